@@ -1,4 +1,4 @@
-//! `spinnery resourcemanager`, `nodemanager` and `proxyserver`.
+//! The subcommands that run a daemon: `resourcemanager`, `nodemanager` and `proxyserver`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,30 +13,32 @@ use tracing::{info, warn};
 
 use crate::allocator;
 use crate::signals::Interrupts;
-use crate::yarn::definition;
+use crate::yarn::parse_definition;
 
 const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
+/// The flags that all daemons accept.
 #[derive(clap::Args)]
 pub struct Options {
-    /// Set a key, whatever the files say
-    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = definition)]
+    /// Set a key, overriding the configuration files
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 }
 
+/// Everything that the command line specifies about a daemon to start.
 pub struct Launch {
     pub config_dir: PathBuf,
     pub options: Options,
-    /// Whether `--daemon start` waits to hear that it has started.
+    /// Whether `--daemon start` spawned this process and is waiting for it to become ready.
     pub is_detached: bool,
 }
 
 impl Launch {
-    /// Loads the site, and gives this process the limits that its scripts set.
+    /// Loads the configuration, and applies the umask and limits that the `-env.sh` scripts set.
     fn prepare(&self, daemon: Daemon) -> Site {
         let site = Site::load(&self.config_dir).for_daemon(daemon);
         site.environment().apply_limits();
-        allow_many_open_files();
+        raise_open_file_limit();
         site.with(self.options.definitions.iter().cloned())
     }
 }
@@ -45,8 +47,8 @@ pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     allocator::switch_to_mimalloc();
     let interrupts = Interrupts::listen()?;
     let site = launch.prepare(Daemon::ResourceManager);
-    tokio::spawn(shrink_after_bursts());
-    let stop = told_to_stop(interrupts, launch.is_detached);
+    tokio::spawn(release_free_memory());
+    let stop = shutdown_signal(interrupts, launch.is_detached);
     ResourceManager::start(move || site.reload()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -56,7 +58,7 @@ pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let settings = NodeManagerSettings::load(&launch.prepare(Daemon::NodeManager)).accept()?;
     NodeManager::start(settings)
         .await?
-        .run_until(told_to_stop(interrupts, launch.is_detached))
+        .run_until(shutdown_signal(interrupts, launch.is_detached))
         .await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -65,30 +67,33 @@ pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     ProxyServer::start(&launch.prepare(Daemon::ProxyServer))
         .await?
-        .run_until(told_to_stop(interrupts, launch.is_detached))
+        .run_until(shutdown_signal(interrupts, launch.is_detached))
         .await;
     Ok(ExitCode::SUCCESS)
 }
 
-/// As a JVM does. Each node, AM, viewer and container takes a descriptor, and the usual soft
-/// limit is 1,024. Containers inherit the new one.
-pub fn allow_many_open_files() {
+/// Raises the soft limit on open files to the hard limit, as a JVM does. Each node,
+/// ApplicationMaster, web client and container takes a descriptor, and the usual soft limit is
+/// 1,024. Containers inherit the raised limit.
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");
     }
 }
 
-/// Or the daemon would stay as large as its longest list or busiest second made it.
-async fn shrink_after_bursts() {
+/// Periodically returns free memory to the kernel. Otherwise the daemon would stay at the size that
+/// its largest response or busiest second needed.
+async fn release_free_memory() {
     loop {
         tokio::time::sleep(SHRINK_INTERVAL).await;
         allocator::shrink_mimalloc();
     }
 }
 
-/// A daemon begins to wait for this once it has started.
-async fn told_to_stop(mut interrupts: Interrupts, is_detached: bool) {
+/// Reports readiness to `--daemon start`, then waits for SIGINT or SIGTERM. A daemon first polls
+/// this future once it has started.
+async fn shutdown_signal(mut interrupts: Interrupts, is_detached: bool) {
     if is_detached {
         crate::scripts::announce_readiness();
     }

@@ -1,4 +1,4 @@
-//! `spinnery why`: what an application waits for, and what to change.
+//! `spinnery why`: explains what an application waits for, and what to change.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -9,8 +9,9 @@ use spinnery_protocol::{known, wire};
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 
 use crate::session::Session;
-use crate::terminal::plain;
+use crate::terminal::escape_controls;
 
+/// The arguments of `spinnery why`.
 #[derive(clap::Args)]
 pub struct Why {
     #[arg(value_name = "APPLICATION_ID")]
@@ -20,7 +21,7 @@ pub struct Why {
 impl Why {
     pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let report = Session::open(config_dir)?.application_report(self.application).await?;
-        write!(io::stdout(), "{}", plain(explain(&report)?))?;
+        write!(io::stdout(), "{}", escape_controls(explain(&report)?))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -13,9 +13,11 @@ keys! {
     UNITS: Text = "yarn.resource-types.<type>.units", "The unit in which a type is counted.";
     COUNTING: Text = "yarn.resource-types.<type>.type" or "COUNTABLE", "Must be `COUNTABLE`.";
     TYPE_MINIMUM: LongCount = "yarn.resource-types.<type>.minimum-allocation",
-        "The least of a type in a container. For `memory-mb` and `vcores` it wins over the keys below.";
+        "The smallest amount of the type in a container. For `memory-mb` and `vcores` it \
+         overrides `yarn.scheduler.minimum-allocation-*`.";
     TYPE_MAXIMUM: LongCount = "yarn.resource-types.<type>.maximum-allocation",
-        "The most of a type in a container, likewise." => Queues;
+        "The largest amount of the type in a container. For `memory-mb` and `vcores` it \
+         overrides `yarn.scheduler.maximum-allocation-*`." => Queues;
     MINIMUM_MB: Count = "yarn.scheduler.minimum-allocation-mb" or "1024",
         "Requests for less memory are raised to this.";
     MAXIMUM_MB: Positive = "yarn.scheduler.maximum-allocation-mb" or "8192",
@@ -73,8 +75,10 @@ pub(crate) fn read(reader: &mut Reader) -> ResourceTypes {
 
 fn is_type_name(name: &str) -> bool {
     let is_word = |word: &str, marks: &str| {
-        word.starts_with(|it: char| it.is_alphanumeric())
-            && word.chars().all(|it| it.is_alphanumeric() || marks.contains(it))
+        word.starts_with(|character: char| character.is_alphanumeric())
+            && word
+                .chars()
+                .all(|character| character.is_alphanumeric() || marks.contains(character))
     };
     match name.split_once('/') {
         Some((domain, name)) => is_word(domain, "-.") && is_word(name, "-._"),
@@ -82,18 +86,19 @@ fn is_type_name(name: &str) -> bool {
     }
 }
 
-/// An amount such as `4Gi` of the type at `index`, in that type's own units.
+/// Parses an amount such as `4Gi` of the type at `index`, and converts it to that type's units.
 pub fn parse_amount(types: &ResourceTypes, index: usize, text: &str) -> Result<u64, String> {
     let text = trim(text);
-    let (digits, units) =
-        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, units) = text
+        .split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
     let amount = digits
         .parse()
         .map_err(|_| format!("{} is not an amount such as 2 or 4Gi", quoted(text)))?;
     types.convert(index, amount, trim(units)).map_err(|error| error.to_string())
 }
 
-/// The step is the minimum, as under the Capacity Scheduler.
+/// Reads the smallest and largest container. The step is the minimum, as under the Capacity
+/// Scheduler.
 pub(crate) fn allocation_sizes(reader: &mut Reader, types: &ResourceTypes) -> AllocationSizes {
     let mut minimum = Resources::ZERO;
     let mut maximum = Resources::UNLIMITED;

@@ -17,33 +17,42 @@ keys! {
     SUBMISSIONS: Flag = "yarn.webapp.enable-rest-app-submissions" or "false",
         "Whether applications may be submitted over REST, by anyone who gives a name.";
     SENSITIVE_KEYS: List = "hadoop.security.sensitive-config-keys",
-        "Patterns for the keys whose values `/conf`, `check` and messages hide, besides those that they always do.";
+        "Patterns for further keys whose values `/conf`, `check` and messages hide, besides those \
+         that are always hidden.";
 }
 
-/// These are read from files of their own, so their defaults say nothing of what is in force.
+/// The prefixes of keys that are read from files of their own, so that `/conf` cannot tell whether
+/// their defaults are in force.
 const SET_ELSEWHERE: [&str; 3] = ["yarn.scheduler.capacity.", "dfs.", "mapreduce."];
 
+/// The settings of a daemon's REST API, with the configuration that `/conf` shows.
 #[derive(Clone, Debug)]
 pub struct RestSettings {
     pub viewers: Viewers,
     /// The name of callers who give none.
     pub anonymous_user: String,
-    /// Whether the site has set that name itself, and so has thought about its rights.
+    /// Whether the site has set that name explicitly, and so is taken to have considered its
+    /// rights.
     pub is_anonymous_user_chosen: bool,
+    /// Whether applications may be submitted over REST.
     pub takes_submissions: bool,
+    /// Whether lists leave out the applications that the caller may not view.
     pub filters_lists: bool,
     site: Arc<Site>,
 }
 
+/// One key as `/conf` shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShownProperty {
     pub name: String,
     /// `None` for a secret.
     pub value: Option<ShownValue>,
     pub is_final: bool,
+    /// The file that sets the key, or `default`.
     pub source: Arc<str>,
 }
 
+/// A value before and after `${...}` is expanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShownValue {
     pub written: String,
@@ -72,7 +81,7 @@ impl RestSettings {
     /// These settings, but showing the values of `fresh` for the keys that `is_applied` picks.
     pub fn with_refreshed(&self, fresh: &RestSettings, is_applied: impl Fn(&str) -> bool) -> Self {
         let mut site = Site::clone(&self.site);
-        site.properties.take_over(&fresh.site.properties, is_applied);
+        site.properties.replace_from(&fresh.site.properties, is_applied);
         RestSettings { site: Arc::new(site), ..self.clone() }
     }
 
@@ -83,8 +92,9 @@ impl RestSettings {
             .filter(|key| !SET_ELSEWHERE.iter().any(|prefix| key.name.starts_with(prefix)))
             .filter(|key| self.site.properties.get(key.name).is_none())
             .filter_map(|key| Some((key.name, (key.default?, Arc::from("default")))));
-        let set = (self.site.properties.iter())
-            .map(|it| (it.name.as_str(), (it.value.as_str(), Arc::clone(&it.origin.file))));
+        let set = (self.site.properties.iter()).map(|property| {
+            (property.name.as_str(), (property.value.as_str(), Arc::clone(&property.origin.file)))
+        });
         let by_name: BTreeMap<_, _> = defaults.chain(set).collect();
         let secrets = Secrets::of(&self.site);
         let show = |(name, (written, source)): (&str, (&str, _))| ShownProperty {
@@ -107,11 +117,13 @@ mod tests {
     fn shown(pairs: &[(&str, &str)]) -> BTreeMap<String, Option<String>> {
         let settings = Site::from_pairs(pairs.iter().copied()).read(RestSettings::read).settings;
         let properties = settings.shown_properties().into_iter();
-        properties.map(|it| (it.name, it.value.map(|value| value.expanded))).collect()
+        properties
+            .map(|property| (property.name, property.value.map(|value| value.expanded)))
+            .collect()
     }
 
     #[test]
-    fn secrets_are_hidden_by_name_by_reference_and_by_their_look() {
+    fn secrets_are_hidden_by_name_by_reference_and_by_content() {
         let secrets = [
             ("fs.s3a.secret.key", "x"),
             ("fs.s3a.bucket.b.access.key", "x"),

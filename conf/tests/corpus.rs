@@ -1,4 +1,4 @@
-//! Real sites' files, in ../shared/corpus, resolve to what Hadoop 3.5.0 makes of them.
+//! Real sites' files, in ../shared/corpus, resolve to the same values as in Hadoop 3.5.0.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +14,7 @@ fn files(directory: &str) -> Vec<PathBuf> {
         return Vec::new();
     };
     let paths = entries.map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|it| it == "xml")).collect()
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "xml")).collect()
 }
 
 /// Loads a file as yarn-site.xml, beside the files that it may include.

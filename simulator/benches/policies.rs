@@ -1,5 +1,5 @@
-//! The figures in docs/benchmarks.md, by
-//! `cargo bench -p spinnery-simulator --bench policies`.
+//! A benchmark of the scheduling policies, which produces the manual's figures. Run it with `cargo
+//! bench -p spinnery-simulator --bench policies`.
 //!
 //! | Arguments | Measures |
 //! |---|---|
@@ -16,8 +16,8 @@ use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, report, simulate}
 
 const POLICIES: &str = r#"["drf", "qknober:0.75,0.5,0", "flex:0.1,0.2", "mryarn"]"#;
 
-/// Three to five equal users on six nodes. Each submits one job at the start, of a random size
-/// of container, with work for 2 to 8 minutes of the whole cluster.
+/// A random scenario of three to five equal users on six nodes. Each submits one job at the start,
+/// with a random container size and enough work to fill the cluster for 2 to 8 minutes.
 fn mix(seed: u64) -> Result<String, std::fmt::Error> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut text =
@@ -33,8 +33,8 @@ fn mix(seed: u64) -> Result<String, std::fmt::Error> {
     Ok(text)
 }
 
-/// The least, the median, the mean and the greatest.
-fn spread(mut figures: Vec<f64>) -> [f64; 4] {
+/// The minimum, median, mean and maximum.
+fn summarize(mut figures: Vec<f64>) -> [f64; 4] {
     figures.sort_by(f64::total_cmp);
     let count = figures.len();
     let median = (figures[(count - 1) / 2] + figures[count / 2]) / 2.0;
@@ -42,20 +42,22 @@ fn spread(mut figures: Vec<f64>) -> [f64; 4] {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let number = |index: usize, default: u32| words.get(index).map_or(Ok(default), |it| it.parse());
-    match words.first() {
-        Some(scenario) if scenario.ends_with(".toml") => speed(scenario, words.get(1)),
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let number =
+        |index: usize, default: u32| args.get(index).map_or(Ok(default), |arg| arg.parse());
+    match args.first() {
+        Some(scenario) if scenario.ends_with(".toml") => speed(scenario, args.get(1)),
         _ => mixes(number(0, 1)?.into(), number(1, 30)?.max(1).into()),
     }
 }
 
-/// By CPU time, which a busy machine distorts less than the time of day.
+/// Measures the simulation's speed in CPU time, which a busy machine distorts less than wall time.
 fn speed(scenario: &str, trace: Option<&String>) -> Result<(), Box<dyn Error>> {
     // Cargo runs a benchmark in its crate's directory.
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let overrides = Overrides { workload: trace.map(|it| top.join(it)), ..Overrides::default() };
-    let mut scenario = Scenario::load(&top.join(scenario), overrides)?;
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let overrides =
+        Overrides { workload: trace.map(|trace| repository.join(trace)), ..Overrides::default() };
+    let mut scenario = Scenario::load(&repository.join(scenario), overrides)?;
     println!("{}\n", report::summary(&scenario));
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     let mut outcomes = Vec::new();
@@ -85,8 +87,9 @@ fn mixes(first: u64, count: u64) -> Result<(), Box<dyn Error>> {
     println!("|---|---:|---:|---:|---:|---:|");
     for (index, outcome) in runs[0].iter().enumerate() {
         let gains = runs.iter().map(|run| run[index].gain_over(&run[0]) * 100.0);
-        let [least, median, mean, most] = spread(gains.collect());
-        let [_, loss, _, worst] = spread(runs.iter().map(|run| run[index].fairness_loss).collect());
+        let [least, median, mean, most] = summarize(gains.collect());
+        let [_, loss, _, worst] =
+            summarize(runs.iter().map(|run| run[index].fairness_loss).collect());
         println!(
             "| `{}` | {median:+.1}% | {mean:+.1}% | {least:+.1}% to {most:+.1}% | {loss:.2} | {worst:.2} |",
             outcome.policy

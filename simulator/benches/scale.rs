@@ -1,9 +1,9 @@
-//! How each policy's cost grows with the number of queues, users and container sizes, by
-//! `cargo bench -p spinnery-simulator --bench scale [-- POLICY...]`.
+//! A benchmark of how each policy's cost grows with the number of queues, users and container
+//! sizes. Run it with `cargo bench -p spinnery-simulator --bench scale [-- POLICY...]`.
 //!
-//! Each load runs at two sizes, ten times apart, on the same 100 nodes. The time for each task is
-//! that of a whole simulation. The longest pause is the longest call of the scheduler alone on the
-//! same jobs, with FLEX's dry runs left out, as a ResourceManager has another thread do them.
+//! Each load runs at two sizes, a factor of ten apart, on the same 100 nodes. The time per task is
+//! measured over a whole simulation. The longest pause is the longest single call of the scheduler
+//! on the same jobs. It excludes FLEX's dry runs, which a ResourceManager does on another thread.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -20,8 +20,9 @@ use spinnery_simulator::{Detail, Overrides, Scenario, simulate};
 
 const NODES: usize = 100;
 
+/// What a load has many of.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Many {
+enum Dimension {
     Queues,
     Users,
     Sizes,
@@ -36,19 +37,21 @@ struct Job {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut policies: Vec<String> =
-        std::env::args().skip(1).filter(|word| word != "--bench").collect();
+        std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     if policies.is_empty() {
         policies = ["drf", "mryarn", "qknober", "flex"].map(String::from).into();
     }
     println!("| Many | Policy | For each task, small | Large | Ratio | Longest pause, large |");
     println!("|---|---|---:|---:|---:|---:|");
-    for (many, large) in [(Many::Queues, 10_000), (Many::Users, 10_000), (Many::Sizes, 1000)] {
+    for (dimension, large) in
+        [(Dimension::Queues, 10_000), (Dimension::Users, 10_000), (Dimension::Sizes, 1000)]
+    {
         for policy in &policies {
-            let few = seconds_per_task(&jobs(many, large / 10), policy)? * 1e6;
-            let more = seconds_per_task(&jobs(many, large), policy)? * 1e6;
-            let pause = longest_pause(&jobs(many, large), policy)?.as_secs_f64() * 1e3;
+            let few = seconds_per_task(&jobs(dimension, large / 10), policy)? * 1e6;
+            let more = seconds_per_task(&jobs(dimension, large), policy)? * 1e6;
+            let pause = longest_pause(&jobs(dimension, large), policy)?.as_secs_f64() * 1e3;
             println!(
-                "| {large} {many:?} | `{policy}` | {few:.0} µs | {more:.0} µs | {:.1} | {pause:.0} ms |",
+                "| {large} {dimension:?} | `{policy}` | {few:.0} µs | {more:.0} µs | {:.1} | {pause:.0} ms |",
                 more / few
             );
         }
@@ -57,15 +60,15 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// One job for each queue, user or size.
-fn jobs(many: Many, count: u64) -> Vec<Job> {
+fn jobs(dimension: Dimension, count: u64) -> Vec<Job> {
     let mut random = fastrand::Rng::with_seed(1);
     let job = |number: u64| {
-        let (tasks, memory_mb) = match many {
-            Many::Sizes => (50, 1024 + number * 8000 / count),
+        let (tasks, memory_mb) = match dimension {
+            Dimension::Sizes => (50, 1024 + number * 8000 / count),
             _ => (5, 1024 * random.u64(1..=8)),
         };
         Job {
-            queue: format!("q{}", if many == Many::Users { 0 } else { number }),
+            queue: format!("q{}", if dimension == Dimension::Users { 0 } else { number }),
             user: format!("u{number}"),
             tasks,
             size: Resources::new(memory_mb, random.u64(1..=4)),
@@ -90,7 +93,8 @@ fn seconds_per_task(jobs: &[Job], policy: &str) -> Result<f64, Box<dyn Error>> {
     Ok((cpu_time() - start).as_secs_f64() / outcomes[0].tasks.finished as f64)
 }
 
-/// Over the first 15 minutes, so that `max-wait` passes for most of those who wait.
+/// The longest call of the scheduler in the first 15 minutes, which is long enough for `max-wait`
+/// to pass for most waiting jobs.
 fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>> {
     let ordering = Ordering::policy(policy).unwrap_or(Ordering::Drf { size_based_weight: false });
     let leaf =
@@ -112,7 +116,7 @@ fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>>
         scheduler.submit(Submission::new(id, &job.user, &job.queue))?;
         scheduler.start_attempt(id.attempt(1), 0, false);
         scheduler.set_asks(id, vec![Ask::anywhere(RequestKey::default(), job.size, 1000)])?;
-        // Submissions reach a ResourceManager in rounds.
+        // A ResourceManager handles submissions in batches, and schedules after each.
         if number % 100 == 0 {
             scheduler.schedule(Timestamp(0), &mut decisions);
         }

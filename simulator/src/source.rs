@@ -1,4 +1,4 @@
-//! A file's text, and places in it.
+//! An input file's text, with the means to turn an offset in it into a line number for messages.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,18 +7,19 @@ use std::sync::Arc;
 
 use spinnery_conf::{Lines, Origin, Problem};
 
-pub struct Source {
+/// The name and text of a scenario or a trace.
+pub struct SourceFile {
     pub name: Arc<str>,
     pub text: String,
     lines: Lines,
 }
 
-impl Source {
+impl SourceFile {
     pub fn new(name: &str, mut text: String) -> Self {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        Source { name: name.into(), lines: Lines::of(&text), text }
+        SourceFile { name: name.into(), lines: Lines::of(&text), text }
     }
 
     pub fn read(path: &Path, limit_mib: u64) -> Result<Self, Problem> {
@@ -37,7 +38,7 @@ impl Source {
         let bytes = read().map_err(|cause: io::Error| {
             Problem::error(&Origin::file(&name), format!("cannot be read: {cause}"))
         })?;
-        String::from_utf8(bytes).map(|text| Source::new(&name, text)).map_err(|error| {
+        String::from_utf8(bytes).map(|text| SourceFile::new(&name, text)).map_err(|error| {
             let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = before.iter().filter(|&&byte| byte == b'\n').count() as u32 + 1;
             let origin = Origin { file: name.as_str().into(), line: Some(line) };
@@ -45,7 +46,8 @@ impl Source {
         })
     }
 
-    pub fn whole(&self) -> Origin {
+    /// The origin of a problem with the file as a whole.
+    pub fn file_origin(&self) -> Origin {
         Origin { file: self.name.clone(), line: None }
     }
 
@@ -53,7 +55,7 @@ impl Source {
         Origin { file: self.name.clone(), line: Some(self.lines.at(offset)) }
     }
 
-    /// Where `part`, which is a slice of the text, begins.
+    /// The origin of the start of `part`, which must be a slice of the text.
     pub fn origin_of(&self, part: &str) -> Origin {
         self.at(part.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()))
     }

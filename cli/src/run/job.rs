@@ -1,4 +1,5 @@
-//! The application behind `spinnery run`: asks for containers, starts them, and awaits their ends.
+//! The ApplicationMaster (AM) of `spinnery run`, which requests containers, starts them, and waits
+//! for them to complete.
 
 use std::collections::HashMap;
 use std::process::ExitCode;
@@ -16,17 +17,18 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::Run;
-use super::outage::call_through;
+use super::outage::call_with_failover;
 use super::output::Follower;
 use super::quoting::container_command;
-use crate::session::{Server, Session};
-use crate::terminal::note;
+use crate::session::{RpcClient, Session};
+use crate::terminal::print_note;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-/// After this long without a container that it asked for, the command says why.
-const TIMEOUT: Duration = Duration::from_secs(2);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long to wait for a requested container before printing the application's diagnostics.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
+/// Submits an application with an unmanaged AM.
 pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
     let id =
         session.client.call(&wire::GetNewApplicationRequest::new()).await?.application_id.decode();
@@ -53,14 +55,16 @@ pub async fn kill(session: &mut Session, application: ApplicationId) -> anyhow::
     session.client.call(&request).await.map(drop)
 }
 
+/// A registered AM, with the state of its containers.
 pub struct Job<'a> {
     run: &'a Run,
     application: ApplicationId,
     session: &'a mut Session,
-    scheduler: Server,
+    scheduler: RpcClient,
     node_tokens: HashMap<NodeId, wire::Token>,
     started: u32,
-    /// Dropping a sender tells the container's follower that it has ended.
+    /// The running containers. Dropping a sender signals the container's [`Follower`] that it has
+    /// completed.
     running: HashMap<ContainerId, oneshot::Sender<()>>,
     followers: JoinSet<anyhow::Result<()>>,
     failures: Vec<ContainerStatus>,
@@ -68,6 +72,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// Waits for the application's AMRM token, and registers as its AM.
     pub async fn register(
         session: &'a mut Session,
         application: ApplicationId,
@@ -80,7 +85,7 @@ impl<'a> Job<'a> {
             }
             match report.am_rm_token.take() {
                 Some(token) => break token,
-                None => sleep(LONGEST_PAUSE).await,
+                None => sleep(MAX_POLL_INTERVAL).await,
             }
         };
         let mut scheduler = session.scheduler(token);
@@ -99,31 +104,33 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Runs the allocate loop until every container has completed, and returns the exit status.
     pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
-        let mut request = self.first_request();
-        let mut pause = SHORTEST_PAUSE;
-        let mut quiet_since = Instant::now();
+        let mut request = self.request_remaining();
+        let mut interval = MIN_POLL_INTERVAL;
+        let mut last_progress = Instant::now();
         while self.started < self.run.count || !self.running.is_empty() {
-            sleep(if request.ask.is_empty() { pause } else { Duration::ZERO }).await;
+            sleep(if request.ask.is_empty() { interval } else { Duration::ZERO }).await;
             let Some(reply) = self.allocate(&request).await? else {
-                request = self.first_request();
+                request = self.request_remaining();
                 continue;
             };
             if reply.allocated_containers.is_empty()
                 && reply.completed_container_statuses.is_empty()
             {
-                pause = LONGEST_PAUSE.min(pause * 2);
+                interval = MAX_POLL_INTERVAL.min(interval * 2);
             } else {
-                (pause, quiet_since) = (SHORTEST_PAUSE, Instant::now());
+                interval = MIN_POLL_INTERVAL;
+                last_progress = Instant::now();
             }
             let response_id = reply.response_id;
-            self.take_news(reply).await?;
+            self.handle_response(reply).await?;
             let ended = self.started as usize - self.running.len();
             let progress = Some(ended as f32 / self.run.count as f32);
             request = wire::AllocateRequest { response_id, progress, ..Default::default() };
 
-            if self.started < self.run.count && quiet_since.elapsed() > TIMEOUT {
-                quiet_since = Instant::now();
+            if self.started < self.run.count && last_progress.elapsed() > EXPLAIN_AFTER {
+                last_progress = Instant::now();
                 self.explain_wait().await;
             }
             while let Some(followed) = self.followers.try_join_next() {
@@ -133,30 +140,31 @@ impl<'a> Job<'a> {
         self.finish().await
     }
 
-    /// Asks for the containers that have not been started.
-    fn first_request(&self) -> wire::AllocateRequest {
+    /// A request for all the containers that have not been started.
+    fn request_remaining(&self) -> wire::AllocateRequest {
         let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
         let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
         let asks = vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())];
         wire::AllocateRequest { ask: asks, ..Default::default() }
     }
 
+    /// Calls `allocate`. Returns `None` after a failover, when the requests must be sent again.
     async fn allocate(
         &mut self,
         request: &wire::AllocateRequest,
     ) -> anyhow::Result<Option<wire::AllocateResponse>> {
-        let error = match call_through(&mut self.scheduler, request).await {
+        let error = match call_with_failover(&mut self.scheduler, request).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        // An AM is told only that its attempt is gone. The report says who killed it.
+        // The AM learns only that its attempt is gone. The report says who killed it.
         match self.session.application_report(self.application).await {
             Ok(report) if report.finish_time() > 0 => bail!("{}", report.diagnostics()),
             _ => Err(error),
         }
     }
 
-    async fn take_news(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
+    async fn handle_response(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
         if let Some(token) = reply.am_rm_token.take() {
             self.scheduler.set_token(token);
         }
@@ -212,26 +220,30 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Prints why the application waits, unless that is unchanged since the last time.
     async fn explain_wait(&mut self) {
         let Ok(mut report) = self.session.application_report(self.application).await else {
             return;
         };
         if !report.diagnostics().is_empty() && report.diagnostics() != self.last_explanation {
             self.last_explanation = report.take_diagnostics();
-            note(format_args!("{} waits: {}", self.application, self.last_explanation));
+            print_note(format_args!("{} waits: {}", self.application, self.last_explanation));
         }
     }
 
-    /// Exits as the first container that failed did, or with 1 if the cluster ended that one.
+    /// Unregisters. The exit status is that of the first container that failed, or 1 if the cluster
+    /// ended that container.
     async fn finish(mut self) -> anyhow::Result<ExitCode> {
         while let Some(followed) = self.followers.join_next().await {
             followed??;
         }
         for ContainerStatus { id, exit_status, diagnostics, .. } in &self.failures {
             match exit_status.0 {
-                // The diagnostics would repeat the end of what it wrote to stderr.
-                1.. => note(format_args!("{id} exited with status {exit_status}")),
-                _ => note(format_args!("{id} was ended with status {exit_status}: {diagnostics}")),
+                // The diagnostics would only repeat the end of the container's stderr.
+                1.. => print_note(format_args!("{id} exited with status {exit_status}")),
+                _ => print_note(format_args!(
+                    "{id} was ended with status {exit_status}: {diagnostics}"
+                )),
             }
         }
         let (status, diagnostics) = match self.failures.len() {
@@ -247,7 +259,7 @@ impl<'a> Job<'a> {
             diagnostics,
             ..Default::default()
         };
-        while call_through(&mut self.scheduler, &request).await?.is_none() {}
+        while call_with_failover(&mut self.scheduler, &request).await?.is_none() {}
         Ok(self.failures.first().map_or(ExitCode::SUCCESS, |first| {
             u8::try_from(first.exit_status.0).map_or(ExitCode::FAILURE, ExitCode::from)
         }))

@@ -1,4 +1,4 @@
-//! Copies a container's logs to our own output as they grow.
+//! Copies a container's logs to this process's output as they grow.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::LazyLock;
@@ -11,9 +11,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use ureq::Agent;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A longer line goes out in pieces, between which other containers' lines may come.
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A longer line is written in pieces, and other containers' lines may come between them.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
 static HTTP: LazyLock<Agent> = LazyLock::new(|| {
@@ -22,17 +22,19 @@ static HTTP: LazyLock<Agent> = LazyLock::new(|| {
     config.timeout_connect(timeout).timeout_recv_response(timeout).build().into()
 });
 
+/// A reader that polls one container's stdout and stderr from its NodeManager.
 pub struct Follower {
     logs: [Log; 2],
 }
 
+/// One log file, and how much of it has been copied.
 struct Log {
     url: String,
     user: String,
     open_sink: fn() -> Box<dyn Write>,
     label: String,
     offset: u64,
-    /// Held back until it is whole, so that the lines of several containers do not mix.
+    /// The current line, held until it is complete so that containers' lines do not mix.
     line: Vec<u8>,
 }
 
@@ -52,19 +54,20 @@ impl Follower {
         Follower { logs: [stdout, log("stderr", || Box::new(io::stderr().lock()))] }
     }
 
-    /// Follows until the container has ended and its last output is copied.
+    /// Copies output until the container has ended and its last output is copied.
     pub async fn follow(mut self, mut ended: oneshot::Receiver<()>) -> anyhow::Result<()> {
-        let mut pause = SHORTEST_PAUSE;
+        let mut interval = MIN_POLL_INTERVAL;
         loop {
-            let has_ended = timeout(pause, &mut ended).await.is_ok();
+            let has_ended = timeout(interval, &mut ended).await.is_ok();
             let copied;
             (self, copied) = spawn_blocking(move || {
-                let copied = self.logs.iter_mut().map(|log| log.copy_news(has_ended)).sum();
+                let copied = self.logs.iter_mut().map(|log| log.copy_new_output(has_ended)).sum();
                 (self, copied)
             })
             .await?;
             let copied: anyhow::Result<u64> = copied;
-            pause = if copied? > 0 { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            interval =
+                if copied? > 0 { MIN_POLL_INTERVAL } else { MAX_POLL_INTERVAL.min(interval * 2) };
             if has_ended {
                 return Ok(());
             }
@@ -73,10 +76,10 @@ impl Follower {
 }
 
 impl Log {
-    /// Returns how many bytes were new.
-    fn copy_news(&mut self, is_last: bool) -> anyhow::Result<u64> {
+    /// Copies what was appended since the last call, and returns the number of bytes.
+    fn copy_new_output(&mut self, is_last: bool) -> anyhow::Result<u64> {
         let request = HTTP.get(&self.url).query("offset", self.offset.to_string());
-        let mut news = match request.query("user.name", &self.user).call() {
+        let mut body = match request.query("user.name", &self.user).call() {
             Ok(response) => BufReader::new(response.into_body().into_reader()),
             Err(ureq::Error::StatusCode(404)) => return Ok(0),
             Err(error) if is_last => {
@@ -86,7 +89,7 @@ impl Log {
         };
         let start = self.offset;
         while let read @ 1.. =
-            news.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?
+            body.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?
         {
             self.offset += read as u64;
             if self.line.ends_with(b"\n") || self.line.len() as u64 >= MAX_LINE_BYTES {

@@ -1,4 +1,4 @@
-//! Values as Hadoop's commands print them.
+//! Formats values as Hadoop's Java commands print them.
 
 use std::fmt::{Display, Write};
 
@@ -8,9 +8,9 @@ use protobuf::{Enum, EnumOrUnknown};
 use serde_json::{Map, Value, json};
 use spinnery_protocol::wire;
 
-use crate::terminal::one_line;
+use crate::terminal::escape_to_one_line;
 
-/// The length of a Java string.
+/// The length that Java gives this string, in UTF-16 units.
 pub fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
@@ -18,36 +18,38 @@ pub fn length(text: &str) -> usize {
 /// A line of a table: cells between tabs, each padded on the left.
 pub fn row<const N: usize>(widths: [usize; N], cells: [impl Display; N]) -> String {
     let cells = cells.iter().zip(widths).map(|(cell, width)| {
-        let cell = one_line(cell);
+        let cell = escape_to_one_line(cell);
         " ".repeat(width.saturating_sub(length(&cell))) + &cell
     });
     cells.collect::<Vec<_>>().join("\t") + "\n"
 }
 
-/// The lines of a report. Only the two messages among them may have lines of their own.
+/// The `label : value` lines of a report. Only the diagnostics and the health report may span
+/// lines.
 pub fn fields(fields: &[(&str, &dyn Display)]) -> String {
     let line = |(label, value): &(&str, &dyn Display)| match *label {
         "Diagnostics" | "Health-Report" => format!("\t{label} : {value}\n"),
-        _ => format!("\t{label} : {}\n", one_line(value)),
+        _ => format!("\t{label} : {}\n", escape_to_one_line(value)),
     };
     fields.iter().map(line).collect()
 }
 
+/// The text, or `null` as Java prints a missing string.
 pub fn or_null(text: &Option<String>) -> &str {
     text.as_deref().unwrap_or("null")
 }
 
-/// A constant's name in Java, which lacks the prefix that it has on the wire.
+/// An enum constant's name in Java, which lacks the prefix that it has in protobuf.
 pub fn name<E: Enum>(value: impl Into<Option<EnumOrUnknown<E>>>) -> String {
     let name = value.into().map_or("N/A".into(), |value| format!("{value:?}"));
     let bare = ["APP_", "C_", "LOG_", "NS_"].iter().find_map(|prefix| name.strip_prefix(prefix));
     bare.unwrap_or(&name).to_owned()
 }
 
-/// The constant of that name, in any case.
+/// The enum constant with this Java name, in any case.
 pub fn named<E: Enum>(text: &str) -> Option<E> {
-    let is_it = |value: &E| name(EnumOrUnknown::new(*value)).eq_ignore_ascii_case(text);
-    E::VALUES.iter().copied().find(is_it)
+    let matches_text = |value: &E| name(EnumOrUnknown::new(*value)).eq_ignore_ascii_case(text);
+    E::VALUES.iter().copied().find(matches_text)
 }
 
 pub fn names<E: Enum>(values: &[E]) -> Vec<String> {
@@ -55,11 +57,11 @@ pub fn names<E: Enum>(values: &[E]) -> Vec<String> {
 }
 
 /// The items of a flag that takes a list.
-pub fn items(words: &[String]) -> impl Iterator<Item = &str> {
-    words.iter().flat_map(|word| word.split(',')).map(str::trim).filter(|item| !item.is_empty())
+pub fn items(args: &[String]) -> impl Iterator<Item = &str> {
+    args.iter().flat_map(|arg| arg.split(',')).map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The order in which a `HashSet` gives back what was put into it.
+/// Removes duplicates, and sorts the rest into the iteration order of a Java `HashSet`.
 pub fn in_hash_order(texts: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut set: Vec<String> = Vec::new();
     for text in texts {
@@ -71,19 +73,19 @@ pub fn in_hash_order(texts: impl IntoIterator<Item = String>) -> Vec<String> {
     set.sort_by_key(|text| {
         let hash = text
             .encode_utf16()
-            .fold(0u32, |it, unit| it.wrapping_mul(31).wrapping_add(unit.into()));
+            .fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
         (hash ^ hash >> 16) as usize % buckets
     });
     set
 }
 
-/// `DecimalFormat("###.##%")`.
+/// Formats as `DecimalFormat("###.##%")` does.
 pub fn percent(fraction: f32) -> String {
     let digits = format!("{:.2}", f64::from(fraction) * 100.0);
     format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// `DecimalFormat("#.00")`, which has no zero before the point.
+/// Formats as `DecimalFormat("#.00")` does, without a zero before the point.
 pub fn hundredths(number: f32) -> String {
     let digits = format!("{number:.2}");
     if digits.trim_start_matches('-').starts_with("0.") {
@@ -93,7 +95,7 @@ pub fn hundredths(number: f32) -> String {
     }
 }
 
-/// `Float.toString`.
+/// Formats as `Float.toString` does.
 pub fn float(number: f32) -> String {
     match format!("{number:E}") {
         _ if number == 0.0 || (1e-3..1e7).contains(&number.abs()) => format!("{number:?}"),
@@ -107,11 +109,12 @@ pub fn number(number: f32) -> Value {
     number.to_string().parse::<f64>().ok().into()
 }
 
+/// A time in milliseconds since 1970, in the system's time zone.
 pub fn local(millis: i64) -> Zoned {
     Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX).to_zoned(TimeZone::system())
 }
 
-/// `Times.format`.
+/// Formats as Hadoop's `Times.format` does.
 pub fn time(millis: i64) -> String {
     match millis {
         ..=0 => "N/A".into(),
@@ -129,10 +132,12 @@ pub fn is_built_in(resource: &str) -> bool {
 
 pub fn resources(resources: &wire::Resource) -> String {
     let mut text = format!("<memory:{}, vCores:{}", resources.memory(), resources.virtual_cores());
-    for it in
-        resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()) && it.value() != 0)
+    for resource in resources
+        .resource_value_map
+        .iter()
+        .filter(|resource| !is_built_in(resource.key()) && resource.value() != 0)
     {
-        let _ = write!(text, ", {}: {}{}", it.key(), it.value(), it.units());
+        let _ = write!(text, ", {}: {}{}", resource.key(), resource.value(), resource.units());
     }
     text + ">"
 }
@@ -141,8 +146,9 @@ pub fn resources_json(resources: &wire::Resource) -> Value {
     let mut all = Map::new();
     all.insert("memory".into(), json!(resources.memory()));
     all.insert("vCores".into(), json!(resources.virtual_cores()));
-    let others = resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()));
-    all.extend(others.map(|it| (it.key().to_owned(), json!(it.value()))));
+    let others =
+        resources.resource_value_map.iter().filter(|resource| !is_built_in(resource.key()));
+    all.extend(others.map(|resource| (resource.key().to_owned(), json!(resource.value()))));
     all.into()
 }
 
@@ -151,7 +157,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_are_javas() {
+    fn numbers_are_formatted_as_in_java() {
         assert_eq!(
             [0.0, 0.005, 0.1, 0.12345, 1.0].map(percent),
             ["0%", "0.5%", "10%", "12.35%", "100%"]

@@ -1,70 +1,87 @@
-//! Standard output, as text or as JSON.
+//! The output of the `yarn` subcommands, as Hadoop's text or as JSON.
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Write};
 
 use serde_json::Value;
 
-use super::{Outcome, REFUSED};
-use crate::terminal::{plain, plain_json};
+use super::{CommandResult, EXIT_REFUSED};
+use crate::terminal::{escape_controls, escape_json};
 
+/// The output format. Under `--json`, standard output carries only JSON.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
 }
 
-/// A failure of the output, which no other source of it would mend.
+/// A failure to write the output. It has its own type because, unlike a failure to read one source,
+/// it must stop the command.
 #[derive(Debug)]
-pub struct Unwritable(pub io::Error);
+pub struct OutputError {
+    cause: io::Error,
+}
 
-impl Unwritable {
-    /// Whoever reads it, such as `head`, has had enough.
+impl OutputError {
+    pub fn new(cause: io::Error) -> Self {
+        OutputError { cause }
+    }
+
+    /// Whether the reader, such as `head`, has closed the pipe, which is not a failure.
     pub fn is_closed_pipe(&self) -> bool {
-        self.0.kind() == ErrorKind::BrokenPipe
+        self.cause.kind() == ErrorKind::BrokenPipe
     }
 }
 
-impl Display for Unwritable {
+impl Display for OutputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot write the output: {}", self.0)
+        write!(f, "cannot write the output: {}", self.cause)
     }
 }
 
-impl std::error::Error for Unwritable {}
+impl std::error::Error for OutputError {}
 
 impl Output {
-    /// A command's answer, with which it has succeeded.
-    pub fn show(self, text: impl FnOnce() -> String, json: impl FnOnce() -> Value) -> Outcome {
-        print(&if self.json { plain_json(format!("{:#}\n", json())) } else { plain(text()) })?;
+    /// Prints a command's result in the chosen format, and succeeds.
+    pub fn show(
+        self,
+        text: impl FnOnce() -> String,
+        json: impl FnOnce() -> Value,
+    ) -> CommandResult {
+        print(&if self.json {
+            escape_json(format!("{:#}\n", json()))
+        } else {
+            escape_controls(text())
+        })?;
         Ok(0)
     }
 
-    /// The answer of a command that has said all in [`Output::say`].
-    pub fn done(self, json: Value) -> Outcome {
+    /// Finishes a command whose text has all been printed by [`Output::print_progress`].
+    pub fn done(self, json: Value) -> CommandResult {
         self.show(String::new, || json)
     }
 
-    /// A line on what is being done, which is done whether or not anybody reads it.
-    pub fn say(self, line: impl Display) {
+    /// Prints a line about what the command is doing. A failed write is ignored, so that it does
+    /// not stop the work.
+    pub fn print_progress(self, line: impl Display) {
         match self.json {
-            true => complain(line),
-            false => drop(print(&(plain(line) + "\n"))),
+            true => print_error(line),
+            false => drop(print(&(escape_controls(line) + "\n"))),
         }
     }
 
-    /// One of the refusals that Hadoop prints on standard output.
-    pub fn refuse(self, line: impl Display) -> Outcome {
-        self.say(line);
-        Ok(REFUSED)
+    /// Prints one of the errors that Hadoop prints on standard output, and fails.
+    pub fn refuse(self, line: impl Display) -> CommandResult {
+        self.print_progress(line);
+        Ok(EXIT_REFUSED)
     }
 }
 
-pub fn print(text: &str) -> Result<(), Unwritable> {
+pub fn print(text: &str) -> Result<(), OutputError> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(Unwritable)
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(OutputError::new)
 }
 
-/// A line on standard error, in Hadoop's words and so without our name.
-pub fn complain(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", plain(line));
+/// Prints a line on standard error without the program's name, as Hadoop's messages have none.
+pub fn print_error(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escape_controls(line));
 }

@@ -1,4 +1,4 @@
-//! `spinnery` in the place of Hadoop's `bin/yarn`, as `start-yarn.sh` and its kin call it.
+//! Tests of `spinnery` in place of Hadoop's `bin/yarn`, as the sbin scripts call it.
 
 use std::fs::{self, Permissions};
 use std::net::{Ipv4Addr, TcpListener};
@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use spinnery_conf::{Addresses, to_xml};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, SPINNERY};
+use crate::support::{CommandOutput, SPINNERY};
 
-/// A `HADOOP_HOME` whose `yarn` is ours. Its daemons are stopped when it goes.
+/// A `HADOOP_HOME` whose `yarn` is a link to Spinnery. Dropping it stops its daemons.
 struct Home {
     directory: TempDir,
     daemons: &'static [&'static str],
@@ -41,7 +41,8 @@ impl Home {
         fs::write(self.path(name), text).unwrap();
     }
 
-    /// Another process writes it: a file that any of our forks holds open could not be run.
+    /// Writes an executable script from a child process. If this process opened the file, a
+    /// concurrent fork could hold it open, and running it would fail with `ETXTBSY`.
     fn script(&self, name: &str, text: &str) {
         let write = r#"printf '#!/bin/bash\n%s\n' "$1" >"$0""#;
         assert!(
@@ -56,29 +57,29 @@ impl Home {
         fs::set_permissions(self.path(name), Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// With no more of an environment than ssh gives.
-    fn command(&self, words: &str) -> Command {
+    /// The `yarn` command, with the minimal environment that ssh gives.
+    fn command(&self, args: &str) -> Command {
         let mut command = Command::new(self.path("bin/yarn"));
-        command.env_clear().env("USER", "yarn").args(words.split(' ')).stdin(Stdio::null());
+        command.env_clear().env("USER", "yarn").args(args.split(' ')).stdin(Stdio::null());
         command.env("PATH", format!("{}:/usr/bin:/bin", self.path("tools").display()));
         command
     }
 
-    fn yarn(&self, words: &str) -> Outcome {
-        Outcome::of(&mut self.command(words))
+    fn yarn(&self, args: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(args))
     }
 
-    fn succeed(&self, words: &str) -> String {
-        let outcome = self.yarn(words);
-        assert_eq!(outcome.code, Some(0), "{words}: {outcome:?}");
-        outcome.stdout
+    fn succeed(&self, args: &str) -> String {
+        let output = self.yarn(args);
+        assert_eq!(output.code, Some(0), "{args}: {output:?}");
+        output.stdout
     }
 }
 
 impl Drop for Home {
     fn drop(&mut self) {
-        for verb in self.daemons {
-            let _ = self.command(&format!("--daemon stop {verb}")).status();
+        for subcommand in self.daemons {
+            let _ = self.command(&format!("--daemon stop {subcommand}")).status();
         }
     }
 }
@@ -97,7 +98,7 @@ fn addresses(suffix: &str) -> Vec<(String, String)> {
 
 fn write_site(home: &Home, mut keys: Vec<(String, String)>, more: &[(&str, &str)]) {
     let tmp = home.path("tmp").display().to_string();
-    let usual = [
+    let defaults = [
         ("hadoop.tmp.dir", &*tmp),
         ("spinnery.state.dir", &*tmp),
         ("yarn.resourcemanager.recovery.enabled", "false"),
@@ -105,7 +106,7 @@ fn write_site(home: &Home, mut keys: Vec<(String, String)>, more: &[(&str, &str)
         ("yarn.nodemanager.address", "127.0.0.1:0"),
         ("yarn.nodemanager.webapp.address", "127.0.0.1:0"),
     ];
-    keys.extend(usual.iter().chain(more).map(|&(key, value)| (key.into(), value.into())));
+    keys.extend(defaults.iter().chain(more).map(|&(key, value)| (key.into(), value.into())));
     home.write("etc/hadoop/yarn-site.xml", &to_xml(keys));
 }
 
@@ -120,7 +121,7 @@ fn daemons_start_and_stop_as_start_yarn_and_stop_yarn_ask() {
         r#"echo "reached ${*: -2:1}"; cd /; exec env -i USER=yarn PATH="$PATH" sh -c "${*: -1}""#,
     );
     let config = format!("--config {}", home.path("etc/hadoop").display());
-    let status = |verb: &str| home.yarn(&format!("--daemon status {verb}")).code;
+    let status = |subcommand: &str| home.yarn(&format!("--daemon status {subcommand}")).code;
 
     assert_eq!(status("resourcemanager"), Some(3));
     home.succeed(&format!("{config} --daemon start resourcemanager"));
@@ -188,9 +189,9 @@ fn a_command_waits_until_one_of_several_resourcemanagers_answers() {
 }
 
 #[test]
-fn other_verbs_go_to_hadoops_script_and_never_in_circles() {
+fn other_subcommands_go_to_hadoops_script_without_looping() {
     let home = Home::new(&[]);
-    // A distribution's wrapper, which now leads to us.
+    // This is a distribution's wrapper, which leads back to Spinnery.
     home.script("tools/yarn", &format!(r#"{} "$@""#, home.path("bin/yarn").display()));
     let lost = home.yarn("classpath");
     assert_eq!(lost.code, Some(1));
@@ -200,9 +201,9 @@ fn other_verbs_go_to_hadoops_script_and_never_in_circles() {
         "bin/yarn.apache",
         r#"[ "$1" = jar ] && yarn classpath; echo "Hadoop's: $*"; exit 7"#,
     );
-    for words in ["--daemon start timelineserver", "--loglevel DEBUG envvars", "app -launch a b"] {
-        let outcome = home.yarn(words);
-        assert_eq!((outcome.code, outcome.stdout), (Some(7), format!("Hadoop's: {words}\n")));
+    for args in ["--daemon start timelineserver", "--loglevel DEBUG envvars", "app -launch a b"] {
+        let output = home.yarn(args);
+        assert_eq!((output.code, output.stdout), (Some(7), format!("Hadoop's: {args}\n")));
     }
     assert_eq!(
         home.yarn("jar a.jar -list").stdout,

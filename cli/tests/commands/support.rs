@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 pub const SPINNERY: &str = env!("CARGO_BIN_EXE_spinnery");
 
-/// The command, blind to any cluster that the shell is set up for.
+/// The `spinnery` command, without any configuration directory from the environment.
 pub fn spinnery<const N: usize>(arguments: [&str; N]) -> Command {
     let mut command = Command::new(SPINNERY);
     command
@@ -15,18 +15,19 @@ pub fn spinnery<const N: usize>(arguments: [&str; N]) -> Command {
     command
 }
 
+/// The exit status and output of a finished command.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct CommandOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Outcome {
+impl CommandOutput {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome {
+        CommandOutput {
             code: output.status.code(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),

@@ -15,9 +15,10 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 10_000;
 const MAX_NODES: u32 = 4_000_000;
 
+/// An XML element with its contents and its place in a file.
 #[derive(Clone, Debug)]
 pub struct Element {
-    /// Without a namespace prefix.
+    /// The tag, without a namespace prefix.
     pub name: String,
     pub attributes: Vec<(String, String)>,
     /// The text directly inside, joined across comments and CDATA, and not trimmed.
@@ -42,14 +43,16 @@ pub fn read(directory: &Path, file: &Path) -> Result<Element, Problem> {
     loader.document(&path, &bytes, 0)
 }
 
+/// Reads one file with its includes, and enforces the limits on their total size and number.
 struct Loader<'a> {
     directory: &'a Path,
-    /// The file being read, after those that include it.
+    /// The chain of including files, ending with the one being read.
     open: Vec<PathBuf>,
     bytes: u64,
     includes: usize,
 }
 
+/// The file that an element comes from.
 struct Source<'a> {
     path: &'a Path,
     name: Arc<str>,
@@ -112,7 +115,7 @@ impl Loader<'_> {
             _ => node.children().collect(),
         };
         let mut children = Vec::new();
-        for &child in inside.iter().filter(|it| it.is_element()) {
+        for &child in inside.iter().filter(|child| child.is_element()) {
             // `Configuration.Parser` goes by the local name, whatever the namespace.
             match child.tag_name().name() {
                 "include" => children.extend(self.include(child, source, depth + 1)?),
@@ -121,8 +124,15 @@ impl Loader<'_> {
         }
         Ok(Element {
             name: node.tag_name().name().to_owned(),
-            attributes: node.attributes().map(|it| (it.name().into(), it.value().into())).collect(),
-            text: inside.into_iter().filter(Node::is_text).filter_map(|it| it.text()).collect(),
+            attributes: node
+                .attributes()
+                .map(|attribute| (attribute.name().into(), attribute.value().into()))
+                .collect(),
+            text: inside
+                .into_iter()
+                .filter(Node::is_text)
+                .filter_map(|piece| piece.text())
+                .collect(),
             children,
             origin,
         })
@@ -234,7 +244,7 @@ fn explain(error: &Error, text: &str, source: &Source) -> Problem {
         Error::MalformedEntityReference(_) => {
             "a bare ampersand (&) starts no entity; write it as &amp;".into()
         }
-        Error::UnknownEntityReference(..) if secrets::is_hinted_at_in(property_so_far) => {
+        Error::UnknownEntityReference(..) if secrets::may_hold_secret(property_so_far) => {
             "an ampersand (&) starts an entity that is not declared; write it as &amp;".into()
         }
         Error::UnknownEntityReference(name, _) => format!(

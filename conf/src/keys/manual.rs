@@ -1,4 +1,4 @@
-//! docs/keys.md, from the declarations.
+//! Generates docs/keys.md from the key declarations.
 
 use super::AREAS;
 
@@ -7,14 +7,15 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated. To update: UPDATE_DOCS=1 cargo test -p spinnery-conf --test manual -->
 
-The keys that Spinnery honours, then those [without effect](#keys-without-effect) and those of
-[unsupported features](#unsupported-features). [configuration.md](configuration.md) says how files
+This page lists the keys that Spinnery honours, then those [without effect](#keys-without-effect) and
+those of [unsupported features](#unsupported-features). [configuration.md](configuration.md) says how files
 are read and how each type is spelled. A part in angle brackets stands for a name of your own.
 
 A changed key takes effect when its daemon restarts, unless the table names the flag of `rmadmin` that
 [applies it](resourcemanager.md#changes-while-it-runs).
 ";
 
+/// The text of docs/keys.md.
 pub fn manual() -> String {
     let mut page = String::from(INTRODUCTION);
     for area in AREAS {
@@ -25,15 +26,16 @@ pub fn manual() -> String {
             false => "| Key | Type | Default | Meaning |\n|---|---|---|---|\n",
         };
         for key in area.keys {
-            let default = key.default.filter(|it| !it.is_empty()).map(code).unwrap_or_default();
+            let default =
+                key.default.filter(|default| !default.is_empty()).map(code).unwrap_or_default();
             let applied_by = key.refresh.flag().map_or("A restart".into(), code);
             let cells = [&code(key.name), key.kind, &default, key.about, &applied_by];
             page += &row(if has_refreshes { &cells } else { &cells[..4] });
         }
     }
-    page += "\n## Keys without effect\n\nThese draw no warning. A key that is named above is honoured all the same.\n";
-    page += &crate::audit::manual::keys_without_effect();
-    page + &crate::audit::manual::unsupported_features()
+    page += "\n## Keys without effect\n\nThese keys cause no warning. A key that is listed above is honoured even if a pattern here matches it.\n";
+    page += &crate::key_support::manual::keys_without_effect();
+    page + &crate::key_support::manual::unsupported_features()
 }
 
 pub(crate) fn code(text: &str) -> String {

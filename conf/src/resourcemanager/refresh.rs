@@ -27,7 +27,7 @@ impl ResourceManagerSettings {
         match refresh {
             Refresh::Restart => {}
             Refresh::Queues => {
-                problems.extend(self.obstacle_to_plan_of(&fresh));
+                problems.extend(self.why_queues_cannot_refresh(&fresh));
                 next.plan = Arc::new(self.plan_with_queues_of(&fresh.plan));
             }
             Refresh::MaxPriority => {
@@ -37,10 +37,11 @@ impl ResourceManagerSettings {
             Refresh::ProxyUsers => next.proxy_users = fresh.proxy_users.clone(),
             Refresh::Groups => next.groups = fresh.groups.clone(),
             Refresh::Nodes => {
-                next.node_lists = alone(site.read(NodeLists::read_again), &mut problems)
+                next.node_lists =
+                    accept_independently(site.read(NodeLists::read_again), &mut problems)
             }
             Refresh::NodeSizes => {
-                next.node_sizes = alone(site.read(NodeSizes::read), &mut problems)
+                next.node_sizes = accept_independently(site.read(NodeSizes::read), &mut problems)
             }
         }
         if refresh != Refresh::Restart {
@@ -52,8 +53,8 @@ impl ResourceManagerSettings {
         (Loaded { settings: next, problems }, pending)
     }
 
-    /// The settings with which a standby takes over: those of `fresh`, but for its addresses and its
-    /// store, which are in use already.
+    /// The settings with which a standby becomes active: those of `fresh`, except for its addresses
+    /// and its store, which are in use already.
     pub fn taken_over_with(&self, fresh: Self) -> Self {
         let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
         ResourceManagerSettings {
@@ -68,7 +69,7 @@ impl ResourceManagerSettings {
     }
 
     /// Why the queues in `fresh` cannot replace the running ones, if they cannot.
-    fn obstacle_to_plan_of(&self, fresh: &Self) -> Option<Problem> {
+    fn why_queues_cannot_refresh(&self, fresh: &Self) -> Option<Problem> {
         let needs_restart = |key: &str| {
             let message =
                 "changes only with a restart, and until then the queues cannot be refreshed";
@@ -88,7 +89,7 @@ impl ResourceManagerSettings {
         })
     }
 
-    /// The plan `fresh`, but for what comes from keys that `-refreshQueues` does not apply.
+    /// The plan `fresh`, except for the parts whose keys `-refreshQueues` does not apply.
     fn plan_with_queues_of(&self, fresh: &QueuePlan) -> QueuePlan {
         let running = &self.plan;
         let smallest_request = running.reservations.smallest_request;
@@ -105,9 +106,9 @@ impl ResourceManagerSettings {
     }
 }
 
-/// Takes a part that stands or falls by its own problems, and makes all other errors warnings. A
-/// fault in the queue files must not keep a node from being taken out.
-fn alone<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
+/// Takes a part of the settings that only its own errors can block, and turns all other errors into
+/// warnings. An error in the queue files must not prevent decommissioning a node.
+fn accept_independently<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
     let own: BTreeSet<&Problem> = part.problems.iter().collect();
     problems.retain(|problem| !own.contains(problem));
     for problem in problems.iter_mut().filter(|problem| problem.is_error()) {

@@ -1,6 +1,6 @@
 //! Files on the local disk, on HDFS and behind `viewfs://`, through one interface.
 //!
-//! Every call blocks, so none may be made on an async task. A call to HDFS ends in bounded time.
+//! Every call blocks, so none may run on an async task. A call to HDFS ends in bounded time.
 //! Errors name the operation and the URL, and have the kind that a local file would give.
 //! [`io::ErrorKind::Unsupported`] means that no retry can succeed until the site's configuration
 //! changes, as for a file in an encryption zone.
@@ -18,16 +18,16 @@ pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
 use spinnery_conf::file_systems::{Location, NameNodes};
 
 use crate::hdfs::Hdfs;
-use crate::local::Local;
+use crate::local::LocalFileSystem;
 
-/// What is known of a file or a directory.
+/// The metadata of a file or directory, like Hadoop's `FileStatus`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The last part of its path.
     pub name: String,
     pub is_directory: bool,
     pub bytes: u64,
-    /// Since 1970.
+    /// The modification time, in milliseconds since 1970.
     pub modified_ms: i64,
     /// Permissions, with the sticky bit.
     pub mode: u32,
@@ -41,39 +41,45 @@ pub trait NewFile: Write {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-/// One file system, in which paths are absolute.
-trait Store {
+/// The operations of one file system, which take absolute paths.
+trait FileSystem {
     fn status(&self, path: &str) -> io::Result<Status>;
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
     fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>>;
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
-    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn create_directories(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_owner(&self, path: &str, user: Option<&str>, group: Option<&str>) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn delete(&self, path: &str) -> io::Result<bool>;
 }
 
-/// The site's file systems, as one user sees them.
+/// A client of all the configured file systems, acting as one user. It resolves each URL, including
+/// viewfs mounts, to the file system that holds it.
 pub struct Files {
     settings: FileSystemSettings,
     user: String,
-    /// None is the local one.
-    stores: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn Store>>>,
+    /// The file systems used so far, by their NameNodes. The key `None` is the local file system.
+    file_systems: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn FileSystem>>>,
 }
 
 impl Files {
-    /// HDFS is asked in the name of `user`. Local files are handled with this process's own rights.
+    /// Creates a client that calls HDFS as `user`. Local files are accessed with this process's own
+    /// permissions.
     pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
-        Files { settings: settings.clone(), user: user.to_owned(), stores: RefCell::default() }
+        Files {
+            settings: settings.clone(),
+            user: user.to_owned(),
+            file_systems: RefCell::default(),
+        }
     }
 
-    /// Fails with [`io::ErrorKind::NotFound`] if there is nothing.
+    /// Fails with [`io::ErrorKind::NotFound`] if the path does not exist.
     pub fn status(&self, url: &FileUrl) -> io::Result<Status> {
-        self.at(url, "read", |store, path| store.status(path))
+        self.with_file_system(url, "read", |file_system, path| file_system.status(path))
     }
 
-    /// What a directory holds, by name.
+    /// A directory's entries, sorted by name.
     pub fn list(&self, url: &FileUrl) -> io::Result<Vec<Status>> {
         let mut entries = Vec::new();
         self.visit(url, |entry| {
@@ -84,58 +90,67 @@ impl Files {
         Ok(entries)
     }
 
-    /// As [`Files::list`], in any order, for a directory that may hold more than memory should.
+    /// Like [`Files::list`], but unsorted and streamed, for a directory that may be too large for
+    /// memory.
     pub fn visit(
         &self,
         url: &FileUrl,
         mut visit: impl FnMut(Status) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut failure = None;
-        let mut noting = |entry| visit(entry).map_err(|error| failure.insert(error).kind().into());
-        let listed = self.at(url, "list", |store, path| store.list(path, &mut noting));
+        let mut recording =
+            |entry| visit(entry).map_err(|error| failure.insert(error).kind().into());
+        let listed = self.with_file_system(url, "list", |file_system, path| {
+            file_system.list(path, &mut recording)
+        });
         failure.map_or(listed, Err)
     }
 
-    /// A file's content, as a stream. Of an HDFS file that is being written, it has what was
+    /// Opens a file for reading. An HDFS file that is being written is read as far as it was
     /// flushed.
     pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
         self.open_part(url, 0..u64::MAX)
     }
 
-    /// As much of `part` as the file has.
+    /// Opens a range of a file for reading. The range is cut short at the file's end.
     pub fn open_part(&self, url: &FileUrl, part: Range<u64>) -> io::Result<Box<dyn Read>> {
-        self.at(url, "read", |store, path| store.open(path, part))
+        self.with_file_system(url, "read", |file_system, path| file_system.open(path, part))
     }
 
-    /// Starts a file in a directory that exists, in place of any file of that name. No umask
-    /// applies.
+    /// Creates a file in an existing directory, replacing any file of that name. No umask applies.
     pub fn create(&self, url: &FileUrl, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        self.at(url, "create", |store, path| store.create(path, mode))
+        self.with_file_system(url, "create", |file_system, path| file_system.create(path, mode))
     }
 
-    /// Makes the directory and those above it that are missing, each with `mode`. No umask applies.
+    /// Creates the directory and its missing parents, each with `mode`. No umask applies.
     pub fn make_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.at(url, "make the directory", |store, path| store.make_directories(path, mode))
+        self.with_file_system(url, "create the directory", |file_system, path| {
+            file_system.create_directories(path, mode)
+        })
     }
 
     pub fn set_mode(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.at(url, "set the permissions of", |store, path| store.set_mode(path, mode))
+        self.with_file_system(url, "set the permissions of", |file_system, path| {
+            file_system.set_mode(path, mode)
+        })
     }
 
-    /// None leaves the user, or the group, as it is.
+    /// Changes the owner and the group. `None` leaves either as it is.
     pub fn set_owner(
         &self,
         url: &FileUrl,
         user: Option<&str>,
         group: Option<&str>,
     ) -> io::Result<()> {
-        self.at(url, "set the owner of", |store, path| store.set_owner(path, user, group))
+        self.with_file_system(url, "set the owner of", |file_system, path| {
+            file_system.set_owner(path, user, group)
+        })
     }
 
-    /// Moves within one file system, in one step, in place of any file at `to`.
+    /// Renames atomically within one file system, replacing any file at `to`.
     pub fn rename(&self, from: &FileUrl, to: &FileUrl) -> io::Result<()> {
-        self.at(from, "rename", |store, from| match self.store_of(to)? {
-            (other, to) if Rc::ptr_eq(&store, &other) => store.rename(from, &to),
+        self.with_file_system(from, "rename", |file_system, from| match self.resolve(to)? {
+            (other, to) if Rc::ptr_eq(&file_system, &other) => file_system.rename(from, &to),
             _ => {
                 let message = format!("{to} is on another file system");
                 Err(io::Error::new(io::ErrorKind::CrossesDevices, message))
@@ -143,37 +158,39 @@ impl Files {
         })
     }
 
-    /// Removes a file, or a directory with all that it holds. Says whether there was one.
+    /// Deletes a file, or a directory with its contents. Returns whether it existed.
     pub fn delete(&self, url: &FileUrl) -> io::Result<bool> {
-        self.at(url, "delete", |store, path| store.delete(path))
+        self.with_file_system(url, "delete", |file_system, path| file_system.delete(path))
     }
 
-    fn at<T>(
+    /// Runs `act` on the URL's file system and path, and adds the operation and the URL to any
+    /// error.
+    fn with_file_system<T>(
         &self,
         url: &FileUrl,
         operation: &str,
-        act: impl FnOnce(Rc<dyn Store>, &str) -> io::Result<T>,
+        act: impl FnOnce(Rc<dyn FileSystem>, &str) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.store_of(url).and_then(|(store, path)| act(store, &path)).map_err(|error| {
+        self.resolve(url).and_then(|(file_system, path)| act(file_system, &path)).map_err(|error| {
             let url = self.settings.qualify(url);
             io::Error::new(error.kind(), format!("cannot {operation} {url}: {error}"))
         })
     }
 
-    fn store_of(&self, url: &FileUrl) -> io::Result<(Rc<dyn Store>, String)> {
+    fn resolve(&self, url: &FileUrl) -> io::Result<(Rc<dyn FileSystem>, String)> {
         let unsupported = |why| io::Error::new(io::ErrorKind::Unsupported, why);
         let (name_nodes, path) = match self.settings.locate(url).map_err(unsupported)? {
             Location::Local(path) => (None, path),
             Location::Hdfs(name_nodes, path) => (Some(name_nodes), path),
         };
-        if let Some(store) = self.stores.borrow().get(&name_nodes) {
-            return Ok((Rc::clone(store), path));
+        if let Some(file_system) = self.file_systems.borrow().get(&name_nodes) {
+            return Ok((Rc::clone(file_system), path));
         }
-        let store: Rc<dyn Store> = match &name_nodes {
+        let file_system: Rc<dyn FileSystem> = match &name_nodes {
             Some(name_nodes) => Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, &self.user)?),
-            None => Rc::new(Local),
+            None => Rc::new(LocalFileSystem),
         };
-        self.stores.borrow_mut().insert(name_nodes, Rc::clone(&store));
-        Ok((store, path))
+        self.file_systems.borrow_mut().insert(name_nodes, Rc::clone(&file_system));
+        Ok((file_system, path))
     }
 }

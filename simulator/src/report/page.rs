@@ -1,4 +1,4 @@
-//! The report: one HTML file that needs nothing else, not even a script.
+//! The HTML report: one file that loads nothing else and has no script.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -10,6 +10,7 @@ use crate::{Outcome, Scenario};
 const MAX_QUEUE_ROWS: usize = 40;
 const MAX_UNFINISHED_SHOWN: usize = 10;
 
+/// Renders the HTML report.
 pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
     let timelines = Timelines::of(outcomes);
     let page = html! {
@@ -53,10 +54,11 @@ pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
 fn comparison(outcomes: &[Outcome]) -> Markup {
     let columns = columns(outcomes);
     let cell = |column: &Column, outcome| (column.cell)(outcome, &outcomes[0]);
-    // What reads the same as the best is as good, and where all do there is no best.
+    // A cell that prints the same as the best counts as best. If all do, none is highlighted.
     let best = |column: &&Column| {
-        let badness = column.badness;
-        let best = cell(column, outcomes.iter().min_by(|a, b| badness(a).total_cmp(&badness(b)))?);
+        let sort_key = column.sort_key;
+        let best =
+            cell(column, outcomes.iter().min_by(|a, b| sort_key(a).total_cmp(&sort_key(b)))?);
         let is_worse = |text: String| text != best && !text.is_empty();
         outcomes.iter().any(|outcome| is_worse(cell(column, outcome))).then_some(best)
     };
@@ -83,7 +85,7 @@ fn comparison(outcomes: &[Outcome]) -> Markup {
 }
 
 fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
-    let bands = timelines.bands(outcome);
+    let all_series = timelines.all_series(outcome);
     html! {
         h2 {
             (outcome.policy)
@@ -95,11 +97,11 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
         .pair {
             figure {
                 figcaption { "Allocation" span { "share of the cluster" } }
-                (timelines.allocation(&bands))
+                (timelines.allocation(&all_series))
             }
             figure {
-                figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().0) } }
-                (timelines.balances(&bands))
+                figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().name) } }
+                (timelines.balances(&all_series))
             }
         }
         (queues(outcome, timelines))
@@ -112,17 +114,17 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
     }
 }
 
-/// The busiest queues. It is the charts' legend too.
+/// A table of the busiest queues, which is also the charts' legend.
 fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
     let mut rows: Vec<_> = outcome.queues.iter().enumerate().collect();
     rows.sort_by(|(_, a), (_, b)| b.used_cluster_s.total_cmp(&a.used_cluster_s));
     rows.truncate(MAX_QUEUE_ROWS);
     rows.sort_by_key(|(index, _)| *index);
-    let amount = |seconds: f64| format!("{:.1}", seconds / timelines.unit().1);
+    let amount = |seconds: f64| format!("{:.1}", seconds / timelines.unit().seconds);
     html! {
         .scrolls { table {
             thead { tr {
-                @for heading in ["Queue", "Partition", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
+                @for heading in ["Queue", "Static share", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
                     th { (heading) }
                 }
             } }
@@ -151,18 +153,19 @@ fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
 fn glossary(outcomes: &[Outcome]) -> Markup {
     let others = [
         ("Share", "The mean of a queue's fractions of the memory and of the vcores"),
-        ("Partition", "A queue's part of the cluster if every queue were busy"),
+        ("Static share", "A queue's part of the cluster if every queue were busy"),
         (
             "Used",
             "A queue's share, added up over time. A cluster-minute is the whole cluster for a minute",
         ),
-        ("Borrowed", "What a queue held beyond its partition"),
+        ("Borrowed", "What a queue held beyond its static share"),
         (
             "Lent",
-            "What others held of a queue's partition. All who left room count as lenders, in proportion",
+            "What others held of a queue's static share. Every queue with unused share lends in proportion",
         ),
     ];
-    let terms = columns(outcomes).into_iter().map(|it| (it.heading, it.meaning)).chain(others);
+    let terms =
+        columns(outcomes).into_iter().map(|column| (column.heading, column.meaning)).chain(others);
     html! {
         h2 { "Terms" }
         dl { @for (term, meaning) in terms { dt { (term) } dd { (meaning) "." } } }

@@ -1,4 +1,4 @@
-//! Axes, and the way from figures to places in an SVG drawing.
+//! The axes of a chart, and the conversion of values to SVG coordinates.
 
 use std::fmt::Write;
 
@@ -11,6 +11,7 @@ const MARGIN_RIGHT: f64 = 26.0;
 const MARGIN_TOP: f64 = 12.0;
 const MARGIN_BOTTOM: f64 = 26.0;
 
+/// A linear scale with labelled ticks.
 #[derive(Clone)]
 pub struct Axis {
     low: f64,
@@ -18,6 +19,7 @@ pub struct Axis {
     ticks: Vec<(f64, String)>,
 }
 
+/// The frame of a chart: its size in pixels and its two axes.
 pub struct Plot {
     pub width: f64,
     pub height: f64,
@@ -26,7 +28,8 @@ pub struct Plot {
 }
 
 impl Axis {
-    /// From a round number at or below `low` to one at or above `high`, which is the greater.
+    /// An axis from a round number at or below `low` to one at or above `high`, which must be the
+    /// greater.
     pub fn numbers(low: f64, high: f64, unit: &str) -> Self {
         let least = (high - low) / 5.0;
         let power = 10f64.powf(least.log10().floor());
@@ -41,7 +44,7 @@ impl Axis {
         Axis { low: first as f64 * step, high: last as f64 * step, ticks }
     }
 
-    /// In seconds, from 0.
+    /// A time axis from 0 to `end`, with values in seconds.
     pub fn time(end: Millis) -> Self {
         const UNITS: [(&str, u64, &[u64]); 4] = [
             ("s", 1, &[1, 2, 5, 10, 15, 30]),
@@ -50,8 +53,9 @@ impl Axis {
             ("d", 86_400, &[1, 2, 5, 10, 20, 50, 100]),
         ];
         let high = end.seconds().max(1.0);
-        let mut steps =
-            UNITS.iter().flat_map(|&(name, unit, all)| all.iter().map(move |&it| (name, unit, it)));
+        let mut steps = UNITS
+            .iter()
+            .flat_map(|&(name, unit, all)| all.iter().map(move |&step| (name, unit, step)));
         let fits = |&(_, unit, step): &(_, u64, u64)| (unit * step * 7) as f64 > high;
         let (name, unit, step) = steps.find(fits).unwrap_or(("d", 86_400, 200));
         let counts = (0..=high as u64 / unit).step_by(step as usize);
@@ -60,35 +64,36 @@ impl Axis {
         Axis { low: 0.0, high, ticks }
     }
 
-    fn part(&self, value: f64) -> f64 {
+    fn fraction(&self, value: f64) -> f64 {
         (value - self.low) / (self.high - self.low)
     }
 }
 
 impl Plot {
-    /// To a tenth of a pixel, which keeps the file small.
+    /// The coordinates of a point, rounded to a tenth of a pixel to keep the file small.
     pub fn place(&self, x: f64, y: f64) -> (f64, f64) {
-        let across = self.x.part(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
-        let down = (1.0 - self.y.part(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
+        let across = self.x.fraction(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
+        let down = (1.0 - self.y.fraction(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
         let tenths = |pixels: f64| (pixels * 10.0).round() / 10.0;
         (tenths(MARGIN_LEFT + across), tenths(MARGIN_TOP + down))
     }
 
-    /// The `d` of a line through the points, without those that would not show.
+    /// The `d` attribute of a path through the points, without those in the middle of a horizontal
+    /// run.
     pub fn path(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
-        let mut places: Vec<(f64, f64)> = Vec::new();
+        let mut pixels: Vec<(f64, f64)> = Vec::new();
         for place in points.into_iter().map(|(x, y)| self.place(x, y)) {
-            if let [.., before, last] = places[..]
+            if let [.., before, last] = pixels[..]
                 && before.1 == last.1
                 && last.1 == place.1
             {
-                places.pop();
+                pixels.pop();
             }
-            places.push(place);
+            pixels.push(place);
         }
         let mut path = String::new();
         let mut last = None;
-        for (x, y) in places {
+        for (x, y) in pixels {
             let _ = match last.replace((x, y)) {
                 None => write!(path, "M{x} {y}"),
                 Some((_, last_y)) if last_y == y => write!(path, "H{x}"),
@@ -99,6 +104,7 @@ impl Plot {
         path
     }
 
+    /// Draws the axes and the grid around `marks`.
     pub fn draw(&self, description: &str, marks: Markup) -> Markup {
         let (left, bottom) = self.place(self.x.low, self.y.low);
         let (right, _) = self.place(self.x.high, self.y.low);

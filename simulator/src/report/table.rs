@@ -1,17 +1,18 @@
-//! The comparison of policies, which the terminal and the page share.
+//! The table that compares policies, on the terminal and in the HTML report.
 
 use spinnery_conf::printable;
 
 use super::{grouped, percent};
 use crate::Outcome;
 
+/// One metric in the comparison of policies.
 pub struct Column {
     pub heading: &'static str,
     pub meaning: &'static str,
-    /// Of an outcome, given the first.
+    /// Formats the cell of an outcome, given the first outcome as the baseline.
     pub cell: fn(&Outcome, &Outcome) -> String,
-    /// Lower is better.
-    pub badness: fn(&Outcome) -> f64,
+    /// Ranks the outcomes, with the best lowest.
+    pub sort_key: fn(&Outcome) -> f64,
     is_shown: fn(&[Outcome]) -> bool,
 }
 
@@ -19,97 +20,98 @@ const COLUMNS: [Column; 12] = [
     Column {
         heading: "Makespan",
         meaning: "When the last container ended",
-        cell: |it, _| it.makespan.to_string(),
-        badness: |it| it.makespan.seconds(),
+        cell: |outcome, _| outcome.makespan.to_string(),
+        sort_key: |outcome| outcome.makespan.seconds(),
         is_shown: |_| true,
     },
     Column {
         heading: "Gain",
         meaning: "How much shorter the makespan is than under the first policy",
-        cell: |it, first| match std::ptr::eq(it, first) {
+        cell: |outcome, first| match std::ptr::eq(outcome, first) {
             true => String::new(),
-            false => format!("{:+.1}%", it.gain_over(first) * 100.0),
+            false => format!("{:+.1}%", outcome.gain_over(first) * 100.0),
         },
-        badness: |it| it.makespan.seconds(),
+        sort_key: |outcome| outcome.makespan.seconds(),
         is_shown: |all| all.len() > 1,
     },
     Column {
         heading: "Job wait",
         meaning: "The mean time from a job's submission to its first task",
-        cell: |it, _| it.job_wait.mean.to_string(),
-        badness: |it| it.job_wait.mean.seconds(),
+        cell: |outcome, _| outcome.job_wait.mean.to_string(),
+        sort_key: |outcome| outcome.job_wait.mean.seconds(),
         is_shown: |_| true,
     },
     Column {
         heading: "p95",
         meaning: "The wait that 95% of the jobs stayed within",
-        cell: |it, _| it.job_wait.p95.to_string(),
-        badness: |it| it.job_wait.p95.seconds(),
+        cell: |outcome, _| outcome.job_wait.p95.to_string(),
+        sort_key: |outcome| outcome.job_wait.p95.seconds(),
         is_shown: |_| true,
     },
     Column {
         heading: "Task wait",
-        meaning: "The mean time from a task's being asked for to its start or withdrawal",
-        cell: |it, _| it.mean_task_wait.to_string(),
-        badness: |it| it.mean_task_wait.seconds(),
+        meaning: "The mean time from the request for a task to its start or withdrawal",
+        cell: |outcome, _| outcome.mean_task_wait.to_string(),
+        sort_key: |outcome| outcome.mean_task_wait.seconds(),
         is_shown: |_| true,
     },
     Column {
         heading: "Job time",
         meaning: "The mean time from a job's submission to its end",
-        cell: |it, _| it.job_time.mean.to_string(),
-        badness: |it| it.job_time.mean.seconds(),
+        cell: |outcome, _| outcome.job_time.mean.to_string(),
+        sort_key: |outcome| outcome.job_time.mean.seconds(),
         is_shown: |_| true,
     },
     Column {
         heading: "Memory",
         meaning: "How much of the memory was allocated, on average over the makespan",
-        cell: |it, _| percent(it.memory_utilization),
-        badness: |it| -it.memory_utilization,
+        cell: |outcome, _| percent(outcome.memory_utilization),
+        sort_key: |outcome| -outcome.memory_utilization,
         is_shown: |_| true,
     },
     Column {
         heading: "Vcores",
         meaning: "How many of the vcores were allocated, on average over the makespan",
-        cell: |it, _| percent(it.vcore_utilization),
-        badness: |it| -it.vcore_utilization,
+        cell: |outcome, _| percent(outcome.vcore_utilization),
+        sort_key: |outcome| -outcome.vcore_utilization,
         is_shown: |_| true,
     },
     Column {
         heading: "Fairness loss",
-        meaning: "The worst user's shortfall against what it could have run alone in its partition",
-        cell: |it, _| format!("{:.3}", it.fairness_loss),
-        badness: |it| it.fairness_loss,
+        meaning: "The worst user's shortfall against what it could have run alone in its static share",
+        cell: |outcome, _| format!("{:.3}", outcome.fairness_loss),
+        sort_key: |outcome| outcome.fairness_loss,
         is_shown: |_| true,
     },
     Column {
         heading: "Withdrawn",
         meaning: "Tasks that were given up",
-        cell: |it, _| grouped(it.tasks.withdrawn),
-        badness: |it| it.tasks.withdrawn as f64,
-        is_shown: |all| all.iter().any(|it| it.tasks.withdrawn > 0),
+        cell: |outcome, _| grouped(outcome.tasks.withdrawn),
+        sort_key: |outcome| outcome.tasks.withdrawn as f64,
+        is_shown: |all| all.iter().any(|outcome| outcome.tasks.withdrawn > 0),
     },
     Column {
         heading: "Interrupted",
-        meaning: "Tasks that were preempted, or lost with their master or application",
-        cell: |it, _| grouped(it.tasks.interrupted),
-        badness: |it| it.tasks.interrupted as f64,
-        is_shown: |all| all.iter().any(|it| it.tasks.interrupted > 0),
+        meaning: "Tasks that were preempted, or lost with their ApplicationMaster or application",
+        cell: |outcome, _| grouped(outcome.tasks.interrupted),
+        sort_key: |outcome| outcome.tasks.interrupted as f64,
+        is_shown: |all| all.iter().any(|outcome| outcome.tasks.interrupted > 0),
     },
     Column {
         heading: "Unfinished",
         meaning: "Jobs that were refused or killed, or could never run",
-        cell: |it, _| grouped(it.unfinished.len() as u64),
-        badness: |it| it.unfinished.len() as f64,
-        is_shown: |all| all.iter().any(|it| !it.unfinished.is_empty()),
+        cell: |outcome, _| grouped(outcome.unfinished.len() as u64),
+        sort_key: |outcome| outcome.unfinished.len() as f64,
+        is_shown: |all| all.iter().any(|outcome| !outcome.unfinished.is_empty()),
     },
 ];
 
+/// The columns that apply to these outcomes.
 pub fn columns(outcomes: &[Outcome]) -> Vec<&'static Column> {
     COLUMNS.iter().filter(|column| (column.is_shown)(outcomes)).collect()
 }
 
-/// A line for each policy, beneath a line of headings.
+/// Renders the table as text, with a row for each policy.
 pub fn table(outcomes: &[Outcome]) -> String {
     let names = outcomes.iter().map(|outcome| printable(&outcome.policy).to_string());
     let mut lines: Vec<String> = ["Policy".to_owned()].into_iter().chain(names).collect();

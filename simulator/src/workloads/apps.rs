@@ -1,4 +1,5 @@
-//! A saved reply of `/ws/v1/cluster/apps`, which has each application's totals but no containers.
+//! Reads a saved reply of `/ws/v1/cluster/apps` as a workload. The reply has each application's
+//! totals but not its containers, so those are synthesized.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -7,13 +8,14 @@ use spinnery_records::{Priority, Resources};
 
 use super::json::{self, Long};
 use crate::Millis;
-use crate::job::{Batch, Job, Jobs, MAX_MEMORY_MB};
+use crate::job::{Batch, Job, JobList, MAX_MEMORY_MB};
 use crate::scenario::fields::Table;
-use crate::source::Source;
+use crate::source::SourceFile;
 
-/// Real containers come in few sizes, and averages would come in thousands.
+/// Memory is rounded to this step, because real containers come in few sizes and averages would
+/// give thousands.
 const MEMORY_STEP_MB: u64 = 128;
-/// In 1973. A time in seconds is below it.
+/// A date in 1973. Any start time that was given in seconds by mistake is below it.
 const EARLIEST_START_MS: u64 = 100_000_000_000;
 
 #[derive(Deserialize)]
@@ -47,13 +49,20 @@ struct Application {
     vcore_seconds: Long,
 }
 
-pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
+/// Adds a job for each application that held resources, and returns notes for the user.
+pub fn add_jobs(
+    table: Table,
+    source: &SourceFile,
+    jobs: &mut JobList,
+) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an apps workload", &["format", "file", "task-s"])?;
-    let longest = table.whole_or("task-s", 1..=Millis::LONGEST.0 / 1000, 300)?;
-    // Replies that were saved one after another overlap, and the later knows more.
+    let longest = table.integer_or("task-s", 1..=Millis::LONGEST.0 / 1000, 300)?;
+    // Replies that were saved one after another overlap, and the later record is the more complete.
     let mut by_id = std::collections::BTreeMap::new();
     for value in json::values(source)? {
-        for record in json::parse::<Reply>(source, value)?.apps.into_iter().flat_map(|it| it.app) {
+        for record in
+            json::parse::<Reply>(source, value)?.apps.into_iter().flat_map(|list| list.app)
+        {
             let application: Application = json::parse(source, record.get())?;
             by_id.insert(application.id.clone(), (application, source.origin_of(record.get())));
         }
@@ -63,9 +72,11 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
     by_id.retain(|_, (application, _)| application.started_time.0 != 0);
     let hidden = listed - by_id.len();
     let mut read = Vec::new();
-    for (application, origin) in by_id.into_values().filter(|(it, _)| it.has_run()) {
+    for (application, origin) in
+        by_id.into_values().filter(|(application, _)| application.has_run())
+    {
         let job = application.job(&origin, longest);
-        read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
+        read.push(job.map_err(|message| Problem::error(&origin, message))?);
     }
     let first = read.iter().map(|job| job.submit).min();
     let idle = listed - hidden - read.len();
@@ -77,7 +88,7 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
         "The list of applications has only totals, so containers are invented. Each application \
          does its vcore-seconds in tasks of 1 vcore, its mean memory per vcore (to \
          {MEMORY_STEP_MB} MB) and at most {longest} s, and runs as many at once as it held vcores \
-         on average. Its master counts as part of that work."
+         on average. Its ApplicationMaster counts as part of that work."
     )];
     if idle > 0 {
         notes.push(format!("Left out, as they held nothing: {idle} of {listed} applications."));
@@ -98,7 +109,7 @@ impl Application {
 
     fn job(&self, origin: &Origin, longest_s: u64) -> Result<Job, String> {
         let started =
-            (u64::try_from(self.started_time.0).ok().filter(|&it| it >= EARLIEST_START_MS))
+            (u64::try_from(self.started_time.0).ok().filter(|&millis| millis >= EARLIEST_START_MS))
                 .ok_or("startedTime is too small to be in milliseconds since 1970")?;
         let waited = self.launch_time.0.saturating_sub(self.started_time.0).max(0);
         let ran_s = (self.elapsed_time.0.saturating_sub(waited) as f64 / 1000.0).max(1.0);
@@ -117,7 +128,7 @@ impl Application {
         Ok(Job {
             submit: Millis(started),
             width: width as u32,
-            priority: self.priority.and_then(|it| it.0.try_into().ok()).map(Priority),
+            priority: self.priority.and_then(|priority| priority.0.try_into().ok()).map(Priority),
             ..Job::new(origin.clone(), &self.id, &self.queue, &self.user, vec![batch])
         })
     }

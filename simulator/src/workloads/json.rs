@@ -1,22 +1,22 @@
-//! JSON records that know their line.
+//! Parses the JSON records of a trace, with errors that name the line in the file.
 
 use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use spinnery_conf::Problem;
 
-use crate::source::Source;
+use crate::source::SourceFile;
 
 /// Reads `part`, which is a slice of the source's text.
-pub fn parse<'a, T: Deserialize<'a>>(source: &Source, part: &'a str) -> Result<T, Problem> {
-    serde_json::from_str(part).map_err(|error| fault(source, part, &error))
+pub fn parse<'a, T: Deserialize<'a>>(source: &SourceFile, part: &'a str) -> Result<T, Problem> {
+    serde_json::from_str(part).map_err(|error| to_problem(source, part, &error))
 }
 
-/// The values of a file that has one after another, or lists of them.
-pub fn values(source: &Source) -> Result<Vec<&str>, Problem> {
+/// Splits a file into its top-level values. A top-level list is replaced by its items.
+pub fn values(source: &SourceFile) -> Result<Vec<&str>, Problem> {
     let mut values = Vec::new();
     for value in serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>() {
-        match value.map_err(|error| fault(source, &source.text, &error))?.get() {
+        match value.map_err(|error| to_problem(source, &source.text, &error))?.get() {
             list if list.starts_with('[') => {
                 values
                     .extend(parse::<Vec<&RawValue>>(source, list)?.into_iter().map(RawValue::get));
@@ -27,10 +27,10 @@ pub fn values(source: &Source) -> Result<Vec<&str>, Problem> {
     Ok(values)
 }
 
-fn fault(source: &Source, part: &str, error: &serde_json::Error) -> Problem {
+fn to_problem(source: &SourceFile, part: &str, error: &serde_json::Error) -> Problem {
     let mut origin = source.origin_of(part);
     origin.line = origin.line.map(|first| first + error.line().saturating_sub(1) as u32);
-    // The library's own position counts from the start of the part.
+    // serde_json counts its position from the start of `part`, so that is removed.
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
     let cause: String = cause.chars().take(200).collect();
@@ -38,7 +38,7 @@ fn fault(source: &Source, part: &str, error: &serde_json::Error) -> Problem {
     Problem::error(&origin, message)
 }
 
-/// A whole number. Hadoop takes one in quotes too.
+/// An integer which, as in Hadoop, may also be written in quotes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Long(pub i64);
 

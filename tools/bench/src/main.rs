@@ -1,4 +1,8 @@
-//! `cargo xtask bench`. It knows the daemons only as processes with ports.
+//! The benchmark behind `cargo xtask bench`, which measures Spinnery and Apache YARN under the same
+//! load.
+//!
+//! It knows the daemons only as processes with ports. `daemons` starts them, `load` simulates their
+//! peers, `measure` has one module for each part of the benchmark, and `report` prints the results.
 
 mod chart;
 mod daemons;
@@ -21,7 +25,7 @@ use tokio::time::timeout;
 
 use daemons::{Implementation, Scheduler};
 use load::topology::NODES_PER_RACK;
-use load::workload::{HEARTBEAT_INTERVAL_MS, Shape};
+use load::workload::{ClusterShape, HEARTBEAT_INTERVAL_MS};
 use measure::data::Sizes;
 use report::Report;
 
@@ -30,13 +34,16 @@ use report::Report;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// No part takes nearly this long unless a daemon hangs.
-const PART_LIMIT: Duration = Duration::from_mins(40);
+const PART_TIMEOUT: Duration = Duration::from_mins(40);
 const FULL_SIZE: usize = 5000;
 /// With fewer nodes some queues would have no user.
 const SMALLEST_SIZE: usize = 120;
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench", about = "Measures Spinnery and Apache YARN in turn")]
+#[command(
+    bin_name = "cargo xtask bench",
+    about = "Measures Spinnery and Apache YARN, one after the other"
+)]
 struct Options {
     /// What to measure
     #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "data", "jobs"])]
@@ -123,10 +130,10 @@ async fn main() -> Result<()> {
         let measuring = measure(part, &options, &ours, &mut report);
         let tasks = LocalSet::new();
         let outcome = tokio::select! {
-            outcome = timeout(PART_LIMIT, tasks.run_until(measuring)) => outcome,
+            outcome = timeout(PART_TIMEOUT, tasks.run_until(measuring)) => outcome,
             () = interruption() => bail!("interrupted"),
         };
-        // A part that fails must not take the others' figures along.
+        // A part that fails must not lose the results of the others.
         match outcome.map_err(anyhow::Error::from).flatten() {
             Ok(()) => eprintln!("{part:?} took {} s", start.elapsed().as_secs()),
             Err(error) => {
@@ -158,7 +165,7 @@ async fn measure(
         Some(SchedulerName::Fair) => &[Scheduler::Fair("drf")],
         None => &[Scheduler::Capacity, Scheduler::Fair("drf")],
     };
-    let shape = Shape::new(options.nodes, Duration::from_millis(options.heartbeat_ms));
+    let shape = ClusterShape::new(options.nodes, Duration::from_millis(options.heartbeat_ms));
     let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
     match part {
         Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,

@@ -1,4 +1,4 @@
-//! `top`.
+//! `yarn top`: shows the cluster's totals and its running applications, refreshed at intervals.
 
 mod view;
 
@@ -14,8 +14,8 @@ use spinnery_protocol::wire::queue_info::QueueStatistics;
 use spinnery_protocol::wire::{self, YarnApplicationState};
 
 use super::output::print;
-use super::{Action, Outcome, Output, Remote, application, java};
-use crate::terminal::one_line;
+use super::{Action, CommandResult, Output, YarnClient, application, java};
+use crate::terminal::escape_to_one_line;
 use view::View;
 
 pub const EXAMPLES: &str = "Keys: s sorts, f chooses columns, R reverses, h helps, q quits.
@@ -24,28 +24,29 @@ Examples:
   spinnery top -queues root.etl -delay 1
   spinnery top -n 1 | grep spark";
 
-/// Each picture overwrites the last, with wrapping off, since a character may take two columns.
+/// Each frame overwrites the last. Line wrapping is off, because a character may take two columns.
 const BEGIN_FRAME: &str = "\x1b[H\x1b[?7l";
 const END_LINE: &str = "\x1b[K\n";
 const END_FRAME: &str = "\x1b[J\x1b[?7h";
-const WEB_LIMIT: Duration = Duration::from_secs(3);
+const WEB_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// The flags of `yarn top`.
 #[derive(clap::Args)]
-#[command(next_help_heading = "What and how")]
+#[command(next_help_heading = "Filters and display")]
 pub struct Top {
     /// Only the applications of these queues
     #[arg(long, value_name = "A,B")]
     queues: Vec<String>,
 
-    /// Only those of these users
+    /// Only the applications of these users
     #[arg(long, value_name = "A,B")]
     users: Vec<String>,
 
-    /// Only those of these types
+    /// Only the applications of these types
     #[arg(long, value_name = "A,B")]
     types: Vec<String>,
 
-    /// The pause between two looks
+    /// The time between refreshes
     #[arg(long, value_name = "SECONDS", default_value_t = 3)]
     delay: u32,
 
@@ -57,12 +58,12 @@ pub struct Top {
     #[arg(long, value_name = "N")]
     rows: Option<u16>,
 
-    /// Print so many looks as plain text, and end [default: 1 with --json]
+    /// Print this many snapshots as plain text, and exit [default: 1 with --json]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     iterations: Option<u64>,
 }
 
-/// One look at the cluster.
+/// The cluster's metrics and applications at one moment.
 struct Snapshot {
     now: i64,
     /// When the ResourceManager started.
@@ -74,18 +75,18 @@ struct Snapshot {
 }
 
 impl Action for Top {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
-        let looks = self.iterations.or(out.json.then_some(1));
-        if looks.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
-            return self.watch(remote);
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
+        let iterations = self.iterations.or(out.json.then_some(1));
+        if iterations.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
+            return self.watch(client);
         }
-        let quit = quit_from_script(looks.is_none());
+        let quit = quit_from_script(iterations.is_none());
         for number in 1.. {
-            let snapshot = self.look(remote)?;
+            let snapshot = self.take_snapshot(client)?;
             let size = [self.rows, self.cols].map(|limit| limit.map_or(usize::MAX, usize::from));
             let text = || View::default().lines(&snapshot, size).join("\n") + "\n\n";
             out.show(text, || snapshot.to_json())?;
-            if looks == Some(number) || quit.recv_timeout(self.pause()).is_ok() {
+            if iterations == Some(number) || quit.recv_timeout(self.interval()).is_ok() {
                 break;
             }
         }
@@ -94,17 +95,17 @@ impl Action for Top {
 }
 
 impl Top {
-    fn pause(&self) -> Duration {
+    fn interval(&self) -> Duration {
         Duration::from_secs(self.delay.max(1).into())
     }
 
-    fn look(&self, remote: &mut Remote) -> anyhow::Result<Snapshot> {
-        let listed = |words| Vec::from_iter(java::items(words).map(str::to_owned));
+    fn take_snapshot(&self, client: &mut YarnClient) -> anyhow::Result<Snapshot> {
+        let listed = |args| Vec::from_iter(java::items(args).map(str::to_owned));
         let names = listed(&self.queues);
         let mut queues = Vec::new();
         for name in &names {
             queues.push(
-                remote
+                client
                     .queue(name, false)?
                     .with_context(|| format!("there is no queue {name:?}"))?,
             );
@@ -121,11 +122,11 @@ impl Top {
             ..Default::default()
         };
         if names.is_empty() {
-            queues = remote.queue("root", true)?.unwrap_or_default().child_queues;
+            queues = client.queue("root", true)?.unwrap_or_default().child_queues;
         }
         Ok(Snapshot {
-            applications: remote.call(&request)?.applications,
-            nodes: remote
+            applications: client.call(&request)?.applications,
+            nodes: client
                 .call(&wire::GetClusterMetricsRequest::new())?
                 .cluster_metrics
                 .unwrap_or_default(),
@@ -134,60 +135,69 @@ impl Top {
                 .filter_map(|queue| queue.queue_statistics.into_option())
                 .collect(),
             queue_names: if names.is_empty() { "root".into() } else { names.join(",") },
-            started_at: start_of_active(remote),
+            started_at: active_start_time(client),
             now: jiff::Timestamp::now().as_millisecond(),
         })
     }
 
-    fn watch(&self, remote: &mut Remote) -> Outcome {
-        let mut snapshot = self.look(remote)?;
+    /// Runs the interactive display until the user quits.
+    fn watch(&self, client: &mut YarnClient) -> CommandResult {
+        let mut snapshot = self.take_snapshot(client)?;
         let mut view = View::default();
-        let mut fault = None;
-        // While the keyboard is being read nothing but a key may end this, or the terminal stays
-        // raw.
-        remote.timeout = Some(Duration::ZERO);
+        let mut error = None;
+        // Only a key may end the loop while the keyboard is being read, or the terminal would stay
+        // in raw mode.
+        client.timeout = Some(Duration::ZERO);
         let (read_next, keys) = keyboard();
-        let mut due = Instant::now() + self.pause();
+        let mut next_refresh = Instant::now() + self.interval();
         loop {
             let (rows, cols) = Term::stdout().size();
             let size = [self.rows.unwrap_or(rows), self.cols.unwrap_or(cols)].map(usize::from);
-            print(&frame(&view, &snapshot, size, fault.as_deref()))?;
-            match keys.recv_timeout(due.saturating_duration_since(Instant::now())) {
+            print(&frame(&view, &snapshot, size, error.as_deref()))?;
+            match keys.recv_timeout(next_refresh.saturating_duration_since(Instant::now())) {
                 Ok(Key::CtrlC) | Err(RecvTimeoutError::Disconnected) => return Ok(0),
                 Ok(Key::Char(key)) if view.press(key).is_break() => return Ok(0),
                 Ok(_) => read_next.send(())?,
                 Err(RecvTimeoutError::Timeout) => {
-                    fault = self.look(remote).map(|it| snapshot = it).err().map(one_line);
-                    due = Instant::now() + self.pause();
+                    error = match self.take_snapshot(client) {
+                        Ok(latest) => {
+                            snapshot = latest;
+                            None
+                        }
+                        Err(error) => Some(escape_to_one_line(error)),
+                    };
+                    next_refresh = Instant::now() + self.interval();
                 }
             }
         }
     }
 }
 
-fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], fault: Option<&str>) -> String {
+fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], error: Option<&str>) -> String {
     let mut lines = view.lines(snapshot, size);
     if view.shows_applications() {
-        lines[view::HEADER_LINE - 1] = fault.unwrap_or_default().to_owned();
+        lines[view::HEADER_LINE - 1] = error.unwrap_or_default().to_owned();
         lines[view::HEADER_LINE] = format!("\x1b[7m{}\x1b[0m", lines[view::HEADER_LINE]);
     }
     lines.truncate(size[0].saturating_sub(1));
     format!("{BEGIN_FRAME}{}{END_LINE}{END_FRAME}", lines.join(END_LINE))
 }
 
-/// Reads one key, and another for each message.
+/// Starts a thread that reads one key, and then another for each message on the returned sender.
 fn keyboard() -> (mpsc::Sender<()>, Receiver<Key>) {
-    let ((read_next, orders), (pressed, keys)) = (mpsc::channel(), mpsc::channel());
+    let (read_next, read_requests) = mpsc::channel();
+    let (pressed, keys) = mpsc::channel();
     thread::spawn(move || {
         while let Ok(key) = Term::stdout().read_key_raw()
             && pressed.send(key).is_ok()
-            && orders.recv().is_ok()
+            && read_requests.recv().is_ok()
         {}
     });
     (read_next, keys)
 }
 
-/// `echo q | yarn top` is how scripts take one look.
+/// A channel that receives a message when standard input has a `q`. Scripts take one snapshot with
+/// `echo q | yarn top`.
 fn quit_from_script(listens: bool) -> Receiver<()> {
     let (quit, receiver) = mpsc::channel();
     thread::spawn(move || {
@@ -195,33 +205,33 @@ fn quit_from_script(listens: bool) -> Receiver<()> {
         if listens && input.any(|byte| byte == b'q') {
             let _ = quit.send(());
         }
-        // The end of the input is no reason to stop pausing.
+        // Dropping the sender would end each wait at once, so it outlives the input.
         std::mem::forget(quit);
     });
     receiver
 }
 
-/// Only the web address knows.
-fn start_of_active(remote: &Remote) -> Option<i64> {
+/// When the active ResourceManager started, which only its REST API reports.
+fn active_start_time(client: &YarnClient) -> Option<i64> {
     let http = ureq::Agent::config_builder()
         .proxy(None)
-        .timeout_global(Some(WEB_LIMIT))
+        .timeout_global(Some(WEB_TIMEOUT))
         .build()
         .new_agent();
-    remote.settings.resource_managers.iter().find_map(|manager| {
-        let request = http.get(format!("http://{}/ws/v1/cluster/info", manager.web));
+    client.settings.resource_managers.iter().find_map(|resource_manager| {
+        let request = http.get(format!("http://{}/ws/v1/cluster/info", resource_manager.web));
         let reply =
-            request.header("Accept", "application/json").query("user.name", &remote.user).call();
+            request.header("Accept", "application/json").query("user.name", &client.user).call();
         let info: Value =
             serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()?;
         let info = &info["clusterInfo"];
-        info["startedOn"].as_i64().filter(|_| info["haState"] == "ACTIVE")
+        if info["haState"] == "ACTIVE" { info["startedOn"].as_i64() } else { None }
     })
 }
 
 impl Snapshot {
-    fn sum(&self, figure: fn(&QueueStatistics) -> i64) -> i64 {
-        self.queues.iter().map(figure).fold(0, i64::saturating_add)
+    fn sum(&self, statistic: fn(&QueueStatistics) -> i64) -> i64 {
+        self.queues.iter().map(statistic).fold(0, i64::saturating_add)
     }
 
     fn node_counts(&self) -> [(&'static str, i64); 8] {
@@ -243,8 +253,12 @@ impl Snapshot {
     fn queue_counts(&self) -> [Vec<(&'static str, i64)>; 4] {
         type S = QueueStatistics;
         let uses = ["available", "allocated", "pending", "reserved"];
-        let named = |names: &[&'static str], figures: &[fn(&S) -> i64]| {
-            names.iter().zip(figures).map(|(&name, &figure)| (name, self.sum(figure))).collect()
+        let named = |names: &[&'static str], statistics: &[fn(&S) -> i64]| {
+            names
+                .iter()
+                .zip(statistics)
+                .map(|(&name, &statistic)| (name, self.sum(statistic)))
+                .collect()
         };
         [
             named(

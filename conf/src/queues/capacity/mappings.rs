@@ -1,4 +1,4 @@
-//! The rules that map applications to queues, and workflows to priorities.
+//! Reads the rules that map applications to queues, and workflows to priorities.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use spinnery_records::Priority;
 use super::json;
 use super::keys::*;
 use crate::files::text::read_bytes;
-use crate::queues::directory::full_path;
+use crate::queues::lookup::full_path;
 use crate::queues::{
     BadTarget, DeclaredQueues, Fallback, MAPPING_VARIABLES, Mapping, MappingAction, PlacementRules,
     QueueRole, Subject, WorkflowPriorities, mapping_target,
@@ -15,9 +15,17 @@ use crate::queues::{
 use crate::values::{Text, trim};
 use crate::{Reader, quoted};
 
-/// A rule as it was read: its key, how a message calls it, and the rule or its fault.
-type Written = (&'static str, String, Result<Mapping, String>);
+/// A mapping rule as it was read, before it is checked against the queues.
+struct ParsedRule {
+    /// The key that holds the rule.
+    key: &'static str,
+    /// What a message calls the rule.
+    name: String,
+    /// The rule, or why it could not be parsed.
+    rule: Result<Mapping, String>,
+}
 
+/// Reads the mapping rules, and checks them against the declared queues.
 pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
     for kind in reader.get(&PLACEMENT_KINDS) {
         if !["user-group", "app-name"].contains(&kind.as_str()) {
@@ -50,10 +58,10 @@ pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
         }
     }
     let mut mappings = Vec::new();
-    for (key, name, rule) in written {
+    for ParsedRule { key, name, rule } in written {
         match rule.and_then(|mapping| check(&mapping, queues).map(|()| mapping)) {
             Ok(mapping) => mappings.push(mapping),
-            Err(fault) => reader.error(key, format!("in {name}, {fault}")),
+            Err(error) => reader.error(key, format!("in {name}, {error}")),
         }
     }
     let override_named = reader.get(&MAPPINGS_OVERRIDE);
@@ -68,7 +76,7 @@ fn fields(entry: &str) -> Vec<&str> {
     entry.split(':').map(trim).filter(|field| !field.is_empty()).collect()
 }
 
-fn legacy_rules(reader: &mut Reader) -> Vec<Written> {
+fn legacy_rules(reader: &mut Reader) -> Vec<ParsedRule> {
     let rule = |applies_to, queue: &str| {
         let action = MappingAction::Place {
             queue: queue.into(),
@@ -88,19 +96,19 @@ fn legacy_rules(reader: &mut Reader) -> Vec<Written> {
                     .into(),
             ),
         };
-        written.push((MAPPINGS.name, quoted(&entry), mapping));
+        written.push(ParsedRule { key: MAPPINGS.name, name: quoted(&entry), rule: mapping });
     }
     for entry in reader.get(&NAME_MAPPINGS) {
         let mapping = match fields(&entry)[..] {
             [name, queue] => rule(Subject::Application(name.into()), queue),
             _ => Err("the form is wrong; write application:queue".into()),
         };
-        written.push((NAME_MAPPINGS.name, quoted(&entry), mapping));
+        written.push(ParsedRule { key: NAME_MAPPINGS.name, name: quoted(&entry), rule: mapping });
     }
     written
 }
 
-fn json_rules(reader: &mut Reader) -> Vec<Written> {
+fn json_rules(reader: &mut Reader) -> Vec<ParsedRule> {
     let inline = reader.get(&MAPPING_JSON);
     let file = reader.get(&MAPPING_JSON_FILE);
     let (key, json) = match (inline.is_empty(), file.is_empty()) {
@@ -130,15 +138,19 @@ fn json_rules(reader: &mut Reader) -> Vec<Written> {
             format!("{} is not a field of a rule, and is ignored; remove it", quoted(&field)),
         );
     }
-    let rules = rules.map_err(|fault| reader.error(key, fault)).unwrap_or_default();
-    rules.into_iter().zip(1..).map(|(rule, number)| (key, format!("rule {number}"), rule)).collect()
+    let rules = rules.map_err(|error| reader.error(key, error)).unwrap_or_default();
+    rules
+        .into_iter()
+        .zip(1..)
+        .map(|(rule, number)| ParsedRule { key, name: format!("rule {number}"), rule })
+        .collect()
 }
 
-/// As much of a rule's queue as is known before there is an application must make sense.
+/// Checks the part of a rule's target queue that does not depend on the application.
 fn check(mapping: &Mapping, queues: &DeclaredQueues) -> Result<(), String> {
     let MappingAction::Place { queue, .. } = &mapping.action else { return Ok(()) };
     let parts: Vec<&str> = queue.split('.').collect();
-    let verdict = match parts.iter().position(|part| MAPPING_VARIABLES.contains(part)) {
+    let checked = match parts.iter().position(|part| MAPPING_VARIABLES.contains(part)) {
         None => mapping_target(queues, queue, true).map(drop),
         Some(0) => Ok(()),
         Some(known) if parts[..known].contains(&"") => Err(BadTarget::EmptyPart(queue.clone())),
@@ -153,7 +165,7 @@ fn check(mapping: &Mapping, queues: &DeclaredQueues) -> Result<(), String> {
             }
         }),
     };
-    verdict.map_err(|fault| format!("{fault}; correct the rule, or declare its queue"))
+    checked.map_err(|error| format!("{error}; correct the rule, or declare its queue"))
 }
 
 pub fn workflow_priorities(reader: &mut Reader, queues: &DeclaredQueues) -> WorkflowPriorities {
@@ -164,7 +176,7 @@ pub fn workflow_priorities(reader: &mut Reader, queues: &DeclaredQueues) -> Work
         let shown = quoted(&entry);
         let parsed = match fields(&entry)[..] {
             [workflow, queue, priority] => {
-                priority.parse().ok().map(|it| (workflow, queue, Priority(it)))
+                priority.parse().ok().map(|number| (workflow, queue, Priority(number)))
             }
             _ => None,
         };

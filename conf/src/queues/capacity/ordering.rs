@@ -1,16 +1,17 @@
-//! One queue's `ordering-policy`, and the parameters beneath it.
+//! Reads one queue's `ordering-policy`, and the parameters beneath it.
 
 use super::keys::*;
 use super::scope::Setting;
 use super::tree::{Queue, TreeReader};
 use crate::keys::Key;
-use crate::queues::advice::nearest;
+use crate::queues::spelling::nearest;
 use crate::queues::{Calculator, Ordering, POLICY_NAMES};
 use crate::quoted;
 use crate::values::Text;
 
 impl TreeReader<'_> {
-    /// A parent that inherits its ordering inherits the parameters too, and may change some.
+    /// Reads a queue's ordering. A parent that inherits its ordering also inherits the parameters,
+    /// and may override some.
     pub fn ordering(&mut self, queue: &Queue, parent: &Queue) -> Ordering {
         let mut ordering = self.named_ordering(queue, parent);
         let mut has_goal = false;
@@ -23,8 +24,8 @@ impl TreeReader<'_> {
             if is_goal && std::mem::replace(&mut has_goal, true) {
                 let message = "cannot be set beside max-loss, as flex has one goal; remove one";
                 queue.scope.refuse(self.reader, &key, message);
-            } else if let Err(fault) = ordering.set(parameter, &value) {
-                queue.scope.refuse(self.reader, &key, fault);
+            } else if let Err(cause) = ordering.set(parameter, &value) {
+                queue.scope.refuse(self.reader, &key, cause);
             }
         }
         let key = queue.scope.name(self.reader, &ORDERING, "");

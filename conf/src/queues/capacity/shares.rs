@@ -1,4 +1,4 @@
-//! One queue's labels, and its capacity and maximum under each.
+//! Reads one queue's node labels, and its capacity and maximum under each label.
 
 use std::collections::BTreeSet;
 
@@ -6,10 +6,10 @@ use spinnery_records::Resources;
 
 use super::amounts::AmountParser;
 use super::keys::*;
-use super::leftovers::FOR_LEAVES;
 use super::scope::{Scope, Setting};
 use super::settings::warn_unless_fraction;
 use super::tree::{Queue, TreeReader};
+use super::unread_keys::FOR_LEAVES;
 use crate::queues::{
     AccessibleLabels, Amount, Amounts, Calculator, DEFAULT_PARTITION, QueueRole, Share,
 };
@@ -19,6 +19,7 @@ use crate::{Reader, quoted};
 const LABELS_SECTION: &str = "accessible-node-labels";
 
 impl Queue {
+    /// The name of the key that gives the queue's capacity for this label.
     pub fn capacity_key(&self, reader: &Reader, label: &str) -> String {
         self.scope.name(reader, if label.is_empty() { &CAPACITY } else { &LABEL_CAPACITY }, label)
     }
@@ -55,7 +56,8 @@ impl TreeReader<'_> {
             None if queue.spec.accessible_labels == *inherited => parent.spec.default_label.clone(),
             None => None,
         };
-        let mut needed = queue.spec.default_label.iter().flat_map(|it| it.split("&&")).map(trim);
+        let mut needed =
+            queue.spec.default_label.iter().flat_map(|expression| expression.split("&&")).map(trim);
         if let Some(label) = needed.find(|label| !queue.spec.accessible_labels.allows(label))
             && queue.is_leaf()
         {
@@ -70,7 +72,7 @@ impl TreeReader<'_> {
     }
 
     pub fn read_shares(&mut self, queue: &mut Queue, parent: &Queue) {
-        // Hadoop reads a managed parent's template for its capacities at once.
+        // Hadoop reads the capacities in a managed parent's template at start-up.
         let is_eager = parent.role == QueueRole::Managed;
         let scope = if is_eager { queue.scope.strictly() } else { queue.scope.clone() };
         let unset = queue.spec.share(DEFAULT_PARTITION);
@@ -88,7 +90,7 @@ impl TreeReader<'_> {
         let odd = queue.spec.shares.iter().find(|(_, share)| is_absolute(share) != first);
         if let Some((label, _)) = odd
             && self.plan.legacy_queue_mode
-            && queue.has_sound_shares
+            && queue.has_valid_shares
             && !queue.is_root()
         {
             let message = format!(
@@ -120,19 +122,20 @@ impl TreeReader<'_> {
 
     fn share(&mut self, queue: &mut Queue, scope: &Scope, label: &str, unset: Share) -> Share {
         let has_label = !label.is_empty();
-        let keys = if has_label { (LABEL_CAPACITY, LABEL_MAXIMUM) } else { (CAPACITY, MAXIMUM) };
+        let (capacity_key, maximum_key) =
+            if has_label { (LABEL_CAPACITY, LABEL_MAXIMUM) } else { (CAPACITY, MAXIMUM) };
         let mut share = unset;
-        if let Some(setting) = scope.setting(self.reader, &keys.0, label) {
+        if let Some(setting) = scope.setting(self.reader, &capacity_key, label) {
             // The root's percentage is never parsed.
             if !queue.is_root() || setting.value.ends_with('w') || setting.value.contains('=') {
                 let parsed = self.parse(scope, &setting, |parser, text| parser.capacity(text));
-                queue.has_sound_shares &= parsed.is_some();
+                queue.has_valid_shares &= parsed.is_some();
                 share.capacity = parsed.unwrap_or(share.capacity);
             } else if float(&setting.value) != Some(100.0) {
                 self.reader.warn(&setting.key, "is ignored, as the root always has 100; remove it");
             }
         }
-        if let Some(setting) = scope.setting(self.reader, &keys.1, label) {
+        if let Some(setting) = scope.setting(self.reader, &maximum_key, label) {
             let is_labelled = has_label && !queue.is_root();
             let parsed =
                 self.parse(scope, &setting, |parser, text| parser.maximum(text, is_labelled));
@@ -162,6 +165,7 @@ impl TreeReader<'_> {
         Some(value.max(0.0))
     }
 
+    /// Runs an [`AmountParser`] on a setting, and reports its warnings and its error.
     pub fn parse<T>(
         &mut self,
         scope: &Scope,
@@ -179,7 +183,7 @@ impl TreeReader<'_> {
         let key = if label.is_empty() { &MAXIMUM } else { &LABEL_MAXIMUM };
         let key = queue.scope.name(self.reader, key, label);
         let with_memory =
-            |amounts: &Amounts| Some(amounts.absolute_part()).filter(|it| it.memory_mb() > 0);
+            |amounts: &Amounts| Some(amounts.absolute_part()).filter(|part| part.memory_mb() > 0);
         let minimum = with_memory(&share.capacity);
         let own = with_memory(&share.maximum);
         let above = parent.absolute_maximums.get(label).copied();
@@ -195,7 +199,8 @@ impl TreeReader<'_> {
             );
             queue.scope.refuse(self.reader, &key, message);
         }
-        let Some(maximum) = own.or(above.filter(|_| minimum.is_some())) else { return };
+        let inherited = if minimum.is_some() { above } else { None };
+        let Some(maximum) = own.or(inherited) else { return };
         queue.absolute_maximums.insert(label.to_owned(), maximum);
         if let Some(minimum) = minimum.filter(|&minimum| self.exceeds(minimum, maximum)) {
             let message = format!(

@@ -1,4 +1,4 @@
-//! The allocation file's spellings of an amount of resources.
+//! Parses amounts of resources in each of the allocation file's spellings.
 
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ use crate::queues::{Amount, Amounts};
 use crate::quoted;
 use crate::values::trim;
 
+/// An amount of resources in the allocation file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantity {
     Absolute(Resources),
@@ -20,8 +21,13 @@ impl Quantity {
     pub fn amounts(self) -> Amounts {
         match self {
             Quantity::Absolute(resources) => {
-                let limit =
-                    |it| if it == u64::MAX { Amount::Percent(100.0) } else { Amount::Absolute(it) };
+                let limit = |amount| {
+                    if amount == u64::MAX {
+                        Amount::Percent(100.0)
+                    } else {
+                        Amount::Absolute(amount)
+                    }
+                };
                 Amounts(resources.amounts().map(limit))
             }
             Quantity::Relative(amounts) => amounts,
@@ -29,7 +35,7 @@ impl Quantity {
     }
 }
 
-/// In the form with names, an absolute amount that is left out is that of `missing`.
+/// Parses an amount. In the form with names, a type that is left out gets its amount in `missing`.
 pub fn parse(text: &str, types: &ResourceTypes, missing: Resources) -> Result<Quantity, String> {
     // Text pasted from a web page has no-break spaces.
     let text = text.replace('\u{a0}', " ");
@@ -81,23 +87,27 @@ fn named(
     Ok(if is_relative { Quantity::Relative(relative) } else { Quantity::Absolute(absolute) })
 }
 
-/// `50%`, or `50% memory, 25% cpu`, which leaves a site's own types none.
+/// Parses `50%`, or `50% memory, 25% cpu`, which gives every other resource type 0%.
 fn percentages(text: &str) -> Option<Amounts> {
     if !text.contains(',') {
         return percentage(text, "").map(|percent| Amounts([percent; _]));
     }
     let of = |name| percentage(trim(text.split(',').find(|part| part.contains(name))?), name);
     let mut amounts = Amounts::percent(0.0);
-    (amounts.0[Resources::MEMORY], amounts.0[Resources::VCORES]) = (of("memory")?, of("cpu")?);
+    amounts.0[Resources::MEMORY] = of("memory")?;
+    amounts.0[Resources::VCORES] = of("cpu")?;
     Some(amounts)
 }
 
 fn percentage(text: &str, name: &str) -> Option<Amount> {
     let (number, rest) = text.split_once('%')?;
     let number = trim(number);
-    let is_plain = number.starts_with(|it: char| it.is_ascii_digit())
-        && number.chars().all(|it| it.is_ascii_digit() || it == '.');
-    let percent: f32 = number.parse().ok().filter(|_| is_plain && trim(rest) == name)?;
+    let is_plain = number.starts_with(|character: char| character.is_ascii_digit())
+        && number.chars().all(|character| character.is_ascii_digit() || character == '.');
+    if !is_plain || trim(rest) != name {
+        return None;
+    }
+    let percent: f32 = number.parse().ok()?;
     Some(Amount::Percent(percent.min(100.0)))
 }
 
@@ -114,7 +124,7 @@ fn memory_and_vcores(text: &str) -> Option<Resources> {
         let part = parts.iter().find(|part| part.contains(unit))?;
         let found = AMOUNT
             .captures(part)
-            .filter(|it| part.starts_with(&it[0]) && it[2].starts_with(unit))?;
+            .filter(|groups| part.starts_with(&groups[0]) && groups[2].starts_with(unit))?;
         found[1].parse::<i32>().ok()?.try_into().ok()
     };
     (parts.len() == 2).then_some(Resources::new(of("mb")?, of("vcores")?))

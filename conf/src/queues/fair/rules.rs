@@ -1,10 +1,10 @@
-//! The allocation file's `<queuePlacementPolicy>`.
+//! Reads the allocation file's `<queuePlacementPolicy>`.
 
 use std::mem::discriminant;
 
 use super::elements::{error, warn};
 use super::{UNDECLARED, UNREACHABLE_RULES, USER_AS_DEFAULT};
-use crate::queues::advice::{nearest, remedy};
+use crate::queues::spelling::{nearest, remedy};
 use crate::queues::{FairRule, QueueSource, under_root};
 use crate::xml::Element;
 use crate::{Reader, quoted};
@@ -19,6 +19,7 @@ const NAMES: [&str; 7] = [
     "reject",
 ];
 
+/// Reads the placement rules of `policy`, or else those that the site's keys imply.
 pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     let by_keys = rules_of_keys(reader);
     let Some(policy) = policy else { return by_keys };
@@ -32,7 +33,7 @@ pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     let rules: Vec<_> = elements.iter().map(|element| rule_with_parent(reader, element)).collect();
     let Some(rules) = rules.into_iter().collect::<Option<Vec<_>>>() else { return by_keys };
     if let Some(unreachable) =
-        rules.iter().position(is_terminal).and_then(|it| elements.get(it + 1))
+        rules.iter().position(is_terminal).and_then(|index| elements.get(index + 1))
     {
         let message = "can never be reached, as the rule before it always gives a queue; \
                        remove it, or add create=\"false\" to that rule";
@@ -46,6 +47,7 @@ pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     rules
 }
 
+/// The rules that apply if the file has no placement policy.
 fn rules_of_keys(reader: &mut Reader) -> Vec<FairRule> {
     let create = reader.get(&UNDECLARED);
     let by_user = reader.get(&USER_AS_DEFAULT);
@@ -60,13 +62,14 @@ fn rules_of_keys(reader: &mut Reader) -> Vec<FairRule> {
 
 fn rule_elements<'a>(reader: &mut Reader, parent: &'a Element) -> Vec<&'a Element> {
     let (rules, others): (Vec<_>, _) =
-        parent.children.iter().partition(|it| it.name.eq_ignore_ascii_case("rule"));
+        parent.children.iter().partition(|child| child.name.eq_ignore_ascii_case("rule"));
     for other in others {
         warn(reader, other, "is ignored, as only <rule> belongs here; move or remove it");
     }
     rules
 }
 
+/// Whether the rule always decides, so that no later rule is reached.
 fn is_terminal(rule: &FairRule) -> bool {
     let always_yields = match rule.source {
         QueueSource::Specified | QueueSource::ExistingGroup => false,
@@ -105,7 +108,8 @@ fn rule_with_parent(reader: &mut Reader, element: &Element) -> Option<FairRule> 
     let gives_parent =
         parent.source != QueueSource::Nowhere && inner.attribute("name") != Some("nestedUserQueue");
     if !takes_parent || !gives_parent || discriminant(&own.source) == discriminant(&parent.source) {
-        let [outer, inside] = [element, inner].map(|it| it.attribute("name").unwrap_or_default());
+        let [outer, inside] =
+            [element, inner].map(|rule| rule.attribute("name").unwrap_or_default());
         error(
             reader,
             inner,

@@ -1,4 +1,4 @@
-//! One queue's share, limits and policy.
+//! Reads one Fair queue's share, limits and policy.
 
 use spinnery_records::Resources;
 
@@ -16,7 +16,7 @@ impl TreeReader<'_> {
             share.capacity = Amounts::weight(weight.max(0.0));
         }
         if let Some(maximum) =
-            fields.get(self.reader, &["maxResources"], |it| elements::maximum(it, self.types))
+            fields.get(self.reader, &["maxResources"], |text| elements::maximum(text, self.types))
         {
             share.maximum = maximum.amounts();
         }
@@ -36,7 +36,8 @@ impl TreeReader<'_> {
         }
     }
 
-    /// Hadoop parses a percentage in these elements, and then drops it.
+    /// Reads an element that takes only absolute amounts. Hadoop parses a percentage there, and
+    /// then drops it.
     fn absolute(&mut self, fields: &Fields, tag: &str, missing: Resources) -> Option<Resources> {
         match fields.get(self.reader, &[tag], |text| resources::parse(text, self.types, missing))? {
             Quantity::Absolute(resources) => Some(resources),
@@ -54,7 +55,7 @@ impl TreeReader<'_> {
     pub fn read_limits(&mut self, fields: &Fields, spec: &mut QueueSpec) {
         if let Some(largest) = self.absolute(fields, "maxContainerAllocation", Resources::UNLIMITED)
         {
-            spec.maximum_allocation = Some(largest.each_min(self.largest_container));
+            spec.maximum_allocation = Some(largest.each_min(self.maximum_allocation));
         }
         let reader = &mut *self.reader;
         spec.maximum_running =
@@ -85,7 +86,8 @@ impl TreeReader<'_> {
         };
     }
 
-    /// Where the policy is not allowed, Hadoop starts but leaves the queue out. Here it stays.
+    /// Reads a queue's policy. If the policy is not allowed there, Hadoop starts but leaves the
+    /// queue out. Here the queue stays, and the result is `None`.
     pub fn ordering(
         &mut self,
         fields: &Fields,
@@ -113,7 +115,8 @@ impl TreeReader<'_> {
     }
 }
 
-/// `fair` divides only memory, which leaves `drf` beneath it no share of anything else.
+/// Whether a parent's ordering allows the child's. `fair` divides only memory, which leaves `drf`
+/// beneath it no share of anything else.
 pub fn may_nest(parent: Ordering, child: Ordering) -> bool {
     !matches!((parent, child), (Ordering::Fair { .. }, Ordering::Drf { .. }))
 }

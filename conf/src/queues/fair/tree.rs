@@ -1,4 +1,4 @@
-//! The allocation file's queues, users and defaults.
+//! Reads the allocation file's queues, users and defaults.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,16 +17,19 @@ use crate::queues::{
 use crate::xml::Element;
 use crate::{Reader, quoted};
 
-/// Hadoop removes empty undeclared queues whenever it looks at the file, which is this often.
+/// How long an empty auto-created queue is kept. Hadoop removes them whenever it checks the file,
+/// which is this often.
 const EXPIRY: Duration = Duration::from_secs(10);
 const DEFAULT_POLICY_TAGS: [&str; 2] =
     ["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"];
 
+/// The state of reading the allocation file's queue tree.
 pub struct TreeReader<'a> {
     pub reader: &'a mut Reader,
     pub types: &'a ResourceTypes,
     pub size_based_weight: bool,
-    pub largest_container: Resources,
+    /// The cluster's largest container.
+    pub maximum_allocation: Resources,
     /// A queue with the file's defaults.
     pub unset: QueueSpec,
     /// What was read for each queue, by path.
@@ -34,15 +37,16 @@ pub struct TreeReader<'a> {
     is_over_limit: bool,
 }
 
+/// Fills in `plan` from the elements directly inside `<allocations>`.
 pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &mut QueuePlan) {
-    let top = Fields(top.iter().collect());
+    let top = Fields::new(top.iter().collect());
     top.report_others(reader, AT_TOP);
     plan.running_per_user = running_per_user(reader, &top);
     let mut tree = TreeReader {
         size_based_weight: reader.get(&SIZE_BASED),
         reader,
         types,
-        largest_container: plan.allocation.maximum,
+        maximum_allocation: plan.allocation.maximum,
         unset: QueueSpec::fair("*", 1.0),
         fields: BTreeMap::new(),
         is_over_limit: false,
@@ -51,7 +55,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
 
     let queues: Vec<&Element> = top.all(&QUEUE_TAGS).collect();
     let is_root = |queue: &&Element| {
-        queue.attribute("name").is_some_and(|it| it.eq_ignore_ascii_case("root"))
+        queue.attribute("name").is_some_and(|name| name.eq_ignore_ascii_case("root"))
     };
     let fields = match queues.iter().copied().find(is_root) {
         Some(root) => {
@@ -60,7 +64,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
             }
             tree.fields_of(&[root])
         }
-        None => Fields(queues),
+        None => Fields::new(queues),
     };
     // Any policy is allowed beneath `drf`.
     let above =
@@ -79,7 +83,7 @@ fn running_per_user(reader: &mut Reader, top: &Fields) -> PerUser<Option<u32>> {
     let default = top.get(reader, &["userMaxAppsDefault"], elements::count);
     let mut named = BTreeMap::new();
     for user in top.all(&["user"]) {
-        let fields = Fields(user.children.iter().collect());
+        let fields = Fields::new(user.children.iter().collect());
         fields.report_others(reader, &["maxRunningApps"]);
         match (user.attribute("name"), fields.get(reader, &["maxRunningApps"], elements::count)) {
             (None, _) => warn(reader, user, "is ignored without a name; add name=\"USER\""),
@@ -109,8 +113,8 @@ impl<'a> TreeReader<'a> {
         unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
         let share = top.get(reader, &["queueMaxAMShareDefault"], elements::am_share);
         unset.am_fraction = share.unwrap_or(unset.am_fraction);
-        if let Some(maximum) =
-            top.get(reader, &["queueMaxResourcesDefault"], |it| elements::maximum(it, self.types))
+        if let Some(maximum) = top
+            .get(reader, &["queueMaxResourcesDefault"], |text| elements::maximum(text, self.types))
         {
             unset.share_mut(DEFAULT_PARTITION).maximum = maximum.amounts();
         }
@@ -127,7 +131,7 @@ impl<'a> TreeReader<'a> {
     /// A queue that is declared more than once has the settings of all its elements.
     fn fields_of(&mut self, declarations: &[&'a Element]) -> Fields<'a> {
         for queue in declarations {
-            let own = Fields(queue.children.iter().collect());
+            let own = Fields::new(queue.children.iter().collect());
             if queue.attribute("type") == Some("parent") || own.all(&QUEUE_TAGS).next().is_some() {
                 for field in own.all(&["maxAMShare", "reservation"]) {
                     error(
@@ -140,12 +144,14 @@ impl<'a> TreeReader<'a> {
             let is_known = |(name, value): &&(String, String)| {
                 name == "name" || (name == "type" && value == "parent")
             };
-            if let Some((name, value)) = queue.attributes.iter().find(|it| !is_known(it)) {
+            if let Some((name, value)) =
+                queue.attributes.iter().find(|attribute| !is_known(attribute))
+            {
                 let message = "is ignored; a queue has a name, may have type=\"parent\", and has its settings as elements";
                 warn(self.reader, queue, format!("{name}={} {message}", quoted(value)));
             }
         }
-        let fields = Fields(declarations.iter().flat_map(|queue| &queue.children).collect());
+        let fields = Fields::new(declarations.iter().flat_map(|queue| &queue.children).collect());
         fields.report_others(self.reader, IN_QUEUE);
         fields
     }
@@ -165,8 +171,8 @@ impl<'a> TreeReader<'a> {
         self.read_share(&fields, &mut spec);
         self.read_limits(&fields, &mut spec);
         spec.ordering = self.ordering(&fields, is_parent, parent).unwrap_or(spec.ordering);
-        let child_maximum =
-            fields.get(self.reader, &["maxChildResources"], |it| elements::maximum(it, self.types));
+        let child_maximum = fields
+            .get(self.reader, &["maxChildResources"], |text| elements::maximum(text, self.types));
         if is_parent {
             spec.templates = Some(self.templates(path, &spec, child_maximum));
         } else if let Some(element) = fields.last("maxChildResources") {
@@ -186,14 +192,15 @@ impl<'a> TreeReader<'a> {
                 break;
             }
             let fields = self.fields_of(&declarations);
-            let is_parent = declarations.iter().any(|it| it.attribute("type") == Some("parent"))
-                || fields.all(&["queue", "pool", "reservation"]).next().is_some();
+            let is_parent =
+                declarations.iter().any(|queue| queue.attribute("type") == Some("parent"))
+                    || fields.all(&["queue", "pool", "reservation"]).next().is_some();
             children.push(self.queue(&path, name, fields, is_parent, &spec));
         }
         QueueSpec { children, ..spec }
     }
 
-    /// In the file's order.
+    /// Each child's name with the elements that declare it, in the file's order.
     fn children_by_name(&mut self, fields: &Fields<'a>) -> Vec<(&'a str, Vec<&'a Element>)> {
         let mut children = Vec::<(_, Vec<_>)>::new();
         let mut positions = BTreeMap::new();
@@ -223,7 +230,7 @@ impl<'a> TreeReader<'a> {
         children
     }
 
-    /// A queue with no settings of its own.
+    /// A child of `parent` that has no settings of its own.
     fn beneath(&self, parent: &QueueSpec) -> QueueSpec {
         let is_allowed = may_nest(parent.ordering, self.unset.ordering);
         QueueSpec {
@@ -234,7 +241,8 @@ impl<'a> TreeReader<'a> {
         }
     }
 
-    /// `maxChildResources` holds for a parent's undeclared children, but not for theirs.
+    /// The templates of a parent's auto-created queues. `maxChildResources` applies to its
+    /// undeclared children, but not to theirs.
     fn templates(
         &self,
         path: &str,

@@ -1,8 +1,8 @@
 //! `hdfs://`: a client of HDFS.
 //!
-//! `name_node` makes the RPC calls, and `transfer` the connections to DataNodes. `read` and `write`
-//! stream files over those, and get around DataNodes that fail. All of it runs in the caller's
-//! thread, except for what keeps a lease and an idle pipeline alive.
+//! `name_node` sends the RPC calls, and `transfer` opens connections to DataNodes. `read` and
+//! `write` stream files over those, and work around DataNodes that fail. Everything runs on the
+//! caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
 
 mod block;
 mod erasure_coding;
@@ -30,13 +30,13 @@ use self::read::FileReader;
 use self::transfer::DataNodes;
 use self::wire::hdfs_file_status::FileType;
 use self::write::FileWriter;
-use crate::{NewFile, Status, Store};
+use crate::{FileSystem, NewFile, Status};
 
-/// One file system of HDFS, as one user sees it.
+/// A client of one HDFS file system, acting as one user.
 pub struct Hdfs {
     settings: HdfsSettings,
     user: String,
-    /// Who holds the leases on the files that we write.
+    /// The name under which this client holds leases on the files that it writes.
     client_name: String,
     name_node: RefCell<NameNodeClient>,
     server_defaults: OnceCell<wire::FsServerDefaults>,
@@ -45,7 +45,7 @@ pub struct Hdfs {
 }
 
 impl Hdfs {
-    /// Nobody is called before the first operation.
+    /// Creates a client, which connects at its first operation.
     pub fn new(settings: &HdfsSettings, name_nodes: &NameNodes, user: &str) -> io::Result<Self> {
         let name_nodes = NameNodeSet::new(settings, name_nodes, Login::User(user.to_owned()));
         Ok(Hdfs {
@@ -72,8 +72,8 @@ impl Hdfs {
         Ok(self.server_defaults.get_or_init(|| response.server_defaults.unwrap_or_default()))
     }
 
-    /// Learns from the NameNode whether DataNodes want their connections encrypted, and with which
-    /// key. It is a step of its own so that a NameNode's failure is not taken for a DataNode's.
+    /// Fetches the key for data transfer, if the cluster encrypts it. This is a separate step so
+    /// that a NameNode's failure is not mistaken for a DataNode's.
     fn prepare_transfer(&self) -> io::Result<()> {
         if !self.server_defaults()?.encrypt_data_transfer() || self.data_nodes.has_valid_key() {
             return Ok(());
@@ -94,7 +94,7 @@ fn new_runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
-impl Store for Hdfs {
+impl FileSystem for Hdfs {
     fn status(&self, path: &str) -> io::Result<Status> {
         let request = wire::GetFileInfoRequest { src: Some(path.into()), ..Default::default() };
         let status = self.call(&request)?.fs.into_option();
@@ -136,7 +136,7 @@ impl Store for Hdfs {
         Ok(Box::new(FileWriter::create(self, path, mode)?))
     }
 
-    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()> {
+    fn create_directories(&self, path: &str, mode: u32) -> io::Result<()> {
         let response = self.call(&wire::MkdirsRequest {
             src: Some(path.into()),
             masked: permission(mode),

@@ -1,10 +1,10 @@
 //! Calls the active NameNode of one file system, through restarts and failovers.
 //!
-//! Hadoop's client tries one NameNode after another, and so waits out a whole RPC timeout when the
-//! old active one has gone silent. Here all of them are asked, side by side and repeatedly, whether
-//! they are active. That happens before the first call, after a NameNode has failed, and while a
-//! call is slow. A call is sent to one NameNode at a time. When it is sent again it keeps its
-//! identity, so that the NameNodes' retry cache stops it from taking effect twice.
+//! Hadoop's client tries one NameNode after another, and so waits for a whole RPC timeout when the
+//! former active one has stopped answering. This client instead probes all of them concurrently and
+//! repeatedly, to find which is active. It does so before the first call, after a NameNode has
+//! failed, and while a call is slow. A call is sent to one NameNode at a time. A retry keeps the
+//! call's identity, so that the NameNodes' retry cache stops it from taking effect twice.
 
 use std::cell::RefCell;
 use std::future::pending;
@@ -21,20 +21,20 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{failure, wire};
 
-/// How long a call may go unanswered before we look whether its NameNode is still the active one.
-const SLOW_CALL: Duration = Duration::from_secs(1);
+/// How long a call may go unanswered before the client checks that its NameNode is still active.
+const SLOW_CALL_THRESHOLD: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// The NameNodes of one file system, and how long to wait for them.
 #[derive(Clone)]
 pub struct NameNodeSet {
-    /// Never empty.
+    /// The NameNodes' RPC addresses, of which there is at least one.
     addresses: Vec<String>,
     login: Login,
-    /// For one call with all its retries.
+    /// The timeout of one call with all its retries.
     call_timeout: Duration,
-    /// For how long a call is repeated while every NameNode is down or in standby.
+    /// How long a call is retried while every NameNode is down or in standby.
     retry_period: Duration,
     retry_pause: Duration,
 }
@@ -60,38 +60,42 @@ impl NameNodeSet {
         }
     }
 
-    fn client(&self, index: usize) -> Active {
-        Active { index, client: Client::new(&self.addresses[index], self.login.clone()) }
+    fn client(&self, index: usize) -> NameNodeConnection {
+        NameNodeConnection {
+            index,
+            client: Client::new(&self.addresses[index], self.login.clone()),
+        }
     }
 
     /// The active NameNode, or none once all have been down or in standby for the retry period.
-    async fn find_active(&self, failures: &Failures) -> Option<Active> {
+    async fn find_active(&self, failures: &CallFailures) -> Option<NameNodeConnection> {
         if self.addresses.len() == 1 {
             return Some(self.client(0));
         }
-        let giving_up = async {
-            while !failures.are_lasting(self.retry_period) {
+        let all_inactive = async {
+            while !failures.all_inactive_for(self.retry_period) {
                 sleep(self.retry_pause).await;
             }
         };
         tokio::select! {
             active = self.first_active(None, failures) => Some(active),
-            () = giving_up => None,
+            () = all_inactive => None,
         }
     }
 
     /// Returns when the NameNode at `index` has stopped answering and another is active.
     ///
-    /// Routers are all active at once, so a slow call must not be moved while its own still answers.
-    async fn successor_of(&self, index: usize, failures: &Failures) -> Active {
+    /// Routers are all active at once, so a slow call must not move while its own router still
+    /// answers.
+    async fn successor_of(&self, index: usize, failures: &CallFailures) -> NameNodeConnection {
         if self.addresses.len() == 1 {
             return pending().await;
         }
         let mut current = self.client(index);
         loop {
-            sleep(SLOW_CALL).await;
+            sleep(SLOW_CALL_THRESHOLD).await;
             let another = async {
-                sleep(SLOW_CALL).await;
+                sleep(SLOW_CALL_THRESHOLD).await;
                 self.first_active(Some(index), failures).await
             };
             tokio::select! {
@@ -102,20 +106,29 @@ impl NameNodeSet {
         }
     }
 
-    async fn first_active(&self, except: Option<usize>, failures: &Failures) -> Active {
+    async fn first_active(
+        &self,
+        except: Option<usize>,
+        failures: &CallFailures,
+    ) -> NameNodeConnection {
         let candidates = (0..self.addresses.len()).filter(|index| Some(*index) != except);
         let waits =
             candidates.map(|index| Box::pin(self.wait_until_active(self.client(index), failures)));
         select_all(waits).await.0
     }
 
-    async fn wait_until_active(&self, mut candidate: Active, failures: &Failures) -> Active {
+    /// Probes one NameNode until it answers as the active one.
+    async fn wait_until_active(
+        &self,
+        mut candidate: NameNodeConnection,
+        failures: &CallFailures,
+    ) -> NameNodeConnection {
         // Observers refuse this call as standbys do, because we send no state id.
         let probe = wire::GetFileInfoRequest { src: Some("/".into()), ..Default::default() };
         loop {
             match candidate.client.call(&probe).await {
-                Err(error) if remedy_for(&error) != Remedy::None => {
-                    failures.note(candidate.index, &error)
+                Err(error) if retry_action(&error) != RetryAction::None => {
+                    failures.record(candidate.index, &error)
                 }
                 _ => return candidate,
             }
@@ -123,13 +136,13 @@ impl NameNodeSet {
         }
     }
 
-    fn unreachable(&self, failures: &Failures) -> io::Error {
+    fn unreachable(&self, failures: &CallFailures) -> io::Error {
         let peers = self.addresses.join(", ");
         let causes = failures.describe(&self.addresses);
         io::Error::other(format!("HDFS at {peers} cannot be reached{causes}"))
     }
 
-    fn timed_out(&self, failures: &Failures) -> io::Error {
+    fn timed_out(&self, failures: &CallFailures) -> io::Error {
         let message = format!(
             "HDFS at {} has not answered in {:?} ({}){}",
             self.addresses.join(", "),
@@ -141,15 +154,16 @@ impl NameNodeSet {
     }
 }
 
-/// The NameNode that is taken to be active, and the connection to it.
-struct Active {
+/// A connection to the NameNode at one index of a [`NameNodeSet`].
+struct NameNodeConnection {
     index: usize,
     client: Client,
 }
 
+/// An RPC client that follows the active NameNode of one file system.
 pub struct NameNodeClient {
     name_nodes: NameNodeSet,
-    active: Option<Active>,
+    active: Option<NameNodeConnection>,
     client_id: [u8; 16],
     next_call_id: i32,
 }
@@ -164,12 +178,17 @@ impl NameNodeClient {
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> io::Result<C::Reply> {
-        let failures = Failures::new(self.name_nodes.addresses.len());
-        let outcome = timeout(self.name_nodes.call_timeout, self.repeat(request, &failures)).await;
+        let failures = CallFailures::new(self.name_nodes.addresses.len());
+        let outcome =
+            timeout(self.name_nodes.call_timeout, self.call_with_retries(request, &failures)).await;
         outcome.unwrap_or_else(|_| Err(self.name_nodes.timed_out(&failures)))
     }
 
-    async fn repeat<C: Call>(&mut self, request: &C, failures: &Failures) -> io::Result<C::Reply> {
+    async fn call_with_retries<C: Call>(
+        &mut self,
+        request: &C,
+        failures: &CallFailures,
+    ) -> io::Result<C::Reply> {
         let name_nodes = &self.name_nodes;
         let mut identity =
             CallIdentity { client_id: self.client_id, call_id: self.next_call_id, retry_count: -1 };
@@ -197,20 +216,20 @@ impl NameNodeClient {
                 }
                 Err(error) => error,
             };
-            failures.note(active.index, &error);
-            match remedy_for(&error) {
-                Remedy::None => {
+            failures.record(active.index, &error);
+            match retry_action(&error) {
+                RetryAction::None => {
                     self.active = Some(active);
                     return Err(into_io_error(error));
                 }
-                Remedy::Wait => self.active = Some(active),
-                Remedy::FindActive if failures.are_lasting(name_nodes.retry_period) => {
+                RetryAction::Wait => self.active = Some(active),
+                RetryAction::FindActive if failures.all_inactive_for(name_nodes.retry_period) => {
                     return Err(name_nodes.unreachable(failures));
                 }
-                Remedy::FindActive if name_nodes.addresses.len() == 1 => {
+                RetryAction::FindActive if name_nodes.addresses.len() == 1 => {
                     pause = name_nodes.retry_pause
                 }
-                Remedy::FindActive => {}
+                RetryAction::FindActive => {}
             }
             sleep(pause).await;
             pause = pause.saturating_mul(2).min(LONGEST_PAUSE);
@@ -218,74 +237,77 @@ impl NameNodeClient {
     }
 }
 
-/// What may let a failed call succeed.
+/// What to do before retrying a failed call.
 #[derive(PartialEq, Eq)]
-enum Remedy {
+enum RetryAction {
+    /// The error is final.
     None,
-    /// The NameNode is starting, taking over or busy, or has yet to hear of the previous block.
+    /// The NameNode is starting, taking over or busy, or has no report of the previous block yet.
     Wait,
     FindActive,
 }
 
-fn remedy_for(error: &CallError) -> Remedy {
-    let CallError::Refused(exception) = error else { return Remedy::FindActive };
+fn retry_action(error: &CallError) -> RetryAction {
+    let CallError::Refused(exception) = error else { return RetryAction::FindActive };
     match failure::class_of(exception) {
-        "StandbyException" | "ObserverRetryOnActiveException" => Remedy::FindActive,
-        "RetriableException" | "NotReplicatedYetException" => Remedy::Wait,
-        _ => Remedy::None,
+        "StandbyException" | "ObserverRetryOnActiveException" => RetryAction::FindActive,
+        "RetriableException" | "NotReplicatedYetException" => RetryAction::Wait,
+        _ => RetryAction::None,
     }
 }
 
 fn into_io_error(error: CallError) -> io::Error {
     match error {
-        CallError::Refused(exception) => failure::refusal(&exception),
+        CallError::Refused(exception) => failure::to_io_error(&exception),
         CallError::Unreachable(error) => error,
     }
 }
 
 /// Each NameNode's latest failure during one call.
-struct Failures(RefCell<Vec<Option<Failure>>>);
+struct CallFailures {
+    by_name_node: RefCell<Vec<Option<Failure>>>,
+}
 
 #[derive(Clone)]
 struct Failure {
     cause: String,
-    /// Since when it has been down or in standby. None if it only asked us to wait.
+    /// When it was first found down or in standby. `None` if it only asked the client to wait.
     inactive_since: Option<Instant>,
 }
 
-impl Failures {
+impl CallFailures {
     fn new(name_nodes: usize) -> Self {
-        Failures(RefCell::new(vec![None; name_nodes]))
+        CallFailures { by_name_node: RefCell::new(vec![None; name_nodes]) }
     }
 
-    fn note(&self, index: usize, error: &CallError) {
+    fn record(&self, index: usize, error: &CallError) {
         let cause = match error {
-            CallError::Refused(exception) => failure::refusal(exception).to_string(),
+            CallError::Refused(exception) => failure::to_io_error(exception).to_string(),
             CallError::Unreachable(error) if error.kind() == ErrorKind::TimedOut => {
                 "no answer".to_owned()
             }
             CallError::Unreachable(error) => error.to_string(),
         };
-        let latest = &mut self.0.borrow_mut()[index];
+        let latest = &mut self.by_name_node.borrow_mut()[index];
         let earlier = latest.as_ref().and_then(|failure| failure.inactive_since);
-        let inactive_since = match remedy_for(error) {
-            Remedy::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
-            Remedy::None | Remedy::Wait => None,
+        let inactive_since = match retry_action(error) {
+            RetryAction::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
+            RetryAction::None | RetryAction::Wait => None,
         };
         *latest = Some(Failure { cause, inactive_since });
     }
 
     /// Whether every NameNode has been down or in standby for this long.
-    fn are_lasting(&self, period: Duration) -> bool {
-        self.0.borrow().iter().all(|failure| {
+    fn all_inactive_for(&self, period: Duration) -> bool {
+        self.by_name_node.borrow().iter().all(|failure| {
             let since = failure.as_ref().and_then(|failure| failure.inactive_since);
             since.is_some_and(|since| since.elapsed() >= period)
         })
     }
 
-    /// The end of a message, which is empty if no NameNode has failed.
+    /// The failures as the end of an error message, which is empty if no NameNode has failed.
     fn describe(&self, addresses: &[String]) -> String {
-        let failures = self.0.borrow();
+        let failures = self.by_name_node.borrow();
         if let [Some(only)] = &failures[..] {
             return format!(": {}", only.cause);
         }
@@ -305,7 +327,7 @@ fn addresses_of(service: &NameService) -> Vec<String> {
         let count = addresses.len();
         let resolved = address.to_socket_addrs().into_iter().flatten();
         addresses.extend(resolved.map(|resolved| resolved.to_string()));
-        // Calling it reports why it cannot be resolved.
+        // An address that does not resolve is kept, so that a call to it reports why.
         if addresses.len() == count {
             addresses.push(address.clone());
         }
@@ -313,7 +335,7 @@ fn addresses_of(service: &NameService) -> Vec<String> {
     addresses
 }
 
-/// How long Hadoop's client would pause, in all, before it gave a name service up.
+/// The total time that Hadoop's client would sleep before giving up on a name service.
 fn failover_period(settings: &HdfsSettings) -> Duration {
     let doubling_pauses = settings.failovers.min(u32::BITS);
     let longest = settings.longest_failover_pause;

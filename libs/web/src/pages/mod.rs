@@ -1,12 +1,12 @@
-//! What both daemons' pages are made of. The server writes whole pages, which work without their
-//! script; that only keeps them up to date.
+//! The building blocks of both daemons' web pages. The server renders complete pages, which work
+//! without JavaScript; the script only keeps them up to date.
 
 mod assets;
 pub mod figures;
 mod frame;
 pub mod parts;
-mod visit;
+mod request;
 
 pub use assets::routes;
 pub use frame::{Frame, Page};
-pub use visit::{PageRequest, encode};
+pub use request::{PageRequest, encode};

@@ -1,4 +1,4 @@
-//! The records of a store's files, or of a backup, as they are at one moment.
+//! Reads the records of a store's files, or of a backup, without opening them in redb.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,50 +15,55 @@ use super::{BACKUP_TABLE, COMMIT_FILE, KEY_FILE};
 use crate::core::SavedApplication;
 use crate::store::{CLUSTER_RECORDS, FORMAT, Section};
 
-/// How sure it is that a value is its record's latest.
+/// How certain it is that a value is its record's latest, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Certainty {
+pub enum Confidence {
     /// Found by scanning the file, so it may be an earlier value.
     Scanned,
     /// Found where the record belongs, on a page whose checksum is wrong.
     OnDamagedPage,
+    /// Found where the record belongs, on a page whose checksum is right.
     Verified,
 }
 
-/// A record as it was found, decrypted.
-pub struct Found<'a> {
+/// A record that was found in a store or a backup, already decrypted.
+pub struct FoundRecord<'a> {
     pub section: Section,
     pub name: &'a str,
     pub value: &'a [u8],
-    pub certainty: Certainty,
-    /// Of its key, if it was encrypted.
+    pub confidence: Confidence,
+    /// The slot of its key, if it was encrypted.
     pub slot: Option<Slot>,
 }
 
-pub type PageRequest<'a> = dyn FnMut(Found) -> io::Result<()> + 'a;
+/// A callback for each record that is found.
+pub type RecordVisitor<'a> = dyn FnMut(FoundRecord) -> io::Result<()> + 'a;
 
-/// What reading showed besides the records.
+/// What reading a store revealed besides its records.
 #[derive(Default)]
 pub struct Inspection {
     /// One sentence for each piece of damage.
     pub damage: Vec<String>,
-    /// A backup's description of itself.
+    /// The description of the backup, if the file is one.
     pub backup: Option<Vec<u8>>,
 }
 
-pub struct Image {
+/// A read-only view of a database file at one moment, which tolerates damage.
+pub struct StoreImage {
     file: File,
     header: Header,
+    /// The contents of the key file.
     keys: Vec<u8>,
     /// The id of the last commit that the daemon is known to have finished.
     last_commit: Option<u64>,
-    /// Whether a daemon is writing the file. It preserves only our tables of the header's commit.
+    /// Whether a daemon is writing the file. It then preserves only our tables of the header's
+    /// commit, and not redb's own.
     is_live: bool,
 }
 
-impl Image {
-    /// Of a file that nobody is writing. The store's other files are looked for beside it.
-    pub fn at_rest(path: &Path) -> io::Result<Self> {
+impl StoreImage {
+    /// Opens a file that nobody is writing. The store's other files are looked for beside it.
+    pub fn open_offline(path: &Path) -> io::Result<Self> {
         // Opening a FIFO would block.
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
@@ -68,7 +73,7 @@ impl Image {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             read => read,
         };
-        Ok(Image {
+        Ok(StoreImage {
             header: Header::read(&file)?,
             keys: beside(KEY_FILE)?,
             last_commit: commit_id(&beside(COMMIT_FILE)?),
@@ -77,9 +82,9 @@ impl Image {
         })
     }
 
-    /// Of a commit that a running daemon keeps for us.
+    /// The view of a commit that a running daemon preserves for us.
     pub(super) fn live(file: File, header: Header, keys: Vec<u8>) -> Self {
-        Image { file, header, keys, last_commit: None, is_live: true }
+        StoreImage { file, header, keys, last_commit: None, is_live: true }
     }
 
     /// Takes the keys from this store's directory, if there were none beside the file.
@@ -91,10 +96,10 @@ impl Image {
     }
 
     /// Visits the records of the latest commit, as far as they can be reached.
-    pub fn read(&self, visit: &mut PageRequest) -> io::Result<Inspection> {
+    pub fn read(&self, visit: &mut RecordVisitor) -> io::Result<Inspection> {
         let mut inspection = Inspection::default();
-        if let Some(fault) = self.header.fault(self.file.metadata()?.len()) {
-            inspection.damage.push(format!("the file {fault}"));
+        if let Some(defect) = self.header.defect(self.file.metadata()?.len()) {
+            inspection.damage.push(format!("the file {defect}"));
         }
         let commit = self.latest_commit()?;
         let mut undecryptable = Vec::new();
@@ -130,11 +135,11 @@ impl Image {
     }
 
     /// Visits whatever looks like a record, anywhere in the file.
-    pub fn scan(&self, visit: &mut PageRequest) -> io::Result<()> {
+    pub fn scan(&self, visit: &mut RecordVisitor) -> io::Result<()> {
         Pages::of(&self.file)?.scan(&mut |entry| self.decode(&entry, visit).map(drop))
     }
 
-    /// The commit that redb would open or, if it would go back too far, the one that it should.
+    /// The commit that redb would open or, if redb would wrongly roll back, the one that it should.
     ///
     /// A crash can leave the last commit unfinished, and redb then rightly returns to the one
     /// before. Damage to a finished commit looks the same, except that `last_commit` names it.
@@ -152,23 +157,25 @@ impl Image {
                 return Ok(Commit { is_intact: false, ..secondary });
             }
             [] => return Ok(primary),
-            [latest, earlier] if !self.is_whole(latest)? && self.is_whole(earlier)? => earlier,
+            [latest, earlier] if !self.has_no_damage(latest)? && self.has_no_damage(earlier)? => {
+                earlier
+            }
             [latest, ..] => latest,
         };
         if self.last_commit.is_none() && (!primary.is_intact || latest.id < primary.id) {
-            // Without that file there is no telling, and the administrator must hear of it.
+            // Without the commit file the two cases look alike, so warn the administrator.
             warn!("the store's last write is unfinished or damaged, and is left out");
         }
         Ok(latest)
     }
 
-    fn is_whole(&self, commit: Commit) -> io::Result<bool> {
+    fn has_no_damage(&self, commit: Commit) -> io::Result<bool> {
         let damage = |root| Pages::of(&self.file)?.walk(root, &mut |_| Ok(()));
         Ok(damage(commit.tables)?.is_empty() && damage(commit.system_tables)?.is_empty())
     }
 
-    /// Passes an entry on if it is a record. Returns false for one that cannot be decrypted.
-    fn decode(&self, entry: &Entry, visit: &mut PageRequest) -> io::Result<bool> {
+    /// Passes an entry to `visit` if it is a record. Returns false if it cannot be decrypted.
+    fn decode(&self, entry: &Entry, visit: &mut RecordVisitor) -> io::Result<bool> {
         let name = String::from_utf8_lossy(entry.key);
         let named = Section::ALL.into_iter().find(|section| section.name() == entry.table);
         let is_encrypted = secrets::is_encrypted(entry.value)
@@ -180,20 +187,20 @@ impl Image {
                 None => return Ok(named.is_none()),
             },
         };
-        let certainty = match entry.is_verified {
-            _ if entry.table.is_empty() => Certainty::Scanned,
-            true => Certainty::Verified,
-            false => Certainty::OnDamagedPage,
+        let confidence = match entry.is_verified {
+            _ if entry.table.is_empty() => Confidence::Scanned,
+            true => Confidence::Verified,
+            false => Confidence::OnDamagedPage,
         };
         if let Some(section) = named.or_else(|| section_by_content(&name, &value)) {
-            let slot = secrets::slot_of(entry.value).filter(|_| is_encrypted);
-            visit(Found { section, name: &name, value: &value, certainty, slot })?;
+            let slot = if is_encrypted { secrets::slot_of(entry.value) } else { None };
+            visit(FoundRecord { section, name: &name, value: &value, confidence, slot })?;
         }
         Ok(true)
     }
 }
 
-/// For an entry whose table is not known.
+/// Guesses the section of an entry whose table is not known.
 fn section_by_content(name: &str, value: &[u8]) -> Option<Section> {
     FORMAT.open_bytes(value).ok()?;
     if CLUSTER_RECORDS.contains(&name) {

@@ -1,4 +1,4 @@
-//! A store in one private directory.
+//! The embedded store: a redb database in one private directory.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -6,7 +6,7 @@
 //! | `state.redb` | A redb database with a table for each section |
 //! | `secrets.keys` | The keys with which its [secrets] are encrypted |
 //! | `last-commit` | The id of the last commit that was finished |
-//! | `snapshots.socket` | While the daemon runs: the way to its [snapshots] |
+//! | `snapshots.socket` | While the daemon runs: the socket that serves [snapshots] |
 //! | `origin` | In a default [location]: who opened the store last |
 //!
 //! Version 1 had only the first two, and is rewritten when it is opened.
@@ -27,8 +27,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use database::Database;
 pub use draft::{Draft, NewDatabase};
-pub use image::{Certainty, Found, Image, Inspection, PageRequest};
+pub use image::{Confidence, FoundRecord, Inspection, RecordVisitor, StoreImage};
 use redb::TableDefinition;
+pub use secrets::RecordName;
 use snapshots::SnapshotServer;
 use spinnery_conf::recovery::{StoreDirectory, warning_about};
 use spinnery_storage::{Format, VERSION_FILE};
@@ -36,18 +37,21 @@ use tracing::{info, warn};
 
 use super::{Backend, Change, OpenError, Section};
 
-/// The version of the directory's files. Values have [their own](super::FORMAT).
+/// The version of the directory's layout. Values have [their own](super::FORMAT).
 const LAYOUT: Format = Format { version: 2 };
 pub const DATABASE_FILE: &str = "state.redb";
 const KEY_FILE: &str = "secrets.keys";
 const COMMIT_FILE: &str = "last-commit";
-/// Only a backup has this table.
+/// The table that only a backup has.
 const BACKUP_TABLE: &str = "backup";
 const OWNER: &str = "ResourceManager";
-/// The kernel's cache does the rest, and is not the daemon's memory.
+/// The size of redb's cache. It is small because the kernel's page cache does the rest, and does
+/// not count as the daemon's memory.
 const CACHE_BYTES: usize = 256 << 10;
 
-/// The fields are dropped in this order, so the lock outlasts all use of the files.
+/// The [`Backend`] on a local disk.
+///
+/// The fields are dropped in order, so the lock is held until the files are no longer used.
 pub struct Embedded {
     database: Arc<Mutex<Database>>,
     _snapshots: Option<SnapshotServer>,
@@ -55,8 +59,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Opens the store for the daemon: moves one that lies at an earlier default, and lets
-    /// `spinnery store` read it.
+    /// Opens the store for the daemon. It first moves a store from an earlier default directory,
+    /// and afterwards serves snapshots to `spinnery store`.
     pub fn start(directory: &StoreDirectory) -> Result<Self, OpenError> {
         match warning_about(&directory.path) {
             Some(warning) => warn!("{warning}"),
@@ -77,10 +81,11 @@ impl Embedded {
         Ok(store)
     }
 
+    /// Locks and opens the store in this directory, creating or upgrading it if necessary.
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let lock = LAYOUT.lock(directory, OWNER)?;
         let is_new = !holds_store(directory);
-        draft::settle(directory)?;
+        draft::finish_or_discard(directory)?;
         if is_new {
             info!("there is no store yet, so this is a new cluster");
             Draft::create(directory)?.install()?;
@@ -121,8 +126,9 @@ pub fn holds_store(directory: &Path) -> bool {
         || STORE_FILES.iter().any(|name| directory.join(name).symlink_metadata().is_ok())
 }
 
-/// An account without a home of its own cannot use the default directory. Only with
-/// `spinnery.state.dir` does its store move along. A site that named a directory knows its key.
+/// Adds a remedy to the error if the default directory cannot be used, as for an account without a
+/// home. The remedy is `spinnery.state.dir`, because only with that key does an existing store move
+/// along. A site that named a directory needs no hint.
 fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
     use io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
     match error {
@@ -131,25 +137,26 @@ fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
                 && directory.defaults.contains(&directory.path) =>
         {
             let remedy =
-                "set spinnery.state.dir to a lasting directory that this account can write";
+                "set spinnery.state.dir to a persistent directory that this account can write";
             io::Error::new(cause.kind(), format!("{cause}; {remedy}")).into()
         }
         other => other,
     }
 }
 
-/// Copies the records to a new file, which also leaves behind the secrets in free pages.
+/// Upgrades a store of version 1 by copying its records to a new file, which also drops the secrets
+/// in free pages.
 fn upgrade(directory: &Path) -> io::Result<()> {
     let mut draft = Draft::create(directory)?;
-    let image = Image::at_rest(&directory.join(DATABASE_FILE))?;
+    let image = StoreImage::open_offline(&directory.join(DATABASE_FILE))?;
     let inspection = image.read(&mut |found| draft.put(found.section, found.name, found.value))?;
-    refuse_if_unsound(directory, &inspection)?;
+    refuse_if_damaged(directory, &inspection)?;
     draft.install()?;
     info!("the store now has format {}", LAYOUT.version);
     Ok(())
 }
 
-fn refuse_if_unsound(directory: &Path, inspection: &Inspection) -> io::Result<()> {
+fn refuse_if_damaged(directory: &Path, inspection: &Inspection) -> io::Result<()> {
     if inspection.backup.is_some() {
         let file = directory.join(DATABASE_FILE);
         let remedy = format!("run `spinnery store restore {}`", file.display());
@@ -171,7 +178,7 @@ fn damaged(directory: &Path, cause: &str) -> io::Error {
 /// written.
 pub fn read_directory(
     directory: &Path,
-    read: impl FnOnce(&Image) -> io::Result<Inspection>,
+    read: impl FnOnce(&StoreImage) -> io::Result<Inspection>,
 ) -> Result<Inspection, OpenError> {
     let lock = File::open(directory)?;
     match lock.try_lock_shared() {
@@ -197,12 +204,12 @@ pub fn read_directory(
         damage.push(MISSING_DATABASE.to_owned());
         return Ok(Inspection { damage, backup: None });
     }
-    let mut inspection = read(&Image::at_rest(&file)?)?;
+    let mut inspection = read(&StoreImage::open_offline(&file)?)?;
     inspection.damage.extend(damage);
     Ok(inspection)
 }
 
-/// Replaces the store in a directory that no daemon has open.
+/// An operation that replaces the store in a directory that no daemon has open.
 pub struct Replacement {
     directory: PathBuf,
     _lock: File,
@@ -215,13 +222,13 @@ impl Replacement {
         if let Err(newer @ OpenError::Newer { .. }) = LAYOUT.version_in(&directory.path) {
             return Err(newer);
         }
-        draft::settle(&directory.path)?;
+        draft::finish_or_discard(&directory.path)?;
         Ok(Replacement { directory: directory.path.clone(), _lock: lock })
     }
 
     /// The store that is to be replaced, if its database can be opened at all.
-    pub fn current(&self) -> Option<Image> {
-        Image::at_rest(&self.directory.join(DATABASE_FILE)).ok()
+    pub fn current(&self) -> Option<StoreImage> {
+        StoreImage::open_offline(&self.directory.join(DATABASE_FILE)).ok()
     }
 
     /// Installs the store that `fill` writes. The files of the replaced one, if there was one, are
@@ -237,7 +244,7 @@ impl Replacement {
         if let Some(kept) = &kept {
             DirBuilder::new().mode(0o700).create(kept)?;
             for name in STORE_FILES {
-                draft::unless_missing(fs::hard_link(self.directory.join(name), kept.join(name)))?;
+                draft::ignore_not_found(fs::hard_link(self.directory.join(name), kept.join(name)))?;
             }
             File::open(kept)?.sync_all()?;
         }

@@ -1,9 +1,9 @@
 //! Lets `spinnery store` read the store while the daemon writes it.
 //!
-//! redb can share a file between processes, but then syncs twice for each commit. Instead the daemon
-//! listens on a Unix socket in the store's directory, which only those can reach who could read the
-//! files anyway. It keeps a read transaction open for each client, so that the pages of that commit
-//! stay as they are, and the client reads them from the file by itself.
+//! redb can share a file between processes, but then syncs twice for each commit. Instead the
+//! daemon listens on a Unix socket in the store's directory, so only those who could read the files
+//! anyway can reach it. The daemon keeps a read transaction open for each client, so that the pages
+//! of that commit stay unchanged, and the client reads them directly from the file.
 //!
 //! 1. The daemon sends the protocol's version, redb's header, and the key file with its length.
 //! 2. The client reads the file, and sends one byte.
@@ -22,21 +22,23 @@ use tracing::warn;
 
 use super::DATABASE_FILE;
 use super::database::Database;
-use super::draft::unless_missing;
-use super::image::Image;
+use super::draft::ignore_not_found;
+use super::image::StoreImage;
 use super::pages::{HEADER_BYTES, Header};
 
 const SOCKET_FILE: &str = "snapshots.socket";
 const PROTOCOL_VERSION: u8 = 1;
-/// Until a client is done, the file grows with every write.
+/// How long a client may take. It is limited because the file grows with every write while a
+/// snapshot is open.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A socket's path has at most 107 bytes, so it is reached through the open directory.
+/// The socket's path by way of the open directory, because a socket's path may have at most 107
+/// bytes.
 fn socket_path(directory: &File) -> PathBuf {
     format!("/proc/self/fd/{}/{SOCKET_FILE}", directory.as_raw_fd()).into()
 }
 
-/// Serves one client at a time, until it is dropped.
+/// The thread that serves snapshots, to one client at a time, until this value is dropped.
 pub struct SnapshotServer {
     listener: Arc<UnixListener>,
     path: PathBuf,
@@ -45,7 +47,7 @@ pub struct SnapshotServer {
 impl SnapshotServer {
     pub fn start(directory: &Path, database: Weak<Mutex<Database>>) -> io::Result<Self> {
         let path = directory.join(SOCKET_FILE);
-        unless_missing(fs::remove_file(&path))?;
+        ignore_not_found(fs::remove_file(&path))?;
         let directory = File::open(directory)?;
         let listener = Arc::new(UnixListener::bind(socket_path(&directory))?);
         let server = SnapshotServer { listener: Arc::clone(&listener), path };
@@ -96,7 +98,10 @@ fn serve(mut client: UnixStream, database: &Weak<Mutex<Database>>) -> io::Result
 }
 
 /// Runs `read` on a snapshot of the store that a daemon has open in `directory`.
-pub fn read_live<T>(directory: &Path, read: impl FnOnce(&Image) -> io::Result<T>) -> io::Result<T> {
+pub fn read_live<T>(
+    directory: &Path,
+    read: impl FnOnce(&StoreImage) -> io::Result<T>,
+) -> io::Result<T> {
     let unavailable = |error: io::Error| {
         io::Error::other(format!(
             "a process has it open, and does not provide a snapshot ({error}). It may be starting \
@@ -107,7 +112,7 @@ pub fn read_live<T>(directory: &Path, read: impl FnOnce(&Image) -> io::Result<T>
     let mut daemon = UnixStream::connect(socket_path(&opened)).map_err(unavailable)?;
     daemon.set_read_timeout(Some(CLIENT_TIMEOUT))?;
     let (header, keys) = receive(&mut daemon).map_err(unavailable)?;
-    let result = read(&Image::live(File::open(directory.join(DATABASE_FILE))?, header, keys))?;
+    let result = read(&StoreImage::live(File::open(directory.join(DATABASE_FILE))?, header, keys))?;
     daemon.write_all(&[0]).and_then(|()| daemon.read_exact(&mut [0])).map_err(unavailable)?;
     Ok(result)
 }

@@ -1,8 +1,8 @@
-//! What `spinnery store` does: backing up, verifying and restoring a store.
+//! Implements `spinnery store`: backing up, verifying and restoring a store.
 //!
-//! It works on the store's files or on ZooKeeper directly, so it takes the same rights as the
-//! daemon, and no port hands out the signing keys. A backup is a redb file with the store's tables,
-//! without encryption, and a table that describes it.
+//! These commands work directly on the store's files or on ZooKeeper, so they need the same rights
+//! as the daemon, and no port has to hand out the signing keys. A backup is an unencrypted redb
+//! file with the store's tables and one more table that describes it.
 
 mod report;
 mod salvage;
@@ -22,17 +22,20 @@ use spinnery_storage::{Format, Unreadable};
 use tokio::runtime::Handle;
 
 use super::OpenError;
-use super::embedded::{self, Image, Inspection, NewDatabase, PageRequest, Replacement, location};
+use super::embedded::{
+    self, Inspection, NewDatabase, RecordVisitor, Replacement, StoreImage, location,
+};
 
 const BACKUP_FORMAT: Format = Format { version: 1 };
 
 #[derive(Serialize, Deserialize)]
 struct BackupDescription {
     created_at: u64,
-    /// What was wrong with the store, and so may be missing here.
+    /// The damage that the store had, because of which records may be missing from the backup.
     damage: Vec<String>,
 }
 
+/// Why a backup, a verification or a restore failed.
 #[derive(Debug, thiserror::Error)]
 pub enum MaintenanceError {
     #[error("this configuration has no store: see yarn.resourcemanager.recovery.enabled")]
@@ -45,8 +48,9 @@ pub enum MaintenanceError {
     NothingToRestore { place: String, damage: String },
 }
 
+/// The result of a restore.
 pub struct Restored {
-    /// Of what was restored.
+    /// What was restored, and what was lost.
     pub report: Report,
     /// The epoch of the next start.
     pub epoch: u32,
@@ -54,7 +58,8 @@ pub struct Restored {
     pub replaced: Option<PathBuf>,
 }
 
-/// The store that a configuration names. Its methods block, and must run outside the runtime.
+/// The maintenance commands for the store that a configuration names. Its methods block, and must
+/// run outside the tokio runtime.
 pub struct Maintenance {
     location: Location,
     max_ended: u64,
@@ -84,6 +89,7 @@ impl Maintenance {
         }
     }
 
+    /// Reads every record, and reports what the store holds and what is damaged.
     pub fn verify(&self) -> Result<Report, MaintenanceError> {
         let mut report = Report::default();
         let inspection = self.read(&mut |found| report.check(&found).map(drop))?;
@@ -94,8 +100,8 @@ impl Maintenance {
         Ok(report)
     }
 
-    /// Returns where the backup is. That of a damaged store gets the suffix `.partial`, so that it
-    /// never replaces a good one.
+    /// Writes a backup, and returns its report and its path. The backup of a damaged store gets the
+    /// suffix `.partial`, so that it never replaces a good one.
     pub fn backup(
         &self,
         path: &Path,
@@ -159,7 +165,8 @@ impl Maintenance {
         let replaced = match &self.location {
             Location::Embedded(directory) => {
                 let replacement = Replacement::begin(directory).map_err(cannot_write)?;
-                let current_run = replacement.current().and_then(|image| salvage::run_in(&image));
+                let current_run =
+                    replacement.current().and_then(|image| salvage::last_startup_in(&image));
                 records.jump_epoch(current_run, now);
                 let kept = replacement.finish(&format!("replaced-{}", now.0), |draft| {
                     records
@@ -177,7 +184,7 @@ impl Maintenance {
         Ok(Restored { report, epoch: records.next_epoch(), replaced })
     }
 
-    fn read(&self, visit: &mut PageRequest) -> Result<Inspection, MaintenanceError> {
+    fn read(&self, visit: &mut RecordVisitor) -> Result<Inspection, MaintenanceError> {
         let inspection = match &self.location {
             Location::Embedded(directory) => {
                 let path = current_path(directory);
@@ -214,11 +221,12 @@ pub fn verify_file(path: &Path) -> Result<Report, MaintenanceError> {
     Ok(report)
 }
 
-/// `keys_directory` is a store whose key file serves if the database has none beside it.
+/// Runs `read` on a backup, a store's directory or its database. If the database has no key file
+/// beside it, the one in `keys_directory` is used.
 fn read_file(
     path: &Path,
     keys_directory: Option<&Path>,
-    read: impl FnOnce(&Image) -> io::Result<Inspection>,
+    read: impl FnOnce(&StoreImage) -> io::Result<Inspection>,
 ) -> Result<Inspection, MaintenanceError> {
     let is_in_store =
         path.ends_with(embedded::DATABASE_FILE) && path.with_file_name("VERSION").exists();
@@ -227,7 +235,7 @@ fn read_file(
     } else if is_in_store {
         embedded::read_directory(&path.with_file_name("."), read)
     } else {
-        let image = Image::at_rest(path).map(|image| match keys_directory {
+        let image = StoreImage::open_offline(path).map(|image| match keys_directory {
             Some(directory) => image.or_keys_in(directory),
             None => image,
         });
@@ -258,7 +266,7 @@ fn add_inspection(
     Ok(())
 }
 
-/// An earlier default, if the daemon has not moved the store from there yet.
+/// The store's directory, which is an earlier default if the daemon has not moved the store yet.
 fn current_path(directory: &StoreDirectory) -> PathBuf {
     let account = rustix::process::geteuid().as_raw();
     // Anyone can create a directory in /tmp.
@@ -269,7 +277,7 @@ fn current_path(directory: &StoreDirectory) -> PathBuf {
     places.find(|place| embedded::holds_store(place)).unwrap_or_else(|| directory.path.clone())
 }
 
-/// Says early, and in this command's terms, what taking the directory's lock would find.
+/// Fails early, with advice for this command, where taking the directory's lock would fail.
 fn check_restorable(directory: &Path) -> io::Result<()> {
     let Ok(opened) = File::open(directory) else { return Ok(()) };
     let owner = opened.metadata()?.uid();

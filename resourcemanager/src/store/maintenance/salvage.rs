@@ -1,7 +1,8 @@
-//! Makes a consistent store of the records that a backup or a damaged file holds.
+//! Builds a consistent store from the records in a backup or a damaged file.
 //!
-//! Where the file is damaged, it is also scanned for earlier copies of the records that are missing.
-//! An application from such a copy is as safe as one from a backup, since all are held.
+//! A damaged file is also scanned for earlier copies of the missing records. An application from
+//! such a copy is as safe as one from a backup, since the core holds every restored application
+//! until a node or an administrator confirms it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -11,36 +12,38 @@ use spinnery_records::{ApplicationId, Timestamp};
 
 use super::report::{Report, damage_of};
 use crate::core::SavedApplication;
-use crate::store::embedded::{Certainty, Found, Image, Inspection};
-use crate::store::loading::Run;
+use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordName, StoreImage};
+use crate::store::loading::Startup;
 use crate::store::{CLUSTER_RECORDS, FORMAT, History, Section};
 
-/// More than the starts between two backups, in case the clock is no guide.
+/// How far a restore raises the epoch at least. It is meant to exceed the starts between two
+/// backups, in case the clock is wrong.
 const MIN_EPOCH_JUMP: u32 = 1000;
 
-/// The fields of an application's record that order its versions, and the ends of applications.
+/// The few fields of an application's record that salvaging needs, mainly to order its versions and
+/// to order applications by their end.
 #[derive(Clone, Copy, Default, Deserialize)]
-struct Outline {
+struct ApplicationSummary {
     saved_at: u64,
     finished_at: Option<u64>,
     is_unmanaged: bool,
 }
 
-impl Outline {
+impl ApplicationSummary {
     fn of(value: &[u8]) -> Self {
         FORMAT.open(value).unwrap_or_default()
     }
 }
 
+/// The best value found so far for one record.
 struct Candidate {
     value: Vec<u8>,
-    certainty: Certainty,
+    confidence: Confidence,
     /// Whether another value was found that is as likely to be the latest.
     is_ambiguous: bool,
 }
 
-type RecordName = (Section, String);
-
+/// Collects the best value of each record from a backup or a damaged file.
 #[derive(Default)]
 pub struct Salvage {
     candidates: BTreeMap<RecordName, Candidate>,
@@ -49,47 +52,50 @@ pub struct Salvage {
 }
 
 impl Salvage {
-    pub fn read(&mut self, image: &Image) -> io::Result<Inspection> {
-        let inspection = image.read(&mut |found| self.offer(&found))?;
+    pub fn read(&mut self, image: &StoreImage) -> io::Result<Inspection> {
+        let inspection = image.read(&mut |found| self.consider(&found))?;
         if !inspection.damage.is_empty() {
-            image.scan(&mut |found| self.offer(&found))?;
+            image.scan(&mut |found| self.consider(&found))?;
         }
         Ok(inspection)
     }
 
-    fn offer(&mut self, found: &Found) -> io::Result<()> {
-        // The order of ends is rebuilt, and what was set aside is of no use.
+    fn consider(&mut self, found: &FoundRecord) -> io::Result<()> {
+        // The history is rebuilt from the applications, and records that were set aside are of no
+        // use.
         if matches!(found.section, Section::History | Section::Damaged) || found.name == "history" {
             return Ok(());
         }
-        let record = (found.section, found.name.to_owned());
+        let record = RecordName::new(found.section, found.name);
         let is_known = found.section != Section::Cluster || CLUSTER_RECORDS.contains(&found.name);
         if !is_known || damage_of(found)?.is_some() {
-            if found.certainty != Certainty::Scanned {
+            if found.confidence != Confidence::Scanned {
                 self.unreadable.insert(record);
             }
             return Ok(());
         }
-        let rank = |certainty, value| (certainty, age_of(&record, value));
+        let rank = |confidence, value| (confidence, version_of(&record, value));
         match self.candidates.get_mut(&record) {
             Some(known)
-                if rank(known.certainty, &known.value) > rank(found.certainty, found.value) => {}
+                if rank(known.confidence, &known.value) > rank(found.confidence, found.value) => {}
             Some(known)
-                if rank(known.certainty, &known.value) == rank(found.certainty, found.value) =>
+                if rank(known.confidence, &known.value) == rank(found.confidence, found.value) =>
             {
                 let is_application = matches!(found.section, Section::Unended | Section::Ended);
                 known.is_ambiguous |= known.value != found.value && !is_application;
             }
             _ => {
                 let value = found.value.to_vec();
-                let certainty = found.certainty;
-                self.candidates.insert(record, Candidate { value, certainty, is_ambiguous: false });
+                let confidence = found.confidence;
+                self.candidates
+                    .insert(record, Candidate { value, confidence, is_ambiguous: false });
             }
         }
         Ok(())
     }
 
-    /// The report's damage names what is lost, or may be out of date.
+    /// Builds the restored store's records. The report's damage lists what is lost or may be out of
+    /// date.
     pub fn finish(mut self, max_ended: u64) -> (Records, Report) {
         let mut report = Report::default();
         let ambiguous = self.candidates.extract_if(.., |_, candidate| candidate.is_ambiguous);
@@ -102,11 +108,11 @@ impl Salvage {
         let mut records = Records::default();
         let mut restored = BTreeSet::new();
         for (name, candidate) in cluster {
-            if candidate.certainty == Certainty::Scanned && !matches!(&*name, "run" | "keys") {
+            if candidate.confidence == Confidence::Scanned && !matches!(&*name, "run" | "keys") {
                 report.damage.push(format!("the cluster's {name} may be out of date"));
             }
             restored.insert(name.clone());
-            records.values.push((Section::Cluster, name, candidate.value));
+            records.add(Section::Cluster, name, candidate.value);
         }
         if !restored.contains("keys") && !is_empty {
             let effect = "running ApplicationMasters need another attempt";
@@ -120,30 +126,29 @@ impl Salvage {
                 continue;
             }
             match launches.remove(&name) {
-                Some(launch) => {
-                    records.values.push((Section::Launches, name.clone(), launch.value))
-                }
-                None if Outline::of(&candidate.value).is_unmanaged => {}
+                Some(launch) => records.add(Section::Launches, name.clone(), launch.value),
+                None if ApplicationSummary::of(&candidate.value).is_unmanaged => {}
                 None => report.damage.push(format!("the launch context of {name} is lost")),
             }
-            if candidate.certainty == Certainty::Scanned {
+            if candidate.confidence == Confidence::Scanned {
                 report.damage.push(format!("the record of {name} may be out of date"));
             }
             saved.mark_restored();
             report.unended.push(saved.id());
             restored.insert(name.clone());
-            records.values.push((Section::Unended, name, FORMAT.seal(&saved)));
+            records.add(Section::Unended, name, FORMAT.seal(&saved));
         }
         restored.extend(ended.keys().cloned());
         report.ended = records.add_ended(ended, max_ended);
 
-        // A sound backup of ZooKeeper can have the launch context of a later submission.
+        // An intact backup of ZooKeeper can have the launch context of a later submission.
         let is_damaged = !self.unreadable.is_empty();
         let orphans = launches
             .into_iter()
-            .filter(|(_, launch)| is_damaged || launch.certainty != Certainty::Verified);
-        let lost =
-            orphans.map(|(name, _)| name).chain(self.unreadable.into_iter().map(|(_, name)| name));
+            .filter(|(_, launch)| is_damaged || launch.confidence != Confidence::Verified);
+        let lost = orphans
+            .map(|(name, _)| name)
+            .chain(self.unreadable.into_iter().map(|record| record.name));
         let is_name = |name: &String| {
             CLUSTER_RECORDS.contains(&name.as_str()) || name.parse::<ApplicationId>().is_ok()
         };
@@ -154,24 +159,26 @@ impl Salvage {
     }
 
     fn take(&mut self, section: Section) -> BTreeMap<String, Candidate> {
-        let taken = self.candidates.extract_if(.., |record, _| record.0 == section);
-        taken.map(|((_, name), candidate)| (name, candidate)).collect()
+        let taken = self.candidates.extract_if(.., |record, _| record.section == section);
+        taken.map(|(record, candidate)| (record.name, candidate)).collect()
     }
 }
 
-/// Higher for a later version of a record, where its content tells.
-fn age_of((section, name): &RecordName, value: &[u8]) -> u64 {
+/// A number that is higher for a later version of a record, if its content shows that.
+fn version_of(RecordName { section, name }: &RecordName, value: &[u8]) -> u64 {
     match (section, name.as_str()) {
-        (Section::Unended | Section::Ended, _) => Outline::of(value).saved_at,
-        (Section::Cluster, "run") => FORMAT.open::<Run>(value).map_or(0, |run| run.epoch.into()),
+        (Section::Unended | Section::Ended, _) => ApplicationSummary::of(value).saved_at,
+        (Section::Cluster, "run") => {
+            FORMAT.open::<Startup>(value).map_or(0, |run| run.epoch.into())
+        }
         _ => 0,
     }
 }
 
 /// The last start that a store records, if that can be read.
-pub fn run_in(image: &Image) -> Option<Run> {
+pub fn last_startup_in(image: &StoreImage) -> Option<Startup> {
     let mut run = None;
-    let mut visit = |found: Found| {
+    let mut visit = |found: FoundRecord| {
         if (found.section, found.name) == (Section::Cluster, "run") {
             run = FORMAT.open(found.value).ok();
         }
@@ -181,36 +188,47 @@ pub fn run_in(image: &Image) -> Option<Run> {
     run
 }
 
-/// The whole contents of a restored store.
+/// The complete contents of a restored store.
 #[derive(Default)]
 pub struct Records {
-    values: Vec<(Section, String, Vec<u8>)>,
+    values: Vec<RestoredRecord>,
     epoch: u32,
 }
 
+struct RestoredRecord {
+    section: Section,
+    name: String,
+    value: Vec<u8>,
+}
+
 impl Records {
+    fn add(&mut self, section: Section, name: String, value: Vec<u8>) {
+        self.values.push(RestoredRecord { section, name, value });
+    }
+
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Section, &str, &[u8])> {
-        self.values.iter().map(|(section, name, value)| (*section, name.as_str(), &value[..]))
+        self.values.iter().map(|record| (record.section, record.name.as_str(), &record.value[..]))
     }
 
     /// Raises the epoch above that of any start since the backup, so that no container id is used
     /// twice. `replaced` is the last start of the store that is replaced, if that is known.
-    pub fn jump_epoch(&mut self, replaced: Option<Run>, now: Timestamp) {
-        let is_run =
-            |record: &mut (Section, String, _)| record.0 == Section::Cluster && record.1 == "run";
+    pub fn jump_epoch(&mut self, replaced: Option<Startup>, now: Timestamp) {
+        let is_run = |record: &mut RestoredRecord| {
+            record.section == Section::Cluster && record.name == "run"
+        };
         let stored = self.values.extract_if(.., is_run).next();
-        let stored = stored.and_then(|(_, _, value)| FORMAT.open::<Run>(&value).ok());
-        let mut run = Run::after_unknown(now);
+        let stored = stored.and_then(|record| FORMAT.open::<Startup>(&record.value).ok());
+        let mut run = Startup::after_unknown(now);
         for known in stored.into_iter().chain(replaced) {
             run.epoch = run.epoch.max(known.epoch.saturating_add(MIN_EPOCH_JUMP));
             run.cluster_timestamp = run.cluster_timestamp.max(known.cluster_timestamp);
         }
         self.epoch = run.epoch;
-        self.values.push((Section::Cluster, "run".to_owned(), FORMAT.seal(&run)));
+        self.add(Section::Cluster, "run".to_owned(), FORMAT.seal(&run));
     }
 
     pub fn next_epoch(&self) -> u32 {
@@ -220,16 +238,18 @@ impl Records {
     /// Adds the latest ended applications, numbered in the order of their ends. Returns how many.
     fn add_ended(&mut self, ended: BTreeMap<String, Candidate>, limit: u64) -> u64 {
         let mut ended = Vec::from_iter(ended);
-        ended.sort_by_cached_key(|(_, candidate)| Outline::of(&candidate.value).finished_at);
+        ended.sort_by_cached_key(|(_, candidate)| {
+            ApplicationSummary::of(&candidate.value).finished_at
+        });
         let excess = ended.len().saturating_sub(usize::try_from(limit).unwrap_or(usize::MAX));
         let mut history = History::default();
         for (name, candidate) in ended.into_iter().skip(excess) {
-            self.values.push((Section::History, history.next.to_string(), FORMAT.seal(&name)));
-            self.values.push((Section::Ended, name, candidate.value));
+            self.add(Section::History, history.next.to_string(), FORMAT.seal(&name));
+            self.add(Section::Ended, name, candidate.value);
             history.next += 1;
         }
         if history.next > 0 {
-            self.values.push((Section::Cluster, "history".to_owned(), FORMAT.seal(&history)));
+            self.add(Section::Cluster, "history".to_owned(), FORMAT.seal(&history));
         }
         history.next
     }

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::salvage::Records;
 use crate::ha::{Loss, Session, Takeover, Tenure, retrying};
-use crate::store::embedded::{Certainty, Found, Inspection, PageRequest};
+use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordVisitor};
 use crate::store::{
     Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl, effective_acl,
 };
@@ -18,8 +18,9 @@ use crate::store::{
 /// How many records are read or written at once.
 const BATCH_SIZE: usize = 256;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// ZooKeeper has no snapshots. In this order an application that ends meanwhile is found in its new
-/// section, and every application that is found unended has had its launch context written.
+/// The order in which sections are read, since ZooKeeper has no snapshots. In this order an
+/// application that ends meanwhile is found in its new section, and every application that is found
+/// unfinished has had its launch context written.
 const READING_ORDER: [Section; 6] = {
     use Section::*;
     [Unended, Launches, Ended, History, Damaged, Cluster]
@@ -33,10 +34,11 @@ async fn connect(settings: &ZooKeeperSettings) -> io::Result<Arc<Session>> {
     Ok(Arc::new(session))
 }
 
+/// Visits every record of the store, while a daemon may be writing it.
 pub fn read(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
-    visit: &mut PageRequest,
+    visit: &mut RecordVisitor,
 ) -> Result<Inspection, OpenError> {
     let mut store = runtime.block_on(async {
         let session = connect(settings).await?;
@@ -56,11 +58,11 @@ pub fn read(
                     value = store.get(section, std::slice::from_ref(name))?.pop().flatten();
                 }
                 if let Some(value) = &value {
-                    visit(Found {
+                    visit(FoundRecord {
                         section,
                         name,
                         value,
-                        certainty: Certainty::Verified,
+                        confidence: Confidence::Verified,
                         slot: None,
                     })?;
                 }
@@ -70,7 +72,8 @@ pub fn read(
     Ok(Inspection::default())
 }
 
-/// Daemons refuse the store from the first change until the last, also if this is interrupted.
+/// Replaces the store's records. Daemons refuse the store from the first change until the last,
+/// even if the restore is interrupted.
 pub fn replace(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
@@ -116,7 +119,8 @@ fn rewrite(store: &mut InZooKeeper, records: &mut Records, now: Timestamp) -> io
     records.jump_epoch(run.and_then(|value| FORMAT.open(&value).ok()), now);
     for section in Section::ALL {
         let mut names = store.names(section)?;
-        // It is overwritten, so that a repeated restore still finds the epoch.
+        // The record `run` is overwritten instead, so that a repeated restore still finds the
+        // epoch.
         names.retain(|name| (section, name.as_str()) != (Section::Cluster, "run"));
         for names in names.chunks(BATCH_SIZE) {
             store.write(&Vec::from_iter(names.iter().map(|name| section.delete(name))))?;

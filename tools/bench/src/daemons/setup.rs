@@ -1,4 +1,4 @@
-//! What to run, and the settings that follow from it.
+//! The description of a cluster to benchmark, and the configuration keys that follow from it.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -8,17 +8,18 @@ use compat_tests::hadoop_home;
 use spinnery_conf::Addresses;
 
 use crate::load::clients::USER;
-use crate::load::workload::{LARGEST_CONTAINER, Shape};
-use crate::queues::{Keys, Tree, UserLimits, keys};
+use crate::load::workload::{ClusterShape, LARGEST_CONTAINER};
+use crate::queues::{Keys, QueueTree, UserLimits, keys};
 
 pub(super) const SERVER: &str = "org.apache.hadoop.yarn.server";
-/// Tells a ResourceManager of a pair which one it is.
+/// The environment variable that gives each ResourceManager of an HA pair its id.
 pub(super) const ID_VARIABLE: &str = "BENCH_RM_ID";
 pub(super) const IDS: [&str; 2] = ["rm1", "rm2"];
 
+/// The implementation of YARN to measure.
 #[derive(Clone)]
 pub enum Implementation {
-    /// With keys for its yarn-site.xml alone.
+    /// A `spinnery` program, with keys that only its yarn-site.xml gets.
     Spinnery {
         program: PathBuf,
         keys: Keys,
@@ -26,30 +27,33 @@ pub enum Implementation {
     Apache,
 }
 
+/// The scheduler to configure.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scheduler {
     Capacity,
-    /// With the ordering of every queue.
+    /// The Fair Scheduler, with this ordering in every queue.
     Fair(&'static str),
 }
 
+/// The implementation, scheduler and options of one cluster.
 #[derive(Clone)]
 pub struct Setup {
     pub implementation: Implementation,
     pub scheduler: Scheduler,
     /// Whether Apache's scheduler has the settings that are said to make it faster.
     pub is_tuned: bool,
-    /// Of Apache's ResourceManager.
+    /// The heap size of Apache's ResourceManager.
     pub heap_mb: u32,
     /// Whether there are two ResourceManagers and a ZooKeeper server.
     pub has_standby: bool,
     /// Whether the NodeManager has Hadoop's jars for its containers, and MapReduce's shuffle.
     pub runs_jobs: bool,
-    /// The scheduling load, which brings racks, user limits and preemption.
-    pub load: Option<Shape>,
-    /// For yarn-site.xml.
+    /// The size of the scheduling load, if any. A load also configures racks, user limits and
+    /// preemption.
+    pub load: Option<ClusterShape>,
+    /// Extra keys for yarn-site.xml.
     pub keys: Keys,
-    /// For core-site.xml.
+    /// Extra keys for core-site.xml.
     pub core_keys: Keys,
 }
 
@@ -71,7 +75,7 @@ impl Setup {
         }
     }
 
-    /// Apache YARN runs as it comes, and tuned.
+    /// The setups to measure: the defaults, and for Apache YARN also a tuned one.
     pub fn variants(implementation: &Implementation, scheduler: Scheduler) -> Vec<Self> {
         let plain = Setup::new(implementation, scheduler);
         let tuned = plain.is_apache().then(|| Setup { is_tuned: true, ..plain.clone() });
@@ -87,7 +91,7 @@ impl Setup {
         self
     }
 
-    pub fn under_load(self, shape: Shape) -> Self {
+    pub fn under_load(self, shape: ClusterShape) -> Self {
         let preemption = match self.scheduler {
             Scheduler::Capacity => "yarn.resourcemanager.scheduler.monitor.enable",
             Scheduler::Fair(_) => "yarn.scheduler.fair.preemption",
@@ -109,14 +113,14 @@ impl Setup {
         ])
     }
 
-    pub(super) fn tree(&self) -> Tree {
-        self.load.map_or(Tree::FULL, |shape| Tree::for_nodes(shape.nodes))
+    pub(super) fn tree(&self) -> QueueTree {
+        self.load.map_or(QueueTree::FULL, |shape| QueueTree::for_nodes(shape.nodes))
     }
 
     pub(super) fn core_site(&self, root: &str) -> Keys {
         let mut all = self.core_keys.clone();
         if let Some(shape) = self.load {
-            // No user has an account, and Hadoop would start a process to find that out.
+            // The users have no accounts, and Hadoop would start a process to find that out.
             let groups =
                 String::from_iter(shape.users().chain([USER.into()]).map(|user| user + "=users;"));
             all.extend(keys([
@@ -131,7 +135,7 @@ impl Setup {
     pub(super) fn yarn_site(
         &self,
         root: &str,
-        managers: &[Ports],
+        resource_managers: &[Ports],
         node: SocketAddr,
         zookeeper: SocketAddr,
     ) -> Keys {
@@ -166,9 +170,9 @@ impl Setup {
             ("yarn.scheduler.maximum-allocation-vcores", &LARGEST_CONTAINER.vcores().to_string()),
             ("yarn.scheduler.fair.assignmultiple", &self.is_tuned.to_string()),
         ]);
-        all.extend(beneath("yarn.resourcemanager.", manager));
-        all.extend(beneath("yarn.nodemanager.", node));
-        all.extend(match managers {
+        all.extend(with_prefix("yarn.resourcemanager.", manager));
+        all.extend(with_prefix("yarn.nodemanager.", node));
+        all.extend(match resource_managers {
             [only] => single_manager(root, only),
             pair => pair_of_managers(root, pair, zookeeper),
         });
@@ -189,14 +193,15 @@ impl Setup {
             ("maximum-am-resource-percent", "1"),
             ("maximum-applications", "100000"),
         ]));
-        // As it comes, 3.5.0 schedules asynchronously. The other way is at heartbeats, many at each.
+        // By default 3.5.0 schedules asynchronously. Tuned, it assigns many containers at each
+        // heartbeat.
         if self.is_tuned {
             all.extend(keys([
                 ("schedule-asynchronously.enable", "false"),
                 ("per-node-heartbeat.maximum-offswitch-assignments", "100"),
             ]));
         }
-        beneath("yarn.scheduler.capacity.", all).collect()
+        with_prefix("yarn.scheduler.capacity.", all).collect()
     }
 }
 
@@ -206,10 +211,10 @@ fn single_manager(root: &str, ports: &Ports) -> Keys {
         ("leveldb-state-store.path", &format!("{root}/store")),
         ("work-preserving-recovery.scheduling-wait-ms", "0"),
     ]);
-    beneath("yarn.resourcemanager.", store).chain(address_keys(ports, "")).collect()
+    with_prefix("yarn.resourcemanager.", store).chain(address_keys(ports, "")).collect()
 }
 
-/// Every timeout and wait has its default.
+/// The keys of an HA pair, which leave every timeout at its default.
 fn pair_of_managers(root: &str, pair: &[Ports], zookeeper: SocketAddr) -> Keys {
     let failover = keys([
         ("store.class", &format!("{SERVER}.resourcemanager.recovery.ZKRMStateStore")),
@@ -219,7 +224,7 @@ fn pair_of_managers(root: &str, pair: &[Ports], zookeeper: SocketAddr) -> Keys {
         ("ha.rm-ids", &IDS.join(",")),
         ("ha.id", &format!("${{env.{ID_VARIABLE}}}")),
     ]);
-    let mut all = Keys::from_iter(beneath("yarn.resourcemanager.", failover));
+    let mut all = Keys::from_iter(with_prefix("yarn.resourcemanager.", failover));
     all.push(("yarn.node-attribute.fs-store.root-dir".into(), format!("file://{root}/attributes")));
     for (id, ports) in IDS.iter().zip(pair) {
         all.extend(address_keys(ports, &format!(".{id}")));
@@ -232,7 +237,7 @@ fn address_keys(ports: &Ports, suffix: &str) -> Keys {
     pairs.map(|(key, address)| (format!("{key}{suffix}"), address.to_string())).collect()
 }
 
-fn beneath(prefix: &str, keys: Keys) -> impl Iterator<Item = (String, String)> {
+fn with_prefix(prefix: &str, keys: Keys) -> impl Iterator<Item = (String, String)> {
     keys.into_iter().map(move |(key, value)| (format!("{prefix}{key}"), value))
 }
 

@@ -20,12 +20,12 @@ use tokio::time::sleep;
 use super::setup::{ID_VARIABLE, IDS, Implementation, Ports, SERVER, Scheduler, Setup};
 use crate::load::clients::USER;
 use crate::load::topology;
-use crate::queues::{Tree, UserLimits};
+use crate::queues::{QueueTree, UserLimits};
 use crate::usage::Pid;
 
-/// Small, since a JVM's resident memory follows its heap.
+/// The heap of Apache's NodeManager. It is small, since a JVM's resident memory follows its heap.
 const NODE_HEAP_MB: u32 = 128;
-/// At its usual level Apache YARN writes several lines for each container.
+/// A log4j.properties for warnings only. By default Apache YARN logs several lines per container.
 const QUIET_LOG: &str = "log4j.rootLogger=WARN,out\n\
     log4j.appender.out=org.apache.log4j.ConsoleAppender\n\
     log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n";
@@ -39,15 +39,17 @@ const TRACKER: usize = 2;
 const ADMIN: usize = 3;
 const WEB: usize = 4;
 
+/// A temporary configuration directory, with the addresses of the daemons that run on it.
 pub struct Site {
     setup: Setup,
-    managers: Vec<Ports>,
+    resource_managers: Vec<Ports>,
     node: SocketAddr,
-    /// Stopped with the site.
+    /// The ZooKeeper server of an HA pair, which stops when the site is dropped.
     _zookeeper: Option<Process>,
     root: TempDir,
 }
 
+/// A running ResourceManager or NodeManager process.
 pub struct Daemon {
     pub pid: Pid,
     process: Process,
@@ -59,14 +61,14 @@ impl Site {
         let root = tempfile::tempdir()?;
         let conf = root.path().join("conf");
         fs::create_dir(&conf)?;
-        let managers = if setup.has_standby { 2 } else { 1 };
-        let mut addresses = free_addresses(managers * 5 + 2)?;
+        let resource_managers = if setup.has_standby { 2 } else { 1 };
+        let mut addresses = free_addresses(resource_managers * 5 + 2)?;
         let node = addresses.remove(0);
         let zookeeper = addresses.remove(0);
-        let managers = addresses.as_chunks().0.to_vec();
+        let resource_managers = addresses.as_chunks().0.to_vec();
 
         let root_text = root.path().to_string_lossy();
-        let yarn_site = setup.yarn_site(&root_text, &managers, node, zookeeper);
+        let yarn_site = setup.yarn_site(&root_text, &resource_managers, node, zookeeper);
         fs::write(conf.join("yarn-site.xml"), to_xml(yarn_site))?;
         fs::write(conf.join("core-site.xml"), to_xml(setup.core_site(&root_text)))?;
         fs::write(conf.join("mapred-site.xml"), to_xml([("mapreduce.shuffle.port", "0")]))?;
@@ -76,7 +78,8 @@ impl Site {
         }
         let zookeeper =
             setup.has_standby.then(|| start_zookeeper(root.path(), zookeeper)).transpose()?;
-        let site = Site { setup: setup.clone(), managers, node, _zookeeper: zookeeper, root };
+        let site =
+            Site { setup: setup.clone(), resource_managers, node, _zookeeper: zookeeper, root };
         site.write_queues(setup.load.map(|_| FIRST_LIMITS))?;
         Ok(site)
     }
@@ -102,7 +105,7 @@ impl Site {
         self.root().join("conf")
     }
 
-    pub fn tree(&self) -> Tree {
+    pub fn tree(&self) -> QueueTree {
         self.setup.tree()
     }
 
@@ -127,16 +130,16 @@ impl Site {
     }
 
     fn connect(&self, port: usize, login: Login) -> Client {
-        Client::among(self.managers.iter().map(|ports| ports[port]), login)
+        Client::among(self.resource_managers.iter().map(|ports| ports[port]), login)
     }
 
-    /// Of the first ResourceManager.
+    /// The web address of the first ResourceManager.
     pub fn web_address(&self) -> SocketAddr {
         self.web_address_of(0)
     }
 
     pub fn web_address_of(&self, manager: usize) -> SocketAddr {
-        self.managers[manager][WEB]
+        self.resource_managers[manager][WEB]
     }
 
     /// Where a NodeManager of this site listens.
@@ -147,7 +150,7 @@ impl Site {
     /// Starts the first ResourceManager, and returns once it is active.
     pub async fn resource_manager(&self) -> Result<Daemon> {
         let mut daemon = self.start("ResourceManager")?;
-        for &address in &self.managers[0] {
+        for &address in &self.resource_managers[0] {
             daemon.await_port(address).await?;
         }
         Ok(daemon)
@@ -156,7 +159,7 @@ impl Site {
     /// Starts one ResourceManager of a pair while the other is active, and returns once it listens.
     pub async fn standby(&self, manager: usize) -> Result<Daemon> {
         let mut daemon = self.start_as("ResourceManager", IDS[manager])?;
-        daemon.await_port(self.managers[manager][ADMIN]).await?;
+        daemon.await_port(self.resource_managers[manager][ADMIN]).await?;
         Ok(daemon)
     }
 
@@ -199,11 +202,11 @@ impl Site {
     }
 
     fn start_as(&self, class: &str, id: &str) -> Result<Daemon> {
-        let verb = class.to_lowercase();
+        let subcommand = class.to_lowercase();
         let mut command = match &self.setup.implementation {
             Implementation::Spinnery { program, .. } => {
                 let mut command = Command::new(program);
-                command.arg(&verb);
+                command.arg(&subcommand);
                 command
             }
             Implementation::Apache => {
@@ -214,7 +217,9 @@ impl Site {
                     class_path.extend(hadoop_jars()?);
                 }
                 let mut command = java(class_path)?;
-                command.arg(format!("-Xmx{heap_mb}m")).arg(format!("{SERVER}.{verb}.{class}"));
+                command
+                    .arg(format!("-Xmx{heap_mb}m"))
+                    .arg(format!("{SERVER}.{subcommand}.{class}"));
                 command
             }
         };
@@ -224,7 +229,7 @@ impl Site {
             let home = hadoop_home::fetch("hadoop-home")?;
             command.envs(hadoop_home::VARIABLES.map(|name| (name, &home)));
         }
-        let name = if self.has_standby() { id } else { &verb };
+        let name = if self.has_standby() { id } else { &subcommand };
         let process = Process::start(name, &mut command, self.root())?;
         Ok(Daemon { pid: Pid(process.id()), process, log: self.root().join(format!("{name}.log")) })
     }
@@ -238,7 +243,7 @@ fn hadoop_jars() -> Result<Vec<PathBuf>> {
         .into())
 }
 
-/// A JVM whose class path has the jars of Apache's daemons after its first entry.
+/// A `java` command with the jars of Apache's daemons inserted after the first class path entry.
 fn java(mut class_path: Vec<PathBuf>) -> Result<Command> {
     class_path.insert(1, hadoop_home::fetch("daemons")?.join("lib/*"));
     let mut command = Tool::JAVA.command()?;
@@ -248,7 +253,7 @@ fn java(mut class_path: Vec<PathBuf>) -> Result<Command> {
     Ok(command)
 }
 
-/// Returns once it listens.
+/// Starts a ZooKeeper server, and returns once it listens.
 fn start_zookeeper(root: &Path, address: SocketAddr) -> Result<Process> {
     let settings = root.join("zoo.cfg");
     let text = format!(

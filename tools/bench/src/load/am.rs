@@ -1,4 +1,4 @@
-//! An unmanaged ApplicationMaster's side of the protocol.
+//! A minimal unmanaged ApplicationMaster, which the measurements drive call by call.
 
 use anyhow::Result;
 use spinnery_protocol::rpc::{CallError, Client, Login};
@@ -10,6 +10,7 @@ use spinnery_records::{
 use super::clients;
 use crate::daemons::Site;
 
+/// A registered ApplicationMaster, with the `allocate` request that it will send next.
 pub struct ApplicationMaster {
     pub id: ApplicationId,
     pub login: Login,
@@ -42,14 +43,14 @@ impl ApplicationMaster {
 
     /// Registers again if `error` says that another ResourceManager has taken over, and returns
     /// whether it did.
-    pub async fn rejoin_after(&mut self, error: &CallError) -> bool {
+    pub async fn reregister_after(&mut self, error: &CallError) -> bool {
         let is_unknown = matches!(error, CallError::Refused(exception)
             if exception.class == ExceptionClass::AM_NOT_REGISTERED);
         is_unknown && self.register().await.is_ok()
     }
 
-    /// With the next call, replaces what it wants.
-    pub fn want(&mut self, size: Resources, count: u32) {
+    /// Sets the next call's request to `count` containers of one size, on any node.
+    pub fn set_request(&mut self, size: Resources, count: u32) {
         let ask = Ask::anywhere(RequestKey::default(), size, count);
         self.ask(vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())]);
     }

@@ -1,4 +1,5 @@
-//! The ApplicationMasters of the scheduling load.
+//! The ApplicationMasters (AMs) of the scheduling load, each a task that calls `allocate` in a
+//! loop.
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -12,32 +13,33 @@ use tokio::time::{Instant, sleep_until};
 
 use super::am::ApplicationMaster;
 use super::demand::Demand;
-use super::ledger::Ledger;
-use super::nodes::next_turn;
+use super::model::ClusterModel;
+use super::nodes::next_tick;
 use super::topology;
-use super::workload::{Application, Shape};
+use super::workload::{Application, ClusterShape};
 use crate::daemons::Site;
 use crate::queues;
 
-/// How often an ApplicationMaster calls when it has nothing to say, as MapReduce's does.
+/// How often an idle AM calls `allocate`, which is as often as MapReduce's does.
 pub const CALL_INTERVAL: Duration = Duration::from_secs(1);
 /// The fewest tasks that an application keeps pending. One with many small containers keeps half as
-/// many as its share holds, or it would fall short of that share for want of asking.
-const LEAST_BACKLOG: usize = 64;
-const STARTING_AT_ONCE: usize = 16;
+/// many as fit in its share, or too few requests would hold it below that share.
+const MIN_BACKLOG: usize = 64;
+const MAX_CONCURRENT_STARTS: usize = 16;
 
-/// What all ApplicationMasters ask for.
+/// What all the AMs request.
 #[derive(Clone, Copy)]
-pub enum Asking {
-    /// Each for its first tasks, a backlog at a time.
+pub enum RequestMode {
+    /// Each requests its initial tasks, one backlog at a time.
     FirstTasks,
     /// Each always has a backlog of tasks, so the cluster is full.
     Backlog,
-    /// One container for each that ends, so the cluster stays as full as it is.
+    /// Each requests one container for each that completes, so utilization stays the same.
     Replacements,
     Nothing,
 }
 
+/// One application of the scheduling load: its AM and its pending tasks.
 pub struct RunningApplication {
     number: usize,
     am: ApplicationMaster,
@@ -46,26 +48,27 @@ pub struct RunningApplication {
     /// How many of its first tasks it has yet to ask for.
     first_tasks: usize,
     blacklist: Vec<usize>,
-    ledger: Rc<RefCell<Ledger>>,
-    /// Without failover, a call that fails is a fault.
+    model: Rc<RefCell<ClusterModel>>,
+    /// Whether a failover is expected. Otherwise a failed call fails the benchmark.
     expects_failover: bool,
 }
 
 impl RunningApplication {
-    /// In the order of the workload. `counts` has the containers that make up the share of each.
+    /// Starts the workload's applications, in order. `counts` has the number of containers in each
+    /// one's share.
     pub async fn start_all(
         site: &Site,
-        shape: Shape,
+        shape: ClusterShape,
         counts: &[usize],
-        ledger: &Rc<RefCell<Ledger>>,
+        model: &Rc<RefCell<ClusterModel>>,
     ) -> Result<Vec<Self>> {
         let start = async |(number, application): (usize, Application)| {
             let Application { user, leaf, size, style, blacklist } = application;
             let mut am =
                 ApplicationMaster::start(site, &mut site.client(&user), &queues::path(leaf))
                     .await?;
-            // In a call of its own: Apache YARN may act on a call's asks before it reads the
-            // blacklist.
+            // The blacklist goes in a call of its own, because Apache YARN may act on a call's
+            // requests before it reads the blacklist.
             if !blacklist.is_empty() {
                 am.blacklist(blacklist.iter().copied().map(topology::host));
                 am.allocate().await?;
@@ -74,62 +77,66 @@ impl RunningApplication {
                 number,
                 am,
                 demand: Demand::new(style, size, shape.nodes, number as u64),
-                backlog: LEAST_BACKLOG.max(counts[number] / 2),
+                backlog: MIN_BACKLOG.max(counts[number] / 2),
                 first_tasks: counts[number],
                 blacklist,
-                ledger: Rc::clone(ledger),
+                model: Rc::clone(model),
                 expects_failover: site.has_standby(),
             })
         };
         let starting = stream::iter(shape.applications()).enumerate().map(start);
-        starting.buffered(STARTING_AT_ONCE).try_collect().await
+        starting.buffered(MAX_CONCURRENT_STARTS).try_collect().await
     }
 
-    /// Calls until it is dropped: at each interval, and sooner when many of its containers have
-    /// ended.
-    pub async fn run(mut self, mut due: Instant, asking: Rc<Cell<Asking>>) -> Result<Infallible> {
-        let has_ends = self.ledger.borrow().ends_of_application(self.number);
+    /// Calls `allocate` until the future is dropped: at each interval, and sooner when many
+    /// containers have completed.
+    pub async fn run(
+        mut self,
+        mut due: Instant,
+        request_mode: Rc<Cell<RequestMode>>,
+    ) -> Result<Infallible> {
+        let on_completion = self.model.borrow().application_notifier(self.number);
         let mut successes = 0;
         loop {
             tokio::select! {
                 biased;
-                () = has_ends.notified() => due = Instant::now(),
+                () = on_completion.notified() => due = Instant::now(),
                 () = sleep_until(due) => {}
             }
-            let room = self.backlog.saturating_sub(self.demand.pending());
-            match asking.get() {
-                Asking::FirstTasks => {
-                    let count = room.min(self.first_tasks);
+            let shortfall = self.backlog.saturating_sub(self.demand.pending());
+            match request_mode.get() {
+                RequestMode::FirstTasks => {
+                    let count = shortfall.min(self.first_tasks);
                     self.first_tasks -= count;
                     self.demand.add_tasks(count);
                 }
-                Asking::Backlog => self.demand.add_tasks(room),
-                Asking::Replacements => self.demand.add_tasks(successes),
-                Asking::Nothing => self.demand.withdraw_all(),
+                RequestMode::Backlog => self.demand.add_tasks(shortfall),
+                RequestMode::Replacements => self.demand.add_tasks(successes),
+                RequestMode::Nothing => self.demand.withdraw_all(),
             }
             self.am.ask(self.demand.take_changes());
             successes = match self.am.allocate().await {
                 Ok(reply) => self.accept(&reply)?,
                 Err(error) if self.expects_failover => {
                     self.demand.repeat_all();
-                    if self.am.rejoin_after(&error).await {
+                    if self.am.reregister_after(&error).await {
                         self.am.blacklist(self.blacklist.iter().copied().map(topology::host));
                     }
                     0
                 }
                 Err(error) => return Err(error.into()),
             };
-            due = next_turn(due, CALL_INTERVAL);
+            due = next_tick(due, CALL_INTERVAL);
         }
     }
 
-    /// Starts the granted containers, and returns how many others are said to have succeeded.
+    /// Starts the allocated containers, and returns how many the reply reports as succeeded.
     fn accept(&mut self, reply: &wire::AllocateResponse) -> Result<usize> {
-        let mut ledger = self.ledger.borrow_mut();
+        let mut model = self.model.borrow_mut();
         for container in &reply.allocated_containers {
-            let node = ledger.start(self.number, container)?;
+            let node = model.start(self.number, container)?;
             self.demand.assign(node, container.allocation_request_id())?;
         }
-        ledger.complete(self.number, &reply.completed_container_statuses)
+        model.complete(self.number, &reply.completed_container_statuses)
     }
 }

@@ -1,4 +1,4 @@
-//! An ApplicationMaster's pending tasks, and the asks that tell the ResourceManager of changes.
+//! An ApplicationMaster's pending tasks, and the resource requests that report changes in them.
 
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,9 +6,9 @@ use spinnery_protocol::{field, wire};
 use spinnery_records::Resources;
 
 use super::topology::{self, rack_of};
-use super::workload::Style;
+use super::workload::RequestStyle;
 
-/// Hadoop's table of asks has one row for each of these.
+/// A row of Hadoop's table of resource requests.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Row {
     Anywhere,
@@ -25,9 +25,10 @@ enum Task {
     Numbered(i64),
 }
 
-/// Like Hadoop's `AMRMClient`, it keeps a count for each row and sends the rows that changed.
+/// The pending tasks of one application. Like Hadoop's `AMRMClient`, it keeps a count for each row
+/// and sends the rows that changed.
 pub struct Demand {
-    style: Style,
+    style: RequestStyle,
     size: wire::Resource,
     nodes: usize,
     tasks: Vec<Task>,
@@ -38,7 +39,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn new(style: Style, size: Resources, nodes: usize, seed: u64) -> Self {
+    pub fn new(style: RequestStyle, size: Resources, nodes: usize, seed: u64) -> Self {
         Demand {
             style,
             size: super::amounts(size),
@@ -58,9 +59,9 @@ impl Demand {
     pub fn add_tasks(&mut self, count: usize) {
         for _ in 0..count {
             let task = match self.style {
-                Style::Anywhere => Task::Anywhere,
-                Style::NearData => Task::Near(topology::replicas(self.nodes, &mut self.rng)),
-                Style::Numbered => {
+                RequestStyle::Anywhere => Task::Anywhere,
+                RequestStyle::NearData => Task::Near(topology::replicas(self.nodes, &mut self.rng)),
+                RequestStyle::Numbered => {
                     self.last_request_id += 1;
                     Task::Numbered(self.last_request_id)
                 }
@@ -76,15 +77,15 @@ impl Demand {
         }
     }
 
-    /// Gives a granted container to the task that it suits best. There may be none, since a grant
-    /// can cross a withdrawal.
+    /// Assigns an allocated container to the task that it suits best. There may be none, since an
+    /// allocation can cross a withdrawal.
     pub fn assign(&mut self, node: usize, request_id: i64) -> Result<()> {
         let position = match self.style {
-            Style::Anywhere => self.tasks.len().checked_sub(1),
-            Style::NearData => (self.task_with_data(|host| host == node))
+            RequestStyle::Anywhere => self.tasks.len().checked_sub(1),
+            RequestStyle::NearData => (self.task_with_data(|host| host == node))
                 .or_else(|| self.task_with_data(|host| rack_of(host) == rack_of(node)))
                 .or_else(|| self.task_with_data(|_| true)),
-            Style::Numbered => {
+            RequestStyle::Numbered => {
                 let was_asked = (1..=self.last_request_id).contains(&request_id);
                 ensure!(was_asked, "a grant has request id {request_id}, which no ask had");
                 self.tasks
@@ -121,7 +122,7 @@ impl Demand {
         self.changed.drain().map(ask).collect()
     }
 
-    /// A ResourceManager that has taken over knows none of the asks.
+    /// Marks every row as changed, since a ResourceManager that has taken over knows no requests.
     pub fn repeat_all(&mut self) {
         self.changed.extend(self.counts.keys());
     }

@@ -14,12 +14,13 @@ use spinnery_records::{ContainerId, ContainerUsage, ExitStatus, Resources};
 
 use super::topology;
 
-/// The number of the field `containers` in `NodeStatus`.
+/// The number of the field `containers_statuses` in `NodeStatus`.
 const CONTAINERS_FIELD: u32 = 3;
-/// The parts of their requests that containers use: the medians of Google's 2019 trace.
+/// The fractions of their requests that containers use: the medians of Google's 2019 trace.
 const MEMORY_USED: f64 = 0.49;
 const VCORES_USED: f64 = 0.32;
 
+/// A running container of a simulated node.
 pub struct Container {
     pub id: ContainerId,
     /// The number of its application in the workload.
@@ -33,17 +34,18 @@ pub struct Container {
     is_reported: bool,
 }
 
+/// The containers of one simulated node, with their encoded statuses.
 pub struct NodeContainers {
     /// The attributes that are the same for all containers of a node, encoded.
     attributes: Vec<u8>,
-    /// By id, which is the order in which real nodes list them.
+    /// The running containers by id, which is the order in which real nodes list them.
     running: Vec<Container>,
     used: Resources,
     /// The encoded statuses of containers that have ended since the last heartbeat.
     ended: Vec<u8>,
 }
 
-/// What a heartbeat says of a node's containers.
+/// The container statuses and the utilization for one heartbeat.
 #[derive(Default)]
 pub struct Statuses {
     /// Encoded fields of `NodeStatus`.
@@ -51,9 +53,10 @@ pub struct Statuses {
     pub utilization: wire::ResourceUtilization,
 }
 
-/// Whose NodeManager the nodes speak as. Each ResourceManager hears its own.
+/// Whose NodeManager the heartbeats imitate. Each ResourceManager gets those of its own
+/// implementation.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
+pub enum StatusFormat {
     /// A status gives its resources twice, and names its host.
     Hadoop,
     /// A running container's status gives its usage.
@@ -67,10 +70,10 @@ pub struct SizeFields {
 }
 
 impl SizeFields {
-    pub fn new(size: Resources, dialect: Dialect) -> Result<Self> {
-        let resources = match dialect {
-            Dialect::Hadoop => as_hadoop_encodes(size),
-            Dialect::Spinnery => super::amounts(size),
+    pub fn new(size: Resources, format: StatusFormat) -> Result<Self> {
+        let resources = match format {
+            StatusFormat::Hadoop => as_hadoop_encodes(size),
+            StatusFormat::Spinnery => super::amounts(size),
         };
         let mut status = wire::ContainerStatus {
             state: enumeration(wire::ContainerState::C_COMPLETE),
@@ -82,7 +85,7 @@ impl SizeFields {
         let ended = status.write_to_bytes()?;
         status.state = enumeration(wire::ContainerState::C_RUNNING);
         status.container_sub_state = enumeration(ContainerSubState::RUNNING);
-        if dialect == Dialect::Spinnery {
+        if format == StatusFormat::Spinnery {
             let memory_mb = (size.memory_mb() as f64 * MEMORY_USED) as u64;
             let cores = (size.vcores() as f64 * VCORES_USED) as f32;
             let usage = ContainerUsage { memory_mb, peak_memory_mb: memory_mb, cores };
@@ -93,15 +96,15 @@ impl SizeFields {
 }
 
 impl NodeContainers {
-    pub fn new(node: usize, dialect: Dialect) -> Result<Self> {
+    pub fn new(node: usize, format: StatusFormat) -> Result<Self> {
         let attribute = |key: &str| wire::StringStringMap {
             key: Some(key.to_owned()),
             value: Some(topology::host(node)),
             ..Default::default()
         };
-        let attributes = match dialect {
-            Dialect::Hadoop => vec![attribute("HOST"), attribute("IPS")],
-            Dialect::Spinnery => Vec::new(),
+        let attributes = match format {
+            StatusFormat::Hadoop => vec![attribute("HOST"), attribute("IPS")],
+            StatusFormat::Spinnery => Vec::new(),
         };
         Ok(NodeContainers {
             attributes: wire::ContainerStatus {
@@ -163,7 +166,7 @@ impl NodeContainers {
         Ok(container)
     }
 
-    pub fn has_ends_to_report(&self) -> bool {
+    pub fn has_completions_to_report(&self) -> bool {
         !self.ended.is_empty()
     }
 
@@ -187,7 +190,7 @@ impl NodeContainers {
         Statuses { encoded, utilization }
     }
 
-    /// For registering with a ResourceManager that has taken over.
+    /// The running containers, for registering with a ResourceManager that has taken over.
     pub fn known(&self) -> Vec<NMContainerStatus> {
         let describe = |container: &Container| NMContainerStatus {
             container_id: field(container.id),

@@ -1,4 +1,4 @@
-//! One file for each part of the benchmark.
+//! The measurements, with one module for each part of the benchmark.
 
 pub mod data;
 pub mod failover;
@@ -16,24 +16,30 @@ pub mod soak;
 
 use anyhow::Result;
 
-use crate::report::Runs;
+use crate::report::Samples;
 
 /// How often each figure is measured.
 const RUNS: usize = 3;
 
-async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Runs> {
-    let mut runs = Runs::default();
+async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Samples> {
+    let mut runs = Samples::default();
     for _ in 0..RUNS {
         runs.push(measure().await?);
     }
     Ok(runs)
 }
 
-/// Of several ways to run Apache YARN, the one with the least median of a figure.
-fn least<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
-    ways.iter().min_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
+/// Of several variants of Apache YARN, the one with the lowest median of a metric.
+fn min_by_median<Variant>(
+    variants: &[Variant],
+    figure: fn(&Variant) -> &Samples,
+) -> Option<&Variant> {
+    variants.iter().min_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
 }
 
-fn most<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
-    ways.iter().max_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
+fn max_by_median<Variant>(
+    variants: &[Variant],
+    figure: fn(&Variant) -> &Samples,
+) -> Option<&Variant> {
+    variants.iter().max_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
 }

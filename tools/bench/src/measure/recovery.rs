@@ -1,4 +1,5 @@
-//! `recovery-time`: from the start of the process to its call to launch a recovered AM.
+//! Measures `recovery-time`: the time from the ResourceManager's start to its call to launch a
+//! recovered ApplicationMaster.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -11,15 +12,15 @@ use spinnery_records::{ApplicationState, NodeId, Resources};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use super::{least, repeat};
+use super::{min_by_median, repeat};
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::nodes::Node;
 use crate::queues;
-use crate::report::{Metric, Report, Runs};
+use crate::report::{Metric, Report, Samples};
 
 const APPLICATIONS: usize = 10_000;
-/// About that of a Spark AM.
+/// The approximate size of the launch context of Spark's ApplicationMaster.
 const LAUNCH_CONTEXT_BYTES: usize = 4096;
 const NODE_SIZE: Resources = Resources::new(64 * 1024, 32);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -29,19 +30,19 @@ pub async fn run(
     apache: Option<&Implementation>,
     report: &mut Report,
 ) -> Result<()> {
-    let mut theirs = Vec::new();
+    let mut apache_result = Vec::new();
     if let Some(implementation) = apache {
         for scheduler in [Scheduler::Capacity, Scheduler::Fair("drf")] {
-            theirs.push(measure(&Setup::new(implementation, scheduler)).await?);
+            apache_result.push(measure(&Setup::new(implementation, scheduler)).await?);
         }
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
-    let quickest = least(&theirs, |it| it).cloned();
+    let quickest = min_by_median(&apache_result, |samples| samples).cloned();
     report.add_with_target(Metric::new("recovery-time", "ms", own, quickest), 20.0);
     Ok(())
 }
 
-async fn measure(setup: &Setup) -> Result<Runs> {
+async fn measure(setup: &Setup) -> Result<Samples> {
     eprintln!("{setup}: storing {APPLICATIONS} applications that wait for a node");
     let site = Site::new(setup)?;
     let daemon = site.resource_manager().await?;
@@ -62,7 +63,7 @@ async fn measure(setup: &Setup) -> Result<Runs> {
     std::fs::rename(&store, &copy)?;
     let runs = repeat(async || {
         output_of(Command::new("cp").arg("-a").arg(&copy).arg(&store))?;
-        // Else the daemon's first write would wait for our copy to reach the disk.
+        // Otherwise the daemon's first write would wait for the copy to reach the disk.
         site.sync()?;
         let milliseconds = time_to_first_grant(&site).await;
         std::fs::remove_dir_all(&store)?;
@@ -88,7 +89,7 @@ async fn time_to_first_grant(site: &Site) -> Result<f64> {
             sleep(RETRY_PAUSE).await;
         };
         loop {
-            node.beat(&mut tracker).await?;
+            node.heartbeat_idle(&mut tracker).await?;
             sleep(RETRY_PAUSE * 4).await;
         }
     };

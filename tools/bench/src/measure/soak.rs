@@ -1,4 +1,5 @@
-//! Applications of every fate through both real daemons, which must not grow with their number.
+//! A soak test: applications that succeed, fail and are killed pass through both real daemons,
+//! which must not grow with their number.
 
 use std::time::Duration;
 
@@ -9,24 +10,31 @@ use tokio::time::sleep;
 
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER, launch_context};
-use crate::load::worker::Worker;
+use crate::load::runner::CommandRunner;
 use crate::queues;
-use crate::report::{Report, Runs};
+use crate::report::{Report, Samples};
 use crate::usage::Pid;
 
-type Reading = fn(Pid) -> Result<f64>;
-
 /// Idle threads end after ten seconds.
-const SETTLING: Duration = Duration::from_secs(15);
-/// What is watched, and by how much it may end above what it was after a fifth of the run.
-const WATCHED: [(&str, &str, Reading, f64); 3] = [
-    ("memory", "MB", Pid::resident_mb, 1.15),
-    ("descriptors", "", Pid::descriptors, 1.1),
-    ("threads", "", Pid::threads, 1.3),
+const SETTLE_TIME: Duration = Duration::from_secs(15);
+/// A resource of a daemon that must not grow.
+#[derive(Clone, Copy)]
+struct Gauge {
+    name: &'static str,
+    unit: &'static str,
+    read: fn(Pid) -> Result<f64>,
+    /// The largest allowed ratio of its final value to its value after a fifth of the run.
+    max_growth: f64,
+}
+
+const GAUGES: [Gauge; 3] = [
+    Gauge { name: "memory", unit: "MB", read: Pid::resident_mb, max_growth: 1.15 },
+    Gauge { name: "descriptors", unit: "", read: Pid::descriptors, max_growth: 1.1 },
+    Gauge { name: "threads", unit: "", read: Pid::threads, max_growth: 1.3 },
 ];
 
 pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) -> Result<()> {
-    // What is kept for a time is kept briefly, as the run stands for months.
+    // Retention periods are short, as the run stands for months of operation.
     let setup = Setup::new(ours, Scheduler::Capacity).with([
         ("yarn.resourcemanager.max-completed-applications", "1000"),
         ("yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", "30000"),
@@ -42,19 +50,21 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
     let mut first = Vec::new();
     let mut growths = Vec::new();
     for done in (1..=5).map(|fifths| fifths * fifth) {
-        let live = async |client: &mut Client, number| live_one_life(&site, client, number).await;
-        clients::in_parallel(&site, fifth, live).await?;
-        sleep(SETTLING).await;
+        let run_one =
+            async |client: &mut Client, number| run_one_application(&site, client, number).await;
+        clients::in_parallel(&site, fifth, run_one).await?;
+        sleep(SETTLE_TIME).await;
         let daemons = [("resourcemanager", manager.pid), ("nodemanager", node.pid)];
-        let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|it| (daemon, it)));
-        for (place, ((daemon, pid), (what, unit, read, most))) in readings.enumerate() {
-            let name = format!("soak/{daemon}/{what}");
+        let readings = daemons.into_iter().flat_map(|daemon| GAUGES.map(|gauge| (daemon, gauge)));
+        for (index, ((daemon, pid), Gauge { name, unit, read, max_growth })) in readings.enumerate()
+        {
+            let name = format!("soak/{daemon}/{name}");
             let value = read(pid)?;
             eprintln!("{done}: {name} {value:.1}");
             first.extend((done == fifth).then_some(value));
             if done == fifth || done == 5 * fifth {
-                report.add_own(format!("{name}/{done}"), unit, Runs::one(value));
-                growths.extend((value > first[place] * most).then_some(name));
+                report.add_own(format!("{name}/{done}"), unit, Samples::one(value));
+                growths.extend((value > first[index] * max_growth).then_some(name));
             }
         }
     }
@@ -62,13 +72,14 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
     Ok(())
 }
 
-async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Result<()> {
+async fn run_one_application(site: &Site, client: &mut Client, number: usize) -> Result<()> {
     let queue = queues::path(number % site.tree().leaves());
     match number / 16 % 4 {
         0 => {
-            let mut worker = Worker::start(site, client, launch_context("echo done")).await?;
-            worker.run(1, |it| it.ended == 1).await?;
-            worker.am.finish().await
+            let mut runner =
+                CommandRunner::start(site, client, launch_context("echo done")).await?;
+            runner.run(1, |runner| runner.ended == 1).await?;
+            runner.am.finish().await
         }
         1 => {
             let id = clients::submit(client, &queue, Some(launch_context("exit 1"))).await?;

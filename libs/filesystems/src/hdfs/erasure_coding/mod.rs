@@ -1,9 +1,9 @@
 //! Erasure coding policies, and how they lay a block group out.
 //!
-//! A group's bytes are cut into cells, which are dealt in turn to its data blocks. One cell of each
-//! data block, with the parity cells that are computed from them, makes a stripe. In the last stripe
-//! data cells may be short or empty. They count as padded with zeros, and the parity cells are as
-//! long as the first one.
+//! A group's bytes are cut into cells, which go to its data blocks in round-robin order. A stripe
+//! is one cell of each data block, with the parity cells that are computed from them. In the last
+//! stripe, data cells may be short or empty. They count as padded with zeros, and the parity cells
+//! are as long as the first data cell.
 
 mod codec;
 mod galois;
@@ -16,9 +16,11 @@ use super::wire;
 const BUILT_IN_CELL_BYTES: u32 = 1 << 20;
 /// A block's id has four bits for its index in the group.
 const MAX_BLOCKS: u32 = 16;
-/// A whole stripe is held in memory. NameNodes allow cells of 4 MB unless told otherwise.
+/// The largest supported cell, as a whole stripe is held in memory. By default NameNodes allow
+/// cells of up to 4 MB.
 const MAX_CELL_BYTES: u32 = 16 << 20;
 
+/// An erasure coding policy: the shape of a block group, and its codec.
 #[derive(Clone)]
 pub struct Policy {
     pub data_blocks: usize,
@@ -104,7 +106,11 @@ mod tests {
 
     use super::*;
 
-    fn sites_own(codec: &str, data_units: u32, parity_units: u32) -> io::Result<Option<Policy>> {
+    fn custom_policy(
+        codec: &str,
+        data_units: u32,
+        parity_units: u32,
+    ) -> io::Result<Option<Policy>> {
         let mut schema = wire::ECSchema::new();
         schema.set_codec_name(codec.into());
         schema.set_data_units(data_units);
@@ -121,7 +127,7 @@ mod tests {
     #[test]
     fn a_policy_whose_parity_we_cannot_compute_is_refused() {
         for (codec, data, parity) in [("hhxor", 6, 3), ("xor", 2, 2), ("rs", 0, 1), ("rs", 16, 1)] {
-            let refusal = sites_own(codec, data, parity).err().unwrap();
+            let refusal = custom_policy(codec, data, parity).err().unwrap();
             assert_eq!(refusal.kind(), ErrorKind::Unsupported);
             assert!(refusal.to_string().contains("policy \"OWN\" (id 65)"), "{refusal}");
         }
@@ -129,7 +135,7 @@ mod tests {
 
     #[test]
     fn parity_blocks_are_as_long_as_the_first_data_block() {
-        let policy = sites_own("rs", 3, 2).unwrap().unwrap();
+        let policy = custom_policy("rs", 3, 2).unwrap().unwrap();
         let lengths = |bytes| [0, 1, 2, 3, 4].map(|index| policy.block_length(bytes, index));
         assert_eq!(lengths(10), [10, 0, 0, 10, 10]);
         assert_eq!(lengths(3072), [1024; 5]);

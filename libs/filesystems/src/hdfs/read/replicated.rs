@@ -10,6 +10,7 @@ use crate::hdfs::block::{Block, DataNode};
 use crate::hdfs::failure::DataNodeFailures;
 use crate::hdfs::{Hdfs, wire};
 
+/// A reader of one block that moves to another replica when a DataNode fails.
 pub struct ReplicatedReader {
     block: Block,
     token: wire::Token,
@@ -22,7 +23,7 @@ pub struct ReplicatedReader {
 }
 
 impl ReplicatedReader {
-    /// No DataNode is called before the first read.
+    /// Creates a reader, which connects at its first read.
     pub fn new(
         hdfs: &Hdfs,
         block: Block,
@@ -46,7 +47,7 @@ impl ReplicatedReader {
     }
 
     /// Whether all the DataNodes that are left have failed before, on other blocks.
-    pub fn is_doubtful(&self, hdfs: &Hdfs) -> bool {
+    pub fn has_only_failed_nodes(&self, hdfs: &Hdfs) -> bool {
         self.nodes.iter().all(|node| hdfs.data_nodes.has_failed(node))
     }
 
@@ -61,7 +62,7 @@ impl ReplicatedReader {
                 Err(error) => {
                     self.replica = None;
                     self.failures.add(&node, &error);
-                    hdfs.data_nodes.note_failure(&node);
+                    hdfs.data_nodes.mark_failed(&node);
                 }
             }
         }
@@ -102,7 +103,7 @@ impl ReplicatedReader {
         };
         let count = replica.read(buffer)?;
         self.unread.start += count as u64;
-        // All the bytes are here and verified, so a failure now only costs the connection.
+        // All the bytes have been verified, so a failure to finish only loses the connection.
         if self.unread.is_empty()
             && let Some(Ok(connection)) = self.replica.take().map(ReplicaReader::finish)
         {

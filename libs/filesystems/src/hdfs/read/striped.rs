@@ -1,6 +1,6 @@
 //! Reads a range of an erasure-coded block group, one stripe at a time.
 //!
-//! Parity blocks are read only in place of data blocks that cannot be.
+//! Parity blocks are read only in place of data blocks that are unavailable.
 
 use std::ops::Range;
 
@@ -11,12 +11,14 @@ use crate::hdfs::block::LocatedBlock;
 use crate::hdfs::erasure_coding::Policy;
 use crate::hdfs::failure::DataNodeFailures;
 
+/// A reader of one block group that rebuilds missing cells from parity.
 pub struct StripedReader {
     policy: Policy,
     group_bytes: u64,
-    /// The bytes of the group that are still to be handed out.
+    /// The bytes of the group that are still to be returned.
     unread: Range<u64>,
-    /// By index. An internal block has several replicas while a DataNode is being decommissioned.
+    /// A reader for each internal block, by index. An internal block has several replicas while a
+    /// DataNode is being decommissioned.
     blocks: Vec<ReplicatedReader>,
     /// The blocks' indices, in the order in which they are tried.
     preference: Vec<usize>,
@@ -40,7 +42,7 @@ impl StripedReader {
         };
         let blocks: Vec<_> = (0..policy.all_blocks()).map(reader_of).collect();
         let mut preference: Vec<_> = (0..blocks.len()).collect();
-        preference.sort_by_key(|index| blocks[*index].is_doubtful(hdfs));
+        preference.sort_by_key(|index| blocks[*index].has_only_failed_nodes(hdfs));
         StripedReader {
             policy: policy.clone(),
             group_bytes: group.block.bytes,
@@ -57,7 +59,7 @@ impl StripedReader {
     }
 
     /// Why the group cannot be read, once a read has failed.
-    pub fn shortage(&self) -> String {
+    pub fn failure_reason(&self) -> String {
         let Policy { parity_blocks, .. } = self.policy;
         format!(
             "more of its erasure-coded blocks are lost than the {parity_blocks} that can be rebuilt"
@@ -82,6 +84,7 @@ impl StripedReader {
         Ok(count)
     }
 
+    /// Fills `cells` with the data of one stripe, rebuilding what cannot be read.
     fn load(&mut self, hdfs: &Hdfs, stripe: u64) -> Result<(), Unavailable> {
         let policy = &self.policy;
         let whole = policy.stripe_bytes() as u64;

@@ -1,10 +1,11 @@
-//! The ports that take their callers' word for who they are, and who can reach them.
+//! Warns about unauthenticated ports that other machines can reach.
 //!
-//! The ports for ApplicationMasters and the shuffle are left out: they ask for a token.
+//! These ports accept whatever user name a caller gives. The ApplicationMaster port and the shuffle
+//! port are left out, because they require a token.
 
 use std::net::IpAddr;
 
-use crate::client::{self, several_resource_managers};
+use crate::client::{self, ha_resource_managers};
 use crate::recovery::failover::BIND_HOST_OF;
 use crate::{Address, Addresses, Daemon, Problem, Reader, Site, node, resourcemanager, web_proxy};
 
@@ -21,7 +22,9 @@ fn review(reader: &mut Reader, daemon: Daemon) -> Option<Problem> {
     let (ports, keys, danger) = match daemon {
         Daemon::ResourceManager => {
             let listeners = resource_manager_listeners(reader).into_iter();
-            let ports = listeners.flat_map(|it| [it.client, it.tracker, it.admin, it.web]);
+            let ports = listeners.flat_map(|addresses| {
+                [addresses.client, addresses.tracker, addresses.admin, addresses.web]
+            });
             (
                 ports.collect(),
                 [resourcemanager::BIND_HOST.name, client::HOSTNAME.name],
@@ -65,7 +68,7 @@ fn review(reader: &mut Reader, daemon: Daemon) -> Option<Problem> {
 /// Where each ResourceManager listens.
 pub(crate) fn resource_manager_listeners(reader: &mut Reader) -> Vec<Addresses> {
     let shared_host = reader.optional(&resourcemanager::BIND_HOST);
-    let Some(members) = several_resource_managers(reader) else {
+    let Some(members) = ha_resource_managers(reader) else {
         return vec![Addresses::read(reader).bound_to(shared_host.as_deref())];
     };
     let bind = |(id, addresses): (String, Addresses)| {
@@ -75,7 +78,8 @@ pub(crate) fn resource_manager_listeners(reader: &mut Reader) -> Vec<Addresses> 
     members.into_iter().map(bind).collect()
 }
 
-/// No name is resolved, so any but `localhost` counts as one that other machines can reach.
+/// Whether only this machine can reach the address. No name is resolved, so every name except
+/// `localhost` counts as reachable from other machines.
 pub(crate) fn is_loopback(address: &Address) -> bool {
     match address.host.parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback(),

@@ -1,4 +1,4 @@
-//! The address at which a page was asked for, and links that lead on from it.
+//! A request for a page, and the links that keep its parameters.
 
 use std::fmt::Display;
 
@@ -8,18 +8,21 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
-/// No cookie remembers it, since applications' pages could use one. Every link carries it instead.
+/// The parameter that names the user. Every link carries it, because a cookie could be used by
+/// applications' pages too.
 pub(super) const USER: &str = "user.name";
 const MAX_QUERY_BYTES: usize = 4096;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
+/// The path and query of a request for a page. Links are built from it, so that they keep the
+/// user's name.
 #[derive(Clone)]
 pub struct PageRequest {
     path: String,
     parameters: Vec<(String, String)>,
 }
 
-/// For one part of a path, or one value in a query.
+/// Percent-encodes one segment of a path, or one value in a query.
 pub fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
@@ -33,13 +36,14 @@ impl<State: Sync> FromRequestParts<State> for PageRequest {
 }
 
 impl PageRequest {
+    /// Parses a page's URI, or gives the status and reason of a refusal.
     pub fn at(uri: &Uri) -> Result<Self, (StatusCode, String)> {
         if uri.query().is_some_and(|query| query.len() > MAX_QUERY_BYTES) {
             let reason = format!("A page's query may have {MAX_QUERY_BYTES} bytes.\n");
             return Err((StatusCode::URI_TOO_LONG, reason));
         }
         let Query(mut parameters) = Query::<Vec<(String, String)>>::try_from_uri(uri)
-            .map_err(|fault| (fault.status(), fault.body_text()))?;
+            .map_err(|rejection| (rejection.status(), rejection.body_text()))?;
         parameters.retain(|(_, value)| !value.trim().is_empty());
         // With a second slash, a link to this page would name another host.
         Ok(PageRequest {
@@ -48,22 +52,26 @@ impl PageRequest {
         })
     }
 
-    /// Java's `HttpURLConnection` also asks for `text/html`, but only browsers add XHTML.
+    /// Whether the request comes from a browser. Java's `HttpURLConnection` also accepts
+    /// `text/html`, but only browsers add XHTML.
     pub fn is_from_browser(headers: &HeaderMap) -> bool {
         let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
-        accepted.is_some_and(|it| it.contains("text/html") && it.contains("application/xhtml+xml"))
+        accepted.is_some_and(|types| {
+            types.contains("text/html") && types.contains("application/xhtml+xml")
+        })
     }
 
-    /// A form's field that was left empty counts as absent.
+    /// A parameter's value. A form field that was left empty counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.trim())
     }
 
-    /// Who the visitor says they are.
+    /// The user name that the request gives.
     pub fn claimed(&self) -> Option<&str> {
         self.get(USER)
     }
 
+    /// A link to another page, which keeps the user's name.
     pub fn link(&self, address: impl Display) -> String {
         self.link_with(address, &[])
     }
@@ -72,21 +80,23 @@ impl PageRequest {
         join(address, parameters.iter().copied().chain(self.claimed().map(|name| (USER, name))))
     }
 
-    /// This page with other values for some parameters. An empty value removes its parameter.
+    /// A link to this page with other values for some parameters. An empty value removes its
+    /// parameter.
     pub fn changed(&self, changes: &[(&str, &str)]) -> String {
         self.moved(&self.path, changes)
     }
 
-    /// The same for another page, which gets this one's other parameters.
+    /// Like [`PageRequest::changed`], but to another path.
     pub fn moved(&self, path: impl Display, changes: &[(&str, &str)]) -> String {
-        let kept = self.pairs().filter(|(name, _)| changes.iter().all(|it| it.0 != *name));
+        let kept =
+            self.pairs().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
         join(path, kept.chain(changes.iter().copied()))
     }
 
-    /// What a form must send along so that only its `own` parameters change.
-    pub fn hidden_fields(&self, own: &[&str]) -> Markup {
+    /// The hidden inputs with which a form keeps all parameters except its `form_fields`.
+    pub fn hidden_fields(&self, form_fields: &[&str]) -> Markup {
         html! {
-            @for (name, value) in self.pairs().filter(|(name, _)| !own.contains(name)) {
+            @for (name, value) in self.pairs().filter(|(name, _)| !form_fields.contains(name)) {
                 input type="hidden" name=(name) value=(value);
             }
         }
@@ -110,24 +120,24 @@ fn join<'a>(address: impl Display, pairs: impl Iterator<Item = (&'a str, &'a str
 mod tests {
     use super::*;
 
-    fn visit(address: &str) -> PageRequest {
+    fn request(address: &str) -> PageRequest {
         PageRequest::at(&address.parse().unwrap()).unwrap()
     }
 
     #[test]
-    fn every_link_keeps_the_visitors_name() {
-        let visit = visit("/cluster/apps?search=a+%26+b&queue=&page=3&user.name=%E6%9D%8E");
-        assert_eq!((visit.get("search"), visit.get("queue")), (Some("a & b"), None));
-        assert_eq!(visit.link("/cluster"), "/cluster?user.name=%E6%9D%8E");
+    fn every_link_keeps_the_users_name() {
+        let request = request("/cluster/apps?search=a+%26+b&queue=&page=3&user.name=%E6%9D%8E");
+        assert_eq!((request.get("search"), request.get("queue")), (Some("a & b"), None));
+        assert_eq!(request.link("/cluster"), "/cluster?user.name=%E6%9D%8E");
         assert_eq!(
-            visit.changed(&[("page", ""), ("user", "x&y")]),
+            request.changed(&[("page", ""), ("user", "x&y")]),
             "/cluster/apps?search=a%20%26%20b&user.name=%E6%9D%8E&user=x%26y"
         );
     }
 
     #[test]
     fn a_link_to_the_same_page_stays_on_this_host() {
-        assert_eq!(visit("//elsewhere/x").changed(&[]), "/elsewhere/x");
+        assert_eq!(request("//elsewhere/x").changed(&[]), "/elsewhere/x");
     }
 
     #[test]

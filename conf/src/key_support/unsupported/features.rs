@@ -1,10 +1,10 @@
-//! The table of unsupported features. To support one, take its entry out.
+//! The table of unsupported features. Remove a feature's entry when it becomes supported.
 
 use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, True};
 use super::conditions::{
-    aggregates_logs, grants_rights_to_groups, has_acls, has_capacity_scheduler,
-    has_class_from_elsewhere, has_labels_from_nodes, has_linux_executor, has_node_labels,
-    has_preemption, is_on_other_file_system, is_other_group_mapping, lacks_plain_calls,
+    aggregates_logs, forbids_unprotected_rpc, grants_rights_to_groups, has_acls,
+    has_capacity_scheduler, has_labels_from_nodes, has_linux_executor, has_node_labels,
+    has_preemption, has_third_party_class, is_on_other_file_system, is_other_group_mapping,
     may_use_kerberos,
 };
 use super::{Feature, switch};
@@ -16,7 +16,7 @@ const NODE_MANAGER: &[Daemon] = &[Daemon::NodeManager];
 const BOTH: &[Daemon] = &[Daemon::ResourceManager, Daemon::NodeManager];
 const WITH_PROXY: &[Daemon] = &[Daemon::ResourceManager, Daemon::ProxyServer];
 
-/// A key that two features name belongs to the first.
+/// The features that Spinnery lacks. A key that two features name belongs to the first.
 pub const FEATURES: &[Feature] = &[
     Feature {
         name: "timeline-service",
@@ -65,7 +65,7 @@ pub const FEATURES: &[Feature] = &[
         name: "rpc-protection",
         title: "Protected calls",
         consequence: "calls are neither signed nor encrypted",
-        switches: &[switch("hadoop.rpc.protection", Matching(lacks_plain_calls))
+        switches: &[switch("hadoop.rpc.protection", Matching(forbids_unprotected_rpc))
             .stops(ALL, "calls would travel in the clear; set authentication to go without")],
         settings: &[],
     },
@@ -75,12 +75,15 @@ pub const FEATURES: &[Feature] = &[
         consequence: "the web ports speak only plain HTTP",
         switches: &[
             switch("yarn.http.policy", Containing("http_and_https")),
-            switch("yarn.http.policy", Matching(|it| it != "http_only" && it != "http_and_https"))
-                .stops(ALL, "there is no HTTPS; set HTTP_ONLY to go without"),
+            switch(
+                "yarn.http.policy",
+                Matching(|policy| policy != "http_only" && policy != "http_and_https"),
+            )
+            .stops(ALL, "there is no HTTPS; set HTTP_ONLY to go without"),
             switch("yarn.resourcemanager.application-https.policy", Containing("lenient")),
             switch(
                 "yarn.resourcemanager.application-https.policy",
-                Matching(|it| it != "none" && it != "lenient"),
+                Matching(|policy| policy != "none" && policy != "lenient"),
             )
             .stops(WITH_PROXY, "applications get no HTTPS certificates; set NONE to go without"),
         ],
@@ -92,7 +95,7 @@ pub const FEATURES: &[Feature] = &[
         consequence: "callers of the web ports can only give their names, and no filter in Java runs",
         switches: &[
             switch("hadoop.http.authentication.type", Rejected),
-            switch("hadoop.http.filter.initializers", Matching(has_class_from_elsewhere)).stops(
+            switch("hadoop.http.filter.initializers", Matching(has_third_party_class)).stops(
                 ALL,
                 "whoever the site's own filter keeps out would get in; set the key in \
                  yarn-site.xml to org.apache.hadoop.http.lib.StaticUserWebFilter to go without",
@@ -109,12 +112,15 @@ pub const FEATURES: &[Feature] = &[
                 "yarn.authorization-provider",
                 OtherThan("org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer"),
             )
-            .stops(ALL, "a Java class cannot judge access here; remove the key to go without"),
+            .stops(ALL, "a Java class cannot authorize access here; remove the key to go without"),
             switch(
                 "hadoop.security.impersonation.provider.class",
                 OtherThan("org.apache.hadoop.security.authorize.DefaultImpersonationProvider"),
             )
-            .stops(ALL, "a Java class cannot judge proxy users here; remove the key to go without"),
+            .stops(
+                ALL,
+                "a Java class cannot authorize proxy users here; remove the key to go without",
+            ),
         ],
         settings: &[],
     },
@@ -126,7 +132,7 @@ pub const FEATURES: &[Feature] = &[
             switch("security.*", Rejected),
             switch("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True).stops(
                 RESOURCE_MANAGER,
-                "a node's address is not held against its name; set false to go without",
+                "a node's address is not checked against its name; set false to go without",
             ),
         ],
         settings: &[],
@@ -278,12 +284,12 @@ pub const FEATURES: &[Feature] = &[
         title: "The scheduler's configuration store",
         consequence: "queues are read from their files alone, and cannot be changed over REST",
         switches: &[
-            // This one starts from the file each time.
-            switch("yarn.scheduler.configuration.store.class", Matching(|it| it == "memory"))
+            // The in-memory store starts from the file each time, so ignoring it is safe.
+            switch("yarn.scheduler.configuration.store.class", Matching(|store| store == "memory"))
                 .only_if(has_capacity_scheduler),
             switch(
                 "yarn.scheduler.configuration.store.class",
-                Matching(|it| it != "file" && it != "memory"),
+                Matching(|store| store != "file" && store != "memory"),
             )
             .only_if(has_capacity_scheduler)
             .stops(
@@ -364,7 +370,7 @@ pub const FEATURES: &[Feature] = &[
     Feature {
         name: "reservations",
         title: "The reservation system",
-        consequence: "resources cannot be booked ahead",
+        consequence: "resources cannot be reserved in advance",
         switches: &[switch("yarn.resourcemanager.reservation-system.enable", True)],
         settings: &[
             "yarn.acl.reservation-enable",
