@@ -6,10 +6,12 @@
 pub mod build;
 pub mod cache;
 mod cluster;
+pub mod debian;
 pub mod downloads;
 pub mod hadoop_home;
 pub mod hdfs;
 pub mod java;
+pub mod kdc;
 mod other_users;
 pub mod process;
 mod programs;

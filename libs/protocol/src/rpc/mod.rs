@@ -14,7 +14,10 @@ mod connection;
 mod frame;
 mod server;
 
-pub use client::{CallError, CallIdentity, Client, ClientEvent, ClientSession, Login};
+pub use client::{
+    CallError, CallIdentity, Client, ClientEvent, ClientSession, KerberosLogin, Login,
+    ServerPrincipal,
+};
 pub use server::{
     Authentication, Identity, Mechanism, Peer, Quota, Quotas, Request, Router, Server, ServerEvent,
     ServerSession, Service,

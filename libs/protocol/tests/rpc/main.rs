@@ -130,7 +130,7 @@ impl Service for TwoConnections {
 }
 
 fn user_of(peer: Peer<Infallible>) -> String {
-    let Identity::Simple { user, .. } = peer.identity;
+    let Identity::Simple { user, .. } = peer.identity else { panic!("not simple") };
     user
 }
 

@@ -33,7 +33,7 @@ fn connect(login: Login, protections: Protections) -> Result<Pair, String> {
     let mechanisms = vec![Mechanism::Token, Mechanism::Simple];
     let authentication = Arc::new(Authentication { mechanisms, protections });
     let mut server = ServerSession::new(authentication, [127, 0, 0, 1].into());
-    let mut client = ClientSession::new(login, wire::GetQueueInfoRequest::PROTOCOL);
+    let mut client = ClientSession::new(login, wire::GetQueueInfoRequest::PROTOCOL, "localhost");
     loop {
         if let ClientEvent::Send(bytes) = client.advance().map_err(|error| error.to_string())? {
             server.input().extend_from_slice(&bytes);

@@ -5,6 +5,7 @@
 //! their own way.
 
 pub mod digest;
+pub mod gssapi;
 mod protection;
 
 pub use protection::{Protection, Protections};

@@ -23,6 +23,7 @@ pub struct ClientSession {
     stage: Stage,
     login: Login,
     protocol: &'static str,
+    server_host: String,
     client_id: [u8; 16],
     next_call_id: i32,
 }
@@ -49,12 +50,14 @@ pub enum ClientEvent {
 }
 
 impl ClientSession {
-    pub fn new(login: Login, protocol: &'static str) -> Self {
+    /// `server_host` is the host's name as the caller has it, for `_HOST` in the server's principal.
+    pub fn new(login: Login, protocol: &'static str, server_host: &str) -> Self {
         ClientSession {
             connection: Connection::new(Side::Client),
             stage: Stage::New,
             login,
             protocol,
+            server_host: server_host.to_owned(),
             client_id: random_client_id(),
             next_call_id: 0,
         }
@@ -70,6 +73,13 @@ impl ClientSession {
         matches!(self.stage, Stage::Established)
     }
 
+    /// Whether the next [`advance`](Self::advance) may wait for the KDC or for DNS, and so must not
+    /// run on a thread that serves sockets.
+    pub fn may_block(&self) -> bool {
+        matches!((&self.stage, &self.login), (Stage::AwaitingOffers, Login::Kerberos(_)))
+            && self.connection.has_unread_input()
+    }
+
     /// Takes the next step of the handshake.
     pub fn advance(&mut self) -> Result<ClientEvent, CallError> {
         match self.stage {
@@ -77,7 +87,11 @@ impl ClientSession {
             Stage::Established => return Ok(ClientEvent::Established),
             Stage::AwaitingOffers | Stage::Exchanging(_) | Stage::Closed => {}
         }
-        let Some(message) = self.next_response::<wire::RpcSasl>(frame::SASL_ID)? else {
+        let message = self.next_response::<wire::RpcSasl>(frame::SASL_ID);
+        if let (Err(CallError::Refused(_)), Login::Kerberos(login)) = (&message, &self.login) {
+            login.initiator.note_refusal();
+        }
+        let Some(message) = message? else {
             return Ok(ClientEvent::NeedsInput);
         };
         let stage = std::mem::replace(&mut self.stage, Stage::Closed);
@@ -111,8 +125,14 @@ impl ClientSession {
 
     /// Chooses among the server's mechanisms, and starts the exchange.
     fn initiate(&mut self, message: wire::RpcSasl) -> Result<Vec<u8>, CallError> {
-        let Choice { mut offer, mut mechanism } = self.login.choose(message.auths)?;
-        let response = mechanism.respond(&offer.challenge.take().unwrap_or_default())?;
+        let Choice { mut offer, mut mechanism } =
+            self.login.choose(message.auths, &self.server_host)?;
+        let response = mechanism.respond(&offer.challenge.take().unwrap_or_default());
+        let response = response.map_err(|error| match self.login {
+            // No ticket could be had. The KDC may be back when the caller tries again.
+            Login::Kerberos(_) => CallError::Unreachable(io::Error::other(error)),
+            _ => CallError::from(error),
+        })?;
         let mut initiate = sasl_message(SaslState::INITIATE, Some(response));
         initiate.auths.push(offer);
         self.stage = Stage::Exchanging(mechanism);

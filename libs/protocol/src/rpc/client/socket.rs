@@ -25,9 +25,18 @@ impl ClientSocket {
     ) -> Result<Self, CallError> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        let mut socket = ClientSocket { stream, session: ClientSession::new(login, protocol) };
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let session = ClientSession::new(login, protocol, host.trim_matches(['[', ']']));
+        let mut socket = ClientSocket { stream, session };
         loop {
-            match socket.session.advance()? {
+            let event;
+            if socket.session.may_block() {
+                let step = tokio::task::spawn_blocking(move || (socket.session.advance(), socket));
+                (event, socket) = step.await.map_err(io::Error::other)?;
+            } else {
+                event = socket.session.advance();
+            }
+            match event? {
                 ClientEvent::Send(bytes) => socket.stream.write_all(&bytes).await?,
                 ClientEvent::NeedsInput => socket.receive().await?,
                 ClientEvent::Established => return Ok(socket),

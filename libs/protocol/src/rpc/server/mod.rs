@@ -23,11 +23,12 @@ use socket::Socket;
 use task::ConnectionTask;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::warn;
 
+const MAX_BLOCKING_HANDSHAKES: usize = 4;
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A port that is bound, and not yet served.
@@ -66,6 +67,7 @@ impl Server {
             service,
             router: S::routes(),
             authentication: Arc::clone(&self.authentication),
+            blocking_handshakes: Semaphore::new(MAX_BLOCKING_HANDSHAKES),
             quotas: Quotas::default(),
             threads_for_lists: self.threads_for_lists.clone().unwrap_or_else(Handle::current),
             max_frame_bytes: self.max_frame_bytes,

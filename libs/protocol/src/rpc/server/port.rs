@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 use super::response::FatalError;
 use super::router::PendingResponse;
@@ -17,6 +18,8 @@ pub(super) struct Port<S: Service> {
     pub service: Arc<S>,
     pub router: Router<S>,
     pub authentication: Arc<Authentication>,
+    /// Limits the threads that check Kerberos tickets, when thousands of nodes connect at once.
+    pub blocking_handshakes: Semaphore,
     pub quotas: Quotas,
     pub threads_for_lists: Handle,
     pub max_frame_bytes: usize,

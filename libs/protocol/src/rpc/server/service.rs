@@ -2,7 +2,9 @@
 
 use std::future::ready;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
+use spinnery_security::kerberos::{Acceptor, Principal};
 use spinnery_security::sasl::Protections;
 
 use super::Router;
@@ -16,6 +18,8 @@ pub enum Mechanism {
     Simple,
     /// The client proves with DIGEST-MD5 that it holds a token. See [`Service::check_token`].
     Token,
+    /// The client presents a Kerberos ticket for the acceptor's principal, with GSSAPI.
+    Kerberos(Arc<Acceptor>),
 }
 
 impl Mechanism {
@@ -24,6 +28,7 @@ impl Mechanism {
         match self {
             Mechanism::Simple => "SIMPLE",
             Mechanism::Token => "TOKEN",
+            Mechanism::Kerberos(_) => "KERBEROS",
         }
     }
 }
@@ -64,6 +69,12 @@ pub enum Identity<Token> {
     },
     /// What [`Service::check_token`] returned for a token whose password the client knows.
     Token(Token),
+    Kerberos {
+        principal: Principal,
+        /// Another user in whose name the principal asks to act, as a short or a full name. The
+        /// service must check that the principal is a proxy user for them.
+        proxied_user: Option<Principal>,
+    },
 }
 
 impl<Token> Peer<Token> {

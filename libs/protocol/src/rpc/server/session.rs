@@ -5,8 +5,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
+use spinnery_security::kerberos::Principal;
 use spinnery_security::sasl::Accepted;
 use spinnery_security::sasl::digest::{self, DigestServer};
+use spinnery_security::sasl::gssapi::{self, GssapiServer, ServerStep};
 
 use super::response::{FatalError, ReplyTo};
 use super::{Authentication, Identity, Mechanism, Peer};
@@ -44,6 +46,8 @@ enum Stage<Token> {
     Negotiate,
     /// Its choice of mechanism. If tokens were offered, their challenge went with the offer.
     Initiate(Option<DigestServer>),
+    /// Its response to the last challenge of GSSAPI.
+    GssapiResponse(Box<GssapiServer>),
     /// The connection context. It names the user, unless SASL has proved an identity already.
     Context(Option<Box<Identity<Token>>>),
     Calls,
@@ -83,6 +87,15 @@ impl<Token> ServerSession<Token> {
         self.connection.has_unread_input()
     }
 
+    /// Whether the next [`advance`](Self::advance) may read the keytab and the replay cache, and so
+    /// must not run on a thread that serves sockets.
+    pub fn may_block(&self) -> bool {
+        let is_kerberos = |mechanism| matches!(mechanism, &Mechanism::Kerberos(_));
+        matches!(self.stage, Stage::Initiate(_))
+            && self.has_unread_input()
+            && self.authentication.mechanisms.iter().any(is_kerberos)
+    }
+
     /// Takes the next step of the handshake. `check_token` is
     /// [`Service::check_token`](super::Service::check_token).
     pub fn advance(
@@ -95,22 +108,30 @@ impl<Token> ServerSession<Token> {
         while let Some((header, mut frame)) = self.next_frame(MAX_HANDSHAKE_FRAME_BYTES)? {
             let reply_to = ReplyTo::from(header);
             let stage = std::mem::replace(&mut self.stage, Stage::Failed);
-            let answer = match (stage, reply_to.call_id) {
-                (Stage::Negotiate, frame::SASL_ID) => Some(self.offer_mechanisms()),
-                (Stage::Initiate(digest), frame::SASL_ID) => self
-                    .initiate(&reply_to.read(&mut frame)?, digest, &check_token)
-                    .map_err(|refusal| reply_to.unauthorized(refusal))?,
-                (Stage::Context(proven), frame::CONTEXT_ID) => {
-                    let identity = identify(proven, &reply_to.read(&mut frame)?)
-                        .map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?;
-                    self.stage = Stage::Calls;
-                    return Ok(ServerEvent::Authenticated(Peer {
-                        identity,
-                        address: self.address,
-                    }));
-                }
-                _ => return Err(reply_to.malformed(OUT_OF_ORDER)),
-            };
+            let answer =
+                match (stage, reply_to.call_id) {
+                    (Stage::Negotiate, frame::SASL_ID) => Some(self.offer_mechanisms()),
+                    (Stage::Initiate(digest), frame::SASL_ID) => self
+                        .initiate(&reply_to.read(&mut frame)?, digest, &check_token)
+                        .map_err(|refusal| reply_to.unauthorized(refusal))?,
+                    (Stage::GssapiResponse(server), frame::SASL_ID) => {
+                        let message: wire::RpcSasl = reply_to.read(&mut frame)?;
+                        let step = server.step(message.token());
+                        Some(self.answer_gssapi(
+                            step.map_err(|error| reply_to.unauthorized(error.into()))?,
+                        ))
+                    }
+                    (Stage::Context(proven), frame::CONTEXT_ID) => {
+                        let identity = identify(proven, &reply_to.read(&mut frame)?)
+                            .map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?;
+                        self.stage = Stage::Calls;
+                        return Ok(ServerEvent::Authenticated(Peer {
+                            identity,
+                            address: self.address,
+                        }));
+                    }
+                    _ => return Err(reply_to.malformed(OUT_OF_ORDER)),
+                };
             if let Some(message) = answer {
                 return Ok(ServerEvent::Send(self.connection.sasl_frame(&message)));
             }
@@ -160,7 +181,9 @@ impl<Token> ServerSession<Token> {
                 Stage::Context(None)
             }
             _ => {
-                return Err(reply_to.unauthorized(ExceptionClass::IPC.with("Unknown auth protocol")));
+                return Err(
+                    reply_to.unauthorized(ExceptionClass::IPC.with("Unknown auth protocol"))
+                );
             }
         };
         self.connection.input().advance(frame::PREAMBLE_BYTES);
@@ -199,6 +222,11 @@ impl<Token> ServerSession<Token> {
                     offer.set_server_id(digest::REALM.into());
                     offer.set_challenge(server.challenge());
                 }
+                Mechanism::Kerberos(acceptor) => {
+                    offer.set_mechanism(gssapi::MECHANISM.into());
+                    offer.set_protocol(acceptor.principal().primary.clone());
+                    offer.set_server_id(acceptor.principal().instance.clone().unwrap_or_default());
+                }
             }
             message.auths.push(offer);
         }
@@ -227,6 +255,23 @@ impl<Token> ServerSession<Token> {
                 Ok(Some(self.succeed(accepted, Identity::Token)))
             }
             (Mechanism::Token, None) => Err(ExceptionClass::SASL.with(OUT_OF_ORDER)),
+            (Mechanism::Kerberos(acceptor), _) => {
+                let protections = self.authentication.protections;
+                let step = GssapiServer::start(&acceptor, protections, message.token())?;
+                Ok(Some(self.answer_gssapi(step)))
+            }
+        }
+    }
+
+    fn answer_gssapi(&mut self, step: ServerStep) -> wire::RpcSasl {
+        match step {
+            ServerStep::Challenge(server, challenge) => {
+                self.stage = Stage::GssapiResponse(Box::new(server));
+                sasl_message(SaslState::CHALLENGE, Some(challenge))
+            }
+            ServerStep::Accepted(accepted) => self.succeed(accepted, |principal| {
+                Identity::Kerberos { principal, proxied_user: None }
+            }),
         }
     }
 
@@ -268,8 +313,16 @@ fn identify<Token>(
     proven: Option<Box<Identity<Token>>>,
     context: &wire::IpcConnectionContext,
 ) -> Result<Identity<Token>, Exception> {
-    match proven {
-        Some(identity) => Ok(*identity),
+    match proven.map(|identity| *identity) {
+        Some(Identity::Kerberos { principal, .. }) => {
+            let named = context.user_info.effective_user.as_deref().map(str::parse::<Principal>);
+            let named =
+                named.transpose().map_err(|error| ExceptionClass::ACCESS_CONTROL.with(error))?;
+            let proxied_user = named.filter(|named| *named != principal);
+            Ok(Identity::Kerberos { principal, proxied_user })
+        }
+        // A token names its own user, whatever the context says.
+        Some(identity) => Ok(identity),
         None => Ok(Identity::Simple {
             user: short_name(context.user_info.effective_user())?,
             real_user: context.user_info.real_user.as_deref().map(short_name).transpose()?,

@@ -110,9 +110,8 @@ impl<S: Service> ConnectionTask<S> {
     }
 
     async fn handshake(&mut self, mut eviction: Eviction) -> Result<S::Caller, CloseReason> {
-        let service = &*self.port.service;
         let peer = loop {
-            match self.session.advance(|identifier| service.check_token(identifier))? {
+            match self.advance_handshake().await? {
                 ServerEvent::Send(bytes) => self.socket.send(&bytes).await?,
                 ServerEvent::Authenticated(peer) => break peer,
                 ServerEvent::NeedsInput => tokio::select! {
@@ -123,7 +122,24 @@ impl<S: Service> ConnectionTask<S> {
             }
         };
         drop(eviction);
-        let caller = service.admit(peer).await;
+        let caller = self.port.service.admit(peer).await;
         Ok(caller.map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?)
+    }
+
+    async fn advance_handshake(&mut self) -> Result<ServerEvent<S::Token>, CloseReason> {
+        let service = Arc::clone(&self.port.service);
+        let check_token = move |identifier: &[u8]| service.check_token(identifier);
+        if !self.session.may_block() {
+            return Ok(self.session.advance(check_token)?);
+        }
+        let _permit = self.port.blocking_handshakes.acquire().await;
+        // The session moves to the blocking thread and back. If this future is dropped meanwhile,
+        // the connection is closing anyway.
+        let unused = ServerSession::new(Arc::clone(&self.port.authentication), self.address.ip());
+        let mut session = std::mem::replace(&mut self.session, unused);
+        let step = tokio::task::spawn_blocking(move || (session.advance(check_token), session));
+        let (event, session) = step.await.map_err(io::Error::other)?;
+        self.session = session;
+        Ok(event?)
     }
 }
