@@ -18,7 +18,8 @@ use crate::{index, work};
 const BATCH: usize = 256;
 
 /// First those already warned, and AMs last. Between them, first those on a borrowed node, of
-/// the application that its queue would serve last, and of low priority. Of equals, the newest goes.
+/// the application that its queue would serve last, and of low priority. Of equals, the newest
+/// goes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Dispensability {
     is_unwarned: bool,
@@ -31,7 +32,7 @@ pub(super) struct Dispensability {
 impl Dispensability {
     pub fn of(container: &Container, application: Rank, outlook: &Outlook) -> Self {
         Dispensability {
-            is_unwarned: !outlook.preemptions.warned.contains_key(&container.id),
+            is_unwarned: !outlook.preemptions.warnings.is_warned_for_starvation(container.id),
             is_am: container.is_am,
             is_on_own_partition: container.asked_partition == outlook.partition,
             application: Reverse(application),

@@ -1,4 +1,8 @@
-//! Preemption: a starved request reserves a node, and just enough containers there make way.
+//! Preemption: warns and then kills containers, for a starved request or on an overcommitted node.
+//!
+//! Both reasons go through the same [`warnings`]. The second is all in [`overcommit`], and the
+//! other modules are about the first: a starved request reserves a node, and just enough containers
+//! there are evicted.
 //!
 //! Each round plans everything afresh, the evictions that are under way included. A container is
 //! warned when a round first picks it, spared when one no longer does, and killed only by a round
@@ -13,21 +17,24 @@ mod candidates;
 mod capacity;
 mod fair;
 mod outlook;
+mod overcommit;
 mod planner;
 mod policies;
 mod relief;
 mod round;
 mod slice;
+mod warnings;
 mod within;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use outlook::Outlook;
 use round::Round;
 use slice::Slice;
 use spinnery_records::{ContainerId, Resources, Timestamp};
+use warnings::Warnings;
 
 use crate::index::Index;
 use crate::policies::{Policies, Ranker};
@@ -44,20 +51,12 @@ pub(crate) struct Preemptions {
     round: Option<Round>,
     /// How many have been begun.
     rounds: u64,
-    warned: BTreeMap<ContainerId, Warning>,
-    /// Killed, and not yet released.
-    killed: BTreeSet<ContainerId>,
+    warnings: Warnings,
     starvation: fair::Starvation,
     /// When a ledger that stood in the way of this round may say otherwise.
     ledgers_move_at: Cell<Option<Timestamp>>,
     /// For each partition and preemption policy: see [`relief::Rationing`].
     first_long_searches: BTreeMap<(PartitionKey, usize), usize>,
-}
-
-struct Warning {
-    kill_at: Timestamp,
-    /// The latest round that picked the container.
-    round: u64,
 }
 
 /// All that planning reads. It changes none of it.
@@ -112,8 +111,7 @@ trait PreemptionPolicy: Send {
 
 impl Preemptions {
     pub fn forget(&mut self, container: ContainerId) {
-        self.warned.remove(&container);
-        self.killed.remove(&container);
+        self.warnings.forget(container);
         if let Some(plan) = self.round.as_mut().and_then(Round::plan_mut) {
             plan.forget_container(container);
         }
@@ -131,18 +129,16 @@ impl Preemptions {
 
     /// Gives warned containers longer.
     pub fn postpone(&mut self, delay: Duration) {
-        for warning in self.warned.values_mut() {
-            warning.kill_at = warning.kill_at + delay;
-        }
+        self.warnings.postpone(delay);
     }
 
     /// Sees to it that a round follows a change, if it could have anything to do.
     pub fn follow_change(&mut self, state: &State) {
-        let is_needed =
-            state.requests.len() > 0 || !self.warned.is_empty() || !self.starvation.is_empty();
+        let has_warnings = self.warnings.has_any_for_starvation();
+        let is_needed = state.requests.len() > 0 || has_warnings || !self.starvation.is_empty();
         let at = match &state.plan.preemption {
             Some(settings) if is_needed => state.now + settings.interval,
-            None if !self.warned.is_empty() => state.now,
+            None if has_warnings => state.now,
             _ => return,
         };
         self.plan_round(Some(at));

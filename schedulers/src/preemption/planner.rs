@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::{ContainerId, Resources};
@@ -201,9 +200,7 @@ impl<'a> Planner<'a> {
         slice: &Slice,
     ) -> Result<(), Paused> {
         let state = self.state;
-        for &id in
-            self.outlook.preemptions.killed.range((after.map_or(Unbounded, Excluded), Unbounded))
-        {
+        for id in self.outlook.preemptions.warnings.killed_after(*after) {
             slice.check()?;
             work::count(2);
             *after = Some(id);

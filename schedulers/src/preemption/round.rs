@@ -5,7 +5,6 @@
 //! come in between. All else that a round remembers only says where to look next, and is checked
 //! before it is used.
 
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use spinnery_conf::queues::{Preemption, QueuePlan, SchedulerKind};
@@ -13,9 +12,9 @@ use spinnery_records::ContainerId;
 
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
-use super::{Inputs, PreemptionPolicy, Preemptor, Warning, capacity, fair, policies, within};
+use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, policies, within};
 use crate::state::{Action, PartitionKey, Plan, ReservationKey, State};
-use crate::{Decision, work};
+use crate::work;
 
 pub(super) struct Round {
     /// A refresh starts the round again.
@@ -129,7 +128,11 @@ impl Round {
                     }
                     Stage::NextPartition
                 }
-                (Stage::Withdraw(after), _) => return preemptor.withdraw_unpicked(after, slice),
+                (Stage::Withdraw(after), _) => {
+                    let Preemptor { preemptions, decisions, .. } = preemptor;
+                    let round = preemptions.rounds;
+                    return preemptions.warnings.withdraw_unpicked(round, after, slice, decisions);
+                }
             };
         }
     }
@@ -184,7 +187,8 @@ impl Preemptor<'_> {
         }
     }
 
-    /// An eviction takes the place of any plain reservation on its node, and of one of its request's.
+    /// An eviction takes the place of any plain reservation on its node, and of one of its
+    /// request's.
     fn reserve_for(&mut self, eviction: &Eviction) -> Option<ReservationKey> {
         let plain = |state: &State, reservations: &[ReservationKey]| {
             reservations
@@ -209,28 +213,19 @@ impl Preemptor<'_> {
     }
 
     /// Warns those of one eviction's victims that are new, or kills all if their wait is over.
-    fn warn_or_kill(&mut self, victims: Vec<ContainerId>) {
+    fn warn_or_kill(&mut self, mut victims: Vec<ContainerId>) {
         let Preemptor { state, preemptions, decisions, .. } = self;
         let wait = state.plan.preemption.map(|settings| settings.wait_before_kill);
+        let kill_at = state.now + wait.unwrap_or_default();
         let round = preemptions.rounds;
-        let kill_time = |&id: &ContainerId| {
-            let warning = preemptions.warned.entry(id).or_insert_with(|| {
-                decisions.push(Decision::Warn(id));
-                Warning { kill_at: state.now + wait.unwrap_or_default(), round }
-            });
-            warning.round = round;
-            warning.kill_at
-        };
+        let warnings = &mut preemptions.warnings;
+        // A victim may have been killed for its overcommitted node since the round began.
+        victims.retain(|&id| !warnings.is_killed(id));
+        let warn = |&id: &ContainerId| warnings.warn_for_starvation(id, round, kill_at, decisions);
         // Killing some before the others would free too little to be of use.
-        match victims.iter().map(kill_time).max() {
+        match victims.iter().map(warn).max() {
             Some(due) if due > state.now => preemptions.plan_round(Some(due)),
-            _ => {
-                for id in victims {
-                    preemptions.warned.remove(&id);
-                    preemptions.killed.insert(id);
-                    decisions.push(Decision::Kill(id));
-                }
-            }
+            _ => victims.into_iter().for_each(|id| warnings.kill(id, decisions)),
         }
     }
 
@@ -244,25 +239,5 @@ impl Preemptor<'_> {
                 self.preemptions.plan_round(interval.map(|interval| self.state.now + interval));
             }
         }
-    }
-
-    fn withdraw_unpicked(
-        &mut self,
-        after: &mut Option<ContainerId>,
-        slice: &Slice,
-    ) -> Result<(), Paused> {
-        let preemptions = &mut self.preemptions;
-        while let Some((&id, warning)) =
-            preemptions.warned.range((after.map_or(Unbounded, Excluded), Unbounded)).next()
-        {
-            slice.check()?;
-            work::count(1);
-            *after = Some(id);
-            if warning.round != preemptions.rounds {
-                preemptions.warned.remove(&id);
-                self.decisions.push(Decision::Withdraw(id));
-            }
-        }
-        Ok(())
     }
 }

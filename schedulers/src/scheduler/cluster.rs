@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use spinnery_conf::queues::{AllocationSizes, QueuePlan};
-use spinnery_records::{ContainerGrant, NodeId, Resources};
+use spinnery_records::{ContainerGrant, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
 use crate::queues::QueueRefresh;
 use crate::{Decision, Refusal, queues, validation};
 
 impl Scheduler {
-    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this
+    /// capacity.
     pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
         self.state.add_node(id, rack, capacity);
     }
@@ -24,9 +25,27 @@ impl Scheduler {
         released
     }
 
-    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    /// Changes a node's capacity. A node that shrinks below what it runs gets no more containers,
+    /// and keeps those that it has unless [`Scheduler::resize_node`] has set a deadline.
     pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         self.state.set_node_capacity(id, capacity);
+    }
+
+    /// Gives a node the capacity that an administrator has set, and replaces its deadline.
+    ///
+    /// If the node then runs more than fits and there is a deadline, `schedule` warns the excess
+    /// containers, and at the deadline kills those that still do not fit: the newest first, and
+    /// ApplicationMasters last. A deadline that has passed kills without a warning. The deadline is
+    /// dropped as soon as the node's containers fit. Without one, they all may stay.
+    pub fn resize_node(
+        &mut self,
+        id: &NodeId,
+        capacity: Resources,
+        overcommit_deadline: Option<Timestamp>,
+    ) {
+        let Some(node) = self.state.cluster.node(id) else { return };
+        self.state.set_node_capacity(id, capacity);
+        self.state.set_overcommit_deadline(node, overcommit_deadline);
     }
 
     /// From now on the node is only as large as what it runs, so it gets nothing new.

@@ -1,4 +1,5 @@
-//! The [`Scheduler`], which owns the parts, and the order in which one call of `schedule` runs them.
+//! The [`Scheduler`], which owns the parts, and the order in which one call of `schedule` runs
+//! them.
 
 mod applications;
 mod cluster;
@@ -56,7 +57,8 @@ impl Scheduler {
         &self.state.plan
     }
 
-    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts and the ledgers.
+    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts and the
+    /// ledgers.
     pub fn note_time(&mut self, now: Timestamp) {
         self.state.note_time(now);
     }
@@ -67,6 +69,7 @@ impl Scheduler {
         let began = work_done();
         self.state.set_now(now);
         self.run_timers();
+        self.preemptor().review_overcommitted_nodes();
         self.update_limits();
         self.admission.admit_ams(&mut self.state);
         if self.review_if_due() {
@@ -107,6 +110,7 @@ impl Scheduler {
             match timer {
                 Timer::Relax(request) => self.state.wake(request),
                 Timer::Expire(queue) => self.policies.release(self.state.remove_queue(queue)),
+                Timer::Overcommit(node) => self.state.agenda.review_overcommit(node),
             }
         }
         if self.plan_is_deferred && self.state.agenda.has_emptied_queues() {

@@ -32,6 +32,8 @@ pub(crate) struct Agenda {
     reshare_after: Timestamp,
     /// Queues that became empty.
     pub(super) emptied: BTreeSet<QueueKey>,
+    /// Nodes on which the containers to preempt for overcommit have to be chosen again.
+    pub(super) overcommits_to_review: BTreeSet<NodeKey>,
     pub(super) timers: BTreeSet<(Timestamp, Timer)>,
 }
 
@@ -40,6 +42,8 @@ pub(crate) enum Timer {
     /// A request has waited long enough for a closer node.
     Relax(RequestSlot),
     Expire(QueueKey),
+    /// An overcommitted node has reached its deadline.
+    Overcommit(NodeKey),
 }
 
 impl Agenda {
@@ -59,7 +63,7 @@ impl Agenda {
 
     /// When there is next something to do.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let unfinished = self.changed.then_some(now);
+        let unfinished = (self.changed || !self.overcommits_to_review.is_empty()).then_some(now);
         let timer = self.timers.first().map(|&(at, _)| at);
         let reshare_at = (!self.to_reshare.is_empty()).then_some(self.reshare_after);
         [unfinished, timer, self.apportion_at, reshare_at].into_iter().flatten().min()
@@ -76,6 +80,14 @@ impl Agenda {
 
     pub fn pop_freed_node(&mut self) -> Option<NodeKey> {
         self.freed.pop()
+    }
+
+    pub fn review_overcommit(&mut self, node: NodeKey) {
+        self.overcommits_to_review.insert(node);
+    }
+
+    pub fn pop_overcommit_to_review(&mut self) -> Option<NodeKey> {
+        self.overcommits_to_review.pop_first()
     }
 
     pub fn pop_ended_eviction(&mut self) -> Option<ReservationKey> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
-use spinnery_records::{NodeId, Resources};
+use spinnery_records::{NodeId, Resources, Timestamp};
 
 use super::supply::Opening;
 use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, ReservationKey};
@@ -49,6 +49,8 @@ pub(crate) struct Node {
     pub capacity: Resources,
     /// Set while the node drains, and its capacity follows its use.
     pub capacity_before_draining: Option<Box<Resources>>,
+    /// When the containers that exceed its capacity are killed. It is set only while there are any.
+    pub overcommit_deadline: Option<Timestamp>,
     pub used: Resources,
     /// The part of `used` that ApplicationMasters hold.
     pub am_used: Resources,
@@ -66,6 +68,7 @@ impl Node {
             partition,
             capacity,
             capacity_before_draining: None,
+            overcommit_deadline: None,
             used: Resources::ZERO,
             am_used: Resources::ZERO,
             last_gain: Gain::default(),
@@ -82,9 +85,10 @@ impl Node {
         self.capacity - self.used
     }
 
-    /// What sets the largest allocation. Were that to shrink as nodes drain, the AMs that they
-    /// wait for would fail on their next ask.
-    fn size(&self) -> Resources {
+    /// The capacity that the node would have if it were not draining. It sets the largest
+    /// allocation: if that shrank as nodes drain, the AMs that they wait for would fail on their
+    /// next ask.
+    pub fn configured_capacity(&self) -> Resources {
         *self.capacity_before_draining.as_deref().unwrap_or(&self.capacity)
     }
 
@@ -151,7 +155,8 @@ impl Cluster {
         node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
     }
 
-    /// The room that a reservation could gather on a node, unless it has too little to be worth one.
+    /// The room that a reservation could gather on a node, unless it has too little to be worth
+    /// one.
     ///
     /// That leaves out what ApplicationMasters hold. They stay until their applications end, which
     /// may need the very room that the reservation keeps from them.
@@ -267,8 +272,9 @@ impl Cluster {
         let partition = &mut self.partitions[node.partition];
         partition.node_count += 1;
         partition.reserved_nodes += usize::from(!node.is_open());
-        *partition.node_sizes.entry(node.size()).or_default() += 1;
-        self.largest_node = Some(node.size().each_max(self.largest_node.unwrap_or_default()));
+        *partition.node_sizes.entry(node.configured_capacity()).or_default() += 1;
+        self.largest_node =
+            Some(node.configured_capacity().each_max(self.largest_node.unwrap_or_default()));
         self.watch_drift(node.partition);
         self.reindex(key, None, self.opening(key));
     }
@@ -282,10 +288,10 @@ impl Cluster {
         let partition = &mut self.partitions[node.partition];
         partition.node_count -= 1;
         partition.reserved_nodes -= usize::from(!node.is_open());
-        match partition.node_sizes.get_mut(&node.size()) {
+        match partition.node_sizes.get_mut(&node.configured_capacity()) {
             Some(count @ 2..) => *count -= 1,
             _ => {
-                partition.node_sizes.remove(&node.size());
+                partition.node_sizes.remove(&node.configured_capacity());
                 let sizes = self.partitions.iter().flat_map(|(_, other)| other.node_sizes.keys());
                 self.largest_node = sizes.copied().reduce(Resources::each_max);
             }

@@ -1,5 +1,6 @@
 //! A scheduler with a virtual clock, and the least of what a ResourceManager does around it.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
@@ -194,6 +195,24 @@ impl Cluster {
             _ => None,
         };
         self.log.iter().filter_map(warned).collect()
+    }
+
+    /// The live containers whose warnings stand. It panics if a container is warned twice, has no
+    /// warning to withdraw, or is named again after its kill.
+    pub fn standing_warnings(&self) -> BTreeSet<ContainerId> {
+        let mut warned = BTreeSet::new();
+        let mut killed = BTreeSet::new();
+        for decision in &self.log {
+            let is_in_order = match *decision {
+                Decision::Warn(id) => warned.insert(id) && !killed.contains(&id),
+                Decision::Withdraw(id) => warned.remove(&id) && !killed.contains(&id),
+                Decision::Kill(id) => killed.insert(id),
+                _ => true,
+            };
+            assert!(is_in_order, "{decision:?} is out of order");
+        }
+        warned.retain(|&id| self.scheduler.container(id).is_some());
+        warned
     }
 
     pub fn kills(&self) -> usize {

@@ -10,6 +10,7 @@ mod fair;
 mod growth;
 mod labels;
 mod locality;
+mod overcommit;
 mod placement;
 mod policies;
 mod preemption;

@@ -37,6 +37,7 @@ fn limits_hold_and_whatever_waits_has_a_reason() {
                 }
             }
             assert_every_wait_has_a_reason(&world);
+            assert_the_excess_is_warned_or_gone(&world);
         }
     }
 }
@@ -72,12 +73,16 @@ fn preemption_settles_and_kills_only_the_warned_for_somebody() {
         (0..60).for_each(|_| world.act());
         let seen = world.cluster.log.len();
         assert!(world.run_until_quiet(), "still preempting");
+        assert_the_excess_is_warned_or_gone(&world);
 
         let log = &world.cluster.log;
         for (index, decision) in log.iter().enumerate().skip(seen) {
             let Decision::Kill(victim) = decision else { continue };
-            assert!(log[..index].contains(&Decision::Warn(*victim)));
             let node = &world.grant_of(*victim).node;
+            if world.shrunken_nodes.contains(node) {
+                continue;
+            }
+            assert!(log[..index].contains(&Decision::Warn(*victim)));
             let uses_room = |later: &Decision| matches!(later, Decision::Grant(grant) | Decision::Resized(grant) if grant.node == *node);
             assert!(log[index..].iter().any(uses_room), "{victim} was killed in vain");
             kills += 1;
@@ -96,6 +101,22 @@ fn a_seed_replays_exactly() {
     };
     for seed in seeds().take(20) {
         assert_eq!(history(seed), history(seed), "seed {seed}");
+    }
+}
+
+/// On a node that was resized with a deadline, the containers without a warning fit, and from the
+/// deadline on all do.
+fn assert_the_excess_is_warned_or_gone(world: &World) {
+    let cluster = &world.cluster;
+    let warned = cluster.standing_warnings();
+    for (node, &deadline) in &world.overcommit_deadlines {
+        let Some(usage) = cluster.node_usage(node) else { continue };
+        let mut staying = cluster.containers_on(node);
+        if cluster.now < deadline {
+            staying.retain(|grant| !warned.contains(&grant.id));
+        }
+        let used = staying.iter().map(|grant| grant.resources).sum();
+        assert!(world.counted(used).fits_in(&usage.capacity), "{node} keeps {staying:?}");
     }
 }
 

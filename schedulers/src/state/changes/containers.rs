@@ -117,6 +117,7 @@ impl State {
             });
         });
         self.charge(app, self.records.cluster.nodes[node].partition, &account);
+        self.review_if_overcommitted(node);
         key
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use spinnery_records::{ContainerGrant, NodeId, Resources};
+use spinnery_records::{ContainerGrant, NodeId, Resources, Timestamp};
 
 use crate::state::lookup::WHOLE_HOST;
-use crate::state::{Account, Node, NodeKey, PartitionKey, State};
+use crate::state::{Account, Node, NodeKey, PartitionKey, State, Timer};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
 const MAX_CAPACITY: u64 = 1 << 44;
@@ -13,7 +13,8 @@ const MAX_CAPACITY: u64 = 1 << 44;
 const ALWAYS_EXACT_UP_TO: usize = 200;
 
 impl State {
-    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this
+    /// capacity.
     pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
         if let Some(node) = self.records.cluster.node(&id) {
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = None);
@@ -32,6 +33,7 @@ impl State {
         self.cancel_reservations_on(node);
         let containers: Vec<_> = self.records.cluster.nodes[node].container_keys().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
+        self.end_overcommit(node);
         self.records.cluster.remove_node(node);
         self.note_capacity_changed();
         released
@@ -44,11 +46,35 @@ impl State {
         if self.records.cluster.nodes[node].is_draining() {
             let capacity = Some(capacity.into());
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
+            self.review_if_overcommitted(node);
         } else if self.records.cluster.nodes[node].capacity != capacity {
             self.cancel_reservations_on(node);
             self.records.cluster.edit_node(node, |node| node.capacity = capacity);
             self.note_freed(node);
             self.note_capacity_changed();
+        }
+    }
+
+    /// Replaces the time at which a node's excess containers are killed. With `None` they may stay.
+    pub fn set_overcommit_deadline(&mut self, node: NodeKey, deadline: Option<Timestamp>) {
+        self.end_overcommit(node);
+        self.records.cluster.nodes[node].overcommit_deadline = deadline;
+        self.agenda.timers.extend(deadline.map(|at| (at, Timer::Overcommit(node))));
+        self.agenda.review_overcommit(node);
+    }
+
+    /// Drops a node's overcommit deadline, and the work that was waiting for it.
+    pub fn end_overcommit(&mut self, node: NodeKey) {
+        if let Some(at) = self.records.cluster.nodes[node].overcommit_deadline.take() {
+            self.agenda.timers.remove(&(at, Timer::Overcommit(node)));
+        }
+        self.agenda.overcommits_to_review.remove(&node);
+    }
+
+    /// Follows a change of a node's containers or its capacity.
+    pub(super) fn review_if_overcommitted(&mut self, node: NodeKey) {
+        if self.records.cluster.nodes[node].overcommit_deadline.is_some() {
+            self.agenda.review_overcommit(node);
         }
     }
 
@@ -143,6 +169,7 @@ impl State {
 
     pub(super) fn note_freed(&mut self, node: NodeKey) {
         self.shrink_if_draining(node);
+        self.review_if_overcommitted(node);
         self.records.cluster.note_gain(node);
         self.agenda.freed.insert(node);
         self.agenda.changed = true;

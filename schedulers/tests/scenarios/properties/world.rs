@@ -1,6 +1,6 @@
 //! A random tree, cluster and workload, all from one seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -10,7 +10,7 @@ use spinnery_conf::queues::{
 };
 use spinnery_records::{
     ApplicationId, Ask, ContainerGrant, ContainerId, Location, NodeId, Priority, RequestKey,
-    Resources,
+    Resources, Timestamp,
 };
 use spinnery_schedulers::{Decision, WaitKind};
 
@@ -27,6 +27,10 @@ pub struct World {
     form_seed: u64,
     /// Whether queues may have MRYARN, QKnober and FLEX, as they may for odd seeds.
     pub has_policies: bool,
+    /// The nodes that were last resized with a deadline, and have not registered again since.
+    pub overcommit_deadlines: BTreeMap<NodeId, Timestamp>,
+    /// Every node that has ever had such a deadline.
+    pub shrunken_nodes: BTreeSet<NodeId>,
     leaves: Vec<String>,
     applications: Vec<ApplicationId>,
     managed: Vec<ApplicationId>,
@@ -51,6 +55,8 @@ impl World {
             rng,
             form_seed,
             has_policies,
+            overcommit_deadlines: BTreeMap::new(),
+            shrunken_nodes: BTreeSet::new(),
             leaves,
             applications: Vec::new(),
             managed: Vec::new(),
@@ -78,7 +84,8 @@ impl World {
                 .into_iter()
                 .filter(|_| rng.u8(..3) == 0)
                 .for_each(|id| drop(cluster.release(id))),
-            55..70 => cluster.wait(Duration::from_millis(rng.u64(..20_000))),
+            55..67 => cluster.wait(Duration::from_millis(rng.u64(..20_000))),
+            67..70 => self.resize_node(node(place)),
             70..74 => {
                 cluster.remove_application(id);
                 self.applications.retain(|&other| other != id);
@@ -95,11 +102,26 @@ impl World {
                 _ = rng.choice(held).map(|container| cluster.resize(container, random_size(rng)));
             }
             88..90 => drop(cluster.remove_node(&node(place))),
-            90..94 => cluster.add_node(node(place), &format!("/r{}", place % 2), random_node(rng)),
+            90..94 => {
+                self.overcommit_deadlines.remove(&node(place));
+                cluster.add_node(node(place), &format!("/r{}", place % 2), random_node(rng));
+            }
             94..97 => cluster
                 .set_node_label(&node(place).host, None, rng.choice(["", LABEL]).unwrap())
                 .unwrap(),
             _ => cluster.refresh(random_plan(self.form_seed, self.has_policies, rng)).unwrap(),
+        }
+    }
+
+    fn resize_node(&mut self, id: NodeId) {
+        let rng = &mut self.rng;
+        let timeout = rng.choice([None, Some(0), Some(5), Some(40)]).unwrap();
+        let deadline = timeout.map(|seconds| self.cluster.now + Duration::from_secs(seconds));
+        self.cluster.resize_node(&id, size(rng.u64(1..=8), rng.u64(1..=8)), deadline);
+        self.overcommit_deadlines.remove(&id);
+        if let Some(deadline) = deadline {
+            self.overcommit_deadlines.insert(id.clone(), deadline);
+            self.shrunken_nodes.insert(id);
         }
     }
 
