@@ -11,19 +11,19 @@ use spinnery_records::{Priority, Resources, Timestamp};
 use crate::collections::WaitingLine;
 use crate::limits;
 use crate::limits::{Limit, LimitCheck};
-use crate::state::{AppKey, Application, PartitionKey, QueueKey, Stage, State, UserKey};
+use crate::state::{AdmissionState, AppKey, Application, PartitionKey, QueueKey, State, UserKey};
 
 /// AMs of one partition and size, which the queue's limit treats alike.
 type AmClass = (PartitionKey, Resources);
 
 type RunnableLine = WaitingLine<AmClass, UserKey, (Reverse<Priority>, u64, AppKey)>;
 
-/// The lines in which attempts wait to become active. Every change of [`Stage`] goes through here.
+/// The lines in which attempts wait to become active. Every change of [`AdmissionState`] goes through here.
 #[derive(Default)]
 pub(crate) struct Admission {
     running_by_user: FxHashMap<Arc<str>, u32>,
     /// The applications behind a limit on running applications.
-    held: WaitingLine<QueueKey, Arc<str>, (u64, AppKey)>,
+    non_runnable: WaitingLine<QueueKey, Arc<str>, (u64, AppKey)>,
     /// The applications behind a limit on AMs, for each leaf that has any.
     runnable: BTreeMap<QueueKey, RunnableLine>,
     /// Leaves in which another AM may now be allowed.
@@ -62,26 +62,30 @@ impl Admission {
     /// Puts an attempt behind the first limit that it has to pass.
     pub fn enter(&mut self, state: &mut State, app: AppKey) {
         let may_run = self.check_running_limits(state, app).is_ok();
-        self.set_stage(state, app, if may_run { Stage::Runnable } else { Stage::Held });
+        self.set_admission_state(
+            state,
+            app,
+            if may_run { AdmissionState::Runnable } else { AdmissionState::NonRunnable },
+        );
     }
 
     /// Lets as many held applications run as the limits allow, the oldest first.
-    pub fn run_held(&mut self, state: &mut State) {
-        let mut pass = self.held.pass();
+    pub fn run_non_runnable(&mut self, state: &mut State) {
+        let mut pass = self.non_runnable.pass();
         while let Some((leaf, first @ (_, app))) = pass.next() {
             match self.check_running_limits(state, app).map_err(|limit| *limit) {
-                Ok(()) => self.set_stage(state, app, Stage::Runnable),
-                Err(Limit::RunningOfUser { .. }) => self.held.park(leaf, &first),
+                Ok(()) => self.set_admission_state(state, app, AdmissionState::Runnable),
+                Err(Limit::RunningOfUser { .. }) => self.non_runnable.park(leaf, &first),
                 Err(_) => continue,
             }
-            pass.reopen(leaf, &self.held);
+            pass.reopen(leaf, &self.non_runnable);
         }
     }
 
     /// Looks at every held application again, after a new plan.
     pub fn review_running_limits(&mut self, state: &mut State) {
-        self.held.unpark_all();
-        self.run_held(state);
+        self.non_runnable.unpark_all();
+        self.run_non_runnable(state);
     }
 
     /// Has every AM that waits for a limit looked at again, at the next placement.
@@ -94,7 +98,7 @@ impl Admission {
 
     /// The limits on AMs depend on what everybody holds. So they are looked at again from time
     /// to time, and never on the path of a placement.
-    pub fn plan_review(&mut self, state: &State) {
+    pub fn schedule_review(&mut self, state: &State) {
         if !self.runnable.is_empty() {
             self.review_at.get_or_insert(state.now + state.plan.heartbeat_interval);
         }
@@ -116,7 +120,7 @@ impl Admission {
         while let Some((class, first @ (.., app))) = pass.next() {
             let refusal = limits::check_am_limits(state, app).err();
             if refusal.is_none() {
-                self.set_stage(state, app, Stage::Active);
+                self.set_admission_state(state, app, AdmissionState::Active);
             }
             let Some(line) = self.runnable.get_mut(&leaf) else { return };
             match refusal.as_deref() {
@@ -134,25 +138,30 @@ impl Admission {
         self.join_line(state, app);
     }
 
-    pub fn set_stage(&mut self, state: &mut State, app: AppKey, stage: Stage) {
-        let before = state.applications[app].stage;
-        if before == stage {
+    pub fn set_admission_state(
+        &mut self,
+        state: &mut State,
+        app: AppKey,
+        admission_state: AdmissionState,
+    ) {
+        let before = state.applications[app].admission_state;
+        if before == admission_state {
             return;
         }
         self.leave_line(state, app);
-        state.set_stage(app, stage);
+        state.set_admission_state(app, admission_state);
         self.join_line(state, app);
 
         let application = &state.applications[app];
         let user = &state.users[application.user].name;
-        match (before >= Stage::Runnable, stage >= Stage::Runnable) {
+        match (before >= AdmissionState::Runnable, admission_state >= AdmissionState::Runnable) {
             (false, true) => *self.running_by_user.entry(Arc::clone(user)).or_default() += 1,
             (true, false) => self.count_stop(user),
             _ => {}
         }
         let Some(line) = self.runnable.get_mut(&application.queue) else { return };
         self.to_admit.insert(application.queue);
-        if before == Stage::Active {
+        if before == AdmissionState::Active {
             // A queue's first AM starts whatever its user's limit is.
             let ams = &state.queues[application.queue].leaf.ams;
             if ams.at(application.am.partition).is_zero() {
@@ -168,37 +177,49 @@ impl Admission {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.running_by_user.remove(user)),
         }
-        self.held.unpark(user);
+        self.non_runnable.unpark(user);
     }
 
     fn join_line(&mut self, state: &State, app: AppKey) {
-        let Application { user, queue, priority, seniority, stage, ref am, .. } =
+        let Application { user, queue, priority, creation_order, admission_state, ref am, .. } =
             state.applications[app];
-        match stage {
-            Stage::Held => {
-                self.held.insert(queue, state.users[user].name.clone(), (seniority, app))
-            }
-            Stage::Runnable => {
+        match admission_state {
+            AdmissionState::NonRunnable => self.non_runnable.insert(
+                queue,
+                state.users[user].name.clone(),
+                (creation_order, app),
+            ),
+            AdmissionState::Runnable => {
                 let line = self.runnable.entry(queue).or_default();
-                line.insert((am.partition, am.size), user, (Reverse(priority), seniority, app));
+                line.insert(
+                    (am.partition, am.size),
+                    user,
+                    (Reverse(priority), creation_order, app),
+                );
             }
-            Stage::NoAttempt | Stage::Active => {}
+            AdmissionState::NoAttempt | AdmissionState::Active => {}
         }
     }
 
     fn leave_line(&mut self, state: &State, app: AppKey) {
-        let Application { user, queue, priority, seniority, stage, ref am, .. } =
+        let Application { user, queue, priority, creation_order, admission_state, ref am, .. } =
             state.applications[app];
-        match stage {
-            Stage::Held => self.held.remove(queue, &state.users[user].name, &(seniority, app)),
-            Stage::Runnable => {
+        match admission_state {
+            AdmissionState::NonRunnable => {
+                self.non_runnable.remove(queue, &state.users[user].name, &(creation_order, app))
+            }
+            AdmissionState::Runnable => {
                 let Some(line) = self.runnable.get_mut(&queue) else { return };
-                line.remove((am.partition, am.size), &user, &(Reverse(priority), seniority, app));
+                line.remove(
+                    (am.partition, am.size),
+                    &user,
+                    &(Reverse(priority), creation_order, app),
+                );
                 if line.is_empty() {
                     self.runnable.remove(&queue);
                 }
             }
-            Stage::NoAttempt | Stage::Active => {}
+            AdmissionState::NoAttempt | AdmissionState::Active => {}
         }
     }
 }

@@ -9,9 +9,9 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `work` | The count of visits, which bounds a round |
-//! | `collections`, `measure`, `wait` | Data structures; Hadoop's resource calculators; a reason for waiting |
+//! | `collections`, `calculator`, `wait` | Data structures; Hadoop's resource calculators; a reason for waiting |
 //! | `orderings` | Who goes first under Hadoop's orderings; one file each |
-//! | `placement` | Which queue Hadoop's rules give an application |
+//! | `placement_rules` | Which queue Hadoop's rules give an application |
 //! | `state` | The records, every change to them, and the commit of a plan |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `access`, `validation` | Whether a user may do something, and whether what was sent is valid |
@@ -30,14 +30,14 @@
 mod access;
 mod admission;
 mod allocator;
+mod calculator;
 mod collections;
 mod explain;
 mod index;
 mod limits;
-mod measure;
 mod node_choice;
 mod orderings;
-mod placement;
+mod placement_rules;
 mod policies;
 mod preemption;
 mod queues;

@@ -4,20 +4,20 @@
 //! grants or reserves a container, or takes out of line the most that its failure speaks for: a
 //! shape, a queue, a user or one request. So no step is ever repeated in vain.
 
-mod descent;
 mod reservations;
+mod tree_walk;
 
 use std::collections::VecDeque;
 
-use descent::{Descent, NextRequest};
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
+use tree_walk::{NextRequest, TreeWalk};
 
 use crate::index::{Index, Snapshot};
 use crate::policies::Policies;
 use crate::state::{
-    Action, Conflict, Lane, NodeKey, PartitionKey, Plan, Purpose, QueueKey, Request, RequestSlot,
-    Room, State, Ticket, UserKey, Want,
+    Action, Conflict, NodeKey, NodeScope, PartitionKey, PlacementPlan, QueueKey, Request,
+    RequestSlot, RoomKind, SchedulerRequestKey, ShapeAction, SleepOrder, State, UserKey,
 };
 use crate::{Decision, index, limits, node_choice, work, work_done};
 
@@ -33,7 +33,7 @@ const WOKEN_AT_ONCE: usize = 8;
 /// A node that has gained room, and has yet to offer it to some of those who slept at that time.
 struct WakeUp {
     node: NodeKey,
-    until: Ticket,
+    until: SleepOrder,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub(crate) struct Allocator {
 }
 
 /// One call of [`Allocator::place_all`].
-struct Round<'a> {
+struct PlacementPass<'a> {
     state: &'a mut State,
     index: &'a mut Index,
     policies: &'a mut Policies,
@@ -51,17 +51,17 @@ struct Round<'a> {
 }
 
 /// Why a request gets nothing, by whom that holds for.
-enum Obstacle {
+enum PlacementFailure {
     /// The request's user is above the limit.
     UserLimit(UserKey),
     /// The queue has too little room left under its maximum.
     QueueMaximum(QueueKey),
     /// No node of the partition can satisfy this want, whoever has it.
-    NotOnOffer(Want),
+    NoNodeFits(ShapeAction),
     /// Under Fair only the starved reserve, and the first in line is not.
     NobodyStarved,
     /// There is room, but not where the request may go.
-    Places,
+    WrongLocation,
 }
 
 impl Allocator {
@@ -75,23 +75,24 @@ impl Allocator {
         decisions: &mut Vec<Decision>,
         limit: u64,
     ) {
-        let mut round = Round { state, index, policies, wake_ups: &mut self.wake_ups, decisions };
+        let mut pass =
+            PlacementPass { state, index, policies, wake_ups: &mut self.wake_ups, decisions };
         while work_done() < limit {
             work::count(WORK_PER_STEP);
-            if round.offer_freed_room(limit) && !round.step() {
-                return round.state.agenda.note_all_placed();
+            if pass.offer_freed_room(limit) && !pass.step() {
+                return pass.state.pending_work.note_all_placed();
             }
         }
     }
 }
 
-impl Round<'_> {
+impl PlacementPass<'_> {
     /// Does the most urgent thing that there is to do, and says whether there was one.
     fn step(&mut self) -> bool {
         self.index.update(self.state, self.policies);
         self.place_next()
             || self.move_more_reservations()
-            || self.wake_more_sleepers()
+            || self.wake_more_requests()
             || self.index.uncap_more_users(self.state, self.policies)
     }
 
@@ -100,103 +101,116 @@ impl Round<'_> {
     }
 
     fn place_next(&mut self) -> bool {
-        while let Some(lane) = self.index.first_open_lane() {
-            let Some(next) = self.next_request(lane) else {
-                self.index.close_lane(lane);
+        while let Some(scope) = self.index.first_open_scope() {
+            let Some(next) = self.next_request(scope) else {
+                self.index.close_scope(scope);
                 continue;
             };
-            if let Err(obstacle) = self.make_plan(&next).and_then(|plan| self.commit(&plan)) {
-                self.take_out_of_line(&next, obstacle);
+            if let Err(failure) = self.plan_for(&next).and_then(|plan| self.commit(&plan)) {
+                self.exclude_after(&next, failure);
             }
             return true;
         }
         false
     }
 
-    fn next_request(&self, lane: Lane) -> Option<NextRequest> {
+    fn next_request(&self, scope: NodeScope) -> Option<NextRequest> {
         work::count(1);
         let root = &self.state.queues[self.state.queues.root];
-        let mut offer = self.snapshot().queue_wants(root, lane);
-        if offer.is_empty() {
+        let mut possible = self.snapshot().wanted_by_queue(root, scope);
+        if possible.is_empty() {
             return None;
         }
-        let partition = &self.state.cluster.partitions[lane.partition()];
-        offer.keep_only(partition.supply.offer());
+        let partition = &self.state.cluster.partitions[scope.partition()];
+        possible.keep_only(partition.available_nodes.possible_actions());
         if !partition.allows_reserving() {
-            offer.drop_reservations();
+            possible.drop_reservations();
         }
-        Descent::new(self.snapshot(), lane).next_in(root, offer)
+        TreeWalk::new(self.snapshot(), scope).next_in(root, possible)
     }
 
     /// Changes nothing but what the search for a node remembers.
-    fn make_plan(&mut self, next: &NextRequest) -> Result<Plan, Obstacle> {
+    fn plan_for(&mut self, next: &NextRequest) -> Result<PlacementPlan, PlacementFailure> {
         let user = self.state.applications[self.state.requests[next.request].application].user;
-        if limits::check_user_limit(self.state, user, next.lane).is_err() {
-            return Err(Obstacle::UserLimit(user));
+        if limits::check_user_limit(self.state, user, next.scope).is_err() {
+            return Err(PlacementFailure::UserLimit(user));
         }
         self.find_node(next)
     }
 
-    fn commit(&mut self, plan: &Plan) -> Result<(), Obstacle> {
+    fn commit(&mut self, plan: &PlacementPlan) -> Result<(), PlacementFailure> {
         self.state.commit(plan, self.decisions).map_err(|conflict| match conflict {
-            Conflict::QueueMaximum(queue) => Obstacle::QueueMaximum(queue),
+            Conflict::QueueMaximum(queue) => PlacementFailure::QueueMaximum(queue),
             Conflict::NotWanted | Conflict::WrongNode | Conflict::NoRoom => {
                 debug_assert!(false, "the search has chosen a node that will not do: {conflict:?}");
-                Obstacle::Places
+                PlacementFailure::WrongLocation
             }
         })
     }
 
-    fn take_out_of_line(&mut self, next: &NextRequest, obstacle: Obstacle) {
-        let Round { state, index, policies, .. } = self;
-        match obstacle {
-            Obstacle::UserLimit(user) => index.cap_user(state, policies, user, next.lane),
-            Obstacle::QueueMaximum(queue) => index.stall_queue(state, policies, queue, next.lane),
-            Obstacle::NotOnOffer(want) => state.note_not_on_offer(next.lane.partition(), want),
-            Obstacle::NobodyStarved => state.pause_reserving(next.lane.partition()),
-            Obstacle::Places => {
-                let (reach, wake_at) = node_choice::reach(state, &state.requests[next.request]);
-                state.put_to_sleep(next.request, next.lane, reach, wake_at);
+    fn exclude_after(&mut self, next: &NextRequest, failure: PlacementFailure) {
+        let PlacementPass { state, index, policies, .. } = self;
+        match failure {
+            PlacementFailure::UserLimit(user) => index.cap_user(state, policies, user, next.scope),
+            PlacementFailure::QueueMaximum(queue) => {
+                index.stall_queue(state, policies, queue, next.scope)
+            }
+            PlacementFailure::NoNodeFits(action) => {
+                state.note_no_node_fits(next.scope.partition(), action)
+            }
+            PlacementFailure::NobodyStarved => state.pause_reserving(next.scope.partition()),
+            PlacementFailure::WrongLocation => {
+                let (allowed_locality, wake_at) =
+                    node_choice::allowed_locality(state, &state.requests[next.request]);
+                state.put_to_sleep(next.request, next.scope, allowed_locality, wake_at);
             }
         }
     }
 
-    fn find_node(&mut self, next: &NextRequest) -> Result<Plan, Obstacle> {
+    fn find_node(&mut self, next: &NextRequest) -> Result<PlacementPlan, PlacementFailure> {
         let request = &self.state.requests[next.request];
-        let partition = next.lane.partition();
+        let partition = next.scope.partition();
         let shape = request.shape;
-        let take = Want::Take(shape);
-        let reserve = Want::Reserve(shape);
-        if self.state.cluster.partitions[partition].supply.offer().contains(take) {
+        let take = ShapeAction::Grant(shape);
+        let reserve = ShapeAction::Reserve(shape);
+        if self.state.cluster.partitions[partition]
+            .available_nodes
+            .possible_actions()
+            .contains(take)
+        {
             let offered = next.node.filter(|&node| self.is_indifferent_to(request, node));
             if let Some(node) = offered.or_else(|| self.choose_node(next.request, partition)) {
-                return Ok(Plan::single(next.request, node, Action::Grant));
+                return Ok(PlacementPlan::single(next.request, node, Action::Grant));
             }
             // Growth may be too slight for the supply to know of all the nodes with room for it.
-            let is_whole =
-                matches!(self.state.requests[next.request].purpose, Purpose::Containers(_));
-            if is_whole && !node_choice::is_on_offer(self.state, shape, partition, Room::Free) {
-                return Err(Obstacle::NotOnOffer(take));
+            let is_whole = matches!(
+                self.state.requests[next.request].scheduler_key,
+                SchedulerRequestKey::Containers(_)
+            );
+            if is_whole
+                && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
+            {
+                return Err(PlacementFailure::NoNodeFits(take));
             }
         }
         let request = &self.state.requests[next.request];
-        if next.wants.contains(reserve) {
-            if !node_choice::is_on_offer(self.state, shape, partition, Room::Reservable) {
-                return Err(Obstacle::NotOnOffer(reserve));
+        if next.wanted.contains(reserve) {
+            if !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Reservable) {
+                return Err(PlacementFailure::NoNodeFits(reserve));
             }
             if !self.may_reserve(request) {
-                return Err(Obstacle::NobodyStarved);
+                return Err(PlacementFailure::NobodyStarved);
             }
             if let Some(node) = self.choose_node_to_reserve(next.request) {
-                return Ok(Plan::single(next.request, node, Action::Reserve));
+                return Ok(PlacementPlan::single(next.request, node, Action::Reserve));
             }
         }
-        Err(Obstacle::Places)
+        Err(PlacementFailure::WrongLocation)
     }
 
     /// Whether a request will take `node`, and names no place that it would rather have.
     fn is_indifferent_to(&self, request: &Request, node: NodeKey) -> bool {
-        request.places.len() == 0
+        request.locations.len() == 0
             && self.state.locality(request, &self.state.cluster.nodes[node]).is_some()
     }
 
@@ -227,12 +241,12 @@ impl Round<'_> {
     /// Lets reservations, and then everybody, know of the room that nodes have gained. Returns
     /// whether that was done before [`work_done`] came to `limit`.
     fn offer_freed_room(&mut self, limit: u64) -> bool {
-        while self.state.agenda.has_freed_nodes() {
+        while self.state.pending_work.has_freed_nodes() {
             if work_done() >= limit {
                 return false;
             }
             let mut partitions = Vec::new();
-            while let Some(node) = self.state.agenda.pop_freed_node() {
+            while let Some(node) = self.state.pending_work.pop_freed_node() {
                 if self.state.cluster.nodes.contains(node) {
                     self.serve_reservations_on(node);
                     self.offer_node(node);
@@ -256,20 +270,20 @@ impl Round<'_> {
         let node = &self.state.cluster.nodes[key];
         let partition = node.partition;
         for counted_in in self.state.cluster.partitions.counting(partition) {
-            self.index.open_lane(counted_in.own_lane());
+            self.index.open_scope(counted_in.own_scope());
         }
         if !node.is_open() {
             return;
         }
         let room = self.state.cluster.reservable_room(node).unwrap_or(node.free());
         self.state.resume_reserving(partition);
-        if let Some(until) = self.state.last_sleeper() {
+        if let Some(until) = self.state.last_sleep_order() {
             self.wake_some(WakeUp { node: key, until }, room);
         }
     }
 
     /// Wakes more for a node whose room the first have left unused. Says whether there was one.
-    fn wake_more_sleepers(&mut self) -> bool {
+    fn wake_more_requests(&mut self) -> bool {
         let Some(wake_up) = self.wake_ups.pop_front() else { return false };
         let nodes = &self.state.cluster.nodes;
         if nodes.contains(wake_up.node) && nodes[wake_up.node].is_open() {

@@ -8,8 +8,8 @@ use crate::admission::Admission;
 use crate::collections::Table;
 use crate::index::{OrderedIndex, Snapshot};
 use crate::state::{
-    Account, AppKey, ApplicationCounts, AskingUse, Child, Lane, PartitionKey, Phase, Queue,
-    QueueKey, Stage, State, User, UserKey, Wants,
+    Account, ActionSet, AdmissionState, AppKey, ApplicationCounts, AskingUsersUsage, Child,
+    MetricsState, NodeScope, PartitionKey, Queue, QueueKey, State, User, UserKey,
 };
 
 type Audit = Result<(), String>;
@@ -71,14 +71,15 @@ impl Auditor<'_> {
             agree(&name, "node count", partition.node_count, own().count())?;
             let reserved = own().filter(|(_, node)| !node.is_open());
             agree(&name, "reserved nodes", partition.reserved_nodes, reserved.count())?;
-            let mut indexed: Vec<_> = partition.supply.nodes_with_room(Resources::ZERO).collect();
+            let mut indexed: Vec<_> =
+                partition.available_nodes.nodes_with_room(Resources::ZERO).collect();
             indexed.sort_unstable();
             agree(
                 &name,
                 "supply",
                 indexed,
                 own()
-                    .filter(|(_, node)| self.state.cluster.is_in_supply(node))
+                    .filter(|(_, node)| self.state.cluster.is_available(node))
                     .map(|(key, _)| key)
                     .collect(),
             )?;
@@ -120,17 +121,20 @@ impl Auditor<'_> {
         agree(
             id,
             "named places",
-            application.named_places,
-            requests().map(|(_, request)| request.places.len()).sum(),
+            application.named_locations,
+            requests().map(|(_, request)| request.locations.len()).sum(),
         )?;
-        for lane in self.lanes().filter(|_| self.state.stale().is_empty()) {
-            let in_lane = requests().filter(|(_, request)| {
-                self.state.cluster.partitions.lanes_of(request.partition).any(|l| l == lane)
+        for scope in self.scopes().filter(|_| self.state.stale().is_empty()) {
+            let in_scope = requests().filter(|(_, request)| {
+                self.state.cluster.partitions.scopes_of(request.partition).any(|l| l == scope)
             });
-            let places = in_lane.map(|(slot, request)| {
-                (slot, Some((request.purpose, self.snapshot.request_wants(request, lane))))
+            let locations = in_scope.map(|(slot, request)| {
+                (
+                    slot,
+                    Some((request.scheduler_key, self.snapshot.wanted_by_request(request, scope))),
+                )
             });
-            agree_index(id, self.snapshot.index.requests_of(app, lane), places)?;
+            agree_index(id, self.snapshot.index.requests_of(app, scope), locations)?;
         }
         Ok(())
     }
@@ -139,16 +143,21 @@ impl Auditor<'_> {
         let user = &self.state.users[key];
         let name = format!("user {} in {}", user.name, self.state.queues[user.queue].path);
         let applications = || user.applications.iter().map(|&app| &self.state.applications[app]);
-        let at = |stage| applications().filter(move |application| application.stage == stage);
+        let at = |admission_state| {
+            applications().filter(move |application| application.admission_state == admission_state)
+        };
         self.agree_by_partition(&name, "account", &user.accounts, |key| {
             applications().filter_map(|application| application.accounts.get(key)).sum()
         })?;
         self.agree_by_partition(&name, "ApplicationMasters", &user.ams, |key| {
-            at(Stage::Active).filter(|app| app.am.partition == key).map(|app| app.am.size).sum()
+            at(AdmissionState::Active)
+                .filter(|app| app.am.partition == key)
+                .map(|app| app.am.size)
+                .sum()
         })?;
         let counts = [
-            at(Stage::Runnable).count(),
-            at(Stage::Active).count(),
+            at(AdmissionState::Runnable).count(),
+            at(AdmissionState::Active).count(),
             applications().filter(|app| app.is_asking()).count(),
         ];
         agree(
@@ -157,12 +166,12 @@ impl Auditor<'_> {
             [user.runnable, user.active, user.asking].map(|count| count as usize),
             counts,
         )?;
-        for lane in self.lanes().filter(|_| self.ranks_are_current()) {
-            let place = |&app: &AppKey| (app, self.snapshot.application_place(app, lane));
+        for scope in self.scopes().filter(|_| self.ranks_are_current()) {
+            let position = |&app: &AppKey| (app, self.snapshot.application_position(app, scope));
             agree_index(
                 &name,
-                self.snapshot.index.applications_of(key, lane),
-                user.applications.iter().map(place),
+                self.snapshot.index.applications_of(key, scope),
+                user.applications.iter().map(position),
             )?;
         }
         Ok(())
@@ -183,9 +192,9 @@ impl Auditor<'_> {
         self.agree_by_partition(path, "ApplicationMasters", &leaf.ams, |key| {
             users().map(|user| user.ams.at(key)).sum()
         })?;
-        self.agree_by_partition(path, "asking users' use", &leaf.asking_use, |key| {
+        self.agree_by_partition(path, "asking users' use", &leaf.asking_users_usage, |key| {
             let accounts = asking().map(|user| user.accounts.at(key));
-            AskingUse::of(accounts, leaf.asking_use.at(key).basis())
+            AskingUsersUsage::of(accounts, leaf.asking_users_usage.at(key).basis())
         })?;
         agree(
             path,
@@ -218,7 +227,7 @@ impl Auditor<'_> {
             .into_iter()
             .flat_map(|it| self.state.applications_of(it))
         {
-            tally.shift(Phase::Over, self.state.applications[app].phase);
+            tally.shift(MetricsState::Uncounted, self.state.applications[app].metrics_state);
         }
         let counted = queue.counts.applications;
         agree(path, "phases", (counted.pending, counted.running), (tally.pending, tally.running))?;
@@ -229,16 +238,15 @@ impl Auditor<'_> {
             total(|child| child.running, |user| user.runnable + user.active),
         )?;
 
-        for lane in self.lanes().filter(|_| self.ranks_are_current()) {
-            let children = queue
-                .children
-                .iter()
-                .map(|&child| (Child::Queue(child), self.snapshot.queue_place(child, queue, lane)));
+        for scope in self.scopes().filter(|_| self.ranks_are_current()) {
+            let children = queue.children.iter().map(|&child| {
+                (Child::Queue(child), self.snapshot.queue_position(child, queue, scope))
+            });
             let users = leaf
                 .users
                 .values()
-                .map(|&user| (Child::User(user), self.snapshot.user_place(user, lane)));
-            agree_index(path, self.snapshot.index.children_of(key, lane), children.chain(users))?;
+                .map(|&user| (Child::User(user), self.snapshot.user_position(user, scope)));
+            agree_index(path, self.snapshot.index.children_of(key, scope), children.chain(users))?;
         }
         Ok(())
     }
@@ -246,12 +254,17 @@ impl Auditor<'_> {
     /// Ranks follow a change only at the next call of `schedule`.
     fn ranks_are_current(&self) -> bool {
         self.state.stale().is_empty()
-            && self.state.agenda.are_limits_current()
+            && self.state.pending_work.are_limits_current()
             && !self.snapshot.policies.is_reviewing()
     }
 
-    fn lanes(&self) -> impl Iterator<Item = Lane> {
-        self.state.cluster.partitions.iter().map(|(key, _)| key.own_lane()).chain([Lane::BORROWING])
+    fn scopes(&self) -> impl Iterator<Item = NodeScope> {
+        self.state
+            .cluster
+            .partitions
+            .iter()
+            .map(|(key, _)| key.own_scope())
+            .chain([NodeScope::BORROWING])
     }
 
     fn agree_by_partition<T: Copy + Debug + Default + PartialEq>(
@@ -272,14 +285,14 @@ impl Auditor<'_> {
 fn agree_index<K: Copy + Debug + Ord, M: Copy + Debug + PartialEq + std::hash::Hash>(
     owner: impl Display,
     ordered_index: Option<&OrderedIndex<K, M>>,
-    places: impl Iterator<Item = (M, Option<(K, Wants)>)>,
+    locations: impl Iterator<Item = (M, Option<(K, ActionSet)>)>,
 ) -> Audit {
     let entries = ordered_index.into_iter().flat_map(OrderedIndex::entries);
     let kept: Vec<_> =
-        entries.map(|entry| (entry.key, entry.member, entry.wants.clone())).collect();
-    let placed =
-        places.filter_map(|(member, place)| place.map(|(key, wants)| (key, member, wants)));
-    let mut recomputed: Vec<_> = placed.filter(|(.., wants)| !wants.is_empty()).collect();
+        entries.map(|entry| (entry.key, entry.member, entry.wanted.clone())).collect();
+    let placed = locations
+        .filter_map(|(member, position)| position.map(|(key, wanted)| (key, member, wanted)));
+    let mut recomputed: Vec<_> = placed.filter(|(.., wanted)| !wanted.is_empty()).collect();
     recomputed.sort_by_key(|&(key, ..)| key);
     agree(owner, "ordered index", kept, recomputed)
 }

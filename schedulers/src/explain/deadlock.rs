@@ -4,7 +4,7 @@
 //! ApplicationMasters runs, and each of them waits for a container, nothing will ever free room.
 
 use super::keys::Setting;
-use super::{keys, sentences};
+use super::{keys, limit_messages};
 use crate::limits::Limit;
 use crate::state::{Account, AppKey, Application, Queue, Request, State};
 use crate::wait::{WaitKind, WaitReason};
@@ -40,11 +40,11 @@ pub(super) fn deadlock_wait(
         }
         _ => {
             let account = in_queue(&state.queues[root], root)?;
-            let supply = &state.cluster.partitions[partition].supply;
-            if supply.nodes_with_room(*state.shapes.size(request.shape)).next().is_some() {
+            let available_nodes = &state.cluster.partitions[partition].available_nodes;
+            if available_nodes.nodes_with_room(*state.shapes.size(request.shape)).next().is_some() {
                 return None;
             }
-            (account, format!("on any node{}", sentences::in_partition(state, partition)))
+            (account, format!("on any node{}", limit_messages::in_partition(state, partition)))
         }
     };
     let why = format!(

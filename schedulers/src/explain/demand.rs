@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::state::{Blacklist, Purpose, Request, State};
+use crate::state::{Blacklist, Request, SchedulerRequestKey, State};
 
 /// An AM may name thousands of hosts, and a list of applications must stay quick to make.
 const MAX_LISTED: usize = 256;
@@ -38,11 +38,11 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     let application = &state.applications[state.application(id)?];
     let totals = application.requests.values().map(|&slot| &state.requests[slot]);
     let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
-    let places = totals.clone().flat_map(|(request, total)| {
-        let places = &request.places;
-        let racks = first_sorted(places.racks.iter())
+    let locations = totals.clone().flat_map(|(request, total)| {
+        let locations = &request.locations;
+        let racks = first_sorted(locations.racks.iter())
             .map(|(rack, ask)| (Location::Rack(rack.clone()), ask.count, ask.any_host));
-        let hosts = first_sorted(places.hosts.iter())
+        let hosts = first_sorted(locations.hosts.iter())
             .map(|(host, &count)| (Location::Host(host.clone()), count, true));
         racks.chain(hosts).map(move |(location, count, relax_locality)| Ask {
             location,
@@ -63,16 +63,16 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
         })
     });
     Some(Demand {
-        asks: totals.map(|(_, total)| total).chain(places).take(MAX_LISTED).collect(),
+        asks: totals.map(|(_, total)| total).chain(locations).take(MAX_LISTED).collect(),
         partitions: partitions.collect(),
     })
 }
 
 /// None for a container's growth.
 fn total_of(state: &State, request: &Request) -> Option<Ask> {
-    let Purpose::Containers(key) = request.purpose else { return None };
+    let SchedulerRequestKey::Containers(key) = request.scheduler_key else { return None };
     Some(Ask {
-        relax_locality: request.places.anywhere,
+        relax_locality: request.locations.anywhere,
         partition: Some(state.cluster.partitions[request.partition].label.clone()),
         ..Ask::anywhere(key, request.size, request.count)
     })

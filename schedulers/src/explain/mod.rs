@@ -4,10 +4,10 @@ mod audit;
 mod deadlock;
 mod demand;
 mod keys;
+mod limit_messages;
 mod policies;
 mod queue_report;
 mod reports;
-mod sentences;
 mod why;
 
 pub(crate) use audit::audit;

@@ -4,7 +4,7 @@ use super::keys;
 use super::keys::Setting;
 use crate::index::Snapshot;
 use crate::orderings::Rank;
-use crate::policies::{Comparison, Reason, Rule};
+use crate::policies::{Comparison, EffectivePolicy, Reason};
 use crate::state::{Child, PartitionKey, QueueKey, Request};
 use crate::wait::{WaitKind, WaitReason};
 
@@ -21,16 +21,16 @@ pub(super) fn in_policy_terms(
     }
     let ranker = snapshot.ranker();
     let partition = request.partition;
-    let lane = partition.own_lane();
+    let scope = partition.own_scope();
     let user = snapshot.state.applications[request.application].user;
     let mut beneath = None;
-    let mut reasons = ranker.view.lineage(user).filter_map(|(child, queue)| {
+    let mut reasons = ranker.view.path_to_root(user).filter_map(|(child, queue)| {
         let below = beneath.take();
-        let rule = ranker.rule_in(&snapshot.state.queues[queue], lane)?;
+        let effective = ranker.effective_policy(&snapshot.state.queues[queue], scope)?;
         let account = ranker.view.account_of(child, partition);
-        let own = ranker.own_rank(&rule, child, lane, &account, None);
-        let rank = *beneath.insert(below.map_or(own, |below| rule.inherit(own, below)));
-        wait_under(snapshot, &rule, queue, child, rank, partition)
+        let own = ranker.own_rank(&effective, child, scope, &account, None);
+        let rank = *beneath.insert(below.map_or(own, |below| effective.inherit(own, below)));
+        wait_under(snapshot, &effective, queue, child, rank, partition)
     });
     let Some(first) = reasons.next() else { return wait };
     // The highest queue that holds it back decides.
@@ -46,25 +46,29 @@ pub(super) fn in_policy_terms(
 /// Has a queue's policy compare a child of this rank with the first of its siblings.
 fn wait_under(
     snapshot: &Snapshot,
-    rule: &Rule,
+    effective: &EffectivePolicy,
     queue: QueueKey,
     child: Child,
     rank: Rank,
     partition: PartitionKey,
 ) -> Option<WaitReason> {
-    let members = snapshot.index.children_of(queue, partition.own_lane())?;
-    let mut rival = members.first()?;
-    if rival.member == child {
-        rival = members.first_wanting(&members.wants(), Some(rival.key))?;
+    let members = snapshot.index.children_of(queue, partition.own_scope())?;
+    let mut first_sibling = members.first()?;
+    if first_sibling.member == child {
+        first_sibling = members.first_wanting(&members.wanted(), Some(first_sibling.key))?;
     }
     let comparison = Comparison {
-        own: snapshot.ranker().side(child, partition, rank)?,
-        rival: snapshot.ranker().side(rival.member, partition, rival.key)?,
+        own: snapshot.ranker().compared_child(child, partition, rank)?,
+        first_sibling: snapshot.ranker().compared_child(
+            first_sibling.member,
+            partition,
+            first_sibling.key,
+        )?,
         now: snapshot.state.now,
     };
-    let Reason { kind, text, parameter } = rule.explain(&comparison)?;
+    let Reason { kind, text, parameter } = effective.explain(&comparison)?;
     let ordering = snapshot.state.queues[queue].spec.ordering.name();
-    let under = match rule.policy().active_candidate() {
+    let under = match effective.policy().active_candidate() {
         Some(candidate) => format!("Under {ordering}, which has chosen {candidate},"),
         None => format!("Under {ordering},"),
     };

@@ -101,15 +101,16 @@ pub(crate) fn queue_paths_after<'a>(
 
 fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueReport {
     let queue = &state.queues[key];
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     let limits = queue.limits.at(partition);
     let account = queue.accounts.at(partition);
-    let maximum = limits.maximum.each_min(measure.total);
+    let maximum = limits.maximum.each_min(calculator.total);
     let above = queue.parent.map_or(limits, |parent| state.queues[parent].limits.at(partition));
     let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
     let (absolute, capacities) = if state.plan.kind == SchedulerKind::Fair {
-        let memory =
-            |amount: Resources| part(amount.memory_mb() as f32, measure.total.memory_mb() as f32);
+        let memory = |amount: Resources| {
+            part(amount.memory_mb() as f32, calculator.total.memory_mb() as f32)
+        };
         ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
     } else {
         let own = limits.guarantee_fraction;
@@ -120,9 +121,9 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         name: user.name.clone(),
         weight: user.weight,
         used: user.accounts.at(partition).used,
-        limit: limits::limit_of(state, user, partition).map(|limit| measure.reported(limit)),
+        limit: limits::limit_of(state, user, partition).map(|limit| calculator.reported(limit)),
         ams: user.ams.at(partition),
-        am_limit: limits::user_am_limit(state, user, partition).map(|it| measure.reported(it)),
+        am_limit: limits::user_am_limit(state, user, partition).map(|it| calculator.reported(it)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
@@ -143,8 +144,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         steady_share: limits.steady_share,
         capacity: capacities[0],
         maximum_capacity: capacities[1],
-        current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
-        absolute_used_capacity: measure.share(account.held()) as f32,
+        current_capacity: calculator.ratio(account.held(), limits.guarantee) as f32,
+        absolute_used_capacity: calculator.share(account.held()) as f32,
         absolute_capacity: absolute[0],
         absolute_maximum_capacity: absolute[1],
         used: account.used,
@@ -152,7 +153,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         pending: account.pending,
         available: match (state.plan.kind, queue.parent) {
             (SchedulerKind::Capacity, _) => limits.guarantee - account.held(),
-            (_, None) => measure.total - account.used,
+            (_, None) => calculator.total - account.used,
             (_, Some(_)) => limits.guarantee - account.used,
         },
         containers: account.containers,
@@ -164,7 +165,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
         maximum_allocation: state.maximum_allocation_in(key),
         ams: queue.leaf.ams.at(partition),
-        am_limit: am_limit.map(|limit| measure.reported(limit)),
+        am_limit: am_limit.map(|limit| calculator.reported(limit)),
         users: queue.leaf.users.values().map(|&key| user(&state.users[key])).collect(),
     }
 }

@@ -7,8 +7,8 @@ use spinnery_records::{
     ApplicationId, ContainerGrant, ContainerId, NodeId, Priority, Resources, Timestamp,
 };
 
-use crate::measure::Measure;
-use crate::state::{Account, Partition, PartitionKey, Phase, State};
+use crate::calculator::ResourceCalculator;
+use crate::state::{Account, MetricsState, Partition, PartitionKey, State};
 use crate::wait::WaitKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,9 +113,9 @@ pub(crate) fn activity(
     let application = &state.applications[state.application(id)?];
     Some(Activity {
         user: state.users[application.user].name.clone(),
-        running_since: match application.phase {
-            Phase::Running(since) => Some(since),
-            Phase::Pending(_) | Phase::Over => None,
+        running_since: match application.metrics_state {
+            MetricsState::Running(since) => Some(since),
+            MetricsState::Pending(_) | MetricsState::Uncounted => None,
         },
         is_asking: !application.requests.is_empty(),
         wait,
@@ -173,7 +173,7 @@ pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<Appl
     let Account { used, reserved, pending, containers, .. } = application.total;
     let queue = &state.queues[application.queue];
     let partition = application.am.partition;
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     let total = whole_capacity(state);
     Some(ApplicationUsage {
         queue: queue.path.clone(),
@@ -183,8 +183,8 @@ pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<Appl
         pending,
         containers,
         reserved_containers: application.reservations,
-        queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
-        cluster_fraction: Measure { total, ..measure }.share(used) as f32,
+        queue_fraction: calculator.ratio(used, queue.limits.at(partition).guarantee) as f32,
+        cluster_fraction: ResourceCalculator { total, ..calculator }.share(used) as f32,
     })
 }
 

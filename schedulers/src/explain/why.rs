@@ -3,11 +3,11 @@
 use spinnery_records::{ApplicationId, Resources};
 
 use super::keys::Setting;
-use super::{deadlock, keys, policies, sentences};
+use super::{deadlock, keys, limit_messages, policies};
 use crate::admission::Admission;
 use crate::index::Snapshot;
 use crate::limits::Limit;
-use crate::state::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
+use crate::state::{Account, AdmissionState, AppKey, PartitionKey, Queue, Request, State};
 use crate::wait::{WaitKind, WaitReason};
 use crate::{limits, node_choice};
 
@@ -30,7 +30,7 @@ impl<'a> Explainer<'a> {
     pub fn waits(self, id: ApplicationId) -> impl Iterator<Item = WaitReason> + use<'a> {
         self.state.application(id).into_iter().flat_map(move |app| {
             let application = &self.state.applications[app];
-            let is_active = application.stage == Stage::Active;
+            let is_active = application.admission_state == AdmissionState::Active;
             let requests = application.requests.values().filter(move |_| is_active);
             let of_requests =
                 requests.filter_map(move |&slot| self.request_wait(&self.state.requests[slot]));
@@ -50,20 +50,20 @@ impl<'a> Explainer<'a> {
 
     fn admission_wait(&self, app: AppKey) -> Option<WaitReason> {
         let am = &self.state.applications[app].am;
-        let limit = match self.state.applications[app].stage {
-            Stage::NoAttempt | Stage::Active => return None,
-            Stage::Held => self.admission.check_running_limits(self.state, app),
-            Stage::Runnable => match self.lack_of_nodes(am.partition, None) {
+        let limit = match self.state.applications[app].admission_state {
+            AdmissionState::NoAttempt | AdmissionState::Active => return None,
+            AdmissionState::NonRunnable => self.admission.check_running_limits(self.state, app),
+            AdmissionState::Runnable => match self.lack_of_nodes(am.partition, None) {
                 Some(wait) => return Some(wait),
                 None => limits::check_am_limits(self.state, app),
             },
         };
-        Some(sentences::describe_limit(self.state, app, am.partition, am.size, *limit.err()?))
+        Some(limit_messages::describe_limit(self.state, app, am.partition, am.size, *limit.err()?))
     }
 
     fn request_wait(&self, request: &Request) -> Option<WaitReason> {
         let app = request.application;
-        let lane = request.partition.own_lane();
+        let scope = request.partition.own_scope();
         let application = &self.state.applications[app];
         let size = self.state.shapes.size(request.shape);
         if let Some(wait) = self
@@ -73,18 +73,18 @@ impl<'a> Explainer<'a> {
             return Some(wait);
         }
         let maximum =
-            limits::check_queue_maximums(self.state, application.queue, lane, size, Account::held)
+            limits::check_queue_maximums(self.state, application.queue, scope, size, Account::held)
                 .err();
         let is_all_held = maximum.is_some();
         let own_maximum =
             maximum.filter(|limit| !self.is_whole_partition(limit, request.partition));
         let limit =
-            own_maximum.or(limits::check_user_limit(self.state, application.user, lane).err());
+            own_maximum.or(limits::check_user_limit(self.state, application.user, scope).err());
         if let Some(wait) = deadlock::deadlock_wait(self.state, request, limit.as_deref()) {
             return Some(wait);
         }
         match limit {
-            Some(limit) => Some(sentences::describe_limit(
+            Some(limit) => Some(limit_messages::describe_limit(
                 self.state,
                 app,
                 request.partition,
@@ -97,8 +97,8 @@ impl<'a> Explainer<'a> {
 
     /// A queue that may have the whole partition is held back by that, not by its maximum.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
-        let measure = self.state.cluster.measure(partition);
-        matches!(limit, Limit::QueueMaximum { limit, .. } if measure.counted(measure.total).fits_in(limit))
+        let calculator = self.state.cluster.calculator(partition);
+        matches!(limit, Limit::QueueMaximum { limit, .. } if calculator.counted(calculator.total).fits_in(limit))
     }
 
     fn lack_of_nodes(&self, key: PartitionKey, request: Option<&Request>) -> Option<WaitReason> {
@@ -131,7 +131,7 @@ impl<'a> Explainer<'a> {
         };
         let why = format!(
             "No node{} is large enough for {}; the one with the most memory has {}.",
-            sentences::in_partition(self.state, request.partition),
+            limit_messages::in_partition(self.state, request.partition),
             self.state.types.show(request.size),
             self.state.types.show(largest),
         );
@@ -172,7 +172,7 @@ impl<'a> Explainer<'a> {
                 &why,
             ))
         };
-        if partition.supply.nodes_with_room(size).next().is_none() {
+        if partition.available_nodes.nodes_with_room(size).next().is_none() {
             let reservations =
                 partition.reservations.values().flat_map(|reservations| reservations.values());
             let mut reserved = reservations.map(|&reservation| {
@@ -181,8 +181,10 @@ impl<'a> Explainer<'a> {
             if reserved.any(|node| size.fits_in(&node.free())) {
                 return behind("the cluster");
             }
-            let why =
-                format!("No node{} has {shown} free.", sentences::in_partition(self.state, key));
+            let why = format!(
+                "No node{} has {shown} free.",
+                limit_messages::in_partition(self.state, key)
+            );
             return Some(policies::in_policy_terms(
                 &self.snapshot,
                 request,
@@ -190,12 +192,13 @@ impl<'a> Explainer<'a> {
                 &why,
             ));
         }
-        let is_stalled = |queue: &&Queue| self.snapshot.index.is_stalled(queue.key, key.own_lane());
+        let is_stalled =
+            |queue: &&Queue| self.snapshot.index.is_stalled(queue.key, key.own_scope());
         let above = self.state.queues.upward(self.state.applications[request.application].queue);
         match above.map(|(_, queue)| queue).find(is_stalled) {
             Some(queue) => behind(&format!("queue {}", queue.path)),
             None if is_all_held => behind("the cluster"),
-            None => node_choice::node_to_take(self.state, request, key)
+            None => node_choice::node_to_grant(self.state, request, key)
                 .is_none()
                 .then(|| self.locality_wait(request)),
         }
@@ -219,8 +222,8 @@ impl<'a> Explainer<'a> {
             ),
         );
         // No setting gives more to a queue that has the whole cluster.
-        let measure = self.state.cluster.measure(partition);
-        let could_grow = measure.share(queue.limits.at(partition).guarantee) < 1.0;
+        let calculator = self.state.cluster.calculator(partition);
+        let could_grow = calculator.share(queue.limits.at(partition).guarantee) < 1.0;
         if could_grow {
             wait.with_key(keys::setting_key(self.state, leaf, Setting::Capacity(partition)))
         } else {
@@ -230,7 +233,7 @@ impl<'a> Explainer<'a> {
 
     fn locality_wait(&self, request: &Request) -> WaitReason {
         let size = self.state.types.show(request.size);
-        if let (_, Some(at)) = node_choice::reach(self.state, request) {
+        if let (_, Some(at)) = node_choice::allowed_locality(self.state, request) {
             let why = format!(
                 "The hosts that the request names have no room for {size}. It takes a node \
                  farther away in {} ms.",
@@ -239,7 +242,7 @@ impl<'a> Explainer<'a> {
             return WaitReason::new(WaitKind::LocalityDelay, why)
                 .with_key(keys::locality_key(self.state));
         }
-        let cause = if request.places.anywhere {
+        let cause = if request.locations.anywhere {
             "is on the application's blacklist"
         } else {
             "is blacklisted, or outside the hosts and racks that the request insists on"

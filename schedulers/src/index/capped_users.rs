@@ -2,42 +2,42 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::state::{Lane, User, UserKey};
+use crate::state::{NodeScope, User, UserKey};
 
 /// Users of one lane and weight have the same limit, and are kept in the order of what they hold.
 /// So when the limit moves, only those whom it frees and one more have to be looked at.
 #[derive(Default)]
 pub(crate) struct CappedUsers {
     groups: BTreeMap<Group, BTreeSet<(Shares, UserKey)>>,
-    places: BTreeMap<(UserKey, Lane), (Group, Shares)>,
+    positions: BTreeMap<(UserKey, NodeScope), (Group, Shares)>,
 }
 
 /// A lane, and the bits of a weight.
-type Group = (Lane, u32);
+type Group = (NodeScope, u32);
 
 /// The bits of a user's two largest shares, which sort as the shares do since none is negative.
 type Shares = (u64, u64);
 
 impl CappedUsers {
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.positions.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.places.is_empty()
+        self.positions.is_empty()
     }
 
     /// Adds a user, or moves one who now holds other `shares`.
-    pub fn insert(&mut self, key: UserKey, user: &User, lane: Lane, shares: (f64, f64)) {
-        self.remove(key, lane);
-        let group = (lane, user.weight.to_bits());
+    pub fn insert(&mut self, key: UserKey, user: &User, scope: NodeScope, shares: (f64, f64)) {
+        self.remove(key, scope);
+        let group = (scope, user.weight.to_bits());
         let shares = (shares.0.to_bits(), shares.1.to_bits());
-        self.places.insert((key, lane), (group, shares));
+        self.positions.insert((key, scope), (group, shares));
         self.groups.entry(group).or_default().insert((shares, key));
     }
 
-    pub fn remove(&mut self, key: UserKey, lane: Lane) {
-        let Some((group, shares)) = self.places.remove(&(key, lane)) else { return };
+    pub fn remove(&mut self, key: UserKey, scope: NodeScope) {
+        let Some((group, shares)) = self.positions.remove(&(key, scope)) else { return };
         let Some(members) = self.groups.get_mut(&group) else { return };
         members.remove(&(shares, key));
         if members.is_empty() {
@@ -46,12 +46,12 @@ impl CappedUsers {
     }
 
     /// Each group's lane and users, those who hold least first.
-    pub fn groups(&self) -> impl Iterator<Item = (Lane, impl Iterator<Item = UserKey>)> {
+    pub fn groups(&self) -> impl Iterator<Item = (NodeScope, impl Iterator<Item = UserKey>)> {
         let groups = self.groups.iter();
-        groups.map(|(&(lane, _), members)| (lane, members.iter().map(|&(_, user)| user)))
+        groups.map(|(&(scope, _), members)| (scope, members.iter().map(|&(_, user)| user)))
     }
 
-    pub fn all(&self) -> Vec<(UserKey, Lane)> {
-        self.places.keys().copied().collect()
+    pub fn all(&self) -> Vec<(UserKey, NodeScope)> {
+        self.positions.keys().copied().collect()
     }
 }

@@ -24,16 +24,18 @@ pub(crate) use snapshot::{Snapshot, application_rank, is_large_enough_to_reserve
 use crate::collections::{SideTable, Table};
 use crate::orderings::Rank;
 use crate::policies::ServiceOrder;
-use crate::state::{AppKey, Child, Lane, Purpose, QueueKey, RequestSlot, UserKey, Wants};
+use crate::state::{
+    ActionSet, AppKey, Child, NodeScope, QueueKey, RequestSlot, SchedulerRequestKey, UserKey,
+};
 
 #[derive(Default)]
 pub(crate) struct Index {
-    applications: SideTable<AppKey, Table<Lane, Level<Purpose, RequestSlot>>>,
-    users: SideTable<UserKey, Table<Lane, Level<Rank, AppKey>>>,
-    queues: SideTable<QueueKey, Table<Lane, Level<Rank, Child>>>,
+    applications: SideTable<AppKey, Table<NodeScope, Level<SchedulerRequestKey, RequestSlot>>>,
+    users: SideTable<UserKey, Table<NodeScope, Level<Rank, AppKey>>>,
+    queues: SideTable<QueueKey, Table<NodeScope, Level<Rank, Child>>>,
     capped_users: SideTable<QueueKey, CappedUsers>,
     /// The lanes in which something has changed since nobody was found to have a turn there.
-    open_lanes: BTreeSet<Lane>,
+    open_scopes: BTreeSet<NodeScope>,
     /// Leaves in which more users may be back within their limit.
     to_uncap: BTreeSet<QueueKey>,
     /// Empty between updates, and kept for its allocations.
@@ -51,8 +53,8 @@ struct Level<K, M> {
 
 impl<K, M> Level<K, M> {
     /// Notes the owner's new place in the ordered index above, and returns the key it had there.
-    fn move_to(&mut self, place: &Option<(Rank, Wants)>) -> Option<Rank> {
-        std::mem::replace(&mut self.indexed_as, place.as_ref().map(|(rank, _)| *rank))
+    fn move_to(&mut self, position: &Option<(Rank, ActionSet)>) -> Option<Rank> {
+        std::mem::replace(&mut self.indexed_as, position.as_ref().map(|(rank, _)| *rank))
     }
 }
 
@@ -66,41 +68,45 @@ impl Index {
     pub fn requests_of(
         &self,
         app: AppKey,
-        lane: Lane,
-    ) -> Option<&OrderedIndex<Purpose, RequestSlot>> {
-        Some(&self.applications.get(app)?.get(lane)?.members)
+        scope: NodeScope,
+    ) -> Option<&OrderedIndex<SchedulerRequestKey, RequestSlot>> {
+        Some(&self.applications.get(app)?.get(scope)?.members)
     }
 
     pub fn applications_of(
         &self,
         user: UserKey,
-        lane: Lane,
+        scope: NodeScope,
     ) -> Option<&OrderedIndex<Rank, AppKey>> {
-        Some(&self.users.get(user)?.get(lane)?.members)
+        Some(&self.users.get(user)?.get(scope)?.members)
     }
 
     /// A parent's queues, or a leaf's users.
-    pub fn children_of(&self, queue: QueueKey, lane: Lane) -> Option<&OrderedIndex<Rank, Child>> {
-        Some(&self.queues.get(queue)?.get(lane)?.members)
+    pub fn children_of(
+        &self,
+        queue: QueueKey,
+        scope: NodeScope,
+    ) -> Option<&OrderedIndex<Rank, Child>> {
+        Some(&self.queues.get(queue)?.get(scope)?.members)
     }
 
     /// See [`Index::stall_queue`].
-    pub fn is_stalled(&self, queue: QueueKey, lane: Lane) -> bool {
-        self.queues.get(queue).and_then(|lanes| lanes.get(lane)).is_some_and(|own| own.blocked)
+    pub fn is_stalled(&self, queue: QueueKey, scope: NodeScope) -> bool {
+        self.queues.get(queue).and_then(|scopes| scopes.get(scope)).is_some_and(|own| own.blocked)
     }
 
     /// The first lane in which somebody may have a turn.
-    pub fn first_open_lane(&self) -> Option<Lane> {
-        self.open_lanes.first().copied()
+    pub fn first_open_scope(&self) -> Option<NodeScope> {
+        self.open_scopes.first().copied()
     }
 
-    pub fn open_lane(&mut self, lane: Lane) {
-        self.open_lanes.insert(lane);
+    pub fn open_scope(&mut self, scope: NodeScope) {
+        self.open_scopes.insert(scope);
     }
 
     /// Notes that nobody has a turn in a lane, until something changes there.
-    pub fn close_lane(&mut self, lane: Lane) {
-        self.open_lanes.remove(&lane);
+    pub fn close_scope(&mut self, scope: NodeScope) {
+        self.open_scopes.remove(&scope);
     }
 
     /// Drops the empty ordered indexes of an application that is gone.
@@ -110,23 +116,23 @@ impl Index {
 
     /// Drops the empty ordered indexes of a user who has left a leaf.
     pub fn forget_user(&mut self, user: UserKey, leaf: QueueKey) {
-        for lane in self.users.take(user).keys() {
-            self.capped_users.at_mut(leaf).remove(user, lane);
+        for scope in self.users.take(user).keys() {
+            self.capped_users.at_mut(leaf).remove(user, scope);
         }
     }
 }
 
 impl ServiceOrder for Index {
-    fn first_rank(&self, queue: QueueKey, lane: Lane) -> Option<Rank> {
-        self.children_of(queue, lane)?.first_key()
+    fn first_rank(&self, queue: QueueKey, scope: NodeScope) -> Option<Rank> {
+        self.children_of(queue, scope)?.first_key()
     }
 
-    fn first_application(&self, mut child: Child, lane: Lane) -> Option<AppKey> {
+    fn first_application(&self, mut child: Child, scope: NodeScope) -> Option<AppKey> {
         loop {
             child = match child {
-                Child::Queue(queue) => self.children_of(queue, lane)?.first()?.member,
+                Child::Queue(queue) => self.children_of(queue, scope)?.first()?.member,
                 Child::User(user) => {
-                    return Some(self.applications_of(user, lane)?.first()?.member);
+                    return Some(self.applications_of(user, scope)?.first()?.member);
                 }
             };
         }

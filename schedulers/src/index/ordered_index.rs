@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-use crate::state::Wants;
+use crate::state::ActionSet;
 
 /// A treap in which every entry also knows what its whole subtree wants, so that a search skips
 /// any number of members whose containers are too large for the room there is.
@@ -14,20 +14,20 @@ pub(crate) struct OrderedIndex<K, M>(Option<Box<Entry<K, M>>>);
 /// In this order, what a search reads of an entry that it passes shares a cache line.
 #[repr(C)]
 pub(crate) struct Entry<K, M> {
-    subtree_wants: Wants,
+    subtree_wanted: ActionSet,
     before: OrderedIndex<K, M>,
     after: OrderedIndex<K, M>,
     pub key: K,
     pub member: M,
     /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
     height: u32,
-    pub wants: Wants,
+    pub wanted: ActionSet,
 }
 
 impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
     /// What the members want between them.
-    pub fn wants(&self) -> Wants {
-        self.0.as_ref().map(|top| top.subtree_wants.clone()).unwrap_or_default()
+    pub fn wanted(&self) -> ActionSet {
+        self.0.as_ref().map(|top| top.subtree_wanted.clone()).unwrap_or_default()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,33 +42,33 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
         self.first().map(|first| first.key)
     }
 
-    /// The first member, of those whose key is above `after`, that wants something in `offer`.
-    pub fn first_wanting(&self, offer: &Wants, after: Option<K>) -> Option<&Entry<K, M>> {
-        let top = self.0.as_deref().filter(|top| top.subtree_wants.overlaps(offer))?;
+    /// The first member, of those whose key is above `after`, that wants something in `possible`.
+    pub fn first_wanting(&self, possible: &ActionSet, after: Option<K>) -> Option<&Entry<K, M>> {
+        let top = self.0.as_deref().filter(|top| top.subtree_wanted.overlaps(possible))?;
         if after.is_some_and(|after| top.key <= after) {
-            return top.after.first_wanting(offer, after);
+            return top.after.first_wanting(possible, after);
         }
-        (top.before.first_wanting(offer, after))
-            .or_else(|| top.wants.overlaps(offer).then_some(top))
-            .or_else(|| top.after.first_wanting(offer, None))
+        (top.before.first_wanting(possible, after))
+            .or_else(|| top.wanted.overlaps(possible).then_some(top))
+            .or_else(|| top.after.first_wanting(possible, None))
     }
 
     /// Moves `member` from the key it was indexed under to a new place, or with none, out.
-    pub fn reindex(&mut self, member: M, indexed_as: Option<K>, place: Option<(K, Wants)>) {
-        let Some((key, wants)) = place else {
+    pub fn reindex(&mut self, member: M, indexed_as: Option<K>, position: Option<(K, ActionSet)>) {
+        let Some((key, wanted)) = position else {
             indexed_as.and_then(|indexed_as| self.take(indexed_as));
             return;
         };
         // Most changes leave an entry between the same neighbours, wanting the same.
-        if indexed_as.is_some_and(|indexed_as| self.rekey_in_place(indexed_as, key, &wants)) {
+        if indexed_as.is_some_and(|indexed_as| self.rekey_in_place(indexed_as, key, &wanted)) {
             return;
         }
         let entry = match indexed_as.and_then(|indexed_as| self.take(indexed_as)) {
             Some(mut entry) => {
-                (entry.key, entry.wants) = (key, wants);
+                (entry.key, entry.wanted) = (key, wanted);
                 entry
             }
-            None => Box::new(Entry::new(key, member, wants)),
+            None => Box::new(Entry::new(key, member, wanted)),
         };
         self.insert(entry);
     }
@@ -80,23 +80,23 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
     }
 
     /// Gives an entry a new key if that changes nothing else, and says whether it did.
-    fn rekey_in_place(&mut self, indexed_as: K, key: K, wants: &Wants) -> bool {
+    fn rekey_in_place(&mut self, indexed_as: K, key: K, wanted: &ActionSet) -> bool {
         let Some(top) = &mut self.0 else { return false };
         let side = indexed_as.cmp(&top.key);
         if side != Ordering::Equal {
             let index = if side == Ordering::Less { &mut top.before } else { &mut top.after };
-            return key.cmp(&top.key) == side && index.rekey_in_place(indexed_as, key, wants);
+            return key.cmp(&top.key) == side && index.rekey_in_place(indexed_as, key, wanted);
         }
-        let keeps_place = top.wants == *wants
+        let keeps_position = top.wanted == *wanted
             && match key.cmp(&indexed_as) {
                 Ordering::Less => top.before.last_key().is_none_or(|last| last < key),
                 Ordering::Equal => true,
                 Ordering::Greater => top.after.first_key().is_none_or(|first| key < first),
             };
-        if keeps_place {
+        if keeps_position {
             top.key = key;
         }
-        keeps_place
+        keeps_position
     }
 
     fn last_key(&self) -> Option<K> {
@@ -106,7 +106,7 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
     fn insert(&mut self, mut entry: Box<Entry<K, M>>) {
         match &mut self.0 {
             Some(top) if top.height >= entry.height => {
-                top.subtree_wants.add(&entry.wants);
+                top.subtree_wanted.add(&entry.wanted);
                 if entry.key < top.key { &mut top.before } else { &mut top.after }.insert(entry);
             }
             _ => {
@@ -159,17 +159,17 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
 }
 
 impl<K, M: Hash> Entry<K, M> {
-    fn new(key: K, member: M, wants: Wants) -> Self {
+    fn new(key: K, member: M, wanted: ActionSet) -> Self {
         let height = FxBuildHasher.hash_one(FxBuildHasher.hash_one(&member)) as u32;
         let before = OrderedIndex(None);
         let after = OrderedIndex(None);
-        Entry { key, member, wants, subtree_wants: Wants::default(), height, before, after }
+        Entry { key, member, wanted, subtree_wanted: ActionSet::default(), height, before, after }
     }
 
     fn sum_up(&mut self) {
-        self.subtree_wants = self.wants.clone();
+        self.subtree_wanted = self.wanted.clone();
         for side in [&self.before.0, &self.after.0].into_iter().flatten() {
-            self.subtree_wants.add(&side.subtree_wants);
+            self.subtree_wanted.add(&side.subtree_wanted);
         }
     }
 
@@ -194,10 +194,10 @@ mod tests {
 
     use super::*;
     use crate::collections::Key;
-    use crate::state::{Shape, Want};
+    use crate::state::{Shape, ShapeAction};
 
-    fn wanting(shape: usize) -> Wants {
-        [Want::Take(Shape::from_index(shape * 20))].into_iter().collect()
+    fn wanting(shape: usize) -> ActionSet {
+        [ShapeAction::Grant(Shape::from_index(shape * 20))].into_iter().collect()
     }
 
     fn depth(index: &OrderedIndex<u32, u32>) -> u32 {
@@ -223,16 +223,16 @@ mod tests {
             after in prop::option::of((0..9u8, 0..20u8)),
         ) {
             let mut index = OrderedIndex::default();
-            let mut places = BTreeMap::new();
-            for (member, place) in moves {
-                let place = place.map(|(rank, shape)| ((rank, member), wanting(shape)));
-                let indexed_as = places.insert(member, place.clone()).flatten().map(|(key, _)| key);
-                index.reindex(member, indexed_as, place);
+            let mut positions = BTreeMap::new();
+            for (member, position) in moves {
+                let position = position.map(|(rank, shape)| ((rank, member), wanting(shape)));
+                let indexed_as = positions.insert(member, position.clone()).flatten().map(|(key, _)| key);
+                index.reindex(member, indexed_as, position);
             }
-            let offer = wanting(offered);
-            let wanting = places.values().flatten().filter(|(_, wants)| *wants == offer);
+            let possible = wanting(offered);
+            let wanting = positions.values().flatten().filter(|(_, wanted)| *wanted == possible);
             let scanned = wanting.map(|(key, _)| *key).filter(|key| Some(*key) > after).min();
-            prop_assert_eq!(index.first_wanting(&offer, after).map(|entry| entry.key), scanned);
+            prop_assert_eq!(index.first_wanting(&possible, after).map(|entry| entry.key), scanned);
         }
     }
 }

@@ -5,11 +5,11 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Index;
 use crate::limits;
-use crate::orderings::{Contender, Rank, application_weight, rank};
-use crate::policies::{Policies, Ranker, Rule};
+use crate::orderings::{Rank, Schedulable, application_weight, rank};
+use crate::policies::{EffectivePolicy, Policies, Ranker};
 use crate::state::{
-    Account, AppKey, Application, Child, Lane, PartitionKey, Purpose, Queue, QueueKey, Request,
-    Stage, State, UserKey, Want, Wants,
+    Account, ActionSet, AdmissionState, AppKey, Application, Child, NodeScope, PartitionKey, Queue,
+    QueueKey, Request, SchedulerRequestKey, ShapeAction, State, UserKey,
 };
 
 /// The records, the index and the policies, borrowed to be read.
@@ -25,83 +25,102 @@ impl<'a> Snapshot<'a> {
         Ranker::new(self.state, self.policies, self.index)
     }
 
-    /// See [`Ranker::rule_in`].
-    pub fn rule_in(&self, queue: &Queue, lane: Lane) -> Option<Rule> {
-        if queue.spec.ordering.is_policy() { self.ranker().rule_in(queue, lane) } else { None }
+    /// See [`Ranker::effective_policy`].
+    pub fn effective_policy(&self, queue: &Queue, scope: NodeScope) -> Option<EffectivePolicy> {
+        if queue.spec.ordering.is_policy() {
+            self.ranker().effective_policy(queue, scope)
+        } else {
+            None
+        }
     }
 
-    pub fn request_wants(&self, request: &Request, lane: Lane) -> Wants {
-        let mut wants = Wants::default();
+    pub fn wanted_by_request(&self, request: &Request, scope: NodeScope) -> ActionSet {
+        let mut wanted = ActionSet::default();
         // A reservation has the first turn at room in its own partition, but cannot follow to
         // another.
-        let count = if lane.borrows() { request.count } else { request.unreserved() };
-        if count == 0 || request.asleep_in.contains(&lane) {
-            return wants;
+        let count = if scope.borrows() { request.count } else { request.unreserved() };
+        if count == 0 || request.asleep_in.contains(&scope) {
+            return wanted;
         }
-        if !lane.borrows() || may_borrow(self.state, request) {
-            wants.insert(Want::Take(request.shape));
+        if !scope.borrows() || may_borrow(self.state, request) {
+            wanted.insert(ShapeAction::Grant(request.shape));
         }
         let is_overdue =
             || self.ranker().overdue_above(request.application, request.partition).next().is_some();
-        if !lane.borrows() && (is_large_enough_to_reserve(self.state, request) || is_overdue()) {
-            wants.insert(Want::Reserve(request.shape));
+        if !scope.borrows() && (is_large_enough_to_reserve(self.state, request) || is_overdue()) {
+            wanted.insert(ShapeAction::Reserve(request.shape));
         }
-        wants
+        wanted
     }
 
-    pub fn application_place(&self, app: AppKey, lane: Lane) -> Option<(Rank, Wants)> {
+    pub fn application_position(&self, app: AppKey, scope: NodeScope) -> Option<(Rank, ActionSet)> {
         let application = &self.state.applications[app];
-        let mut wants = self.index.requests_of(app, lane)?.wants();
+        let mut wanted = self.index.requests_of(app, scope)?.wanted();
         if application.reservations > 0 && application.reservations >= reservable_nodes(self.state)
         {
-            wants.drop_reservations();
+            wanted.drop_reservations();
         }
-        let is_in_line = !wants.is_empty() && application.stage == Stage::Active;
-        is_in_line.then(|| (application_rank(self.state, application, lane.partition()), wants))
+        let is_in_line =
+            !wanted.is_empty() && application.admission_state == AdmissionState::Active;
+        is_in_line.then(|| (application_rank(self.state, application, scope.partition()), wanted))
     }
 
     /// Under Hadoop's orderings a user stands where the user's first application would.
-    pub fn user_place(&self, key: UserKey, lane: Lane) -> Option<(Rank, Wants)> {
+    pub fn user_position(&self, key: UserKey, scope: NodeScope) -> Option<(Rank, ActionSet)> {
         let leaf = &self.state.queues[self.state.users[key].queue];
         let applications =
-            &self.index.users.get(key)?.get(lane).filter(|level| !level.blocked)?.members;
+            &self.index.users.get(key)?.get(scope).filter(|level| !level.blocked)?.members;
         let first = applications.first_key()?;
-        let wants = applications.wants();
-        match self.rule_in(leaf, lane) {
-            Some(rule) => self.ranker().place_under(&rule, leaf, Child::User(key), lane, wants),
-            None => Some((first, wants)),
+        let wanted = applications.wanted();
+        match self.effective_policy(leaf, scope) {
+            Some(effective) => {
+                self.ranker().position_under(&effective, leaf, Child::User(key), scope, wanted)
+            }
+            None => Some((first, wanted)),
         }
     }
 
-    pub fn queue_place(&self, key: QueueKey, parent: &Queue, lane: Lane) -> Option<(Rank, Wants)> {
+    pub fn queue_position(
+        &self,
+        key: QueueKey,
+        parent: &Queue,
+        scope: NodeScope,
+    ) -> Option<(Rank, ActionSet)> {
         let queue = &self.state.queues[key];
-        let wants = Some(self.queue_wants(queue, lane)).filter(|wants| !wants.is_empty())?;
-        if let Some(rule) = self.rule_in(parent, lane) {
-            return self.ranker().place_under(&rule, parent, Child::Queue(key), lane, wants);
+        let wanted =
+            Some(self.wanted_by_queue(queue, scope)).filter(|wanted| !wanted.is_empty())?;
+        if let Some(effective) = self.effective_policy(parent, scope) {
+            return self.ranker().position_under(
+                &effective,
+                parent,
+                Child::Queue(key),
+                scope,
+                wanted,
+            );
         }
-        let account = queue.accounts.at(lane.partition());
-        let limits = queue.limits.at(lane.partition());
-        let contender = Contender {
+        let account = queue.accounts.at(scope.partition());
+        let limits = queue.limits.at(scope.partition());
+        let schedulable = Schedulable {
             held: account.held(),
             demand: account.demand().each_min(limits.maximum),
             guarantee: limits.guarantee,
             minimum: limits.minimum,
             weight: limits.weight.into(),
             priority: queue.spec.priority,
-            seniority: queue.seniority,
+            creation_order: queue.creation_order,
         };
-        let measure = self.state.cluster.measure(lane.partition());
-        Some((rank(&parent.spec.ordering, &contender, &measure), wants))
+        let calculator = self.state.cluster.calculator(scope.partition());
+        Some((rank(&parent.spec.ordering, &schedulable, &calculator), wanted))
     }
 
     /// What is wanted beneath a queue and allowed by its maximum.
-    pub fn queue_wants(&self, queue: &Queue, lane: Lane) -> Wants {
-        let level = self.index.queues.get(queue.key).and_then(|lanes| lanes.get(lane));
+    pub fn wanted_by_queue(&self, queue: &Queue, scope: NodeScope) -> ActionSet {
+        let level = self.index.queues.get(queue.key).and_then(|scopes| scopes.get(scope));
         let Some(level) = level.filter(|s| !s.blocked && !s.members.is_empty()) else {
-            return Wants::default();
+            return ActionSet::default();
         };
-        let maximum = self.state.maximum_in(queue, lane);
-        let account = queue.accounts.get(lane.partition());
+        let maximum = self.state.maximum_in(queue, scope);
+        let account = queue.accounts.get(scope.partition());
         let room = maximum - account.map_or(Resources::ZERO, Account::held);
         // Under Capacity a request that is too large for the room still takes its turn, and keeps
         // the room from those behind it. Under Fair it is passed over.
@@ -109,9 +128,9 @@ impl<'a> Snapshot<'a> {
         // Not if it would have to wait for ApplicationMasters, which may need that room to finish.
         let beside_ams = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
         let bound_of_reservations = if keeps_room { &beside_ams } else { &room };
-        let mut wants = level.members.wants();
-        self.state.shapes.keep_fitting(&mut wants, &room, bound_of_reservations);
-        wants
+        let mut wanted = level.members.wanted();
+        self.state.shapes.keep_fitting(&mut wanted, &room, bound_of_reservations);
+        wanted
     }
 }
 
@@ -122,16 +141,16 @@ pub(crate) fn application_rank(
 ) -> Rank {
     let ordering = &state.queues[application.queue].spec.ordering;
     let total = &application.total;
-    let contender = Contender {
+    let schedulable = Schedulable {
         held: total.held(),
         demand: total.demand(),
         guarantee: Resources::ZERO,
         minimum: Resources::ZERO,
         weight: application_weight(ordering, total.demand()),
         priority: application.priority,
-        seniority: application.seniority,
+        creation_order: application.creation_order,
     };
-    rank(ordering, &contender, &state.cluster.measure(partition))
+    rank(ordering, &schedulable, &state.cluster.calculator(partition))
 }
 
 pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bool {
@@ -139,7 +158,7 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     let size = request.size;
     let is_large = || {
         let queue = &state.queues[state.applications[request.application].queue];
-        let smallest = limits::fair_measure(state, queue).counted(settings.smallest_request);
+        let smallest = limits::fair_calculator(state, queue).counted(settings.smallest_request);
         (0..MAX_RESOURCE_TYPES).any(|kind| (1..=size[kind]).contains(&smallest[kind]))
     };
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
@@ -148,7 +167,7 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
 /// AMs and running containers stay in their own partition.
 fn may_borrow(state: &State, request: &Request) -> bool {
     let is_am = state.applications[request.application].am.is_awaited;
-    !is_am && matches!(request.purpose, Purpose::Containers(_))
+    !is_am && matches!(request.scheduler_key, SchedulerRequestKey::Containers(_))
 }
 
 /// How many nodes one application may have reserved.

@@ -10,8 +10,8 @@ use spinnery_conf::queues::Ordering;
 use super::{Index, Snapshot};
 use crate::policies::Policies;
 use crate::state::{
-    AppKey, Child, ClosedRequest, Lane, PartitionKey, Queue, QueueKey, RequestSlot, Stale, State,
-    UserKey,
+    AppKey, Child, ClosedRequest, NodeScope, PartitionKey, Queue, QueueKey, RequestSlot, Stale,
+    State, UserKey,
 };
 use crate::{limits, work};
 
@@ -27,7 +27,7 @@ pub(super) struct Pending {
     /// Those in which capped users may be back within their limit.
     leaves: Vec<QueueKey>,
     /// With their depths, so that a parent comes after all its children.
-    queues: BinaryHeap<(usize, QueueKey, Lane)>,
+    queues: BinaryHeap<(usize, QueueKey, NodeScope)>,
 }
 
 /// The index, with what it reads while it changes.
@@ -54,7 +54,7 @@ impl Index {
         let mut update = Update { index: self, state, policies };
         for (child, partition) in reviewed {
             match child {
-                Child::Queue(queue) => update.reindex_queue(queue, partition.own_lane()),
+                Child::Queue(queue) => update.reindex_queue(queue, partition.own_scope()),
                 Child::User(user) => update.reindex_user(user),
             }
         }
@@ -62,11 +62,17 @@ impl Index {
     }
 
     /// Takes a user who is above the limit out of line, until that is no longer so.
-    pub fn cap_user(&mut self, state: &State, policies: &Policies, user: UserKey, lane: Lane) {
-        self.users.at_mut(user).at_mut(lane).blocked = true;
+    pub fn cap_user(
+        &mut self,
+        state: &State,
+        policies: &Policies,
+        user: UserKey,
+        scope: NodeScope,
+    ) {
+        self.users.at_mut(user).at_mut(scope).blocked = true;
         self.pending.users.push(user);
         let mut update = Update { index: self, state, policies };
-        update.add_queue(state.users[user].queue, lane);
+        update.add_queue(state.users[user].queue, scope);
         update.finish();
     }
 
@@ -80,11 +86,17 @@ impl Index {
 
     /// Keeps what room a queue has left for the request that is first in it and needs more. The
     /// queue stays out of line until anything beneath it changes.
-    pub fn stall_queue(&mut self, state: &State, policies: &Policies, queue: QueueKey, lane: Lane) {
-        self.queues.at_mut(queue).at_mut(lane).blocked = true;
+    pub fn stall_queue(
+        &mut self,
+        state: &State,
+        policies: &Policies,
+        queue: QueueKey,
+        scope: NodeScope,
+    ) {
+        self.queues.at_mut(queue).at_mut(scope).blocked = true;
         let mut update = Update { index: self, state, policies };
         for (queue, _) in state.queues.upward(queue) {
-            update.reindex_queue(queue, lane);
+            update.reindex_queue(queue, scope);
         }
     }
 }
@@ -110,11 +122,11 @@ impl Update<'_> {
             let partitions = changed.partitions.iter();
             let charged = partitions.flat_map(|&key| state.cluster.partitions.counting(key));
             let waiting = self.index.applications.at_mut(changed.key).keys();
-            let mut lanes: SmallVec<[Lane; 4]> =
-                waiting.chain(charged.map(PartitionKey::own_lane)).collect();
-            lanes.sort_unstable();
-            lanes.dedup();
-            lanes.into_iter().for_each(|lane| self.add_queue(application.queue, lane));
+            let mut scopes: SmallVec<[NodeScope; 4]> =
+                waiting.chain(charged.map(PartitionKey::own_scope)).collect();
+            scopes.sort_unstable();
+            scopes.dedup();
+            scopes.into_iter().for_each(|scope| self.add_queue(application.queue, scope));
         }
         let mut seen = FxHashSet::default();
         for &top in stale.subtrees.iter().filter(|&&top| state.queues.contains(top)) {
@@ -143,18 +155,18 @@ impl Update<'_> {
         }
         // The capped users may be out of order now. Those who are still above the limit are capped
         // again when their turn comes.
-        for (user, lane) in self.index.capped_users.take(key).all() {
-            self.index.users.at_mut(user).at_mut(lane).blocked = false;
+        for (user, scope) in self.index.capped_users.take(key).all() {
+            self.index.users.at_mut(user).at_mut(scope).blocked = false;
             self.index.pending.users.push(user);
         }
-        for lane in self.index.queues.at_mut(key).keys() {
-            self.add_queue(key, lane);
+        for scope in self.index.queues.at_mut(key).keys() {
+            self.add_queue(key, scope);
         }
     }
 
-    fn add_queue(&mut self, queue: QueueKey, lane: Lane) {
+    fn add_queue(&mut self, queue: QueueKey, scope: NodeScope) {
         let depth = self.state.queues.upward(queue).count();
-        self.index.pending.queues.push((depth, queue, lane));
+        self.index.pending.queues.push((depth, queue, scope));
     }
 
     /// Reindexes the pending users, and then the pending queues and all above them. Any of those
@@ -175,27 +187,27 @@ impl Update<'_> {
         self.index.pending.leaves = leaves;
 
         let mut last = None;
-        while let Some(next @ (depth, queue, lane)) = self.index.pending.queues.pop() {
-            let lanes = self.index.queues.at_mut(queue);
+        while let Some(next @ (depth, queue, scope)) = self.index.pending.queues.pop() {
+            let scopes = self.index.queues.at_mut(queue);
             if last.replace(next) == Some(next) {
                 continue;
             }
-            if lanes.get(lane).is_some() {
-                lanes.at_mut(lane).blocked = false;
-                self.reindex_queue(queue, lane);
+            if scopes.get(scope).is_some() {
+                scopes.at_mut(scope).blocked = false;
+                self.reindex_queue(queue, scope);
             }
             if let Some(parent) = self.state.queues[queue].parent {
-                self.index.pending.queues.push((depth - 1, parent, lane));
+                self.index.pending.queues.push((depth - 1, parent, scope));
             }
         }
     }
 
     fn remove_request(&mut self, closed: &ClosedRequest) {
-        let lanes = self.index.applications.at_mut(closed.application);
-        for lane in [closed.partition.own_lane(), Lane::BORROWING] {
-            if lanes.get(lane).is_some() {
+        let scopes = self.index.applications.at_mut(closed.application);
+        for scope in [closed.partition.own_scope(), NodeScope::BORROWING] {
+            if scopes.get(scope).is_some() {
                 work::count(1);
-                lanes.at_mut(lane).members.reindex(closed.slot, Some(closed.purpose), None);
+                scopes.at_mut(scope).members.reindex(closed.slot, Some(closed.scheduler_key), None);
             }
         }
     }
@@ -203,61 +215,65 @@ impl Update<'_> {
     fn reindex_request(&mut self, slot: RequestSlot) {
         let request = &self.state.requests[slot];
         let mut borrows = false;
-        for lane in self.state.cluster.partitions.lanes_of(request.partition) {
+        for scope in self.state.cluster.partitions.scopes_of(request.partition) {
             work::count(1);
-            borrows |= lane.borrows();
-            let wants = self.snapshot().request_wants(request, lane);
-            let place = (!wants.is_empty()).then_some((request.purpose, wants));
-            let level = self.index.applications.at_mut(request.application).at_mut(lane);
-            level.members.reindex(slot, Some(request.purpose), place);
+            borrows |= scope.borrows();
+            let wanted = self.snapshot().wanted_by_request(request, scope);
+            let position = (!wanted.is_empty()).then_some((request.scheduler_key, wanted));
+            let level = self.index.applications.at_mut(request.application).at_mut(scope);
+            level.members.reindex(slot, Some(request.scheduler_key), position);
         }
         // There may be nobody left to borrow from.
-        let lanes = self.index.applications.at_mut(request.application);
-        if !borrows && lanes.get(Lane::BORROWING).is_some() {
-            lanes.at_mut(Lane::BORROWING).members.reindex(slot, Some(request.purpose), None);
+        let scopes = self.index.applications.at_mut(request.application);
+        if !borrows && scopes.get(NodeScope::BORROWING).is_some() {
+            scopes.at_mut(NodeScope::BORROWING).members.reindex(
+                slot,
+                Some(request.scheduler_key),
+                None,
+            );
         }
     }
 
     fn reindex_application(&mut self, app: AppKey) {
         let user = self.state.applications[app].user;
-        for lane in self.index.applications.at_mut(app).keys() {
+        for scope in self.index.applications.at_mut(app).keys() {
             work::count(1);
-            let place = self.snapshot().application_place(app, lane);
-            let indexed_as = self.index.applications.at_mut(app).at_mut(lane).move_to(&place);
-            self.index.users.at_mut(user).at_mut(lane).members.reindex(app, indexed_as, place);
+            let position = self.snapshot().application_position(app, scope);
+            let indexed_as = self.index.applications.at_mut(app).at_mut(scope).move_to(&position);
+            self.index.users.at_mut(user).at_mut(scope).members.reindex(app, indexed_as, position);
         }
     }
 
     fn reindex_user(&mut self, user: UserKey) {
         let leaf = self.state.users[user].queue;
-        for lane in self.index.users.at_mut(user).keys() {
+        for scope in self.index.users.at_mut(user).keys() {
             work::count(1);
-            if self.index.users.at_mut(user).at_mut(lane).blocked {
-                self.recap_user(user, lane);
+            if self.index.users.at_mut(user).at_mut(scope).blocked {
+                self.recap_user(user, scope);
             }
-            let place = self.snapshot().user_place(user, lane);
-            let indexed_as = self.index.users.at_mut(user).at_mut(lane).move_to(&place);
-            let members = &mut self.index.queues.at_mut(leaf).at_mut(lane).members;
-            members.reindex(Child::User(user), indexed_as, place);
+            let position = self.snapshot().user_position(user, scope);
+            let indexed_as = self.index.users.at_mut(user).at_mut(scope).move_to(&position);
+            let members = &mut self.index.queues.at_mut(leaf).at_mut(scope).members;
+            members.reindex(Child::User(user), indexed_as, position);
         }
     }
 
-    fn reindex_queue(&mut self, queue: QueueKey, lane: Lane) {
-        self.index.open_lanes.insert(lane);
+    fn reindex_queue(&mut self, queue: QueueKey, scope: NodeScope) {
+        self.index.open_scopes.insert(scope);
         let Some(parent) = self.state.queues[queue].parent else { return };
         work::count(1);
-        let place = self.snapshot().queue_place(queue, &self.state.queues[parent], lane);
-        let indexed_as = self.index.queues.at_mut(queue).at_mut(lane).move_to(&place);
-        let members = &mut self.index.queues.at_mut(parent).at_mut(lane).members;
-        members.reindex(Child::Queue(queue), indexed_as, place);
+        let position = self.snapshot().queue_position(queue, &self.state.queues[parent], scope);
+        let indexed_as = self.index.queues.at_mut(queue).at_mut(scope).move_to(&position);
+        let members = &mut self.index.queues.at_mut(parent).at_mut(scope).members;
+        members.reindex(Child::Queue(queue), indexed_as, position);
     }
 
     /// Keeps a capped user in order among the others, after a change to what the user holds.
-    fn recap_user(&mut self, key: UserKey, lane: Lane) {
+    fn recap_user(&mut self, key: UserKey, scope: NodeScope) {
         let user = &self.state.users[key];
-        let held = user.accounts.at(lane.partition()).held();
-        let shares = self.state.cluster.measure(lane.partition()).shares(held);
-        self.index.capped_users.at_mut(user.queue).insert(key, user, lane, shares);
+        let held = user.accounts.at(scope.partition()).held();
+        let shares = self.state.cluster.calculator(scope.partition()).shares(held);
+        self.index.capped_users.at_mut(user.queue).insert(key, user, scope, shares);
     }
 
     /// Puts the users back in line who are no longer above the limit.
@@ -270,24 +286,24 @@ impl Update<'_> {
         let is_crowd = capped.len() > MOST_UNCAPPED_TOGETHER;
         let most = if is_crowd { 2 } else { MOST_UNCAPPED_TOGETHER };
         let mut freed = Vec::new();
-        for (lane, users) in capped.groups() {
+        for (scope, users) in capped.groups() {
             work::count(1);
-            let limit = limits::user_limit(state, &state.queues[leaf], lane);
+            let limit = limits::user_limit(state, &state.queues[leaf], scope);
             let is_within = |&user: &UserKey| {
                 let check =
-                    |limit| limits::check_user_against(state, &state.users[user], lane, &limit);
+                    |limit| limits::check_user_against(state, &state.users[user], scope, &limit);
                 limit.is_none_or(|limit| check(limit).is_ok())
             };
-            freed.extend(users.take(most).take_while(is_within).map(|user| (user, lane)));
+            freed.extend(users.take(most).take_while(is_within).map(|user| (user, scope)));
         }
         if is_crowd && !freed.is_empty() {
             self.index.to_uncap.insert(leaf);
         }
-        for (user, lane) in freed {
-            self.index.capped_users.at_mut(leaf).remove(user, lane);
-            self.index.users.at_mut(user).at_mut(lane).blocked = false;
+        for (user, scope) in freed {
+            self.index.capped_users.at_mut(leaf).remove(user, scope);
+            self.index.users.at_mut(user).at_mut(scope).blocked = false;
             self.reindex_user(user);
-            self.add_queue(leaf, lane);
+            self.add_queue(leaf, scope);
         }
     }
 }

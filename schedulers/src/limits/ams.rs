@@ -4,14 +4,14 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
 use super::{Limit, LimitCheck};
-use crate::measure::{round_up, scale_up};
+use crate::calculator::{round_up, scale_up};
 use crate::state::{AppKey, ApplicationMaster, PartitionKey, QueueKey, State, User};
 
 pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
     let application = &state.applications[app];
     let ApplicationMaster { size, partition, .. } = application.am;
-    let measure = state.cluster.measure(partition);
-    let fits = |held, limit| measure.counted(held + size).fits_in(&limit);
+    let calculator = state.cluster.calculator(partition);
+    let fits = |held, limit| calculator.counted(held + size).fits_in(&limit);
 
     let Some(limit) = am_limit(state, application.queue, partition, size) else {
         return Ok(());
@@ -55,7 +55,7 @@ pub(crate) fn am_limit(
         return Some(scale_up(share, fraction));
     }
     let reachable = super::reachable(state, leaf, partition);
-    let guarantee = state.cluster.measure(partition).counted(limits.guarantee);
+    let guarantee = state.cluster.calculator(partition).counted(limits.guarantee);
     let may_borrow = partition == PartitionKey::DEFAULT && guarantee.fits_in(&reachable);
     let usable = if may_borrow { reachable } else { limits.guarantee };
     Some(round_up(scale_up(usable, fraction), state.plan.allocation.minimum))

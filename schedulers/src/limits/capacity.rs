@@ -3,16 +3,20 @@
 use spinnery_conf::queues::{Amount, Amounts, Share};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use crate::measure::{Measure, scale};
+use crate::calculator::{ResourceCalculator, scale};
 use crate::state::{Limits, PartitionKey, QueueKey, State};
 
 /// Sets the limits of the children of `parent` from its own.
-pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition: PartitionKey) {
-    let measure = state.cluster.measure(partition);
+pub(super) fn compute_capacity_limits(
+    state: &mut State,
+    parent: QueueKey,
+    partition: PartitionKey,
+) {
+    let calculator = state.cluster.calculator(partition);
     if parent == state.queues.root {
         *state.limits_mut(parent, partition) = Limits {
-            guarantee: measure.total,
-            maximum: measure.total,
+            guarantee: calculator.total,
+            maximum: calculator.total,
             guarantee_fraction: 1.0,
             maximum_fraction: 1.0,
             ..Limits::default()
@@ -34,10 +38,10 @@ pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition:
             (child.applications == 0, child.leaf.busy_since)
         };
         children.sort_by_key(precedence);
-        ration(children.iter().map(share), &above, &measure)
+        divide_managed(children.iter().map(share), &above, &calculator)
     } else {
         let shares: Vec<Share> = children.iter().map(share).collect();
-        divide(&shares, &above, &measure, state.plan.legacy_queue_mode)
+        divide(&shares, &above, &calculator, state.plan.legacy_queue_mode)
     };
     for (child, limits) in children.into_iter().zip(limits) {
         *state.limits_mut(child, partition) = limits;
@@ -49,13 +53,18 @@ pub(crate) fn has_capacity_for_leaf(state: &State, parent: QueueKey) -> bool {
     let queue = &state.queues[parent];
     let partition = PartitionKey::DEFAULT;
     let share = queue.spec.templates.as_ref().map(|t| t.leaf.share("")).unwrap_or_default();
-    entitled_leaves(&share, &queue.limits.at(partition), &state.cluster.measure(partition))
+    entitled_leaves(&share, &queue.limits.at(partition), &state.cluster.calculator(partition))
         > queue.children.len()
 }
 
-fn divide(shares: &[Share], above: &Limits, measure: &Measure, legacy: bool) -> Vec<Limits> {
+fn divide(
+    shares: &[Share],
+    above: &Limits,
+    calculator: &ResourceCalculator,
+    legacy: bool,
+) -> Vec<Limits> {
     if let Some(fractions) = plain_fractions(shares).filter(|_| legacy) {
-        let limits = |(share, fraction)| by_fraction(share, fraction, above, measure);
+        let limits = |(share, fraction)| by_fraction(share, fraction, above, calculator);
         return shares.iter().zip(fractions).map(limits).collect();
     }
     let mut guarantees = vec![Resources::ZERO; shares.len()];
@@ -65,7 +74,7 @@ fn divide(shares: &[Share], above: &Limits, measure: &Measure, legacy: bool) -> 
             guarantee[kind] = part;
         }
     }
-    let limits = |(share, guarantee)| by_amount(share, guarantee, above, measure);
+    let limits = |(share, guarantee)| by_amount(share, guarantee, above, calculator);
     shares.iter().zip(guarantees).map(limits).collect()
 }
 
@@ -106,49 +115,64 @@ fn parts(amounts: &[Amount], whole: u64) -> impl Iterator<Item = u64> {
 }
 
 /// Gives the leaves of a managed parent their template's capacity while it lasts, and then none.
-fn ration(shares: impl Iterator<Item = Share>, above: &Limits, measure: &Measure) -> Vec<Limits> {
+fn divide_managed(
+    shares: impl Iterator<Item = Share>,
+    above: &Limits,
+    calculator: &ResourceCalculator,
+) -> Vec<Limits> {
     let limits = |(position, share): (usize, Share)| {
-        let is_entitled = position < entitled_leaves(&share, above, measure);
+        let is_entitled = position < entitled_leaves(&share, above, calculator);
         match share.capacity.memory() {
-            _ if !is_entitled => by_fraction(&share, 0.0, above, measure),
-            Amount::Percent(percent) => by_fraction(&share, percent / 100.0, above, measure),
-            _ => by_amount(&share, resolve(&share.capacity, above.guarantee), above, measure),
+            _ if !is_entitled => by_fraction(&share, 0.0, above, calculator),
+            Amount::Percent(percent) => by_fraction(&share, percent / 100.0, above, calculator),
+            _ => by_amount(&share, resolve(&share.capacity, above.guarantee), above, calculator),
         }
     };
     shares.enumerate().map(limits).collect()
 }
 
-fn entitled_leaves(share: &Share, above: &Limits, measure: &Measure) -> usize {
+fn entitled_leaves(share: &Share, above: &Limits, calculator: &ResourceCalculator) -> usize {
     let fraction = match share.capacity.memory() {
         Amount::Percent(percent) => f64::from(percent) / 100.0,
-        _ => measure.ratio(resolve(&share.capacity, above.guarantee), above.guarantee),
+        _ => calculator.ratio(resolve(&share.capacity, above.guarantee), above.guarantee),
     };
     (1.0 / fraction + 1e-4) as usize
 }
 
 /// Fractions are multiplied down the tree as `f32` and the result is cut short, as in
 /// `AbstractCSQueue.updateEffectiveResources`: 70% of 100 GB is one megabyte less than 70 GB.
-fn by_fraction(share: &Share, fraction: f32, above: &Limits, measure: &Measure) -> Limits {
+fn by_fraction(
+    share: &Share,
+    fraction: f32,
+    above: &Limits,
+    calculator: &ResourceCalculator,
+) -> Limits {
     let guarantee_fraction = above.guarantee_fraction * fraction;
-    let guarantee = scale(measure.total, guarantee_fraction.into());
-    let mut limits = Limits { guarantee_fraction, ..by_amount(share, guarantee, above, measure) };
+    let guarantee = scale(calculator.total, guarantee_fraction.into());
+    let mut limits =
+        Limits { guarantee_fraction, ..by_amount(share, guarantee, above, calculator) };
     if let Some(percent) = share.maximum.as_percent() {
         limits.maximum_fraction = above.maximum_fraction * (percent / 100.0);
         limits.maximum =
-            scale(measure.total, limits.maximum_fraction.into()).each_min(above.maximum);
+            scale(calculator.total, limits.maximum_fraction.into()).each_min(above.maximum);
     }
     Limits { guarantee, ..limits }
 }
 
-fn by_amount(share: &Share, guarantee: Resources, above: &Limits, measure: &Measure) -> Limits {
+fn by_amount(
+    share: &Share,
+    guarantee: Resources,
+    above: &Limits,
+    calculator: &ResourceCalculator,
+) -> Limits {
     let maximum = resolve(&share.maximum, above.maximum).each_min(above.maximum);
     let guarantee = guarantee.each_min(maximum);
     Limits {
         guarantee,
         maximum,
         weight: share.capacity.memory().as_weight().unwrap_or(0.0),
-        guarantee_fraction: measure.share(guarantee) as f32,
-        maximum_fraction: measure.share(maximum) as f32,
+        guarantee_fraction: calculator.share(guarantee) as f32,
+        maximum_fraction: calculator.share(maximum) as f32,
         is_absolute: matches!(share.capacity.memory(), Amount::Absolute(_)),
         ..Limits::default()
     }

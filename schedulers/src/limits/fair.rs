@@ -6,13 +6,13 @@ use spinnery_conf::queues::{Amount, Calculator, Ordering};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::capacity::resolve;
-use super::{Vessel, fill};
-use crate::measure::Measure;
+use super::{WeightedShare, divide_by_weight};
+use crate::calculator::ResourceCalculator;
 use crate::orderings::application_weight;
-use crate::state::{AppKey, PartitionKey, Queue, QueueKey, Stage, State};
+use crate::state::{AdmissionState, AppKey, PartitionKey, Queue, QueueKey, State};
 
 /// The Fair Scheduler knows no labels.
-const WHOLE: PartitionKey = PartitionKey::DEFAULT;
+const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
 /// The instantaneous shares of this many queues follow every change at once.
 const FEW_QUEUES: u32 = 256;
 /// Beyond that, the time between two computations of them grows with their cost.
@@ -20,22 +20,22 @@ const WAIT_PER_BUSY_QUEUE: Duration = Duration::from_millis(2);
 const IDLE_PER_BUSY_QUEUE: u32 = 16;
 
 /// Sets the limits of the children of `parent` from its own.
-pub(super) fn apportion_fair(state: &mut State, parent: QueueKey, partition: PartitionKey) {
-    if partition != WHOLE {
+pub(super) fn compute_fair_limits(state: &mut State, parent: QueueKey, partition: PartitionKey) {
+    if partition != DEFAULT_PARTITION {
         return;
     }
     if parent == state.queues.root {
         resolve_fair_settings(state, parent);
-        let capacity = state.cluster.partitions[WHOLE].capacity;
-        let limits = state.limits_mut(parent, WHOLE);
+        let capacity = state.cluster.partitions[DEFAULT_PARTITION].capacity;
+        let limits = state.limits_mut(parent, DEFAULT_PARTITION);
         limits.guarantee = capacity;
         limits.steady_share = limits.guarantee;
     }
     let children = state.queues[parent].children.clone();
     children.iter().for_each(|&child| resolve_fair_settings(state, child));
-    let steady = state.queues[parent].limits.at(WHOLE).steady_share;
+    let steady = state.queues[parent].limits.at(DEFAULT_PARTITION).steady_share;
     for (&child, share) in children.iter().zip(divide_among(state, parent, &children, steady)) {
-        state.limits_mut(child, WHOLE).steady_share = share;
+        state.limits_mut(child, DEFAULT_PARTITION).steady_share = share;
     }
     divide_instantaneous_share(state, parent);
 }
@@ -46,7 +46,10 @@ pub(super) fn apportion_fair(state: &mut State, parent: QueueKey, partition: Par
 /// Each share depends on all its siblings, so in a large tree doing this for every change would
 /// cost the product of queues and applications. Apache YARN does it on a timer too, and until
 /// then a queue that has just become busy has no share.
-pub(super) fn reshare(state: &mut State, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
+pub(super) fn update_fair_shares(
+    state: &mut State,
+    tops: impl IntoIterator<Item = QueueKey>,
+) -> Duration {
     let mut busy = 0;
     let mut idle = 0;
     for top in tops {
@@ -63,9 +66,9 @@ pub(super) fn reshare(state: &mut State, tops: impl IntoIterator<Item = QueueKey
 }
 
 fn resolve_fair_settings(state: &mut State, queue: QueueKey) {
-    let total = state.cluster.partitions[WHOLE].capacity;
+    let total = state.cluster.partitions[DEFAULT_PARTITION].capacity;
     let share = state.queues[queue].spec.share("");
-    let limits = state.limits_mut(queue, WHOLE);
+    let limits = state.limits_mut(queue, DEFAULT_PARTITION);
     limits.weight = share.capacity.memory().as_weight().unwrap_or(1.0);
     limits.minimum = resolve(&share.minimum, total);
     limits.maximum = resolve(&share.maximum, total).each_max(limits.minimum);
@@ -83,10 +86,10 @@ fn divide_instantaneous_share(state: &mut State, parent: QueueKey) {
     }
     let (busy, idle): (Vec<_>, Vec<_>) =
         queue.children.iter().partition(|&&child| state.queues[child].running > 0);
-    let shares = divide_among(state, parent, &busy, queue.limits.at(WHOLE).guarantee);
+    let shares = divide_among(state, parent, &busy, queue.limits.at(DEFAULT_PARTITION).guarantee);
     let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
     for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
-        state.limits_mut(child, WHOLE).guarantee = share;
+        state.limits_mut(child, DEFAULT_PARTITION).guarantee = share;
     }
 }
 
@@ -96,17 +99,18 @@ fn divide_among(
     among: &[QueueKey],
     whole: Resources,
 ) -> Vec<Resources> {
-    let whole = fair_measure(state, &state.queues[parent]).counted(whole);
+    let whole = fair_calculator(state, &state.queues[parent]).counted(whole);
     let mut shares = vec![Resources::ZERO; among.len()];
     for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
-        let vessel = |&child: &QueueKey| {
-            let limits = state.queues[child].limits.at(WHOLE);
+        let weighted_share = |&child: &QueueKey| {
+            let limits = state.queues[child].limits.at(DEFAULT_PARTITION);
             let floor = limits.minimum[kind];
             let ceiling = limits.maximum[kind];
-            Vessel { weight: limits.weight.into(), floor, ceiling }
+            WeightedShare { weight: limits.weight.into(), floor, ceiling }
         };
-        let vessels: Vec<Vessel> = among.iter().map(vessel).collect();
-        for (share, part) in shares.iter_mut().zip(fill(whole[kind], &vessels)) {
+        let weighted_shares: Vec<WeightedShare> = among.iter().map(weighted_share).collect();
+        for (share, part) in shares.iter_mut().zip(divide_by_weight(whole[kind], &weighted_shares))
+        {
             share[kind] = part;
         }
     }
@@ -115,26 +119,29 @@ fn divide_among(
 
 /// `fair` and `fifo` share out only memory, and so leave no share of anything else to the queues
 /// beneath.
-pub(crate) fn fair_measure(state: &State, queue: &Queue) -> Measure {
+pub(crate) fn fair_calculator(state: &State, queue: &Queue) -> ResourceCalculator {
     let shares_everything =
         |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
-    let mut lineage = std::iter::successors(Some(queue), |it| Some(&state.queues[it.parent?]));
+    let mut path_to_root = std::iter::successors(Some(queue), |it| Some(&state.queues[it.parent?]));
     let calculator = match queue.spec.ordering {
         Ordering::Drf { .. } if !state.has_policies => Calculator::Dominant,
-        _ if state.has_policies && lineage.all(shares_everything) => Calculator::Dominant,
+        _ if state.has_policies && path_to_root.all(shares_everything) => Calculator::Dominant,
         _ => Calculator::MemoryOnly,
     };
-    Measure { calculator, total: state.cluster.partitions[WHOLE].capacity }
+    ResourceCalculator {
+        kind: calculator,
+        total: state.cluster.partitions[DEFAULT_PARTITION].capacity,
+    }
 }
 
 /// The running applications of a leaf, each with its part of the leaf's share.
 pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
     let queue = &state.queues[leaf];
-    let whole = fair_measure(state, queue).counted(queue.limits.at(WHOLE).guarantee);
+    let whole = fair_calculator(state, queue).counted(queue.limits.at(DEFAULT_PARTITION).guarantee);
     let running: Vec<AppKey> = (state.applications_of(leaf))
-        .filter(|&app| state.applications[app].stage >= Stage::Runnable)
+        .filter(|&app| state.applications[app].admission_state >= AdmissionState::Runnable)
         .collect();
-    let oldest = running.iter().min_by_key(|&&app| state.applications[app].seniority).copied();
+    let oldest = running.iter().min_by_key(|&&app| state.applications[app].creation_order).copied();
     let weight = |&app: &AppKey| match &queue.spec.ordering {
         Ordering::Fifo => f64::from(Some(app) == oldest),
         ordering => application_weight(ordering, state.applications[app].total.demand()),
@@ -150,7 +157,7 @@ pub(crate) fn is_below_fair_share(state: &State, app: AppKey) -> bool {
     let queue = &state.queues[application.queue];
     // Under `fifo` the share is all the first application's, and the first is who asks.
     let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
-    let measure = fair_measure(state, queue);
-    measure.share(application.total.used) * f64::from(parts)
-        < measure.share(queue.limits.at(WHOLE).guarantee)
+    let calculator = fair_calculator(state, queue);
+    calculator.share(application.total.used) * f64::from(parts)
+        < calculator.share(queue.limits.at(DEFAULT_PARTITION).guarantee)
 }

@@ -4,7 +4,7 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Resources};
 
 use super::{fair, users};
-use crate::measure::round_down;
+use crate::calculator::round_down;
 use crate::state::{Account, Application, PartitionKey, State, User};
 
 /// How much more the application could be given now, as its AM is told.
@@ -38,9 +38,9 @@ fn capacity_headroom(
         super::reachable(state, application.queue, partition) - queue.accounts.at(partition).held();
     let of_user = limit_of(state, user, partition)
         .map_or(of_queue, |limit| limit - user.accounts.at(partition).held());
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     let headroom = round_down(of_queue.each_min(of_user), state.plan.allocation.minimum);
-    measure.smaller(super::free_in(state, partition), measure.reported(headroom))
+    calculator.smaller(super::free_in(state, partition), calculator.reported(headroom))
 }
 
 fn fair_headroom(state: &State, application: &Application) -> Resources {
@@ -49,17 +49,17 @@ fn fair_headroom(state: &State, application: &Application) -> Resources {
     let limits = queue.limits.at(partition);
     let used = queue.accounts.at(partition).used;
     let hosts = application.blacklist.iter().filter(|place| !place.starts_with('/'));
-    let shunned = hosts
+    let blacklisted = hosts
         .flat_map(|host| state.cluster.nodes_at(host))
         .map(|node| state.cluster.nodes[node].free());
     let available =
-        (super::free_in(state, partition) - shunned.sum()).each_min(limits.maximum - used);
+        (super::free_in(state, partition) - blacklisted.sum()).each_min(limits.maximum - used);
     // A resource that the queue's ordering does not share out is bound by no share.
-    let shared = fair::fair_measure(state, queue).counted(Resources::UNLIMITED);
+    let shared = fair::fair_calculator(state, queue).counted(Resources::UNLIMITED);
     available.each_min((limits.guarantee - used).each_max(Resources::UNLIMITED - shared))
 }
 
 pub(crate) fn limit_of(state: &State, user: &User, partition: PartitionKey) -> Option<Resources> {
-    let limit = users::user_limit(state, &state.queues[user.queue], partition.own_lane())?;
+    let limit = users::user_limit(state, &state.queues[user.queue], partition.own_scope())?;
     Some(users::weighted(state, &limit, user))
 }

@@ -3,14 +3,13 @@
 mod ams;
 mod capacity;
 mod fair;
-mod fill;
 mod headroom;
 mod users;
+mod weighted_shares;
 
 pub(crate) use ams::{am_fraction, am_limit, check_am_limits, user_am_limit};
 pub(crate) use capacity::has_capacity_for_leaf;
-pub(crate) use fair::{application_shares, fair_measure, is_below_fair_share};
-pub(crate) use fill::{Vessel, fill};
+pub(crate) use fair::{application_shares, fair_calculator, is_below_fair_share};
 pub(crate) use headroom::{headroom, limit_of};
 use spinnery_conf::queues::{Amount, SchedulerKind};
 use spinnery_records::Resources;
@@ -18,8 +17,9 @@ pub(crate) use users::{
     check_user_against, check_user_limit, is_above, limit_among_all_users, unreserved_user_limit,
     user_limit, weighted,
 };
+pub(crate) use weighted_shares::{WeightedShare, divide_by_weight};
 
-use crate::state::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
+use crate::state::{Account, Limits, NodeScope, PartitionKey, Queue, QueueKey, State};
 use crate::work;
 
 pub(crate) type LimitCheck = Result<(), Box<Limit>>;
@@ -49,26 +49,26 @@ pub(crate) enum UserLimitCause {
 /// because nodes come in crowds.
 pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
     let now = state.now;
-    let to_apportion = state.take_to_apportion();
-    let to_reshare = state.agenda.take_to_reshare(now, will_preempt);
-    let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
-    to_apportion.into_iter().for_each(|(top, partitions)| apportion(state, top, partitions));
-    if !to_reshare.is_empty() {
-        let wait = fair::reshare(state, to_reshare);
-        state.agenda.put_off_resharing(now + wait);
+    let stale_limits = state.take_stale_limits();
+    let stale_fair_shares = state.pending_work.take_stale_fair_shares(now, will_preempt);
+    let are_limits_new = !stale_limits.is_empty() || !stale_fair_shares.is_empty();
+    stale_limits.into_iter().for_each(|(top, partitions)| compute_limits(state, top, partitions));
+    if !stale_fair_shares.is_empty() {
+        let wait = fair::update_fair_shares(state, stale_fair_shares);
+        state.pending_work.postpone_fair_shares(now + wait);
     }
     are_limits_new
 }
 
 /// Works out the limits of the queues beneath `top`, in these partitions.
-fn apportion(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
+fn compute_limits(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
     let queues = state.queues.downward(top);
     for partition in partitions {
         work::count(queues.len());
         for &queue in &queues {
             match state.plan.kind {
-                SchedulerKind::Fair => fair::apportion_fair(state, queue, partition),
-                _ => capacity::apportion_capacity(state, queue, partition),
+                SchedulerKind::Fair => fair::compute_fair_limits(state, queue, partition),
+                _ => capacity::compute_capacity_limits(state, queue, partition),
             }
         }
     }
@@ -100,13 +100,13 @@ fn pool_guarantees(state: &mut State, key: QueueKey) {
 pub(crate) fn check_queue_maximums(
     state: &State,
     leaf: QueueKey,
-    lane: Lane,
+    scope: NodeScope,
     size: &Resources,
     reading: impl Fn(&Account) -> Resources,
 ) -> LimitCheck {
     for (key, queue) in state.queues.upward(leaf) {
-        let held = queue.accounts.get(lane.partition()).map_or(Resources::ZERO, &reading);
-        let limit = state.maximum_in(queue, lane);
+        let held = queue.accounts.get(scope.partition()).map_or(Resources::ZERO, &reading);
+        let limit = state.maximum_in(queue, scope);
         if !size.fits_in(&(limit - held)) {
             return Err(Limit::QueueMaximum { queue: key, held, limit }.into());
         }

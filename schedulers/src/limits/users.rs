@@ -3,8 +3,8 @@
 use spinnery_records::Resources;
 
 use super::{Limit, LimitCheck, UserLimitCause};
-use crate::measure::{Measure, round_down, round_up, scale, scale_up};
-use crate::state::{Account, Lane, Queue, State, User, UserKey, UsersTotal};
+use crate::calculator::{ResourceCalculator, round_down, round_up, scale, scale_up};
+use crate::state::{Account, NodeScope, Queue, State, User, UserKey, UsersTotal};
 
 /// The limit of a user of weight 1.
 #[derive(Clone, Copy)]
@@ -17,45 +17,60 @@ pub(crate) struct UserLimit {
 }
 
 /// The limit that holds among the users who are asking for more, if the leaf limits users.
-pub(crate) fn user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-    let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-    let of_asking = leaf.leaf.asking_use.at(lane.partition()).held;
-    user_limit_from(state, leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
+pub(crate) fn user_limit(state: &State, leaf: &Queue, scope: NodeScope) -> Option<UserLimit> {
+    let held = leaf.accounts.get(scope.partition()).map_or(Resources::ZERO, Account::held);
+    let of_asking = leaf.leaf.asking_users_usage.at(scope.partition()).held;
+    user_limit_from(state, leaf, scope, held, Some(of_asking), leaf.leaf.asking_weight)
 }
 
 /// The same with reservations left out, so that preemption's own cannot raise it.
-pub(crate) fn unreserved_user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-    let used = leaf.accounts.at(lane.partition()).used;
-    let of_asking = leaf.leaf.asking_use.at(lane.partition()).used;
-    user_limit_from(state, leaf, lane, used, Some(of_asking), leaf.leaf.asking_weight)
+pub(crate) fn unreserved_user_limit(
+    state: &State,
+    leaf: &Queue,
+    scope: NodeScope,
+) -> Option<UserLimit> {
+    let used = leaf.accounts.at(scope.partition()).used;
+    let of_asking = leaf.leaf.asking_users_usage.at(scope.partition()).used;
+    user_limit_from(state, leaf, scope, used, Some(of_asking), leaf.leaf.asking_weight)
 }
 
 /// The limit that would hold if every user of the leaf were asking.
-pub(crate) fn limit_among_all_users(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+pub(crate) fn limit_among_all_users(
+    state: &State,
+    leaf: &Queue,
+    scope: NodeScope,
+) -> Option<UserLimit> {
     let weights = leaf.leaf.users.values().map(|&user| state.users[user].fixed_weight());
-    user_limit_from(state, leaf, lane, leaf.accounts.at(lane.partition()).used, None, weights.sum())
+    user_limit_from(
+        state,
+        leaf,
+        scope,
+        leaf.accounts.at(scope.partition()).used,
+        None,
+        weights.sum(),
+    )
 }
 
 /// Divides what the asking users hold, or else the whole queue, by `fixed_weights`.
 fn user_limit_from(
     state: &State,
     leaf: &Queue,
-    lane: Lane,
+    scope: NodeScope,
     held: Resources,
     of_asking: Option<UsersTotal>,
     fixed_weights: u64,
 ) -> Option<UserLimit> {
     let settings = leaf.spec.user_limits.as_ref()?;
-    let partition = lane.partition();
+    let partition = scope.partition();
     let minimum = state.plan.allocation.minimum;
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
-    let capacity = measure.larger(guarantee, minimum);
+    let capacity = calculator.larger(guarantee, minimum);
 
     // A queue that has outgrown its guarantee divides what it holds, and a little more.
-    let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
-    let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
-    let held_by_asking = of_asking.map(|total| total.to_divide(&measure));
+    let held = round_up(scale_up(calculator.total, calculator.share(held)), minimum);
+    let current = if calculator.exceeds(capacity, held) { capacity } else { held + minimum };
+    let held_by_asking = of_asking.map(|total| total.to_divide(&calculator));
     let equal_part = match fixed_weights {
         0 => Resources::ZERO,
         weights => {
@@ -63,19 +78,19 @@ fn user_limit_from(
         }
     };
     let least_part = scale_up(current, f64::from(settings.minimum_percent) / 100.0);
-    let part = measure.larger(equal_part, least_part);
+    let part = calculator.larger(equal_part, least_part);
 
     let (cap, cause) = match settings.factor {
-        Some(factor) if !lane.borrows() && !guarantee.is_zero() => {
+        Some(factor) if !scope.borrows() && !guarantee.is_zero() => {
             (scale(capacity, factor.into()), UserLimitCause::Factor)
         }
-        _ => (round_down(state.maximum_in(leaf, lane), minimum), UserLimitCause::Maximum),
+        _ => (round_down(state.maximum_in(leaf, scope), minimum), UserLimitCause::Maximum),
     };
     let (limit, cause) =
-        if measure.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
+        if calculator.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
     let mean_share = match held_by_asking {
         Some(held) if cause == UserLimitCause::Sharing && fixed_weights > 0 => {
-            measure.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
+            calculator.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
         }
         _ => 0.0,
     };
@@ -86,20 +101,20 @@ pub(crate) fn weighted(state: &State, limit: &UserLimit, user: &User) -> Resourc
     round_down(scale(limit.unweighted, user.weight.into()), state.plan.allocation.minimum)
 }
 
-pub(crate) fn check_user_limit(state: &State, user: UserKey, lane: Lane) -> LimitCheck {
+pub(crate) fn check_user_limit(state: &State, user: UserKey, scope: NodeScope) -> LimitCheck {
     let user = &state.users[user];
-    let limit = user_limit(state, &state.queues[user.queue], lane);
-    limit.map_or(Ok(()), |limit| check_user_against(state, user, lane, &limit))
+    let limit = user_limit(state, &state.queues[user.queue], scope);
+    limit.map_or(Ok(()), |limit| check_user_against(state, user, scope, &limit))
 }
 
 pub(crate) fn check_user_against(
     state: &State,
     user: &User,
-    lane: Lane,
+    scope: NodeScope,
     limit: &UserLimit,
 ) -> LimitCheck {
-    let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-    if is_above(state, limit, user, held, &state.cluster.measure(lane.partition())) {
+    let held = user.accounts.get(scope.partition()).map_or(Resources::ZERO, Account::held);
+    if is_above(state, limit, user, held, &state.cluster.calculator(scope.partition())) {
         let cause = limit.cause;
         return Err(Limit::User { held, limit: weighted(state, limit, user), cause }.into());
     }
@@ -113,8 +128,8 @@ pub(crate) fn is_above(
     limit: &UserLimit,
     user: &User,
     held: Resources,
-    measure: &Measure,
+    calculator: &ResourceCalculator,
 ) -> bool {
-    measure.exceeds(held, weighted(state, limit, user))
-        && measure.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
+    calculator.exceeds(held, weighted(state, limit, user))
+        && calculator.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
 }

@@ -9,23 +9,24 @@ use spinnery_conf::queues::LocalityDelay;
 use spinnery_records::{Resources, Timestamp};
 
 use super::NodeChoice;
-use crate::measure::counted;
+use crate::calculator::counted;
 use crate::state::{
-    Container, Gain, Locality, NodeKey, PartitionKey, Places, Purpose, Request, Room, Shape, State,
+    Container, Locality, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, RoomVersion,
+    SchedulerRequestKey, Shape, State,
 };
 
 fn node_choice<'a>(
     state: &'a State,
     request: &'a Request,
     partition: PartitionKey,
-    room: Room,
+    room: RoomKind,
 ) -> NodeChoice<'a> {
     let filter = state.shapes.filter(request.shape);
-    NodeChoice { cluster: &state.cluster, partition, filter, places: &request.places, room }
+    NodeChoice { cluster: &state.cluster, partition, filter, locations: &request.locations, room }
 }
 
 /// The node on which a request would get a container now.
-pub(crate) fn node_to_take(
+pub(crate) fn node_to_grant(
     state: &State,
     request: &Request,
     partition: PartitionKey,
@@ -38,15 +39,16 @@ pub(crate) fn search(
     state: &State,
     request: &Request,
     partition: PartitionKey,
-) -> (Option<NodeKey>, [Gain; 3]) {
-    let choice = node_choice(state, request, partition, Room::Free);
+) -> (Option<NodeKey>, [RoomVersion; 3]) {
+    let choice = node_choice(state, request, partition, RoomKind::Free);
     // What is ruled out for the shape is ruled out for each request that has it.
-    let mut searched = [state.cluster.partitions[partition].supply.searched(request.shape); 3];
+    let mut searched =
+        [state.cluster.partitions[partition].available_nodes.searched(request.shape); 3];
     if partition == request.partition {
         searched =
-            std::array::from_fn(|level| searched[level].max(request.searched.to_take[level]));
+            std::array::from_fn(|level| searched[level].max(request.searched.to_grant[level]));
     }
-    let node = best_for(state, request, &choice, reach(state, request).0, &mut searched);
+    let node = best_for(state, request, &choice, allowed_locality(state, request).0, &mut searched);
     (node, searched)
 }
 
@@ -54,15 +56,15 @@ fn best_for(
     state: &State,
     request: &Request,
     choice: &NodeChoice,
-    reach: Locality,
-    searched: &mut [Gain; 3],
+    allowed_locality: Locality,
+    searched: &mut [RoomVersion; 3],
 ) -> Option<NodeKey> {
-    match request.purpose {
-        Purpose::Containers(_) => choice.best(reach, searched),
-        Purpose::Growth(container) => {
+    match request.scheduler_key {
+        SchedulerRequestKey::Containers(_) => choice.best(allowed_locality, searched),
+        SchedulerRequestKey::Growth(container) => {
             let container = &state.containers[container];
             let is_attainable =
-                choice.room == Room::Free || can_gather(state, container, request.size);
+                choice.room == RoomKind::Free || can_gather(state, container, request.size);
             choice.score(container.node).filter(|_| is_attainable).map(|_| container.node)
         }
     }
@@ -77,16 +79,17 @@ fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
 }
 
 /// How far from its hosts a request may go now, and when it may next go farther.
-pub(crate) fn reach(state: &State, request: &Request) -> (Locality, Option<Timestamp>) {
-    let places = &request.places;
-    if places.len() == 0 {
+pub(crate) fn allowed_locality(state: &State, request: &Request) -> (Locality, Option<Timestamp>) {
+    let locations = &request.locations;
+    if locations.len() == 0 {
         return (Locality::Anywhere, None);
     }
     let (for_rack, for_any) = locality_delays(state, request);
     let since = request.waiting_since.unwrap_or(state.now);
-    let has_racks = places.whole_racks().next().is_some();
-    let rack_at = has_racks.then(|| if places.hosts.is_empty() { since } else { since + for_rack });
-    let any_at = places.anywhere.then(|| since + for_any);
+    let has_racks = locations.whole_racks().next().is_some();
+    let rack_at =
+        has_racks.then(|| if locations.hosts.is_empty() { since } else { since + for_rack });
+    let any_at = locations.anywhere.then(|| since + for_any);
     let has_come = |at: Option<Timestamp>| at.is_some_and(|at| at <= state.now);
     if has_come(any_at) {
         (Locality::Anywhere, None)
@@ -112,7 +115,7 @@ fn locality_delays(state: &State, request: &Request) -> (Duration, Duration) {
         }
         LocalityDelay::Offers { node, additional_rack } => {
             let for_rack = f64::from(node.unwrap_or(0));
-            let named_part = (request.places.len() as f64 / nodes).min(1.0);
+            let named_part = (request.locations.len() as f64 / nodes).min(1.0);
             let for_any = additional_rack
                 .map_or(f64::from(request.count) * named_part, |more| for_rack + f64::from(more));
             (round(for_rack / nodes), round(for_any / nodes))
@@ -122,23 +125,28 @@ fn locality_delays(state: &State, request: &Request) -> (Duration, Duration) {
 
 /// The node that a request would reserve, likewise. One that is waiting for a closer node
 /// reserves none.
-pub(crate) fn search_to_reserve(state: &State, request: &Request) -> (Option<NodeKey>, [Gain; 3]) {
+pub(crate) fn search_to_reserve(
+    state: &State,
+    request: &Request,
+) -> (Option<NodeKey>, [RoomVersion; 3]) {
     let mut searched = request.searched.to_reserve;
-    let (reach, None) = reach(state, request) else { return (None, searched) };
-    let choice = node_choice(state, request, request.partition, Room::Reservable);
-    (best_for(state, request, &choice, reach, &mut searched), searched)
+    let (allowed_locality, None) = allowed_locality(state, request) else {
+        return (None, searched);
+    };
+    let choice = node_choice(state, request, request.partition, RoomKind::Reservable);
+    (best_for(state, request, &choice, allowed_locality, &mut searched), searched)
 }
 
 /// Whether any node in a partition's supply has such room for a shape, wherever it is.
-pub(crate) fn is_on_offer(
+pub(crate) fn has_fitting_node(
     state: &State,
     shape: Shape,
     partition: PartitionKey,
-    room: Room,
+    room: RoomKind,
 ) -> bool {
     let filter = state.shapes.filter(shape);
-    let places = &Places::unnamed(true);
-    let choice = NodeChoice { cluster: &state.cluster, partition, filter, places, room };
-    let supply = &state.cluster.partitions[partition].supply;
-    supply.nodes_with(room, filter.size).any(|node| choice.score(node).is_some())
+    let locations = &RequestedLocations::unnamed(true);
+    let choice = NodeChoice { cluster: &state.cluster, partition, filter, locations, room };
+    let available_nodes = &state.cluster.partitions[partition].available_nodes;
+    available_nodes.nodes_with(room, filter.size).any(|node| choice.score(node).is_some())
 }

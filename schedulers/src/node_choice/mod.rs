@@ -1,6 +1,6 @@
 //! The choice of a node for one container: a filter, and then a score.
 //!
-//! The filter is the request's [`NodeFilter`], its partition, and whether its [`Places`] allow the
+//! The filter is the request's [`NodeFilter`], its partition, and whether its [`RequestedLocations`] allow the
 //! node. The score is the node's [`Locality`] to those places, and after that its free room.
 //!
 //! No list holds just the nodes that pass. But there are up to three that each hold them all: the
@@ -13,11 +13,14 @@ mod locality;
 
 use std::sync::Arc;
 
-pub(crate) use locality::{is_on_offer, node_to_take, reach, search, search_to_reserve};
+pub(crate) use locality::{
+    allowed_locality, has_fitting_node, node_to_grant, search, search_to_reserve,
+};
 use spinnery_records::Resources;
 
 use crate::state::{
-    Cluster, Gain, Locality, Node, NodeFilter, NodeKey, PartitionKey, Places, Room,
+    Cluster, Locality, Node, NodeFilter, NodeKey, PartitionKey, RequestedLocations, RoomKind,
+    RoomVersion,
 };
 use crate::work;
 
@@ -28,8 +31,8 @@ pub(crate) struct NodeChoice<'a> {
     pub cluster: &'a Cluster,
     pub partition: PartitionKey,
     pub filter: &'a NodeFilter,
-    pub places: &'a Places,
-    pub room: Room,
+    pub locations: &'a RequestedLocations,
+    pub room: RoomKind,
 }
 
 impl NodeChoice<'_> {
@@ -42,33 +45,37 @@ impl NodeChoice<'_> {
         if !is_candidate || !self.filter.passes(node, &self.room_on(node)?) {
             return None;
         }
-        self.places.locality(node)
+        self.locations.locality(node)
     }
 
     fn room_on(&self, node: &Node) -> Option<Resources> {
         match self.room {
-            Room::Free => Some(node.free()),
-            Room::Reservable => self.cluster.reservable_room(node),
+            RoomKind::Free => Some(node.free()),
+            RoomKind::Reservable => self.cluster.reservable_room(node),
         }
     }
 
-    /// The closest node within `reach`. For each locality, `searched` says up to which gain no node
+    /// The closest node within `allowed_locality`. For each locality, `searched` says up to which gain no node
     /// will do, and is moved on as far as this search finds that to hold.
-    pub fn best(&self, reach: Locality, searched: &mut [Gain; 3]) -> Option<NodeKey> {
+    pub fn best(
+        &self,
+        allowed_locality: Locality,
+        searched: &mut [RoomVersion; 3],
+    ) -> Option<NodeKey> {
         let [on_hosts, in_racks, anywhere] = searched;
-        let places = self.places;
-        let mut best = self.among(Locality::Host, places.hosts.keys(), on_hosts);
-        if best.is_none() && reach >= Locality::Rack {
-            best = self.among(Locality::Rack, places.whole_racks(), in_racks);
+        let locations = self.locations;
+        let mut best = self.among(Locality::Host, locations.hosts.keys(), on_hosts);
+        if best.is_none() && allowed_locality >= Locality::Rack {
+            best = self.among(Locality::Rack, locations.whole_racks(), in_racks);
         }
-        if best.is_none() && reach == Locality::Anywhere && places.anywhere {
+        if best.is_none() && allowed_locality == Locality::Anywhere && locations.anywhere {
             best = self.anywhere(anywhere);
         }
         best
     }
 
     /// The roomiest node that will do, if one of the first few does, and otherwise any.
-    pub fn anywhere(&self, searched: &mut Gain) -> Option<NodeKey> {
+    pub fn anywhere(&self, searched: &mut RoomVersion) -> Option<NodeKey> {
         let mut roomy = self.with_room();
         let passes = |&key: &NodeKey| self.score(key).is_some();
         let roomiest = roomy.by_ref().take(ROOMIEST_TRIED).find(passes);
@@ -79,7 +86,7 @@ impl NodeChoice<'_> {
         &self,
         level: Locality,
         names: impl Iterator<Item = &'p Arc<str>>,
-        searched: &mut Gain,
+        searched: &mut RoomVersion,
     ) -> Option<NodeKey> {
         let mut names = names.peekable();
         names.peek()?;
@@ -95,10 +102,10 @@ impl NodeChoice<'_> {
         &self,
         level: Locality,
         lists: &mut [&mut dyn Iterator<Item = NodeKey>],
-        searched: &mut Gain,
+        searched: &mut RoomVersion,
     ) -> Option<NodeKey> {
         let will_do = |key| self.score(key).is_some_and(|locality| locality <= level);
-        'search: for (gain, gained) in self.cluster.gained_since(*searched) {
+        'search: for (version, gained) in self.cluster.freed_since(*searched) {
             for list in lists.iter_mut() {
                 match list.next() {
                     Some(key) if will_do(key) => return Some(key),
@@ -109,14 +116,16 @@ impl NodeChoice<'_> {
             if will_do(gained) {
                 return Some(gained);
             }
-            *searched = gain;
+            *searched = version;
         }
-        *searched = self.cluster.last_gain();
+        *searched = self.cluster.room_version();
         None
     }
 
     /// The open nodes that have the room, the roomiest first.
     fn with_room(&self) -> impl Iterator<Item = NodeKey> {
-        self.cluster.partitions[self.partition].supply.nodes_with(self.room, self.filter.size)
+        self.cluster.partitions[self.partition]
+            .available_nodes
+            .nodes_with(self.room, self.filter.size)
     }
 }

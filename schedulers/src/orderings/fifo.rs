@@ -1,7 +1,7 @@
 //! The highest priority first, then the oldest.
 
-use super::{Contender, Rank};
+use super::{Rank, Schedulable};
 
-pub(super) fn rank(contender: &Contender) -> Rank {
-    contender.rank(-i64::from(contender.priority.0), [0.0; 2])
+pub(super) fn rank(schedulable: &Schedulable) -> Rank {
+    schedulable.rank(-i64::from(schedulable.priority.0), [0.0; 2])
 }

@@ -14,10 +14,10 @@ use spinnery_conf::queues::{ApplicationOrder, Ordering};
 use spinnery_records::{Priority, Resources};
 pub(crate) use tiers::Tier;
 
-use crate::measure::Measure;
+use crate::calculator::ResourceCalculator;
 
 /// What an ordering may know of a queue or an application.
-pub(crate) struct Contender {
+pub(crate) struct Schedulable {
     /// In use or reserved.
     pub held: Resources,
     /// Held or asked for.
@@ -29,7 +29,7 @@ pub(crate) struct Contender {
     pub weight: f64,
     pub priority: Priority,
     /// Lower for whoever came first, and never the same for two.
-    pub seniority: u64,
+    pub creation_order: u64,
 }
 
 /// A place in line: the lowest goes first.
@@ -37,23 +37,27 @@ pub(crate) struct Contender {
 pub(crate) struct Rank {
     tier: i64,
     figures: [i64; 2],
-    seniority: u64,
+    creation_order: u64,
 }
 
-pub(crate) fn rank(ordering: &Ordering, contender: &Contender, measure: &Measure) -> Rank {
+pub(crate) fn rank(
+    ordering: &Ordering,
+    schedulable: &Schedulable,
+    calculator: &ResourceCalculator,
+) -> Rank {
     match ordering {
-        Ordering::Utilization => utilization::rank(contender, measure),
-        Ordering::PriorityUtilization => utilization::rank_with_priority(contender, measure),
+        Ordering::Utilization => utilization::rank(schedulable, calculator),
+        Ordering::PriorityUtilization => utilization::rank_with_priority(schedulable, calculator),
         // These three come here only for the applications of one user.
         Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
             match ordering.application_order() {
-                Some(ApplicationOrder::Fifo) => fifo::rank(contender),
-                _ => drf::rank_within_priority(contender, measure),
+                Some(ApplicationOrder::Fifo) => fifo::rank(schedulable),
+                _ => drf::rank_within_priority(schedulable, calculator),
             }
         }
-        Ordering::Fifo => fifo::rank(contender),
-        Ordering::Fair { .. } => fair::rank(contender),
-        Ordering::Drf { .. } => drf::rank(contender, measure),
+        Ordering::Fifo => fifo::rank(schedulable),
+        Ordering::Fair { .. } => fair::rank(schedulable),
+        Ordering::Drf { .. } => drf::rank(schedulable, calculator),
     }
 }
 
@@ -75,10 +79,10 @@ fn sortable(figure: f64) -> i64 {
     }
 }
 
-impl Contender {
+impl Schedulable {
     /// Ranks by `tier`, then by each of `figures`, then by seniority.
     fn rank(&self, tier: i64, figures: [f64; 2]) -> Rank {
-        Rank { tier, figures: figures.map(sortable), seniority: self.seniority }
+        Rank { tier, figures: figures.map(sortable), creation_order: self.creation_order }
     }
 
     /// Ranks one that has its minimum by `usage` for its weight, and one of no weight last.

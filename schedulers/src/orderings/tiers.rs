@@ -35,7 +35,11 @@ tiers! {
 
 impl Rank {
     pub fn in_tier(tier: Tier, figures: [f64; 2], position: u64) -> Rank {
-        Rank { tier: i64::MIN + tier as i64, figures: figures.map(sortable), seniority: position }
+        Rank {
+            tier: i64::MIN + tier as i64,
+            figures: figures.map(sortable),
+            creation_order: position,
+        }
     }
 
     /// None for the ranks of Hadoop's orderings.

@@ -1,7 +1,7 @@
 //! What the rest of the scheduler calls. Only here do the policies change its state, which they do
 //! by marking applications as stale or by linking a queue or a user to its tenant.
 
-use super::view::View;
+use super::view::StateView;
 use super::{FlexDecision, NextStep, Policies};
 use crate::policies::{Trial, TrialResult};
 use crate::state::{Child, PartitionKey, State, TenantKey, UserKey};
@@ -22,7 +22,7 @@ impl Policies {
 
     pub fn apply_trial_result(&mut self, state: &State, choice: TrialResult) {
         self.note_change();
-        match self.choosers.adopt(&View::of(state), &self.tenants, choice) {
+        match self.choosers.adopt(&StateView::of(state), &self.tenants, choice) {
             Some(changed) => self.reviews.add_backlog(changed),
             None => self.reviews.force(),
         }
@@ -34,7 +34,7 @@ impl Policies {
 
     /// Follows a new plan or a new queue. Nobody is marked as stale.
     pub fn adopt_plan(&mut self, state: &mut State) {
-        self.is_on = state.look_for_policies();
+        self.is_on = state.detect_policies();
         self.reviews.force();
         for key in self.tenants.keys() {
             self.tenants.mark(key);
@@ -43,7 +43,7 @@ impl Policies {
             self.add_user(state, user);
             for partition in state.users[user].accounts.keys() {
                 let is_real = state.cluster.partitions.contains(partition);
-                if is_real && View::of(state).is_busy(Child::User(user), partition) {
+                if is_real && StateView::of(state).is_busy(Child::User(user), partition) {
                     self.touch_path(state, user, partition, false);
                 }
             }
@@ -76,7 +76,7 @@ impl Policies {
             return;
         }
         self.reviews.note_account_changes(state.stale().account_changes);
-        let renew = self.reviews.is_put_off(state.time());
+        let renew = self.reviews.is_postponed(state.time());
         for position in 0..state.stale().applications.len() {
             let changed = &state.stale().applications[position];
             let user = state.applications[changed.key].user;
@@ -87,10 +87,10 @@ impl Policies {
     }
 
     /// Has the ledgers follow the changes since the last call.
-    pub fn enter_touched(&mut self, state: &mut State) {
+    pub fn update_touched_ledgers(&mut self, state: &mut State) {
         while let Some(key) = self.tenants.pop_touched() {
             work::count(1);
-            if self.update_ledger(&View::of(state), key) {
+            if self.update_ledger(&StateView::of(state), key) {
                 self.mark_applications_of(state, key);
             }
         }
@@ -108,8 +108,8 @@ impl Policies {
 
     pub fn review_if_due(&mut self, state: &mut State, next: NextStep) {
         if self.reviews.is_due(state.now, self.choosers.next_epoch(), next) {
-            self.review(&View::of(state));
-            state.agenda.note_change();
+            self.review(&StateView::of(state));
+            state.pending_work.note_change();
         }
     }
 
@@ -120,7 +120,7 @@ impl Policies {
             let Some(key) = self.reviews.pop_backlog() else { break };
             work::count(1);
             self.tenants.mark(key);
-            state.agenda.note_change();
+            state.pending_work.note_change();
             reviewed.extend(self.tenants[key].holder());
         }
         reviewed
@@ -142,14 +142,14 @@ impl Policies {
         // Whoever has a tenant has one for each queue above, too.
         let mut next = Some(lowest);
         while let Some(child) = next
-            && let view = View::of(state)
+            && let view = StateView::of(state)
             && view.tenant_key(child, partition).is_none()
         {
             next = view.parent_of(child).map(Child::Queue);
             let key = self.tenants.link(view.name_of(child, partition), child, partition);
             state.set_tenant(child, partition, Some(key));
         }
-        let view = View { now: state.time(), ..View::of(state) };
+        let view = StateView { now: state.time(), ..StateView::of(state) };
         self.touch(&view, lowest, partition, renew);
     }
 
@@ -158,7 +158,7 @@ impl Policies {
     fn mark_applications_of(&self, state: &mut State, key: TenantKey) -> usize {
         let Some((child, partition)) = self.tenants[key].holder() else { return 0 };
         state.resume_reserving(partition);
-        let applications = View::of(state).applications_beneath(child);
+        let applications = StateView::of(state).applications_beneath(child);
         applications.iter().for_each(|&app| state.mark_requests_of(app));
         applications.len()
     }

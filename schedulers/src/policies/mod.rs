@@ -7,7 +7,7 @@
 //! | `policy` | The interface, and the one place that maps a setting to an implementation |
 //! | `mryarn`, `qknober`, `flex` | The three policies |
 //! | `tenants`, `ledger` | What each queue and user has held over time |
-//! | `shares`, `fluid` | Each one's weight, static share and DRF share |
+//! | `shares`, `divisible_drf` | Each one's weight, static share and DRF share |
 //! | `reviews` | When those shares are computed again |
 //! | `starvation` | Who has held nothing for `max-wait` |
 //! | `ranker` | Asks a queue's policy where a child stands |
@@ -17,13 +17,13 @@
 //! A placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
 //! shares and FLEX's choice, is computed in a review.
 
+mod divisible_drf;
 mod flex;
-mod fluid;
+mod fractions;
 mod hooks;
 mod ledger;
 mod mryarn;
 mod policy;
-mod portion;
 mod qknober;
 mod ranker;
 mod report;
@@ -36,11 +36,11 @@ mod view;
 
 use flex::Choosers;
 pub use flex::{Trial, TrialResult};
+pub(crate) use fractions::{ResourceFractions, TOLERANCE};
 use ledger::Usage;
 pub(crate) use policy::{
-    Comparison, NodeOffer, Packing, Policy, PreemptionRule, Reason, Rule, Side,
+    ComparedChild, Comparison, EffectivePolicy, NodeOffer, Packing, Policy, PreemptionRule, Reason,
 };
-pub(crate) use portion::{Portion, TOLERANCE};
 pub(crate) use ranker::Ranker;
 pub use report::{FlexDecision, LedgerLine, PolicyReport, Prediction, QueuePolicy};
 pub(crate) use reviews::NextStep;
@@ -52,7 +52,7 @@ use spinnery_records::Timestamp;
 use starvation::StarvationGuard;
 use tenants::Tenants;
 pub(crate) use view::ServiceOrder;
-use view::View;
+use view::StateView;
 
 use crate::state::{Child, PartitionKey, TenantKey};
 
@@ -99,7 +99,7 @@ impl Policies {
 
     /// Computes every busy tenant's shares, and starts FLEX's epochs that are due. Reindexing the
     /// tenants takes longer, so they are left in the backlog.
-    fn review(&mut self, view: &View) {
+    fn review(&mut self, view: &StateView) {
         let delay = self.reviews.extra_delay();
         if self.reviews.begin(view.now) {
             self.forget_departed(view.now);
@@ -128,7 +128,7 @@ impl Policies {
     /// last review did not see gets an estimate of its shares, as do all if `renew` is set.
     fn touch(
         &mut self,
-        view: &View,
+        view: &StateView,
         child: Child,
         partition: PartitionKey,
         renew: bool,
@@ -146,7 +146,7 @@ impl Policies {
 
     /// Brings a touched ledger up to now, and sets the rates at which it runs from here on.
     /// Returns whether that ended a wait which had passed `max-wait`.
-    fn update_ledger(&mut self, view: &View, key: TenantKey) -> bool {
+    fn update_ledger(&mut self, view: &StateView, key: TenantKey) -> bool {
         let tenant = &mut self.tenants[key];
         let holder = tenant.holder().filter(|&(child, _)| match child {
             Child::Queue(_) => self.is_on,
@@ -157,10 +157,10 @@ impl Policies {
             return self.guard.watch(key, None, view.now);
         };
         let account = view.account_of(child, partition);
-        let measure = view.cluster.measure(partition);
+        let calculator = view.cluster.calculator(partition);
         let rates = Usage {
-            used: Portion::of(account.used, &measure).asset(),
-            entitled: tenant.entitlement(&account, &measure),
+            used: ResourceFractions::of(account.used, &calculator).asset(),
+            entitled: tenant.entitlement(&account, &calculator),
         };
         let ordering = view.ordering_over(child);
         tenant.run_ledger(view.now, rates, ordering.history().half_life);

@@ -21,15 +21,15 @@ impl Mryarn {
 
 impl Policy for Mryarn {
     fn rank(&self, child: &ChildState, _: &dyn Fn(Ordering) -> Rank) -> Rank {
-        let ChildState { held, static_share, outlook, weight, .. } = *child;
+        let ChildState { held, static_share, projected_ledger, weight, .. } = *child;
         if held < self.floor * static_share - TOLERANCE {
             child.rank(Tier::Floor, held / static_share)
-        } else if outlook.beta() < 1.0 - TOLERANCE {
-            child.rank(Tier::Lender, outlook.beta())
+        } else if projected_ledger.beta() < 1.0 - TOLERANCE {
+            child.rank(Tier::Lender, projected_ledger.beta())
         } else if weight > 0.0 {
-            child.rank(Tier::LeastServed, outlook.used / weight)
+            child.rank(Tier::LeastServed, projected_ledger.used / weight)
         } else {
-            child.rank(Tier::Weightless, outlook.used)
+            child.rank(Tier::Weightless, projected_ledger.used)
         }
     }
 
@@ -38,7 +38,7 @@ impl Policy for Mryarn {
     }
 
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
-        let Comparison { own, rival, now } = comparison;
+        let Comparison { own, first_sibling, now } = comparison;
         let beta = own.tenant.ledger().at(*now).beta();
         match own.rank.tier()? {
             Tier::Floor | Tier::Lender => Some(Reason::has_lent()),
@@ -48,7 +48,7 @@ impl Policy for Mryarn {
                     "is repaying borrowed capacity{}. It has used {beta:.2} times what it could have \
                      run alone, so {} goes first. It holds {} of the cluster, and keeps {}",
                     seconds_to_repay(comparison, kept).map_or(String::new(), about),
-                    rival.name,
+                    first_sibling.name,
                     percent(own.held),
                     percent(kept),
                 );
@@ -62,17 +62,17 @@ impl Policy for Mryarn {
 /// The time until the debt is gone or the rival has caught up, if the borrower falls to the share
 /// `kept` and the rival takes what that frees.
 fn seconds_to_repay(comparison: &Comparison, kept: f64) -> Option<f64> {
-    let Comparison { own, rival, now } = comparison;
+    let Comparison { own, first_sibling, now } = comparison;
     let ledger = own.tenant.ledger();
     let total = ledger.at(*now);
     let rates = ledger.rates;
     let held = if own.held > kept { rates.used * kept / own.held } else { rates.used };
     let until_even = ledger.seconds_to_close(total.used - total.entitled, rates.entitled - held);
 
-    let theirs = rival.tenant.ledger();
-    let their_rate = theirs.rates.used + (rates.used - held).min(rival.pending.asset());
+    let theirs = first_sibling.tenant.ledger();
+    let their_rate = theirs.rates.used + (rates.used - held).min(first_sibling.pending.asset());
     let weight = own.tenant.shares.weight;
-    let their_weight = rival.tenant.shares.weight;
+    let their_weight = first_sibling.tenant.shares.weight;
     let lead = total.used / weight - theirs.at(*now).used / their_weight;
     let until_caught = if lead > 0.0 {
         ledger.seconds_to_close(lead, their_rate / their_weight - held / weight)

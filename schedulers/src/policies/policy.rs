@@ -5,12 +5,12 @@ use std::time::Duration;
 use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::Timestamp;
 
+use super::divisible_drf::DivisibleDemand;
 use super::flex::Flex;
-use super::fluid::FluidDemand;
 use super::mryarn::Mryarn;
 use super::qknober::Qknober;
 use super::tenants::Tenant;
-use super::{Portion, TOLERANCE, Usage};
+use super::{ResourceFractions, TOLERANCE, Usage};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
@@ -37,7 +37,11 @@ pub(crate) trait Policy {
     }
 
     /// What it promises to children who divide `room`. Each comes with its static share.
-    fn bounds(&self, _room: Portion, _children: &[(FluidDemand, f64)]) -> Option<FairnessBounds> {
+    fn bounds(
+        &self,
+        _room: ResourceFractions,
+        _children: &[(DivisibleDemand, f64)],
+    ) -> Option<FairnessBounds> {
         None
     }
 
@@ -59,16 +63,16 @@ pub(crate) trait Policy {
 /// Scores containers by how well they suit a node.
 pub(crate) trait Packing {
     /// A function from a container's size to its score. The highest wins.
-    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&Portion) -> f64 + 'a>;
+    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&ResourceFractions) -> f64 + 'a>;
 }
 
 /// A node, and the work that waits for it.
 pub(crate) struct NodeOffer<'a> {
-    pub free: Portion,
+    pub free: ResourceFractions,
     /// Sizes that wait and would fit.
-    pub sizes: &'a [Portion],
+    pub sizes: &'a [ResourceFractions],
     /// All that is pending in the queue.
-    pub pending: Portion,
+    pub pending: ResourceFractions,
 }
 
 /// When one child may preempt a sibling. A configured minimum is always restored, and a child that
@@ -104,25 +108,25 @@ pub(crate) struct ChildState {
     pub static_share: f64,
     pub drf_share: f64,
     /// Its ledger as it will be after one more quantum.
-    pub outlook: Usage,
+    pub projected_ledger: Usage,
     /// Follows the order of names, and is never the same for two.
     pub position: u64,
 }
 
 /// A child that waits, and the first of its siblings.
 pub(crate) struct Comparison<'a> {
-    pub own: Side<'a>,
-    pub rival: Side<'a>,
+    pub own: ComparedChild<'a>,
+    pub first_sibling: ComparedChild<'a>,
     pub now: Timestamp,
 }
 
-pub(crate) struct Side<'a> {
+pub(crate) struct ComparedChild<'a> {
     /// As in `queue root.a` or `user ada`.
     pub name: String,
     pub rank: Rank,
     pub(super) tenant: &'a Tenant,
     pub(super) held: f64,
-    pub(super) pending: Portion,
+    pub(super) pending: ResourceFractions,
 }
 
 pub(crate) struct Reason {
@@ -136,7 +140,7 @@ pub(crate) struct Reason {
 
 /// The policy in force in one queue and partition.
 #[derive(Clone, Copy)]
-pub(crate) struct Rule {
+pub(crate) struct EffectivePolicy {
     policy: AnyPolicy,
     quantum: Duration,
 }
@@ -190,9 +194,12 @@ impl FixedPolicy {
     }
 }
 
-impl Rule {
+impl EffectivePolicy {
     /// None for Hadoop's orderings. `chosen` gives FLEX's last choice.
-    pub(super) fn of(ordering: &Ordering, chosen: impl FnOnce() -> Candidate) -> Option<Rule> {
+    pub(super) fn of(
+        ordering: &Ordering,
+        chosen: impl FnOnce() -> Candidate,
+    ) -> Option<EffectivePolicy> {
         let fixed = |candidate| AnyPolicy::Fixed(FixedPolicy::new(candidate));
         let policy = match ordering {
             Ordering::Mryarn(settings) => fixed(Candidate::Mryarn { floor: settings.floor }),
@@ -200,11 +207,11 @@ impl Rule {
             Ordering::Flex(settings) => AnyPolicy::Flex(Flex::new(chosen(), settings.goal)),
             _ => return None,
         };
-        Some(Rule { policy, quantum: ordering.history().quantum })
+        Some(EffectivePolicy { policy, quantum: ordering.history().quantum })
     }
 
-    pub(super) fn fixed(candidate: Candidate, quantum: Duration) -> Rule {
-        Rule { policy: AnyPolicy::Fixed(FixedPolicy::new(candidate)), quantum }
+    pub(super) fn fixed(candidate: Candidate, quantum: Duration) -> EffectivePolicy {
+        EffectivePolicy { policy: AnyPolicy::Fixed(FixedPolicy::new(candidate)), quantum }
     }
 
     pub fn policy(&self) -> &dyn Policy {
@@ -259,7 +266,7 @@ impl ChildState {
 
 impl Comparison<'_> {
     pub(super) fn is_behind(&self) -> bool {
-        self.rival.rank < self.own.rank
+        self.first_sibling.rank < self.own.rank
     }
 }
 

@@ -2,18 +2,18 @@
 
 use spinnery_conf::queues::Ordering;
 
-use super::fluid::{FluidDemand, drf_shares};
+use super::divisible_drf::{DivisibleDemand, drf_shares};
 use super::policy::{ChildState, DRF, FairnessBounds, Packing, percent};
-use super::{Comparison, NodeOffer, Policy, Portion, PreemptionRule, Reason, TOLERANCE};
+use super::{Comparison, NodeOffer, Policy, PreemptionRule, Reason, ResourceFractions, TOLERANCE};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
 /// A node is nearly full when it has room for no more than this many containers of any one size.
 const NEARLY_FULL: f64 = 4.0;
 /// How many sizes are tried for the room that a container would leave.
-const FOLLOWERS: usize = 8;
+const NEXT_SIZES_TRIED: usize = 8;
 /// How steeply a resource loses worth when less of it is pending than of another.
-const URGENCY: i32 = 8;
+const SCARCITY_EXPONENT: i32 = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Qknober {
@@ -56,10 +56,14 @@ impl Policy for Qknober {
     }
 
     /// Children of no weight are promised nothing.
-    fn bounds(&self, room: Portion, children: &[(FluidDemand, f64)]) -> Option<FairnessBounds> {
+    fn bounds(
+        &self,
+        room: ResourceFractions,
+        children: &[(DivisibleDemand, f64)],
+    ) -> Option<FairnessBounds> {
         let (demands, static_shares): (Vec<_>, Vec<f64>) = (children.iter())
             .filter(|(demand, _)| demand.weight > 0.0 && demand.most > 0.0)
-            .map(|&(demand, static_share)| (FluidDemand { most: 1.0, ..demand }, static_share))
+            .map(|&(demand, static_share)| (DivisibleDemand { most: 1.0, ..demand }, static_share))
             .unzip();
         let shares = drf_shares(room, &demands);
         let mut rest = room;
@@ -108,12 +112,14 @@ impl Policy for Qknober {
 /// the pending work needs most, as that one decides when the work ends. Over the random mixes of
 /// the simulator's `policies` benchmark, the cosine alone gains nothing, and this about 1%.
 impl Packing for Qknober {
-    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&Portion) -> f64 + 'a> {
+    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&ResourceFractions) -> f64 + 'a> {
         let free = offer.free;
         if offer.sizes.iter().any(|size| whole_times(size, &free) > NEARLY_FULL) {
             return Box::new(move |size| size.cosine(&free));
         }
-        let worth = Portion(offer.pending.direction().0.map(|amount| amount.powi(URGENCY)));
+        let worth = ResourceFractions(
+            offer.pending.direction().0.map(|amount| amount.powi(SCARCITY_EXPONENT)),
+        );
         // The cosine only breaks ties.
         Box::new(move |size| part_filled(&offer, &worth, size) + size.cosine(&free) * 1e-5)
     }
@@ -121,17 +127,17 @@ impl Packing for Qknober {
 
 /// The part of a node's free room that a container fills, with the best size to follow it. Each
 /// resource counts for its `worth`.
-fn part_filled(offer: &NodeOffer, worth: &Portion, size: &Portion) -> f64 {
+fn part_filled(offer: &NodeOffer, worth: &ResourceFractions, size: &ResourceFractions) -> f64 {
     let whole = offer.free.dot(worth);
     if whole <= 0.0 || whole_times(size, &offer.free) < 1.0 {
         return 0.0;
     }
     let rest = offer.free - *size;
-    let followers = offer.sizes.iter().take(FOLLOWERS);
-    let after = followers.map(|next| whole_times(next, &rest) * next.dot(worth));
+    let next_sizes = offer.sizes.iter().take(NEXT_SIZES_TRIED);
+    let after = next_sizes.map(|next| whole_times(next, &rest) * next.dot(worth));
     (size.dot(worth) + after.fold(0.0, f64::max)) / whole
 }
 
-fn whole_times(size: &Portion, room: &Portion) -> f64 {
+fn whole_times(size: &ResourceFractions, room: &ResourceFractions) -> f64 {
     (size.times_within(room) + 1e-6).floor()
 }

@@ -4,103 +4,112 @@ use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::{Priority, Resources};
 
 use super::policy::{ChildState, DRF};
-use super::{Policies, Portion, PreemptionRule, Rule, ServiceOrder, Side, Usage, View};
-use crate::measure::{Measure, scale};
-use crate::orderings::{Contender, Rank, Tier, rank};
-use crate::state::{Account, AppKey, Child, Lane, PartitionKey, Queue, QueueKey, State, Wants};
+use super::{
+    ComparedChild, EffectivePolicy, Policies, PreemptionRule, ResourceFractions, ServiceOrder,
+    StateView, Usage,
+};
+use crate::calculator::{ResourceCalculator, scale};
+use crate::orderings::{Rank, Schedulable, Tier, rank};
+use crate::state::{
+    Account, ActionSet, AppKey, Child, NodeScope, PartitionKey, Queue, QueueKey, State,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Ranker<'a> {
-    pub view: View<'a>,
+    pub view: StateView<'a>,
     pub(super) policies: &'a Policies,
     order: &'a dyn ServiceOrder,
 }
 
 impl<'a> Ranker<'a> {
     pub fn new(state: &'a State, policies: &'a Policies, order: &'a dyn ServiceOrder) -> Self {
-        Ranker { view: View::of(state), policies, order }
+        Ranker { view: StateView::of(state), policies, order }
     }
 
     /// None if the queue has one of Hadoop's orderings.
-    pub fn rule_in(&self, queue: &Queue, lane: Lane) -> Option<Rule> {
-        let rule = Rule::of(&queue.spec.ordering, || {
-            let tenant = queue.tenants.at(lane.partition());
+    pub fn effective_policy(&self, queue: &Queue, scope: NodeScope) -> Option<EffectivePolicy> {
+        let effective = EffectivePolicy::of(&queue.spec.ordering, || {
+            let tenant = queue.tenants.at(scope.partition());
             tenant.and_then(|key| self.policies.choosers.active(key)).unwrap_or(Candidate::Drf)
         })?;
         // Nobody has a static share or a guarantee in room that is only lent.
-        Some(if lane.borrows() { Rule::fixed(Candidate::Drf, rule.quantum()) } else { rule })
+        Some(if scope.borrows() {
+            EffectivePolicy::fixed(Candidate::Drf, effective.quantum())
+        } else {
+            effective
+        })
     }
 
-    /// Where a child that has `wants` stands in the ordered index of a parent with this rule.
-    pub fn place_under(
+    /// Where a child that has `wanted` stands in the ordered index of a parent with this rule.
+    pub fn position_under(
         &self,
-        rule: &Rule,
+        effective: &EffectivePolicy,
         parent: &Queue,
         child: Child,
-        lane: Lane,
-        mut wants: Wants,
-    ) -> Option<(Rank, Wants)> {
-        let tenant = parent.tenants.at(lane.partition());
-        if !lane.borrows() && tenant.is_some_and(|key| self.policies.choosers.is_awaited(key)) {
+        scope: NodeScope,
+        mut wanted: ActionSet,
+    ) -> Option<(Rank, ActionSet)> {
+        let tenant = parent.tenants.at(scope.partition());
+        if !scope.borrows() && tenant.is_some_and(|key| self.policies.choosers.is_awaited(key)) {
             return None;
         }
-        let account = self.view.account_of(child, lane.partition());
-        let mut rank = self.own_rank(rule, child, lane, &account, None);
+        let account = self.view.account_of(child, scope.partition());
+        let mut rank = self.own_rank(effective, child, scope, &account, None);
         if let Child::Queue(queue) = child {
-            let beneath = self.order.first_rank(queue, lane)?;
-            rank = rule.inherit(rank, beneath);
+            let beneath = self.order.first_rank(queue, scope)?;
+            rank = effective.inherit(rank, beneath);
         }
         // A reservation is served before anyone in line, so it would take the place of packing.
         if rank.tier() == Some(Tier::Packed)
-            && tenant.is_some_and(|key| self.policies.tenants[key].shares.has_rivals)
+            && tenant.is_some_and(|key| self.policies.tenants[key].shares.has_competing_children)
         {
-            wants.drop_reservations();
+            wanted.drop_reservations();
         }
-        (!wants.is_empty()).then_some((rank, wants))
+        (!wanted.is_empty()).then_some((rank, wanted))
     }
 
     /// A child's rank by its own figures, if it had `account`. Hadoop's orderings may go by an
     /// application, which is `first` or else the first in line beneath the child.
     pub fn own_rank(
         &self,
-        rule: &Rule,
+        effective: &EffectivePolicy,
         child: Child,
-        lane: Lane,
+        scope: NodeScope,
         account: &Account,
         first: Option<AppKey>,
     ) -> Rank {
         let view = &self.view;
-        let measure = view.cluster.measure(lane.partition());
-        let state = self.state_of(rule, child, lane, account, &measure);
+        let calculator = view.cluster.calculator(scope.partition());
+        let state = self.state_of(effective, child, scope, account, &calculator);
         let hadoop = |ordering| {
-            let mut contender = Contender {
+            let mut schedulable = Schedulable {
                 held: account.held(),
                 demand: account.demand(),
                 guarantee: Resources::ZERO,
                 minimum: Resources::ZERO,
                 weight: state.map_or(1.0, |state| state.weight),
                 priority: Priority(0),
-                seniority: 0,
+                creation_order: 0,
             };
             if let Child::Queue(queue) = child
                 && ordering != Ordering::Fifo
             {
                 let queue = &view.queues[queue];
-                contender.guarantee = queue.limits.at(lane.partition()).guarantee;
-                contender.priority = queue.spec.priority;
-                contender.seniority = queue.seniority;
-            } else if let Some(app) = first.or_else(|| self.order.first_application(child, lane)) {
-                contender.seniority = view.applications[app].seniority;
+                schedulable.guarantee = queue.limits.at(scope.partition()).guarantee;
+                schedulable.priority = queue.spec.priority;
+                schedulable.creation_order = queue.creation_order;
+            } else if let Some(app) = first.or_else(|| self.order.first_application(child, scope)) {
+                schedulable.creation_order = view.applications[app].creation_order;
                 if let Child::User(_) = child {
                     let static_share = state.map_or(0.0, |state| state.static_share);
-                    contender.priority = view.applications[app].priority;
-                    contender.guarantee = scale(measure.total, static_share);
+                    schedulable.priority = view.applications[app].priority;
+                    schedulable.guarantee = scale(calculator.total, static_share);
                 }
             }
-            rank(&ordering, &contender, &measure)
+            rank(&ordering, &schedulable, &calculator)
         };
         match &state {
-            Some(state) => rule.rank(state, &hadoop),
+            Some(state) => effective.rank(state, &hadoop),
             None => hadoop(DRF),
         }
     }
@@ -112,28 +121,33 @@ impl<'a> Ranker<'a> {
         parent: QueueKey,
         partition: PartitionKey,
     ) -> Option<f64> {
-        let rule = self.rule_in(&self.view.queues[parent], partition.own_lane())?;
-        if rule.policy().preemption() != PreemptionRule::Guarantee {
+        let effective = self.effective_policy(&self.view.queues[parent], partition.own_scope())?;
+        if effective.policy().preemption() != PreemptionRule::Guarantee {
             return None;
         }
         let tenant = &self.policies.tenants[self.view.tenant_key(child, partition)?];
-        rule.policy().guarantee(tenant.shares.drf_share)
+        effective.policy().guarantee(tenant.shares.drf_share)
     }
 
     /// What a policy needs to know of a child to explain a wait.
-    pub fn side(&self, child: Child, partition: PartitionKey, rank: Rank) -> Option<Side<'a>> {
+    pub fn compared_child(
+        &self,
+        child: Child,
+        partition: PartitionKey,
+        rank: Rank,
+    ) -> Option<ComparedChild<'a>> {
         let view = &self.view;
         let account = view.account_of(child, partition);
-        let measure = view.cluster.measure(partition);
-        Some(Side {
+        let calculator = view.cluster.calculator(partition);
+        Some(ComparedChild {
             name: match child {
                 Child::Queue(queue) => format!("queue {}", view.queues[queue].path),
                 Child::User(user) => format!("user {}", view.users[user].name),
             },
             rank,
             tenant: &self.policies.tenants[view.tenant_key(child, partition)?],
-            held: measure.share(account.held()),
-            pending: Portion::of(account.pending, &measure),
+            held: calculator.share(account.held()),
+            pending: ResourceFractions::of(account.pending, &calculator),
         })
     }
 
@@ -144,8 +158,9 @@ impl<'a> Ranker<'a> {
         partition: PartitionKey,
     ) -> impl Iterator<Item = Child> + use<'a> {
         let Ranker { view, policies: Policies { guard, .. }, .. } = self;
-        let lineage = guard.is_anybody_overdue().then(|| view.lineage(view.applications[app].user));
-        lineage.into_iter().flatten().map(|(child, _)| child).filter(move |&child| {
+        let path_to_root =
+            guard.is_anybody_overdue().then(|| view.path_to_root(view.applications[app].user));
+        path_to_root.into_iter().flatten().map(|(child, _)| child).filter(move |&child| {
             view.tenant_key(child, partition).is_some_and(|key| guard.is_overdue(key))
         })
     }
@@ -159,28 +174,29 @@ impl<'a> Ranker<'a> {
 
     fn state_of(
         &self,
-        rule: &Rule,
+        effective: &EffectivePolicy,
         child: Child,
-        lane: Lane,
+        scope: NodeScope,
         account: &Account,
-        measure: &Measure,
+        calculator: &ResourceCalculator,
     ) -> Option<ChildState> {
-        if lane.borrows() {
+        if scope.borrows() {
             return None;
         }
-        let key = self.view.tenant_key(child, lane.partition())?;
+        let key = self.view.tenant_key(child, scope.partition())?;
         let tenant = &self.policies.tenants[key];
         let held = account.held();
-        let portion = Portion::of(held, measure);
-        let rates = Usage { used: portion.asset(), entitled: tenant.entitlement(account, measure) };
+        let fractions = ResourceFractions::of(held, calculator);
+        let rates =
+            Usage { used: fractions.asset(), entitled: tenant.entitlement(account, calculator) };
         Some(ChildState {
-            held: portion.dominant(),
-            part_of_minimum: self.view.part_of_minimum(child, lane.partition(), held),
+            held: fractions.dominant(),
+            part_of_minimum: self.view.part_of_minimum(child, scope.partition(), held),
             is_starved: held.is_zero() && self.policies.guard.is_overdue(key),
             weight: tenant.shares.weight,
             static_share: tenant.shares.static_share,
             drf_share: tenant.shares.drf_share,
-            outlook: tenant.shares.usage.ahead(rates, rule.quantum().as_secs_f64()),
+            projected_ledger: tenant.shares.usage.ahead(rates, effective.quantum().as_secs_f64()),
             position: tenant.shares.position(key),
         })
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::Timestamp;
 
 use super::shares::{ShareNode, ShareTree};
-use super::{Portion, Ranker, Rule, TenantKey};
+use super::{EffectivePolicy, Ranker, ResourceFractions, TenantKey};
 use crate::state::{Child, QueueKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,10 +96,12 @@ impl PolicyReport {
             let tree = ShareTree::compute(view, &policies.tenants, partition);
             let busy = tree.nodes.iter().map(|node| (node.child, node)).collect();
             for &queue in &queues {
-                let Some(rule) = ranker.rule_in(&view.queues[queue], partition.own_lane()) else {
+                let Some(effective) =
+                    ranker.effective_policy(&view.queues[queue], partition.own_scope())
+                else {
                     continue;
                 };
-                let policy = QueuePolicy::new(ranker, queue, &rule, &tree, &busy, now);
+                let policy = QueuePolicy::new(ranker, queue, &effective, &tree, &busy, now);
                 if policy.label.is_empty() || !policy.ledger.is_empty() {
                     report.queues.push(policy);
                 }
@@ -113,17 +115,17 @@ impl QueuePolicy {
     fn new(
         Ranker { view, policies, .. }: &Ranker,
         key: QueueKey,
-        rule: &Rule,
+        effective: &EffectivePolicy,
         tree: &ShareTree,
         busy: &FxHashMap<Child, &ShareNode>,
         now: Timestamp,
     ) -> Self {
         let queue = &view.queues[key];
         let partition = tree.partition;
-        let policy = rule.policy();
+        let policy = effective.policy();
         let bounds = busy.get(&Child::Queue(key)).and_then(|node| {
             let children = tree.nodes[node.children.clone()].iter();
-            let children = children.map(|child| (child.fluid_demand(), child.static_share));
+            let children = children.map(|child| (child.divisible_demand(), child.static_share));
             policy.bounds(node.room, &children.collect::<Vec<_>>())
         });
         let line = |name: &str, tenant: TenantKey| {
@@ -137,7 +139,7 @@ impl QueuePolicy {
                 weight: node.map(|node| node.weight),
                 partition: node.map(|node| node.static_share),
                 guarantee: node.and_then(|node| policy.guarantee(node.drf_share)),
-                share: Portion::of(used.unwrap_or_default(), &tree.measure).dominant(),
+                share: ResourceFractions::of(used.unwrap_or_default(), &tree.calculator).dominant(),
                 used: total.used,
                 entitled: total.entitled,
                 beta: total.beta(),

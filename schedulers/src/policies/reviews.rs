@@ -85,7 +85,7 @@ impl Reviews {
     }
 
     /// Whether only the size of the tree keeps a review from coming before the next placement.
-    pub fn is_put_off(&self, now: Timestamp) -> bool {
+    pub fn is_postponed(&self, now: Timestamp) -> bool {
         !self.is_forced && (self.last_at + INTERVAL..self.paid_at()).contains(&now)
     }
 

@@ -12,9 +12,9 @@ use spinnery_records::{ContainerId, ResourceTypes, Resources, Timestamp};
 use super::flex::SavedChooser;
 use super::ledger::Ledger;
 use super::tenants::TenantName;
-use super::{Policies, Portion, TenantKey, Usage, View};
+use super::{Policies, ResourceFractions, StateView, TenantKey, Usage};
 use crate::Refusal;
-use crate::measure::Measure;
+use crate::calculator::ResourceCalculator;
 use crate::state::{Child, Cluster, Container, State};
 
 const VERSION: u32 = 1;
@@ -170,21 +170,22 @@ impl Policies {
         container: &Container,
         now: Timestamp,
     ) {
-        let view = View::of(state);
+        let view = StateView::of(state);
         let Some(downtime) = &mut self.downtime else { return };
         if downtime.is_over(now) || !downtime.charged.insert(container.id) {
             return;
         }
         let partition = view.cluster.nodes[container.node].partition;
-        let present = view.cluster.measure(partition);
+        let present = view.cluster.calculator(partition);
         let before = downtime.capacities.get(&*view.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
-        let asset = Portion::of(container.size, &Measure { total, ..present }).asset();
+        let asset =
+            ResourceFractions::of(container.size, &ResourceCalculator { total, ..present }).asset();
         let since = downtime.start.max(container.granted_at);
 
         let user = view.applications[container.application].user;
-        let lineage = view.lineage(user).map(|(child, _)| child);
-        let holders = lineage.chain([Child::Queue(view.queues.root)]);
+        let path_to_root = view.path_to_root(user).map(|(child, _)| child);
+        let holders = path_to_root.chain([Child::Queue(view.queues.root)]);
         for key in holders.filter_map(|holder| view.tenant_key(holder, partition)) {
             self.tenants[key].charge_both(asset, since, now);
         }
@@ -201,11 +202,11 @@ where
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Read<T> {
-        Sound(T),
-        Faulty(IgnoredAny),
+        Valid(T),
+        Invalid(IgnoredAny),
     }
     Ok(match Read::deserialize(deserializer)? {
-        Read::Sound(value) => value,
-        Read::Faulty(IgnoredAny) => T::default(),
+        Read::Valid(value) => value,
+        Read::Invalid(IgnoredAny) => T::default(),
     })
 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use spinnery_conf::queues::SchedulerKind;
 
-use super::fluid::{FluidDemand, drf_shares};
+use super::divisible_drf::{DivisibleDemand, drf_shares};
 use super::tenants::{TenantName, Tenants};
-use super::{Portion, TOLERANCE, TenantKey, Usage, View};
+use super::{ResourceFractions, StateView, TOLERANCE, TenantKey, Usage};
+use crate::calculator::ResourceCalculator;
 use crate::collections::Key;
-use crate::measure::Measure;
 use crate::state::{Child, PartitionKey, QueueKey, User};
 use crate::work;
 
@@ -27,9 +27,9 @@ pub(super) struct Shares {
     pub static_share: f64,
     pub drf_share: f64,
     /// Its demand, if limits cut that short.
-    pub limited_demand: Option<Portion>,
+    pub limited_demand: Option<ResourceFractions>,
     /// Whether several of its children have demand.
-    pub has_rivals: bool,
+    pub has_competing_children: bool,
     /// Its place among its siblings' names.
     order: u32,
     /// None until they are first needed.
@@ -50,7 +50,7 @@ struct ChildWeights {
 /// Everybody who is busy in one partition.
 pub(super) struct ShareTree {
     pub partition: PartitionKey,
-    pub measure: Measure,
+    pub calculator: ResourceCalculator,
     /// The root first, and each before its children, who are in the order of their names.
     pub nodes: Vec<ShareNode>,
     /// How many idle queues and users were passed over.
@@ -68,9 +68,9 @@ pub(super) struct ShareNode {
     pub contended_share: f64,
     pub drf_share: f64,
     /// In use, or asked for within the limits.
-    pub demand: Portion,
+    pub demand: ResourceFractions,
     /// What its children divide.
-    pub room: Portion,
+    pub room: ResourceFractions,
     is_limited: bool,
     /// Its configured minimum, as a dominant share.
     minimum: f64,
@@ -88,7 +88,7 @@ impl Shares {
 /// Gives a tenant shares to go by until the next review, from those of its parent. Its DRF share is
 /// its demand, up to what its siblings got for their weights.
 pub(super) fn estimate_shares(
-    view: &View,
+    view: &StateView,
     tenants: &mut Tenants,
     key: TenantKey,
     parent: Option<TenantKey>,
@@ -109,7 +109,7 @@ pub(super) fn estimate_shares(
         shares.weight = siblings.weight_of(view, child, partition);
         shares.static_share = above.static_share * part(shares.weight, siblings.total).min(1.0);
         let demand =
-            view.cluster.measure(partition).share(view.account_of(child, partition).demand());
+            view.cluster.calculator(partition).share(view.account_of(child, partition).demand());
         let most = above.drf_level.map_or(above.drf_share, |level| level * shares.weight);
         shares.drf_share = demand.min(most).min(above.drf_share);
     } else {
@@ -125,7 +125,7 @@ fn part(weight: f64, total: f64) -> f64 {
 }
 
 impl ChildWeights {
-    fn of(view: &View, tenants: &Tenants, queue: QueueKey, partition: PartitionKey) -> Self {
+    fn of(view: &StateView, tenants: &Tenants, queue: QueueKey, partition: PartitionKey) -> Self {
         if view.queues[queue].is_parent {
             ChildWeights::of_queues(view, queue, partition)
         } else {
@@ -133,7 +133,7 @@ impl ChildWeights {
         }
     }
 
-    fn of_queues(view: &View, parent: QueueKey, partition: PartitionKey) -> Self {
+    fn of_queues(view: &StateView, parent: QueueKey, partition: PartitionKey) -> Self {
         let children = &view.queues[parent].children;
         work::count(children.len());
         let limits =
@@ -152,7 +152,12 @@ impl ChildWeights {
     }
 
     /// A leaf's users are those whom it remembers, and those whom its settings name.
-    fn of_users(view: &View, tenants: &Tenants, leaf: QueueKey, partition: PartitionKey) -> Self {
+    fn of_users(
+        view: &StateView,
+        tenants: &Tenants,
+        leaf: QueueKey,
+        partition: PartitionKey,
+    ) -> Self {
         let spec = &view.queues[leaf].spec;
         let tenant = view.tenant_key(Child::Queue(leaf), partition);
         let mut total = tenant.map_or(0, |key| tenants[key].known_users()) as f64;
@@ -164,7 +169,7 @@ impl ChildWeights {
         ChildWeights { total, per_fraction: None }
     }
 
-    fn weight_of(&self, view: &View, child: Child, partition: PartitionKey) -> f64 {
+    fn weight_of(&self, view: &StateView, child: Child, partition: PartitionKey) -> f64 {
         let queue = match child {
             Child::Queue(queue) => &view.queues[queue],
             Child::User(user) => return view.users[user].weight.into(),
@@ -178,7 +183,7 @@ impl ChildWeights {
 }
 
 impl ShareNode {
-    fn new(view: &View, child: Child, partition: PartitionKey) -> Self {
+    fn new(view: &StateView, child: Child, partition: PartitionKey) -> Self {
         ShareNode {
             child,
             tenant: view.tenant_key(child, partition),
@@ -187,8 +192,8 @@ impl ShareNode {
             static_share: 1.0,
             contended_share: 1.0,
             drf_share: 1.0,
-            demand: Portion::default(),
-            room: Portion::default(),
+            demand: ResourceFractions::default(),
+            room: ResourceFractions::default(),
             is_limited: false,
             minimum: 0.0,
             child_weights: ChildWeights::default(),
@@ -196,17 +201,17 @@ impl ShareNode {
         }
     }
 
-    pub fn fluid_demand(&self) -> FluidDemand {
+    pub fn divisible_demand(&self) -> DivisibleDemand {
         let most = self.demand.dominant();
         let direction = self.demand.direction();
-        FluidDemand { direction, weight: self.weight, least: self.minimum.min(most), most }
+        DivisibleDemand { direction, weight: self.weight, least: self.minimum.min(most), most }
     }
 }
 
 impl ShareTree {
-    pub fn compute(view: &View, tenants: &Tenants, partition: PartitionKey) -> ShareTree {
-        let measure = view.cluster.measure(partition);
-        let mut tree = ShareTree { partition, measure, nodes: Vec::new(), idle: 0 };
+    pub fn compute(view: &StateView, tenants: &Tenants, partition: PartitionKey) -> ShareTree {
+        let calculator = view.cluster.calculator(partition);
+        let mut tree = ShareTree { partition, calculator, nodes: Vec::new(), idle: 0 };
         let root = Child::Queue(view.queues.root);
         if !view.is_busy(root, partition) {
             tree.idle = 1;
@@ -224,7 +229,7 @@ impl ShareTree {
     }
 
     /// Gives each tenant its shares.
-    pub fn store(&self, view: &View, tenants: &mut Tenants, review: u64) {
+    pub fn store(&self, view: &StateView, tenants: &mut Tenants, review: u64) {
         for (index, node) in self.nodes.iter().enumerate() {
             let Some(key) = node.tenant else { continue };
             tenants[key].shares = Shares {
@@ -234,7 +239,7 @@ impl ShareTree {
                 static_share: node.static_share,
                 drf_share: node.drf_share,
                 limited_demand: node.is_limited.then_some(node.demand),
-                has_rivals: node.children.len() > 1,
+                has_competing_children: node.children.len() > 1,
                 order: index as u32,
                 child_weights: Some(node.child_weights),
                 drf_level: node.drf_level,
@@ -242,7 +247,7 @@ impl ShareTree {
         }
     }
 
-    fn add_children(&mut self, view: &View, tenants: &Tenants, parent: usize) {
+    fn add_children(&mut self, view: &StateView, tenants: &Tenants, parent: usize) {
         let ShareNode { child: Child::Queue(key), static_share, contended_share, .. } =
             self.nodes[parent]
         else {
@@ -280,49 +285,58 @@ impl ShareTree {
     }
 
     /// Sets a node's demand, and its room to its maximum.
-    fn sum_demand(&mut self, view: &View, index: usize) {
+    fn sum_demand(&mut self, view: &StateView, index: usize) {
         let node = &self.nodes[index];
-        let measure = &self.measure;
+        let calculator = &self.calculator;
         let account = view.account_of(node.child, self.partition);
-        let used = Portion::of(account.used, measure);
+        let used = ResourceFractions::of(account.used, calculator);
         let (pending, maximum, minimum) = match node.child {
             Child::User(key) => {
                 let user = &view.users[key];
-                let pending = Portion::of(account.pending, measure) * f64::from(user.asking > 0);
-                let maximum = Portion::whole(measure) * self.maximum_of_user(view, user);
-                (pending, maximum, Portion::default())
+                let pending =
+                    ResourceFractions::of(account.pending, calculator) * f64::from(user.asking > 0);
+                let maximum =
+                    ResourceFractions::whole(calculator) * self.maximum_of_user(view, user);
+                (pending, maximum, ResourceFractions::default())
             }
             Child::Queue(key) => {
                 let limits = view.queues[key].limits.at(self.partition);
                 let children = self.nodes[node.children.clone()].iter();
-                let wanted = children.fold(Portion::default(), |sum, child| sum + child.demand);
-                let maximum = Portion::of(limits.maximum.each_min(measure.total), measure);
-                (wanted - used, maximum, Portion::of(limits.configured_minimum(), measure))
+                let wanted =
+                    children.fold(ResourceFractions::default(), |sum, child| sum + child.demand);
+                let maximum =
+                    ResourceFractions::of(limits.maximum.each_min(calculator.total), calculator);
+                (
+                    wanted - used,
+                    maximum,
+                    ResourceFractions::of(limits.configured_minimum(), calculator),
+                )
             }
         };
         // Rounding may leave a trace of a resource that nobody asks for.
-        let pending =
-            Portion(pending.0.map(|part| if part > TOLERANCE * 1e-3 { part } else { 0.0 }));
+        let pending = ResourceFractions(
+            pending.0.map(|part| if part > TOLERANCE * 1e-3 { part } else { 0.0 }),
+        );
         let demand = used + pending * pending.times_within(&(maximum - used)).min(1.0);
         let node = &mut self.nodes[index];
-        node.is_limited =
-            demand.asset() < Portion::of(account.demand(), measure).asset() - TOLERANCE;
+        node.is_limited = demand.asset()
+            < ResourceFractions::of(account.demand(), calculator).asset() - TOLERANCE;
         node.demand = demand;
         node.room = maximum;
         if minimum.dominant() > 0.0 {
             let unbounded = minimum.0.map(|part| if part > 0.0 { part } else { f64::INFINITY });
-            node.minimum = demand.direction().times_within(&Portion(unbounded));
+            node.minimum = demand.direction().times_within(&ResourceFractions(unbounded));
         }
     }
 
     /// The dominant share that `user-limit-factor` allows. The other limit on a user comes from
     /// sharing the queue, so it does not bound what the user could run alone.
-    fn maximum_of_user(&self, view: &View, user: &User) -> f64 {
+    fn maximum_of_user(&self, view: &StateView, user: &User) -> f64 {
         let leaf = &view.queues[user.queue];
         let Some(factor) = leaf.spec.user_limits.as_ref().and_then(|limits| limits.factor) else {
             return 1.0;
         };
-        let guarantee = self.measure.share(leaf.limits.at(self.partition).guarantee);
+        let guarantee = self.calculator.share(leaf.limits.at(self.partition).guarantee);
         if guarantee > 0.0 { (guarantee * f64::from(factor * user.weight)).min(1.0) } else { 1.0 }
     }
 
@@ -335,7 +349,8 @@ impl ShareTree {
             return;
         }
         let children = &mut self.nodes[children];
-        let demands: Vec<FluidDemand> = children.iter().map(ShareNode::fluid_demand).collect();
+        let demands: Vec<DivisibleDemand> =
+            children.iter().map(ShareNode::divisible_demand).collect();
         let shares = drf_shares(room, &demands);
         let allocations =
             demands.iter().zip(&shares).map(|(demand, &share)| demand.direction * share);

@@ -12,7 +12,7 @@ use crate::collections::Table;
 
 #[derive(Default)]
 pub(super) struct StarvationGuard {
-    waits: Table<TenantKey, Option<WaitReason>>,
+    waits: Table<TenantKey, Option<Wait>>,
     /// The waits that are not overdue yet.
     deadlines: BTreeSet<(Timestamp, TenantKey)>,
     overdue: usize,
@@ -22,7 +22,7 @@ pub(super) struct StarvationGuard {
 
 /// A time in which a tenant has asked and held nothing.
 #[derive(Clone, Copy)]
-struct WaitReason {
+struct Wait {
     since: Timestamp,
     due: Timestamp,
     is_overdue: bool,
@@ -52,7 +52,7 @@ impl StarvationGuard {
         let after = max_wait.map(|max_wait| {
             let since = before.map(|wait| wait.since).or_else(|| self.restored.remove(&key));
             let since = since.unwrap_or(now).min(now);
-            WaitReason { since, due: since + max_wait, is_overdue: false }
+            Wait { since, due: since + max_wait, is_overdue: false }
         });
         if before.map(|wait| wait.due) == after.map(|wait| wait.due) {
             return false;

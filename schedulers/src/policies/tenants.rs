@@ -11,9 +11,9 @@ use spinnery_records::Timestamp;
 
 use super::ledger::Ledger;
 use super::shares::Shares;
-use super::{Portion, Usage};
+use super::{ResourceFractions, Usage};
+use crate::calculator::ResourceCalculator;
 use crate::collections::Arena;
-use crate::measure::Measure;
 use crate::state::{Account, Child, PartitionKey, TenantKey};
 use crate::work;
 
@@ -68,10 +68,10 @@ impl Tenant {
     }
 
     /// The asset share of what it could run alone in its static share.
-    pub fn entitlement(&self, account: &Account, measure: &Measure) -> f64 {
-        let mut demand = Portion::of(account.demand(), measure);
+    pub fn entitlement(&self, account: &Account, calculator: &ResourceCalculator) -> f64 {
+        let mut demand = ResourceFractions::of(account.demand(), calculator);
         if let Some(limited) = self.shares.limited_demand {
-            let used = Portion::of(account.used, measure);
+            let used = ResourceFractions::of(account.used, calculator);
             demand = demand.zip_with(limited, f64::min).zip_with(used, f64::max);
         }
         let static_share = self.shares.static_share;

@@ -7,13 +7,13 @@ use super::tenants::TenantName;
 use crate::collections::Arena;
 use crate::orderings::Rank;
 use crate::state::{
-    Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, State,
-    TenantKey, User, UserKey,
+    Account, AppKey, Application, Child, Cluster, NodeScope, PartitionKey, QueueKey, QueueTree,
+    State, TenantKey, User, UserKey,
 };
 use crate::work;
 
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(crate) struct StateView<'a> {
     pub(super) now: Timestamp,
     pub(super) plan: &'a QueuePlan,
     pub(super) cluster: &'a Cluster,
@@ -25,15 +25,15 @@ pub(crate) struct View<'a> {
 /// What the policies read of the index, whose order in turn depends on them.
 pub(crate) trait ServiceOrder {
     /// The rank of a queue's first child.
-    fn first_rank(&self, queue: QueueKey, lane: Lane) -> Option<Rank>;
+    fn first_rank(&self, queue: QueueKey, scope: NodeScope) -> Option<Rank>;
 
     /// The application that is first in line beneath `child`.
-    fn first_application(&self, child: Child, lane: Lane) -> Option<AppKey>;
+    fn first_application(&self, child: Child, scope: NodeScope) -> Option<AppKey>;
 }
 
-impl<'a> View<'a> {
+impl<'a> StateView<'a> {
     pub(super) fn of(state: &'a State) -> Self {
-        View {
+        StateView {
             now: state.now,
             plan: &state.plan,
             cluster: &state.cluster,
@@ -89,7 +89,7 @@ impl<'a> View<'a> {
     }
 
     /// A user, the user's leaf and so on upward, each with the queue that ranks it.
-    pub fn lineage(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> + use<'a> {
+    pub fn path_to_root(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> + use<'a> {
         let queues = self.queues;
         let first = (Child::User(user), self.users[user].queue);
         std::iter::successors(Some(first), move |&(_, queue)| {
@@ -125,7 +125,7 @@ impl<'a> View<'a> {
         if minimum.is_zero() {
             return None;
         }
-        let minimum = self.cluster.measure(partition).counted(minimum);
+        let minimum = self.cluster.calculator(partition).counted(minimum);
         let kinds = (0..MAX_RESOURCE_TYPES).filter(|&kind| minimum[kind] > 0);
         let parts = kinds.map(|kind| held[kind] as f64 / minimum[kind] as f64);
         parts.reduce(f64::max).filter(|&part| part < 1.0)

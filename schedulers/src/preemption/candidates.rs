@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use spinnery_records::{ContainerId, Priority};
 
 use super::PreemptionPolicy;
-use super::outlook::Outlook;
+use super::projected_usage::ProjectedUsage;
 use super::slice::{Paused, Slice};
 use crate::orderings::Rank;
 use crate::state::{AppKey, Container, ContainerKey, QueueKey};
@@ -21,7 +21,7 @@ const BATCH: usize = 256;
 /// the application that its queue would serve last, and of low priority. Of equals, the newest
 /// goes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Dispensability {
+pub(super) struct VictimRank {
     is_unwarned: bool,
     is_am: bool,
     is_on_own_partition: bool,
@@ -29,12 +29,12 @@ pub(super) struct Dispensability {
     priority: Reverse<Priority>,
 }
 
-impl Dispensability {
-    pub fn of(container: &Container, application: Rank, outlook: &Outlook) -> Self {
-        Dispensability {
-            is_unwarned: !outlook.preemptions.warnings.is_warned_for_starvation(container.id),
+impl VictimRank {
+    pub fn of(container: &Container, application: Rank, projected: &ProjectedUsage) -> Self {
+        VictimRank {
+            is_unwarned: !projected.preemptions.warnings.is_warned_for_starvation(container.id),
             is_am: container.is_am,
-            is_on_own_partition: container.asked_partition == outlook.partition,
+            is_on_own_partition: container.asked_partition == projected.partition,
             application: Reverse(application),
             priority: Reverse(container.request.priority),
         }
@@ -42,16 +42,16 @@ impl Dispensability {
 }
 
 /// A list that each search reads from the start, dropping what no later search need see.
-pub(super) struct Shortlist<T> {
+pub(super) struct RewindableList<T> {
     /// The next one last.
     ahead: Vec<T>,
     kept: Vec<T>,
 }
 
-impl<T> Shortlist<T> {
+impl<T> RewindableList<T> {
     pub fn new(mut items: Vec<T>) -> Self {
         items.reverse();
-        Shortlist { ahead: items, kept: Vec::new() }
+        RewindableList { ahead: items, kept: Vec::new() }
     }
 
     pub fn take_next(&mut self) -> Option<T> {
@@ -67,9 +67,9 @@ impl<T> Shortlist<T> {
     }
 }
 
-impl<T> Default for Shortlist<T> {
+impl<T> Default for RewindableList<T> {
     fn default() -> Self {
-        Shortlist::new(Vec::new())
+        RewindableList::new(Vec::new())
     }
 }
 
@@ -77,7 +77,7 @@ impl<T> Default for Shortlist<T> {
 /// them.
 pub(super) struct Candidates {
     /// The applications that are still to be gathered from, the present one last.
-    unseen: Vec<AppKey>,
+    unvisited: Vec<AppKey>,
     last_gathered: Option<ContainerId>,
     /// By leaf, if the preemption policy takes only within one.
     lists: FxHashMap<Option<QueueKey>, CandidateList>,
@@ -85,37 +85,38 @@ pub(super) struct Candidates {
 
 #[derive(Default)]
 pub(super) struct CandidateList {
-    pub reached: Shortlist<ContainerKey>,
+    pub reached: RewindableList<ContainerKey>,
     /// Those that no search has come to. Each group is of one application, with the newest last.
-    groups: BTreeMap<Dispensability, (AppKey, Vec<ContainerKey>)>,
+    groups: BTreeMap<VictimRank, (AppKey, Vec<ContainerKey>)>,
 }
 
 impl Candidates {
-    pub fn new(outlook: &Outlook) -> Self {
-        let unseen = outlook.state.applications.keys();
-        work::count(unseen.len() / 8);
-        Candidates { unseen, last_gathered: None, lists: FxHashMap::default() }
+    pub fn new(projected: &ProjectedUsage) -> Self {
+        let unvisited = projected.state.applications.keys();
+        work::count(unvisited.len() / 8);
+        Candidates { unvisited, last_gathered: None, lists: FxHashMap::default() }
     }
 
-    /// The containers that might make way for `taker`.
+    /// The containers that might make way for `requester`.
     pub fn list_for(
         &mut self,
-        taker: AppKey,
+        requester: AppKey,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook,
+        projected: &ProjectedUsage,
         slice: &Slice,
     ) -> Result<&mut CandidateList, Paused> {
-        while let Some(&app) = self.unseen.last() {
+        while let Some(&app) = self.unvisited.last() {
             slice.check()?;
             work::count(2);
-            let is_exposed =
-                outlook.state.applications.contains(app) && policy.is_exposed(outlook, app);
-            self.last_gathered = if is_exposed { self.gather(app, policy, outlook) } else { None };
+            let may_be_victim =
+                projected.state.applications.contains(app) && policy.may_be_victim(projected, app);
+            self.last_gathered =
+                if may_be_victim { self.gather(app, policy, projected) } else { None };
             if self.last_gathered.is_none() {
-                self.unseen.pop();
+                self.unvisited.pop();
             }
         }
-        Ok(self.lists.entry(scope(taker, policy, outlook)).or_default())
+        Ok(self.lists.entry(list_key(requester, policy, projected)).or_default())
     }
 
     /// Gathers a batch of an application's containers, and returns the last if there may be more.
@@ -123,11 +124,11 @@ impl Candidates {
         &mut self,
         app: AppKey,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook,
+        projected: &ProjectedUsage,
     ) -> Option<ContainerId> {
-        let state = outlook.state;
-        let application = &outlook.state.applications[app];
-        let rank = index::application_rank(state, application, outlook.partition);
+        let state = projected.state;
+        let application = &projected.state.applications[app];
+        let rank = index::application_rank(state, application, projected.partition);
         let start = self.last_gathered.map_or(Unbounded, Excluded);
         let mut batch = Vec::new();
         let mut last = None;
@@ -136,12 +137,12 @@ impl Candidates {
         {
             work::count(1);
             let container = &state.containers[key];
-            if state.cluster.nodes[container.node].partition == outlook.partition {
-                batch.push((Dispensability::of(container, rank, outlook), key));
+            if state.cluster.nodes[container.node].partition == projected.partition {
+                batch.push((VictimRank::of(container, rank, projected), key));
             }
             last = (index + 1 == BATCH).then_some(id);
         }
-        let list = self.lists.entry(scope(app, policy, outlook)).or_default();
+        let list = self.lists.entry(list_key(app, policy, projected)).or_default();
         for equals in batch.chunk_by(|a, b| a.0 == b.0) {
             work::count(3);
             let (_, group) = list.groups.entry(equals[0].0).or_insert((app, Vec::new()));
@@ -159,11 +160,12 @@ impl CandidateList {
     pub fn next<'a>(
         &mut self,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook<'a>,
+        projected: &ProjectedUsage<'a>,
         slice: &Slice,
     ) -> Result<Option<&'a Container>, Paused> {
-        let state = outlook.state;
-        let may_give = |app| policy.is_exposed(outlook, app) && policy.has_allowance(outlook, app);
+        let state = projected.state;
+        let may_give =
+            |app| policy.may_be_victim(projected, app) && policy.has_allowance(projected, app);
         loop {
             slice.check()?;
             work::count(Self::WORK_PER_CANDIDATE);
@@ -185,7 +187,7 @@ impl CandidateList {
             // The key may be another container's by now, which does as well to name a node.
             if state.containers.contains(key)
                 && let container = &state.containers[key]
-                && !outlook.is_doomed(container)
+                && !projected.is_victim(container)
                 && may_give(container.application)
             {
                 self.reached.keep(key);
@@ -195,6 +197,10 @@ impl CandidateList {
     }
 }
 
-fn scope(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outlook) -> Option<QueueKey> {
-    policy.stays_within_leaf().then(|| outlook.state.applications[app].queue)
+fn list_key(
+    app: AppKey,
+    policy: &dyn PreemptionPolicy,
+    projected: &ProjectedUsage,
+) -> Option<QueueKey> {
+    policy.stays_within_leaf().then(|| projected.state.applications[app].queue)
 }

@@ -7,9 +7,9 @@ use spinnery_conf::queues::{Ordering, Preemption};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::PreemptionPolicy;
-use super::outlook::{Holder, Outlook};
-use crate::limits::{Vessel, fill};
-use crate::measure::{round_down, scale, scale_up};
+use super::projected_usage::{ProjectedUsage, UsageOwner};
+use crate::calculator::{round_down, scale, scale_up};
+use crate::limits::{WeightedShare, divide_by_weight};
 use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, User};
 use crate::{limits, work};
 
@@ -23,7 +23,7 @@ struct Entitlement {
     /// In use, or asked for within the limits.
     demand: Resources,
     /// In use where preemption is disabled.
-    untouchable: Resources,
+    unpreemptable: Resources,
     ideal: Resources,
     /// The share of the partition that a leaf may lose in one round.
     allowance: f64,
@@ -31,13 +31,13 @@ struct Entitlement {
 
 impl IdealShares {
     pub fn new(state: &State, partition: PartitionKey, settings: &Preemption) -> Self {
-        let measure = state.cluster.measure(partition);
+        let calculator = state.cluster.calculator(partition);
         let queues = state.queues.all();
         work::count(WORK_PER_QUEUE * queues.len());
         let mut shares =
             IdealShares(FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher));
         queues.iter().rev().for_each(|&queue| shares.sum_demand(state, queue, partition));
-        shares.of(state.queues.root).ideal = measure.counted(measure.total);
+        shares.of(state.queues.root).ideal = calculator.counted(calculator.total);
         queues.iter().for_each(|&queue| shares.divide(state, queue, partition));
 
         let step = state.plan.allocation.minimum;
@@ -52,8 +52,8 @@ impl IdealShares {
                 queue.limits.at(partition).guarantee,
                 1.0 + f64::from(settings.ignored_over_capacity),
             );
-            if queue.spec.preemption.preemptable && measure.exceeds(used, spared) {
-                share.allowance = measure.share(used - share.ideal);
+            if queue.spec.preemption.preemptable && calculator.exceeds(used, spared) {
+                share.allowance = calculator.share(used - share.ideal);
                 total_excess += share.allowance;
             }
         }
@@ -75,14 +75,14 @@ impl IdealShares {
         let own = self.of(key);
         if !queue.is_parent {
             own.demand = used + allowed_pending(state, key, partition);
-            own.untouchable =
+            own.unpreemptable =
                 if queue.spec.preemption.preemptable { Resources::ZERO } else { used };
         }
-        own.demand = own.demand.each_min(maximum).each_max(own.untouchable);
-        let Entitlement { demand, untouchable, .. } = *own;
+        own.demand = own.demand.each_min(maximum).each_max(own.unpreemptable);
+        let Entitlement { demand, unpreemptable, .. } = *own;
         if let Some(parent) = queue.parent {
             self.of(parent).demand += demand;
-            self.of(parent).untouchable += untouchable;
+            self.of(parent).unpreemptable += unpreemptable;
         }
     }
 
@@ -101,8 +101,9 @@ impl IdealShares {
         let mut rest = self.of(parent).ideal;
         for &child in &children {
             let share = self.of(child);
-            let floor = share.demand.each_min(limits(child).guarantee).each_max(share.untouchable);
-            share.ideal = state.cluster.measure(partition).counted(floor);
+            let floor =
+                share.demand.each_min(limits(child).guarantee).each_max(share.unpreemptable);
+            share.ideal = state.cluster.calculator(partition).counted(floor);
             rest -= share.ideal;
         }
         for peers in children.chunk_by(|a, b| precedence(a) == precedence(b)) {
@@ -110,14 +111,19 @@ impl IdealShares {
                 if rest[kind] == 0 {
                     continue;
                 }
-                let vessel = |&child: &QueueKey| Vessel {
+                let weighted_share = |&child: &QueueKey| WeightedShare {
                     weight: f64::from(limits(child).guarantee_fraction).max(1e-6),
                     floor: self.0[&child].ideal[kind],
                     ceiling: self.0[&child].demand[kind],
                 };
-                let vessels: Vec<Vessel> = peers.iter().map(vessel).collect();
-                let available = rest[kind] + vessels.iter().map(|vessel| vessel.floor).sum::<u64>();
-                let parts = fill(available, &vessels);
+                let weighted_shares: Vec<WeightedShare> =
+                    peers.iter().map(weighted_share).collect();
+                let available = rest[kind]
+                    + weighted_shares
+                        .iter()
+                        .map(|weighted_share| weighted_share.floor)
+                        .sum::<u64>();
+                let parts = divide_by_weight(available, &weighted_shares);
                 rest[kind] = available.saturating_sub(parts.iter().sum());
                 peers
                     .iter()
@@ -131,27 +137,27 @@ impl IdealShares {
     fn entitlement(&self, queue: QueueKey) -> &Entitlement {
         const NONE: Entitlement = Entitlement {
             demand: Resources::ZERO,
-            untouchable: Resources::ZERO,
+            unpreemptable: Resources::ZERO,
             ideal: Resources::ZERO,
             allowance: 0.0,
         };
         self.0.get(&queue).unwrap_or(&NONE)
     }
 
-    fn leaf_of(&self, outlook: &Outlook, app: AppKey) -> (Resources, &Entitlement) {
-        let leaf = outlook.state.applications[app].queue;
-        (outlook.used(Holder::Queue(leaf)), self.entitlement(leaf))
+    fn leaf_of(&self, projected: &ProjectedUsage, app: AppKey) -> (Resources, &Entitlement) {
+        let leaf = projected.state.applications[app].queue;
+        (projected.used(UsageOwner::Queue(leaf)), self.entitlement(leaf))
     }
 }
 
 /// What the active applications of a leaf ask for, as far as their users' limits go.
 fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Resources {
     let queue = &state.queues[leaf];
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     if queue.accounts.get(partition).is_none_or(|account| account.pending.is_zero()) {
         return Resources::ZERO;
     }
-    let limit = limits::unreserved_user_limit(state, queue, partition.own_lane());
+    let limit = limits::unreserved_user_limit(state, queue, partition.own_scope());
     let of_user = |user: &User| {
         work::count(1 + user.applications.len());
         let asking = user
@@ -161,53 +167,54 @@ fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Re
             .filter(|app| app.is_asking());
         let pending: Resources = asking.map(|app| app.accounts.at(partition).pending).sum();
         let Some(limit) = &limit else { return pending };
-        let room = measure.share(limits::weighted(state, limit, user))
-            - measure.share(user.accounts.at(partition).used);
-        scale_up(pending, (room / measure.share(pending)).clamp(0.0, 1.0))
+        let room = calculator.share(limits::weighted(state, limit, user))
+            - calculator.share(user.accounts.at(partition).used);
+        scale_up(pending, (room / calculator.share(pending)).clamp(0.0, 1.0))
     };
     queue.leaf.users.values().map(|&user| of_user(&state.users[user])).sum()
 }
 
 /// Whether the user of an application would be served, as far as the user limit goes.
-pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
+pub(super) fn is_within_user_limit(projected: &ProjectedUsage, app: AppKey) -> bool {
     work::count(2);
-    let state = outlook.state;
-    let application = &outlook.state.applications[app];
+    let state = projected.state;
+    let application = &projected.state.applications[app];
     let limit = limits::unreserved_user_limit(
         state,
         &state.queues[application.queue],
-        outlook.partition.own_lane(),
+        projected.partition.own_scope(),
     );
-    let used = outlook.used(Holder::User(application.user));
+    let used = projected.used(UsageOwner::User(application.user));
     let user = &state.users[application.user];
-    limit.is_none_or(|limit| !limits::is_above(state, &limit, user, used, &outlook.measure))
+    limit.is_none_or(|limit| !limits::is_above(state, &limit, user, used, &projected.calculator))
 }
 
 impl PreemptionPolicy for IdealShares {
-    fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let (used, share) = self.leaf_of(outlook, app);
+    fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
+        let (used, share) = self.leaf_of(projected, app);
         (0..MAX_RESOURCE_TYPES).all(|kind| size[kind] == 0 || used[kind] < share.ideal[kind])
-            && is_within_user_limit(outlook, app)
+            && is_within_user_limit(projected, app)
     }
 
-    fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let (used, share) = self.leaf_of(outlook, app);
+    fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
+        let (used, share) = self.leaf_of(projected, app);
         share.allowance > 0.0 && !used.fits_in(&share.ideal)
     }
 
     /// Either the victim keeps its ideal share, or the taker stays within its own. In neither case
     /// is the victim then owed the room back, so preemption settles.
-    fn may_take(
+    fn may_preempt(
         &self,
-        outlook: &Outlook,
-        taker: AppKey,
+        projected: &ProjectedUsage,
+        requester: AppKey,
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let state = outlook.state;
-        let partition = outlook.partition;
+        let state = projected.state;
+        let partition = projected.partition;
         let leaf = state.applications[victim.application].queue;
-        if !self.is_exposed(outlook, victim.application) || leaf == state.applications[taker].queue
+        if !self.may_be_victim(projected, victim.application)
+            || leaf == state.applications[requester].queue
         {
             return false;
         }
@@ -216,22 +223,23 @@ impl PreemptionPolicy for IdealShares {
             let queue = &state.queues[leaf];
             let fraction = limits::am_fraction(state, leaf, partition).unwrap_or(0.0);
             let kept = scale(queue.limits.at(partition).guarantee, fraction.into());
-            if !outlook.measure.exceeds(queue.leaf.ams.at(partition), kept) {
+            if !projected.calculator.exceeds(queue.leaf.ams.at(partition), kept) {
                 return false;
             }
         }
-        let (used, share) = self.leaf_of(outlook, victim.application);
+        let (used, share) = self.leaf_of(projected, victim.application);
         let keeps = |kind: usize| {
             used[kind] > share.ideal[kind] && (used - victim.size)[kind] >= share.ideal[kind]
         };
-        let (taker_used, taker_share) = self.leaf_of(outlook, taker);
-        (0..MAX_RESOURCE_TYPES).any(keeps) || (taker_used + *size).fits_in(&taker_share.ideal)
+        let (requester_used, requester_share) = self.leaf_of(projected, requester);
+        (0..MAX_RESOURCE_TYPES).any(keeps)
+            || (requester_used + *size).fits_in(&requester_share.ideal)
     }
 
-    fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let leaf = outlook.state.applications[app].queue;
+    fn has_allowance(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
+        let leaf = projected.state.applications[app].queue;
         // The margin keeps a fifth of ten containers from coming to three.
-        outlook.measure.share(outlook.loss(Holder::Queue(leaf)))
+        projected.calculator.share(projected.loss(UsageOwner::Queue(leaf)))
             < self.entitlement(leaf).allowance * (1.0 - 1e-6)
     }
 }

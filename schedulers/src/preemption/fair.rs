@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use spinnery_records::{ApplicationId, Resources, Timestamp};
 
-use super::outlook::{Changes, Holder, Outlook};
+use super::projected_usage::{PlannedChanges, ProjectedUsage, UsageOwner};
 use super::{Inputs, PreemptionPolicy};
-use crate::measure::scale;
+use crate::calculator::scale;
 use crate::state::{AppKey, Container, PartitionKey, QueueKey, State};
 use crate::{limits, work};
 
-const WHOLE: PartitionKey = PartitionKey::DEFAULT;
+const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
 
 /// Who is starved now, and when each one's timeout ends.
 #[derive(Default)]
@@ -47,8 +47,8 @@ impl Starvation {
 pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     let state = inputs.state;
     let mut starved = BTreeMap::new();
-    let mut no_changes = Changes::default();
-    let outlook = Outlook::new(inputs, WHOLE, &mut no_changes);
+    let mut no_changes = PlannedChanges::default();
+    let projected = ProjectedUsage::new(inputs, DEFAULT_PARTITION, &mut no_changes);
     let mut note = |who, timeout| {
         let earlier = inputs.preemptions.starvation.0.get(&who).copied();
         starved.insert(who, earlier.unwrap_or(state.now + timeout));
@@ -56,28 +56,28 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     for key in state.queues.all() {
         work::count(1);
         let queue = &state.queues[key];
-        let account = queue.accounts.at(WHOLE);
+        let account = queue.accounts.at(DEFAULT_PARTITION);
         let settings = queue.spec.preemption;
         if queue.is_parent || account.pending.is_zero() {
             continue;
         }
-        let owed = queue.limits.at(WHOLE).minimum.each_min(account.demand());
+        let owed = queue.limits.at(DEFAULT_PARTITION).minimum.each_min(account.demand());
         if let Some(timeout) =
             settings.minimum_share_timeout.filter(|_| !owed.fits_in(&account.used))
         {
             note(Starved::Leaf(key), timeout);
         }
         let Some(timeout) = settings.fair_share_timeout else { continue };
-        let measure = limits::fair_measure(state, queue);
+        let calculator = limits::fair_calculator(state, queue);
         work::count(1 + 2 * queue.applications as usize);
         for (app, share) in limits::application_shares(state, key) {
             let application = &state.applications[app];
             let total = state.applications[app].total;
             let owed = scale(share, settings.fair_share_threshold.into()).each_min(total.demand());
-            if measure.share(total.used) < measure.share(owed) {
+            if calculator.share(total.used) < calculator.share(owed) {
                 note(Starved::Application(application.id), timeout);
             }
-            if state.has_policies && super::policies::lacks_guarantee(&outlook, app) {
+            if state.has_policies && super::policies::lacks_guarantee(&projected, app) {
                 note(Starved::Guaranteed(application.id), timeout);
             }
         }
@@ -97,73 +97,79 @@ impl FairShares {
     }
 
     /// None for an application that did not run when the round began.
-    fn share(&self, outlook: &Outlook, app: AppKey) -> Option<Resources> {
-        self.0.get(&outlook.state.applications[app].id).copied()
+    fn share(&self, projected: &ProjectedUsage, app: AppKey) -> Option<Resources> {
+        self.0.get(&projected.state.applications[app].id).copied()
     }
 
     /// Only whole containers are preempted for, so what is owed must cover all of `size`.
-    fn is_owed_by_share(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let state = outlook.state;
-        let application = &outlook.state.applications[app];
+    fn is_owed_by_share(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
+        let state = projected.state;
+        let application = &projected.state.applications[app];
         let queue = &state.queues[application.queue];
-        let measure = limits::fair_measure(state, queue);
-        let share = self.share(outlook, app).unwrap_or_default();
+        let calculator = limits::fair_calculator(state, queue);
+        let share = self.share(projected, app).unwrap_or_default();
         let owed = scale(share, queue.spec.preemption.fair_share_threshold.into());
-        outlook
+        projected
             .preemptions
             .starvation
             .has_timed_out(Starved::Application(application.id), state.now)
-            && measure.share(outlook.used(Holder::Application(app)) + *size) <= measure.share(owed)
+            && calculator.share(projected.used(UsageOwner::Application(app)) + *size)
+                <= calculator.share(owed)
     }
 
-    fn is_owed_by_minimum(outlook: &Outlook, leaf: QueueKey, size: &Resources) -> bool {
-        let state = outlook.state;
-        let queue = &outlook.state.queues[leaf];
-        let measure = limits::fair_measure(state, queue);
-        outlook.preemptions.starvation.has_timed_out(Starved::Leaf(leaf), state.now)
-            && measure.share(outlook.used(Holder::Queue(leaf)) + *size)
-                <= measure.share(queue.limits.at(WHOLE).minimum)
+    fn is_owed_by_minimum(projected: &ProjectedUsage, leaf: QueueKey, size: &Resources) -> bool {
+        let state = projected.state;
+        let queue = &projected.state.queues[leaf];
+        let calculator = limits::fair_calculator(state, queue);
+        projected.preemptions.starvation.has_timed_out(Starved::Leaf(leaf), state.now)
+            && calculator.share(projected.used(UsageOwner::Queue(leaf)) + *size)
+                <= calculator.share(queue.limits.at(DEFAULT_PARTITION).minimum)
     }
 }
 
 impl PreemptionPolicy for FairShares {
-    fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let leaf = outlook.state.applications[app].queue;
-        self.is_owed_by_share(outlook, app, size) || Self::is_owed_by_minimum(outlook, leaf, size)
+    fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
+        let leaf = projected.state.applications[app].queue;
+        self.is_owed_by_share(projected, app, size)
+            || Self::is_owed_by_minimum(projected, leaf, size)
     }
 
-    fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let queue = &outlook.state.queues[outlook.state.applications[app].queue];
-        let measure = limits::fair_measure(outlook.state, queue);
+    fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
+        let queue = &projected.state.queues[projected.state.applications[app].queue];
+        let calculator = limits::fair_calculator(projected.state, queue);
         queue.spec.preemption.preemptable
-            && self.share(outlook, app).is_some_and(|share| {
-                measure.share(outlook.used(Holder::Application(app))) > measure.share(share)
+            && self.share(projected, app).is_some_and(|share| {
+                calculator.share(projected.used(UsageOwner::Application(app)))
+                    > calculator.share(share)
             })
     }
 
-    fn may_take(
+    fn may_preempt(
         &self,
-        outlook: &Outlook,
-        taker: AppKey,
+        projected: &ProjectedUsage,
+        requester: AppKey,
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let state = outlook.state;
-        let loser = victim.application;
-        let leaf = state.applications[loser].queue;
+        let state = projected.state;
+        let victim_app = victim.application;
+        let leaf = state.applications[victim_app].queue;
         let queue = &state.queues[leaf];
-        let measure = limits::fair_measure(state, &state.queues[leaf]);
-        let keeps =
-            |holder, owed| measure.share(outlook.used(holder) - victim.size) >= measure.share(owed);
-        let share = self.share(outlook, loser).unwrap_or_default();
-        if !self.is_exposed(outlook, loser) || !keeps(Holder::Application(loser), share) {
+        let calculator = limits::fair_calculator(state, &state.queues[leaf]);
+        let keeps = |owner, owed| {
+            calculator.share(projected.used(owner) - victim.size) >= calculator.share(owed)
+        };
+        let share = self.share(projected, victim_app).unwrap_or_default();
+        if !self.may_be_victim(projected, victim_app)
+            || !keeps(UsageOwner::Application(victim_app), share)
+        {
             return false;
         }
-        if leaf == state.applications[taker].queue {
-            return self.is_owed_by_share(outlook, taker, size);
+        if leaf == state.applications[requester].queue {
+            return self.is_owed_by_share(projected, requester, size);
         }
         // A leaf that was taken below its minimum would take the room back.
         queue.spec.preemption.minimum_share_timeout.is_none()
-            || keeps(Holder::Queue(leaf), queue.limits.at(WHOLE).minimum)
+            || keeps(UsageOwner::Queue(leaf), queue.limits.at(DEFAULT_PARTITION).minimum)
     }
 }

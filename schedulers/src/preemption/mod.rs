@@ -16,21 +16,21 @@
 mod candidates;
 mod capacity;
 mod fair;
-mod outlook;
+mod intra_queue;
 mod overcommit;
 mod planner;
 mod policies;
-mod relief;
+mod policy_pass;
+mod projected_usage;
 mod round;
 mod slice;
 mod warnings;
-mod within;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use outlook::Outlook;
+use projected_usage::ProjectedUsage;
 use round::Round;
 use slice::Slice;
 use spinnery_records::{ContainerId, Resources, Timestamp};
@@ -55,7 +55,7 @@ pub(crate) struct Preemptions {
     starvation: fair::Starvation,
     /// When a ledger that stood in the way of this round may say otherwise.
     ledgers_move_at: Cell<Option<Timestamp>>,
-    /// For each partition and preemption policy: see [`relief::Rationing`].
+    /// For each partition and preemption policy: see [`policy_pass::SearchBudget`].
     first_long_searches: BTreeMap<(PartitionKey, usize), usize>,
 }
 
@@ -76,25 +76,25 @@ pub(crate) struct Preemptor<'a> {
     pub decisions: &'a mut Vec<Decision>,
 }
 
-/// One rule for who is starved and who has too much. All go by what the [`Outlook`] says that
+/// One rule for who is starved and who has too much. All go by what the [`ProjectedUsage`] says that
 /// everybody will hold once the evictions planned so far are done.
 trait PreemptionPolicy: Send {
     /// Whether the application is owed one more container of `size`. If so, it is owed any less.
-    fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool;
+    fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool;
 
     /// Whether the application may have to give anything up. It only narrows the search.
-    fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool;
+    fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool;
 
-    fn may_take(
+    fn may_preempt(
         &self,
-        outlook: &Outlook,
-        taker: AppKey,
+        projected: &ProjectedUsage,
+        requester: AppKey,
         size: &Resources,
         victim: &Container,
     ) -> bool;
 
     /// Whether this round may start on another eviction at the application's expense.
-    fn has_allowance(&self, _outlook: &Outlook, _app: AppKey) -> bool {
+    fn has_allowance(&self, _outlook: &ProjectedUsage, _app: AppKey) -> bool {
         true
     }
 

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use super::slice::Slice;
 use super::{LEAST_WORK_PER_SLICE, Preemptor};
-use crate::measure::counted;
+use crate::calculator::counted;
 use crate::state::{Container, NodeKey};
 use crate::{work, work_done};
 
@@ -25,7 +25,7 @@ impl Preemptor<'_> {
     pub(crate) fn review_overcommitted_nodes(&mut self) {
         let slice = Slice::until(work_done() + LEAST_WORK_PER_SLICE);
         while slice.check().is_ok()
-            && let Some(node) = self.state.agenda.pop_overcommit_to_review()
+            && let Some(node) = self.state.pending_work.pop_overcommit_to_review()
         {
             self.review_overcommit(node);
         }

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::{ContainerId, Resources};
 
-use super::candidates::Dispensability;
-use super::outlook::{Changes, Holder, Outlook, Transfer};
-use super::relief::{Rationing, Relief};
+use super::candidates::VictimRank;
+use super::policy_pass::{PolicyPass, SearchBudget};
+use super::projected_usage::{PlannedChanges, ProjectedUsage, UsageChange, UsageOwner};
 use super::slice::{Paused, Slice};
 use super::{Inputs, PreemptionPolicy};
 use crate::state::{
@@ -32,31 +32,31 @@ pub(super) struct Eviction {
     pub victims: Vec<ContainerId>,
     /// The reservation that an earlier round made for it.
     pub reservation: Option<ReservationKey>,
-    pub gain: Transfer,
+    pub gain: UsageChange,
 }
 
 /// How far a round has come in one partition.
 pub(super) struct PartitionPlan {
     pub partition: PartitionKey,
     policies: Vec<Box<dyn PreemptionPolicy>>,
-    stage: Stage,
-    changes: Changes,
-    planned: Planned,
+    step: PlanStep,
+    changes: PlannedChanges,
+    planned: PlannedCounts,
     /// The reservations that stand for the evictions planned so far.
-    reservations: BTreeMap<ReservationKey, (RequestSlot, Transfer)>,
+    reservations: BTreeMap<ReservationKey, (RequestSlot, UsageChange)>,
     /// The nodes of the reservations from before the round, that of the oldest first.
     reserved_nodes: Vec<NodeKey>,
     /// One for each preemption policy that is done.
-    rationings: Vec<Rationing>,
+    budgets: Vec<SearchBudget>,
 }
 
 #[derive(Default)]
-struct Planned {
+struct PlannedCounts {
     by_request: FxHashMap<RequestSlot, u32>,
     last_node: Option<NodeKey>,
 }
 
-enum Stage {
+enum PlanStep {
     /// Counts the containers that are killed and not yet released as gone, from after this one.
     CountKilled(Option<ContainerId>),
     /// Goes through the reservations from before the round, of which these are left, the oldest
@@ -66,23 +66,23 @@ enum Stage {
         seen: FxHashSet<NodeKey>,
     },
     NextPolicy,
-    Relieve(Box<Relief>),
+    RunPolicy(Box<PolicyPass>),
 }
 
 /// Plans single containers during one slice.
 pub(super) struct Planner<'a> {
     state: &'a State,
-    pub outlook: Outlook<'a>,
-    planned: &'a mut Planned,
+    pub projected: ProjectedUsage<'a>,
+    planned: &'a mut PlannedCounts,
     actions: &'a mut Vec<PlannedAction>,
 }
 
 /// Whom an attempt on a node may pick.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Reach {
+pub(super) enum VictimFilter {
     Nobody,
     Workers,
-    AmsToo,
+    WorkersAndAms,
     /// Anyone, and whatever the round's allowance: the eviction is under way.
     Renewal,
 }
@@ -92,24 +92,24 @@ impl PartitionPlan {
         PartitionPlan {
             partition,
             policies,
-            stage: Stage::CountKilled(None),
-            changes: Changes::default(),
-            planned: Planned::default(),
+            step: PlanStep::CountKilled(None),
+            changes: PlannedChanges::default(),
+            planned: PlannedCounts::default(),
             reservations: BTreeMap::new(),
             reserved_nodes: Vec::new(),
-            rationings: Vec::new(),
+            budgets: Vec::new(),
         }
     }
 
-    pub fn rationings(&self) -> &[Rationing] {
-        &self.rationings
+    pub fn budgets(&self) -> &[SearchBudget] {
+        &self.budgets
     }
 
     pub fn note_reservation(
         &mut self,
         reservation: ReservationKey,
         request: RequestSlot,
-        gain: Transfer,
+        gain: UsageChange,
     ) {
         self.reservations.insert(reservation, (request, gain));
     }
@@ -122,18 +122,18 @@ impl PartitionPlan {
     }
 
     /// Takes back an eviction whose reservation was refused.
-    pub fn call_off(&mut self, eviction: &Eviction) {
+    pub fn cancel_eviction(&mut self, eviction: &Eviction) {
         self.revoke(eviction.request, &eviction.gain);
-        eviction.victims.iter().for_each(|&victim| self.changes.spare(victim));
+        eviction.victims.iter().for_each(|&victim| self.changes.unmark_victim(victim));
     }
 
-    fn revoke(&mut self, request: RequestSlot, gain: &Transfer) {
+    fn revoke(&mut self, request: RequestSlot, gain: &UsageChange) {
         self.changes.revoke(gain);
         self.planned.by_request.entry(request).and_modify(|count| *count -= 1);
     }
 
     pub fn forget_container(&mut self, container: ContainerId) {
-        self.changes.spare(container);
+        self.changes.unmark_victim(container);
     }
 
     /// Goes on planning. The `actions` must be carried out before anything else changes.
@@ -144,28 +144,28 @@ impl PartitionPlan {
         actions: &mut Vec<PlannedAction>,
     ) -> Result<(), Paused> {
         let state = inputs.state;
-        let outlook = Outlook::new(inputs, self.partition, &mut self.changes);
-        let mut planner = Planner { state, outlook, planned: &mut self.planned, actions };
+        let projected = ProjectedUsage::new(inputs, self.partition, &mut self.changes);
+        let mut planner = Planner { state, projected, planned: &mut self.planned, actions };
         loop {
             slice.check()?;
-            self.stage = match &mut self.stage {
-                Stage::CountKilled(after) => {
+            self.step = match &mut self.step {
+                PlanStep::CountKilled(after) => {
                     if !self.policies.is_empty() {
                         planner.count_killed(after, slice)?;
                     }
-                    Stage::Renew {
+                    PlanStep::Renew {
                         reservations: planner.reservations(),
                         seen: FxHashSet::default(),
                     }
                 }
-                Stage::Renew { reservations, seen } => {
-                    let Some((seniority, key)) = reservations.pop() else {
-                        self.stage = Stage::NextPolicy;
+                PlanStep::Renew { reservations, seen } => {
+                    let Some((creation_order, key)) = reservations.pop() else {
+                        self.step = PlanStep::NextPolicy;
                         continue;
                     };
                     work::count(1);
                     if state.reservations.contains(key)
-                        && state.reservations[key].seniority == seniority
+                        && state.reservations[key].creation_order == creation_order
                     {
                         if seen.insert(state.reservations[key].node) {
                             self.reserved_nodes.push(state.reservations[key].node);
@@ -174,19 +174,19 @@ impl PartitionPlan {
                     }
                     continue;
                 }
-                Stage::NextPolicy if self.rationings.len() == self.policies.len() => return Ok(()),
-                Stage::NextPolicy => {
-                    let key = (self.partition, self.rationings.len());
+                PlanStep::NextPolicy if self.budgets.len() == self.policies.len() => return Ok(()),
+                PlanStep::NextPolicy => {
+                    let key = (self.partition, self.budgets.len());
                     let first = inputs.preemptions.first_long_searches.get(&key).copied();
                     let reserved = self.reserved_nodes.clone();
-                    Stage::Relieve(
-                        Relief::new(&planner.outlook, reserved, first.unwrap_or(0)).into(),
+                    PlanStep::RunPolicy(
+                        PolicyPass::new(&planner.projected, reserved, first.unwrap_or(0)).into(),
                     )
                 }
-                Stage::Relieve(relief) => {
-                    relief.resume(&mut planner, &*self.policies[self.rationings.len()], slice)?;
-                    self.rationings.push(relief.rationing);
-                    Stage::NextPolicy
+                PlanStep::RunPolicy(pass) => {
+                    pass.resume(&mut planner, &*self.policies[self.budgets.len()], slice)?;
+                    self.budgets.push(pass.budget);
+                    PlanStep::NextPolicy
                 }
             };
         }
@@ -200,14 +200,14 @@ impl<'a> Planner<'a> {
         slice: &Slice,
     ) -> Result<(), Paused> {
         let state = self.state;
-        for id in self.outlook.preemptions.warnings.killed_after(*after) {
+        for id in self.projected.preemptions.warnings.killed_after(*after) {
             slice.check()?;
             work::count(2);
             *after = Some(id);
             if let Some(container) = state.container_key(id).map(|key| &state.containers[key])
-                && state.cluster.nodes[container.node].partition == self.outlook.partition
+                && state.cluster.nodes[container.node].partition == self.projected.partition
             {
-                self.outlook.doom(container);
+                self.projected.mark_victim(container);
             }
         }
         Ok(())
@@ -215,12 +215,12 @@ impl<'a> Planner<'a> {
 
     /// The partition's reservations with their seniority, the oldest last.
     fn reservations(&self) -> Vec<(u64, ReservationKey)> {
-        let by_shape = &self.state.cluster.partitions[self.outlook.partition].reservations;
+        let by_shape = &self.state.cluster.partitions[self.projected.partition].reservations;
         let reservations = by_shape.values().flat_map(|reservations| reservations.iter().rev());
         let mut reservations: Vec<_> =
-            reservations.map(|(&seniority, &key)| (seniority, key)).collect();
+            reservations.map(|(&creation_order, &key)| (creation_order, key)).collect();
         work::count(reservations.len() / 8);
-        reservations.sort_by_key(|&(seniority, _)| Reverse(seniority));
+        reservations.sort_by_key(|&(creation_order, _)| Reverse(creation_order));
         reservations
     }
 
@@ -230,7 +230,9 @@ impl<'a> Planner<'a> {
         if !evicts {
             return;
         }
-        if policies.iter().any(|policy| self.attempt(&**policy, request, node, Reach::Renewal))
+        if policies
+            .iter()
+            .any(|policy| self.try_node(&**policy, request, node, VictimFilter::Renewal))
             && let Some(PlannedAction::Evict(eviction)) = self.actions.last_mut()
         {
             eviction.reservation = Some(key);
@@ -247,37 +249,41 @@ impl<'a> Planner<'a> {
 
     /// Reserves what room a node has, or will have, without any further victim.
     pub fn fill_room(&mut self, policy: &dyn PreemptionPolicy, slot: RequestSlot, node: NodeKey) {
-        while self.attempt(policy, slot, node, Reach::Nobody) {}
+        while self.try_node(policy, slot, node, VictimFilter::Nobody) {}
     }
 
     /// Plans one container of a request on `node`, if that can be done.
-    pub fn attempt(
+    pub fn try_node(
         &mut self,
         policy: &dyn PreemptionPolicy,
         slot: RequestSlot,
         node: NodeKey,
-        reach: Reach,
+        victim_filter: VictimFilter,
     ) -> bool {
         let state = self.state;
         let request = &self.state.requests[slot];
         if !self.wants_more(policy, slot)
-            || state.cluster.nodes[node].partition != self.outlook.partition
+            || state.cluster.nodes[node].partition != self.projected.partition
             || state.cluster.nodes[node].is_draining()
             || state.locality(request, &state.cluster.nodes[node]).is_none()
         {
             return false;
         }
-        let taker = request.application;
+        let requester = request.application;
         let size = *state.shapes.size(request.shape);
-        let Some(victims) = self.doom_enough(policy, taker, size, node, reach) else {
+        let Some(victims) = self.pick_victims(policy, requester, size, node, victim_filter) else {
             return false;
         };
-        let frees_room = !self.outlook.loss(Holder::Node(node)).is_zero();
+        let frees_room = !self.projected.loss(UsageOwner::Node(node)).is_zero();
         if !frees_room && !policy.overrides_reservations() {
             return false;
         }
-        work::count(if reach == Reach::Renewal { victims.len() } else { WORK_PER_ACTION });
-        let gain = self.outlook.grant(taker, node, size);
+        work::count(if victim_filter == VictimFilter::Renewal {
+            victims.len()
+        } else {
+            WORK_PER_ACTION
+        });
+        let gain = self.projected.grant(requester, node, size);
         *self.planned.by_request.entry(slot).or_default() += 1;
         self.planned.last_node = Some(node);
         let victims = victims.iter().map(|victim| victim.id).collect();
@@ -292,45 +298,45 @@ impl<'a> Planner<'a> {
     }
 
     /// Dooms containers on `node` until `size` fits, and none that is not needed; or else none.
-    fn doom_enough(
+    fn pick_victims(
         &mut self,
         policy: &dyn PreemptionPolicy,
-        taker: AppKey,
+        requester: AppKey,
         size: Resources,
         node: NodeKey,
-        reach: Reach,
+        victim_filter: VictimFilter,
     ) -> Option<Vec<&'a Container>> {
         let state = self.state;
-        let mut shortfall = self.outlook.shortfall(taker, node, size);
-        if shortfall.is_zero() || reach == Reach::Nobody {
+        let mut shortfall = self.projected.shortfall(requester, node, size);
+        if shortfall.is_zero() || victim_filter == VictimFilter::Nobody {
             return shortfall.is_zero().then(Vec::new);
         }
         let present = state.cluster.nodes[node].container_keys().map(|key| &state.containers[key]);
         let mut present: Vec<&Container> =
-            present.filter(|c| !c.is_am || reach != Reach::Workers).collect();
-        self.sort_by_dispensability(&mut present);
+            present.filter(|c| !c.is_am || victim_filter != VictimFilter::Workers).collect();
+        self.sort_by_victim_rank(&mut present);
 
         let mut victims = Vec::new();
         for container in present {
             let may_start = || {
-                reach == Reach::Renewal
-                    || policy.has_allowance(&self.outlook, container.application)
+                victim_filter == VictimFilter::Renewal
+                    || policy.has_allowance(&self.projected, container.application)
             };
             if shortfall.is_zero() {
                 break;
             }
             work::count(1);
-            if self.outlook.is_doomed(container)
+            if self.projected.is_victim(container)
                 || (victims.is_empty() && !may_start())
-                || !policy.may_take(&self.outlook, taker, &size, container)
+                || !policy.may_preempt(&self.projected, requester, &size, container)
             {
                 continue;
             }
-            self.outlook.doom(container);
+            self.projected.mark_victim(container);
             let before =
-                std::mem::replace(&mut shortfall, self.outlook.shortfall(taker, node, size));
+                std::mem::replace(&mut shortfall, self.projected.shortfall(requester, node, size));
             if shortfall == before {
-                self.outlook.spare(container)
+                self.projected.unmark_victim(container)
             } else {
                 victims.push(container)
             }
@@ -339,11 +345,11 @@ impl<'a> Planner<'a> {
         // A large victim may have made smaller ones before it needless.
         victims.reverse();
         victims.retain(|victim| {
-            self.outlook.spare(victim);
+            self.projected.unmark_victim(victim);
             let is_needed =
-                shortfall.is_zero() && !self.outlook.shortfall(taker, node, size).is_zero();
+                shortfall.is_zero() && !self.projected.shortfall(requester, node, size).is_zero();
             if is_needed {
-                self.outlook.doom(victim);
+                self.projected.mark_victim(victim);
             }
             is_needed
         });
@@ -358,12 +364,16 @@ impl<'a> Planner<'a> {
     pub fn is_starved(&self, policy: &dyn PreemptionPolicy, slot: RequestSlot) -> bool {
         work::count(1);
         let request = &self.state.requests[slot];
-        policy.is_starved(&self.outlook, request.application, self.state.shapes.size(request.shape))
+        policy.is_starved(
+            &self.projected,
+            request.application,
+            self.state.shapes.size(request.shape),
+        )
     }
 
-    fn sort_by_dispensability(&self, containers: &mut [&Container]) {
+    fn sort_by_victim_rank(&self, containers: &mut [&Container]) {
         let state = self.state;
-        let partition = self.outlook.partition;
+        let partition = self.projected.partition;
         work::count(2 * containers.len());
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {
@@ -375,7 +385,7 @@ impl<'a> Planner<'a> {
                 )
             };
             let rank = *ranks.entry(container.application).or_insert_with(rank);
-            (Dispensability::of(container, rank, &self.outlook), Reverse(container.id))
+            (VictimRank::of(container, rank, &self.projected), Reverse(container.id))
         });
     }
 }

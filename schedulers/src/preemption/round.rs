@@ -12,21 +12,21 @@ use spinnery_records::ContainerId;
 
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
-use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, policies, within};
-use crate::state::{Action, PartitionKey, Plan, ReservationKey, State};
+use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, intra_queue, policies};
+use crate::state::{Action, PartitionKey, PlacementPlan, ReservationKey, State};
 use crate::work;
 
 pub(super) struct Round {
     /// A refresh starts the round again.
     queue_plan: Arc<QueuePlan>,
-    stage: Stage,
+    step: RoundStep,
     /// Those that are still to be planned, the next one last.
     partitions: Vec<PartitionKey>,
     /// Whether the next step that reads the whole tree has waited for a slice of its own.
     has_waited: bool,
 }
 
-enum Stage {
+enum RoundStep {
     TrackStarvation,
     NextPartition,
     BetweenQueues(PartitionKey),
@@ -41,7 +41,7 @@ impl Round {
         let mut partitions = state.cluster.partitions.keys();
         partitions.reverse();
         let queue_plan = Arc::clone(&state.plan);
-        Round { queue_plan, stage: Stage::TrackStarvation, partitions, has_waited: false }
+        Round { queue_plan, step: RoundStep::TrackStarvation, partitions, has_waited: false }
     }
 
     pub fn is_outdated(&self, state: &State) -> bool {
@@ -49,8 +49,8 @@ impl Round {
     }
 
     pub fn plan_mut(&mut self) -> Option<&mut PartitionPlan> {
-        match &mut self.stage {
-            Stage::Plan(plan) => Some(plan),
+        match &mut self.step {
+            RoundStep::Plan(plan) => Some(plan),
             _ => None,
         }
     }
@@ -61,8 +61,8 @@ impl Round {
         loop {
             slice.check()?;
             work::count(1);
-            self.stage = match (&mut self.stage, &settings) {
-                (Stage::TrackStarvation, Some(_))
+            self.step = match (&mut self.step, &settings) {
+                (RoundStep::TrackStarvation, Some(_))
                     if preemptor.state.plan.kind == SchedulerKind::Fair =>
                 {
                     wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
@@ -70,36 +70,38 @@ impl Round {
                     let timeout =
                         preemptor.preemptions.starvation.next_timeout(preemptor.state.now);
                     preemptor.preemptions.plan_round(timeout);
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (Stage::TrackStarvation, _) => Stage::NextPartition,
-                (Stage::NextPartition, _) => {
-                    self.partitions.pop().map_or(Stage::Withdraw(None), Stage::BetweenQueues)
-                }
-                (Stage::BetweenQueues(key) | Stage::WithinQueues(key, _), _)
+                (RoundStep::TrackStarvation, _) => RoundStep::NextPartition,
+                (RoundStep::NextPartition, _) => self
+                    .partitions
+                    .pop()
+                    .map_or(RoundStep::Withdraw(None), RoundStep::BetweenQueues),
+                (RoundStep::BetweenQueues(key) | RoundStep::WithinQueues(key, _), _)
                     if !preemptor.state.cluster.partitions.contains(*key) =>
                 {
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (&mut Stage::BetweenQueues(key), Some(settings))
+                (&mut RoundStep::BetweenQueues(key), Some(settings))
                     if is_contended(preemptor.state, key, settings) =>
                 {
                     wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
-                    Stage::WithinQueues(
+                    RoundStep::WithinQueues(
                         key,
                         Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
                     )
                 }
                 // With no policy, the partition's evictions are called off.
-                (&mut Stage::BetweenQueues(key), _) | (&mut Stage::WithinQueues(key, _), None) => {
-                    Stage::Plan(PartitionPlan::new(key, Vec::new()).into())
+                (&mut RoundStep::BetweenQueues(key), _)
+                | (&mut RoundStep::WithinQueues(key, _), None) => {
+                    RoundStep::Plan(PartitionPlan::new(key, Vec::new()).into())
                 }
-                (Stage::WithinQueues(key, policies), Some(settings)) => {
+                (RoundStep::WithinQueues(key, policies), Some(settings)) => {
                     if preemptor.state.plan.kind == SchedulerKind::Capacity
                         && let Some(settings) = settings.within_queues
                     {
                         wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
-                        policies.push(Box::new(within::WithinQueues::new(
+                        policies.push(Box::new(intra_queue::WithinQueues::new(
                             preemptor.state,
                             *key,
                             settings,
@@ -107,12 +109,13 @@ impl Round {
                     }
                     let mut policies = std::mem::take(policies);
                     if preemptor.policies.is_on() {
-                        policies = policies::bind(policies, settings);
+                        policies = policies::constrain(policies, settings);
                     }
-                    Stage::Plan(PartitionPlan::new(*key, policies).into())
+                    RoundStep::Plan(PartitionPlan::new(*key, policies).into())
                 }
-                (Stage::Plan(plan), _) => {
-                    while let Some(reservation) = preemptor.state.agenda.pop_ended_eviction() {
+                (RoundStep::Plan(plan), _) => {
+                    while let Some(reservation) = preemptor.state.pending_work.pop_ended_eviction()
+                    {
                         work::count(1);
                         plan.forget_reservation(reservation);
                         slice.check()?;
@@ -122,13 +125,13 @@ impl Round {
                         let progress = plan.resume(preemptor.inputs(), slice, &mut actions);
                         actions.into_iter().for_each(|action| preemptor.carry_out(action, plan));
                         // Those were not the plan's, and their keys may be by now.
-                        preemptor.state.agenda.clear_ended_evictions();
+                        preemptor.state.pending_work.clear_ended_evictions();
                         progress?;
                         preemptor.note_searches_cut_short(plan);
                     }
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (Stage::Withdraw(after), _) => {
+                (RoundStep::Withdraw(after), _) => {
                     let Preemptor { preemptions, decisions, .. } = preemptor;
                     let round = preemptions.rounds;
                     return preemptions.warnings.withdraw_unpicked(round, after, slice, decisions);
@@ -147,7 +150,7 @@ fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<
 
 fn is_contended(state: &State, partition: PartitionKey, settings: &Preemption) -> bool {
     let root = state.queues[state.queues.root].accounts.at(partition);
-    let use_of_partition = state.cluster.measure(partition).share(root.used);
+    let use_of_partition = state.cluster.calculator(partition).share(root.used);
     !root.pending.is_zero() && use_of_partition > settings.utilization_threshold.into()
 }
 
@@ -176,7 +179,7 @@ impl Preemptor<'_> {
                 let Some(reservation) =
                     eviction.reservation.or_else(|| self.reserve_for(&eviction))
                 else {
-                    return plan.call_off(&eviction);
+                    return plan.cancel_eviction(&eviction);
                 };
                 plan.note_reservation(reservation, eviction.request, eviction.gain);
                 if eviction.victims.is_empty() {
@@ -207,7 +210,8 @@ impl Preemptor<'_> {
         {
             self.state.cancel_reservation(reservation);
         }
-        let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
+        let plan =
+            PlacementPlan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
         self.state.commit(&plan, self.decisions).ok()?;
         self.state.cluster.nodes[eviction.node].reservations.last().copied()
     }
@@ -231,10 +235,10 @@ impl Preemptor<'_> {
 
     /// Searches that were cut short have their turn in a later round, even if nothing changes.
     fn note_searches_cut_short(&mut self, plan: &PartitionPlan) {
-        for (policy, rationing) in plan.rationings().iter().enumerate() {
+        for (policy, budget) in plan.budgets().iter().enumerate() {
             let key = (plan.partition, policy);
-            self.preemptions.first_long_searches.insert(key, rationing.first_for_next_round());
-            if rationing.has_refused() {
+            self.preemptions.first_long_searches.insert(key, budget.first_for_next_round());
+            if budget.has_refused() {
                 let interval = self.state.plan.preemption.map(|settings| settings.interval);
                 self.preemptions.plan_round(interval.map(|interval| self.state.now + interval));
             }

@@ -151,7 +151,7 @@ pub(super) fn template_of(state: &State, key: QueueKey) -> Option<&QueueSpec> {
 
 /// Starts the time after which each queue that has become empty goes, if it is automatic.
 pub(crate) fn start_expiries(state: &mut State) {
-    for key in state.agenda.take_emptied_queues() {
+    for key in state.pending_work.take_emptied_queues() {
         let queue = &state.queues[key];
         let is_empty = queue.applications == 0 && queue.children.is_empty();
         if let Some(parent) = queue.parent

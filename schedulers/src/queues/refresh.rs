@@ -21,19 +21,21 @@ impl QueueRefresh {
     pub fn run(state: &mut State) -> Self {
         let mut refresh = QueueRefresh::default();
         let plan = Arc::clone(&state.plan);
-        refresh.graft(state, state.queues.root, &plan.root);
+        refresh.apply_spec(state, state.queues.root, &plan.root);
         state.finish_refresh();
         refresh
     }
 
-    fn graft(&mut self, state: &mut State, key: QueueKey, spec: &QueueSpec) {
+    fn apply_spec(&mut self, state: &mut State, key: QueueKey, spec: &QueueSpec) {
         state.declare_queue(key, spec);
         let declared = declared_children(Some(spec));
         for child in state.queues[key].children.clone() {
             let queue = &state.queues[child];
             let is_empty = queue.applications == 0;
             match declared.get(queue.spec.name.as_str()) {
-                Some(new) if new.is_parent() == queue.is_parent => self.graft(state, child, new),
+                Some(new) if new.is_parent() == queue.is_parent => {
+                    self.apply_spec(state, child, new)
+                }
                 None if queue.is_automatic && (!is_empty || spec.templates.is_some()) => {
                     self.follow_templates(state, child);
                 }
@@ -45,7 +47,7 @@ impl QueueRefresh {
         for new in &spec.children {
             if state.queues.child(key, &new.name).is_none() {
                 let child = state.add_queue(key, &new.name, new);
-                self.graft(state, child, new);
+                self.apply_spec(state, child, new);
             }
         }
     }

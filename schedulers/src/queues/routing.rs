@@ -3,7 +3,7 @@
 use spinnery_conf::queues::{NotFound, SchedulerKind, under_root};
 
 use super::creation;
-use crate::placement::{Applicant, Placed, place};
+use crate::placement_rules::{Placed, RuleInput, place};
 use crate::state::{QueueKey, State};
 use crate::validation::{Rejection, Submission};
 use crate::{Refusal, access};
@@ -60,9 +60,9 @@ pub(crate) fn leaf_for(state: &mut State, submission: &Submission) -> Result<Que
 fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     let Submission { user, groups, name, tags, .. } = submission;
     let placement = &state.plan.placement;
-    let own = Applicant { user, groups, queue, application_name: name };
+    let own = RuleInput { user, groups, queue, application_name: name };
     if let Some(tagged) = placement.tagged_user(user, tags) {
-        let tagged = Applicant { user: tagged, groups: &submission.tagged_groups, ..own };
+        let tagged = RuleInput { user: tagged, groups: &submission.tagged_groups, ..own };
         match place(&placement.rules, tagged, &state.queues) {
             Placed::In(path) if may_submit_near(state, &path, user, groups) => {
                 return Placed::In(path);

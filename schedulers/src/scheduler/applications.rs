@@ -8,7 +8,7 @@ use spinnery_records::{
 };
 
 use super::Scheduler;
-use crate::state::{AppKey, Attempt, Queue, QueueKey, Stage, State, User};
+use crate::state::{AdmissionState, AppKey, Attempt, Queue, QueueKey, State, User};
 use crate::validation::{Accepted, AskError, Rejection, Submission};
 use crate::{Decision, Refusal, access, queues, validation};
 
@@ -18,14 +18,15 @@ impl Scheduler {
         if self.state.application(submission.id).is_some() {
             return Err(Refusal(format!("{} is already present", submission.id)).into());
         }
-        let newest = self.state.last_seniority;
+        let newest = self.state.last_creation_order;
         self.update_limits();
         let leaf = queues::leaf_for(&mut self.state, &submission)?;
         self.adopt_first_policy(leaf);
         self.update_limits();
         self.accept(submission, leaf).inspect_err(|_| {
             // A refused submission leaves no queue behind.
-            let made = self.state.queues.upward(leaf).filter(|(_, queue)| queue.seniority > newest);
+            let made =
+                self.state.queues.upward(leaf).filter(|(_, queue)| queue.creation_order > newest);
             if let Some((top, _)) = made.last() {
                 self.policies.release(self.state.remove_queue(top));
             }
@@ -122,17 +123,17 @@ impl Scheduler {
     pub fn resume_attempt(&mut self, attempt: AttemptId, epoch: u32) {
         let Some(app) = self.state.application(attempt.application) else { return };
         self.state.resume_attempt(app, Attempt::new(attempt, epoch));
-        self.admission.set_stage(&mut self.state, app, Stage::Active);
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::Active);
     }
 
     /// Drops what the attempt still asks for, and makes way for applications behind it.
     pub fn end_attempt(&mut self, id: ApplicationId) {
         let Some(app) = self.state.application(id) else { return };
-        let was_running = self.state.applications[app].stage >= Stage::Runnable;
+        let was_running = self.state.applications[app].admission_state >= AdmissionState::Runnable;
         self.state.end_attempt(app);
-        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::NoAttempt);
         if was_running {
-            self.admission.run_held(&mut self.state);
+            self.admission.run_non_runnable(&mut self.state);
         }
     }
 
@@ -174,20 +175,20 @@ impl Scheduler {
     }
 
     fn transfer(&mut self, app: AppKey, leaf: QueueKey) {
-        let stage = self.state.applications[app].stage;
-        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
-        let withdrawn = self.state.withdraw(app);
-        self.leave_queue(app, |state| state.deposit(withdrawn, leaf));
+        let admission_state = self.state.applications[app].admission_state;
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::NoAttempt);
+        let moving = self.state.begin_move(app);
+        self.leave_queue(app, |state| state.finish_move(moving, leaf));
         self.add_user_of(app);
-        match stage {
-            Stage::NoAttempt => {}
+        match admission_state {
+            AdmissionState::NoAttempt => {}
             // An AM that runs already is not made to wait for leave to start.
-            Stage::Active if !self.state.applications[app].am.is_awaited => {
-                self.admission.set_stage(&mut self.state, app, stage);
+            AdmissionState::Active if !self.state.applications[app].am.is_awaited => {
+                self.admission.set_admission_state(&mut self.state, app, admission_state);
             }
             _ => self.admission.enter(&mut self.state, app),
         }
-        self.admission.run_held(&mut self.state);
+        self.admission.run_non_runnable(&mut self.state);
     }
 
     /// Replaces the counts that `asks` name. If one of them is invalid, none applies.
@@ -196,7 +197,7 @@ impl Scheduler {
             return Ok(());
         };
         let application = &self.state.applications[app];
-        if application.stage == Stage::NoAttempt || application.am.is_awaited {
+        if application.admission_state == AdmissionState::NoAttempt || application.am.is_awaited {
             return Ok(());
         }
         if asks.iter().any(|ask| ask.count > 0) {
@@ -219,7 +220,7 @@ impl Scheduler {
     ) -> Result<(), AskError> {
         let has_changes = !(additions.is_empty() && removals.is_empty());
         let Some(app) = self.state.application(id).filter(|_| has_changes) else { return Ok(()) };
-        if additions.iter().any(|place| place == Location::Anywhere.name()) {
+        if additions.iter().any(|location| location == Location::Anywhere.name()) {
             return Err(AskError::Blacklist("Cannot add * to the blacklist!".to_owned()));
         }
         if !additions.is_empty() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
-use crate::measure::counted;
+use crate::calculator::counted;
 use crate::state::{ContainerKey, LaunchStage};
 use crate::{Decision, validation};
 

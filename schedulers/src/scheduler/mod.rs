@@ -74,14 +74,14 @@ impl Scheduler {
         self.admission.admit_ams(&mut self.state);
         if self.review_if_due() {
             self.place_all(work_done() + WORK_PER_CALL);
-            if !self.state.agenda.may_place() {
+            if !self.state.pending_work.may_place() {
                 // A round pauses early, since its steps are large and placements follow it.
                 self.preemptor().preempt_if_due(began + WORK_PER_CALL / 2);
                 self.place_all(began + WORK_PER_CALL);
             }
         }
         self.reindex();
-        self.policies.enter_touched(&mut self.state);
+        self.policies.update_touched_ledgers(&mut self.state);
         decisions.append(&mut self.decisions);
     }
 
@@ -96,7 +96,7 @@ impl Scheduler {
     /// already past means at once.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let deadlines = [
-            self.state.agenda.next_deadline(self.state.now),
+            self.state.pending_work.next_deadline(self.state.now),
             self.admission.next_deadline(),
             self.preemptions.next_deadline(self.state.now),
             self.policies.next_deadline(),
@@ -106,14 +106,14 @@ impl Scheduler {
 
     fn run_timers(&mut self) {
         let now = self.state.now;
-        while let Some(timer) = self.state.agenda.pop_due_timer(now) {
+        while let Some(timer) = self.state.pending_work.pop_due_timer(now) {
             match timer {
                 Timer::Relax(request) => self.state.wake(request),
                 Timer::Expire(queue) => self.policies.release(self.state.remove_queue(queue)),
-                Timer::Overcommit(node) => self.state.agenda.review_overcommit(node),
+                Timer::Overcommit(node) => self.state.pending_work.review_overcommit(node),
             }
         }
-        if self.plan_is_deferred && self.state.agenda.has_emptied_queues() {
+        if self.plan_is_deferred && self.state.pending_work.has_emptied_queues() {
             self.adopt_plan();
         }
         queues::start_expiries(&mut self.state);
@@ -134,7 +134,7 @@ impl Scheduler {
         }
         let next = if self.preemptions.is_due(self.state.now) {
             NextStep::Preemption
-        } else if self.state.agenda.may_place() {
+        } else if self.state.pending_work.may_place() {
             NextStep::Placement
         } else {
             NextStep::Nothing
@@ -149,12 +149,12 @@ impl Scheduler {
     }
 
     fn place_all(&mut self, limit: u64) {
-        if !self.state.agenda.may_place() {
+        if !self.state.pending_work.may_place() {
             return;
         }
         let Scheduler { allocator, state, index, policies, decisions, .. } = self;
         allocator.place_all(state, index, policies, decisions, limit);
-        self.admission.plan_review(&self.state);
+        self.admission.schedule_review(&self.state);
         self.preemptions.follow_change(&self.state);
     }
 

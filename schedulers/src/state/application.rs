@@ -9,8 +9,8 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, Blacklist, ContainerKey, PartitionKey, Phase, Purpose, QueueKey, RequestSlot,
-    TenantKey,
+    Account, Blacklist, ContainerKey, MetricsState, PartitionKey, QueueKey, RequestSlot,
+    SchedulerRequestKey, TenantKey,
 };
 use crate::collections::{Table, key};
 
@@ -22,12 +22,12 @@ pub(crate) struct Application {
     pub user: UserKey,
     pub queue: QueueKey,
     pub priority: Priority,
-    pub seniority: u64,
+    pub creation_order: u64,
     /// For asks that name no label.
     pub default_label: Option<Arc<str>>,
     pub am: ApplicationMaster,
-    pub stage: Stage,
-    pub phase: Phase,
+    pub admission_state: AdmissionState,
+    pub metrics_state: MetricsState,
     /// The latest, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
@@ -38,11 +38,11 @@ pub(crate) struct Application {
     /// Its position in [`Stale::applications`](super::Stale::applications), while it is there.
     pub(super) stale_at: Option<usize>,
     pub containers: BTreeMap<ContainerId, ContainerKey>,
-    pub requests: BTreeMap<Purpose, RequestSlot>,
+    pub requests: BTreeMap<SchedulerRequestKey, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
     /// How many hosts and racks `requests` name.
-    pub named_places: usize,
+    pub named_locations: usize,
     pub reservations: usize,
     pub blacklist: Blacklist,
     pub am_blacklist: Blacklist,
@@ -66,10 +66,10 @@ pub(crate) struct ApplicationMaster {
 
 /// How far an attempt has come. Only an active one is given containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
+pub(crate) enum AdmissionState {
     NoAttempt,
     /// Behind a limit on running applications.
-    Held,
+    NonRunnable,
     /// Counted as running, and behind a limit on AMs.
     Runnable,
     Active,
@@ -81,9 +81,9 @@ pub(crate) struct User {
     pub queue: QueueKey,
     pub weight: f32,
     pub applications: BTreeSet<AppKey>,
-    /// How many of them are [`Stage::Runnable`].
+    /// How many of them are [`AdmissionState::Runnable`].
     pub runnable: u32,
-    /// How many are [`Stage::Active`].
+    /// How many are [`AdmissionState::Active`].
     pub active: u32,
     /// How many are active and have requests. Hadoop calls a user with any an active user.
     pub asking: u32,
@@ -94,15 +94,15 @@ pub(crate) struct User {
 
 impl Application {
     pub fn is_asking(&self) -> bool {
-        self.stage == Stage::Active && !self.requests.is_empty()
+        self.admission_state == AdmissionState::Active && !self.requests.is_empty()
     }
 
     /// The blacklist that holds for a request.
-    pub fn blacklist_for(&self, purpose: Purpose) -> Blacklist {
-        match purpose {
-            Purpose::Growth(_) => Blacklist::default(),
-            Purpose::Containers(_) if self.am.is_awaited => self.am_blacklist.clone(),
-            Purpose::Containers(_) => self.blacklist.clone(),
+    pub fn blacklist_for(&self, scheduler_key: SchedulerRequestKey) -> Blacklist {
+        match scheduler_key {
+            SchedulerRequestKey::Growth(_) => Blacklist::default(),
+            SchedulerRequestKey::Containers(_) if self.am.is_awaited => self.am_blacklist.clone(),
+            SchedulerRequestKey::Containers(_) => self.blacklist.clone(),
         }
     }
 }
@@ -112,7 +112,7 @@ impl Attempt {
         Attempt { id, epoch, last_sequence: 0 }
     }
 
-    pub fn mint_container_id(&mut self) -> ContainerId {
+    pub fn next_container_id(&mut self) -> ContainerId {
         self.last_sequence += 1;
         self.id.container(self.epoch, self.last_sequence)
     }

@@ -15,30 +15,30 @@ const LONGEST_COMPARED: usize = 64;
 /// Cheap to clone, to hash and to compare, because it is part of the [`Shape`](super::Shape) of each request.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Blacklist {
-    /// The exclusive or of the hashes of `places`.
+    /// The exclusive or of the hashes of `locations`.
     fingerprint: u64,
-    places: Option<Arc<IndexSet<Arc<str>, FxBuildHasher>>>,
+    locations: Option<Arc<IndexSet<Arc<str>, FxBuildHasher>>>,
 }
 
 impl Blacklist {
     /// Adds and then removes, and says whether any place was added or removed.
     pub fn update(&mut self, additions: &[String], removals: &[String]) -> bool {
         let mut has_changed = false;
-        let additions = additions.iter().map(|place| (place.as_str(), true));
-        let removals = removals.iter().map(|place| (place.as_str(), false));
-        for (place, is_wanted) in additions.chain(removals) {
-            if self.contains(place) == is_wanted {
+        let additions = additions.iter().map(|location| (location.as_str(), true));
+        let removals = removals.iter().map(|location| (location.as_str(), false));
+        for (location, is_wanted) in additions.chain(removals) {
+            if self.contains(location) == is_wanted {
                 continue;
             }
-            let places = Arc::make_mut(self.places.get_or_insert_default());
+            let locations = Arc::make_mut(self.locations.get_or_insert_default());
             match is_wanted {
-                true => places.insert(place.into()),
-                false => places.swap_remove(place),
+                true => locations.insert(location.into()),
+                false => locations.swap_remove(location),
             };
-            self.fingerprint ^= FxBuildHasher.hash_one(place);
+            self.fingerprint ^= FxBuildHasher.hash_one(location);
             has_changed = true;
         }
-        self.places.take_if(|places| places.is_empty());
+        self.locations.take_if(|locations| locations.is_empty());
         has_changed
     }
 
@@ -46,23 +46,23 @@ impl Blacklist {
         self.contains(&node.id.host) || self.contains(&node.rack)
     }
 
-    fn contains(&self, place: &str) -> bool {
-        self.places.as_ref().is_some_and(|places| places.contains(place))
+    fn contains(&self, location: &str) -> bool {
+        self.locations.as_ref().is_some_and(|locations| locations.contains(location))
     }
 
     pub fn len(&self) -> usize {
-        self.places.as_ref().map_or(0, |places| places.len())
+        self.locations.as_ref().map_or(0, |locations| locations.len())
     }
 
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.places.iter().flat_map(|places| places.iter())
+        self.locations.iter().flat_map(|locations| locations.iter())
     }
 }
 
 impl PartialEq for Blacklist {
     fn eq(&self, other: &Self) -> bool {
-        match (&self.places, &other.places) {
+        match (&self.locations, &other.locations) {
             (Some(own), Some(theirs)) => {
                 Arc::ptr_eq(own, theirs) || (own.len() <= LONGEST_COMPARED && own == theirs)
             }

@@ -9,10 +9,10 @@ use smallvec::SmallVec;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources, Timestamp};
 
-use super::supply::Opening;
+use super::available_nodes::NodeRoom;
 use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, ReservationKey};
+use crate::calculator::{ResourceCalculator, counted};
 use crate::collections::{Arena, key};
-use crate::measure::{Measure, counted};
 
 key!(NodeKey);
 
@@ -26,13 +26,13 @@ pub(crate) struct Cluster {
     pub largest_node: Option<Resources>,
     by_id: FxHashMap<NodeId, NodeKey>,
     /// By host and by rack, whose names start with a slash and so cannot clash. Each is in order.
-    by_place: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
+    by_location: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
     pub node_labels: BTreeMap<NodeId, Arc<str>>,
     /// Every node, by when it last gained room.
-    by_gain: BTreeMap<Gain, NodeKey>,
-    last_gain: Gain,
+    by_room_version: BTreeMap<RoomVersion, NodeKey>,
+    room_version: RoomVersion,
     /// See [`Cluster::has_drifted`].
     has_drifted: bool,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Cluster {
 /// Numbers the times that any node gained room. A search that has found no node up to some number
 /// need only look at those that have a later one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Gain(u64);
+pub(crate) struct RoomVersion(u64);
 
 pub(crate) struct Node {
     pub id: NodeId,
@@ -54,7 +54,7 @@ pub(crate) struct Node {
     pub used: Resources,
     /// The part of `used` that ApplicationMasters hold.
     pub am_used: Resources,
-    pub last_gain: Gain,
+    pub room_version: RoomVersion,
     pub containers: Vec<NodeContainer>,
     /// Served in this order. A node with any is closed to everyone else.
     pub reservations: Vec<ReservationKey>,
@@ -71,7 +71,7 @@ impl Node {
             overcommit_deadline: None,
             used: Resources::ZERO,
             am_used: Resources::ZERO,
-            last_gain: Gain::default(),
+            room_version: RoomVersion::default(),
             containers: Vec::new(),
             reservations: Vec::new(),
         }
@@ -110,12 +110,12 @@ impl Cluster {
             partitions: Partitions::default(),
             largest_node: None,
             by_id: FxHashMap::default(),
-            by_place: FxHashMap::default(),
+            by_location: FxHashMap::default(),
             by_label: BTreeMap::new(),
             node_labels: BTreeMap::new(),
-            by_gain: BTreeMap::new(),
+            by_room_version: BTreeMap::new(),
             has_drifted: false,
-            last_gain: Gain::default(),
+            room_version: RoomVersion::default(),
         };
         cluster.add_partition(DEFAULT_PARTITION.into(), false);
         cluster
@@ -126,13 +126,15 @@ impl Cluster {
     }
 
     /// The nodes on a host or in a rack.
-    pub fn nodes_at(&self, place: &str) -> impl Iterator<Item = NodeKey> {
-        self.by_place.get(place).into_iter().flatten().copied()
+    pub fn nodes_at(&self, location: &str) -> impl Iterator<Item = NodeKey> {
+        self.by_location.get(location).into_iter().flatten().copied()
     }
 
     /// One copy of a rack's name serves all its nodes.
-    pub fn shared_name(&self, place: &str) -> Arc<str> {
-        self.by_place.get_key_value(place).map_or_else(|| place.into(), |(name, _)| name.clone())
+    pub fn shared_name(&self, location: &str) -> Arc<str> {
+        self.by_location
+            .get_key_value(location)
+            .map_or_else(|| location.into(), |(name, _)| name.clone())
     }
 
     pub fn partition(&self, label: &str) -> Option<PartitionKey> {
@@ -141,17 +143,17 @@ impl Cluster {
 
     /// The size of a partition in the resources that the calculator counts.
     pub fn counted_capacity(&self, partition: PartitionKey) -> Resources {
-        let measure = self.measure(partition);
-        measure.counted(measure.total)
+        let calculator = self.calculator(partition);
+        calculator.counted(calculator.total)
     }
 
-    pub fn measure(&self, partition: PartitionKey) -> Measure {
-        Measure { calculator: self.calculator, total: self.partitions[partition].capacity }
+    pub fn calculator(&self, partition: PartitionKey) -> ResourceCalculator {
+        ResourceCalculator { kind: self.calculator, total: self.partitions[partition].capacity }
     }
 
     /// A node that has run out of something that every container needs is left out of the supply,
     /// which keeps that small on a full cluster.
-    pub fn is_in_supply(&self, node: &Node) -> bool {
+    pub fn is_available(&self, node: &Node) -> bool {
         node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
     }
 
@@ -176,33 +178,36 @@ impl Cluster {
         self.has_drifted = false;
         let mut resized = self.partitions.keys();
         resized.retain(|&key| {
-            let Partition { capacity, apportioned, .. } = &mut self.partitions[key];
-            std::mem::replace(apportioned, *capacity) != *capacity
+            let Partition { capacity, capacity_for_limits, .. } = &mut self.partitions[key];
+            std::mem::replace(capacity_for_limits, *capacity) != *capacity
         });
         resized
     }
 
     fn watch_drift(&mut self, key: PartitionKey) {
-        let Partition { capacity, apportioned, .. } = self.partitions[key];
-        let drift = capacity.zip_with(apportioned, u64::abs_diff);
-        self.has_drifted |= !drift.fits_in(&apportioned.map(|amount| amount / 100));
+        let Partition { capacity, capacity_for_limits, .. } = self.partitions[key];
+        let drift = capacity.zip_with(capacity_for_limits, u64::abs_diff);
+        self.has_drifted |= !drift.fits_in(&capacity_for_limits.map(|amount| amount / 100));
     }
 
-    pub fn note_gain(&mut self, key: NodeKey) {
-        self.last_gain.0 += 1;
-        let earlier = std::mem::replace(&mut self.nodes[key].last_gain, self.last_gain);
-        self.by_gain.remove(&earlier);
-        self.by_gain.insert(self.last_gain, key);
+    pub fn bump_room_version(&mut self, key: NodeKey) {
+        self.room_version.0 += 1;
+        let earlier = std::mem::replace(&mut self.nodes[key].room_version, self.room_version);
+        self.by_room_version.remove(&earlier);
+        self.by_room_version.insert(self.room_version, key);
     }
 
-    pub fn last_gain(&self) -> Gain {
-        self.last_gain
+    pub fn room_version(&self) -> RoomVersion {
+        self.room_version
     }
 
     /// The nodes that have gained room since, in that order.
-    pub fn gained_since(&self, gain: Gain) -> impl Iterator<Item = (Gain, NodeKey)> {
-        let later = self.by_gain.range((Bound::Excluded(gain), Bound::Unbounded));
-        later.map(|(&gain, &node)| (gain, node))
+    pub fn freed_since(
+        &self,
+        version: RoomVersion,
+    ) -> impl Iterator<Item = (RoomVersion, NodeKey)> {
+        let later = self.by_room_version.range((Bound::Excluded(version), Bound::Unbounded));
+        later.map(|(&version, &node)| (version, node))
     }
 
     pub fn add_partition(&mut self, label: Arc<str>, is_shared: bool) {
@@ -217,8 +222,8 @@ impl Cluster {
         let id = node.id.clone();
         let rack = node.rack.clone();
         let key = self.nodes.insert(node);
-        for place in [id.host.clone(), rack] {
-            let nodes = self.by_place.entry(place).or_default();
+        for location in [id.host.clone(), rack] {
+            let nodes = self.by_location.entry(location).or_default();
             if let Err(gap) = nodes.binary_search(&key) {
                 nodes.insert(gap, key);
             }
@@ -232,29 +237,29 @@ impl Cluster {
         self.count_out(key);
         let node = self.nodes.remove(key);
         self.by_id.remove(&node.id);
-        self.by_gain.remove(&node.last_gain);
+        self.by_room_version.remove(&node.room_version);
         self.watch_drift(node.partition);
-        for place in [node.id.host, node.rack] {
-            let Some(nodes) = self.by_place.get_mut(&place) else { continue };
+        for location in [node.id.host, node.rack] {
+            let Some(nodes) = self.by_location.get_mut(&location) else { continue };
             if let Ok(index) = nodes.binary_search(&key) {
                 nodes.remove(index);
             }
             if nodes.is_empty() {
-                self.by_place.remove(&place);
+                self.by_location.remove(&location);
             }
         }
     }
 
     /// Changes a node's use or its reservations.
     pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
-        let before = self.opening(key);
+        let before = self.node_room(key);
         let node = &mut self.nodes[key];
         let was_reserved = !node.is_open();
         edit(node);
         let reserved_nodes = &mut self.partitions[node.partition].reserved_nodes;
         *reserved_nodes =
             *reserved_nodes + usize::from(!node.is_open()) - usize::from(was_reserved);
-        self.reindex(key, before, self.opening(key));
+        self.reindex(key, before, self.node_room(key));
     }
 
     /// Changes a node's capacity or its partition.
@@ -276,11 +281,11 @@ impl Cluster {
         self.largest_node =
             Some(node.configured_capacity().each_max(self.largest_node.unwrap_or_default()));
         self.watch_drift(node.partition);
-        self.reindex(key, None, self.opening(key));
+        self.reindex(key, None, self.node_room(key));
     }
 
     fn count_out(&mut self, key: NodeKey) {
-        self.reindex(key, self.opening(key), None);
+        self.reindex(key, self.node_room(key), None);
         let node = &self.nodes[key];
         for partition in self.partitions.counting(node.partition) {
             self.partitions[partition].capacity -= node.capacity;
@@ -298,18 +303,23 @@ impl Cluster {
         }
     }
 
-    fn opening(&self, key: NodeKey) -> Option<Opening> {
+    fn node_room(&self, key: NodeKey) -> Option<NodeRoom> {
         let node = &self.nodes[key];
-        self.is_in_supply(node).then(|| Opening {
+        self.is_available(node).then(|| NodeRoom {
             free: counted(self.calculator, node.free()),
             reservable: self.reservable_room(node),
         })
     }
 
-    fn reindex(&mut self, key: NodeKey, before: Option<Opening>, after: Option<Opening>) {
+    fn reindex(&mut self, key: NodeKey, before: Option<NodeRoom>, after: Option<NodeRoom>) {
         let node = &self.nodes[key];
         for partition in self.partitions.counting(node.partition) {
-            self.partitions[partition].supply.follow(key, node, before.as_ref(), after.as_ref());
+            self.partitions[partition].available_nodes.follow(
+                key,
+                node,
+                before.as_ref(),
+                after.as_ref(),
+            );
         }
     }
 }

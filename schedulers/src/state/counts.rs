@@ -49,17 +49,20 @@ pub struct Localities {
 
 /// How an attempt shows in a [`ApplicationCounts`], and since when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum MetricsState {
     #[default]
-    Over,
+    Uncounted,
     Pending(Timestamp),
     Running(Timestamp),
 }
 
 impl ApplicationCounts {
-    pub(crate) fn shift(&mut self, from: Phase, to: Phase) {
-        let is = |phase| {
-            (matches!(phase, Phase::Pending(_)) as u64, matches!(phase, Phase::Running(_)) as u64)
+    pub(crate) fn shift(&mut self, from: MetricsState, to: MetricsState) {
+        let is = |metrics_state| {
+            (
+                matches!(metrics_state, MetricsState::Pending(_)) as u64,
+                matches!(metrics_state, MetricsState::Running(_)) as u64,
+            )
         };
         self.pending = self.pending + is(to).0 - is(from).0;
         self.running = self.running + is(to).1 - is(from).1;

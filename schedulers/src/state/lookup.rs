@@ -6,8 +6,8 @@ use spinnery_records::{
 };
 
 use super::{
-    AppKey, ContainerKey, Lane, LaunchStage, Locality, Node, NodeContainer, PartitionKey, Purpose,
-    Queue, QueueKey, Request, RequestSlot, State,
+    AppKey, ContainerKey, LaunchStage, Locality, Node, NodeContainer, NodeScope, PartitionKey,
+    Queue, QueueKey, Request, RequestSlot, SchedulerRequestKey, State,
 };
 
 /// The port that stands for every node on a host.
@@ -37,7 +37,7 @@ impl State {
 
     pub fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
         let requests = &self.applications[self.containers[key].application].requests;
-        requests.get(&Purpose::Growth(key)).copied()
+        requests.get(&SchedulerRequestKey::Growth(key)).copied()
     }
 
     pub fn describe(&self, key: ContainerKey) -> ContainerGrant {
@@ -97,23 +97,25 @@ impl State {
     }
 
     /// The most that a queue may hold through a lane. Borrowers are bound only by the partition.
-    pub fn maximum_in(&self, queue: &Queue, lane: Lane) -> Resources {
-        if lane.borrows() {
-            self.cluster.partitions[lane.partition()].capacity
+    pub fn maximum_in(&self, queue: &Queue, scope: NodeScope) -> Resources {
+        if scope.borrows() {
+            self.cluster.partitions[scope.partition()].capacity
         } else {
-            queue.limits.get(lane.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
+            queue.limits.get(scope.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
         }
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
     pub fn locality(&self, request: &Request, node: &Node) -> Option<Locality> {
-        let will_do = match request.purpose {
-            Purpose::Growth(container) => {
+        let will_do = match request.scheduler_key {
+            SchedulerRequestKey::Growth(container) => {
                 self.cluster.nodes[self.containers[container].node].id == node.id
             }
-            Purpose::Containers(_) => !self.shapes.filter(request.shape).blacklist.excludes(node),
+            SchedulerRequestKey::Containers(_) => {
+                !self.shapes.filter(request.shape).blacklist.excludes(node)
+            }
         };
-        will_do.then(|| request.places.locality(node))?
+        will_do.then(|| request.locations.locality(node))?
     }
 
     /// `None` unless the container is live.

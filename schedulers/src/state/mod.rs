@@ -3,59 +3,59 @@
 //!
 //! Anybody may read the [`Records`], but only the methods of [`State`] in `changes` can write to
 //! them. Those keep every total right, and note what follows from a change: what the index has to
-//! look at again in [`Stale`], and other work in the [`Agenda`]. So no caller has to remember
+//! look at again in [`Stale`], and other work in the [`PendingWork`]. So no caller has to remember
 //! either.
 
 mod account;
-mod agenda;
 mod application;
-mod asking_use;
+mod asking_users_usage;
+mod available_nodes;
 mod blacklist;
 mod changes;
 mod cluster;
 mod container;
 mod counts;
+mod fit_counts;
+mod locations;
 mod lookup;
 mod partitions;
-mod places;
+mod pending_work;
 mod queue;
 mod request;
+mod shape_actions;
 mod shapes;
-mod sleepers;
+mod sleeping_requests;
 mod stale;
-mod supply;
-mod tallies;
-mod wants;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 pub(crate) use account::Account;
-pub(crate) use agenda::{Agenda, Timer};
 pub(crate) use application::{
-    AppKey, Application, ApplicationMaster, Attempt, Stage, User, UserKey,
+    AdmissionState, AppKey, Application, ApplicationMaster, Attempt, User, UserKey,
 };
-pub(crate) use asking_use::{AskingUse, UsersTotal};
+pub(crate) use asking_users_usage::{AskingUsersUsage, UsersTotal};
+pub(crate) use available_nodes::RoomKind;
 pub(crate) use blacklist::Blacklist;
-pub(crate) use changes::{Action, Conflict, Plan};
-pub(crate) use cluster::{Cluster, Gain, Node, NodeKey};
+pub(crate) use changes::{Action, Conflict, PlacementPlan};
+pub(crate) use cluster::{Cluster, Node, NodeKey, RoomVersion};
 pub use container::LaunchStage;
 pub(crate) use container::{Container, ContainerKey, NodeContainer};
 pub use counts::{ApplicationCounts, Localities, QueueCounts};
-pub(crate) use counts::{Arrivals, Phase};
-pub(crate) use partitions::{Lane, Partition, PartitionKey, Partitions};
-pub(crate) use places::{Locality, Places};
+pub(crate) use counts::{Arrivals, MetricsState};
+pub(crate) use locations::{Locality, RequestedLocations};
+pub(crate) use partitions::{NodeScope, Partition, PartitionKey, Partitions};
+pub(crate) use pending_work::{PendingWork, Timer};
 pub use queue::QueueStatus;
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey};
-pub(crate) use request::{Purpose, Request, RequestSlot, Reservation, ReservationKey};
+pub(crate) use request::{Request, RequestSlot, Reservation, ReservationKey, SchedulerRequestKey};
 use rustc_hash::FxHashMap;
+pub(crate) use shape_actions::{ActionSet, ShapeAction};
 pub(crate) use shapes::{NodeFilter, Shape, Shapes};
-pub(crate) use sleepers::{Sleepers, Ticket};
+pub(crate) use sleeping_requests::{SleepOrder, SleepingRequests};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ApplicationId, Latencies, ResourceTypes, Timestamp};
 pub(crate) use stale::{ClosedRequest, Stale};
-pub(crate) use supply::Room;
-pub(crate) use wants::{Want, Wants};
 
 use crate::collections::Arena;
 
@@ -63,7 +63,7 @@ use crate::collections::Arena;
 pub(crate) struct State {
     records: Records,
     stale: Stale,
-    pub agenda: Agenda,
+    pub pending_work: PendingWork,
 }
 
 /// Who holds what, and who wants what.
@@ -84,9 +84,9 @@ pub(crate) struct Records {
     /// Whether any queue was ordered by MRYARN, QKnober or FLEX when the policies last looked.
     pub has_policies: bool,
     /// Counts queues, applications and reservations, to tell which came first.
-    pub last_seniority: u64,
+    pub last_creation_order: u64,
     by_id: FxHashMap<ApplicationId, AppKey>,
-    sleepers: Sleepers,
+    sleeping_requests: SleepingRequests,
     /// See [`State::note_time`].
     noted_time: Timestamp,
     /// Whether no container may be larger than the largest node.
@@ -110,13 +110,13 @@ impl State {
             shapes: Shapes::default(),
             grant_waits: Latencies::default(),
             has_policies: false,
-            last_seniority: 0,
+            last_creation_order: 0,
             by_id: FxHashMap::default(),
-            sleepers: Sleepers::default(),
+            sleeping_requests: SleepingRequests::default(),
             noted_time: Timestamp::default(),
             nodes_limit_allocations: false,
         };
-        State { records, stale: Stale::default(), agenda: Agenda::default() }
+        State { records, stale: Stale::default(), pending_work: PendingWork::default() }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use spinnery_records::Resources;
 
-use super::supply::Supply;
+use super::available_nodes::AvailableNodes;
 use super::{ReservationKey, Shape};
 use crate::collections::{Arena, key};
 
@@ -14,7 +14,7 @@ key!(PartitionKey);
 
 /// A line of requests for the nodes of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Lane(PartitionKey);
+pub(crate) struct NodeScope(PartitionKey);
 
 #[derive(Default)]
 pub(crate) struct Partition {
@@ -23,13 +23,13 @@ pub(crate) struct Partition {
     pub is_shared: bool,
     pub capacity: Resources,
     /// The capacity for which the queues' limits were last worked out.
-    pub(super) apportioned: Resources,
+    pub(super) capacity_for_limits: Resources,
     /// How many nodes there are of each capacity.
     pub node_sizes: BTreeMap<Resources, usize>,
     pub node_count: usize,
     /// How many of them have a reservation.
     pub reserved_nodes: usize,
-    pub supply: Supply,
+    pub available_nodes: AvailableNodes,
     /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
     pub is_reserving_paused: bool,
     /// The reservations on these nodes, by shape and then by age.
@@ -55,21 +55,21 @@ impl PartitionKey {
     /// All partitions that lend, taken together.
     pub const POOL: PartitionKey = PartitionKey(u32::MAX);
 
-    pub fn own_lane(self) -> Lane {
-        Lane(self)
+    pub fn own_scope(self) -> NodeScope {
+        NodeScope(self)
     }
 }
 
-impl Lane {
+impl NodeScope {
     /// For the requests of the default partition that would borrow idle room. It sorts last.
-    pub const BORROWING: Lane = Lane(PartitionKey::POOL);
+    pub const BORROWING: NodeScope = NodeScope(PartitionKey::POOL);
 
     pub fn partition(self) -> PartitionKey {
         self.0
     }
 
     pub fn borrows(self) -> bool {
-        self == Lane::BORROWING
+        self == NodeScope::BORROWING
     }
 }
 
@@ -80,13 +80,18 @@ impl Partition {
         !self.is_reserving_paused && self.reserved_nodes < (self.node_count / 2).max(2)
     }
 
-    pub fn add_reservation(&mut self, shape: Shape, seniority: u64, reservation: ReservationKey) {
-        self.reservations.entry(shape).or_default().insert(seniority, reservation);
+    pub fn add_reservation(
+        &mut self,
+        shape: Shape,
+        creation_order: u64,
+        reservation: ReservationKey,
+    ) {
+        self.reservations.entry(shape).or_default().insert(creation_order, reservation);
     }
 
-    pub fn remove_reservation(&mut self, shape: Shape, seniority: u64) {
+    pub fn remove_reservation(&mut self, shape: Shape, creation_order: u64) {
         let Some(of_shape) = self.reservations.get_mut(&shape) else { return };
-        of_shape.remove(&seniority);
+        of_shape.remove(&creation_order);
         if of_shape.is_empty() {
             self.reservations.remove(&shape);
         }
@@ -131,9 +136,9 @@ impl Partitions {
     }
 
     /// The lanes in which a request for this partition stands.
-    pub fn lanes_of(&self, key: PartitionKey) -> impl Iterator<Item = Lane> + use<> {
+    pub fn scopes_of(&self, key: PartitionKey) -> impl Iterator<Item = NodeScope> + use<> {
         let may_borrow = key == PartitionKey::DEFAULT && self.lenders > 0;
-        [key.own_lane()].into_iter().chain(may_borrow.then_some(Lane::BORROWING))
+        [key.own_scope()].into_iter().chain(may_borrow.then_some(NodeScope::BORROWING))
     }
 }
 

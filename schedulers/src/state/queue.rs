@@ -10,7 +10,7 @@ use spinnery_conf::queues::{
 };
 use spinnery_records::{Resources, Timestamp};
 
-use super::{Account, AskingUse, PartitionKey, QueueCounts, User, UserKey};
+use super::{Account, AskingUsersUsage, PartitionKey, QueueCounts, User, UserKey};
 use crate::collections::{Arena, Table, key};
 
 key!(QueueKey);
@@ -36,7 +36,7 @@ pub(crate) struct Queue {
     pub is_parent: bool,
     /// Made on demand from a template.
     pub is_automatic: bool,
-    pub seniority: u64,
+    pub creation_order: u64,
     pub limits: Table<PartitionKey, Limits>,
     pub accounts: Table<PartitionKey, Account>,
     pub tenants: Table<PartitionKey, Option<TenantKey>>,
@@ -59,7 +59,7 @@ pub(crate) struct Leaf {
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,
     /// What those users hold.
-    pub asking_use: Table<PartitionKey, AskingUse>,
+    pub asking_users_usage: Table<PartitionKey, AskingUsersUsage>,
     pub ams: Table<PartitionKey, Resources>,
     /// The seniority of the application that ended the queue's last idle spell.
     pub busy_since: u64,
@@ -110,7 +110,7 @@ impl Queue {
         path: Arc<str>,
         parent: Option<QueueKey>,
         spec: &QueueSpec,
-        seniority: u64,
+        creation_order: u64,
     ) -> Self {
         Queue {
             key,
@@ -120,7 +120,7 @@ impl Queue {
             spec: childless(spec),
             is_parent: spec.is_parent(),
             is_automatic: false,
-            seniority,
+            creation_order,
             limits: Table::default(),
             accounts: Table::default(),
             tenants: Table::default(),
@@ -133,7 +133,7 @@ impl Queue {
     }
 
     /// Gives the queue new settings, under the name it has.
-    pub fn respecify(&mut self, spec: &QueueSpec) {
+    pub fn set_spec(&mut self, spec: &QueueSpec) {
         let name = std::mem::take(&mut self.spec.name);
         self.spec = childless(spec);
         self.spec.name = name;
@@ -166,11 +166,11 @@ impl QueueTree {
         parent: QueueKey,
         name: &str,
         spec: &QueueSpec,
-        seniority: u64,
+        creation_order: u64,
     ) -> QueueKey {
         let path: Arc<str> = format!("{}.{name}", self[parent].path).into();
         let mut queue =
-            Queue::new(self.queues.next_key(), path.clone(), Some(parent), spec, seniority);
+            Queue::new(self.queues.next_key(), path.clone(), Some(parent), spec, creation_order);
         name.clone_into(&mut queue.spec.name);
         let key = self.queues.insert(queue);
         self.by_path.insert(path, key);

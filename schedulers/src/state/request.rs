@@ -2,7 +2,10 @@
 
 use spinnery_records::{RequestKey, Resources, Timestamp};
 
-use super::{AppKey, Arrivals, ContainerKey, Gain, Lane, NodeKey, PartitionKey, Places, Shape};
+use super::{
+    AppKey, Arrivals, ContainerKey, NodeKey, NodeScope, PartitionKey, RequestedLocations,
+    RoomVersion, Shape,
+};
 use crate::collections::key;
 
 key!(RequestSlot);
@@ -11,14 +14,14 @@ key!(ReservationKey);
 /// One or more containers of one size.
 pub(crate) struct Request {
     pub application: AppKey,
-    pub purpose: Purpose,
+    pub scheduler_key: SchedulerRequestKey,
     pub partition: PartitionKey,
     pub size: Resources,
     /// Stands for the part of `size` that the calculator counts, and for the blacklist.
     pub shape: Shape,
     pub count: u32,
     pub arrivals: Arrivals,
-    pub places: Places,
+    pub locations: RequestedLocations,
     pub searched: Searched,
     /// Never more than `count`.
     pub reservations: Vec<ReservationKey>,
@@ -26,7 +29,7 @@ pub(crate) struct Request {
     pub waiting_since: Option<Timestamp>,
     /// The lanes that have room for its shape, but not where it may go. It stays out of them until
     /// one of its places gains room, or until `wake_at`.
-    pub asleep_in: Vec<Lane>,
+    pub asleep_in: Vec<NodeScope>,
     pub wake_at: Option<Timestamp>,
     /// Whether it is in [`Stale::requests`](super::Stale::requests).
     pub(super) is_stale: bool,
@@ -36,13 +39,13 @@ pub(crate) struct Request {
 /// room by then will do.
 #[derive(Default)]
 pub(crate) struct Searched {
-    pub to_take: [Gain; 3],
-    pub to_reserve: [Gain; 3],
+    pub to_grant: [RoomVersion; 3],
+    pub to_reserve: [RoomVersion; 3],
 }
 
 /// Names a request within its application, in the order in which they are served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Purpose {
+pub(crate) enum SchedulerRequestKey {
     /// What a running container is to grow by.
     Growth(ContainerKey),
     Containers(RequestKey),
@@ -52,7 +55,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Reservation {
     pub request: RequestSlot,
     pub node: NodeKey,
-    pub seniority: u64,
+    pub creation_order: u64,
     /// Whether containers are being preempted for it. If not, it only waits for room.
     pub evicts: bool,
 }
@@ -60,7 +63,7 @@ pub(crate) struct Reservation {
 impl Request {
     /// Whether every node that passes its shape's filter will do equally well.
     pub fn is_unconstrained(&self) -> bool {
-        self.places.anywhere && self.places.len() == 0
+        self.locations.anywhere && self.locations.len() == 0
     }
 
     pub fn unreserved(&self) -> u32 {

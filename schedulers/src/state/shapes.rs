@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
-use super::{Blacklist, Node, Wants};
+use super::{ActionSet, Blacklist, Node};
 use crate::collections::{Arena, key};
 
 key! {
@@ -66,17 +66,17 @@ impl Shapes {
     }
 
     /// Keeps the wants to take what fits in `room`, and to reserve what fits in `reservable`.
-    pub fn keep_fitting(&self, wants: &mut Wants, room: &Resources, reservable: &Resources) {
+    pub fn keep_fitting(&self, wanted: &mut ActionSet, room: &Resources, reservable: &Resources) {
         let Some((least, most)) = &self.bounds else { return };
         if !least.fits_in(room) {
-            wants.drop_takes();
+            wanted.drop_grants();
         } else if !most.fits_in(room) {
-            wants.retain_takes(|shape| self.size(shape).fits_in(room));
+            wanted.retain_grants(|shape| self.size(shape).fits_in(room));
         }
         if !least.fits_in(reservable) {
-            wants.drop_reservations();
+            wanted.drop_reservations();
         } else if !most.fits_in(reservable) {
-            wants.retain_reservations(|shape| self.size(shape).fits_in(reservable));
+            wanted.retain_reservations(|shape| self.size(shape).fits_in(reservable));
         }
     }
 

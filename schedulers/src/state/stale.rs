@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::{AppKey, PartitionKey, Purpose, QueueKey, RequestSlot, Shape, State};
+use super::{AppKey, PartitionKey, QueueKey, RequestSlot, SchedulerRequestKey, Shape, State};
 
 #[derive(Default)]
 pub(crate) struct Stale {
@@ -29,7 +29,7 @@ pub(crate) struct Stale {
 pub(crate) struct ClosedRequest {
     pub slot: RequestSlot,
     pub application: AppKey,
-    pub purpose: Purpose,
+    pub scheduler_key: SchedulerRequestKey,
     pub partition: PartitionKey,
 }
 
@@ -95,9 +95,12 @@ impl State {
         if self.stale.subtrees.last() != Some(&top) {
             self.stale.subtrees.push(top);
         }
-        self.queues.downward(top).into_iter().for_each(|queue| self.recount_asking_use(queue));
+        self.queues
+            .downward(top)
+            .into_iter()
+            .for_each(|queue| self.recount_asking_users_usage(queue));
         self.stale.has_new_demand = true;
-        self.agenda.changed = true;
+        self.pending_work.changed = true;
     }
 
     pub(super) fn mark_request(&mut self, slot: RequestSlot) {
@@ -118,7 +121,7 @@ impl State {
     }
 
     pub(super) fn mark_application(&mut self, key: AppKey) -> &mut StaleApplication {
-        self.agenda.changed = true;
+        self.pending_work.changed = true;
         let marked = &mut self.stale.applications;
         let position = *self.records.applications[key].stale_at.get_or_insert_with(|| {
             marked.push(StaleApplication { key, partitions: SmallVec::new() });

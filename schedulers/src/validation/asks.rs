@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::{AccessibleLabels, AllocationSizes, Calculator, SchedulerKind};
 use spinnery_records::{Ask, Location, MAX_RESOURCE_TYPES, Resources};
 
-use crate::measure::round_up;
+use crate::calculator::round_up;
 use crate::state::{AppKey, PartitionKey, QueueKey, State};
 
 /// How many requests, named places and blacklisted places one application may have, in all.
@@ -163,7 +163,7 @@ fn check_label(state: &State, leaf: QueueKey, ask: &Ask) -> Result<(), AskError>
 
 pub(crate) fn check_entries(state: &State, app: AppKey, more: usize) -> Result<(), String> {
     let application = &state.applications[app];
-    let entries = application.requests.len() + application.named_places;
+    let entries = application.requests.len() + application.named_locations;
     if entries + application.early_asks.len() + application.blacklist.len() + more > MAX_ENTRIES {
         return Err(format!(
             "An application may have at most {MAX_ENTRIES} outstanding requests, requested \

@@ -7,7 +7,7 @@ use spinnery_conf::queues::{Lifetimes, QueueState, SchedulerKind};
 use spinnery_records::{ApplicationId, Ask, Location, Priority, Resources};
 
 use super::{AskError, asks};
-use crate::placement::workflow_priority;
+use crate::placement_rules::workflow_priority;
 use crate::state::{ApplicationMaster, PartitionKey, Queue, QueueKey, State};
 use crate::{Refusal, access, limits};
 

@@ -4,7 +4,7 @@ use spinnery_conf::queues::SchedulerKind;
 
 use super::submission;
 use crate::Refusal;
-use crate::state::{AppKey, PartitionKey, QueueKey, Stage, State};
+use crate::state::{AdmissionState, AppKey, PartitionKey, QueueKey, State};
 
 pub(crate) fn destination(state: &State, name: &str) -> Result<QueueKey, Refusal> {
     let refusal = match (state.find_queue(name), state.plan.kind) {
@@ -42,7 +42,7 @@ fn check_capacity_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(),
 /// Only the queues that do not hold the application already can be overfilled by it.
 fn check_fair_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(), Refusal> {
     let application = &state.applications[app];
-    if application.stage < Stage::Runnable {
+    if application.admission_state < AdmissionState::Runnable {
         return Ok(());
     }
     let holds_it = |key| state.queues.upward(application.queue).any(|(above, _)| above == key);

@@ -33,7 +33,7 @@ fn a_capacity_queues_first_am_starts_whatever_its_size() {
 }
 
 #[test]
-fn a_fair_queues_first_am_does_not() {
+fn a_fair_queues_first_am_must_fit_the_limit() {
     let mut cluster = Cluster::of(QueuePlan::fair([QueueSpec::fair("q", 1.0)]), 1, size(10, 10));
     let applications = [6, 3, 2, 1].map(|am| cluster.start_with_am("q", "ann", gb(am)));
     assert_eq!(cluster.counts(applications), [0, 1, 1, 0]);

@@ -7,7 +7,7 @@ use spinnery_records::{Priority, ResourceTypes, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
-use crate::properties::NameSeedOnPanic;
+use crate::properties::PrintSeedOnPanic;
 
 /// What one greedy application in each queue gets.
 fn contend<const N: usize>(plan: QueuePlan, queues: [&str; N]) -> [usize; N] {
@@ -128,7 +128,7 @@ fn users_with_different_dominant_resources_fill_their_queue() {
 }
 
 #[test]
-fn the_user_with_the_lower_dominant_share_has_headroom_and_is_not_told_of_the_limit() {
+fn the_user_with_the_lower_dominant_share_has_headroom_and_does_not_wait_for_the_limit() {
     let mut cluster = shared_by_dominant_share(25.0, &[]);
     let ann = cluster.start("q", "ann", 10, size(4, 1));
     cluster.settle();
@@ -146,7 +146,7 @@ fn the_user_with_the_lower_dominant_share_has_headroom_and_is_not_told_of_the_li
 #[test]
 fn sharing_never_holds_back_all_users_whatever_their_weights_and_sizes() {
     for seed in 0..200 {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let users = &["a", "b", "c", "d", "e"][..rng.usize(2..=5)];
         let weight = |&user| (user, rng.choice([0.3, 0.5, 0.5, 1.0, 1.0, 2.0]).unwrap());

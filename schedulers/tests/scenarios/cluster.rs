@@ -39,8 +39,12 @@ pub fn key(priority: i32) -> RequestKey {
 }
 
 /// An ask of priority 1 for containers of 1 GB at a host, a rack or `*`.
-pub fn ask_at(place: &str, count: u32, relax_locality: bool) -> Ask {
-    Ask { location: Location::parse(place), relax_locality, ..Ask::anywhere(key(1), gb(1), count) }
+pub fn ask_at(location: &str, count: u32, relax_locality: bool) -> Ask {
+    Ask {
+        location: Location::parse(location),
+        relax_locality,
+        ..Ask::anywhere(key(1), gb(1), count)
+    }
 }
 
 /// A Capacity leaf in which neither users nor AMs are limited.

@@ -8,18 +8,18 @@ use spinnery_schedulers::{LaunchStage, work_done};
 use crate::cluster::*;
 
 #[test]
-fn times_are_kept_to_the_millisecond_across_the_turn_of_an_era() {
+fn times_are_kept_to_the_millisecond_across_a_multiple_of_two_to_the_32() {
     let mut cluster = Cluster::of(one_queue(), 1, size(10, 10));
-    let turn = 420 << 32;
-    cluster.now = Timestamp(turn - 1);
+    let boundary = 420 << 32;
+    cluster.now = Timestamp(boundary - 1);
     let id = cluster.start("q", "alice", 1, gb(1));
     cluster.settle();
-    cluster.now = Timestamp(turn);
+    cluster.now = Timestamp(boundary);
     cluster.ask(id, 1, gb(1));
     let grants = cluster.held_by(id);
-    assert_eq!(Vec::from_iter(grants.iter().map(|it| it.granted_at.0)), [turn - 1, turn]);
+    assert_eq!(Vec::from_iter(grants.iter().map(|it| it.granted_at.0)), [boundary - 1, boundary]);
 
-    let handed_out = Timestamp(turn) + Duration::from_secs(600);
+    let handed_out = Timestamp(boundary) + Duration::from_secs(600);
     cluster.set_launch_stage(grants[1].id, LaunchStage::Running);
     for at in [handed_out, handed_out + Duration::from_secs(1)] {
         grants.iter().for_each(|grant| cluster.await_launch(grant.id, at));

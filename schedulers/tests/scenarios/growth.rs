@@ -5,13 +5,13 @@ mod loads;
 use loads::rounds::{self, Demand};
 use loads::{Cost, LOADS, mixed};
 
-use crate::properties::NameSeedOnPanic;
+use crate::properties::PrintSeedOnPanic;
 
 /// Against the size that `cargo bench -p spinnery-schedulers --bench loads` calls large.
 const SMALL: f64 = 0.02;
 const LARGE: f64 = 0.2;
 
-fn assert_level(name: &str, small: &Cost, large: &Cost) {
+fn assert_does_not_grow(name: &str, small: &Cost, large: &Cost) {
     let before = small.work_per_operation();
     let after = large.work_per_operation();
     assert!(
@@ -23,15 +23,15 @@ fn assert_level(name: &str, small: &Cost, large: &Cost) {
 #[test]
 fn each_load_costs_at_most_three_times_as_much_at_ten_times_the_size() {
     for (name, load) in LOADS {
-        assert_level(name, &load(SMALL), &load(LARGE));
+        assert_does_not_grow(name, &load(SMALL), &load(LARGE));
     }
 }
 
 #[test]
-fn so_does_any_mix_of_their_features() {
+fn each_mix_of_loads_costs_at_most_three_times_as_much_at_ten_times_the_size() {
     for seed in 0..8 {
-        let _seed = NameSeedOnPanic(seed);
-        assert_level("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
+        let _seed = PrintSeedOnPanic(seed);
+        assert_does_not_grow("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
     }
 }
 
@@ -56,7 +56,7 @@ fn no_call_is_long_while_half_of_the_queues_take_their_share_back() {
 
 #[test]
 fn no_call_is_long_while_no_node_can_be_cleared_for_the_starved() {
-    assert_rounds_are_sliced(Demand::Hopeless);
+    assert_rounds_are_sliced(Demand::StarvedInVain);
 }
 
 #[test]

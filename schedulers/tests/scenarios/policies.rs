@@ -23,18 +23,22 @@ const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 /// Whom the ordering chooses among. Every example holds for each.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Among {
+enum ChildKind {
     FairQueues,
     CapacityQueues,
     FairUsers,
     CapacityUsers,
 }
 
-const EVERY_WAY: [Among; 4] =
-    [Among::FairQueues, Among::CapacityQueues, Among::FairUsers, Among::CapacityUsers];
+const EVERY_KIND: [ChildKind; 4] = [
+    ChildKind::FairQueues,
+    ChildKind::CapacityQueues,
+    ChildKind::FairUsers,
+    ChildKind::CapacityUsers,
+];
 
 /// One node, and one application for each child.
-struct Pool {
+struct Example {
     cluster: Cluster,
     capacity: Resources,
     children: Vec<(ApplicationId, Resources)>,
@@ -72,16 +76,16 @@ fn everywhere(mut plan: QueuePlan, ordering: Ordering) -> QueuePlan {
     plan
 }
 
-fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
+fn plan(kind: ChildKind, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     let named = NAMES.into_iter().zip(weights.iter().copied());
     let all = weights.iter().sum::<f32>();
-    let plan = match among {
-        Among::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
-        Among::CapacityQueues => {
+    let plan = match kind {
+        ChildKind::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
+        ChildKind::CapacityQueues => {
             QueuePlan::capacity(named.map(|(name, it)| elastic(name, 100.0 * it / all)))
         }
-        Among::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
-        Among::CapacityUsers => {
+        ChildKind::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
+        ChildKind::CapacityUsers => {
             QueuePlan::capacity([with(open("q", Amounts::percent(100.0)), |queue| {
                 let limits = queue.user_limits.as_mut().unwrap();
                 limits.weights = named.map(|(name, weight)| (name.to_owned(), weight)).collect();
@@ -91,35 +95,35 @@ fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     everywhere(plan, ordering)
 }
 
-impl Pool {
-    fn new(among: Among, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
-        Pool::weighted(among, ordering, capacity, tasks, &vec![1.0; tasks.len()])
+impl Example {
+    fn new(kind: ChildKind, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
+        Example::weighted(kind, ordering, capacity, tasks, &vec![1.0; tasks.len()])
     }
 
     fn weighted(
-        among: Among,
+        kind: ChildKind,
         text: &str,
         capacity: (u64, u64),
         tasks: &[(u64, u64)],
         weights: &[f32],
     ) -> Self {
-        let has_users = matches!(among, Among::FairUsers | Among::CapacityUsers);
-        let places = NAMES.map(|name| (if has_users { "q" } else { name }, name));
-        Pool::of(plan(among, ordering(text), weights), capacity, &places, tasks)
+        let has_users = matches!(kind, ChildKind::FairUsers | ChildKind::CapacityUsers);
+        let queues_and_users = NAMES.map(|name| (if has_users { "q" } else { name }, name));
+        Example::of(plan(kind, ordering(text), weights), capacity, &queues_and_users, tasks)
     }
 
-    /// `places` are the children's queues and users.
+    /// `queues_and_users` are the children's queues and users.
     fn of(
         plan: QueuePlan,
         capacity: (u64, u64),
-        places: &[(&str, &str)],
+        queues_and_users: &[(&str, &str)],
         tasks: &[(u64, u64)],
     ) -> Self {
         let mut cluster = Cluster::of(plan, 1, vector(capacity));
         let start =
             |(&(queue, user), &task)| (cluster.start(queue, user, 0, vector(task)), vector(task));
-        let children = places.iter().zip(tasks).map(start).collect();
-        Pool { cluster, capacity: vector(capacity), children }
+        let children = queues_and_users.iter().zip(tasks).map(start).collect();
+        Example { cluster, capacity: vector(capacity), children }
     }
 
     /// Asks for these numbers of tasks, and returns how many each child then holds.
@@ -180,8 +184,8 @@ impl Pool {
 }
 
 /// The cluster and the tasks of examples Q1 and F1.
-fn q1(among: Among, ordering: &str) -> Pool {
-    Pool::new(among, ordering, (200, 1000), &[(1, 6), (1, 2)])
+fn memory_heavy_and_light(kind: ChildKind, ordering: &str) -> Example {
+    Example::new(kind, ordering, (200, 1000), &[(1, 6), (1, 2)])
 }
 
 fn random_tasks(rng: &mut Rng) -> Vec<(u64, u64)> {
@@ -191,7 +195,7 @@ fn random_tasks(rng: &mut Rng) -> Vec<(u64, u64)> {
 /// Runs a property for each of `count` seeds, or of as many as `SEEDS` says.
 fn for_seeds(count: u64, mut property: impl FnMut(&mut Rng)) {
     for seed in 0..std::env::var("SEEDS").map_or(count, |seeds| seeds.parse().unwrap()) {
-        let _seed = crate::properties::NameSeedOnPanic(seed);
+        let _seed = crate::properties::PrintSeedOnPanic(seed);
         property(&mut Rng::with_seed(seed));
     }
 }
@@ -203,12 +207,12 @@ fn assert_near(actual: f64, expected: f64, within: f64) {
 
 #[test]
 fn drf_gives_three_and_two_tasks_in_its_papers_example() {
-    for among in EVERY_WAY {
+    for kind in EVERY_KIND {
         for ordering in ["drf", "qknober knob=1", "flex candidates=drf max-loss=1"] {
-            let is_of_fair = matches!(among, Among::FairQueues | Among::FairUsers);
+            let is_of_fair = matches!(kind, ChildKind::FairQueues | ChildKind::FairUsers);
             if ordering != "drf" || is_of_fair {
-                let mut pool = Pool::new(among, ordering, (9, 18), &[(1, 4), (3, 1)]);
-                assert_eq!(pool.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {among:?}");
+                let mut example = Example::new(kind, ordering, (9, 18), &[(1, 4), (3, 1)]);
+                assert_eq!(example.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {kind:?}");
             }
         }
     }
@@ -219,7 +223,7 @@ fn one_users_applications_go_by_priority_and_then_share_fairly() {
     for name in ["mryarn", "qknober", "flex"] {
         for (parameter, expected) in [("", [8, 4, 4]), (" application-order=fifo", [16, 0, 4])] {
             let ordering = ordering(&format!("{name}{parameter}"));
-            let plan = with(plan(Among::CapacityUsers, ordering, &[1.0]), |plan| {
+            let plan = with(plan(ChildKind::CapacityUsers, ordering, &[1.0]), |plan| {
                 plan.maximum_priority = Priority(1);
             });
             let mut cluster = Cluster::of(plan, 1, size(20, 20));

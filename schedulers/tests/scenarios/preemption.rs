@@ -8,7 +8,7 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{Decision, WaitKind};
 
 use crate::cluster::*;
-use crate::properties::NameSeedOnPanic;
+use crate::properties::PrintSeedOnPanic;
 
 /// No dead zone, and everything in one round.
 const EAGER: Preemption = Preemption {
@@ -50,7 +50,7 @@ fn the_first_round_warns_the_two_newest_and_kills_them_after_the_wait() {
 }
 
 #[test]
-fn it_stops_at_the_dead_zone_or_else_at_the_guarantee() {
+fn preemption_stops_at_the_dead_zone_or_else_at_the_guarantee() {
     for (settings, expected) in [(Preemption::CAPACITY, [54, 46]), (EAGER, [50, 50])] {
         let (mut cluster, applications) = borrowed(halves(settings), 200, gb(1));
         cluster.wait_seconds(3600);
@@ -243,7 +243,7 @@ fn a_refresh_that_turns_preemption_off_stops_a_round_that_is_killing() {
 #[test]
 fn anything_may_change_between_the_slices_of_a_round() {
     for seed in 0..4 {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let timeout = Some(Duration::from_secs(1));
         let fair = fair_halves(|b| b.preemption.fair_share_timeout = timeout);
@@ -288,7 +288,7 @@ fn anything_may_change_between_the_slices_of_a_round() {
 
 /// Only the oldest containers, which are tried last, are on a node that suits the last in line.
 #[test]
-fn a_request_behind_many_hopeless_ones_has_its_search_in_a_later_round() {
+fn a_request_behind_many_unplaceable_ones_has_its_search_in_a_later_round() {
     let mut plan = halves(EAGER);
     plan.allocation.maximum = size(100, 100);
     plan.reservations.node_fraction = 0.0;

@@ -11,9 +11,9 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(170, |seeds| seeds.parse().unwrap())
 }
 
-pub struct NameSeedOnPanic(pub u64);
+pub struct PrintSeedOnPanic(pub u64);
 
-impl Drop for NameSeedOnPanic {
+impl Drop for PrintSeedOnPanic {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("the seed was {}", self.0);
@@ -25,7 +25,7 @@ impl Drop for NameSeedOnPanic {
 #[test]
 fn limits_hold_and_whatever_waits_has_a_reason() {
     for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut world = World::new(seed);
         for _ in 0..60 {
             world.act();
@@ -46,7 +46,7 @@ fn limits_hold_and_whatever_waits_has_a_reason() {
 #[test]
 fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
     for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut world = World::new(seed);
         for step in 1..=48 {
             world.act();
@@ -68,7 +68,7 @@ fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
 fn preemption_settles_and_kills_only_the_warned_for_somebody() {
     let mut kills = 0;
     for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut world = World::new(seed);
         (0..60).for_each(|_| world.act());
         let seen = world.cluster.log.len();

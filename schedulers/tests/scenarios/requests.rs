@@ -49,7 +49,7 @@ fn one_ask_above_the_maximum_refuses_the_whole_call() {
 }
 
 #[test]
-fn the_maximum_shrinks_to_the_largest_node_only_when_told() {
+fn the_maximum_shrinks_to_the_largest_node_only_once_that_is_turned_on() {
     let mut cluster = Cluster::of(one_queue(), 2, size(6, 2));
     assert_eq!(cluster.maximum_allocation().memory_mb(), 8192);
     cluster.limit_allocations_to_nodes();
@@ -90,7 +90,7 @@ fn lower_priority_numbers_are_served_first() {
 }
 
 #[test]
-fn a_container_that_its_am_never_heard_of_is_asked_for_again() {
+fn a_container_that_its_am_never_received_is_asked_for_again() {
     let mut cluster = Cluster::new(one_queue());
     let ann = cluster.start("q", "ann", 0, gb(1));
     cluster

@@ -7,7 +7,7 @@ use spinnery_records::{ApplicationId, Ask, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
-use crate::properties::NameSeedOnPanic;
+use crate::properties::PrintSeedOnPanic;
 
 fn two_queues() -> QueuePlan {
     QueuePlan::capacity([elastic("small", 50.0), elastic("large", 50.0)])
@@ -33,7 +33,7 @@ fn room_gathers_for_a_large_container_while_small_ones_come_and_go() {
 }
 
 #[test]
-fn without_reservations_it_would_starve() {
+fn without_reservations_a_large_container_starves() {
     let (mut cluster, small, large) =
         crowded(with(two_queues(), |plan| plan.reservations.node_fraction = 0.0));
     cluster.finish_containers(small, 100);
@@ -191,7 +191,7 @@ fn partly_taken(taken_gb: [u64; 3]) -> (Cluster, [ApplicationId; 3]) {
 
 fn only_on(hosts: &[&str], count: u32, gigabytes: u64, relaxes: bool) -> Vec<Ask> {
     let named = hosts.iter().map(|host| ask_at(host, 1, true));
-    let wider = ["/r0", "/r1", "*"].map(|place| ask_at(place, count, relaxes));
+    let wider = ["/r0", "/r1", "*"].map(|location| ask_at(location, count, relaxes));
     named.chain(wider).map(|ask| Ask { size: gb(gigabytes), ..ask }).collect()
 }
 
@@ -250,7 +250,7 @@ fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
     let mut finished = 0;
     let mut deadlocked = 0;
     for seed in 0..300 {
-        let _seed = NameSeedOnPanic(seed);
+        let _seed = PrintSeedOnPanic(seed);
         let mut random = fastrand::Rng::with_seed(seed);
         let fair = |name| QueueSpec { am_fraction: None, ..QueueSpec::fair(name, 1.0) };
         let plan = match random.bool() {

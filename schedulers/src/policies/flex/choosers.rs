@@ -15,7 +15,7 @@ use crate::collections::Table;
 use crate::policies::policy::ChildState;
 use crate::policies::shares::{ShareNode, ShareTree};
 use crate::policies::tenants::{TenantName, Tenants};
-use crate::policies::{FlexDecision, Portion, TenantKey, Usage, View};
+use crate::policies::{FlexDecision, ResourceFractions, StateView, TenantKey, Usage};
 use crate::state::{Child, PartitionKey, QueueKey};
 
 /// How many decisions are remembered, of all queues together.
@@ -64,7 +64,7 @@ pub(super) struct Epoch {
 }
 
 /// What one choice covers, as positions in a [`ShareTree`].
-struct Region<'a> {
+struct FlexSubtree<'a> {
     settings: &'a Flex,
     /// The topmost first.
     queues: Vec<usize>,
@@ -118,7 +118,7 @@ impl Choosers {
     /// none if a refresh has overtaken the choice.
     pub fn adopt(
         &mut self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         choice: TrialResult,
     ) -> Option<Vec<TenantKey>> {
@@ -145,7 +145,7 @@ impl Choosers {
     /// children are added to `changed`.
     fn switch(
         &mut self,
-        view: &View,
+        view: &StateView,
         active: Candidate,
         top: QueueKey,
         partition: PartitionKey,
@@ -173,15 +173,21 @@ impl Choosers {
 
     /// Starts the epochs that are due in one partition, and notes what each queue runs. The size of
     /// the tree may have put the review off by up to `delay`.
-    pub fn review(&mut self, view: &View, tenants: &Tenants, tree: &ShareTree, delay: Duration) {
+    pub fn review(
+        &mut self,
+        view: &StateView,
+        tenants: &Tenants,
+        tree: &ShareTree,
+        delay: Duration,
+    ) {
         let mut is_covered = vec![false; tree.nodes.len()];
         for top in 0..tree.nodes.len() {
             if is_covered[top] {
                 continue;
             }
-            let Some(region) = Region::under(view, tree, top) else { continue };
-            let active = self.run_chooser(view, tenants, tree, &region, delay);
-            for index in region.queues {
+            let Some(subtree) = FlexSubtree::under(view, tree, top) else { continue };
+            let active = self.run_chooser(view, tenants, tree, &subtree, delay);
+            for index in subtree.queues {
                 is_covered[index] = true;
                 if let Some(key) = tree.nodes[index].tenant {
                     self.queues.at_mut(key).active = active;
@@ -192,15 +198,15 @@ impl Choosers {
 
     fn run_chooser(
         &mut self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         tree: &ShareTree,
-        region: &Region,
+        subtree: &FlexSubtree,
         delay: Duration,
     ) -> Option<Candidate> {
         let now = view.now;
-        let settings = region.settings;
-        let top = &tree.nodes[region.queues[0]];
+        let settings = subtree.settings;
+        let top = &tree.nodes[subtree.queues[0]];
         let key = top.tenant?;
         let name = view.name_of(top.child, tree.partition);
         let anybody_waits = !view.account_of(top.child, tree.partition).pending.is_zero();
@@ -212,7 +218,7 @@ impl Choosers {
             let longest = settings.epoch * 2 + delay;
             chooser.learn(spent, now, settings.epoch..longest);
             let participants = if anybody_waits && top.room.asset() > 0.0 {
-                region.participants(view, tenants, tree)
+                subtree.participants(view, tenants, tree)
             } else {
                 Vec::new()
             };
@@ -230,7 +236,7 @@ impl Choosers {
                     // The last choice goes on meanwhile. Without a recent one, the queue would
                     // fill by a guess.
                     let has_recent = chooser.began_within(longest, now, settings);
-                    self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contest();
+                    self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contended();
                     chooser.is_trying = true;
                     trials.push(trial);
                 } else {
@@ -264,7 +270,7 @@ impl Choosers {
     }
 }
 
-fn settings_of<'a>(view: &View<'a>, child: Child) -> Option<&'a Flex> {
+fn settings_of<'a>(view: &StateView<'a>, child: Child) -> Option<&'a Flex> {
     let Child::Queue(queue) = child else { return None };
     match &view.queues[queue].spec.ordering {
         Ordering::Flex(settings) => Some(settings),
@@ -272,33 +278,38 @@ fn settings_of<'a>(view: &View<'a>, child: Child) -> Option<&'a Flex> {
     }
 }
 
-impl<'a> Region<'a> {
+impl<'a> FlexSubtree<'a> {
     /// None unless `top` is a queue that has FLEX.
-    fn under(view: &View<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
+    fn under(view: &StateView<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
         let settings = settings_of(view, tree.nodes[top].child)?;
-        let mut region = Region { settings, queues: vec![top], members: Vec::new() };
+        let mut subtree = FlexSubtree { settings, queues: vec![top], members: Vec::new() };
         let mut next = 0;
-        while let Some(&queue) = region.queues.get(next) {
+        while let Some(&queue) = subtree.queues.get(next) {
             for child in tree.nodes[queue].children.clone() {
                 if settings_of(view, tree.nodes[child].child) == Some(settings) {
-                    region.queues.push(child);
+                    subtree.queues.push(child);
                 } else {
-                    region.members.push(child);
+                    subtree.members.push(child);
                 }
             }
             next += 1;
         }
-        Some(region)
+        Some(subtree)
     }
 
-    fn participants(&self, view: &View, tenants: &Tenants, tree: &ShareTree) -> Vec<Participant> {
+    fn participants(
+        &self,
+        view: &StateView,
+        tenants: &Tenants,
+        tree: &ShareTree,
+    ) -> Vec<Participant> {
         let members = self.members.iter().map(|&member| &tree.nodes[member]);
         members.filter_map(|node| self.participant(view, tenants, tree, node)).collect()
     }
 
     fn participant(
         &self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         tree: &ShareTree,
         node: &ShareNode,
@@ -307,15 +318,16 @@ impl<'a> Region<'a> {
         let tenant = &tenants[key];
         let account = view.account_of(node.child, tree.partition);
         let containers = account.containers as f64 + account.pending_containers as f64;
-        let size = Portion::of(account.demand(), &tree.measure).dominant() / containers;
+        let size =
+            ResourceFractions::of(account.demand(), &tree.calculator).dominant() / containers;
         let applications = view.applications_beneath(node.child).into_iter();
         let oldest =
-            applications.map(|app| &view.applications[app]).min_by_key(|app| app.seniority)?;
+            applications.map(|app| &view.applications[app]).min_by_key(|app| app.creation_order)?;
         let (application_priority, queue_priority) = match node.child {
             Child::Queue(queue) => (Priority(0), view.queues[queue].spec.priority),
             Child::User(_) => (oldest.priority, oldest.priority),
         };
-        let rates = Usage { used: 0.0, entitled: tenant.entitlement(&account, &tree.measure) };
+        let rates = Usage { used: 0.0, entitled: tenant.entitlement(&account, &tree.calculator) };
         let quantum = self.settings.history.quantum.as_secs_f64();
         (node.demand.dominant() > 0.0).then(|| Participant {
             task: node.demand.direction() * size,
@@ -327,12 +339,12 @@ impl<'a> Region<'a> {
                 weight: node.contended_share,
                 static_share: node.static_share,
                 drf_share: node.drf_share,
-                outlook: tenant.shares.usage.ahead(rates, quantum),
+                projected_ledger: tenant.shares.usage.ahead(rates, quantum),
                 position: tenant.shares.position(key),
             },
-            minimum: node.fluid_demand().least,
+            minimum: node.divisible_demand().least,
             application_priority,
-            seniority: oldest.seniority,
+            creation_order: oldest.creation_order,
             queue_priority,
         })
     }

@@ -8,59 +8,59 @@ use spinnery_conf::queues::{Calculator, Candidate, Ordering};
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
 
 use super::model::Forecast;
-use crate::measure::Measure;
-use crate::orderings::{Contender, Rank, Tier, rank};
+use crate::calculator::ResourceCalculator;
+use crate::orderings::{Rank, Schedulable, Tier, rank};
 use crate::policies::policy::ChildState;
-use crate::policies::{Portion, Rule, TOLERANCE, Usage};
+use crate::policies::{EffectivePolicy, ResourceFractions, TOLERANCE, Usage};
 
 /// About how many steps a run may take. On a large cluster a step grants many containers.
 const STEPS: usize = 16_384;
 /// Hadoop's orderings count in whole numbers, and are shown a cluster with this much of everything.
-const WHOLE: f64 = 1e12;
+const INTEGER_SCALE: f64 = 1e12;
 
 /// A user, or a queue beneath which FLEX does not choose.
 pub(super) struct Participant {
     /// Its mean container, and how many of those its demand comes to.
-    pub task: Portion,
+    pub task: ResourceFractions,
     pub tasks: f64,
     /// As it would be with nothing held.
     pub state: ChildState,
     pub minimum: f64,
     /// Of its oldest application, for `fifo`.
     pub application_priority: Priority,
-    pub seniority: u64,
+    pub creation_order: u64,
     pub queue_priority: Priority,
 }
 
-type Line = BinaryHeap<Reverse<(Rank, usize)>>;
+type RankHeap = BinaryHeap<Reverse<(Rank, usize)>>;
 
 struct Run<'a> {
-    rule: Rule,
+    effective: EffectivePolicy,
     participants: &'a [Participant],
     granted: Vec<f64>,
-    room: Portion,
-    free: Portion,
+    room: ResourceFractions,
+    free: ResourceFractions,
 }
 
 pub(super) fn dry_run(
     candidate: Candidate,
     quantum: Duration,
-    room: Portion,
+    room: ResourceFractions,
     participants: &[Participant],
 ) -> Forecast {
-    let rule = Rule::fixed(candidate, quantum);
+    let effective = EffectivePolicy::fixed(candidate, quantum);
     let mut run =
-        Run { rule, participants, granted: vec![0.0; participants.len()], room, free: room };
-    let mut line: Line =
-        (0..participants.len()).map(|participant| run.place(participant)).collect();
-    while let Some(&Reverse((rank, _))) = line.peek()
+        Run { effective, participants, granted: vec![0.0; participants.len()], room, free: room };
+    let mut heap: RankHeap =
+        (0..participants.len()).map(|participant| run.heap_entry(participant)).collect();
+    while let Some(&Reverse((rank, _))) = heap.peek()
         && rank.tier() != Some(Tier::Packed)
     {
-        run.serve_first(&mut line);
+        run.serve_first(&mut heap);
     }
-    run.pack(line);
-    let losses =
-        (0..participants.len()).map(|participant| 1.0 - run.state(participant).outlook.beta());
+    run.pack(heap);
+    let losses = (0..participants.len())
+        .map(|participant| 1.0 - run.state(participant).projected_ledger.beta());
     Forecast {
         efficiency: (room - run.free).asset() / room.asset(),
         loss: losses.fold(0.0, f64::max),
@@ -69,29 +69,32 @@ pub(super) fn dry_run(
 
 impl Run<'_> {
     /// Those whose containers have much the same proportions share a line, and are scored as one.
-    fn pack(&mut self, line: Line) {
-        let resolution = (STEPS / 4 / line.len().max(1)).clamp(8, 1024) as f64;
-        let mut alike = BTreeMap::<_, Line>::new();
-        for place @ Reverse((_, participant)) in line {
+    fn pack(&mut self, heap: RankHeap) {
+        let resolution = (STEPS / 4 / heap.len().max(1)).clamp(8, 1024) as f64;
+        let mut alike = BTreeMap::<_, RankHeap>::new();
+        for heap_entry @ Reverse((_, participant)) in heap {
             let direction = self.participants[participant].task.direction();
-            alike.entry(direction.0.map(|it| (it * resolution) as u16)).or_default().push(place);
+            alike
+                .entry(direction.0.map(|it| (it * resolution) as u16))
+                .or_default()
+                .push(heap_entry);
         }
-        let mut lines: Vec<Line> = alike.into_values().collect();
+        let mut heaps: Vec<RankHeap> = alike.into_values().collect();
         loop {
-            let merit = |line: &Line| {
-                let &Reverse((rank, participant)) = line.peek()?;
+            let merit = |heap: &RankHeap| {
+                let &Reverse((rank, participant)) = heap.peek()?;
                 let score = self.participants[participant].task.cosine(&self.free);
                 Some(((score / TOLERANCE).round() as i64, Reverse(rank)))
             };
-            lines.retain(|line| !line.is_empty());
-            let Some(best) = lines.iter_mut().max_by_key(|line| merit(line)) else { return };
+            heaps.retain(|heap| !heap.is_empty());
+            let Some(best) = heaps.iter_mut().max_by_key(|heap| merit(heap)) else { return };
             self.serve_first(best);
         }
     }
 
     /// Grants to the first in line, who leaves it if nothing more is wanted or fits.
-    fn serve_first(&mut self, line: &mut Line) {
-        let Some(Reverse((_, index))) = line.pop() else { return };
+    fn serve_first(&mut self, heap: &mut RankHeap) {
+        let Some(Reverse((_, index))) = heap.pop() else { return };
         let participant = &self.participants[index];
         let granted = self.granted[index];
         // Steps end on quarters of a DRF share, so that coarse ones do not overshoot a guarantee.
@@ -105,7 +108,7 @@ impl Run<'_> {
         if more >= 1.0 {
             self.granted[index] += more;
             self.free = self.free - participant.task * more;
-            line.push(self.place(index));
+            heap.push(self.heap_entry(index));
         }
     }
 
@@ -116,23 +119,28 @@ impl Run<'_> {
         ChildState {
             held: held.dominant(),
             part_of_minimum: Some(held.dominant() / participant.minimum).filter(|&part| part < 1.0),
-            outlook: participant.state.outlook.ahead(rates, self.rule.quantum().as_secs_f64()),
+            projected_ledger: participant
+                .state
+                .projected_ledger
+                .ahead(rates, self.effective.quantum().as_secs_f64()),
             ..participant.state
         }
     }
 
-    fn place(&self, index: usize) -> Reverse<(Rank, usize)> {
+    fn heap_entry(&self, index: usize) -> Reverse<(Rank, usize)> {
         let participant = &self.participants[index];
         let state = self.state(index);
         let hadoop = |ordering| {
-            let measure = Measure {
-                calculator: Calculator::Dominant,
-                total: whole_numbers(Portion([1.0; MAX_RESOURCE_TYPES])),
+            let calculator = ResourceCalculator {
+                kind: Calculator::Dominant,
+                total: whole_numbers(ResourceFractions([1.0; MAX_RESOURCE_TYPES])),
             };
-            let contender = Contender {
+            let schedulable = Schedulable {
                 held: whole_numbers(participant.task * self.granted[index]),
                 demand: Resources::ZERO,
-                guarantee: whole_numbers(Portion([state.static_share; MAX_RESOURCE_TYPES])),
+                guarantee: whole_numbers(ResourceFractions(
+                    [state.static_share; MAX_RESOURCE_TYPES],
+                )),
                 minimum: Resources::ZERO,
                 weight: state.weight,
                 priority: if ordering == Ordering::Fifo {
@@ -140,16 +148,17 @@ impl Run<'_> {
                 } else {
                     participant.queue_priority
                 },
-                seniority: participant.seniority,
+                creation_order: participant.creation_order,
             };
-            rank(&ordering, &contender, &measure)
+            rank(&ordering, &schedulable, &calculator)
         };
-        Reverse((self.rule.rank(&state, &hadoop), index))
+        Reverse((self.effective.rank(&state, &hadoop), index))
     }
 }
 
-fn whole_numbers(portion: Portion) -> Resources {
+fn whole_numbers(fractions: ResourceFractions) -> Resources {
     let mut resources = Resources::ZERO;
-    (0..MAX_RESOURCE_TYPES).for_each(|kind| resources[kind] = (portion.0[kind] * WHOLE) as u64);
+    (0..MAX_RESOURCE_TYPES)
+        .for_each(|kind| resources[kind] = (fractions.0[kind] * INTEGER_SCALE) as u64);
     resources
 }

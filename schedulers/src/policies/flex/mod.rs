@@ -19,9 +19,9 @@ pub(super) use saved::SavedChooser;
 use spinnery_conf::queues::{Candidate, Goal, Ordering};
 pub use trial::{Trial, TrialResult};
 
-use super::fluid::FluidDemand;
+use super::divisible_drf::DivisibleDemand;
 use super::policy::{ChildState, FairnessBounds, FixedPolicy, Packing, percent};
-use super::{Comparison, Policy, Portion, PreemptionRule, Reason, TOLERANCE};
+use super::{Comparison, Policy, PreemptionRule, Reason, ResourceFractions, TOLERANCE};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
@@ -47,7 +47,7 @@ impl Flex {
 impl Policy for Flex {
     /// Whoever has lost more than was agreed goes first, whatever the candidate.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
-        let beta = child.outlook.beta();
+        let beta = child.projected_ledger.beta();
         if self.max_loss.is_some_and(|most| beta < 1.0 - most - TOLERANCE) {
             child.rank(Tier::BeyondLoss, beta)
         } else {
@@ -67,7 +67,11 @@ impl Policy for Flex {
         self.active.get().guarantee(drf_share)
     }
 
-    fn bounds(&self, room: Portion, children: &[(FluidDemand, f64)]) -> Option<FairnessBounds> {
+    fn bounds(
+        &self,
+        room: ResourceFractions,
+        children: &[(DivisibleDemand, f64)],
+    ) -> Option<FairnessBounds> {
         self.active.get().bounds(room, children)
     }
 
@@ -77,20 +81,20 @@ impl Policy for Flex {
     }
 
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
-        let Comparison { own, rival, .. } = comparison;
+        let Comparison { own, first_sibling, .. } = comparison;
         let kind = WaitKind::FlexChoice;
         match own.rank.tier() {
             Some(Tier::BeyondLoss) => Some(Reason::has_lent()),
-            _ if comparison.is_behind() && rival.rank.tier() == Some(Tier::BeyondLoss) => {
+            _ if comparison.is_behind() && first_sibling.rank.tier() == Some(Tier::BeyondLoss) => {
                 let text = format!(
                     "yields to {}, which has lost more by sharing than the {} that is allowed",
-                    rival.name,
+                    first_sibling.name,
                     percent(self.max_loss?)
                 );
                 Some(Reason { kind, text, parameter: "max-loss" })
             }
             None if comparison.is_behind() => {
-                let text = format!("comes after {}", rival.name);
+                let text = format!("comes after {}", first_sibling.name);
                 Some(Reason { kind, text, parameter: "candidates" })
             }
             _ => {

@@ -65,12 +65,12 @@ impl Model {
             self.weights[row] += gain * error;
             self.covariance[row].iter_mut().zip(spread).for_each(|(it, by)| *it -= gain * by);
         }
-        if !self.is_sound() {
+        if !self.is_finite() {
             *self = Model::default();
         }
     }
 
-    pub fn is_sound(&self) -> bool {
+    pub fn is_finite(&self) -> bool {
         self.weights.iter().chain(self.covariance.as_flattened()).all(|it| it.is_finite())
     }
 }

@@ -63,7 +63,7 @@ impl SavedChooser {
     pub(super) fn restore(self) -> (TenantName, Chooser) {
         let model =
             |(name, SavedModel { weights, covariance })| (name, Model { weights, covariance });
-        let models = self.models.into_iter().map(model).filter(|(_, model)| model.is_sound());
+        let models = self.models.into_iter().map(model).filter(|(_, model)| model.is_finite());
         let epoch = self.epoch.and_then(|saved| {
             Some(Epoch {
                 active: saved.active.parse().ok()?,

@@ -10,13 +10,13 @@ use super::choosers::Epoch;
 use super::dry_run::{Participant, dry_run};
 use super::model::{FEATURES, Forecast, Model, choose};
 use crate::policies::tenants::TenantName;
-use crate::policies::{Portion, Prediction};
+use crate::policies::{Prediction, ResourceFractions};
 
 pub struct Trial {
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
     pub(super) models: Arc<BTreeMap<String, Model>>,
-    pub(super) room: Portion,
+    pub(super) room: ResourceFractions,
     pub(super) participants: Vec<Participant>,
     pub(super) at: Timestamp,
     /// The queue's undecayed use at that time.
@@ -62,12 +62,14 @@ impl Trial {
     }
 
     /// Whether the order can matter: several ask, for more than there is.
-    pub(super) fn is_contest(&self) -> bool {
+    pub(super) fn is_contended(&self) -> bool {
         self.participants.len() > 1 && self.demand().times_within(&self.room) < 1.0
     }
 
-    fn demand(&self) -> Portion {
-        self.participants.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks)
+    fn demand(&self) -> ResourceFractions {
+        self.participants
+            .iter()
+            .fold(ResourceFractions::default(), |sum, it| sum + it.task * it.tasks)
     }
 
     /// What a model goes by, given a dry run's efficiency.

@@ -1,6 +1,8 @@
 //! Keeps the totals of applications, users and queues, along one path to the root.
 
-use crate::state::{Account, AppKey, Application, AskingUse, PartitionKey, Queue, QueueKey, State};
+use crate::state::{
+    Account, AppKey, Application, AskingUsersUsage, PartitionKey, Queue, QueueKey, State,
+};
 use crate::work;
 
 impl State {
@@ -9,14 +11,14 @@ impl State {
         if !amount.pending.is_zero() {
             self.stale.has_new_demand = true;
         }
-        self.post(app, partition, amount, |to, amount| *to += amount);
+        self.update_accounts(app, partition, amount, |to, amount| *to += amount);
     }
 
     pub(super) fn refund(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
-        self.post(app, partition, amount, |to, amount| *to -= amount);
+        self.update_accounts(app, partition, amount, |to, amount| *to -= amount);
     }
 
-    fn post(
+    fn update_accounts(
         &mut self,
         app: AppKey,
         partition: PartitionKey,
@@ -30,15 +32,17 @@ impl State {
         for counted_in in self.records.cluster.partitions.counting(partition) {
             let account = user.accounts.at_mut(counted_in);
             if user.asking > 0 && !amount.held().is_zero() {
-                let total = self.records.queues[user.queue].leaf.asking_use.at_mut(counted_in);
+                let total =
+                    self.records.queues[user.queue].leaf.asking_users_usage.at_mut(counted_in);
                 total.remove(account);
                 to_account(account, amount);
                 total.add(account, self.records.cluster.counted_capacity(counted_in));
             } else {
                 to_account(account, amount);
             }
-            let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(counted_in), amount);
-            self.records.queues.for_each_upward(user.queue, post);
+            let update_accounts =
+                |queue: &mut Queue| to_account(queue.accounts.at_mut(counted_in), amount);
+            self.records.queues.for_each_upward(user.queue, update_accounts);
         }
         self.mark_account(app, partition);
     }
@@ -59,7 +63,7 @@ impl State {
         let leaf = &mut self.records.queues[user.queue].leaf;
         leaf.recount_competitor(competed, user);
         for (partition, account) in user.accounts.iter() {
-            let total = leaf.asking_use.at_mut(partition);
+            let total = leaf.asking_users_usage.at_mut(partition);
             if user_was_asking {
                 total.remove(account);
             } else if !account.held().is_zero() {
@@ -74,10 +78,10 @@ impl State {
     }
 
     /// A user's dominant resource may change with the size of the partition.
-    pub(in crate::state) fn recount_asking_use(&mut self, key: QueueKey) {
+    pub(in crate::state) fn recount_asking_users_usage(&mut self, key: QueueKey) {
         let leaf = &mut self.records.queues[key].leaf;
-        for partition in leaf.asking_use.keys() {
-            let total = leaf.asking_use.at_mut(partition);
+        for partition in leaf.asking_users_usage.keys() {
+            let total = leaf.asking_users_usage.at_mut(partition);
             if total.is_empty() || total.basis() == self.records.cluster.counted_capacity(partition)
             {
                 continue;
@@ -86,7 +90,8 @@ impl State {
             let users = leaf.users.values().map(|&user| &self.records.users[user]);
             let asking = users.filter(|user| user.asking > 0);
             let accounts = asking.map(|user| user.accounts.at(partition));
-            *total = AskingUse::of(accounts, self.records.cluster.counted_capacity(partition));
+            *total =
+                AskingUsersUsage::of(accounts, self.records.cluster.counted_capacity(partition));
         }
     }
 }

@@ -9,15 +9,15 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 
 use crate::collections::Table;
 use crate::state::{
-    Account, AppKey, Application, ApplicationMaster, Attempt, Blacklist, PartitionKey, Phase,
-    QueueKey, Stage, State, User, UserKey,
+    Account, AdmissionState, AppKey, Application, ApplicationMaster, Attempt, Blacklist,
+    MetricsState, PartitionKey, QueueKey, State, User, UserKey,
 };
 
 /// An application on its way to another queue, with what is to be charged there.
 #[must_use]
-pub(crate) struct Withdrawn {
+pub(crate) struct MovingApplication {
     app: AppKey,
-    phase: Phase,
+    metrics_state: MetricsState,
     accounts: Vec<(PartitionKey, Account)>,
 }
 
@@ -36,11 +36,11 @@ impl State {
             user: self.user_in(leaf, user),
             queue: leaf,
             priority,
-            seniority: self.next_seniority(),
+            creation_order: self.next_creation_order(),
             default_label: label,
             am,
-            stage: Stage::NoAttempt,
-            phase: Phase::Over,
+            admission_state: AdmissionState::NoAttempt,
+            metrics_state: MetricsState::Uncounted,
             attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
             total: Account::default(),
@@ -49,7 +49,7 @@ impl State {
             containers: Default::default(),
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
-            named_places: 0,
+            named_locations: 0,
             reservations: 0,
             blacklist: Blacklist::default(),
             am_blacklist: Blacklist::default(),
@@ -57,7 +57,7 @@ impl State {
         let app = self.records.applications.insert(application);
         self.records.by_id.insert(id, app);
         self.join_queue(app);
-        self.tally(app, |tally| tally.submitted += 1);
+        self.count_application(app, |counts| counts.submitted += 1);
         app
     }
 
@@ -79,21 +79,21 @@ impl State {
             application.blacklist = Blacklist::default();
         }
         let asks = application.am.asks.clone();
-        self.set_phase(app, Phase::Pending(self.time()));
+        self.set_metrics_state(app, MetricsState::Pending(self.time()));
         self.apply_asks(app, asks);
     }
 
     /// Goes on with an attempt whose AM has its container.
     pub fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
         self.records.applications[app].attempt = attempt;
-        self.set_phase(app, Phase::Pending(self.time()));
+        self.set_metrics_state(app, MetricsState::Pending(self.time()));
     }
 
     /// Drops what the attempt still asks for.
     pub fn end_attempt(&mut self, app: AppKey) {
         self.requests_of(app).into_iter().for_each(|slot| self.close_request(slot));
         self.records.applications[app].early_asks.clear();
-        self.set_phase(app, Phase::Over);
+        self.set_metrics_state(app, MetricsState::Uncounted);
     }
 
     pub fn set_priority(&mut self, app: AppKey, priority: Priority) {
@@ -102,17 +102,17 @@ impl State {
     }
 
     /// Moves an application between the counts that go with each stage.
-    pub fn set_stage(&mut self, app: AppKey, stage: Stage) {
-        let before = self.records.applications[app].stage;
-        self.count_in_stage(app, before, Direction::Out);
-        self.count_in_stage(app, stage, Direction::In);
-        match (before >= Stage::Runnable, stage >= Stage::Runnable) {
+    pub fn set_admission_state(&mut self, app: AppKey, admission_state: AdmissionState) {
+        let before = self.records.applications[app].admission_state;
+        self.count_in_admission_state(app, before, Direction::Out);
+        self.count_in_admission_state(app, admission_state, Direction::In);
+        match (before >= AdmissionState::Runnable, admission_state >= AdmissionState::Runnable) {
             (false, true) => self.count_running(app, Direction::In),
             (true, false) => self.count_running(app, Direction::Out),
             _ => {}
         }
-        self.tracking_asking(app, |application| application.stage = stage);
-        if stage != Stage::Active {
+        self.tracking_asking(app, |application| application.admission_state = admission_state);
+        if admission_state != AdmissionState::Active {
             self.cancel_reservations_of(app);
         }
         self.mark_application(app);
@@ -121,42 +121,47 @@ impl State {
 
     /// The first half of a move: takes all that an application holds and wants off the accounts of
     /// its user and its queues.
-    pub fn withdraw(&mut self, app: AppKey) -> Withdrawn {
-        let phase = self.set_phase(app, Phase::Over);
+    pub fn begin_move(&mut self, app: AppKey) -> MovingApplication {
+        let metrics_state = self.set_metrics_state(app, MetricsState::Uncounted);
         let accounts: Vec<(PartitionKey, Account)> =
             (self.records.applications[app].accounts.iter())
                 .filter(|&(key, _)| self.records.cluster.partitions.contains(key))
                 .map(|(key, account)| (key, *account))
                 .collect();
         accounts.iter().for_each(|(partition, account)| self.refund(app, *partition, account));
-        Withdrawn { app, phase, accounts }
+        MovingApplication { app, metrics_state, accounts }
     }
 
     /// The second half, once the index has followed the first. Returns the application's user in
     /// the old queue, if it was the user's last there.
-    pub fn deposit(&mut self, withdrawn: Withdrawn, leaf: QueueKey) -> Option<User> {
-        let Withdrawn { app, phase, accounts } = withdrawn;
+    pub fn finish_move(&mut self, moving: MovingApplication, leaf: QueueKey) -> Option<User> {
+        let MovingApplication { app, metrics_state, accounts } = moving;
         let name = self.records.users[self.records.applications[app].user].name.clone();
         let departed = self.leave_queue(app);
         self.records.applications[app].user = self.user_in(leaf, name);
         self.records.applications[app].queue = leaf;
         self.join_queue(app);
-        self.set_phase(app, phase);
+        self.set_metrics_state(app, metrics_state);
         accounts.iter().for_each(|(partition, account)| self.charge(app, *partition, account));
         self.mark_requests_of(app);
         departed
     }
 
-    fn count_in_stage(&mut self, app: AppKey, stage: Stage, direction: Direction) {
+    fn count_in_admission_state(
+        &mut self,
+        app: AppKey,
+        admission_state: AdmissionState,
+        direction: Direction,
+    ) {
         let application = &self.records.applications[app];
         let ApplicationMaster { size, partition, .. } = application.am;
         let user = &mut self.records.users[application.user];
         let leaf = &mut self.records.queues[application.queue].leaf;
         let competed = user.competes_for_ams();
-        match stage {
-            Stage::NoAttempt | Stage::Held => {}
-            Stage::Runnable => direction.count(&mut user.runnable),
-            Stage::Active => {
+        match admission_state {
+            AdmissionState::NoAttempt | AdmissionState::NonRunnable => {}
+            AdmissionState::Runnable => direction.count(&mut user.runnable),
+            AdmissionState::Active => {
                 direction.count(&mut user.active);
                 direction.add(user.ams.at_mut(partition), size);
                 direction.add(leaf.ams.at_mut(partition), size);
@@ -176,7 +181,7 @@ impl State {
             }
         });
         if self.records.plan.kind == SchedulerKind::Fair {
-            self.agenda.to_reshare.extend(highest_affected);
+            self.pending_work.stale_fair_shares.extend(highest_affected);
         }
     }
 
@@ -194,7 +199,7 @@ impl State {
         self.records.users[user].applications.insert(app);
         self.records.queues.for_each_upward(leaf, |queue| queue.applications += 1);
         if self.records.queues[leaf].applications == 1 {
-            self.records.queues[leaf].leaf.busy_since = self.next_seniority();
+            self.records.queues[leaf].leaf.busy_since = self.next_creation_order();
             self.note_busy_or_idle(leaf);
         }
     }

@@ -2,7 +2,7 @@
 
 use spinnery_records::{Ask, Location};
 
-use crate::state::{AppKey, Blacklist, Purpose, State};
+use crate::state::{AppKey, Blacklist, SchedulerRequestKey, State};
 
 impl State {
     /// Applies asks that are prepared.
@@ -12,10 +12,11 @@ impl State {
         asks.sort_by_key(|ask| ask.key);
         for group in asks.chunk_by(|a, b| a.key == b.key) {
             self.apply_group(app, group);
-            let is_picky = |ask: &Ask| ask.location != Location::Anywhere || !ask.relax_locality;
-            let purpose = Purpose::Containers(group[0].key);
-            if group.iter().any(is_picky)
-                && let Some(&slot) = self.records.applications[app].requests.get(&purpose)
+            let names_locations =
+                |ask: &Ask| ask.location != Location::Anywhere || !ask.relax_locality;
+            let scheduler_key = SchedulerRequestKey::Containers(group[0].key);
+            if group.iter().any(names_locations)
+                && let Some(&slot) = self.records.applications[app].requests.get(&scheduler_key)
             {
                 self.cancel_misplaced_reservations(slot);
             }
@@ -26,16 +27,18 @@ impl State {
     fn apply_group(&mut self, app: AppKey, group: &[Ask]) {
         let key = group[0].key;
         let total = group.iter().rfind(|ask| ask.location == Location::Anywhere);
-        let mut slot =
-            self.records.applications[app].requests.get(&Purpose::Containers(key)).copied();
+        let mut slot = self.records.applications[app]
+            .requests
+            .get(&SchedulerRequestKey::Containers(key))
+            .copied();
 
         // Containers of another size or label are a new request, for the same places.
-        let mut places = None;
+        let mut locations = None;
         if let (Some(old), Some(total)) = (slot, total)
             && let request = &self.records.requests[old]
             && (request.size, request.partition) != (total.size, self.partition_for(total))
         {
-            places = Some(request.places.clone());
+            locations = Some(request.locations.clone());
             self.close_request(old);
             slot = None;
         }
@@ -43,7 +46,7 @@ impl State {
         let early = &mut self.records.applications[app].early_asks;
         match (slot, total) {
             (Some(slot), _) => self.edit_request(slot, |request| {
-                group.iter().for_each(|ask| request.places.set(ask));
+                group.iter().for_each(|ask| request.locations.set(ask));
                 request.count = total.map_or(request.count, |total| total.count);
             }),
             (None, None) => {
@@ -56,13 +59,20 @@ impl State {
             }
             (None, Some(total)) => {
                 let of_key = (key, Location::Host("".into()))..=(key, Location::Anywhere);
-                let mut places = places.unwrap_or_default();
-                early.extract_if(of_key, |_, _| true).for_each(|(_, ask)| places.set(&ask));
-                group.iter().for_each(|ask| places.set(ask));
+                let mut locations = locations.unwrap_or_default();
+                early.extract_if(of_key, |_, _| true).for_each(|(_, ask)| locations.set(&ask));
+                group.iter().for_each(|ask| locations.set(ask));
                 if total.count > 0 {
-                    let purpose = Purpose::Containers(key);
+                    let scheduler_key = SchedulerRequestKey::Containers(key);
                     let partition = self.partition_for(total);
-                    self.open_request(app, purpose, partition, total.size, total.count, places);
+                    self.open_request(
+                        app,
+                        scheduler_key,
+                        partition,
+                        total.size,
+                        total.count,
+                        locations,
+                    );
                 }
             }
         }

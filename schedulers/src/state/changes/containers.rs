@@ -6,8 +6,8 @@ use spinnery_records::{ContainerGrant, ContainerId, Resources, Timestamp};
 
 use crate::Decision;
 use crate::state::{
-    Account, Container, ContainerKey, LaunchStage, Locality, NodeContainer, NodeKey, PartitionKey,
-    Places, Purpose, RequestSlot, Stage, State,
+    Account, AdmissionState, Container, ContainerKey, LaunchStage, Locality, NodeContainer,
+    NodeKey, PartitionKey, RequestSlot, RequestedLocations, SchedulerRequestKey, State,
 };
 
 impl State {
@@ -16,25 +16,25 @@ impl State {
         let request = &self.records.requests[slot];
         let app = request.application;
         let size = request.size;
-        match request.purpose {
-            Purpose::Growth(container) => {
+        match request.scheduler_key {
+            SchedulerRequestKey::Growth(container) => {
                 let grown =
                     self.set_size(container, self.records.containers[container].size + size);
                 self.close_request(slot);
                 Decision::Resized(grown)
             }
-            Purpose::Containers(key) => {
+            SchedulerRequestKey::Containers(key) => {
                 let application = &mut self.records.applications[app];
-                let locality = request.places.locality(&self.records.cluster.nodes[node]);
+                let locality = request.locations.locality(&self.records.cluster.nodes[node]);
                 let container = Container {
-                    id: application.attempt.mint_container_id(),
+                    id: application.attempt.next_container_id(),
                     application: app,
                     node,
                     request: key,
                     size,
                     version: 0,
                     asked_partition: request.partition,
-                    could_go_anywhere: request.places.anywhere,
+                    could_go_anywhere: request.locations.anywhere,
                     locality: locality.unwrap_or(Locality::Anywhere),
                     is_am: std::mem::take(&mut application.am.is_awaited),
                     granted_at: self.records.now,
@@ -52,10 +52,10 @@ impl State {
         let host = node.id.host.clone();
         let rack = node.rack.clone();
         let is_last = self.records.requests[slot].count == 1;
-        let named = self.records.requests[slot].places.len();
+        let named = self.records.requests[slot].locations.len();
         self.edit_request(slot, |request| {
             request.count -= 1;
-            request.places.count_off(&host, &rack);
+            request.locations.count_off(&host, &rack);
             // A request with reservations has waited already, and would never be seen to wait
             // again.
             if locality == Some(Locality::Host) && request.reservations.is_empty() {
@@ -66,9 +66,9 @@ impl State {
             return;
         }
         // Only the loss of a name can rule a node out, and only if no wider place allows it.
-        let places = &self.records.requests[slot].places;
+        let locations = &self.records.requests[slot].locations;
         let node = &self.records.cluster.nodes[key];
-        if places.len() < named && !(places.anywhere && places.locality(node).is_some()) {
+        if locations.len() < named && !(locations.anywhere && locations.locality(node).is_some()) {
             self.cancel_misplaced_reservations(slot);
         }
     }
@@ -94,7 +94,7 @@ impl State {
             is_am: grant.is_am,
             granted_at: grant.granted_at.min(self.records.now),
         });
-        self.count_survivor(application);
+        self.count_recovered(application);
         Some(size)
     }
 
@@ -146,13 +146,13 @@ impl State {
     pub fn ask_again(&mut self, key: ContainerKey) {
         let container = &self.records.containers[key];
         let app = container.application;
-        let purpose = Purpose::Containers(container.request);
+        let scheduler_key = SchedulerRequestKey::Containers(container.request);
         let application = &self.records.applications[app];
-        let is_wanted =
-            application.stage != Stage::NoAttempt && application.attempt.id == container.id.attempt;
+        let is_wanted = application.admission_state != AdmissionState::NoAttempt
+            && application.attempt.id == container.id.attempt;
         if is_wanted && self.records.cluster.partitions.contains(container.asked_partition) {
             self.records.applications[app].am.is_awaited |= container.is_am;
-            let slot = self.records.applications[app].requests.get(&purpose).copied();
+            let slot = self.records.applications[app].requests.get(&scheduler_key).copied();
             let node = &self.records.cluster.nodes[container.node];
             let host = Arc::clone(&node.id.host);
             let rack = Arc::clone(&node.rack);
@@ -160,13 +160,13 @@ impl State {
             match slot {
                 Some(slot) => self.edit_request(slot, |request| {
                     request.count = request.count.saturating_add(1);
-                    request.places.count_in(&host, &rack, locality);
+                    request.locations.count_in(&host, &rack, locality);
                 }),
                 None => {
-                    let mut places = Places::unnamed(container.could_go_anywhere);
-                    places.count_in(&host, &rack, locality);
+                    let mut locations = RequestedLocations::unnamed(container.could_go_anywhere);
+                    locations.count_in(&host, &rack, locality);
                     let partition = container.asked_partition;
-                    self.open_request(app, purpose, partition, container.size, 1, places);
+                    self.open_request(app, scheduler_key, partition, container.size, 1, locations);
                 }
             }
         }
@@ -190,8 +190,16 @@ impl State {
     pub fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
         let application = self.records.containers[key].application;
         let node = self.records.containers[key].node;
-        let places = Places::only_host(self.records.cluster.nodes[node].id.host.clone());
-        self.open_request(application, Purpose::Growth(key), partition, growth, 1, places);
+        let locations =
+            RequestedLocations::only_host(self.records.cluster.nodes[node].id.host.clone());
+        self.open_request(
+            application,
+            SchedulerRequestKey::Growth(key),
+            partition,
+            growth,
+            1,
+            locations,
+        );
     }
 
     pub fn set_size(&mut self, key: ContainerKey, size: Resources) -> ContainerGrant {

@@ -2,16 +2,18 @@
 
 use spinnery_records::{ApplicationId, ApplicationState, ContainerId};
 
-use crate::state::{AppKey, ApplicationCounts, Locality, Phase, QueueCounts, RequestSlot, State};
+use crate::state::{
+    AppKey, ApplicationCounts, Locality, MetricsState, QueueCounts, RequestSlot, State,
+};
 
 impl State {
     /// Counts how an application that is still in its queue has ended.
     pub fn count_end(&mut self, id: ApplicationId, state: ApplicationState) {
         if let Some(app) = self.application(id) {
-            self.tally(app, |tally| match state {
-                ApplicationState::Killed => tally.killed += 1,
-                ApplicationState::Failed => tally.failed += 1,
-                _ => tally.finished += 1,
+            self.count_application(app, |counts| match state {
+                ApplicationState::Killed => counts.killed += 1,
+                ApplicationState::Failed => counts.failed += 1,
+                _ => counts.finished += 1,
             });
         }
     }
@@ -37,7 +39,11 @@ impl State {
             .for_each_upward(self.records.applications[app].queue, |it| change(&mut it.counts));
     }
 
-    pub(super) fn tally(&mut self, app: AppKey, change: impl Fn(&mut ApplicationCounts)) {
+    pub(super) fn count_application(
+        &mut self,
+        app: AppKey,
+        change: impl Fn(&mut ApplicationCounts),
+    ) {
         let is_unmanaged = self.records.applications[app].am.asks.is_empty();
         self.count(app, |counts| {
             change(&mut counts.applications);
@@ -48,9 +54,14 @@ impl State {
     }
 
     /// Returns the phase that it was in.
-    pub(super) fn set_phase(&mut self, app: AppKey, phase: Phase) -> Phase {
-        let before = std::mem::replace(&mut self.records.applications[app].phase, phase);
-        self.tally(app, |tally| tally.shift(before, phase));
+    pub(super) fn set_metrics_state(
+        &mut self,
+        app: AppKey,
+        metrics_state: MetricsState,
+    ) -> MetricsState {
+        let before =
+            std::mem::replace(&mut self.records.applications[app].metrics_state, metrics_state);
+        self.count_application(app, |counts| counts.shift(before, metrics_state));
         before
     }
 
@@ -70,16 +81,16 @@ impl State {
                 Locality::Anywhere => counts.granted.anywhere += 1,
             }
         });
-        if let Phase::Pending(since) = self.records.applications[app].phase {
+        if let MetricsState::Pending(since) = self.records.applications[app].metrics_state {
             self.count(app, |counts| counts.first_waits.record(now.since(since)));
-            self.set_phase(app, Phase::Running(now));
+            self.set_metrics_state(app, MetricsState::Running(now));
         }
     }
 
-    pub(super) fn count_survivor(&mut self, app: AppKey) {
+    pub(super) fn count_recovered(&mut self, app: AppKey) {
         self.count(app, |counts| counts.allocated += 1);
-        if let Phase::Pending(_) = self.records.applications[app].phase {
-            self.set_phase(app, Phase::Running(self.time()));
+        if let MetricsState::Pending(_) = self.records.applications[app].metrics_state {
+            self.set_metrics_state(app, MetricsState::Running(self.time()));
         }
     }
 }

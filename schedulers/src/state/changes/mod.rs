@@ -14,7 +14,7 @@ mod requests;
 mod reservations;
 mod sleeping;
 
-pub(crate) use plan::{Action, Conflict, Plan};
+pub(crate) use plan::{Action, Conflict, PlacementPlan};
 use spinnery_records::Timestamp;
 
 use crate::state::State;
@@ -29,8 +29,8 @@ impl State {
         self.records.noted_time = now;
     }
 
-    fn next_seniority(&mut self) -> u64 {
-        self.records.last_seniority += 1;
-        self.records.last_seniority
+    fn next_creation_order(&mut self) -> u64 {
+        self.records.last_creation_order += 1;
+        self.records.last_creation_order
     }
 }

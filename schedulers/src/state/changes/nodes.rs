@@ -59,22 +59,22 @@ impl State {
     pub fn set_overcommit_deadline(&mut self, node: NodeKey, deadline: Option<Timestamp>) {
         self.end_overcommit(node);
         self.records.cluster.nodes[node].overcommit_deadline = deadline;
-        self.agenda.timers.extend(deadline.map(|at| (at, Timer::Overcommit(node))));
-        self.agenda.review_overcommit(node);
+        self.pending_work.timers.extend(deadline.map(|at| (at, Timer::Overcommit(node))));
+        self.pending_work.review_overcommit(node);
     }
 
     /// Drops a node's overcommit deadline, and the work that was waiting for it.
     pub fn end_overcommit(&mut self, node: NodeKey) {
         if let Some(at) = self.records.cluster.nodes[node].overcommit_deadline.take() {
-            self.agenda.timers.remove(&(at, Timer::Overcommit(node)));
+            self.pending_work.timers.remove(&(at, Timer::Overcommit(node)));
         }
-        self.agenda.overcommits_to_review.remove(&node);
+        self.pending_work.overcommits_to_review.remove(&node);
     }
 
     /// Follows a change of a node's containers or its capacity.
     pub(super) fn review_if_overcommitted(&mut self, node: NodeKey) {
         if self.records.cluster.nodes[node].overcommit_deadline.is_some() {
-            self.agenda.review_overcommit(node);
+            self.pending_work.review_overcommit(node);
         }
     }
 
@@ -170,9 +170,9 @@ impl State {
     pub(super) fn note_freed(&mut self, node: NodeKey) {
         self.shrink_if_draining(node);
         self.review_if_overcommitted(node);
-        self.records.cluster.note_gain(node);
-        self.agenda.freed.insert(node);
-        self.agenda.changed = true;
+        self.records.cluster.bump_room_version(node);
+        self.pending_work.freed.insert(node);
+        self.pending_work.changed = true;
     }
 
     fn shrink_if_draining(&mut self, key: NodeKey) {
@@ -193,12 +193,13 @@ impl State {
             true => self.records.now,
             false => self.time() + self.records.plan.heartbeat_interval,
         };
-        self.agenda.apportion_at = Some(self.agenda.apportion_at.map_or(due, |at| at.min(due)));
-        self.agenda.changed = true;
+        self.pending_work.limits_due_at =
+            Some(self.pending_work.limits_due_at.map_or(due, |at| at.min(due)));
+        self.pending_work.changed = true;
     }
 
     pub(in crate::state) fn note_cluster_changed(&mut self) {
-        self.agenda.to_apportion.insert(self.records.queues.root);
-        self.agenda.changed = true;
+        self.pending_work.stale_limits.insert(self.records.queues.root);
+        self.pending_work.changed = true;
     }
 }

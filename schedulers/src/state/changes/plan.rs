@@ -1,6 +1,6 @@
 //! Plans, and the one function that turns them into containers and reservations.
 //!
-//! Whoever decides where containers go writes a [`Plan`]: the allocator for the next request or for
+//! Whoever decides where containers go writes a [`PlacementPlan`]: the allocator for the next request or for
 //! a reservation that can be met, and preemption for the node that it is clearing.
 //! [`State::commit`] checks each placement against the records and against those before it in the
 //! plan, and applies all of them or none. So a gang is only a longer plan, and no mistake in a
@@ -12,12 +12,12 @@ use spinnery_records::Resources;
 
 use crate::Decision;
 use crate::state::{
-    Account, Lane, NodeKey, PartitionKey, Places, QueueKey, RequestSlot, ReservationKey, Stage,
-    State,
+    Account, AdmissionState, NodeKey, NodeScope, PartitionKey, QueueKey, RequestSlot,
+    RequestedLocations, ReservationKey, State,
 };
 
 /// Placements that stand or fall together.
-pub(crate) struct Plan(SmallVec<[Placement; 1]>);
+pub(crate) struct PlacementPlan(SmallVec<[Placement; 1]>);
 
 /// One container of a request, on one node.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub(crate) struct Placement {
 pub(crate) enum Action {
     Grant,
     /// Grants it in place of one of the request's reservations, which may be on another node.
-    Redeem(ReservationKey),
+    Fulfill(ReservationKey),
     /// Reserves an open node, until room has gathered there.
     Reserve,
     /// Reserves a node on which containers are being preempted. Those may still fill the queues
@@ -52,48 +52,52 @@ pub(crate) enum Conflict {
     QueueMaximum(QueueKey),
 }
 
-impl Plan {
+impl PlacementPlan {
     /// A plan for one container.
     pub fn single(request: RequestSlot, node: NodeKey, action: Action) -> Self {
-        Plan::from_iter([Placement { request, node, action }])
+        PlacementPlan::from_iter([Placement { request, node, action }])
     }
 }
 
-impl FromIterator<Placement> for Plan {
+impl FromIterator<Placement> for PlacementPlan {
     /// Grants come first, because a reservation closes its node.
     fn from_iter<I: IntoIterator<Item = Placement>>(placements: I) -> Self {
         let mut placements: SmallVec<_> = placements.into_iter().collect();
         placements.sort_by_key(|placement: &Placement| !placement.action.grants());
-        Plan(placements)
+        PlacementPlan(placements)
     }
 }
 
 impl Action {
     fn grants(self) -> bool {
-        matches!(self, Action::Grant | Action::Redeem(_))
+        matches!(self, Action::Grant | Action::Fulfill(_))
     }
 }
 
 impl State {
     /// Applies a whole plan and adds its grants to `decisions`, or refuses it and changes nothing.
-    pub fn commit(&mut self, plan: &Plan, decisions: &mut Vec<Decision>) -> Result<(), Conflict> {
-        let mut earlier = Earlier::default();
+    pub fn commit(
+        &mut self,
+        plan: &PlacementPlan,
+        decisions: &mut Vec<Decision>,
+    ) -> Result<(), Conflict> {
+        let mut checked = CheckedPlacements::default();
         for (position, placement) in plan.0.iter().enumerate() {
-            earlier.check(self, placement)?;
+            checked.check(self, placement)?;
             if position + 1 < plan.0.len() {
-                earlier.add(self, placement);
+                checked.add(self, placement);
             }
         }
         // A grant may cancel other reservations of its request, so those to be redeemed go before
         // any.
         for placement in &plan.0 {
-            if let Action::Redeem(reservation) = placement.action {
+            if let Action::Fulfill(reservation) = placement.action {
                 self.cancel_reservation(reservation);
             }
         }
         for &Placement { request, node, action } in &plan.0 {
             match action {
-                Action::Grant | Action::Redeem(_) => decisions.push(self.grant(request, node)),
+                Action::Grant | Action::Fulfill(_) => decisions.push(self.grant(request, node)),
                 Action::Reserve => self.add_reservation(request, node, false),
                 Action::ReserveForPreemption => self.add_reservation(request, node, true),
             }
@@ -104,11 +108,11 @@ impl State {
 
 /// What the placements that have been checked so far will change. For a plan of one it stays empty.
 #[derive(Default)]
-struct Earlier {
+struct CheckedPlacements {
     requests: FxHashMap<RequestSlot, Remaining>,
     used_on: FxHashMap<NodeKey, Resources>,
     reserved_nodes: FxHashSet<NodeKey>,
-    redeemed: FxHashSet<ReservationKey>,
+    fulfilled: FxHashSet<ReservationKey>,
     /// A redeemed reservation counts as used and still as reserved, which errs on the safe side.
     queues: FxHashMap<(QueueKey, PartitionKey), Account>,
 }
@@ -117,10 +121,10 @@ struct Earlier {
 struct Remaining {
     count: u32,
     reservations: u32,
-    places: Places,
+    locations: RequestedLocations,
 }
 
-impl Earlier {
+impl CheckedPlacements {
     fn check(&self, state: &State, placement: &Placement) -> Result<(), Conflict> {
         self.check_request(state, placement)?;
         self.check_location(state, placement)?;
@@ -140,14 +144,15 @@ impl Earlier {
             remaining.map_or(request.reservations.len() as u32, |remaining| remaining.reservations);
         let is_wanted = match placement.action {
             Action::Grant => count > 0,
-            Action::Redeem(reservation) => {
+            Action::Fulfill(reservation) => {
                 let is_own = state.reservations.contains(reservation)
                     && state.reservations[reservation].request == slot;
-                count > 0 && is_own && !self.redeemed.contains(&reservation)
+                count > 0 && is_own && !self.fulfilled.contains(&reservation)
             }
             Action::Reserve | Action::ReserveForPreemption => count > reservations,
         };
-        let is_active = state.applications[request.application].stage == Stage::Active;
+        let is_active =
+            state.applications[request.application].admission_state == AdmissionState::Active;
         if is_wanted && is_active { Ok(()) } else { Err(Conflict::NotWanted) }
     }
 
@@ -155,7 +160,7 @@ impl Earlier {
         if !state.cluster.nodes.contains(placement.node) {
             return Err(Conflict::WrongNode);
         }
-        if let Action::Redeem(reservation) = placement.action
+        if let Action::Fulfill(reservation) = placement.action
             && state.reservations[reservation].node == placement.node
         {
             return Ok(());
@@ -170,7 +175,7 @@ impl Earlier {
         let remaining = self.requests.get(&placement.request);
         let will_do = (node.partition == request.partition || may_borrow())
             && state.locality(request, node).is_some()
-            && remaining.is_none_or(|remaining| remaining.places.locality(node).is_some());
+            && remaining.is_none_or(|remaining| remaining.locations.locality(node).is_some());
         if will_do { Ok(()) } else { Err(Conflict::WrongNode) }
     }
 
@@ -180,7 +185,7 @@ impl Earlier {
             .reservations
             .iter()
             .copied()
-            .find(|reservation| !self.redeemed.contains(reservation));
+            .find(|reservation| !self.fulfilled.contains(reservation));
         let is_open = first_reservation.is_none() && !self.reserved_nodes.contains(&placement.node);
         let fits = || {
             let used = self.used_on.get(&placement.node).copied().unwrap_or_default();
@@ -191,7 +196,7 @@ impl Earlier {
         };
         let has_room = match placement.action {
             Action::Grant => is_open && fits(),
-            Action::Redeem(reservation) => {
+            Action::Fulfill(reservation) => {
                 (is_open || first_reservation == Some(reservation)) && fits()
             }
             Action::Reserve => is_open,
@@ -204,17 +209,17 @@ impl Earlier {
         let reading: fn(&Account) -> Resources = match placement.action {
             Action::Grant | Action::Reserve => Account::held,
             // It is part of what the queues hold already, but a maximum may have shrunk since.
-            Action::Redeem(_) => |account| account.used,
+            Action::Fulfill(_) => |account| account.used,
             Action::ReserveForPreemption => return Ok(()),
         };
         let request = &state.requests[placement.request];
         let is_own = state.cluster.nodes[placement.node].partition == request.partition;
-        let lane = if is_own { request.partition.own_lane() } else { Lane::BORROWING };
+        let scope = if is_own { request.partition.own_scope() } else { NodeScope::BORROWING };
         let size = state.shapes.size(request.shape);
         for (key, queue) in state.queues.upward(state.applications[request.application].queue) {
-            let mut room = state.maximum_in(queue, lane);
-            let planned = self.queues.get(&(key, lane.partition()));
-            for account in queue.accounts.get(lane.partition()).into_iter().chain(planned) {
+            let mut room = state.maximum_in(queue, scope);
+            let planned = self.queues.get(&(key, scope.partition()));
+            for account in queue.accounts.get(scope.partition()).into_iter().chain(planned) {
                 room -= reading(account);
             }
             if !size.fits_in(&room) {
@@ -230,15 +235,15 @@ impl Earlier {
         let remaining = self.requests.entry(placement.request).or_insert_with(|| Remaining {
             count: request.count,
             reservations: request.reservations.len() as u32,
-            places: request.places.clone(),
+            locations: request.locations.clone(),
         });
-        if let Action::Redeem(reservation) = placement.action {
-            self.redeemed.insert(reservation);
+        if let Action::Fulfill(reservation) = placement.action {
+            self.fulfilled.insert(reservation);
             remaining.reservations -= 1;
         }
         let charge = if placement.action.grants() {
             remaining.count -= 1;
-            remaining.places.count_off(&node.id.host, &node.rack);
+            remaining.locations.count_off(&node.id.host, &node.rack);
             *self.used_on.entry(placement.node).or_default() += request.size;
             Account { used: request.size, ..Account::default() }
         } else {
@@ -295,7 +300,7 @@ mod tests {
             };
             let app = state.add_application(id, "ann".into(), leaf, Priority(0), None, unmanaged);
             state.start_attempt(app, Attempt::new(id.attempt(1), 0), false);
-            state.set_stage(app, Stage::Active);
+            state.set_admission_state(app, AdmissionState::Active);
             let key = RequestKey { priority: Priority(1), request_id: 0 };
             state.apply_asks(app, vec![Ask::anywhere(key, gb(2), count)]);
             Fixture {
@@ -356,13 +361,13 @@ mod tests {
     }
 
     #[test]
-    fn a_reservation_is_redeemed_once_and_that_opens_its_node() {
+    fn a_reservation_is_fulfilled_once_and_that_opens_its_node() {
         let mut fixture = Fixture::new(3, gb(12));
         assert_eq!(fixture.commit(&[(Action::Reserve, 0)]), Ok(0));
-        let redeem = Action::Redeem(fixture.state.reservations.keys()[0]);
+        let fulfill = Action::Fulfill(fixture.state.reservations.keys()[0]);
         assert_eq!(fixture.commit(&[(Action::Grant, 0)]), Err(Conflict::NoRoom));
-        assert_eq!(fixture.commit(&[(redeem, 0), (redeem, 1)]), Err(Conflict::NotWanted));
-        assert_eq!(fixture.commit(&[(redeem, 0), (Action::Grant, 0)]), Ok(2));
+        assert_eq!(fixture.commit(&[(fulfill, 0), (fulfill, 1)]), Err(Conflict::NotWanted));
+        assert_eq!(fixture.commit(&[(fulfill, 0), (Action::Grant, 0)]), Ok(2));
         assert_eq!(fixture.account().reserved_containers, 0);
     }
 }

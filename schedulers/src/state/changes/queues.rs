@@ -16,8 +16,8 @@ impl State {
 
     /// Adds a queue that the plan declares.
     pub fn add_queue(&mut self, parent: QueueKey, name: &str, spec: &QueueSpec) -> QueueKey {
-        let seniority = self.next_seniority();
-        self.records.queues.add(parent, name, spec, seniority)
+        let creation_order = self.next_creation_order();
+        self.records.queues.add(parent, name, spec, creation_order)
     }
 
     /// Adds a chain of automatic queues, each beneath the one before, and returns the last: a leaf.
@@ -26,7 +26,7 @@ impl State {
         mut parent: QueueKey,
         chain: &[(&str, QueueSpec)],
     ) -> QueueKey {
-        self.agenda.to_apportion.insert(parent);
+        self.pending_work.stale_limits.insert(parent);
         for (depth, (name, spec)) in chain.iter().enumerate() {
             parent = self.add_queue(parent, name, spec);
             self.records.queues[parent].is_parent = depth + 1 < chain.len();
@@ -38,13 +38,13 @@ impl State {
     /// Gives a queue the settings that the plan declares for it.
     pub fn declare_queue(&mut self, key: QueueKey, spec: &QueueSpec) {
         self.cancel_expiry(key);
-        self.records.queues[key].respecify(spec);
+        self.records.queues[key].set_spec(spec);
         self.records.queues[key].is_automatic = false;
     }
 
     /// Gives an automatic queue the settings of its template.
     pub fn apply_template(&mut self, key: QueueKey, template: &QueueSpec) {
-        self.records.queues[key].respecify(template);
+        self.records.queues[key].set_spec(template);
     }
 
     /// Has the users and the index follow the queues' new settings.
@@ -66,53 +66,54 @@ impl State {
         let Some(parent) = self.records.queues[top].parent else { return tenants };
         for queue in self.records.queues.downward(top).into_iter().rev() {
             self.cancel_expiry(queue);
-            self.agenda.forget(queue);
+            self.pending_work.forget(queue);
             tenants.extend(self.records.queues[queue].tenants.values().flatten());
             self.records.queues.remove(queue);
         }
-        self.agenda.to_apportion.insert(parent);
+        self.pending_work.stale_limits.insert(parent);
         if self.records.queues[parent].is_automatic {
-            self.agenda.emptied.insert(parent);
+            self.pending_work.emptied.insert(parent);
         }
-        self.agenda.changed = true;
+        self.pending_work.changed = true;
         tenants
     }
 
     /// Has an empty queue removed at `at`, unless it gains an application before.
     pub fn start_expiry(&mut self, queue: QueueKey, at: Timestamp) {
         self.records.queues[queue].expires_at = Some(at);
-        self.agenda.timers.insert((at, Timer::Expire(queue)));
+        self.pending_work.timers.insert((at, Timer::Expire(queue)));
     }
 
     fn cancel_expiry(&mut self, queue: QueueKey) {
         if let Some(at) = self.records.queues[queue].expires_at.take() {
-            self.agenda.timers.remove(&(at, Timer::Expire(queue)));
+            self.pending_work.timers.remove(&(at, Timer::Expire(queue)));
         }
     }
 
     /// A leaf has gained its first application, or lost its last.
     pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
         let parent = self.records.queues[leaf].parent;
-        self.agenda
-            .to_apportion
+        self.pending_work
+            .stale_limits
             .extend(parent.filter(|&parent| self.records.queues[parent].spec.is_managed()));
         let upward: Vec<QueueKey> = self.records.queues.upward(leaf).map(|(key, _)| key).collect();
         upward.into_iter().for_each(|queue| self.cancel_expiry(queue));
         if self.records.queues[leaf].applications == 0 {
-            self.agenda.emptied.insert(leaf);
+            self.pending_work.emptied.insert(leaf);
         }
-        self.agenda.changed = true;
+        self.pending_work.changed = true;
     }
 
     /// The parents beneath which limits are to be worked out now. All there counts as stale.
-    pub fn take_to_apportion(&mut self) -> Vec<(QueueKey, Vec<PartitionKey>)> {
+    pub fn take_stale_limits(&mut self) -> Vec<(QueueKey, Vec<PartitionKey>)> {
         let root = self.records.queues.root;
-        let tops = take(&mut self.agenda.to_apportion);
+        let tops = take(&mut self.pending_work.stale_limits);
         let mut parts = Vec::new();
-        if tops.contains(&root) || self.agenda.apportion_at.is_some_and(|at| at <= self.records.now)
+        if tops.contains(&root)
+            || self.pending_work.limits_due_at.is_some_and(|at| at <= self.records.now)
         {
-            self.agenda.apportion_at = None;
-            self.agenda.changed = true;
+            self.pending_work.limits_due_at = None;
+            self.pending_work.changed = true;
             let resized = self.records.cluster.take_resized();
             if !tops.contains(&root) {
                 parts.push((root, resized));
@@ -124,14 +125,14 @@ impl State {
         parts
     }
 
-    /// For the queues of [`State::take_to_apportion`], and for Fair's instantaneous shares, by which
+    /// For the queues of [`State::take_stale_limits`], and for Fair's instantaneous shares, by which
     /// nothing is indexed.
     pub fn limits_mut(&mut self, queue: QueueKey, partition: PartitionKey) -> &mut Limits {
         self.records.queues[queue].limits.at_mut(partition)
     }
 
     /// Brings `has_policies` up to date, and returns it.
-    pub fn look_for_policies(&mut self) -> bool {
+    pub fn detect_policies(&mut self) -> bool {
         let has_policy = |&key: &QueueKey| self.queues[key].spec.ordering.is_policy();
         self.records.has_policies = self.queues.all().iter().any(has_policy);
         self.has_policies

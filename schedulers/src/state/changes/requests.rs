@@ -2,32 +2,32 @@
 
 use spinnery_records::Resources;
 
-use crate::measure::counted;
+use crate::calculator::counted;
 use crate::state::{
-    Account, AppKey, Arrivals, ClosedRequest, Gain, Locality, NodeFilter, PartitionKey, Places,
-    Purpose, Request, RequestSlot, Shape, State, Want,
+    Account, AppKey, Arrivals, ClosedRequest, Locality, NodeFilter, PartitionKey, Request,
+    RequestSlot, RequestedLocations, RoomVersion, SchedulerRequestKey, Shape, ShapeAction, State,
 };
 
 impl State {
     pub(super) fn open_request(
         &mut self,
         app: AppKey,
-        purpose: Purpose,
+        scheduler_key: SchedulerRequestKey,
         partition: PartitionKey,
         size: Resources,
         count: u32,
-        places: Places,
+        locations: RequestedLocations,
     ) {
-        let shape = self.acquire_shape(app, purpose, partition, size);
+        let shape = self.acquire_shape(app, scheduler_key, partition, size);
         let slot = self.records.requests.insert(Request {
             application: app,
-            purpose,
+            scheduler_key,
             partition,
             size,
             shape,
             count: 0,
             arrivals: Arrivals::default(),
-            places,
+            locations,
             searched: Default::default(),
             reservations: Vec::new(),
             waiting_since: None,
@@ -36,32 +36,32 @@ impl State {
             is_stale: false,
         });
         self.tracking_asking(app, |application| {
-            application.requests.insert(purpose, slot);
+            application.requests.insert(scheduler_key, slot);
         });
         let application = &mut self.records.applications[app];
         if let Err(gap) = application.asked_partitions.binary_search(&partition) {
             application.asked_partitions.insert(gap, partition);
         }
-        application.named_places += self.records.requests[slot].places.len();
+        application.named_locations += self.records.requests[slot].locations.len();
         self.edit_request(slot, |request| request.count = count);
     }
 
     fn acquire_shape(
         &mut self,
         app: AppKey,
-        purpose: Purpose,
+        scheduler_key: SchedulerRequestKey,
         partition: PartitionKey,
         size: Resources,
     ) -> Shape {
         let filter = NodeFilter {
             size: counted(self.records.plan.calculator, size),
-            blacklist: self.records.applications[app].blacklist_for(purpose),
+            blacklist: self.records.applications[app].blacklist_for(scheduler_key),
         };
         let shape = self.records.shapes.acquire(filter);
         for key in [partition, PartitionKey::POOL] {
             self.records.cluster.partitions[key]
-                .supply
-                .introduce(shape, self.records.shapes.filter(shape));
+                .available_nodes
+                .register_shape(shape, self.records.shapes.filter(shape));
         }
         shape
     }
@@ -69,21 +69,21 @@ impl State {
     /// Gives an application's requests the shapes that go with its new blacklist.
     pub(super) fn reshape_requests(&mut self, app: AppKey) {
         for slot in self.requests_of(app) {
-            let Request { purpose, partition, size, .. } = self.records.requests[slot];
-            let shape = self.acquire_shape(app, purpose, partition, size);
+            let Request { scheduler_key, partition, size, .. } = self.records.requests[slot];
+            let shape = self.acquire_shape(app, scheduler_key, partition, size);
             self.stop_sleeping(slot);
-            self.records.sleepers.forget(slot);
+            self.records.sleeping_requests.forget(slot);
             let request = &mut self.records.requests[slot];
             let earlier = std::mem::replace(&mut request.shape, shape);
             request.searched = Default::default();
             let partition = &mut self.records.cluster.partitions[request.partition];
             for &reservation in &request.reservations {
-                let seniority = self.records.reservations[reservation].seniority;
-                partition.remove_reservation(earlier, seniority);
-                partition.add_reservation(shape, seniority, reservation);
+                let creation_order = self.records.reservations[reservation].creation_order;
+                partition.remove_reservation(earlier, creation_order);
+                partition.add_reservation(shape, creation_order, reservation);
             }
             if !request.reservations.is_empty() {
-                self.agenda.reservations_to_move.insert(request.partition);
+                self.pending_work.reservations_to_move.insert(request.partition);
             }
             self.stale.retired_shapes.push(earlier);
             self.mark_request(slot);
@@ -99,21 +99,21 @@ impl State {
         let partition = request.partition;
         let shape = request.shape;
         let count_before = request.count;
-        self.records.applications[app].named_places -= request.places.len();
+        self.records.applications[app].named_locations -= request.locations.len();
         edit(request);
-        let widenings = request.places.take_widenings();
+        let widenings = request.locations.take_widenings();
         if !widenings.is_empty() {
             request.searched = Default::default();
-            self.records.sleepers.widen(slot, widenings, &request.places);
+            self.records.sleeping_requests.widen(slot, widenings, &request.locations);
             if !request.reservations.is_empty() {
-                self.agenda.reservations_to_move.insert(partition);
+                self.pending_work.reservations_to_move.insert(partition);
             }
         }
         let count = request.count;
         let size = request.size;
         request.arrivals.resize(count, now);
         if count > 0 {
-            self.records.applications[app].named_places += request.places.len();
+            self.records.applications[app].named_locations += request.locations.len();
         }
 
         if count > count_before {
@@ -129,12 +129,12 @@ impl State {
         }
         self.mark_request(slot);
         if count == 0 {
-            self.records.sleepers.forget(slot);
-            let purpose = self.records.requests.remove(slot).purpose;
+            self.records.sleeping_requests.forget(slot);
+            let scheduler_key = self.records.requests.remove(slot).scheduler_key;
             self.tracking_asking(app, |application| {
-                application.requests.remove(&purpose);
+                application.requests.remove(&scheduler_key);
             });
-            let closed = ClosedRequest { slot, application: app, purpose, partition };
+            let closed = ClosedRequest { slot, application: app, scheduler_key, partition };
             self.stale.closed_requests.push(closed);
             self.stale.retired_shapes.push(shape);
         }
@@ -149,30 +149,30 @@ impl State {
         &mut self,
         slot: RequestSlot,
         partition: PartitionKey,
-        searched: [Gain; 3],
+        searched: [RoomVersion; 3],
     ) {
         let request = &mut self.records.requests[slot];
         if request.is_unconstrained() {
             let until = searched[Locality::Anywhere as usize];
-            if until != Gain::default() {
+            if until != RoomVersion::default() {
                 self.records.cluster.partitions[partition]
-                    .supply
+                    .available_nodes
                     .note_searched(request.shape, until);
             }
         } else if partition == request.partition {
-            request.searched.to_take = searched;
+            request.searched.to_grant = searched;
         }
     }
 
     /// The same for a search for a node to reserve.
-    pub fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [Gain; 3]) {
+    pub fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [RoomVersion; 3]) {
         self.records.requests[slot].searched.to_reserve = searched;
     }
 
     /// Remembers that no node of a partition satisfies a want, until one does.
-    pub fn note_not_on_offer(&mut self, partition: PartitionKey, want: Want) {
-        let (Want::Take(shape) | Want::Reserve(shape)) = want;
+    pub fn note_no_node_fits(&mut self, partition: PartitionKey, action: ShapeAction) {
+        let (ShapeAction::Grant(shape) | ShapeAction::Reserve(shape)) = action;
         let filter = self.records.shapes.filter(shape).clone();
-        self.records.cluster.partitions[partition].supply.note_failure(want, filter);
+        self.records.cluster.partitions[partition].available_nodes.note_failure(action, filter);
     }
 }

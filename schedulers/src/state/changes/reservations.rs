@@ -8,11 +8,11 @@ use crate::work;
 
 impl State {
     pub(super) fn add_reservation(&mut self, slot: RequestSlot, node: NodeKey, evicts: bool) {
-        let seniority = self.next_seniority();
+        let creation_order = self.next_creation_order();
         let key = self.records.reservations.insert(Reservation {
             request: slot,
             node,
-            seniority,
+            creation_order,
             evicts,
         });
         self.records.cluster.edit_load(node, |node| node.reservations.push(key));
@@ -21,7 +21,11 @@ impl State {
         let app = request.application;
         let partition = request.partition;
         let size = request.size;
-        self.records.cluster.partitions[partition].add_reservation(request.shape, seniority, key);
+        self.records.cluster.partitions[partition].add_reservation(
+            request.shape,
+            creation_order,
+            key,
+        );
         self.records.applications[app].reservations += 1;
         self.charge(app, partition, &Account::reserved(size));
         self.mark_request(slot);
@@ -34,15 +38,15 @@ impl State {
     /// Has a reservation's node offered to it again. A queue's maximum may have kept it from that
     /// room, and the queue may since have gained room on other nodes.
     pub fn retry_reservation(&mut self, key: ReservationKey) {
-        self.agenda.freed.insert(self.records.reservations[key].node);
-        self.agenda.changed = true;
+        self.pending_work.freed.insert(self.records.reservations[key].node);
+        self.pending_work.changed = true;
     }
 
     pub fn cancel_reservation(&mut self, key: ReservationKey) {
-        let Reservation { request: slot, node, seniority, evicts } =
+        let Reservation { request: slot, node, creation_order, evicts } =
             self.records.reservations.remove(key);
         if evicts {
-            self.agenda.ended_evictions.push(key);
+            self.pending_work.ended_evictions.push(key);
         }
         self.records
             .cluster
@@ -54,7 +58,8 @@ impl State {
         let app = request.application;
         let partition = request.partition;
         let size = request.size;
-        self.records.cluster.partitions[partition].remove_reservation(request.shape, seniority);
+        self.records.cluster.partitions[partition]
+            .remove_reservation(request.shape, creation_order);
         self.records.applications[app].reservations -= 1;
         self.refund(app, partition, &Account::reserved(size));
         self.mark_request(slot);

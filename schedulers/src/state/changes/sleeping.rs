@@ -2,24 +2,29 @@
 
 use spinnery_records::{Resources, Timestamp};
 
-use crate::state::{Lane, Locality, NodeKey, RequestSlot, State, Ticket, Timer};
+use crate::state::{Locality, NodeKey, NodeScope, RequestSlot, SleepOrder, State, Timer};
 
 impl State {
-    /// Has a request sleep in a lane until a place within `reach` gains room, or until `wake_at`.
+    /// Has a request sleep in a lane until a place within `allowed_locality` gains room, or until `wake_at`.
     pub fn put_to_sleep(
         &mut self,
         slot: RequestSlot,
-        lane: Lane,
-        reach: Locality,
+        scope: NodeScope,
+        allowed_locality: Locality,
         wake_at: Option<Timestamp>,
     ) {
         let request = &mut self.records.requests[slot];
         request.waiting_since.get_or_insert(self.records.now);
-        request.asleep_in.push(lane);
-        self.records.sleepers.list(slot, request.shape, &request.places, reach);
+        request.asleep_in.push(scope);
+        self.records.sleeping_requests.list(
+            slot,
+            request.shape,
+            &request.locations,
+            allowed_locality,
+        );
         if let (None, Some(at)) = (request.wake_at, wake_at) {
             request.wake_at = wake_at;
-            self.agenda.timers.insert((at, Timer::Relax(slot)));
+            self.pending_work.timers.insert((at, Timer::Relax(slot)));
         }
         self.mark_request(slot);
     }
@@ -38,14 +43,15 @@ impl State {
         }
         request.asleep_in.clear();
         if let Some(at) = request.wake_at.take() {
-            self.agenda.timers.remove(&(at, Timer::Relax(slot)));
+            self.pending_work.timers.remove(&(at, Timer::Relax(slot)));
         }
         true
     }
 
     /// The ticket of the last to fall asleep, if anybody is listed.
-    pub fn last_sleeper(&self) -> Option<Ticket> {
-        (!self.records.sleepers.is_empty()).then(|| self.records.sleepers.last_ticket())
+    pub fn last_sleep_order(&self) -> Option<SleepOrder> {
+        (!self.records.sleeping_requests.is_empty())
+            .then(|| self.records.sleeping_requests.last_sleep_order())
     }
 
     /// Wakes up to `most` of those who were asleep by `until` and could use `room` on a node.
@@ -54,12 +60,12 @@ impl State {
         &mut self,
         node: NodeKey,
         room: Resources,
-        until: Ticket,
+        until: SleepOrder,
         most: usize,
     ) -> usize {
         let node = &self.records.cluster.nodes[node];
         let suits = |shape| self.records.shapes.filter(shape).passes(node, &room);
-        let woken = self.records.sleepers.take_for(node, until, most, suits);
+        let woken = self.records.sleeping_requests.take_for(node, until, most, suits);
         woken.iter().for_each(|&slot| self.wake(slot));
         woken.len()
     }

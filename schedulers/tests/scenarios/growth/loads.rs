@@ -82,9 +82,9 @@ fn rack(host: usize) -> String {
     format!("/r{}", host / NODES_PER_RACK)
 }
 
-fn ask(request_id: usize, place: &str, count: usize) -> Ask {
+fn ask(request_id: usize, location: &str, count: usize) -> Ask {
     let key = RequestKey { priority: Priority(1), request_id: request_id as i64 };
-    Ask { location: Location::parse(place), ..Ask::anywhere(key, TASK, count as u32) }
+    Ask { location: Location::parse(location), ..Ask::anywhere(key, TASK, count as u32) }
 }
 
 /// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor AMs are limited.
@@ -165,7 +165,7 @@ impl Run {
             *counts.entry(rack(number)).or_default() += 1;
         }
         counts.insert("*".into(), tasks);
-        counts.iter().map(|(place, &count)| ask(0, place, count)).collect()
+        counts.iter().map(|(location, &count)| ask(0, location, count)).collect()
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Scheduler) -> T) -> T {

@@ -30,13 +30,13 @@ pub enum Demand {
     /// Half of the queues hold everything when the others begin to ask.
     HalfStarved,
     /// The same, but the starved ask for more than any node has.
-    Hopeless,
+    StarvedInVain,
 }
 
 pub fn all() -> Vec<Round> {
     let policies = [None, Some("mryarn"), Some("qknober"), Some("flex")];
     let mut rounds = Vec::new();
-    for demand in [Demand::NobodyStarved, Demand::HalfStarved, Demand::Hopeless] {
+    for demand in [Demand::NobodyStarved, Demand::HalfStarved, Demand::StarvedInVain] {
         for (is_fair, policy) in [false, true].into_iter().flat_map(|f| policies.map(|p| (f, p))) {
             for (queues, applications) in [(200, 1000), (5000, 10_000)] {
                 rounds.push(Round { is_fair, policy, queues, applications, demand });
@@ -96,7 +96,7 @@ impl Round {
         run.settle();
         assert_eq!(run.running.len(), nodes * TASKS_PER_NODE);
         let size = match self.demand {
-            Demand::Hopeless => LARGE_NODE + SMALL_TASK,
+            Demand::StarvedInVain => LARGE_NODE + SMALL_TASK,
             _ => SMALL_TASK,
         };
         for &id in ids.iter().skip(step - 1).step_by(step) {
@@ -118,7 +118,7 @@ impl Display for Round {
         let demand = match self.demand {
             Demand::NobodyStarved => "nobody starved",
             Demand::HalfStarved => "half starved",
-            Demand::Hopeless => "half starved in vain",
+            Demand::StarvedInVain => "half starved in vain",
         };
         write!(f, "{scheduler}{policy}, {} queues, {demand}", self.queues)
     }

@@ -5,7 +5,7 @@ use spinnery_schedulers::WaitKind;
 use super::*;
 
 const ALL: [&str; 3] = ["mryarn", "qknober", "flex"];
-const PLACES: [(&str, &str); 2] = [("a", "a"), ("b", "b")];
+const QUEUES_AND_USERS: [(&str, &str); 2] = [("a", "a"), ("b", "b")];
 
 #[test]
 fn a_configured_minimum_comes_first_and_a_percentage_is_only_a_weight() {
@@ -20,14 +20,14 @@ fn a_configured_minimum_comes_first_and_a_percentage_is_only_a_weight() {
         (QueuePlan::capacity([elastic("a", 60.0), elastic("b", 40.0)]), 0),
     ];
     for (plan, kept) in plans {
-        let mut pool = Pool::of(
+        let mut example = Example::of(
             everywhere(plan, ordering("mryarn floor=0")),
             (100, 100),
-            &PLACES,
+            &QUEUES_AND_USERS,
             &[(1, 1); 2],
         );
-        (0..3).for_each(|_| drop(pool.round(&[0, 100])));
-        assert_eq!(pool.round(&[100, 100])[1], kept);
+        (0..3).for_each(|_| drop(example.round(&[0, 100])));
+        assert_eq!(example.round(&[100, 100])[1], kept);
     }
 }
 
@@ -38,12 +38,12 @@ fn what_a_limit_withholds_is_not_lost_by_sharing() {
         let mut limited = QueueSpec::percent("b", 50.0);
         limited.user_limits.as_mut().unwrap().factor = Some(0.4);
         let plan = everywhere(QueuePlan::capacity([capped, limited]), ordering(text));
-        let mut pool = Pool::of(plan, (100, 100), &PLACES, &[(1, 1); 2]);
-        assert_eq!(pool.fill(&[PLENTY; 2]), [50, 21], "{text}");
-        let kinds = [0, 1].map(|child| pool.cluster.waits_for(pool.children[child].0));
+        let mut example = Example::of(plan, (100, 100), &QUEUES_AND_USERS, &[(1, 1); 2]);
+        assert_eq!(example.fill(&[PLENTY; 2]), [50, 21], "{text}");
+        let kinds = [0, 1].map(|child| example.cluster.waits_for(example.children[child].0));
         assert_eq!(kinds, [Some(WaitKind::QueueMaximum), Some(WaitKind::UserLimit)]);
-        pool.cluster.wait(ROUND);
-        pool.ledger().iter().for_each(|line| assert_near(line.beta, 1.0, 1e-6));
+        example.cluster.wait(ROUND);
+        example.ledger().iter().for_each(|line| assert_near(line.beta, 1.0, 1e-6));
     }
 }
 
@@ -53,20 +53,24 @@ fn each_label_has_its_own_ledger() {
         with(elastic(name, 50.0), |it| it.share_mut("gpu").capacity = Amounts::percent(50.0))
     };
     let plan = everywhere(QueuePlan::capacity(["a", "b"].map(queue)), ordering("mryarn floor=0"));
-    let mut pool =
-        Pool::of(QueuePlan { labels_enabled: true, ..plan }, (10, 10), &PLACES, &[(1, 1); 2]);
-    pool.cluster.add_labels(&[("gpu".to_owned(), true)]).unwrap();
-    pool.cluster.set_node_label("n1", None, "gpu").unwrap();
-    pool.cluster.add_nodes(1, vector((10, 10)));
-    let ask_for_gpu = |pool: &mut Pool, child: usize| {
+    let mut example = Example::of(
+        QueuePlan { labels_enabled: true, ..plan },
+        (10, 10),
+        &QUEUES_AND_USERS,
+        &[(1, 1); 2],
+    );
+    example.cluster.add_labels(&[("gpu".to_owned(), true)]).unwrap();
+    example.cluster.set_node_label("n1", None, "gpu").unwrap();
+    example.cluster.add_nodes(1, vector((10, 10)));
+    let ask_for_gpu = |example: &mut Example, child: usize| {
         let ask = Ask { partition: Some("gpu".into()), ..Ask::anywhere(key(2), gb(1), 100) };
-        pool.cluster.set_asks(pool.children[child].0, vec![ask]).unwrap();
+        example.cluster.set_asks(example.children[child].0, vec![ask]).unwrap();
     };
-    ask_for_gpu(&mut pool, 1);
-    (0..3).for_each(|_| assert_eq!(pool.round(&[]), [0, 10]));
-    ask_for_gpu(&mut pool, 0);
-    assert_eq!(pool.round(&[100, 100]), [10 + 5, 5]);
-    let report = pool.cluster.policy_report(pool.cluster.now);
+    ask_for_gpu(&mut example, 1);
+    (0..3).for_each(|_| assert_eq!(example.round(&[]), [0, 10]));
+    ask_for_gpu(&mut example, 0);
+    assert_eq!(example.round(&[100, 100]), [10 + 5, 5]);
+    let report = example.cluster.policy_report(example.cluster.now);
     let roots = report.queues.iter().filter(|it| it.queue == "root");
     assert_eq!(
         Vec::from_iter(roots.map(|it| (&*it.label, it.ledger[1].beta > 1.1))),
@@ -77,13 +81,13 @@ fn each_label_has_its_own_ledger() {
 #[test]
 fn a_large_request_below_its_share_still_reserves_a_node() {
     for text in ALL {
-        let mut plan = plan(Among::CapacityQueues, ordering(text), &[1.0; 2]);
+        let mut plan = plan(ChildKind::CapacityQueues, ordering(text), &[1.0; 2]);
         plan.reservations.node_fraction = 1.0;
-        let mut pool = Pool::of(plan, (20, 20), &PLACES, &[(1, 1), (6, 6)]);
-        pool.fill(&[PLENTY, 0]);
-        pool.fill(&[PLENTY, 1]);
-        pool.cluster.finish_containers(pool.children[0].0, 6);
-        assert_eq!(pool.held(), [14, 1], "{text}");
+        let mut example = Example::of(plan, (20, 20), &QUEUES_AND_USERS, &[(1, 1), (6, 6)]);
+        example.fill(&[PLENTY, 0]);
+        example.fill(&[PLENTY, 1]);
+        example.cluster.finish_containers(example.children[0].0, 6);
+        assert_eq!(example.held(), [14, 1], "{text}");
     }
 }
 
@@ -91,17 +95,18 @@ fn a_large_request_below_its_share_still_reserves_a_node() {
 fn a_leaf_beneath_fair_may_have_one_and_shares_among_its_users_first() {
     for text in ALL {
         let leaf = QueueSpec { ordering: ordering(text), ..QueueSpec::fair("q", 1.0) };
-        let places = [("q", "a"), ("q", "a"), ("q", "b")];
-        let mut pool = Pool::of(QueuePlan::fair([leaf]), (20, 20), &places, &[(1, 1); 3]);
-        assert_eq!(pool.fill(&[7, PLENTY, 10]), [5, 5, 10], "{text}");
-        pool.end_all();
-        pool.fill(&[1, 0, 0]);
-        assert_eq!(pool.cluster.headroom(pool.children[0].0), vector((19, 19)));
+        let queues_and_users = [("q", "a"), ("q", "a"), ("q", "b")];
+        let mut example =
+            Example::of(QueuePlan::fair([leaf]), (20, 20), &queues_and_users, &[(1, 1); 3]);
+        assert_eq!(example.fill(&[7, PLENTY, 10]), [5, 5, 10], "{text}");
+        example.end_all();
+        example.fill(&[1, 0, 0]);
+        assert_eq!(example.cluster.headroom(example.children[0].0), vector((19, 19)));
     }
 }
 
 #[test]
-fn a_queue_made_on_demand_brings_its_ordering_and_finds_its_ledger_again() {
+fn an_auto_created_queue_brings_its_ordering_and_finds_its_ledger_again() {
     let mut plan = QueuePlan::fair([]);
     plan.root.templates = Some(Box::new(Templates {
         style: CreationStyle::Flexible,
@@ -111,11 +116,12 @@ fn a_queue_made_on_demand_brings_its_ordering_and_finds_its_ledger_again() {
         maximum_queues: 10,
         expiry: Some(Duration::from_secs(10)),
     }));
-    let mut pool = Pool::of(plan, (10, 10), &[("q", "a"), ("q", "b")], &[(1, 1); 2]);
-    (0..3).for_each(|_| drop(pool.round(&[0, 10])));
-    pool.children.iter().for_each(|&(id, _)| drop(pool.cluster.remove_application(id)));
-    pool.cluster.wait(ROUND);
-    assert!(pool.cluster.queue_report("root.q", "").is_none());
-    pool.children = ["a", "b"].map(|user| (pool.cluster.start("q", user, 0, gb(1)), gb(1))).into();
-    assert_eq!(pool.round(&[10, 10]), [10, 0]);
+    let mut example = Example::of(plan, (10, 10), &[("q", "a"), ("q", "b")], &[(1, 1); 2]);
+    (0..3).for_each(|_| drop(example.round(&[0, 10])));
+    example.children.iter().for_each(|&(id, _)| drop(example.cluster.remove_application(id)));
+    example.cluster.wait(ROUND);
+    assert!(example.cluster.queue_report("root.q", "").is_none());
+    example.children =
+        ["a", "b"].map(|user| (example.cluster.start("q", user, 0, gb(1)), gb(1))).into();
+    assert_eq!(example.round(&[10, 10]), [10, 0]);
 }

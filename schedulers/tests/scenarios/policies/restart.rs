@@ -4,12 +4,12 @@ use spinnery_schedulers::PolicyState;
 
 use super::*;
 
-fn stored(pool: &Pool) -> Value {
-    serde_json::to_value(pool.cluster.save(pool.cluster.now)).unwrap()
+fn stored(example: &Example) -> Value {
+    serde_json::to_value(example.cluster.save(example.cluster.now)).unwrap()
 }
 
 /// `fresh` with the state of `old`, after `gap`.
-fn restarted(old: &Pool, mut fresh: Pool, gap: Duration) -> Pool {
+fn restarted(old: &Example, mut fresh: Example, gap: Duration) -> Example {
     let state = serde_json::from_str(&stored(old).to_string()).unwrap();
     let now = old.cluster.now + gap;
     fresh.cluster.now = now;
@@ -28,37 +28,38 @@ fn a_clean_restart_changes_no_decision() {
         ];
         let tasks = random_tasks(rng);
         let text = rng.choice(texts).unwrap();
-        let among = rng.choice(EVERY_WAY).unwrap();
-        let new = || Pool::new(among, text, (40, 160), &tasks);
+        let kind = rng.choice(EVERY_KIND).unwrap();
+        let new = || Example::new(kind, text, (40, 160), &tasks);
         let mut steady = new();
         let mut restarting = new();
         for _ in 0..10 {
             let wanted = Vec::from_iter(tasks.iter().map(|_| rng.u32(..40).saturating_sub(8)));
-            assert_eq!(steady.round(&wanted), restarting.round(&wanted), "{text} among {among:?}");
+            assert_eq!(steady.round(&wanted), restarting.round(&wanted), "{text} among {kind:?}");
             restarting = restarted(&restarting, new(), Duration::ZERO);
         }
     });
 }
 
-fn borrowed_for_an_hour() -> (Pool, impl Fn() -> Pool) {
-    let new = || Pool::new(Among::CapacityUsers, "mryarn half-life=1h", (10, 10), &[(1, 1); 2]);
-    let mut pool = new();
-    pool.fill(&[0, 10]);
-    pool.cluster.wait(Duration::from_hours(1));
-    (pool, new)
+fn borrowed_for_an_hour() -> (Example, impl Fn() -> Example) {
+    let new =
+        || Example::new(ChildKind::CapacityUsers, "mryarn half-life=1h", (10, 10), &[(1, 1); 2]);
+    let mut example = new();
+    example.fill(&[0, 10]);
+    example.cluster.wait(Duration::from_hours(1));
+    (example, new)
 }
 
 #[test]
 fn a_ledger_decays_across_the_gap_and_not_when_the_clock_goes_back() {
-    let (pool, new) = borrowed_for_an_hour();
-    let before = pool.ledger()[1].used;
+    let (example, new) = borrowed_for_an_hour();
+    let before = example.ledger()[1].used;
     assert_near(before, 2.0 * 1800.0 / std::f64::consts::LN_2, 1e-6);
-    let later = restarted(&pool, new(), Duration::from_hours(2));
+    let later = restarted(&example, new(), Duration::from_hours(2));
     assert_near(later.ledger()[1].used, before / 4.0, 1e-6);
 
     let mut earlier = new();
     let now = earlier.cluster.now;
-    earlier.cluster.restore(now, pool.cluster.save(pool.cluster.now)).unwrap();
+    earlier.cluster.restore(now, example.cluster.save(example.cluster.now)).unwrap();
     earlier.cluster.settle();
     earlier.cluster.now = Timestamp(now.0 - 500_000);
     earlier.fill(&[0, 1]);
@@ -66,18 +67,18 @@ fn a_ledger_decays_across_the_gap_and_not_when_the_clock_goes_back() {
 }
 
 #[test]
-fn a_survivor_is_charged_across_the_gap_once() {
-    let (pool, new) = borrowed_for_an_hour();
-    let before = pool.ledger().remove(1);
+fn a_recovered_container_is_charged_across_the_gap_once() {
+    let (example, new) = borrowed_for_an_hour();
+    let before = example.ledger().remove(1);
     // This cluster is half the size, as if some nodes were yet to come back.
     let mut after = new();
     after.cluster.set_node_capacity(&node(0), vector((5, 5)));
     after.fill(&[0, 1]);
-    let mut after = restarted(&pool, after, Duration::from_hours(1));
-    let survivor = after.cluster.containers(after.children[1].0).next().unwrap().id;
+    let mut after = restarted(&example, after, Duration::from_hours(1));
+    let recovered = after.cluster.containers(after.children[1].0).next().unwrap().id;
     for _ in 0..2 {
         let now = after.cluster.now;
-        after.cluster.charge_recovered(now, survivor);
+        after.cluster.charge_recovered(now, recovered);
     }
     let charge = 0.2 * 1800.0 / std::f64::consts::LN_2;
     let line = after.ledger().remove(1);
@@ -92,23 +93,23 @@ fn a_survivor_is_charged_across_the_gap_once() {
 
 #[test]
 fn unreadable_models_cost_no_ledger_and_a_later_version_is_refused() {
-    let new = || q1(Among::FairQueues, "flex");
-    let mut pool = new();
-    (0..2).for_each(|_| drop(pool.round(&[PLENTY; 2])));
+    let new = || memory_heavy_and_light(ChildKind::FairQueues, "flex");
+    let mut example = new();
+    (0..2).for_each(|_| drop(example.round(&[PLENTY; 2])));
     let restore = |change: fn(&mut Value)| {
         let mut fresh = new();
-        let now = pool.cluster.now;
+        let now = example.cluster.now;
         fresh.cluster.now = now;
-        let state = serde_json::from_value(with(stored(&pool), change)).unwrap();
+        let state = serde_json::from_value(with(stored(&example), change)).unwrap();
         fresh.cluster.restore(now, state).map(|()| fresh)
     };
-    assert_ne!(stored(&pool)["choosers"][0]["models"], json!({}));
+    assert_ne!(stored(&example)["choosers"][0]["models"], json!({}));
     let fresh =
         restore(|state| state["choosers"][0]["models"] = json!({"drf": [1, null]})).unwrap();
     assert_eq!(stored(&fresh)["choosers"][0]["models"], json!({}));
-    assert_eq!(stored(&fresh)["ledgers"], stored(&pool)["ledgers"]);
+    assert_eq!(stored(&fresh)["ledgers"], stored(&example)["ledgers"]);
     let fresh = restore(|state| state["choosers"] = json!("nonsense")).unwrap();
-    assert_eq!(stored(&fresh)["ledgers"], stored(&pool)["ledgers"]);
+    assert_eq!(stored(&fresh)["ledgers"], stored(&example)["ledgers"]);
     assert!(restore(|state| state["version"] = json!(2)).is_err());
 }
 
@@ -125,13 +126,13 @@ fn version_1_opens() {
             "epoch": {"active": "qknober:0", "since_ms": 990_000, "features": null, "room": 2.0, "spent": 10.0}}]
     }))
     .unwrap();
-    let mut pool = q1(Among::FairQueues, "flex max-loss=1");
-    pool.cluster.restore(Timestamp(1_000_000), state).unwrap();
-    assert_eq!(pool.fill(&[PLENTY; 2]), [150, 50]);
-    assert_eq!(pool.ledger()[1].beta, 2.0);
-    pool.cluster.wait_seconds(20);
+    let mut example = memory_heavy_and_light(ChildKind::FairQueues, "flex max-loss=1");
+    example.cluster.restore(Timestamp(1_000_000), state).unwrap();
+    assert_eq!(example.fill(&[PLENTY; 2]), [150, 50]);
+    assert_eq!(example.ledger()[1].beta, 2.0);
+    example.cluster.wait_seconds(20);
     assert_near(
-        pool.cluster.flex_decisions().last().unwrap().predictions[0].efficiency,
+        example.cluster.flex_decisions().last().unwrap().predictions[0].efficiency,
         0.441,
         1e-3,
     );

@@ -69,7 +69,7 @@ impl World {
         let rng = &mut self.rng;
         let cluster = &mut self.cluster;
         let leaf = rng.choice(&self.leaves).unwrap();
-        let place = rng.usize(..NODES);
+        let number = rng.usize(..NODES);
         let Some(&id) = rng.choice(&self.applications).filter(|_| rng.u8(..100) >= 15) else {
             let am = rng.bool().then(|| Ask::anywhere(key(0), random_size(rng), 1));
             let started =
@@ -85,7 +85,7 @@ impl World {
                 .filter(|_| rng.u8(..3) == 0)
                 .for_each(|id| drop(cluster.release(id))),
             55..67 => cluster.wait(Duration::from_millis(rng.u64(..20_000))),
-            67..70 => self.resize_node(node(place)),
+            67..70 => self.resize_node(node(number)),
             70..74 => {
                 cluster.remove_application(id);
                 self.applications.retain(|&other| other != id);
@@ -94,20 +94,20 @@ impl World {
             74..78 => drop(cluster.move_application(id, leaf)),
             78..81 => drop(cluster.set_priority(id, Priority(rng.i32(0..3)), "ann", &[])),
             81..85 => {
-                let places = [format!("n{place}"), "/r1".to_owned()];
-                let (additions, removals) = places.split_at(rng.usize(..=2));
+                let locations = [format!("n{number}"), "/r1".to_owned()];
+                let (additions, removals) = locations.split_at(rng.usize(..=2));
                 cluster.update_blacklist(id, additions, removals).unwrap();
             }
             85..88 => {
                 _ = rng.choice(held).map(|container| cluster.resize(container, random_size(rng)));
             }
-            88..90 => drop(cluster.remove_node(&node(place))),
+            88..90 => drop(cluster.remove_node(&node(number))),
             90..94 => {
-                self.overcommit_deadlines.remove(&node(place));
-                cluster.add_node(node(place), &format!("/r{}", place % 2), random_node(rng));
+                self.overcommit_deadlines.remove(&node(number));
+                cluster.add_node(node(number), &format!("/r{}", number % 2), random_node(rng));
             }
             94..97 => cluster
-                .set_node_label(&node(place).host, None, rng.choice(["", LABEL]).unwrap())
+                .set_node_label(&node(number).host, None, rng.choice(["", LABEL]).unwrap())
                 .unwrap(),
             _ => cluster.refresh(random_plan(self.form_seed, self.has_policies, rng)).unwrap(),
         }
@@ -136,8 +136,8 @@ impl World {
         let mut asks = Vec::new();
         if rng.u8(..4) == 0 {
             let host = rng.usize(..NODES);
-            for place in [format!("n{host}"), format!("/r{}", host % 2)] {
-                let location = Location::parse(&place);
+            for name in [format!("n{host}"), format!("/r{}", host % 2)] {
+                let location = Location::parse(&name);
                 let relax_locality = rng.u8(..4) > 0;
                 asks.push(Ask { location, relax_locality, partition: None, ..total.clone() });
             }

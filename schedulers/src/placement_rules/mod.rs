@@ -9,7 +9,7 @@ use spinnery_records::Priority;
 const DEFAULT_QUEUE: &str = "default";
 
 #[derive(Clone, Copy)]
-pub(crate) struct Applicant<'a> {
+pub(crate) struct RuleInput<'a> {
     pub user: &'a str,
     /// The primary group first.
     pub groups: &'a [String],
@@ -32,16 +32,16 @@ pub(crate) enum Placed {
 
 pub(crate) fn place(
     rules: &PlacementRules,
-    applicant: Applicant,
+    input: RuleInput,
     queues: &impl QueueDirectory,
 ) -> Placed {
     match rules {
         PlacementRules::AlwaysDefault => Placed::In(format!("root.{DEFAULT_QUEUE}")),
-        PlacementRules::Fair(rules) => fair::place(rules, applicant, queues),
+        PlacementRules::Fair(rules) => fair::place(rules, input, queues),
         PlacementRules::Mappings { mappings, override_named }
-            if *override_named || applicant.queue == DEFAULT_QUEUE =>
+            if *override_named || input.queue == DEFAULT_QUEUE =>
         {
-            mappings::place(mappings, applicant, queues)
+            mappings::place(mappings, input, queues)
         }
         PlacementRules::Mappings { .. } | PlacementRules::AsNamed => Placed::AsNamed,
     }

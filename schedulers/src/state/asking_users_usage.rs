@@ -3,10 +3,10 @@
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Account;
-use crate::measure::Measure;
+use crate::calculator::ResourceCalculator;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct AskingUse {
+pub(crate) struct AskingUsersUsage {
     pub held: UsersTotal,
     /// The same without reservations.
     pub used: UsersTotal,
@@ -21,9 +21,9 @@ pub(crate) struct UsersTotal {
     dominant: Resources,
 }
 
-impl AskingUse {
+impl AskingUsersUsage {
     pub fn of(accounts: impl Iterator<Item = Account>, basis: Resources) -> Self {
-        let mut total = AskingUse { basis, ..AskingUse::default() };
+        let mut total = AskingUsersUsage { basis, ..AskingUsersUsage::default() };
         accounts.for_each(|account| total.add(&account, basis));
         total
     }
@@ -62,18 +62,19 @@ impl UsersTotal {
     ///
     /// Where all have the same dominant resource, that is what they hold. Otherwise an equal part
     /// of what they hold can be a smaller share than any one of them has, and would stop them all.
-    pub fn to_divide(self, measure: &Measure) -> Resources {
+    pub fn to_divide(self, calculator: &ResourceCalculator) -> Resources {
         let kinds =
-            || (0..MAX_RESOURCE_TYPES).filter(|&k| self.dominant[k] > 0 && measure.total[k] > 0);
+            || (0..MAX_RESOURCE_TYPES).filter(|&k| self.dominant[k] > 0 && calculator.total[k] > 0);
         let mut amount = self.all;
         if kinds().count() < 2 {
             return amount;
         }
-        let share: f64 = kinds().map(|k| self.dominant[k] as f64 / measure.total[k] as f64).sum();
+        let share: f64 =
+            kinds().map(|k| self.dominant[k] as f64 / calculator.total[k] as f64).sum();
         // The margin is for a user who has the same share of two resources.
-        if share > measure.share(self.all) * (1.0 + 1e-9) {
+        if share > calculator.share(self.all) * (1.0 + 1e-9) {
             for kind in kinds() {
-                amount[kind] = (share * measure.total[kind] as f64).round() as u64;
+                amount[kind] = (share * calculator.total[kind] as f64).round() as u64;
             }
         }
         amount

@@ -12,7 +12,7 @@ use spinnery_records::Timestamp;
 use super::{NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey};
 
 #[derive(Default)]
-pub(crate) struct Agenda {
+pub(crate) struct PendingWork {
     /// Whether a placement may have become possible.
     pub(super) changed: bool,
     /// Nodes that gained room.
@@ -23,13 +23,13 @@ pub(crate) struct Agenda {
     /// learn.
     pub(super) ended_evictions: Vec<ReservationKey>,
     /// When the limits in partitions whose capacity has changed are next brought up to date.
-    pub(super) apportion_at: Option<Timestamp>,
+    pub(super) limits_due_at: Option<Timestamp>,
     /// Parents whose children's limits are out of date.
-    pub(super) to_apportion: BTreeSet<QueueKey>,
+    pub(super) stale_limits: BTreeSet<QueueKey>,
     /// Fair parents with a child that became busy or idle.
-    pub(super) to_reshare: BTreeSet<QueueKey>,
+    pub(super) stale_fair_shares: BTreeSet<QueueKey>,
     /// Those wait until this time, unless a round of preemption needs their shares.
-    reshare_after: Timestamp,
+    fair_shares_due_at: Timestamp,
     /// Queues that became empty.
     pub(super) emptied: BTreeSet<QueueKey>,
     /// Nodes on which the containers to preempt for overcommit have to be chosen again.
@@ -46,7 +46,7 @@ pub(crate) enum Timer {
     Overcommit(NodeKey),
 }
 
-impl Agenda {
+impl PendingWork {
     /// Whether a placement may have become possible.
     pub fn may_place(&self) -> bool {
         self.changed
@@ -65,8 +65,9 @@ impl Agenda {
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let unfinished = (self.changed || !self.overcommits_to_review.is_empty()).then_some(now);
         let timer = self.timers.first().map(|&(at, _)| at);
-        let reshare_at = (!self.to_reshare.is_empty()).then_some(self.reshare_after);
-        [unfinished, timer, self.apportion_at, reshare_at].into_iter().flatten().min()
+        let fair_shares_at =
+            (!self.stale_fair_shares.is_empty()).then_some(self.fair_shares_due_at);
+        [unfinished, timer, self.limits_due_at, fair_shares_at].into_iter().flatten().min()
     }
 
     pub fn pop_due_timer(&mut self, now: Timestamp) -> Option<Timer> {
@@ -108,17 +109,21 @@ impl Agenda {
 
     /// Whether every queue's limits are those for the cluster's present size.
     pub fn are_limits_current(&self) -> bool {
-        self.to_apportion.is_empty() && self.apportion_at.is_none()
+        self.stale_limits.is_empty() && self.limits_due_at.is_none()
     }
 
     /// The parents whose instantaneous shares are to be worked out now.
-    pub fn take_to_reshare(&mut self, now: Timestamp, is_urgent: bool) -> BTreeSet<QueueKey> {
-        let is_due = is_urgent || self.reshare_after <= now;
-        if is_due { take(&mut self.to_reshare) } else { BTreeSet::new() }
+    pub fn take_stale_fair_shares(
+        &mut self,
+        now: Timestamp,
+        is_urgent: bool,
+    ) -> BTreeSet<QueueKey> {
+        let is_due = is_urgent || self.fair_shares_due_at <= now;
+        if is_due { take(&mut self.stale_fair_shares) } else { BTreeSet::new() }
     }
 
-    pub fn put_off_resharing(&mut self, until: Timestamp) {
-        self.reshare_after = until;
+    pub fn postpone_fair_shares(&mut self, until: Timestamp) {
+        self.fair_shares_due_at = until;
     }
 
     pub fn has_emptied_queues(&self) -> bool {
@@ -130,7 +135,7 @@ impl Agenda {
     }
 
     pub(super) fn forget(&mut self, queue: QueueKey) {
-        for queues in [&mut self.to_apportion, &mut self.to_reshare, &mut self.emptied] {
+        for queues in [&mut self.stale_limits, &mut self.stale_fair_shares, &mut self.emptied] {
             queues.remove(&queue);
         }
     }

@@ -3,13 +3,13 @@
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
-use super::tallies::{Tallies, besides_memory};
-use super::{Gain, Node, NodeFilter, NodeKey, Shape, Want, Wants};
+use super::fit_counts::{FitCounts, besides_memory};
+use super::{ActionSet, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction};
 use crate::collections::FreeIndex;
 
 /// The kind of room that a node must have.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Room {
+pub(crate) enum RoomKind {
     /// Free now.
     Free,
     /// What a reservation could gather.
@@ -17,78 +17,78 @@ pub(crate) enum Room {
 }
 
 #[derive(Default)]
-pub(crate) struct Supply {
+pub(crate) struct AvailableNodes {
     /// Grouped by what they have free besides memory.
     by_room: FreeIndex<NodeKey>,
     /// Those worth reserving, grouped by the room that a reservation could gather.
     by_capacity: FreeIndex<NodeKey>,
     /// Every want that some node can satisfy. A want is taken to be one until a search for it
     /// fails; at that moment no node satisfies it, and from then on those that do are counted.
-    offer: Wants,
-    takes: Tallies,
-    reservations: Tallies,
+    possible: ActionSet,
+    grants: FitCounts,
+    reservations: FitCounts,
     shapes: FxHashMap<Shape, KnownShape>,
 }
 
 struct KnownShape {
     filter: NodeFilter,
     /// No node that last gained room by then passes the filter.
-    searched: Gain,
+    searched: RoomVersion,
 }
 
 /// The room of an open node, in the resources that the calculator counts.
 #[derive(PartialEq)]
-pub(super) struct Opening {
+pub(super) struct NodeRoom {
     pub free: Resources,
     /// See [`Cluster::reservable_room`](super::Cluster::reservable_room).
     pub reservable: Option<Resources>,
 }
 
-impl Supply {
-    pub fn offer(&self) -> &Wants {
-        &self.offer
+impl AvailableNodes {
+    pub fn possible_actions(&self) -> &ActionSet {
+        &self.possible
     }
 
     /// The nodes on which `size` fits now, the roomiest first.
     pub fn nodes_with_room(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
-        self.nodes_with(Room::Free, size)
+        self.nodes_with(RoomKind::Free, size)
     }
 
-    pub fn nodes_with(&self, room: Room, size: Resources) -> impl Iterator<Item = NodeKey> {
+    pub fn nodes_with(&self, room: RoomKind, size: Resources) -> impl Iterator<Item = NodeKey> {
         match room {
-            Room::Free => self.by_room.search(besides_memory(size), size.memory_mb()),
-            Room::Reservable => self.by_capacity.search(size, 0),
+            RoomKind::Free => self.by_room.search(besides_memory(size), size.memory_mb()),
+            RoomKind::Reservable => self.by_capacity.search(size, 0),
         }
     }
 
     /// Makes a shape known, and forgets what was known of its number under another filter.
-    pub fn introduce(&mut self, shape: Shape, filter: &NodeFilter) {
+    pub fn register_shape(&mut self, shape: Shape, filter: &NodeFilter) {
         if self.shapes.get(&shape).is_some_and(|known| known.filter == *filter) {
             return;
         }
-        let known = KnownShape { filter: filter.clone(), searched: Gain::default() };
+        let known = KnownShape { filter: filter.clone(), searched: RoomVersion::default() };
         if let Some(earlier) = self.shapes.insert(shape, known) {
-            self.takes.stop(Want::Take(shape), earlier.filter.size);
-            self.reservations.stop(Want::Reserve(shape), earlier.filter.size);
+            self.grants.stop(ShapeAction::Grant(shape), earlier.filter.size);
+            self.reservations.stop(ShapeAction::Reserve(shape), earlier.filter.size);
         }
-        self.offer.insert(Want::Take(shape));
-        self.offer.insert(Want::Reserve(shape));
+        self.possible.insert(ShapeAction::Grant(shape));
+        self.possible.insert(ShapeAction::Reserve(shape));
     }
 
-    pub fn searched(&self, shape: Shape) -> Gain {
-        self.shapes.get(&shape).map_or_else(Gain::default, |known| known.searched)
+    pub fn searched(&self, shape: Shape) -> RoomVersion {
+        self.shapes.get(&shape).map_or_else(RoomVersion::default, |known| known.searched)
     }
 
-    pub fn note_searched(&mut self, shape: Shape, until: Gain) {
+    pub fn note_searched(&mut self, shape: Shape, until: RoomVersion) {
         self.shapes.entry(shape).and_modify(|known| known.searched = until);
     }
 
-    /// Notes that a search found no node for `want`.
-    pub fn note_failure(&mut self, want: Want, filter: NodeFilter) {
-        self.offer.remove(want);
-        match want {
-            Want::Take(_) => self.takes.start(want, filter),
-            Want::Reserve(_) => self.reservations.start(want, filter),
+    /// Notes that a search found no node for `action`.
+    pub fn note_failure(&mut self, action: ShapeAction, filter: NodeFilter) {
+        self.possible.remove(action);
+        match action {
+            ShapeAction::Grant(_) => self.grants.start(action, filter),
+            ShapeAction::Reserve(_) => self.reservations.start(action, filter),
         }
     }
 
@@ -97,8 +97,8 @@ impl Supply {
         &mut self,
         key: NodeKey,
         node: &Node,
-        before: Option<&Opening>,
-        after: Option<&Opening>,
+        before: Option<&NodeRoom>,
+        after: Option<&NodeRoom>,
     ) {
         if before == after {
             return;
@@ -109,19 +109,19 @@ impl Supply {
         if let Some(after) = after {
             self.index(key, after, FreeIndex::insert);
         }
-        let [free_before, free_after] = [before, after].map(|opening| Some(&opening?.free));
-        self.takes.follow(node, free_before, free_after, &mut self.offer);
-        let [before, after] = [before, after].map(|opening| opening?.reservable.as_ref());
-        self.reservations.follow(node, before, after, &mut self.offer);
+        let [free_before, free_after] = [before, after].map(|node_room| Some(&node_room?.free));
+        self.grants.follow(node, free_before, free_after, &mut self.possible);
+        let [before, after] = [before, after].map(|node_room| node_room?.reservable.as_ref());
+        self.reservations.follow(node, before, after, &mut self.possible);
     }
 
     fn index(
         &mut self,
         node: NodeKey,
-        opening: &Opening,
+        node_room: &NodeRoom,
         apply: impl Fn(&mut FreeIndex<NodeKey>, Resources, u64, NodeKey),
     ) {
-        let Opening { free, reservable } = *opening;
+        let NodeRoom { free, reservable } = *node_room;
         apply(&mut self.by_room, besides_memory(free), free.memory_mb(), node);
         if let Some(capacity) = reservable {
             apply(&mut self.by_capacity, capacity, free.memory_mb(), node);

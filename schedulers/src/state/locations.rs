@@ -14,12 +14,12 @@ type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
 
 /// The hosts and racks that a request names, with how many containers it wants at each.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Places {
+pub(crate) struct RequestedLocations {
     pub hosts: ByName<u32>,
     pub racks: ByName<RackAsk>,
     /// Whether a node in none of them will do.
     pub anywhere: bool,
-    /// See [`Places::take_widenings`].
+    /// See [`RequestedLocations::take_widenings`].
     widenings: Vec<Location>,
 }
 
@@ -37,10 +37,10 @@ pub(crate) enum Locality {
     Anywhere,
 }
 
-impl Places {
+impl RequestedLocations {
     /// No host or rack: any node will do, or as yet none.
     pub fn unnamed(anywhere: bool) -> Self {
-        Places {
+        RequestedLocations {
             hosts: ByName::default(),
             racks: ByName::default(),
             anywhere,
@@ -49,7 +49,10 @@ impl Places {
     }
 
     pub fn only_host(host: Arc<str>) -> Self {
-        Places { hosts: ByName::from_iter([(host, 1)]), ..Places::unnamed(false) }
+        RequestedLocations {
+            hosts: ByName::from_iter([(host, 1)]),
+            ..RequestedLocations::unnamed(false)
+        }
     }
 
     /// How many hosts and racks are named.
@@ -126,7 +129,7 @@ impl Places {
         }
     }
 
-    /// Undoes [`Places::count_off`] for a container that was this close.
+    /// Undoes [`RequestedLocations::count_off`] for a container that was this close.
     pub fn count_in(&mut self, host: &Arc<str>, rack: &Arc<str>, locality: Locality) {
         if locality == Locality::Host {
             let count = self.hosts.get(host).copied().unwrap_or(0);
@@ -140,14 +143,14 @@ impl Places {
     }
 }
 
-impl Default for Places {
+impl Default for RequestedLocations {
     fn default() -> Self {
-        Places::unnamed(true)
+        RequestedLocations::unnamed(true)
     }
 }
 
 /// The order of the names depends on their history, so it must not count.
-impl Hash for Places {
+impl Hash for RequestedLocations {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let names = self.hosts.keys().chain(self.racks.keys());
         let sum = names.fold(0, |sum: u64, name| sum.wrapping_add(FxBuildHasher.hash_one(name)));

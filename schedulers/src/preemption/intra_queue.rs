@@ -6,8 +6,8 @@ use spinnery_records::{Priority, Resources};
 
 use super::PreemptionPolicy;
 use super::capacity::is_within_user_limit;
-use super::outlook::{Holder, Outlook};
-use crate::measure::scale;
+use super::projected_usage::{ProjectedUsage, UsageOwner};
+use crate::calculator::scale;
 use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, UserKey};
 use crate::{limits, work};
 
@@ -21,7 +21,7 @@ pub(super) struct WithinQueues {
 
 impl WithinQueues {
     pub fn new(state: &State, partition: PartitionKey, settings: IntraQueuePreemption) -> Self {
-        let measure = state.cluster.measure(partition);
+        let calculator = state.cluster.calculator(partition);
         let mut leaves = FxHashMap::default();
         let mut user_limits = FxHashMap::default();
         for key in state.queues.all() {
@@ -29,7 +29,7 @@ impl WithinQueues {
             work::count(2 + if queue.is_parent { 0 } else { queue.applications as usize });
             let threshold =
                 scale(queue.limits.at(partition).guarantee, settings.minimum_threshold.into());
-            let is_full_enough = !measure.exceeds(threshold, queue.accounts.at(partition).used);
+            let is_full_enough = !calculator.exceeds(threshold, queue.accounts.at(partition).used);
             let applications = state.applications_of(key).map(|app| &state.applications[app]);
             let highest = applications.filter(|app| app.is_asking()).map(|app| app.priority).max();
             let is_allowed =
@@ -37,69 +37,69 @@ impl WithinQueues {
             let Some(highest) = highest.filter(|_| is_full_enough && is_allowed) else { continue };
             leaves.insert(key, highest);
             work::count(2 + queue.leaf.users.len());
-            let limit = limits::limit_among_all_users(state, queue, partition.own_lane());
+            let limit = limits::limit_among_all_users(state, queue, partition.own_scope());
             for &user in queue.leaf.users.values() {
                 let limit = limit.map(|limit| limits::weighted(state, &limit, &state.users[user]));
-                user_limits.insert(user, limit.unwrap_or(measure.total));
+                user_limits.insert(user, limit.unwrap_or(calculator.total));
             }
         }
         WithinQueues { settings, leaves, user_limits }
     }
 
-    fn is_above_limit(&self, outlook: &Outlook, user: UserKey, used: Resources) -> bool {
-        self.user_limits.get(&user).is_some_and(|&limit| outlook.measure.exceeds(used, limit))
+    fn is_above_limit(&self, projected: &ProjectedUsage, user: UserKey, used: Resources) -> bool {
+        self.user_limits.get(&user).is_some_and(|&limit| projected.calculator.exceeds(used, limit))
     }
 }
 
 impl PreemptionPolicy for WithinQueues {
-    fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let application = &outlook.state.applications[app];
-        let used = outlook.used(Holder::User(application.user));
+    fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
+        let application = &projected.state.applications[app];
+        let used = projected.used(UsageOwner::User(application.user));
         self.leaves.contains_key(&application.queue)
             && (self.settings.priority_first
-                || !self.is_above_limit(outlook, application.user, used + *size))
+                || !self.is_above_limit(projected, application.user, used + *size))
     }
 
-    fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let application = &outlook.state.applications[app];
-        let used = outlook.used(Holder::User(application.user));
+    fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
+        let application = &projected.state.applications[app];
+        let used = projected.used(UsageOwner::User(application.user));
         self.leaves.get(&application.queue).is_some_and(|&highest| {
-            self.is_above_limit(outlook, application.user, used)
+            self.is_above_limit(projected, application.user, used)
                 || (self.settings.priority_first && application.priority < highest)
         })
     }
 
-    fn may_take(
+    fn may_preempt(
         &self,
-        outlook: &Outlook,
-        taker: AppKey,
+        projected: &ProjectedUsage,
+        requester: AppKey,
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let applications = &outlook.state.applications;
-        let winner = &applications[taker];
-        let loser = &applications[victim.application];
-        if winner.queue != loser.queue || victim.is_am {
+        let applications = &projected.state.applications;
+        let requesting = &applications[requester];
+        let victim_app = &applications[victim.application];
+        if requesting.queue != victim_app.queue || victim.is_am {
             return false;
         }
-        let winner_after = outlook.used(Holder::User(winner.user)) + *size;
-        let loser_after = outlook.used(Holder::User(loser.user)) - victim.size;
+        let requester_after = projected.used(UsageOwner::User(requesting.user)) + *size;
+        let victim_after = projected.used(UsageOwner::User(victim_app.user)) - victim.size;
         // Like `skipContainerBasedOnIntraQueuePolicy`, it stops one container above the limit.
-        let evens_users = winner.user != loser.user
-            && self.is_above_limit(outlook, loser.user, loser_after)
-            && !self.is_above_limit(outlook, winner.user, winner_after);
-        if !self.settings.priority_first || winner.priority == loser.priority {
+        let evens_users = requesting.user != victim_app.user
+            && self.is_above_limit(projected, victim_app.user, victim_after)
+            && !self.is_above_limit(projected, requesting.user, requester_after);
+        if !self.settings.priority_first || requesting.priority == victim_app.priority {
             return evens_users;
         }
-        winner.priority > loser.priority
-            && (winner.user == loser.user || is_within_user_limit(outlook, taker))
+        requesting.priority > victim_app.priority
+            && (requesting.user == victim_app.user || is_within_user_limit(projected, requester))
     }
 
-    fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let leaf = outlook.state.applications[app].queue;
-        let guarantee = outlook.state.queues[leaf].limits.at(outlook.partition).guarantee;
+    fn has_allowance(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
+        let leaf = projected.state.applications[app].queue;
+        let guarantee = projected.state.queues[leaf].limits.at(projected.partition).guarantee;
         let allowance = scale(guarantee, self.settings.max_allowable_limit.into());
-        outlook.measure.exceeds(allowance, outlook.loss(Holder::Queue(leaf)))
+        projected.calculator.exceeds(allowance, projected.loss(UsageOwner::Queue(leaf)))
     }
 
     fn stays_within_leaf(&self) -> bool {

@@ -19,40 +19,40 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::Location;
 
-use super::{Locality, Node, Places, RequestSlot, Shape};
+use super::{Locality, Node, RequestSlot, RequestedLocations, Shape};
 use crate::work;
 
 /// How many places that a request no longer names may stay listed, beyond as many as it does name.
-const STALE_PLACES_ALLOWED: usize = 64;
+const STALE_LOCATIONS_ALLOWED: usize = 64;
 
 /// Orders the listings. A request gets a new one each time it falls asleep.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct SleepOrder(u64);
 
 #[derive(Default)]
-pub(crate) struct Sleepers {
+pub(crate) struct SleepingRequests {
     /// By host, rack or `*`. Shapes come first, so that those that do not fit are passed at once.
-    by_place: FxHashMap<Arc<str>, BTreeMap<(Shape, Ticket), RequestSlot>>,
+    by_location: FxHashMap<Arc<str>, BTreeMap<(Shape, SleepOrder), RequestSlot>>,
     listings: FxHashMap<RequestSlot, Listing>,
-    last_ticket: Ticket,
+    last_sleep_order: SleepOrder,
 }
 
 /// Where one request is listed.
 struct Listing {
     shape: Shape,
-    listed: FxHashMap<Arc<str>, Ticket>,
+    listed: FxHashMap<Arc<str>, SleepOrder>,
     /// The places that it names and is not listed at.
     unlisted_hosts: FxHashSet<Arc<str>>,
     unlisted_racks: FxHashSet<Arc<str>>,
 }
 
 impl Listing {
-    fn new(shape: Shape, places: &Places) -> Self {
+    fn new(shape: Shape, locations: &RequestedLocations) -> Self {
         Listing {
             shape,
             listed: FxHashMap::default(),
-            unlisted_hosts: places.hosts.keys().cloned().collect(),
-            unlisted_racks: places.whole_racks().cloned().collect(),
+            unlisted_hosts: locations.hosts.keys().cloned().collect(),
+            unlisted_racks: locations.whole_racks().cloned().collect(),
         }
     }
 
@@ -69,33 +69,47 @@ impl Listing {
     }
 }
 
-impl Sleepers {
-    /// Lists a request at all of its places within `reach`.
-    pub fn list(&mut self, slot: RequestSlot, shape: Shape, places: &Places, reach: Locality) {
-        self.last_ticket.0 += 1;
-        let listing = self.listings.entry(slot).or_insert_with(|| Listing::new(shape, places));
+impl SleepingRequests {
+    /// Lists a request at all of its places within `allowed_locality`.
+    pub fn list(
+        &mut self,
+        slot: RequestSlot,
+        shape: Shape,
+        locations: &RequestedLocations,
+        allowed_locality: Locality,
+    ) {
+        self.last_sleep_order.0 += 1;
+        let listing = self.listings.entry(slot).or_insert_with(|| Listing::new(shape, locations));
         let hosts = take(&mut listing.unlisted_hosts);
-        let racks = (reach >= Locality::Rack).then(|| take(&mut listing.unlisted_racks));
-        let is_anywhere = reach == Locality::Anywhere && places.anywhere;
+        let racks = (allowed_locality >= Locality::Rack).then(|| take(&mut listing.unlisted_racks));
+        let is_anywhere = allowed_locality == Locality::Anywhere && locations.anywhere;
         let anywhere = is_anywhere.then(|| Location::Anywhere.name().into());
-        for place in hosts.into_iter().chain(racks.into_iter().flatten()).chain(anywhere) {
+        for location in hosts.into_iter().chain(racks.into_iter().flatten()).chain(anywhere) {
             work::count(1);
-            if !listing.listed.contains_key(&place) {
-                listing.listed.insert(Arc::clone(&place), self.last_ticket);
-                self.by_place.entry(place).or_default().insert((shape, self.last_ticket), slot);
+            if !listing.listed.contains_key(&location) {
+                listing.listed.insert(Arc::clone(&location), self.last_sleep_order);
+                self.by_location
+                    .entry(location)
+                    .or_default()
+                    .insert((shape, self.last_sleep_order), slot);
             }
         }
     }
 
-    /// Notes the places that a request has come to name, of all its `places`.
-    pub fn widen(&mut self, slot: RequestSlot, widenings: Vec<Location>, places: &Places) {
+    /// Notes the places that a request has come to name, of all its `locations`.
+    pub fn widen(
+        &mut self,
+        slot: RequestSlot,
+        widenings: Vec<Location>,
+        locations: &RequestedLocations,
+    ) {
         let Some(listing) = self.listings.get_mut(&slot) else { return };
         for location in widenings {
             if !listing.listed.contains_key(location.name()) {
                 listing.note_unlisted(location);
             }
         }
-        if listing.len() > 2 * places.len() + STALE_PLACES_ALLOWED {
+        if listing.len() > 2 * locations.len() + STALE_LOCATIONS_ALLOWED {
             self.forget(slot);
         }
     }
@@ -104,18 +118,18 @@ impl Sleepers {
     pub fn forget(&mut self, slot: RequestSlot) {
         let Some(Listing { shape, listed, .. }) = self.listings.remove(&slot) else { return };
         work::count(listed.len());
-        for (place, ticket) in listed {
-            self.unlist(&place, (shape, ticket));
+        for (location, sleep_order) in listed {
+            self.unlist(&location, (shape, sleep_order));
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_place.is_empty()
+        self.by_location.is_empty()
     }
 
     /// The newest ticket. Whoever falls asleep from now on gets a later one.
-    pub fn last_ticket(&self) -> Ticket {
-        self.last_ticket
+    pub fn last_sleep_order(&self) -> SleepOrder {
+        self.last_sleep_order
     }
 
     /// Takes up to `most` requests off the lists of `node`'s host and rack, and of `*`. They are the
@@ -123,7 +137,7 @@ impl Sleepers {
     pub fn take_for(
         &mut self,
         node: &Node,
-        until: Ticket,
+        until: SleepOrder,
         most: usize,
         suits: impl Fn(Shape) -> bool,
     ) -> Vec<RequestSlot> {
@@ -132,31 +146,31 @@ impl Sleepers {
         let mut heads = BinaryHeap::new();
         for (index, location) in locations.iter().enumerate() {
             let mut after = Bound::Unbounded;
-            while let Some((shape, ticket)) = self.first_at(location, after) {
+            while let Some((shape, sleep_order)) = self.first_at(location, after) {
                 work::count(1);
                 if suits(shape) {
-                    heads.push(Reverse((ticket, shape, index)));
+                    heads.push(Reverse((sleep_order, shape, index)));
                 }
-                after = Bound::Excluded((shape, Ticket(u64::MAX)));
+                after = Bound::Excluded((shape, SleepOrder(u64::MAX)));
             }
         }
 
         let mut taken = Vec::new();
         while taken.len() < most
-            && let Some(Reverse((ticket, shape, index))) = heads.pop()
-            && ticket <= until
+            && let Some(Reverse((sleep_order, shape, index))) = heads.pop()
+            && sleep_order <= until
         {
             let location = &locations[index];
-            if let Some(slot) = self.unlist(location.name(), (shape, ticket))
+            if let Some(slot) = self.unlist(location.name(), (shape, sleep_order))
                 && let Some(listing) = self.listings.get_mut(&slot)
             {
                 listing.listed.remove(location.name());
                 listing.note_unlisted(location.clone());
                 taken.push(slot);
             }
-            let next = self.first_at(location, Bound::Excluded((shape, ticket)));
-            if let Some((_, ticket)) = next.filter(|next| next.0 == shape) {
-                heads.push(Reverse((ticket, shape, index)));
+            let next = self.first_at(location, Bound::Excluded((shape, sleep_order)));
+            if let Some((_, sleep_order)) = next.filter(|next| next.0 == shape) {
+                heads.push(Reverse((sleep_order, shape, index)));
             }
         }
         taken
@@ -165,17 +179,17 @@ impl Sleepers {
     fn first_at(
         &self,
         location: &Location,
-        after: Bound<(Shape, Ticket)>,
-    ) -> Option<(Shape, Ticket)> {
-        let listed = self.by_place.get(location.name())?;
+        after: Bound<(Shape, SleepOrder)>,
+    ) -> Option<(Shape, SleepOrder)> {
+        let listed = self.by_location.get(location.name())?;
         listed.range((after, Bound::Unbounded)).next().map(|(&key, _)| key)
     }
 
-    fn unlist(&mut self, place: &str, key: (Shape, Ticket)) -> Option<RequestSlot> {
-        let listed = self.by_place.get_mut(place)?;
+    fn unlist(&mut self, location: &str, key: (Shape, SleepOrder)) -> Option<RequestSlot> {
+        let listed = self.by_location.get_mut(location)?;
         let slot = listed.remove(&key);
         if listed.is_empty() {
-            self.by_place.remove(place);
+            self.by_location.remove(location);
         }
         slot
     }

@@ -6,10 +6,10 @@
 
 use spinnery_records::Resources;
 
-use super::{Blacklist, Node, NodeFilter, Want, Wants};
+use super::{ActionSet, Blacklist, Node, NodeFilter, ShapeAction};
 
 #[derive(Default)]
-pub(super) struct Tallies {
+pub(super) struct FitCounts {
     groups: Vec<Group>,
 }
 
@@ -17,52 +17,52 @@ pub(super) struct Tallies {
 struct Group {
     besides_memory: Resources,
     /// By memory.
-    tallies: Vec<ApplicationCounts>,
+    counts: Vec<FitCount>,
 }
 
-struct ApplicationCounts {
+struct FitCount {
     memory_mb: u64,
-    want: Want,
+    action: ShapeAction,
     nodes: u32,
     blacklist: Blacklist,
 }
 
-impl Tallies {
+impl FitCounts {
     /// Starts to count for a want that no node satisfies at present.
-    pub fn start(&mut self, want: Want, filter: NodeFilter) {
+    pub fn start(&mut self, action: ShapeAction, filter: NodeFilter) {
         let besides_memory = besides_memory(filter.size);
         let found = self.groups.binary_search_by_key(&besides_memory, |group| group.besides_memory);
         let index = found.unwrap_or_else(|gap| {
-            self.groups.insert(gap, Group { besides_memory, tallies: Vec::new() });
+            self.groups.insert(gap, Group { besides_memory, counts: Vec::new() });
             gap
         });
         let memory_mb = filter.size.memory_mb();
-        let tallies = &mut self.groups[index].tallies;
-        let place = tallies.partition_point(|tally| tally.memory_mb <= memory_mb);
-        tallies.insert(
-            place,
-            ApplicationCounts { memory_mb, want, nodes: 0, blacklist: filter.blacklist },
+        let counts = &mut self.groups[index].counts;
+        let position = counts.partition_point(|count| count.memory_mb <= memory_mb);
+        counts.insert(
+            position,
+            FitCount { memory_mb, action, nodes: 0, blacklist: filter.blacklist },
         );
     }
 
     /// Stops counting for a want, if it was counted under this size.
-    pub fn stop(&mut self, want: Want, size: Resources) {
+    pub fn stop(&mut self, action: ShapeAction, size: Resources) {
         let found =
             self.groups.binary_search_by_key(&besides_memory(size), |group| group.besides_memory);
         let Ok(index) = found else { return };
-        self.groups[index].tallies.retain(|tally| tally.want != want);
-        if self.groups[index].tallies.is_empty() {
+        self.groups[index].counts.retain(|count| count.action != action);
+        if self.groups[index].counts.is_empty() {
             self.groups.remove(index);
         }
     }
 
-    /// Follows a change of a node's room, and keeps in `offer` the wants that some node satisfies.
+    /// Follows a change of a node's room, and keeps in `possible` the wants that some node satisfies.
     pub fn follow(
         &mut self,
         node: &Node,
         before: Option<&Resources>,
         after: Option<&Resources>,
-        offer: &mut Wants,
+        possible: &mut ActionSet,
     ) {
         if before == after {
             return;
@@ -73,17 +73,17 @@ impl Tallies {
         for group in self.groups.iter_mut().take_while(|group| group.besides_memory <= bound) {
             let fitted = group.fitting(before);
             let fitting = group.fitting(after);
-            let between = &mut group.tallies[fitted.min(fitting)..fitted.max(fitting)];
-            for tally in between.iter_mut().filter(|tally| !tally.blacklist.excludes(node)) {
+            let between = &mut group.counts[fitted.min(fitting)..fitted.max(fitting)];
+            for count in between.iter_mut().filter(|count| !count.blacklist.excludes(node)) {
                 if fitting > fitted {
-                    tally.nodes += 1;
-                    if tally.nodes == 1 {
-                        offer.insert(tally.want);
+                    count.nodes += 1;
+                    if count.nodes == 1 {
+                        possible.insert(count.action);
                     }
                 } else {
-                    tally.nodes -= 1;
-                    if tally.nodes == 0 {
-                        offer.remove(tally.want);
+                    count.nodes -= 1;
+                    if count.nodes == 0 {
+                        possible.remove(count.action);
                     }
                 }
             }
@@ -96,7 +96,7 @@ impl Group {
     fn fitting(&self, room: Option<&Resources>) -> usize {
         match room {
             Some(room) if self.besides_memory.fits_in(room) => {
-                self.tallies.partition_point(|tally| tally.memory_mb <= room.memory_mb())
+                self.counts.partition_point(|count| count.memory_mb <= room.memory_mb())
             }
             _ => 0,
         }

@@ -9,12 +9,12 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use spinnery_records::{Priority, Resources};
 
 use super::PreemptionPolicy;
-use super::candidates::{CandidateList, Candidates, Shortlist};
-use super::outlook::{Holder, Outlook};
-use super::planner::{Planner, Reach};
+use super::candidates::{CandidateList, Candidates, RewindableList};
+use super::planner::{Planner, VictimFilter};
+use super::projected_usage::{ProjectedUsage, UsageOwner};
 use super::slice::{Paused, Slice};
 use crate::orderings::Rank;
-use crate::state::{AppKey, NodeKey, Purpose, RequestSlot, Shape, UserKey};
+use crate::state::{AppKey, NodeKey, RequestSlot, SchedulerRequestKey, Shape, UserKey};
 use crate::{index, node_choice, work, work_done};
 
 /// A search that has done this much work since it last found a node is a long one.
@@ -22,24 +22,24 @@ const SHORT_SEARCH: u64 = 300;
 /// Once the long searches of a pass have done this much work in vain, no other is begun.
 const WORK_OF_LONG_SEARCHES: u64 = 1_000_000;
 
-pub(super) struct Relief {
+pub(super) struct PolicyPass {
     /// The applications that have yet to be asked whether they might be starved.
-    unseen: Vec<AppKey>,
-    starved: BinaryHeap<Reverse<(Urgency, AppKey)>>,
-    turn: Option<NextRequest>,
+    unvisited: Vec<AppKey>,
+    starved: BinaryHeap<Reverse<(StarvationRank, AppKey)>>,
+    cursor: Option<RequestCursor>,
     search: Option<Search>,
     /// What has failed for one request would fail for the next of its kind.
-    hopeless: FxHashSet<Kind>,
+    failed_classes: FxHashSet<RequestClass>,
     /// The nodes that were reserved when the round began, as far as they have room.
-    reserved: Shortlist<NodeKey>,
+    reserved: RewindableList<NodeKey>,
     too_large_for_reserved: FxHashSet<Resources>,
     candidates: Option<Candidates>,
-    pub rationing: Rationing,
+    pub budget: SearchBudget,
 }
 
 /// Those of the queue that has least of its guarantee first, and there in the queue's order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Urgency {
+struct StarvationRank {
     has_no_guarantee: bool,
     /// The bits of a ratio, which sort as it does.
     use_of_guarantee: u64,
@@ -47,17 +47,17 @@ struct Urgency {
 }
 
 /// The application whose requests are being gone through.
-struct NextRequest {
+struct RequestCursor {
     application: AppKey,
-    last_request: Option<Purpose>,
+    last_request: Option<SchedulerRequestKey>,
     satisfied: FxHashSet<Shape>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Kind {
+struct RequestClass {
     shape: Shape,
     /// A hash of the places, if the request will go nowhere else.
-    insists_on: Option<u64>,
+    required_locations: Option<u64>,
     user: UserKey,
     priority: Priority,
 }
@@ -65,15 +65,15 @@ struct Kind {
 struct Search {
     request: RequestSlot,
     /// The request's application and purpose, which tell it from a later one in its slot.
-    identity: (AppKey, Purpose),
-    stage: Stage,
+    identity: (AppKey, SchedulerRequestKey),
+    step: SearchStep,
     has_seen_room: bool,
-    failed: FxHashSet<(NodeKey, Reach)>,
+    failed: FxHashSet<(NodeKey, VictimFilter)>,
     work_in_vain: u64,
     is_long: bool,
 }
 
-enum Stage {
+enum SearchStep {
     OpenNode,
     ReservedNodes,
     LastNode,
@@ -86,7 +86,7 @@ enum Stage {
 /// requests a round would take minutes. So each gets a short search, and only a stretch of those
 /// for which that is not enough go on. The next round's stretch begins where this one's ends.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Rationing {
+pub(super) struct SearchBudget {
     /// How many that want a long search are refused one before the stretch begins.
     first: usize,
     wanted: usize,
@@ -94,7 +94,7 @@ pub(super) struct Rationing {
     end: Option<usize>,
 }
 
-impl Rationing {
+impl SearchBudget {
     fn allows_another(&mut self) -> bool {
         let number = self.wanted;
         self.wanted += 1;
@@ -113,20 +113,24 @@ impl Rationing {
     }
 }
 
-impl Relief {
-    pub fn new(outlook: &Outlook, reserved: Vec<NodeKey>, first_long_search: usize) -> Self {
-        let unseen = outlook.state.applications.keys();
-        work::count(unseen.len() / 8);
-        Relief {
-            unseen,
+impl PolicyPass {
+    pub fn new(
+        projected: &ProjectedUsage,
+        reserved: Vec<NodeKey>,
+        first_long_search: usize,
+    ) -> Self {
+        let unvisited = projected.state.applications.keys();
+        work::count(unvisited.len() / 8);
+        PolicyPass {
+            unvisited,
             starved: BinaryHeap::new(),
-            turn: None,
+            cursor: None,
             search: None,
-            hopeless: FxHashSet::default(),
-            reserved: Shortlist::new(reserved),
+            failed_classes: FxHashSet::default(),
+            reserved: RewindableList::new(reserved),
             too_large_for_reserved: FxHashSet::default(),
             candidates: None,
-            rationing: Rationing { first: first_long_search, ..Rationing::default() },
+            budget: SearchBudget { first: first_long_search, ..SearchBudget::default() },
         }
     }
 
@@ -136,17 +140,17 @@ impl Relief {
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        while let Some(&app) = self.unseen.last() {
+        while let Some(&app) = self.unvisited.last() {
             slice.check()?;
             work::count(1);
-            self.unseen.pop();
-            if might_be_starved(app, policy, &planner.outlook) {
-                self.starved.push(Reverse((Urgency::of(app, &planner.outlook), app)));
+            self.unvisited.pop();
+            if might_be_starved(app, policy, &planner.projected) {
+                self.starved.push(Reverse((StarvationRank::of(app, &planner.projected), app)));
             }
         }
         loop {
             if let Some(mut search) = self.search.take()
-                && let Err(paused) = self.go_on_with(&mut search, planner, policy, slice)
+                && let Err(paused) = self.continue_search(&mut search, planner, policy, slice)
             {
                 self.search = Some(search);
                 return Err(paused);
@@ -164,47 +168,47 @@ impl Relief {
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<Option<Search>, Paused> {
-        let state = planner.outlook.state;
+        let state = planner.projected.state;
         loop {
             slice.check()?;
             work::count(1);
-            let Some(turn) = &mut self.turn else {
+            let Some(cursor) = &mut self.cursor else {
                 let Some(Reverse((_, application))) = self.starved.pop() else { return Ok(None) };
                 work::count(2);
-                self.turn = Some(NextRequest {
+                self.cursor = Some(RequestCursor {
                     application,
                     last_request: None,
                     satisfied: FxHashSet::default(),
                 });
                 continue;
             };
-            let later = (turn.last_request.map_or(Unbounded, Excluded), Unbounded);
-            let next = is_asking(turn.application, &planner.outlook)
-                .then(|| state.applications[turn.application].requests.range(later).next());
-            let Some((&purpose, &slot)) = next.flatten() else {
-                self.turn = None;
+            let later = (cursor.last_request.map_or(Unbounded, Excluded), Unbounded);
+            let next = is_asking(cursor.application, &planner.projected)
+                .then(|| state.applications[cursor.application].requests.range(later).next());
+            let Some((&scheduler_key, &slot)) = next.flatten() else {
+                self.cursor = None;
                 continue;
             };
-            turn.last_request = Some(purpose);
+            cursor.last_request = Some(scheduler_key);
             let request = &state.requests[slot];
-            if request.partition != planner.outlook.partition
-                || turn.satisfied.contains(&request.shape)
-                || self.hopeless.contains(&Kind::of(slot, &planner.outlook))
+            if request.partition != planner.projected.partition
+                || cursor.satisfied.contains(&request.shape)
+                || self.failed_classes.contains(&RequestClass::of(slot, &planner.projected))
             {
                 continue;
             }
             if !planner.is_starved(policy, slot) {
-                turn.satisfied.insert(request.shape);
+                cursor.satisfied.insert(request.shape);
                 continue;
             }
             self.reserved.rewind();
             return Ok(Some(Search {
                 request: slot,
-                identity: (turn.application, purpose),
-                stage: if policy.overrides_reservations() {
-                    Stage::OpenNode
+                identity: (cursor.application, scheduler_key),
+                step: if policy.overrides_reservations() {
+                    SearchStep::OpenNode
                 } else {
-                    Stage::LastNode
+                    SearchStep::LastNode
                 },
                 has_seen_room: false,
                 failed: FxHashSet::default(),
@@ -216,53 +220,57 @@ impl Relief {
 
     /// Reserves room that is free already, on an open node or on one that is reserved for another,
     /// and then room that victims have to make.
-    fn go_on_with(
+    fn continue_search(
         &mut self,
         search: &mut Search,
         planner: &mut Planner,
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let state = planner.outlook.state;
+        let state = planner.projected.state;
         let slot = search.request;
-        while search.is_current(&planner.outlook) && planner.wants_more(policy, slot) {
+        while search.is_current(&planner.projected) && planner.wants_more(policy, slot) {
             slice.check()?;
-            match search.stage {
-                Stage::OpenNode => {
-                    let open = node_choice::node_to_take(
+            match search.step {
+                SearchStep::OpenNode => {
+                    let open = node_choice::node_to_grant(
                         state,
                         &state.requests[slot],
-                        planner.outlook.partition,
+                        planner.projected.partition,
                     );
                     open.into_iter().for_each(|node| planner.fill_room(policy, slot, node));
-                    search.stage = Stage::ReservedNodes;
+                    search.step = SearchStep::ReservedNodes;
                 }
-                Stage::ReservedNodes => {
+                SearchStep::ReservedNodes => {
                     self.take_reserved_room(search, planner, policy, slice)?;
-                    search.stage = Stage::LastNode;
+                    search.step = SearchStep::LastNode;
                 }
-                Stage::LastNode => {
+                SearchStep::LastNode => {
                     planner
                         .last_node()
                         .into_iter()
                         .for_each(|node| planner.fill_room(policy, slot, node));
                     let candidates =
-                        self.candidates.get_or_insert_with(|| Candidates::new(&planner.outlook));
-                    let taker = search.identity.0;
+                        self.candidates.get_or_insert_with(|| Candidates::new(&planner.projected));
+                    let requester = search.identity.0;
                     if planner.wants_more(policy, slot) {
                         candidates
-                            .list_for(taker, policy, &planner.outlook, slice)?
+                            .list_for(requester, policy, &planner.projected, slice)?
                             .reached
                             .rewind();
                     }
-                    search.stage = Stage::Victims;
+                    search.step = SearchStep::Victims;
                 }
-                Stage::Victims => {
+                SearchStep::Victims => {
                     let Some(candidates) = &mut self.candidates else { break };
-                    let list =
-                        candidates.list_for(search.identity.0, policy, &planner.outlook, slice)?;
-                    if !search.clear_a_node(list, &mut self.rationing, planner, policy, slice)? {
-                        self.hopeless.insert(Kind::of(slot, &planner.outlook));
+                    let list = candidates.list_for(
+                        search.identity.0,
+                        policy,
+                        &planner.projected,
+                        slice,
+                    )?;
+                    if !search.clear_a_node(list, &mut self.budget, planner, policy, slice)? {
+                        self.failed_classes.insert(RequestClass::of(slot, &planner.projected));
                         break;
                     }
                 }
@@ -278,12 +286,12 @@ impl Relief {
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let state = planner.outlook.state;
+        let state = planner.projected.state;
         let size = *state.shapes.size(state.requests[search.request].shape);
         if self.too_large_for_reserved.contains(&size) {
             return Ok(());
         }
-        let least = planner.outlook.measure.counted(state.plan.allocation.minimum);
+        let least = planner.projected.calculator.counted(state.plan.allocation.minimum);
         loop {
             slice.check()?;
             work::count(1);
@@ -291,7 +299,7 @@ impl Relief {
             if !state.cluster.nodes.contains(node) {
                 continue;
             }
-            let room = planner.outlook.room_on(node);
+            let room = planner.projected.room_on(node);
             if least.fits_in(&room) {
                 self.reserved.keep(node);
             }
@@ -311,39 +319,40 @@ impl Relief {
 }
 
 impl Search {
-    fn is_current(&self, outlook: &Outlook) -> bool {
-        let (state, (app, purpose)) = (outlook.state, self.identity);
-        is_asking(app, outlook)
-            && state.applications[app].requests.get(&purpose) == Some(&self.request)
-            && state.requests[self.request].partition == outlook.partition
+    fn is_current(&self, projected: &ProjectedUsage) -> bool {
+        let (state, (app, scheduler_key)) = (projected.state, self.identity);
+        is_asking(app, projected)
+            && state.applications[app].requests.get(&scheduler_key) == Some(&self.request)
+            && state.requests[self.request].partition == projected.partition
     }
 
     /// Tries the node of each candidate in turn, and says whether one could be cleared.
     fn clear_a_node(
         &mut self,
         candidates: &mut CandidateList,
-        rationing: &mut Rationing,
+        budget: &mut SearchBudget,
         planner: &mut Planner,
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<bool, Paused> {
-        while let Some(container) = candidates.next(policy, &planner.outlook, slice)? {
+        while let Some(container) = candidates.next(policy, &planner.projected, slice)? {
             let began = work_done();
-            let reach = if container.is_am { Reach::AmsToo } else { Reach::Workers };
-            if !self.failed.contains(&(container.node, reach)) {
-                if planner.attempt(policy, self.request, container.node, reach) {
+            let victim_filter =
+                if container.is_am { VictimFilter::WorkersAndAms } else { VictimFilter::Workers };
+            if !self.failed.contains(&(container.node, victim_filter)) {
+                if planner.try_node(policy, self.request, container.node, victim_filter) {
                     planner.fill_room(policy, self.request, container.node);
                     self.work_in_vain = 0;
                     return Ok(true);
                 }
-                self.failed.insert((container.node, reach));
+                self.failed.insert((container.node, victim_filter));
             }
             let work = work_done() - began + CandidateList::WORK_PER_CANDIDATE as u64;
             self.work_in_vain += work;
             if self.is_long {
-                rationing.work_in_vain += work;
+                budget.work_in_vain += work;
             } else if self.work_in_vain > SHORT_SEARCH {
-                self.is_long = rationing.allows_another();
+                self.is_long = budget.allows_another();
                 if !self.is_long {
                     break;
                 }
@@ -353,55 +362,59 @@ impl Search {
     }
 }
 
-impl Urgency {
-    fn of(app: AppKey, outlook: &Outlook) -> Self {
+impl StarvationRank {
+    fn of(app: AppKey, projected: &ProjectedUsage) -> Self {
         work::count(2);
-        let state = outlook.state;
-        let application = &outlook.state.applications[app];
-        let guarantee = state.queues[application.queue].limits.at(outlook.partition).guarantee;
-        let used = outlook.used(Holder::Queue(application.queue));
-        Urgency {
+        let state = projected.state;
+        let application = &projected.state.applications[app];
+        let guarantee = state.queues[application.queue].limits.at(projected.partition).guarantee;
+        let used = projected.used(UsageOwner::Queue(application.queue));
+        StarvationRank {
             has_no_guarantee: guarantee.is_zero(),
-            use_of_guarantee: outlook.measure.ratio(used, guarantee).to_bits(),
-            rank: index::application_rank(state, application, outlook.partition),
+            use_of_guarantee: projected.calculator.ratio(used, guarantee).to_bits(),
+            rank: index::application_rank(state, application, projected.partition),
         }
     }
 }
 
-impl Kind {
-    fn of(slot: RequestSlot, outlook: &Outlook) -> Self {
-        let request = &outlook.state.requests[slot];
-        let application = &outlook.state.applications[request.application];
-        let insists_on = (!request.places.anywhere).then(|| {
-            work::count(request.places.len() / 4);
-            FxBuildHasher.hash_one(&request.places)
+impl RequestClass {
+    fn of(slot: RequestSlot, projected: &ProjectedUsage) -> Self {
+        let request = &projected.state.requests[slot];
+        let application = &projected.state.applications[request.application];
+        let required_locations = (!request.locations.anywhere).then(|| {
+            work::count(request.locations.len() / 4);
+            FxBuildHasher.hash_one(&request.locations)
         });
-        Kind {
+        RequestClass {
             shape: request.shape,
-            insists_on,
+            required_locations,
             user: application.user,
             priority: application.priority,
         }
     }
 }
 
-fn is_asking(app: AppKey, outlook: &Outlook) -> bool {
-    outlook.state.applications.contains(app) && outlook.state.applications[app].is_asking()
+fn is_asking(app: AppKey, projected: &ProjectedUsage) -> bool {
+    projected.state.applications.contains(app) && projected.state.applications[app].is_asking()
 }
 
 /// Whether an application is owed the least that it can have asked for. If not, none of its
 /// requests, of which there may be very many, has to be read.
-fn might_be_starved(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outlook) -> bool {
-    if !is_asking(app, outlook) {
+fn might_be_starved(
+    app: AppKey,
+    policy: &dyn PreemptionPolicy,
+    projected: &ProjectedUsage,
+) -> bool {
+    if !is_asking(app, projected) {
         return false;
     }
-    let state = outlook.state;
-    let application = &outlook.state.applications[app];
+    let state = projected.state;
+    let application = &projected.state.applications[app];
     let least = match application.requests.first_key_value() {
-        Some((Purpose::Growth(_), _)) => Resources::ZERO,
+        Some((SchedulerRequestKey::Growth(_), _)) => Resources::ZERO,
         _ => Resources::new(state.plan.allocation.minimum.memory_mb().min(1), 0),
     };
     work::count(1);
-    application.accounts.get(outlook.partition).is_some_and(|it| it.pending_containers > 0)
-        && policy.is_starved(outlook, app, &least)
+    application.accounts.get(projected.partition).is_some_and(|it| it.pending_containers > 0)
+        && policy.is_starved(projected, app, &least)
 }

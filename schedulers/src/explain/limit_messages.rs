@@ -97,9 +97,10 @@ pub(super) fn describe_limit(
 
 /// A resource that has no limit is shown as all that there is of it.
 fn show_limit(state: &State, limit: Resources, partition: PartitionKey) -> String {
-    let measure = state.cluster.measure(partition);
-    let limit = limit.zip_with(measure.total, |own, all| if own == u64::MAX { all } else { own });
-    match measure.calculator {
+    let calculator = state.cluster.calculator(partition);
+    let limit =
+        limit.zip_with(calculator.total, |own, all| if own == u64::MAX { all } else { own });
+    match calculator.kind {
         Calculator::MemoryOnly => format!("<memory:{}>", limit.memory_mb()),
         Calculator::Dominant => state.types.show(limit).to_string(),
     }

@@ -5,8 +5,8 @@ use spinnery_records::Resources;
 
 /// A calculator, with the size of the partition in which it compares.
 #[derive(Clone, Copy)]
-pub(crate) struct Measure {
-    pub calculator: Calculator,
+pub(crate) struct ResourceCalculator {
+    pub kind: Calculator,
     pub total: Resources,
 }
 
@@ -18,15 +18,15 @@ pub(crate) fn counted(calculator: Calculator, resources: Resources) -> Resources
     }
 }
 
-impl Measure {
+impl ResourceCalculator {
     pub fn counted(&self, resources: Resources) -> Resources {
-        counted(self.calculator, resources)
+        counted(self.kind, resources)
     }
 
     /// What Hadoop reports for a computed amount. `DefaultResourceCalculator` makes its results
     /// with `Resources.createResource(memory)`, which puts in one vcore.
     pub fn reported(&self, resources: Resources) -> Resources {
-        match (self.calculator, resources.memory_mb()) {
+        match (self.kind, resources.memory_mb()) {
             (Calculator::MemoryOnly, memory) => Resources::new(memory, memory.min(1)),
             (Calculator::Dominant, _) => resources,
         }
@@ -93,7 +93,9 @@ mod tests {
         let total = Resources::new(100, 100);
         let more_memory = Resources::new(20, 5);
         let more_vcores = Resources::new(10, 30);
-        let by = |calculator| Measure { calculator, total }.larger(more_memory, more_vcores);
+        let by = |calculator| {
+            ResourceCalculator { kind: calculator, total }.larger(more_memory, more_vcores)
+        };
         assert_eq!(by(Calculator::MemoryOnly), more_memory);
         assert_eq!(by(Calculator::Dominant), more_vcores);
     }

@@ -2,10 +2,10 @@
 
 use spinnery_conf::queues::{FairRule, QueueDirectory, QueueRole, QueueSource, under_root};
 
-use super::{Applicant, DEFAULT_QUEUE, Placed, as_queue_name};
+use super::{DEFAULT_QUEUE, Placed, RuleInput, as_queue_name};
 
-pub fn place(rules: &[FairRule], applicant: Applicant, queues: &impl QueueDirectory) -> Placed {
-    match rules.iter().find_map(|rule| queue_of(rule, applicant, queues).transpose()) {
+pub fn place(rules: &[FairRule], input: RuleInput, queues: &impl QueueDirectory) -> Placed {
+    match rules.iter().find_map(|rule| queue_of(rule, input, queues).transpose()) {
         Some(Ok(path)) => Placed::In(path),
         Some(Err(refusal)) => Placed::Refused(refusal),
         None => Placed::Nowhere,
@@ -14,20 +14,18 @@ pub fn place(rules: &[FairRule], applicant: Applicant, queues: &impl QueueDirect
 
 fn queue_of(
     rule: &FairRule,
-    applicant: Applicant,
+    input: RuleInput,
     queues: &impl QueueDirectory,
 ) -> Result<Option<String>, String> {
-    let Applicant { user, groups, queue, .. } = applicant;
-    let parent = match rule
-        .parent
-        .as_deref()
-        .map(|parent| queue_of(parent, applicant, queues))
-        .transpose()?
-    {
-        None => "root".to_owned(),
-        Some(Some(path)) if !queues.find(&path).is_ok_and(|it| it.role == QueueRole::Leaf) => path,
-        Some(_) => return Ok(None),
-    };
+    let RuleInput { user, groups, queue, .. } = input;
+    let parent =
+        match rule.parent.as_deref().map(|parent| queue_of(parent, input, queues)).transpose()? {
+            None => "root".to_owned(),
+            Some(Some(path)) if !queues.find(&path).is_ok_and(|it| it.role == QueueRole::Leaf) => {
+                path
+            }
+            Some(_) => return Ok(None),
+        };
     let child = |name: &str| match rule.parent {
         Some(_) => format!("{parent}.{}", as_queue_name(name)),
         // As in `assureRoot`, a user or group called root gets the root itself.

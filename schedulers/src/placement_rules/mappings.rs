@@ -4,10 +4,10 @@ use spinnery_conf::queues::{
     Fallback, MAPPING_VARIABLES, Mapping, MappingAction, QueueDirectory, Subject, mapping_target,
 };
 
-use super::{Applicant, DEFAULT_QUEUE, Placed, as_queue_name};
+use super::{DEFAULT_QUEUE, Placed, RuleInput, as_queue_name};
 
-pub fn place(mappings: &[Mapping], applicant: Applicant, queues: &impl QueueDirectory) -> Placed {
-    let mut variables = Variables { applicant, default: format!("root.{DEFAULT_QUEUE}") };
+pub fn place(mappings: &[Mapping], input: RuleInput, queues: &impl QueueDirectory) -> Placed {
+    let mut variables = Variables { input, default: format!("root.{DEFAULT_QUEUE}") };
     for (mapping, number) in mappings.iter().zip(1..) {
         if !variables.matches(&mapping.applies_to) {
             continue;
@@ -46,7 +46,7 @@ pub fn place(mappings: &[Mapping], applicant: Applicant, queues: &impl QueueDire
 }
 
 struct Variables<'a> {
-    applicant: Applicant<'a>,
+    input: RuleInput<'a>,
     default: String,
 }
 
@@ -54,14 +54,14 @@ impl Variables<'_> {
     fn matches(&self, subject: &Subject) -> bool {
         match subject {
             Subject::Everyone => true,
-            Subject::User(user) => self.in_text(user) == self.applicant.user,
-            Subject::Group(group) => self.applicant.groups.contains(&self.in_text(group)),
-            Subject::Application(name) => self.in_text(name) == self.applicant.application_name,
+            Subject::User(user) => self.in_text(user) == self.input.user,
+            Subject::Group(group) => self.input.groups.contains(&self.in_text(group)),
+            Subject::Application(name) => self.in_text(name) == self.input.application_name,
         }
     }
 
     fn value(&self, variable: &str) -> Option<String> {
-        let Applicant { user, groups, queue, application_name } = self.applicant;
+        let RuleInput { user, groups, queue, application_name } = self.input;
         Some(match variable {
             "%user" => as_queue_name(user),
             "%primary_group" => {
@@ -95,8 +95,7 @@ impl Variables<'_> {
         let mut path = String::new();
         for part in pattern.split('.') {
             let name = if part == "%secondary_group" {
-                let mut groups =
-                    self.applicant.groups.iter().skip(1).map(|group| as_queue_name(group));
+                let mut groups = self.input.groups.iter().skip(1).map(|group| as_queue_name(group));
                 groups
                     .find(|group| queues.find(&format!("{path}{group}")).is_ok())
                     .unwrap_or_default()

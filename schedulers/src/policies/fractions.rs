@@ -4,29 +4,29 @@ use std::ops::{Add, AddAssign, Mul, Sub};
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use crate::measure::Measure;
+use crate::calculator::ResourceCalculator;
 
 /// Fractions that differ by less than this are taken as equal.
 pub(crate) const TOLERANCE: f64 = 1e-9;
 
 /// For each resource that the partition has and the calculator counts, a fraction of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Portion(pub [f64; MAX_RESOURCE_TYPES]);
+pub(crate) struct ResourceFractions(pub [f64; MAX_RESOURCE_TYPES]);
 
-impl Portion {
-    pub fn of(resources: Resources, measure: &Measure) -> Self {
-        let total = measure.counted(measure.total);
-        let mut portion = Portion::default();
+impl ResourceFractions {
+    pub fn of(resources: Resources, calculator: &ResourceCalculator) -> Self {
+        let total = calculator.counted(calculator.total);
+        let mut fractions = ResourceFractions::default();
         for kind in 0..MAX_RESOURCE_TYPES {
             if total[kind] > 0 {
-                portion.0[kind] = resources[kind] as f64 / total[kind] as f64;
+                fractions.0[kind] = resources[kind] as f64 / total[kind] as f64;
             }
         }
-        portion
+        fractions
     }
 
-    pub fn whole(measure: &Measure) -> Self {
-        Portion::of(measure.total, measure)
+    pub fn whole(calculator: &ResourceCalculator) -> Self {
+        ResourceFractions::of(calculator.total, calculator)
     }
 
     /// The dominant share.
@@ -39,29 +39,33 @@ impl Portion {
         self.0.iter().sum()
     }
 
-    pub fn dot(&self, other: &Portion) -> f64 {
+    pub fn dot(&self, other: &ResourceFractions) -> f64 {
         self.0.iter().zip(&other.0).map(|(a, b)| a * b).sum()
     }
 
     /// How alike two proportions are, from 0 to 1.
-    pub fn cosine(&self, other: &Portion) -> f64 {
+    pub fn cosine(&self, other: &ResourceFractions) -> f64 {
         let lengths = (self.dot(self) * other.dot(other)).sqrt();
         if lengths > 0.0 { self.dot(other) / lengths } else { 0.0 }
     }
 
     /// The same proportions, with a dominant share of 1; or nothing of nothing.
-    pub fn direction(self) -> Portion {
+    pub fn direction(self) -> ResourceFractions {
         let dominant = self.dominant();
         if dominant > 0.0 { self * (1.0 / dominant) } else { self }
     }
 
     /// How many times this fits in `room`, which for nothing is without end.
-    pub fn times_within(&self, room: &Portion) -> f64 {
+    pub fn times_within(&self, room: &ResourceFractions) -> f64 {
         let wanted = self.0.iter().zip(&room.0).filter(|(amount, _)| **amount > 0.0);
         wanted.map(|(amount, room)| room / amount).fold(f64::INFINITY, f64::min)
     }
 
-    pub fn zip_with(mut self, other: Portion, each: impl Fn(f64, f64) -> f64) -> Portion {
+    pub fn zip_with(
+        mut self,
+        other: ResourceFractions,
+        each: impl Fn(f64, f64) -> f64,
+    ) -> ResourceFractions {
         for kind in 0..MAX_RESOURCE_TYPES {
             self.0[kind] = each(self.0[kind], other.0[kind]);
         }
@@ -69,33 +73,33 @@ impl Portion {
     }
 }
 
-impl Add for Portion {
-    type Output = Portion;
+impl Add for ResourceFractions {
+    type Output = ResourceFractions;
 
-    fn add(self, other: Portion) -> Portion {
+    fn add(self, other: ResourceFractions) -> ResourceFractions {
         self.zip_with(other, |a, b| a + b)
     }
 }
 
-impl AddAssign for Portion {
-    fn add_assign(&mut self, other: Portion) {
+impl AddAssign for ResourceFractions {
+    fn add_assign(&mut self, other: ResourceFractions) {
         *self = *self + other;
     }
 }
 
 /// Stops at nothing, as [`Resources`] does.
-impl Sub for Portion {
-    type Output = Portion;
+impl Sub for ResourceFractions {
+    type Output = ResourceFractions;
 
-    fn sub(self, other: Portion) -> Portion {
+    fn sub(self, other: ResourceFractions) -> ResourceFractions {
         self.zip_with(other, |a, b| (a - b).max(0.0))
     }
 }
 
-impl Mul<f64> for Portion {
-    type Output = Portion;
+impl Mul<f64> for ResourceFractions {
+    type Output = ResourceFractions;
 
-    fn mul(self, factor: f64) -> Portion {
-        Portion(self.0.map(|amount| amount * factor))
+    fn mul(self, factor: f64) -> ResourceFractions {
+        ResourceFractions(self.0.map(|amount| amount * factor))
     }
 }

@@ -9,97 +9,98 @@ use super::Shape;
 use crate::collections::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Want {
+pub(crate) enum ShapeAction {
     /// To be granted a container of this shape.
-    Take(Shape),
+    Grant(Shape),
     /// To have room kept for one.
     Reserve(Shape),
 }
 
-/// A set of [`Want`]s, which allocates only when there are more than 512 shapes.
+/// A set of [`ShapeAction`]s, which allocates only when there are more than 512 shapes.
 ///
 /// It never ends with an empty word, so that equal sets compare equal.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Wants(SmallVec<[Word; 16]>);
+pub(crate) struct ActionSet(SmallVec<[Word; 16]>);
 
 type Word = u64;
 const WORD_BITS: usize = Word::BITS as usize;
 /// Every other bit.
-const TAKES: Word = Word::MAX / 3;
+const GRANTS: Word = Word::MAX / 3;
 
-impl Want {
+impl ShapeAction {
     pub fn shape(self) -> Shape {
-        let (Want::Take(shape) | Want::Reserve(shape)) = self;
+        let (ShapeAction::Grant(shape) | ShapeAction::Reserve(shape)) = self;
         shape
     }
 
     /// The index of its word, and its mask there.
     fn position(self) -> (usize, Word) {
-        let position = self.shape().index() * 2 + usize::from(matches!(self, Want::Reserve(_)));
+        let position =
+            self.shape().index() * 2 + usize::from(matches!(self, ShapeAction::Reserve(_)));
         (position / WORD_BITS, 1 << (position % WORD_BITS))
     }
 }
 
-impl Wants {
+impl ActionSet {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn contains(&self, want: Want) -> bool {
-        let (index, mask) = want.position();
+    pub fn contains(&self, action: ShapeAction) -> bool {
+        let (index, mask) = action.position();
         self.0.get(index).is_some_and(|word| word & mask != 0)
     }
 
-    pub fn overlaps(&self, other: &Wants) -> bool {
+    pub fn overlaps(&self, other: &ActionSet) -> bool {
         self.0.iter().zip(&other.0).any(|(own, theirs)| own & theirs != 0)
     }
 
-    pub fn insert(&mut self, want: Want) {
-        let (index, mask) = want.position();
+    pub fn insert(&mut self, action: ShapeAction) {
+        let (index, mask) = action.position();
         self.grow_to(index + 1);
         self.0[index] |= mask;
     }
 
-    pub fn remove(&mut self, want: Want) {
-        let (index, mask) = want.position();
+    pub fn remove(&mut self, action: ShapeAction) {
+        let (index, mask) = action.position();
         if let Some(word) = self.0.get_mut(index) {
             *word &= !mask;
             self.trim();
         }
     }
 
-    pub fn add(&mut self, other: &Wants) {
+    pub fn add(&mut self, other: &ActionSet) {
         self.grow_to(other.0.len());
         self.0.iter_mut().zip(&other.0).for_each(|(own, theirs)| *own |= theirs);
     }
 
-    pub fn keep_only(&mut self, other: &Wants) {
+    pub fn keep_only(&mut self, other: &ActionSet) {
         self.0.truncate(other.0.len());
         self.0.iter_mut().zip(&other.0).for_each(|(own, theirs)| *own &= theirs);
         self.trim();
     }
 
-    pub fn retain_takes(&mut self, keep: impl Fn(Shape) -> bool) {
-        self.retain_among(TAKES, keep);
+    pub fn retain_grants(&mut self, keep: impl Fn(Shape) -> bool) {
+        self.retain_among(GRANTS, keep);
     }
 
     pub fn retain_reservations(&mut self, keep: impl Fn(Shape) -> bool) {
-        self.retain_among(!TAKES, keep);
+        self.retain_among(!GRANTS, keep);
     }
 
-    pub fn drop_takes(&mut self) {
-        self.0.iter_mut().for_each(|word| *word &= !TAKES);
+    pub fn drop_grants(&mut self) {
+        self.0.iter_mut().for_each(|word| *word &= !GRANTS);
         self.trim();
     }
 
     pub fn drop_reservations(&mut self) {
-        self.0.iter_mut().for_each(|word| *word &= TAKES);
+        self.0.iter_mut().for_each(|word| *word &= GRANTS);
         self.trim();
     }
 
-    pub fn shapes_to_take(&self) -> impl Iterator<Item = Shape> {
+    pub fn shapes_to_grant(&self) -> impl Iterator<Item = Shape> {
         let words = self.0.iter().enumerate();
-        words.flat_map(|(index, word)| bits(word & TAKES).map(move |bit| shape_at(index, bit)))
+        words.flat_map(|(index, word)| bits(word & GRANTS).map(move |bit| shape_at(index, bit)))
     }
 
     fn retain_among(&mut self, mask: Word, keep: impl Fn(Shape) -> bool) {
@@ -135,16 +136,16 @@ fn shape_at(word: usize, bit: u32) -> Shape {
 }
 
 /// A derived one would copy word by word.
-impl Clone for Wants {
+impl Clone for ActionSet {
     fn clone(&self) -> Self {
-        Wants(SmallVec::from_slice(&self.0))
+        ActionSet(SmallVec::from_slice(&self.0))
     }
 }
 
-impl FromIterator<Want> for Wants {
-    fn from_iter<I: IntoIterator<Item = Want>>(wants: I) -> Self {
-        let mut set = Wants::default();
-        wants.into_iter().for_each(|want| set.insert(want));
+impl FromIterator<ShapeAction> for ActionSet {
+    fn from_iter<I: IntoIterator<Item = ShapeAction>>(wanted: I) -> Self {
+        let mut set = ActionSet::default();
+        wanted.into_iter().for_each(|action| set.insert(action));
         set
     }
 }
