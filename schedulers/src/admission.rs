@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use spinnery_records::{Priority, Resources, Timestamp};
 
 use crate::collections::WaitingLine;
+use crate::invariants::{Check, check_same_items};
 use crate::limits;
 use crate::limits::{Limit, LimitCheck};
 use crate::state::{AdmissionState, AppKey, Application, PartitionKey, QueueKey, State, UserKey};
@@ -32,11 +33,6 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    /// The running applications of all users together.
-    pub fn running(&self) -> u32 {
-        self.running_by_user.values().sum()
-    }
-
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.review_at
     }
@@ -170,6 +166,27 @@ impl Admission {
                 line.unpark(&application.user);
             }
         }
+    }
+
+    /// Checks the counts and the waiting lines against the applications' states.
+    pub fn check_invariants(&self, state: &State) -> Check {
+        let mut running = FxHashMap::<&Arc<str>, u32>::default();
+        for (_, user) in state.users.iter().filter(|(_, user)| user.runnable + user.active > 0) {
+            *running.entry(&user.name).or_default() += user.runnable + user.active;
+        }
+        let kept = self.running_by_user.iter().map(|(user, &count)| (user, count));
+        check_same_items("the users", "running applications", kept, running)?;
+
+        let in_state = |wanted| {
+            let applications = state.applications.iter();
+            applications.filter(move |(_, app)| app.admission_state == wanted).map(|(key, _)| key)
+        };
+        let kept = self.non_runnable.members().map(|&(_, app)| app);
+        let recounted = in_state(AdmissionState::NonRunnable);
+        check_same_items("the cluster", "non-runnable applications", kept, recounted)?;
+        let kept = self.runnable.values().flat_map(WaitingLine::members).map(|&(.., app)| app);
+        let recounted = in_state(AdmissionState::Runnable);
+        check_same_items("the cluster", "runnable applications", kept, recounted)
     }
 
     fn count_stop(&mut self, user: &Arc<str>) {

@@ -34,6 +34,7 @@ mod calculator;
 mod collections;
 mod explain;
 mod index;
+mod invariants;
 mod limits;
 mod node_choice;
 mod orderings;

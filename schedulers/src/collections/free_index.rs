@@ -9,6 +9,7 @@ use spinnery_records::Resources;
 ///
 /// A search visits groups, not nodes, and the number of groups depends on how large nodes are
 /// rather than on how many there are.
+#[derive(PartialEq)]
 pub(crate) struct FreeIndex<K>(BTreeMap<Resources, BTreeSet<(u64, Reverse<K>)>>);
 
 impl<K: Copy + Ord> FreeIndex<K> {

@@ -53,6 +53,11 @@ impl<C: Copy + Ord, U: Ord, M: Copy + Ord> WaitingLine<C, U, M> {
         }
     }
 
+    /// Every member, parked or not, in no useful order.
+    pub fn members(&self) -> impl Iterator<Item = &M> {
+        self.members.values().flat_map(BTreeMap::values).flatten()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

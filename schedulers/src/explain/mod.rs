@@ -1,6 +1,5 @@
 //! Reads the state for others: reports, the reasons for waiting, and the audit.
 
-mod audit;
 mod deadlock;
 mod demand;
 mod keys;
@@ -10,7 +9,6 @@ mod queue_report;
 mod reports;
 mod why;
 
-pub(crate) use audit::audit;
 pub use demand::{Blacklists, Demand, PartitionUsage};
 pub(crate) use demand::{blacklists, demand};
 pub use queue_report::{QueueReport, UserReport};

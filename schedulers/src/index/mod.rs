@@ -11,6 +11,7 @@
 //! calls of `schedule` the index may be behind, but it names no application, user or queue that is gone.
 
 mod capped_users;
+mod invariants;
 mod ordered_index;
 mod snapshot;
 mod update;
@@ -18,7 +19,8 @@ mod update;
 use std::collections::BTreeSet;
 
 use capped_users::CappedUsers;
-pub(crate) use ordered_index::{Entry, OrderedIndex};
+pub(crate) use ordered_index::Entry;
+use ordered_index::OrderedIndex;
 pub(crate) use snapshot::{Snapshot, application_rank, is_large_enough_to_reserve};
 
 use crate::collections::{SideTable, Table};

@@ -65,7 +65,8 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
         }
         let entry = match indexed_as.and_then(|indexed_as| self.take(indexed_as)) {
             Some(mut entry) => {
-                (entry.key, entry.wanted) = (key, wanted);
+                entry.key = key;
+                entry.wanted = wanted;
                 entry
             }
             None => Box::new(Entry::new(key, member, wanted)),
@@ -159,6 +160,15 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
 }
 
 impl<K, M: Hash> Entry<K, M> {
+    /// What the entry has noted that its subtree wants, and the same from its two children.
+    pub(super) fn subtree_wanted_with_recount(&self) -> (&ActionSet, ActionSet) {
+        let mut recounted = self.wanted.clone();
+        for side in [&self.before.0, &self.after.0].into_iter().flatten() {
+            recounted.add(&side.subtree_wanted);
+        }
+        (&self.subtree_wanted, recounted)
+    }
+
     fn new(key: K, member: M, wanted: ActionSet) -> Self {
         let height = FxBuildHasher.hash_one(FxBuildHasher.hash_one(&member)) as u32;
         let before = OrderedIndex(None);

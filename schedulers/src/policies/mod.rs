@@ -54,7 +54,8 @@ use tenants::Tenants;
 pub(crate) use view::ServiceOrder;
 use view::StateView;
 
-use crate::state::{Child, PartitionKey, TenantKey};
+use crate::invariants::Check;
+use crate::state::{Child, PartitionKey, State, TenantKey};
 
 /// All that the policies remember.
 #[derive(Default)]
@@ -68,6 +69,12 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
+    /// Checks the links between tenants and their queues and users, and the policies' own counts.
+    pub fn check_invariants(&self, state: &State) -> Check {
+        self.tenants.check_invariants(state)?;
+        self.guard.check_invariants()
+    }
+
     /// Whether any queue has one of the three. If none has, nothing is kept up.
     pub fn is_on(&self) -> bool {
         self.is_on

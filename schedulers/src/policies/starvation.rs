@@ -9,6 +9,7 @@ use spinnery_records::Timestamp;
 
 use super::TenantKey;
 use crate::collections::Table;
+use crate::invariants::{Check, check_equal, check_same_items};
 
 #[derive(Default)]
 pub(super) struct StarvationGuard {
@@ -74,6 +75,20 @@ impl StarvationGuard {
         self.waits.at_mut(key).as_mut()?.is_overdue = true;
         self.overdue += 1;
         Some(key)
+    }
+
+    pub fn check_invariants(&self) -> Check {
+        let waits = || self.waits.iter().filter_map(|(key, wait)| Some((key, (*wait)?)));
+        let overdue = waits().filter(|(_, wait)| wait.is_overdue).count();
+        check_equal("the starvation guard", "overdue tenants", self.overdue, overdue)?;
+        let running = waits().filter(|(_, wait)| !wait.is_overdue);
+        let deadlines = running.map(|(key, wait)| (wait.due, key));
+        check_same_items(
+            "the starvation guard",
+            "deadlines",
+            self.deadlines.iter().copied(),
+            deadlines,
+        )
     }
 
     pub fn restore(&mut self, key: TenantKey, since: Timestamp) {

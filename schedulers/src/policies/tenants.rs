@@ -14,7 +14,8 @@ use super::shares::Shares;
 use super::{ResourceFractions, Usage};
 use crate::calculator::ResourceCalculator;
 use crate::collections::Arena;
-use crate::state::{Account, Child, PartitionKey, TenantKey};
+use crate::invariants::{Check, check_equal, check_same_items};
+use crate::state::{Account, Child, PartitionKey, State, TenantKey};
 use crate::work;
 
 /// Beyond this many ledgers of queues and users that are gone, the oldest are forgotten.
@@ -113,6 +114,24 @@ impl Tenant {
 }
 
 impl Tenants {
+    pub fn check_invariants(&self, state: &State) -> Check {
+        let queues = state.queues.all().into_iter();
+        let queues = queues.map(|key| (Child::Queue(key), &state.queues[key].tenants));
+        let users = state.users.iter().map(|(key, user)| (Child::User(key), &user.tenants));
+        let linked = queues.chain(users).flat_map(|(child, tenants)| {
+            tenants.iter().filter_map(move |(partition, &key)| Some((key?, (child, partition))))
+        });
+        let holders = self.tenants.iter().filter_map(|(key, tenant)| Some((key, tenant.holder?)));
+        check_same_items("the queues and users", "tenants", linked, holders)?;
+        check_same_items("the tenants", "names", self.by_name.values().copied(), self.keys())?;
+
+        for (name, key) in self.iter().filter(|(name, _)| name.user.is_none()) {
+            let users = self.users_of(name.clone()).count();
+            check_equal(&name.queue, "users with a ledger", self.tenants[key].known_users, users)?;
+        }
+        Ok(())
+    }
+
     pub fn find(&self, name: &TenantName) -> Option<TenantKey> {
         self.by_name.get(name).copied()
     }

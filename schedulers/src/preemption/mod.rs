@@ -37,6 +37,7 @@ use spinnery_records::{ContainerId, Resources, Timestamp};
 use warnings::Warnings;
 
 use crate::index::Index;
+use crate::invariants::Check;
 use crate::policies::{Policies, Ranker};
 use crate::state::{AppKey, Container, PartitionKey, State};
 use crate::{Decision, work_done};
@@ -110,6 +111,14 @@ trait PreemptionPolicy: Send {
 }
 
 impl Preemptions {
+    /// Checks that every container that is warned or killed is still live.
+    pub fn check_invariants(&self, state: &State) -> Check {
+        match self.warnings.containers().find(|&id| state.container_key(id).is_none()) {
+            Some(id) => Err(format!("{id} is being preempted, but has been released")),
+            None => Ok(()),
+        }
+    }
+
     pub fn forget(&mut self, container: ContainerId) {
         self.warnings.forget(container);
         if let Some(plan) = self.round.as_mut().and_then(Round::plan_mut) {

@@ -38,6 +38,11 @@ impl Warnings {
         self.for_starvation.contains_key(&id)
     }
 
+    /// Every container that is warned or killed, once for each reason.
+    pub fn containers(&self) -> impl Iterator<Item = ContainerId> {
+        self.for_starvation.keys().chain(&self.for_overcommit).chain(&self.killed).copied()
+    }
+
     pub fn is_killed(&self, id: ContainerId) -> bool {
         self.killed.contains(&id)
     }

@@ -25,12 +25,19 @@ impl Scheduler {
         Explainer::new(self.snapshot(), &self.admission).waits(id)
     }
 
-    /// Checks every total and every ordered index against the containers, requests and reservations
-    /// that it stands for. It reads all the state, so it is for tests and for an operator's
-    /// occasional use. A change reaches the ordered indexes at the next `schedule`, and until then
-    /// they are left out.
+    /// Recounts every running total and rebuilds every index from the containers, requests and
+    /// reservations, and describes the first mismatch. That finds faults such as a double release,
+    /// which saturating subtraction would hide.
+    ///
+    /// It does not panic on a broken state. It reads and sorts all records in one call, so it is for
+    /// tests and for an operator's occasional use. A change reaches the ordered indexes at the next
+    /// `schedule`, and until then they are left out.
     pub fn check_invariants(&self) -> Result<(), String> {
-        explain::audit(self.snapshot(), &self.admission)
+        self.state.check_invariants()?;
+        self.admission.check_invariants(&self.state)?;
+        self.preemptions.check_invariants(&self.state)?;
+        self.policies.check_invariants(&self.state)?;
+        self.snapshot().check_index()
     }
 
     /// How much more the application could be given now, as its AM is told.

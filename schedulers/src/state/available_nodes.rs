@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
 use super::fit_counts::{FitCounts, besides_memory};
-use super::{ActionSet, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction};
+use super::{ActionSet, Cluster, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction};
 use crate::collections::FreeIndex;
+use crate::invariants::Check;
 
 /// The kind of room that a node must have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,6 +114,24 @@ impl AvailableNodes {
         self.grants.follow(node, free_before, free_after, &mut self.possible);
         let [before, after] = [before, after].map(|node_room| node_room?.reservable.as_ref());
         self.reservations.follow(node, before, after, &mut self.possible);
+    }
+
+    /// Checks the indexes and counts against `rooms`, which has every available node.
+    pub(super) fn check_invariants(
+        &self,
+        owner: &str,
+        cluster: &Cluster,
+        rooms: &FxHashMap<NodeKey, NodeRoom>,
+    ) -> Check {
+        let mut rebuilt = AvailableNodes::default();
+        rooms.iter().for_each(|(&node, room)| rebuilt.index(node, room, FreeIndex::insert));
+        if self.by_room != rebuilt.by_room || self.by_capacity != rebuilt.by_capacity {
+            return Err(format!("the index of free room in {owner} does not match its nodes"));
+        }
+        let free = rooms.iter().map(|(&node, room)| (node, room.free));
+        self.grants.check_invariants(owner, cluster, &free.collect(), &self.possible)?;
+        let reservable = rooms.iter().filter_map(|(&node, room)| Some((node, room.reservable?)));
+        self.reservations.check_invariants(owner, cluster, &reservable.collect(), &self.possible)
     }
 
     fn index(

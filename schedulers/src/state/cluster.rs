@@ -24,14 +24,14 @@ pub(crate) struct Cluster {
     pub partitions: Partitions,
     /// The most that any node has of each resource.
     pub largest_node: Option<Resources>,
-    by_id: FxHashMap<NodeId, NodeKey>,
+    pub(super) by_id: FxHashMap<NodeId, NodeKey>,
     /// By host and by rack, whose names start with a slash and so cannot clash. Each is in order.
-    by_location: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
+    pub(super) by_location: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
     pub node_labels: BTreeMap<NodeId, Arc<str>>,
     /// Every node, by when it last gained room.
-    by_room_version: BTreeMap<RoomVersion, NodeKey>,
+    pub(super) by_room_version: BTreeMap<RoomVersion, NodeKey>,
     room_version: RoomVersion,
     /// See [`Cluster::has_drifted`].
     has_drifted: bool,
@@ -303,7 +303,8 @@ impl Cluster {
         }
     }
 
-    fn node_room(&self, key: NodeKey) -> Option<NodeRoom> {
+    /// What a node has free, unless it is not [available](Cluster::is_available).
+    pub(super) fn node_room(&self, key: NodeKey) -> Option<NodeRoom> {
         let node = &self.nodes[key];
         self.is_available(node).then(|| NodeRoom {
             free: counted(self.calculator, node.free()),

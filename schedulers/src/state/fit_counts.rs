@@ -4,9 +4,11 @@
 //! room. Rather than test every want against the room before and after, the wants are sorted by
 //! size, so that a change visits only those that lie between the two.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::Resources;
 
-use super::{ActionSet, Blacklist, Node, NodeFilter, ShapeAction};
+use super::{ActionSet, Blacklist, Cluster, Node, NodeFilter, NodeKey, ShapeAction};
+use crate::invariants::{Check, check_equal};
 
 #[derive(Default)]
 pub(super) struct FitCounts {
@@ -88,6 +90,35 @@ impl FitCounts {
                 }
             }
         }
+    }
+
+    /// Counts the nodes again from their `rooms`. It reads the nodes once for each group, and for
+    /// each action only those on its blacklist.
+    pub fn check_invariants(
+        &self,
+        owner: &str,
+        cluster: &Cluster,
+        rooms: &FxHashMap<NodeKey, Resources>,
+        possible: &ActionSet,
+    ) -> Check {
+        for group in &self.groups {
+            let memory_of =
+                |room: &Resources| group.besides_memory.fits_in(room).then_some(room.memory_mb());
+            let mut memories: Vec<u64> = rooms.values().filter_map(memory_of).collect();
+            memories.sort_unstable();
+            for count in &group.counts {
+                let fits =
+                    |node: &NodeKey| rooms.get(node).and_then(memory_of) >= Some(count.memory_mb);
+                let blacklisted = count.blacklist.iter().flat_map(|name| cluster.nodes_at(name));
+                let excluded: FxHashSet<NodeKey> = blacklisted.filter(fits).collect();
+                let too_small = memories.partition_point(|&memory| memory < count.memory_mb);
+                let nodes = memories.len() - too_small - excluded.len();
+                let name = format_args!("{:?} in {owner}", count.action);
+                check_equal(name, "fitting nodes", count.nodes as usize, nodes)?;
+                check_equal(name, "possibility", possible.contains(count.action), nodes > 0)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,7 @@ mod cluster;
 mod container;
 mod counts;
 mod fit_counts;
+mod invariants;
 mod locations;
 mod lookup;
 mod partitions;

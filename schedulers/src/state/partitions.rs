@@ -47,7 +47,7 @@ pub(crate) struct Partitions {
     real: Arena<PartitionKey, Partition>,
     pool: Partition,
     /// How many are not exclusive.
-    lenders: usize,
+    pub(super) shared_count: usize,
 }
 
 impl PartitionKey {
@@ -104,13 +104,13 @@ impl Partition {
 
 impl Partitions {
     pub(super) fn insert(&mut self, label: Arc<str>, is_shared: bool) -> PartitionKey {
-        self.lenders += usize::from(is_shared);
+        self.shared_count += usize::from(is_shared);
         self.real.insert(Partition { label, is_shared, ..Partition::default() })
     }
 
     pub(super) fn remove(&mut self, key: PartitionKey) -> Partition {
         let partition = self.real.remove(key);
-        self.lenders -= usize::from(partition.is_shared);
+        self.shared_count -= usize::from(partition.is_shared);
         partition
     }
 
@@ -137,7 +137,7 @@ impl Partitions {
 
     /// The lanes in which a request for this partition stands.
     pub fn scopes_of(&self, key: PartitionKey) -> impl Iterator<Item = NodeScope> + use<> {
-        let may_borrow = key == PartitionKey::DEFAULT && self.lenders > 0;
+        let may_borrow = key == PartitionKey::DEFAULT && self.shared_count > 0;
         [key.own_scope()].into_iter().chain(may_borrow.then_some(NodeScope::BORROWING))
     }
 }

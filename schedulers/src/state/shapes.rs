@@ -5,6 +5,7 @@ use spinnery_records::Resources;
 
 use super::{ActionSet, Blacklist, Node};
 use crate::collections::{Arena, key};
+use crate::invariants::{Check, check_same_items};
 
 key! {
     /// Stands for a [`NodeFilter`] that some request has.
@@ -29,34 +30,48 @@ impl NodeFilter {
     }
 }
 
+/// The shapes that requests have, each stored once.
 #[derive(Default)]
 pub(crate) struct Shapes {
-    /// Each filter, and how many requests have it.
-    filters: Arena<Shape, (NodeFilter, usize)>,
+    entries: Arena<Shape, ShapeEntry>,
     by_filter: FxHashMap<NodeFilter, Shape>,
-    /// No shape has less of any resource than the first, or more than the second. Mostly all shapes
-    /// fit in a queue's room or none does, which these tell at once.
-    bounds: Option<(Resources, Resources)>,
-    /// How many shapes have gone since `bounds` were exact.
+    /// Usually either all shapes fit in a queue's room or none does, which these show at once.
+    bounds: Option<SizeBounds>,
+    /// How many shapes have been removed since `bounds` were exact.
     removals: usize,
 }
 
+struct ShapeEntry {
+    filter: NodeFilter,
+    /// How often the shape has been acquired and not released.
+    references: usize,
+}
+
+/// No shape has less of any resource than `least`, or more than `most`.
+#[derive(Clone, Copy)]
+struct SizeBounds {
+    least: Resources,
+    most: Resources,
+}
+
 impl Shapes {
-    /// The shape of `filter`. It lasts until released as often as acquired.
+    /// The shape of `filter`. It lasts until it has been released as often as acquired.
     pub fn acquire(&mut self, filter: NodeFilter) -> Shape {
         self.bounds = Some(widened(self.bounds, filter.size));
-        let insert = |filter: &NodeFilter| self.filters.insert((filter.clone(), 0));
+        let insert = |filter: &NodeFilter| {
+            self.entries.insert(ShapeEntry { filter: filter.clone(), references: 0 })
+        };
         let shape = *self.by_filter.entry(filter).or_insert_with_key(insert);
-        self.filters[shape].1 += 1;
+        self.entries[shape].references += 1;
         shape
     }
 
     pub fn release(&mut self, shape: Shape) {
-        self.filters[shape].1 -= 1;
-        if self.filters[shape].1 == 0 {
-            self.by_filter.remove(&self.filters.remove(shape).0);
+        self.entries[shape].references -= 1;
+        if self.entries[shape].references == 0 {
+            self.by_filter.remove(&self.entries.remove(shape).filter);
             self.removals += 1;
-            // So that each removal pays for a fixed part of this.
+            // Recomputing only this rarely makes its cost for each removal constant.
             if self.removals * 8 > self.by_filter.len() {
                 let sizes = self.by_filter.keys().map(|filter| filter.size);
                 self.bounds = sizes.fold(None, |bounds, size| Some(widened(bounds, size)));
@@ -65,9 +80,10 @@ impl Shapes {
         }
     }
 
-    /// Keeps the wants to take what fits in `room`, and to reserve what fits in `reservable`.
+    /// Keeps in `wanted` the grants that fit in `room`, and the reservations that fit in
+    /// `reservable`.
     pub fn keep_fitting(&self, wanted: &mut ActionSet, room: &Resources, reservable: &Resources) {
-        let Some((least, most)) = &self.bounds else { return };
+        let Some(SizeBounds { least, most }) = &self.bounds else { return };
         if !least.fits_in(room) {
             wanted.drop_grants();
         } else if !most.fits_in(room) {
@@ -81,15 +97,23 @@ impl Shapes {
     }
 
     pub fn filter(&self, shape: Shape) -> &NodeFilter {
-        &self.filters[shape].0
+        &self.entries[shape].filter
     }
 
     pub fn size(&self, shape: Shape) -> &Resources {
         &self.filter(shape).size
     }
+
+    /// Checks each shape's count against `references`, which has the shape once for each.
+    pub(super) fn check_references(&self, references: impl Iterator<Item = Shape>) -> Check {
+        let mut recounted = FxHashMap::<Shape, usize>::default();
+        references.for_each(|shape| *recounted.entry(shape).or_default() += 1);
+        let kept = self.entries.iter().map(|(shape, entry)| (shape, entry.references));
+        check_same_items("the shapes", "references", kept, recounted)
+    }
 }
 
-fn widened(bounds: Option<(Resources, Resources)>, size: Resources) -> (Resources, Resources) {
-    let (least, most) = bounds.unwrap_or((size, size));
-    (least.each_min(size), most.each_max(size))
+fn widened(bounds: Option<SizeBounds>, size: Resources) -> SizeBounds {
+    let SizeBounds { least, most } = bounds.unwrap_or(SizeBounds { least: size, most: size });
+    SizeBounds { least: least.each_min(size), most: most.each_max(size) }
 }
