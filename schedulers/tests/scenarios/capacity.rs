@@ -7,7 +7,7 @@ use spinnery_records::{Priority, ResourceTypes, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
-use crate::properties::PrintSeedOnPanic;
+use crate::seeds::for_each_seed;
 
 /// What one greedy application in each queue gets.
 fn contend<const N: usize>(plan: QueuePlan, queues: [&str; N]) -> [usize; N] {
@@ -145,8 +145,7 @@ fn the_user_with_the_lower_dominant_share_has_headroom_and_does_not_wait_for_the
 
 #[test]
 fn sharing_never_holds_back_all_users_whatever_their_weights_and_sizes() {
-    for seed in 0..200 {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(200, |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let users = &["a", "b", "c", "d", "e"][..rng.usize(2..=5)];
         let weight = |&user| (user, rng.choice([0.3, 0.5, 0.5, 1.0, 1.0, 2.0]).unwrap());
@@ -163,7 +162,7 @@ fn sharing_never_holds_back_all_users_whatever_their_weights_and_sizes() {
             }
             cluster.add_nodes(1, size(rng.u64(10..200), rng.u64(10..200)));
         }
-    }
+    });
 }
 
 #[test]

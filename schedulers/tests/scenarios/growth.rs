@@ -5,7 +5,7 @@ mod loads;
 use loads::rounds::{self, Demand};
 use loads::{Cost, LOADS, mixed};
 
-use crate::properties::PrintSeedOnPanic;
+use crate::seeds::for_each_seed;
 
 /// Against the size that `cargo bench -p spinnery-schedulers --bench loads` calls large.
 const SMALL: f64 = 0.02;
@@ -29,10 +29,9 @@ fn each_load_costs_at_most_three_times_as_much_at_ten_times_the_size() {
 
 #[test]
 fn each_mix_of_loads_costs_at_most_three_times_as_much_at_ten_times_the_size() {
-    for seed in 0..8 {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(8, |seed| {
         assert_does_not_grow("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
-    }
+    });
 }
 
 /// `WORK_PER_CALL`, and the step that passes it.

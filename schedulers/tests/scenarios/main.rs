@@ -17,4 +17,5 @@ mod preemption;
 mod properties;
 mod requests;
 mod reservations;
+mod seeds;
 mod waiting;

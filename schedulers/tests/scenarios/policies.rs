@@ -16,6 +16,7 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{LedgerLine, QueuePolicy};
 
 use crate::cluster::*;
+use crate::seeds::{are_seeds_default, for_each_seed};
 
 const ROUND: Duration = Duration::from_mins(1);
 const PLENTY: u32 = 10_000;
@@ -192,12 +193,9 @@ fn random_tasks(rng: &mut Rng) -> Vec<(u64, u64)> {
     (0..rng.usize(2..=5)).map(|_| (rng.u64(1..=4), rng.u64(1..=16))).collect()
 }
 
-/// Runs a property for each of `count` seeds, or of as many as `SEEDS` says.
-fn for_seeds(count: u64, mut property: impl FnMut(&mut Rng)) {
-    for seed in 0..std::env::var("SEEDS").map_or(count, |seeds| seeds.parse().unwrap()) {
-        let _seed = crate::properties::PrintSeedOnPanic(seed);
-        property(&mut Rng::with_seed(seed));
-    }
+/// Runs a property with a generator for each seed.
+fn for_seeds(default_count: u64, mut property: impl FnMut(&mut Rng)) {
+    for_each_seed(default_count, |seed| property(&mut Rng::with_seed(seed)));
 }
 
 #[track_caller]

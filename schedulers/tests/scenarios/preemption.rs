@@ -8,7 +8,7 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{Decision, WaitKind};
 
 use crate::cluster::*;
-use crate::properties::PrintSeedOnPanic;
+use crate::seeds::{are_seeds_default, for_each_seed};
 
 /// No dead zone, and everything in one round.
 const EAGER: Preemption = Preemption {
@@ -242,8 +242,7 @@ fn a_refresh_that_turns_preemption_off_stops_a_round_that_is_killing() {
 
 #[test]
 fn anything_may_change_between_the_slices_of_a_round() {
-    for seed in 0..4 {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(4, |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let timeout = Some(Duration::from_secs(1));
         let fair = fair_halves(|b| b.preemption.fair_share_timeout = timeout);
@@ -256,6 +255,7 @@ fn anything_may_change_between_the_slices_of_a_round() {
             cluster.settle();
         }
         let mut changes_in_rounds = 0;
+        let mut shrunken = BTreeSet::new();
         for _ in 0..150 {
             if schedule_once(&mut cluster) {
                 changes_in_rounds += 1;
@@ -273,17 +273,33 @@ fn anything_may_change_between_the_slices_of_a_round() {
                 10..20 => cluster.ask(ids[index], rng.u32(..3) * 100, gb(rng.u64(1..4))),
                 20..26 => drop(cluster.remove_node(&node(host))),
                 26..30 => cluster.add_node(node(host), "/r0", size(20, 20)),
-                30..34 => cluster.drain_node(&node(host)),
+                30..32 => cluster.drain_node(&node(host)),
+                32..34 => {
+                    let deadline = cluster.now + Duration::from_secs(1);
+                    cluster.resize_node(&node(host), size(10, 10), Some(deadline));
+                    shrunken.insert(node(host));
+                }
                 34..39 => drop(cluster.move_application(ids[index], queue)),
                 _ => cluster.refresh(plan.clone()).unwrap(),
             }
         }
         cluster.wait_seconds(1);
-        assert!(changes_in_rounds > 10 && cluster.kills() > 0, "{changes_in_rounds}");
-        let warned: BTreeSet<_> = cluster.warned().into_iter().collect();
-        let is_unwarned = |it: &Decision| matches!(it, Decision::Kill(id) if !warned.contains(id));
-        assert!(!cluster.log.iter().any(is_unwarned));
-    }
+        if are_seeds_default() {
+            assert!(changes_in_rounds > 10 && cluster.kills() > 0, "{changes_in_rounds}");
+        }
+        cluster.standing_warnings();
+        // A node's deadline may pass before the first call that could warn of it.
+        let mut may_be_killed: BTreeSet<_> = cluster.warned().into_iter().collect();
+        for decision in &cluster.log {
+            match decision {
+                Decision::Grant(grant) if shrunken.contains(&grant.node) => {
+                    may_be_killed.insert(grant.id);
+                }
+                Decision::Kill(id) => assert!(may_be_killed.contains(id), "{id} had no warning"),
+                _ => {}
+            }
+        }
+    });
 }
 
 /// Only the oldest containers, which are tried last, are on a node that suits the last in line.

@@ -6,26 +6,14 @@ use spinnery_records::{ContainerGrant, MAX_RESOURCE_TYPES, Resources};
 use spinnery_schedulers::{Decision, WaitKind};
 use world::World;
 
-/// `SEEDS=100000 cargo test --release` runs more.
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(170, |seeds| seeds.parse().unwrap())
-}
+use crate::seeds::{are_seeds_default, for_each_seed};
 
-pub struct PrintSeedOnPanic(pub u64);
-
-impl Drop for PrintSeedOnPanic {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the seed was {}", self.0);
-        }
-    }
-}
+const SEEDS: u64 = 170;
 
 /// `Cluster::settle` audits the state after every step as well.
 #[test]
 fn limits_hold_and_whatever_waits_has_a_reason() {
-    for seed in seeds() {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         for _ in 0..60 {
             world.act();
@@ -39,14 +27,13 @@ fn limits_hold_and_whatever_waits_has_a_reason() {
             assert_every_wait_has_a_reason(&world);
             assert_the_excess_is_warned_or_gone(&world);
         }
-    }
+    });
 }
 
 /// The index follows changes only at the next `schedule`, however many there have been.
 #[test]
 fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
-    for seed in seeds() {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         for step in 1..=48 {
             world.act();
@@ -61,14 +48,13 @@ fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
                 assert_every_wait_has_a_reason(&world);
             }
         }
-    }
+    });
 }
 
 #[test]
 fn preemption_settles_and_kills_only_the_warned_for_somebody() {
     let mut kills = 0;
-    for seed in seeds() {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         (0..60).for_each(|_| world.act());
         let seen = world.cluster.log.len();
@@ -87,8 +73,8 @@ fn preemption_settles_and_kills_only_the_warned_for_somebody() {
             assert!(log[index..].iter().any(uses_room), "{victim} was killed in vain");
             kills += 1;
         }
-    }
-    assert!(kills > 100, "the workloads are too tame: {kills} kills");
+    });
+    assert!(kills > 100 || !are_seeds_default(), "the workloads are too tame: {kills} kills");
 }
 
 #[test]
@@ -99,9 +85,7 @@ fn a_seed_replays_exactly() {
         world.run_until_quiet();
         world.cluster.log
     };
-    for seed in seeds().take(20) {
-        assert_eq!(history(seed), history(seed), "seed {seed}");
-    }
+    for_each_seed(20, |seed| assert_eq!(history(seed), history(seed)));
 }
 
 /// On a node that was resized with a deadline, the containers without a warning fit, and from the

@@ -7,7 +7,7 @@ use spinnery_records::{ApplicationId, Ask, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
-use crate::properties::PrintSeedOnPanic;
+use crate::seeds::{are_seeds_default, for_each_seed};
 
 fn two_queues() -> QueuePlan {
     QueuePlan::capacity([elastic("small", 50.0), elastic("large", 50.0)])
@@ -249,8 +249,7 @@ fn application_masters_that_leave_no_room_are_called_a_deadlock_only_while_all_o
 fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
     let mut finished = 0;
     let mut deadlocked = 0;
-    for seed in 0..300 {
-        let _seed = PrintSeedOnPanic(seed);
+    for_each_seed(300, |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let fair = |name| QueueSpec { am_fraction: None, ..QueueSpec::fair(name, 1.0) };
         let plan = match random.bool() {
@@ -296,6 +295,8 @@ fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
             assert_eq!(cluster.cluster_usage().reserved_containers, 0);
             deadlocked += 1;
         }
+    });
+    if are_seeds_default() {
+        assert!(finished > 500 && deadlocked > 0, "{finished} ended, {deadlocked} did not");
     }
-    assert!(finished > 500 && deadlocked > 0, "{finished} ended, {deadlocked} did not");
 }

@@ -409,6 +409,7 @@ pub fn mixed(seed: u64, scale: f64) -> Cost {
 
     let nodes = scaled(scale, 5000);
     let mut run = Run::new(plan, nodes);
+    run.random = fastrand::Rng::with_seed(features.u64(..));
     for number in 0..scaled(scale, 1000) {
         let id = run.submit(number % leaves, number / 2, Vec::new());
         if blacklists && number % 20 == 0 {
