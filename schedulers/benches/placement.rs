@@ -47,6 +47,19 @@ struct Cluster {
     releases: u64,
 }
 
+/// The time of one run that keeps heartbeats waiting, and the time beside it, in seconds.
+struct Pause {
+    longest_call: f64,
+    dry_runs: f64,
+}
+
+/// The seconds that one run took for each placement, and for each call with nothing to do.
+#[derive(Clone, Copy)]
+struct Timings {
+    placement: f64,
+    idle_call: f64,
+}
+
 fn main() {
     compare_orderings();
     if std::env::args().any(|argument| argument == "orderings") {
@@ -97,8 +110,8 @@ fn compare_orderings() {
             percent(Resources::VCORES),
             cost(index) * 1e6,
             cost(index) / cost(0),
-            median(pauses.iter().map(|run| run[index].0)) * 1e3,
-            median(pauses.iter().map(|run| run[index].1)) * 1e3,
+            median(pauses.iter().map(|run| run[index].longest_call)) * 1e3,
+            median(pauses.iter().map(|run| run[index].dry_runs)) * 1e3,
         );
     }
 }
@@ -112,15 +125,20 @@ fn median(of_runs: impl Iterator<Item = f64>) -> f64 {
 fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
     let mut clusters = SCALES.each_ref().map(|scale| Cluster::full(plan(scale), scale));
     // The scales take turns, so that a busy spell of the machine falls on all of them.
-    let runs: Vec<_> =
-        (0..RUNS).map(|_| clusters.each_mut().map(|c| (c.churn(), c.idle()))).collect();
+    let runs: Vec<_> = (0..RUNS)
+        .map(|_| {
+            clusters
+                .each_mut()
+                .map(|cluster| Timings { placement: cluster.churn(), idle_call: cluster.idle() })
+        })
+        .collect();
     let median =
-        |scale: usize, pick: fn((f64, f64)) -> f64| median(runs.iter().map(|run| pick(run[scale])));
+        |scale: usize, pick: fn(Timings) -> f64| median(runs.iter().map(|run| pick(run[scale])));
     for (index, (scale, cluster)) in SCALES.iter().zip(&clusters).enumerate() {
         cluster.scheduler.check_invariants().expect("the state is consistent");
         let usage = cluster.scheduler.cluster_usage();
         let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
-        let placement = median(index, |run| run.0);
+        let placement = median(index, |run| run.placement);
         println!(
             "{name} {:6} {:7} {:13} {:11} {:6}% {:6}% {:7.2} µs {:6.2} {:7.0} ns",
             scale.nodes,
@@ -130,8 +148,8 @@ fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
             percent(Resources::MEMORY),
             percent(Resources::VCORES),
             placement * 1e6,
-            placement / median(0, |run| run.0),
-            median(index, |run| run.1) * 1e9,
+            placement / median(0, |run| run.placement),
+            median(index, |run| run.idle_call) * 1e9,
         );
     }
 }
@@ -197,8 +215,15 @@ impl Cluster {
             let ask = Ask::anywhere(RequestKey::default(), size, 10_000_000);
             scheduler.set_asks(id, vec![ask]).expect("the size is allowed");
         }
-        let (running, decisions, trials) = Default::default();
-        let mut cluster = Cluster { scheduler, running, decisions, trials, rng, releases: 0 };
+
+        let mut cluster = Cluster {
+            scheduler,
+            running: Vec::new(),
+            decisions: Vec::new(),
+            trials: Vec::new(),
+            rng,
+            releases: 0,
+        };
         while cluster.schedule() > 0 || cluster.run_trials() {}
         cluster.churn();
         cluster
@@ -231,7 +256,7 @@ impl Cluster {
     }
 
     /// Seconds of the longest call of `schedule` in one run, and of the dry runs beside it.
-    fn longest_pause(&mut self) -> (f64, f64) {
+    fn longest_pause(&mut self) -> Pause {
         let mut longest = Duration::ZERO;
         let mut beside = Duration::ZERO;
         for _ in 0..RELEASES_PER_RUN {
@@ -244,7 +269,7 @@ impl Cluster {
                 beside += cpu_time() - end;
             }
         }
-        (longest.as_secs_f64(), beside.as_secs_f64())
+        Pause { longest_call: longest.as_secs_f64(), dry_runs: beside.as_secs_f64() }
     }
 
     /// Seconds for each container granted.

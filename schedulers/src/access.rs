@@ -39,7 +39,7 @@ pub(crate) fn grant_priority(
         return Ok(Priority(0));
     }
     let spec = &state.queues[leaf].spec;
-    let acls = Some(&spec.acls).filter(|_| state.plan.acls_enabled);
+    let acls = state.plan.acls_enabled.then_some(&spec.acls);
     let default = acls.and_then(|acls| acls.default_priority(user, groups));
     let priority =
         asked.or(default).unwrap_or(spec.default_priority).min(state.plan.maximum_priority);

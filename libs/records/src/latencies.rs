@@ -29,7 +29,8 @@ pub struct Timing {
 
 impl Timing {
     pub fn record(&mut self, took: Duration) {
-        (self.count, self.total) = (self.count + 1, self.total.saturating_add(took));
+        self.count += 1;
+        self.total = self.total.saturating_add(took);
     }
 
     pub fn mean_millis(&self) -> f64 {

@@ -107,7 +107,8 @@ impl<'a> TreeWalk<'a> {
         leaf: &'a Queue,
         possible: &ActionSet,
     ) -> Option<&'a Entry<Rank, AppKey>> {
-        let (mut best, mut after) = (None::<&Entry<Rank, AppKey>>, None);
+        let mut best: Option<&Entry<Rank, AppKey>> = None;
+        let mut after = None;
         let mut compared = 0;
         while compared < USERS_COMPARED
             && let Some(entry) = self.first_in(leaf, possible, after)
@@ -134,19 +135,21 @@ impl<'a> TreeWalk<'a> {
         possible: &ActionSet,
     ) -> Option<(&'a Entry<Rank, Child>, Rank)> {
         let mut last = self.first_in(queue, possible, None)?;
-        let mut best = (last, self.rank_for(last, effective, possible)?);
-        while best.1 > last.key
+        let mut best = last;
+        let mut best_rank = self.rank_for(last, effective, possible)?;
+        while best_rank > last.key
             && let Some(next) = self.first_in(queue, possible, Some(last.key))
-            && next.key < best.1
+            && next.key < best_rank
             && self.may_compare_more()
         {
             let rank = self.rank_for(next, effective, possible)?;
-            if rank < best.1 {
-                best = (next, rank);
+            if rank < best_rank {
+                best = next;
+                best_rank = rank;
             }
             last = next;
         }
-        Some(best)
+        Some((best, best_rank))
     }
 
     /// A child's rank if only those beneath it count who want something on offer.
@@ -173,12 +176,11 @@ impl<'a> TreeWalk<'a> {
             Child::Queue(key) => {
                 let queue = &self.state.queues[key];
                 let own = own(None);
-                match self.snapshot.effective_policy(queue, self.scope).filter(|_| own != entry.key)
-                {
-                    Some(inner) => {
+                match self.snapshot.effective_policy(queue, self.scope) {
+                    Some(inner) if own != entry.key => {
                         Some(effective.inherit(own, self.first_child(queue, &inner, &possible)?.1))
                     }
-                    None => Some(own),
+                    _ => Some(own),
                 }
             }
         }

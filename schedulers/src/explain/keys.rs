@@ -38,14 +38,15 @@ pub(super) fn setting_key(state: &State, queue: QueueKey, setting: Setting) -> S
     if state.plan.kind == SchedulerKind::Fair {
         return format!("<{fair}> of queue {} in the allocation file", queue.path);
     }
-    let owner =
-        match queue.parent.map(|parent| &state.queues[parent]).filter(|_| queue.is_automatic) {
-            Some(parent) if parent.spec.is_managed() => {
-                format!("{}.leaf-queue-template", parent.path)
-            }
-            Some(parent) => format!("{}.auto-queue-creation-v2.template", parent.path),
-            None => queue.path.to_string(),
-        };
+    let owner = match queue.parent.map(|parent| &state.queues[parent]) {
+        Some(parent) if queue.is_automatic && parent.spec.is_managed() => {
+            format!("{}.leaf-queue-template", parent.path)
+        }
+        Some(parent) if queue.is_automatic => {
+            format!("{}.auto-queue-creation-v2.template", parent.path)
+        }
+        _ => queue.path.to_string(),
+    };
     match partition.map_or("", |partition| &state.cluster.partitions[partition].label) {
         "" => format!("yarn.scheduler.capacity.{owner}.{capacity}"),
         label => {

@@ -50,14 +50,14 @@ pub(super) fn describe_limit(
         Limit::AmsInQueue { held, limit } => (
             WaitKind::QueueAmLimit,
             by_kind("Queue's AM resource limit exceeded.", "maximum AM resource allowed"),
-            format!("The masters of {} hold {}.", place(leaf), figures(held, limit)),
+            format!("The ApplicationMasters of {} hold {}.", place(leaf), figures(held, limit)),
             keys::setting_key(state, leaf, Setting::AmFraction(partition)),
         ),
         Limit::AmsOfUser { held, limit } => (
             WaitKind::UserAmLimit,
             "User's AM resource limit exceeded.".to_owned(),
             format!(
-                "The masters of user {user} in {} hold {}. The limit grows with the queue's \
+                "The ApplicationMasters of user {user} in {} hold {}. The limit grows with the queue's \
                  capacity and user-limit-factor too.",
                 place(leaf),
                 figures(held, limit)

@@ -4,7 +4,7 @@ use super::keys;
 use super::keys::Setting;
 use crate::index::Snapshot;
 use crate::orderings::Rank;
-use crate::policies::{Comparison, EffectivePolicy, Reason};
+use crate::policies::{Comparison, EffectivePolicy, PathStep, Reason};
 use crate::state::{Child, PartitionKey, QueueKey, Request};
 use crate::wait::{WaitKind, WaitReason};
 
@@ -24,14 +24,15 @@ pub(super) fn in_policy_terms(
     let scope = partition.own_scope();
     let user = snapshot.state.applications[request.application].user;
     let mut beneath = None;
-    let mut reasons = ranker.view.path_to_root(user).filter_map(|(child, queue)| {
-        let below = beneath.take();
-        let effective = ranker.effective_policy(&snapshot.state.queues[queue], scope)?;
-        let account = ranker.view.account_of(child, partition);
-        let own = ranker.own_rank(&effective, child, scope, &account, None);
-        let rank = *beneath.insert(below.map_or(own, |below| effective.inherit(own, below)));
-        wait_under(snapshot, &effective, queue, child, rank, partition)
-    });
+    let mut reasons =
+        ranker.view.path_to_root(user).filter_map(|PathStep { child, parent: queue }| {
+            let below = beneath.take();
+            let effective = ranker.effective_policy(&snapshot.state.queues[queue], scope)?;
+            let account = ranker.view.account_of(child, partition);
+            let own = ranker.own_rank(&effective, child, scope, &account, None);
+            let rank = *beneath.insert(below.map_or(own, |below| effective.inherit(own, below)));
+            wait_under(snapshot, &effective, queue, child, rank, partition)
+        });
     let Some(first) = reasons.next() else { return wait };
     // The highest queue that holds it back decides.
     let behind = |reason: &WaitReason| reason.kind != WaitKind::NoRoom;

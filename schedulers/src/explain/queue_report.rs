@@ -123,13 +123,19 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         used: user.accounts.at(partition).used,
         limit: limits::limit_of(state, user, partition).map(|limit| calculator.reported(limit)),
         ams: user.ams.at(partition),
-        am_limit: limits::user_am_limit(state, user, partition).map(|it| calculator.reported(it)),
+        am_limit: limits::user_am_limit(state, user, partition)
+            .map(|limit| calculator.reported(limit)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
     };
-    let am_limit =
-        limits::am_limit(state, key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+    let am_limit = if queue.is_parent {
+        None
+    } else {
+        limits::am_limit(state, key, partition, Resources::ZERO)
+    };
+    let maximum_applications =
+        if queue.is_parent { None } else { limits::maximum_applications(state, key) };
     QueueReport {
         path: queue.path.clone(),
         spec: queue.spec.clone(),
@@ -162,7 +168,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         counts: queue.counts,
         applications: queue.applications,
 
-        maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
+        maximum_applications,
         maximum_allocation: state.maximum_allocation_in(key),
         ams: queue.leaf.ams.at(partition),
         am_limit: am_limit.map(|limit| calculator.reported(limit)),

@@ -31,7 +31,7 @@ impl<'a> Explainer<'a> {
         self.state.application(id).into_iter().flat_map(move |app| {
             let application = &self.state.applications[app];
             let is_active = application.admission_state == AdmissionState::Active;
-            let requests = application.requests.values().filter(move |_| is_active);
+            let requests = is_active.then(|| application.requests.values()).into_iter().flatten();
             let of_requests =
                 requests.filter_map(move |&slot| self.request_wait(&self.state.requests[slot]));
             self.admission_wait(app).into_iter().chain(of_requests).map(move |mut wait| {

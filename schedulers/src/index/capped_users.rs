@@ -13,7 +13,11 @@ pub(crate) struct CappedUsers {
 }
 
 /// A lane, and the bits of a weight.
-type Group = (NodeScope, u32);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    scope: NodeScope,
+    weight_bits: u32,
+}
 
 /// The bits of a user's two largest shares, which sort as the shares do since none is negative.
 type Shares = (u64, u64);
@@ -30,7 +34,7 @@ impl CappedUsers {
     /// Adds a user, or moves one who now holds other `shares`.
     pub fn insert(&mut self, key: UserKey, user: &User, scope: NodeScope, shares: (f64, f64)) {
         self.remove(key, scope);
-        let group = (scope, user.weight.to_bits());
+        let group = Group { scope, weight_bits: user.weight.to_bits() };
         let shares = (shares.0.to_bits(), shares.1.to_bits());
         self.positions.insert((key, scope), (group, shares));
         self.groups.entry(group).or_default().insert((shares, key));
@@ -48,7 +52,7 @@ impl CappedUsers {
     /// Each group's lane and users, those who hold least first.
     pub fn groups(&self) -> impl Iterator<Item = (NodeScope, impl Iterator<Item = UserKey>)> {
         let groups = self.groups.iter();
-        groups.map(|(&(scope, _), members)| (scope, members.iter().map(|&(_, user)| user)))
+        groups.map(|(group, members)| (group.scope, members.iter().map(|&(_, user)| user)))
     }
 
     pub fn all(&self) -> Vec<(UserKey, NodeScope)> {

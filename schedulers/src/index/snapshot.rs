@@ -116,7 +116,7 @@ impl<'a> Snapshot<'a> {
     /// What is wanted beneath a queue and allowed by its maximum.
     pub fn wanted_by_queue(&self, queue: &Queue, scope: NodeScope) -> ActionSet {
         let level = self.index.queues.get(queue.key).and_then(|scopes| scopes.get(scope));
-        let Some(level) = level.filter(|s| !s.blocked && !s.members.is_empty()) else {
+        let Some(level) = level.filter(|level| !level.blocked && !level.members.is_empty()) else {
             return ActionSet::default();
         };
         let maximum = self.state.maximum_in(queue, scope);

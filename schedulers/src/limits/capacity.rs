@@ -52,7 +52,8 @@ pub(super) fn compute_capacity_limits(
 pub(crate) fn has_capacity_for_leaf(state: &State, parent: QueueKey) -> bool {
     let queue = &state.queues[parent];
     let partition = PartitionKey::DEFAULT;
-    let share = queue.spec.templates.as_ref().map(|t| t.leaf.share("")).unwrap_or_default();
+    let share =
+        queue.spec.templates.as_ref().map(|templates| templates.leaf.share("")).unwrap_or_default();
     entitled_leaves(&share, &queue.limits.at(partition), &state.cluster.calculator(partition))
         > queue.children.len()
 }
@@ -63,7 +64,7 @@ fn divide(
     calculator: &ResourceCalculator,
     legacy: bool,
 ) -> Vec<Limits> {
-    if let Some(fractions) = plain_fractions(shares).filter(|_| legacy) {
+    if legacy && let Some(fractions) = plain_fractions(shares) {
         let limits = |(share, fraction)| by_fraction(share, fraction, above, calculator);
         return shares.iter().zip(fractions).map(limits).collect();
     }

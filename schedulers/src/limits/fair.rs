@@ -122,7 +122,8 @@ fn divide_among(
 pub(crate) fn fair_calculator(state: &State, queue: &Queue) -> ResourceCalculator {
     let shares_everything =
         |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
-    let mut path_to_root = std::iter::successors(Some(queue), |it| Some(&state.queues[it.parent?]));
+    let mut path_to_root =
+        std::iter::successors(Some(queue), |child| Some(&state.queues[child.parent?]));
     let calculator = match queue.spec.ordering {
         Ordering::Drf { .. } if !state.has_policies => Calculator::Dominant,
         _ if state.has_policies && path_to_root.all(shares_everything) => Calculator::Dominant,

@@ -64,7 +64,7 @@ fn user_limit_from(
     let partition = scope.partition();
     let minimum = state.plan.allocation.minimum;
     let calculator = state.cluster.calculator(partition);
-    let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
+    let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |limits| limits.guarantee);
     let capacity = calculator.larger(guarantee, minimum);
 
     // A queue that has outgrown its guarantee divides what it holds, and a little more.

@@ -44,7 +44,9 @@ fn level(total: f64, weighted_shares: &[WeightedShare]) -> f64 {
         if sum + rise >= total {
             return level + (total - sum) / slope;
         }
-        (sum, level, slope) = (sum + rise, breakpoint, slope + change);
+        sum += rise;
+        level = breakpoint;
+        slope += change;
     }
     level
 }

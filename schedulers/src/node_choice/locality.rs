@@ -65,7 +65,7 @@ fn best_for(
             let container = &state.containers[container];
             let is_attainable =
                 choice.room == RoomKind::Free || can_gather(state, container, request.size);
-            choice.score(container.node).filter(|_| is_attainable).map(|_| container.node)
+            (choice.score(container.node).is_some() && is_attainable).then_some(container.node)
         }
     }
 }

@@ -21,7 +21,9 @@ fn queue_of(
     let parent =
         match rule.parent.as_deref().map(|parent| queue_of(parent, input, queues)).transpose()? {
             None => "root".to_owned(),
-            Some(Some(path)) if !queues.find(&path).is_ok_and(|it| it.role == QueueRole::Leaf) => {
+            Some(Some(path))
+                if !queues.find(&path).is_ok_and(|found| found.role == QueueRole::Leaf) =>
+            {
                 path
             }
             Some(_) => return Ok(None),

@@ -18,8 +18,9 @@ pub(crate) struct DivisibleDemand {
 /// The dominant share of each. All rise with a common level, times their weights, and each stops
 /// when it has enough or a resource that it needs runs out.
 pub(crate) fn drf_shares(room: ResourceFractions, demands: &[DivisibleDemand]) -> Vec<f64> {
-    let minimums =
-        demands.iter().fold(ResourceFractions::default(), |sum, it| sum + it.direction * it.least);
+    let minimums = demands
+        .iter()
+        .fold(ResourceFractions::default(), |sum, demand| sum + demand.direction * demand.least);
     let covered = minimums.times_within(&room).min(1.0);
     let mut shares: Vec<f64> = demands.iter().map(|demand| demand.least * covered).collect();
 
@@ -40,15 +41,16 @@ pub(crate) fn drf_shares(room: ResourceFractions, demands: &[DivisibleDemand]) -
     let pace = |index: usize| demands[index].direction * demands[index].weight;
     for (breakpoint, index) in breakpoints {
         while let Some((kind, rise)) =
-            first_to_run_out(&left, &slope).filter(|it| level + it.1 < breakpoint)
+            first_to_run_out(&left, &slope).filter(|&(_, rise)| level + rise < breakpoint)
         {
-            (level, left, slope) =
-                (level + rise, left - slope * rise, ResourceFractions::default());
+            level += rise;
+            left = left - slope * rise;
+            slope = ResourceFractions::default();
             for (index, state) in states.iter_mut().enumerate() {
                 match (*state, demands[index].direction.0[kind] > 0.0) {
                     (Progress::Rising, true) => {
-                        (*state, shares[index]) =
-                            (Progress::Stopped, level * demands[index].weight);
+                        *state = Progress::Stopped;
+                        shares[index] = level * demands[index].weight;
                     }
                     (Progress::Rising, false) => slope += pace(index),
                     (_, true) => *state = Progress::Stopped,
@@ -56,11 +58,16 @@ pub(crate) fn drf_shares(room: ResourceFractions, demands: &[DivisibleDemand]) -
                 }
             }
         }
-        (level, left) = (breakpoint, left - slope * (breakpoint - level));
+        left = left - slope * (breakpoint - level);
+        level = breakpoint;
         match states[index] {
-            Progress::Waiting => (states[index], slope) = (Progress::Rising, slope + pace(index)),
+            Progress::Waiting => {
+                states[index] = Progress::Rising;
+                slope += pace(index);
+            }
             Progress::Rising => {
-                (states[index], slope) = (Progress::Stopped, slope - pace(index));
+                states[index] = Progress::Stopped;
+                slope = slope - pace(index);
                 shares[index] = demands[index].most;
             }
             Progress::Stopped => {}
@@ -98,7 +105,10 @@ mod tests {
             most,
         };
         let demands: Vec<DivisibleDemand> = demands.iter().map(demand).collect();
-        drf_shares(fractions([1.0; 3]), &demands).iter().map(|it| (it * 100.0).round()).collect()
+        drf_shares(fractions([1.0; 3]), &demands)
+            .iter()
+            .map(|share| (share * 100.0).round())
+            .collect()
     }
 
     #[test]
@@ -118,8 +128,8 @@ mod tests {
     fn whoever_needs_nothing_of_what_ran_out_goes_on() {
         let with_gpu = [0.2, 0.2, 1.0];
         let without = [1.0, 0.5, 0.0];
-        let demands =
-            [with_gpu, with_gpu, with_gpu, with_gpu, without].map(|it| (it, 1.0, 0.0, 1.0));
+        let demands = [with_gpu, with_gpu, with_gpu, with_gpu, without]
+            .map(|direction| (direction, 1.0, 0.0, 1.0));
         assert_eq!(percents(&demands), [25.0, 25.0, 25.0, 25.0, 80.0]);
     }
 }

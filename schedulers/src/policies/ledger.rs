@@ -61,7 +61,9 @@ impl Ledger {
     /// Enters the time up to `now`, after which the rates and the half-life may be changed.
     pub fn advance(&mut self, now: Timestamp) {
         if now != self.as_of {
-            (self.total, self.spent, self.as_of) = (self.at(now), self.spent_by(now), now);
+            self.total = self.at(now);
+            self.spent = self.spent_by(now);
+            self.as_of = now;
         }
     }
 

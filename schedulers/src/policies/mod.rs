@@ -51,8 +51,8 @@ use shares::{ShareTree, estimate_shares};
 use spinnery_records::Timestamp;
 use starvation::StarvationGuard;
 use tenants::Tenants;
-pub(crate) use view::ServiceOrder;
 use view::StateView;
+pub(crate) use view::{PathStep, ServiceOrder};
 
 use crate::invariants::Check;
 use crate::state::{Child, PartitionKey, State, TenantKey};

@@ -160,7 +160,7 @@ impl<'a> Ranker<'a> {
         let Ranker { view, policies: Policies { guard, .. }, .. } = self;
         let path_to_root =
             guard.is_anybody_overdue().then(|| view.path_to_root(view.applications[app].user));
-        path_to_root.into_iter().flatten().map(|(child, _)| child).filter(move |&child| {
+        path_to_root.into_iter().flatten().map(|step| step.child).filter(move |&child| {
             view.tenant_key(child, partition).is_some_and(|key| guard.is_overdue(key))
         })
     }

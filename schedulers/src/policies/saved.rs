@@ -184,7 +184,7 @@ impl Policies {
         let since = downtime.start.max(container.granted_at);
 
         let user = view.applications[container.application].user;
-        let path_to_root = view.path_to_root(user).map(|(child, _)| child);
+        let path_to_root = view.path_to_root(user).map(|step| step.child);
         let holders = path_to_root.chain([Child::Queue(view.queues.root)]);
         for key in holders.filter_map(|holder| view.tenant_key(holder, partition)) {
             self.tenants[key].charge_both(asset, since, now);

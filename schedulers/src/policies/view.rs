@@ -31,6 +31,13 @@ pub(crate) trait ServiceOrder {
     fn first_application(&self, child: Child, scope: NodeScope) -> Option<AppKey>;
 }
 
+/// One step on the path from a user to the root: a user or a queue, and the queue that ranks it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PathStep {
+    pub child: Child,
+    pub parent: QueueKey,
+}
+
 impl<'a> StateView<'a> {
     pub(super) fn of(state: &'a State) -> Self {
         StateView {
@@ -89,11 +96,11 @@ impl<'a> StateView<'a> {
     }
 
     /// A user, the user's leaf and so on upward, each with the queue that ranks it.
-    pub fn path_to_root(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> + use<'a> {
+    pub fn path_to_root(&self, user: UserKey) -> impl Iterator<Item = PathStep> + use<'a> {
         let queues = self.queues;
-        let first = (Child::User(user), self.users[user].queue);
-        std::iter::successors(Some(first), move |&(_, queue)| {
-            Some((Child::Queue(queue), queues[queue].parent?))
+        let first = PathStep { child: Child::User(user), parent: self.users[user].queue };
+        std::iter::successors(Some(first), move |step| {
+            Some(PathStep { child: Child::Queue(step.parent), parent: queues[step.parent].parent? })
         })
     }
 

@@ -87,7 +87,13 @@ pub(super) struct Candidates {
 pub(super) struct CandidateList {
     pub reached: RewindableList<ContainerKey>,
     /// Those that no search has come to. Each group is of one application, with the newest last.
-    groups: BTreeMap<VictimRank, (AppKey, Vec<ContainerKey>)>,
+    groups: BTreeMap<VictimRank, CandidateGroup>,
+}
+
+/// Containers of one application that have the same rank, the newest last.
+struct CandidateGroup {
+    application: AppKey,
+    containers: Vec<ContainerKey>,
 }
 
 impl Candidates {
@@ -145,8 +151,9 @@ impl Candidates {
         let list = self.lists.entry(list_key(app, policy, projected)).or_default();
         for equals in batch.chunk_by(|a, b| a.0 == b.0) {
             work::count(3);
-            let (_, group) = list.groups.entry(equals[0].0).or_insert((app, Vec::new()));
-            group.extend(equals.iter().map(|&(_, key)| key));
+            let empty = CandidateGroup { application: app, containers: Vec::new() };
+            let group = list.groups.entry(equals[0].0).or_insert(empty);
+            group.containers.extend(equals.iter().map(|&(_, key)| key));
         }
         last
     }
@@ -173,7 +180,7 @@ impl CandidateList {
                 (Some(key), _) => key,
                 (None, None) => return Ok(None),
                 (None, Some(mut group)) => {
-                    let (app, keys) = group.get_mut();
+                    let CandidateGroup { application: app, containers: keys } = group.get_mut();
                     let is_open = state.applications.contains(*app) && may_give(*app);
                     match keys.pop() {
                         Some(key) if is_open => key,

@@ -16,7 +16,9 @@ use crate::{limits, work};
 /// What working out one queue's ideal share counts for.
 pub(super) const WORK_PER_QUEUE: usize = 4;
 
-pub(super) struct IdealShares(FxHashMap<QueueKey, Entitlement>);
+pub(super) struct IdealShares {
+    by_queue: FxHashMap<QueueKey, Entitlement>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Entitlement {
@@ -34,8 +36,9 @@ impl IdealShares {
         let calculator = state.cluster.calculator(partition);
         let queues = state.queues.all();
         work::count(WORK_PER_QUEUE * queues.len());
-        let mut shares =
-            IdealShares(FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher));
+        let mut shares = IdealShares {
+            by_queue: FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher),
+        };
         queues.iter().rev().for_each(|&queue| shares.sum_demand(state, queue, partition));
         shares.of(state.queues.root).ideal = calculator.counted(calculator.total);
         queues.iter().for_each(|&queue| shares.divide(state, queue, partition));
@@ -48,24 +51,24 @@ impl IdealShares {
             // To the nearest container, so that a megabyte lost to rounding decides nothing.
             share.ideal = round_down(share.ideal + scale(step, 0.5), step);
             let used = queue.accounts.at(partition).used;
-            let spared = scale(
+            let dead_zone_end = scale(
                 queue.limits.at(partition).guarantee,
                 1.0 + f64::from(settings.ignored_over_capacity),
             );
-            if queue.spec.preemption.preemptable && calculator.exceeds(used, spared) {
+            if queue.spec.preemption.preemptable && calculator.exceeds(used, dead_zone_end) {
                 share.allowance = calculator.share(used - share.ideal);
                 total_excess += share.allowance;
             }
         }
         let within_round = (f64::from(settings.total_per_round) / total_excess).min(1.0);
-        for share in shares.0.values_mut() {
+        for share in shares.by_queue.values_mut() {
             share.allowance *= within_round * f64::from(settings.natural_termination_factor);
         }
         shares
     }
 
     fn of(&mut self, queue: QueueKey) -> &mut Entitlement {
-        self.0.entry(queue).or_default()
+        self.by_queue.entry(queue).or_default()
     }
 
     fn sum_demand(&mut self, state: &State, key: QueueKey, partition: PartitionKey) {
@@ -113,8 +116,8 @@ impl IdealShares {
                 }
                 let weighted_share = |&child: &QueueKey| WeightedShare {
                     weight: f64::from(limits(child).guarantee_fraction).max(1e-6),
-                    floor: self.0[&child].ideal[kind],
-                    ceiling: self.0[&child].demand[kind],
+                    floor: self.by_queue[&child].ideal[kind],
+                    ceiling: self.by_queue[&child].demand[kind],
                 };
                 let weighted_shares: Vec<WeightedShare> =
                     peers.iter().map(weighted_share).collect();
@@ -141,7 +144,7 @@ impl IdealShares {
             ideal: Resources::ZERO,
             allowance: 0.0,
         };
-        self.0.get(&queue).unwrap_or(&NONE)
+        self.by_queue.get(&queue).unwrap_or(&NONE)
     }
 
     fn leaf_of(&self, projected: &ProjectedUsage, app: AppKey) -> (Resources, &Entitlement) {

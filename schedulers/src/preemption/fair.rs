@@ -16,7 +16,9 @@ const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
 
 /// Who is starved now, and when each one's timeout ends.
 #[derive(Default)]
-pub(super) struct Starvation(BTreeMap<Starved, Timestamp>);
+pub(super) struct Starvation {
+    timeouts: BTreeMap<Starved, Timestamp>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Starved {
@@ -28,11 +30,11 @@ enum Starved {
 
 impl Starvation {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.timeouts.is_empty()
     }
 
     pub fn next_timeout(&self, now: Timestamp) -> Option<Timestamp> {
-        self.0.values().copied().filter(|&at| at > now).min()
+        self.timeouts.values().copied().filter(|&at| at > now).min()
     }
 
     pub fn is_guarantee_overdue(&self, application: ApplicationId, now: Timestamp) -> bool {
@@ -40,7 +42,7 @@ impl Starvation {
     }
 
     fn has_timed_out(&self, who: Starved, now: Timestamp) -> bool {
-        self.0.get(&who).is_some_and(|&at| at <= now)
+        self.timeouts.get(&who).is_some_and(|&at| at <= now)
     }
 }
 
@@ -50,7 +52,7 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     let mut no_changes = PlannedChanges::default();
     let projected = ProjectedUsage::new(inputs, DEFAULT_PARTITION, &mut no_changes);
     let mut note = |who, timeout| {
-        let earlier = inputs.preemptions.starvation.0.get(&who).copied();
+        let earlier = inputs.preemptions.starvation.timeouts.get(&who).copied();
         starved.insert(who, earlier.unwrap_or(state.now + timeout));
     };
     for key in state.queues.all() {
@@ -62,8 +64,8 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
             continue;
         }
         let owed = queue.limits.at(DEFAULT_PARTITION).minimum.each_min(account.demand());
-        if let Some(timeout) =
-            settings.minimum_share_timeout.filter(|_| !owed.fits_in(&account.used))
+        if let Some(timeout) = settings.minimum_share_timeout
+            && !owed.fits_in(&account.used)
         {
             note(Starved::Leaf(key), timeout);
         }
@@ -82,23 +84,26 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
             }
         }
     }
-    Starvation(starved)
+    Starvation { timeouts: starved }
 }
 
 /// Each running application's share.
-pub(super) struct FairShares(FxHashMap<ApplicationId, Resources>);
+pub(super) struct FairShares {
+    by_application: FxHashMap<ApplicationId, Resources>,
+}
 
 impl FairShares {
     pub fn new(state: &State) -> Self {
         let leaves = state.queues.all().into_iter().filter(|&key| !state.queues[key].is_parent);
         work::count(2 * state.queues.len() + state.applications.len());
         let shares = leaves.flat_map(|leaf| limits::application_shares(state, leaf));
-        FairShares(shares.map(|(app, share)| (state.applications[app].id, share)).collect())
+        let shares = shares.map(|(app, share)| (state.applications[app].id, share));
+        FairShares { by_application: shares.collect() }
     }
 
     /// None for an application that did not run when the round began.
     fn share(&self, projected: &ProjectedUsage, app: AppKey) -> Option<Resources> {
-        self.0.get(&projected.state.applications[app].id).copied()
+        self.by_application.get(&projected.state.applications[app].id).copied()
     }
 
     /// Only whole containers are preempted for, so what is owed must cover all of `size`.

@@ -34,7 +34,10 @@ impl WithinQueues {
             let highest = applications.filter(|app| app.is_asking()).map(|app| app.priority).max();
             let is_allowed =
                 queue.spec.preemption.preemptable && queue.spec.preemption.preemptable_within;
-            let Some(highest) = highest.filter(|_| is_full_enough && is_allowed) else { continue };
+            if !is_full_enough || !is_allowed {
+                continue;
+            }
+            let Some(highest) = highest else { continue };
             leaves.insert(key, highest);
             work::count(2 + queue.leaf.users.len());
             let limit = limits::limit_among_all_users(state, queue, partition.own_scope());

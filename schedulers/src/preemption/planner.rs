@@ -43,11 +43,17 @@ pub(super) struct PartitionPlan {
     changes: PlannedChanges,
     planned: PlannedCounts,
     /// The reservations that stand for the evictions planned so far.
-    reservations: BTreeMap<ReservationKey, (RequestSlot, UsageChange)>,
+    reservations: BTreeMap<ReservationKey, ExpectedGrant>,
     /// The nodes of the reservations from before the round, that of the oldest first.
     reserved_nodes: Vec<NodeKey>,
     /// One for each preemption policy that is done.
     budgets: Vec<SearchBudget>,
+}
+
+/// The container that a reservation is to become, as the projected usage counts it.
+struct ExpectedGrant {
+    request: RequestSlot,
+    gain: UsageChange,
 }
 
 #[derive(Default)]
@@ -111,12 +117,12 @@ impl PartitionPlan {
         request: RequestSlot,
         gain: UsageChange,
     ) {
-        self.reservations.insert(reservation, (request, gain));
+        self.reservations.insert(reservation, ExpectedGrant { request, gain });
     }
 
     /// A reservation has been served or cancelled, so its gain is no longer to come.
     pub fn forget_reservation(&mut self, reservation: ReservationKey) {
-        if let Some((request, gain)) = self.reservations.remove(&reservation) {
+        if let Some(ExpectedGrant { request, gain }) = self.reservations.remove(&reservation) {
             self.revoke(request, &gain);
         }
     }
@@ -312,8 +318,9 @@ impl<'a> Planner<'a> {
             return shortfall.is_zero().then(Vec::new);
         }
         let present = state.cluster.nodes[node].container_keys().map(|key| &state.containers[key]);
-        let mut present: Vec<&Container> =
-            present.filter(|c| !c.is_am || victim_filter != VictimFilter::Workers).collect();
+        let mut present: Vec<&Container> = present
+            .filter(|container| !container.is_am || victim_filter != VictimFilter::Workers)
+            .collect();
         self.sort_by_victim_rank(&mut present);
 
         let mut victims = Vec::new();

@@ -10,7 +10,7 @@ use super::PreemptionPolicy;
 use super::capacity::is_within_user_limit;
 use super::projected_usage::{ProjectedUsage, UsageOwner};
 use crate::orderings::{Rank, Tier};
-use crate::policies::{PreemptionRule, TOLERANCE};
+use crate::policies::{PathStep, PreemptionRule, TOLERANCE};
 use crate::state::{Account, AppKey, Child, Container, QueueKey};
 use crate::work;
 
@@ -20,16 +20,19 @@ pub(super) fn constrain(
     own: Vec<Box<dyn PreemptionPolicy>>,
     settings: &Preemption,
 ) -> Vec<Box<dyn PreemptionPolicy>> {
-    let constrained =
-        own.into_iter().map(|policy| Box::new(Constrained(policy)) as Box<dyn PreemptionPolicy>);
-    constrained.chain([Box::new(Guarantees(*settings)) as Box<dyn PreemptionPolicy>]).collect()
+    let constrained = own
+        .into_iter()
+        .map(|policy| Box::new(Constrained { inner: policy }) as Box<dyn PreemptionPolicy>);
+    constrained
+        .chain([Box::new(Guarantees { settings: *settings }) as Box<dyn PreemptionPolicy>])
+        .collect()
 }
 
 /// Two applications' users and queues, each with the queue that ranks it, upward to where they
 /// are siblings.
 struct DivergingPaths {
-    requester: Vec<(Child, QueueKey)>,
-    victim: Vec<(Child, QueueKey)>,
+    requester: Vec<PathStep>,
+    victim: Vec<PathStep>,
     /// The queue that ranks the last of each.
     queue: QueueKey,
 }
@@ -43,14 +46,11 @@ impl DivergingPaths {
         while requester.pop_if(|last| Some(&*last) == victim.last()).is_some() {
             victim.pop();
         }
-        Some(DivergingPaths { queue: requester.last()?.1, requester, victim })
+        Some(DivergingPaths { queue: requester.last()?.parent, requester, victim })
     }
 }
 
-fn path_to_root(
-    projected: &ProjectedUsage,
-    app: AppKey,
-) -> impl Iterator<Item = (Child, QueueKey)> {
+fn path_to_root(projected: &ProjectedUsage, app: AppKey) -> impl Iterator<Item = PathStep> {
     projected.ranker.view.path_to_root(projected.state.applications[app].user)
 }
 
@@ -64,7 +64,7 @@ fn used(projected: &ProjectedUsage, child: Child) -> Resources {
 /// The dominant share that a child has above its guarantee, if its parent's policy restores one.
 fn surplus(
     projected: &ProjectedUsage,
-    (child, parent): (Child, QueueKey),
+    PathStep { child, parent }: PathStep,
     less: Resources,
 ) -> Option<f64> {
     work::count(1);
@@ -79,19 +79,15 @@ fn is_short(surplus: f64) -> bool {
 /// Whether the lowest of an application's user and queues that has a guarantee lacks it.
 pub(super) fn lacks_guarantee(projected: &ProjectedUsage, app: AppKey) -> bool {
     path_to_root(projected, app)
-        .find_map(|it| surplus(projected, it, Resources::ZERO))
+        .find_map(|step| surplus(projected, step, Resources::ZERO))
         .is_some_and(is_short)
 }
 
-fn keeps_guarantees(
-    projected: &ProjectedUsage,
-    steps: &[(Child, QueueKey)],
-    less: Resources,
-) -> bool {
+fn keeps_guarantees(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> bool {
     !steps.iter().filter_map(|&step| surplus(projected, step, less)).any(is_short)
 }
 
-fn lacks_minimum(projected: &ProjectedUsage, steps: &[(Child, QueueKey)], less: Resources) -> bool {
+fn lacks_minimum(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> bool {
     let part = |child| {
         projected.ranker.view.part_of_minimum(
             child,
@@ -99,14 +95,14 @@ fn lacks_minimum(projected: &ProjectedUsage, steps: &[(Child, QueueKey)], less: 
             used(projected, child) - less,
         )
     };
-    steps.iter().any(|&(child, _)| part(child).is_some())
+    steps.iter().any(|&PathStep { child, .. }| part(child).is_some())
 }
 
 /// Where the last of `steps` would stand for the sake of the first, with `less` taken from all.
-fn rank(projected: &ProjectedUsage, steps: &[(Child, QueueKey)], less: Resources) -> Option<Rank> {
+fn rank(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> Option<Rank> {
     let state = projected.state;
     let scope = projected.partition.own_scope();
-    steps.iter().fold(None, |beneath, &(child, parent)| {
+    steps.iter().fold(None, |beneath, &PathStep { child, parent }| {
         work::count(2);
         let effective = projected.ranker.effective_policy(&state.queues[parent], scope)?;
         let used = used(projected, child) - less;
@@ -119,7 +115,9 @@ fn rank(projected: &ProjectedUsage, steps: &[(Child, QueueKey)], less: Resources
     })
 }
 
-struct Constrained(Box<dyn PreemptionPolicy>);
+struct Constrained {
+    inner: Box<dyn PreemptionPolicy>,
+}
 
 impl Constrained {
     fn allows(projected: &ProjectedUsage, requester: AppKey, victim: &Container) -> bool {
@@ -161,11 +159,11 @@ impl Constrained {
 
 impl PreemptionPolicy for Constrained {
     fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
-        self.0.is_starved(projected, app, size)
+        self.inner.is_starved(projected, app, size)
     }
 
     fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
-        self.0.may_be_victim(projected, app)
+        self.inner.may_be_victim(projected, app)
     }
 
     fn may_preempt(
@@ -175,25 +173,27 @@ impl PreemptionPolicy for Constrained {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        self.0.may_preempt(projected, requester, size, victim)
+        self.inner.may_preempt(projected, requester, size, victim)
             && Self::allows(projected, requester, victim)
     }
 
     fn has_allowance(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
-        self.0.has_allowance(projected, app)
+        self.inner.has_allowance(projected, app)
     }
 
     fn stays_within_leaf(&self) -> bool {
-        self.0.stays_within_leaf()
+        self.inner.stays_within_leaf()
     }
 
     fn overrides_reservations(&self) -> bool {
-        self.0.overrides_reservations()
+        self.inner.overrides_reservations()
     }
 }
 
 /// Restores what a policy guarantees, and takes nobody below that. It spares AMs.
-struct Guarantees(Preemption);
+struct Guarantees {
+    settings: Preemption,
+}
 
 impl PreemptionPolicy for Guarantees {
     fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, _: &Resources) -> bool {
@@ -210,7 +210,7 @@ impl PreemptionPolicy for Guarantees {
 
     fn may_be_victim(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
         let lowest =
-            path_to_root(projected, app).find_map(|it| surplus(projected, it, Resources::ZERO));
+            path_to_root(projected, app).find_map(|step| surplus(projected, step, Resources::ZERO));
         let leaf = &projected.state.queues[projected.state.applications[app].queue];
         leaf.spec.preemption.preemptable && lowest.is_some_and(|surplus| surplus > TOLERANCE)
     }
@@ -231,9 +231,9 @@ impl PreemptionPolicy for Guarantees {
         let queue = &projected.state.queues[paths.queue];
         let is_enabled = queue.is_parent
             || projected.state.plan.kind == SchedulerKind::Fair
-            || (self.0.within_queues.is_some() && queue.spec.preemption.preemptable_within);
+            || (self.settings.within_queues.is_some() && queue.spec.preemption.preemptable_within);
         let sibling =
-            paths.requester.last().and_then(|&it| surplus(projected, it, Resources::ZERO));
+            paths.requester.last().and_then(|&step| surplus(projected, step, Resources::ZERO));
         is_enabled
             && sibling.is_some_and(is_short)
             && keeps_guarantees(projected, &paths.victim, victim.size)
@@ -242,7 +242,7 @@ impl PreemptionPolicy for Guarantees {
 
     fn has_allowance(&self, projected: &ProjectedUsage, _: AppKey) -> bool {
         let taken = projected.loss(UsageOwner::Queue(projected.state.queues.root));
-        projected.calculator.share(taken) < f64::from(self.0.total_per_round) * (1.0 - 1e-6)
+        projected.calculator.share(taken) < f64::from(self.settings.total_per_round) * (1.0 - 1e-6)
     }
 
     fn overrides_reservations(&self) -> bool {

@@ -65,7 +65,8 @@ struct RequestClass {
 struct Search {
     request: RequestSlot,
     /// The request's application and purpose, which tell it from a later one in its slot.
-    identity: (AppKey, SchedulerRequestKey),
+    application: AppKey,
+    scheduler_key: SchedulerRequestKey,
     step: SearchStep,
     has_seen_room: bool,
     failed: FxHashSet<(NodeKey, VictimFilter)>,
@@ -204,7 +205,8 @@ impl PolicyPass {
             self.reserved.rewind();
             return Ok(Some(Search {
                 request: slot,
-                identity: (cursor.application, scheduler_key),
+                application: cursor.application,
+                scheduler_key,
                 step: if policy.overrides_reservations() {
                     SearchStep::OpenNode
                 } else {
@@ -252,7 +254,7 @@ impl PolicyPass {
                         .for_each(|node| planner.fill_room(policy, slot, node));
                     let candidates =
                         self.candidates.get_or_insert_with(|| Candidates::new(&planner.projected));
-                    let requester = search.identity.0;
+                    let requester = search.application;
                     if planner.wants_more(policy, slot) {
                         candidates
                             .list_for(requester, policy, &planner.projected, slice)?
@@ -264,7 +266,7 @@ impl PolicyPass {
                 SearchStep::Victims => {
                     let Some(candidates) = &mut self.candidates else { break };
                     let list = candidates.list_for(
-                        search.identity.0,
+                        search.application,
                         policy,
                         &planner.projected,
                         slice,
@@ -320,9 +322,10 @@ impl PolicyPass {
 
 impl Search {
     fn is_current(&self, projected: &ProjectedUsage) -> bool {
-        let (state, (app, scheduler_key)) = (projected.state, self.identity);
-        is_asking(app, projected)
-            && state.applications[app].requests.get(&scheduler_key) == Some(&self.request)
+        let state = projected.state;
+        is_asking(self.application, projected)
+            && state.applications[self.application].requests.get(&self.scheduler_key)
+                == Some(&self.request)
             && state.requests[self.request].partition == projected.partition
     }
 
@@ -415,6 +418,9 @@ fn might_be_starved(
         _ => Resources::new(state.plan.allocation.minimum.memory_mb().min(1), 0),
     };
     work::count(1);
-    application.accounts.get(projected.partition).is_some_and(|it| it.pending_containers > 0)
+    application
+        .accounts
+        .get(projected.partition)
+        .is_some_and(|account| account.pending_containers > 0)
         && policy.is_starved(projected, app, &least)
 }

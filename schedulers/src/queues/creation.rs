@@ -73,7 +73,8 @@ fn templates_to_create<'a>(
     parent: QueueKey,
 ) -> Result<&'a Templates, String> {
     let queue = &state.queues[parent];
-    templates_for(state, parent).filter(|_| queue.is_parent).ok_or_else(|| {
+    let templates = if queue.is_parent { templates_for(state, parent) } else { None };
+    templates.ok_or_else(|| {
         format!("Auto creation of queue {path} is not enabled under parent {}", queue.path)
     })
 }
@@ -89,8 +90,11 @@ fn check_creation_limits(
     let queue = &state.queues[parent];
     let templates = templates_to_create(state, path, parent)?;
     let automatic = state.queues.upward(parent).take_while(|(_, queue)| queue.is_automatic).count();
-    let declared =
-        state.queues.upward(parent).nth(automatic).and_then(|(_, q)| q.spec.templates.as_deref());
+    let declared = state
+        .queues
+        .upward(parent)
+        .nth(automatic)
+        .and_then(|(_, queue)| queue.spec.templates.as_deref());
     let distance = automatic + depth;
     if distance > declared.unwrap_or(templates).maximum_depth as usize {
         return Err(cannot(&format!(

@@ -77,14 +77,16 @@ fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
 /// Goes by the nearest queue that exists.
 fn may_submit_near(state: &State, path: &str, user: &str, groups: &[String]) -> bool {
     let ancestors = path.rmatch_indices('.').map(|(end, _)| &path[..end]);
-    let nearest = std::iter::once(path).chain(ancestors).find_map(|it| state.queues.at_path(it));
+    let nearest =
+        std::iter::once(path).chain(ancestors).find_map(|path| state.queues.at_path(path));
     nearest.is_some_and(|queue| access::may_submit_to(state, queue, user, groups))
 }
 
 /// Whether this is, or would be, one of the leaves that only a mapping leads to.
 fn is_beneath_managed(state: &State, name: &str) -> bool {
     let parent = match state.find_queue(name) {
-        Ok(queue) => state.queues[queue].parent.filter(|_| state.queues[queue].is_automatic),
+        Ok(queue) if state.queues[queue].is_automatic => state.queues[queue].parent,
+        Ok(_) => None,
         Err(_) => name.rsplit_once('.').and_then(|(parent, _)| state.find_queue(parent).ok()),
     };
     parent.is_some_and(|parent| state.queues[parent].spec.is_managed())

@@ -25,9 +25,9 @@ impl Scheduler {
         self.update_limits();
         self.accept(submission, leaf).inspect_err(|_| {
             // A refused submission leaves no queue behind.
-            let made =
+            let created =
                 self.state.queues.upward(leaf).filter(|(_, queue)| queue.creation_order > newest);
-            if let Some((top, _)) = made.last() {
+            if let Some((top, _)) = created.last() {
                 self.policies.release(self.state.remove_queue(top));
             }
         })
@@ -193,9 +193,10 @@ impl Scheduler {
 
     /// Replaces the counts that `asks` name. If one of them is invalid, none applies.
     pub fn set_asks(&mut self, id: ApplicationId, mut asks: Vec<Ask>) -> Result<(), AskError> {
-        let Some(app) = self.state.application(id).filter(|_| !asks.is_empty()) else {
+        if asks.is_empty() {
             return Ok(());
-        };
+        }
+        let Some(app) = self.state.application(id) else { return Ok(()) };
         let application = &self.state.applications[app];
         if application.admission_state == AdmissionState::NoAttempt || application.am.is_awaited {
             return Ok(());
@@ -218,8 +219,10 @@ impl Scheduler {
         additions: &[String],
         removals: &[String],
     ) -> Result<(), AskError> {
-        let has_changes = !(additions.is_empty() && removals.is_empty());
-        let Some(app) = self.state.application(id).filter(|_| has_changes) else { return Ok(()) };
+        if additions.is_empty() && removals.is_empty() {
+            return Ok(());
+        }
+        let Some(app) = self.state.application(id) else { return Ok(()) };
         if additions.iter().any(|location| location == Location::Anywhere.name()) {
             return Err(AskError::Blacklist("Cannot add * to the blacklist!".to_owned()));
         }

@@ -104,7 +104,8 @@ impl Scheduler {
             AllocationSizes { maximum: plan.allocation.maximum, ..self.state.plan.allocation };
         if (plan.calculator, plan.allocation) != (self.state.plan.calculator, kept) {
             let plan = Arc::make_mut(&mut plan);
-            (plan.calculator, plan.allocation) = (self.state.plan.calculator, kept);
+            plan.calculator = self.state.plan.calculator;
+            plan.allocation = kept;
             let notice = "A new resource calculator, minimum allocation or increment takes effect \
                           only when the ResourceManager restarts.";
             self.decisions.push(Decision::Notice(notice.to_owned()));

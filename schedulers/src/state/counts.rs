@@ -58,42 +58,46 @@ pub(crate) enum MetricsState {
 
 impl ApplicationCounts {
     pub(crate) fn shift(&mut self, from: MetricsState, to: MetricsState) {
-        let is = |metrics_state| {
-            (
-                matches!(metrics_state, MetricsState::Pending(_)) as u64,
-                matches!(metrics_state, MetricsState::Running(_)) as u64,
-            )
-        };
-        self.pending = self.pending + is(to).0 - is(from).0;
-        self.running = self.running + is(to).1 - is(from).1;
+        let pending = |state| u64::from(matches!(state, MetricsState::Pending(_)));
+        let running = |state| u64::from(matches!(state, MetricsState::Running(_)));
+        self.pending = self.pending + pending(to) - pending(from);
+        self.running = self.running + running(to) - running(from);
     }
 }
 
 /// When the containers of a request were asked for, oldest first.
 #[derive(Default)]
-pub(crate) struct Arrivals(SmallVec<[(Timestamp, u32); 1]>);
+pub(crate) struct Arrivals {
+    batches: SmallVec<[Batch; 1]>,
+}
+
+/// Containers that were asked for at one time.
+struct Batch {
+    asked_at: Timestamp,
+    count: u32,
+}
 
 impl Arrivals {
-    /// Follows a request's new count. What is withdrawn is what was asked for last.
+    /// Follows a request's new count. A lower count drops the containers that were asked for last.
     pub fn resize(&mut self, count: u32, now: Timestamp) {
         let mut left = count;
-        self.0.retain(|(_, batch)| {
-            *batch = left.min(*batch);
-            left -= *batch;
-            *batch > 0
+        self.batches.retain(|batch| {
+            batch.count = left.min(batch.count);
+            left -= batch.count;
+            batch.count > 0
         });
-        let is_full = self.0.len() == MAX_ARRIVALS;
-        match self.0.last_mut() {
+        let is_full = self.batches.len() == MAX_ARRIVALS;
+        match self.batches.last_mut() {
             _ if left == 0 => {}
-            Some((at, batch)) if is_full || *at == now => *batch += left,
-            _ => self.0.push((now, left)),
+            Some(batch) if is_full || batch.asked_at == now => batch.count += left,
+            _ => self.batches.push(Batch { asked_at: now, count: left }),
         }
     }
 
-    /// Counts off the oldest, and says how long it has waited.
+    /// Removes the container that was asked for first, and returns how long it has waited.
     pub fn serve(&mut self, now: Timestamp) -> Duration {
-        let Some((at, batch)) = self.0.first_mut() else { return Duration::ZERO };
-        *batch = batch.saturating_sub(1);
-        now.since(*at)
+        let Some(batch) = self.batches.first_mut() else { return Duration::ZERO };
+        batch.count = batch.count.saturating_sub(1);
+        now.since(batch.asked_at)
     }
 }

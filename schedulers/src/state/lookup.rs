@@ -77,13 +77,14 @@ impl State {
 
     /// As in Hadoop, only the Capacity Scheduler tells partitions apart.
     pub fn partition_labelled(&self, label: &str) -> PartitionKey {
-        let known =
-            self.cluster.partition(label).filter(|_| self.plan.kind == SchedulerKind::Capacity);
-        known.unwrap_or(PartitionKey::DEFAULT)
+        if self.plan.kind != SchedulerKind::Capacity {
+            return PartitionKey::DEFAULT;
+        }
+        self.cluster.partition(label).unwrap_or(PartitionKey::DEFAULT)
     }
 
     pub fn maximum_allocation(&self) -> Resources {
-        let largest = self.cluster.largest_node.filter(|_| self.nodes_limit_allocations);
+        let largest = if self.nodes_limit_allocations { self.cluster.largest_node } else { None };
         self.plan.allocation.maximum.each_min(largest.unwrap_or(Resources::UNLIMITED))
     }
 

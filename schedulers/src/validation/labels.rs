@@ -43,7 +43,9 @@ pub(crate) fn check_node_label(state: &State, label: &str) -> Result<PartitionKe
 }
 
 fn check_removable(state: &State, label: &str) -> Result<(), Refusal> {
-    let Some(partition) = state.cluster.partition(label).filter(|_| !label.is_empty()) else {
+    let Some(partition) =
+        state.cluster.partition(label).filter(|&key| key != PartitionKey::DEFAULT)
+    else {
         return Err(Refusal(format!(
             "Node label={label} to be removed doesn't existed in cluster node labels \
              collection."

@@ -133,7 +133,9 @@ pub(crate) fn prepare_am(
             AskError::Resource(rule.to_owned())
         })?;
     for ask in &mut asks {
-        (ask.key, ask.size, ask.count) = (total.key, total.size, 1);
+        ask.key = total.key;
+        ask.size = total.size;
+        ask.count = 1;
     }
     let ignored =
         asks::prepare_asks(state, leaf, label, &mut asks).map_err(|error| match error {

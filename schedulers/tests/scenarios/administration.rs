@@ -142,7 +142,9 @@ fn a_refused_submission_leaves_no_queue_behind() {
         assert!(cluster.try_start(queue, "ann", |_| {}).is_err(), "{queue}");
     }
     let too_large = spinnery_records::Ask::anywhere(key(0), gb(99), 1);
-    assert!(cluster.try_start("root.x.y", "ann", |s| s.am = vec![too_large]).is_err());
+    assert!(
+        cluster.try_start("root.x.y", "ann", |submission| submission.am = vec![too_large]).is_err()
+    );
     assert_eq!(paths(&mut cluster), ["root", "root.fixed"]);
 }
 

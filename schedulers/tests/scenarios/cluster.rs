@@ -111,7 +111,8 @@ impl Cluster {
     }
 
     pub fn start_with_am(&mut self, queue: &str, user: &str, am: Resources) -> ApplicationId {
-        self.try_start(queue, user, |s| s.am = vec![Ask::anywhere(key(0), am, 1)]).unwrap()
+        self.try_start(queue, user, |submission| submission.am = vec![Ask::anywhere(key(0), am, 1)])
+            .unwrap()
     }
 
     /// Starts an application with an unmanaged AM, which asks for `count` containers.

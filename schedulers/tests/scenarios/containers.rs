@@ -17,7 +17,10 @@ fn times_are_kept_to_the_millisecond_across_a_multiple_of_two_to_the_32() {
     cluster.now = Timestamp(boundary);
     cluster.ask(id, 1, gb(1));
     let grants = cluster.held_by(id);
-    assert_eq!(Vec::from_iter(grants.iter().map(|it| it.granted_at.0)), [boundary - 1, boundary]);
+    assert_eq!(
+        Vec::from_iter(grants.iter().map(|grant| grant.granted_at.0)),
+        [boundary - 1, boundary]
+    );
 
     let handed_out = Timestamp(boundary) + Duration::from_secs(600);
     cluster.set_launch_stage(grants[1].id, LaunchStage::Running);

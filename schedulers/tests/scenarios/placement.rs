@@ -147,7 +147,8 @@ fn fair_rules_are_tried_in_order() {
             ("ann web", "red.", "illegal queue name"),
         ],
     );
-    let rules = [QueueSource::ExistingGroup, QueueSource::User].map(|it| FairRule::new(it, true));
+    let rules =
+        [QueueSource::ExistingGroup, QueueSource::User].map(|source| FairRule::new(source, true));
     expect(
         &fair(rules.into()),
         &[

@@ -42,7 +42,14 @@ const EVERY_KIND: [ChildKind; 4] = [
 struct Example {
     cluster: Cluster,
     capacity: Resources,
-    children: Vec<(ApplicationId, Resources)>,
+    children: Vec<Child>,
+}
+
+/// The application of one queue or user, and the size of its containers.
+#[derive(Clone, Copy)]
+struct Child {
+    id: ApplicationId,
+    task: Resources,
 }
 
 /// A name, and then parameters: `mryarn floor=0`.
@@ -81,9 +88,11 @@ fn plan(kind: ChildKind, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     let named = NAMES.into_iter().zip(weights.iter().copied());
     let all = weights.iter().sum::<f32>();
     let plan = match kind {
-        ChildKind::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
+        ChildKind::FairQueues => {
+            QueuePlan::fair(named.map(|(name, weight)| QueueSpec::fair(name, weight)))
+        }
         ChildKind::CapacityQueues => {
-            QueuePlan::capacity(named.map(|(name, it)| elastic(name, 100.0 * it / all)))
+            QueuePlan::capacity(named.map(|(name, weight)| elastic(name, 100.0 * weight / all)))
         }
         ChildKind::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
         ChildKind::CapacityUsers => {
@@ -121,15 +130,17 @@ impl Example {
         tasks: &[(u64, u64)],
     ) -> Self {
         let mut cluster = Cluster::of(plan, 1, vector(capacity));
-        let start =
-            |(&(queue, user), &task)| (cluster.start(queue, user, 0, vector(task)), vector(task));
+        let start = |(&(queue, user), &task)| Child {
+            id: cluster.start(queue, user, 0, vector(task)),
+            task: vector(task),
+        };
         let children = queues_and_users.iter().zip(tasks).map(start).collect();
         Example { cluster, capacity: vector(capacity), children }
     }
 
     /// Asks for these numbers of tasks, and returns how many each child then holds.
     fn fill(&mut self, wanted: &[u32]) -> Vec<u32> {
-        for (&(id, task), &count) in self.children.iter().zip(wanted) {
+        for (&Child { id, task }, &count) in self.children.iter().zip(wanted) {
             self.cluster.ask(id, count, task);
         }
         self.cluster.settle();
@@ -137,7 +148,10 @@ impl Example {
     }
 
     fn held(&self) -> Vec<u32> {
-        self.children.iter().map(|&(id, _)| self.cluster.containers(id).count() as u32).collect()
+        self.children
+            .iter()
+            .map(|&Child { id, .. }| self.cluster.containers(id).count() as u32)
+            .collect()
     }
 
     /// Likewise, and then runs them for one quantum.
@@ -149,7 +163,7 @@ impl Example {
     }
 
     fn end_all(&mut self) {
-        for &(id, _) in &self.children {
+        for &Child { id, .. } in &self.children {
             let containers: Vec<_> = self.cluster.containers(id).collect();
             containers.iter().for_each(|grant| drop(self.cluster.release(grant.id)));
         }
@@ -157,7 +171,7 @@ impl Example {
 
     /// Each resource of `count` of a child's tasks, as a fraction of the node.
     fn fractions(&self, child: usize, count: u32) -> [f64; 2] {
-        let held = self.children[child].1.times(count.into());
+        let held = self.children[child].task.times(count.into());
         [0, 1].map(|kind| held[kind] as f64 / self.capacity[kind] as f64)
     }
 

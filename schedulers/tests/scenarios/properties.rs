@@ -144,7 +144,10 @@ fn assert_every_wait_has_a_reason(world: &World) {
             !is_admitted || waits.len() >= asks.len(),
             "{id} asks for {asks:?} and is told {waits:?}"
         );
-        for (ask, wait) in asks.iter().zip(&waits).filter(|_| waits.len() == asks.len()) {
+        if waits.len() != asks.len() {
+            continue;
+        }
+        for (ask, wait) in asks.iter().zip(&waits) {
             if wait.kind == WaitKind::NoRoom || wait.explanation.contains("No node has") {
                 assert_eq!(world.node_with_room_for(ask), None, "{id} is told {wait}");
             }

@@ -35,7 +35,7 @@ fn the_limit_on_ams() {
     assert_eq!(
         cluster.explanation(bob),
         "Application is added to the scheduler and is not yet activated. Queue's AM resource limit \
-         exceeded. The masters of queue root.q hold <memory:6144, vCores:1> and may hold \
+         exceeded. The ApplicationMasters of queue root.q hold <memory:6144, vCores:1> and may hold \
          <memory:10240>; the next container needs <memory:6144, vCores:1>. The setting is \
          yarn.scheduler.capacity.root.q.maximum-am-resource-percent."
     );

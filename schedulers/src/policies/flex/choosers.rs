@@ -54,13 +54,26 @@ pub(super) struct Epoch {
     pub active: Candidate,
     pub since: Timestamp,
     /// What it was chosen from and for; none after a restart, when any will do that lists it.
-    pub terms: Option<(Candidates, Goal)>,
+    pub terms: Option<Terms>,
     /// What the prediction went by; none once it has been learnt from.
     pub features: Option<[f64; FEATURES]>,
     /// The asset share that there was to fill.
     pub room: f64,
     /// The queue's undecayed use when the epoch began.
     pub spent: f64,
+}
+
+/// The settings that a choice depends on. A refresh that changes them makes the choice void.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Terms {
+    candidates: Candidates,
+    goal: Goal,
+}
+
+impl Terms {
+    pub fn of(settings: &Flex) -> Self {
+        Terms { candidates: settings.candidates, goal: settings.goal }
+    }
 }
 
 /// What one choice covers, as positions in a [`ShareTree`].
@@ -132,7 +145,7 @@ impl Choosers {
         }
         let (child @ Child::Queue(top), partition) = tenants[key].holder()? else { return None };
         let settings = settings_of(view, child)?;
-        if terms != Some((settings.candidates, settings.goal)) {
+        if terms != Some(Terms::of(settings)) {
             return None;
         }
         let mut changed = Vec::new();
@@ -355,7 +368,7 @@ impl Chooser {
     fn began_within(&self, age: Duration, now: Timestamp, flex: &Flex) -> bool {
         self.epoch.as_ref().is_some_and(|epoch| {
             let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
-            epoch.terms.map_or_else(is_listed, |terms| terms == (flex.candidates, flex.goal))
+            epoch.terms.map_or_else(is_listed, |terms| terms == Terms::of(flex))
                 && (epoch.since..epoch.since + age).contains(&now)
         })
     }

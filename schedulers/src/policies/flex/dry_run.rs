@@ -75,7 +75,7 @@ impl Run<'_> {
         for heap_entry @ Reverse((_, participant)) in heap {
             let direction = self.participants[participant].task.direction();
             alike
-                .entry(direction.0.map(|it| (it * resolution) as u16))
+                .entry(direction.0.map(|part| (part * resolution) as u16))
                 .or_default()
                 .push(heap_entry);
         }

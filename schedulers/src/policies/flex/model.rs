@@ -17,7 +17,10 @@ pub(super) struct Forecast {
 
 /// The position of the candidate to run; none if a forecast is no number.
 pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) -> Option<usize> {
-    if !forecasts.iter().all(|it| (it.efficiency + it.loss + drf_efficiency).is_finite()) {
+    if !forecasts
+        .iter()
+        .all(|forecast| (forecast.efficiency + forecast.loss + drf_efficiency).is_finite())
+    {
         return None;
     }
     let all: Vec<(usize, &Forecast)> = forecasts.iter().enumerate().collect();
@@ -35,14 +38,17 @@ pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) ->
 }
 
 fn most_efficient(mut among: Vec<(usize, &Forecast)>) -> Option<usize> {
-    let best = among.iter().map(|(_, it)| it.efficiency).reduce(f64::max)?;
-    among.retain(|(_, it)| it.efficiency >= best - AS_EFFICIENT - TOLERANCE);
+    let best = among.iter().map(|(_, forecast)| forecast.efficiency).reduce(f64::max)?;
+    among.retain(|(_, forecast)| forecast.efficiency >= best - AS_EFFICIENT - TOLERANCE);
     least_loss(among)
 }
 
 fn least_loss(among: Vec<(usize, &Forecast)>) -> Option<usize> {
-    let least = among.iter().map(|(_, it)| it.loss).reduce(f64::min)?;
-    among.into_iter().find(|(_, it)| it.loss <= least + TOLERANCE).map(|(position, _)| position)
+    let least = among.iter().map(|(_, forecast)| forecast.loss).reduce(f64::min)?;
+    among
+        .into_iter()
+        .find(|(_, forecast)| forecast.loss <= least + TOLERANCE)
+        .map(|(position, _)| position)
 }
 
 /// Predicts a candidate's real efficiency, and learns by recursive least squares.
@@ -59,11 +65,11 @@ impl Model {
 
     pub fn learn(&mut self, features: &[f64; FEATURES], measured: f64) {
         let spread = self.covariance.map(|row| dot(&row, features));
-        let gain = spread.map(|it| it / (1.0 + dot(&spread, features)));
+        let gain = spread.map(|term| term / (1.0 + dot(&spread, features)));
         let error = measured - self.predict(features);
         for (row, gain) in gain.into_iter().enumerate() {
             self.weights[row] += gain * error;
-            self.covariance[row].iter_mut().zip(spread).for_each(|(it, by)| *it -= gain * by);
+            self.covariance[row].iter_mut().zip(spread).for_each(|(cell, by)| *cell -= gain * by);
         }
         if !self.is_finite() {
             *self = Model::default();
@@ -71,7 +77,7 @@ impl Model {
     }
 
     pub fn is_finite(&self) -> bool {
-        self.weights.iter().chain(self.covariance.as_flattened()).all(|it| it.is_finite())
+        self.weights.iter().chain(self.covariance.as_flattened()).all(|value| value.is_finite())
     }
 }
 

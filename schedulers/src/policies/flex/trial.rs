@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::{Candidate, Flex};
 use spinnery_records::Timestamp;
 
-use super::choosers::Epoch;
+use super::choosers::{Epoch, Terms};
 use super::dry_run::{Participant, dry_run};
 use super::model::{FEATURES, Forecast, Model, choose};
 use crate::policies::tenants::TenantName;
@@ -47,13 +47,16 @@ impl Trial {
         let drf = candidates.iter().position(|candidate| candidate == Candidate::Drf);
         let drf =
             drf.map_or_else(|| predict(Candidate::Drf).efficiency, |at| predictions[at].efficiency);
-        let forecast = |it: &Prediction| Forecast { efficiency: it.efficiency, loss: it.loss };
+        let forecast = |prediction: &Prediction| Forecast {
+            efficiency: prediction.efficiency,
+            loss: prediction.loss,
+        };
         let forecasts: Vec<Forecast> = predictions.iter().map(forecast).collect();
         let chosen = choose(goal, &forecasts, drf);
         let epoch = Epoch {
             active: chosen.and_then(|at| candidates.iter().nth(at)).unwrap_or(Candidate::Drf),
             since: self.at,
-            terms: Some((candidates, goal)),
+            terms: Some(Terms::of(&self.flex)),
             features: chosen.map(|at| features(predictions[at].dry_run_efficiency)),
             room: self.room.asset(),
             spent: self.spent,
@@ -67,17 +70,17 @@ impl Trial {
     }
 
     fn demand(&self) -> ResourceFractions {
-        self.participants
-            .iter()
-            .fold(ResourceFractions::default(), |sum, it| sum + it.task * it.tasks)
+        self.participants.iter().fold(ResourceFractions::default(), |sum, participant| {
+            sum + participant.task * participant.tasks
+        })
     }
 
     /// What a model goes by, given a dry run's efficiency.
     fn features(&self) -> impl Fn(f64) -> [f64; FEATURES] + use<> {
         let wanted = self.demand().0.into_iter().zip(self.room.0);
-        let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(it, room)| it / room);
-        let (least, most) =
-            parts.fold((f64::INFINITY, 0.0), |(least, most), it| (it.min(least), it.max(most)));
+        let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(amount, room)| amount / room);
+        let (least, most) = parts
+            .fold((f64::INFINITY, 0.0), |(least, most), part| (part.min(least), part.max(most)));
         move |dry| [1.0, dry, if most > 0.0 { least / most } else { 0.0 }, most.min(1.0)]
     }
 }

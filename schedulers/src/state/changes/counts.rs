@@ -34,9 +34,9 @@ impl State {
     }
 
     pub(super) fn count(&mut self, app: AppKey, change: impl Fn(&mut QueueCounts)) {
-        self.records
-            .queues
-            .for_each_upward(self.records.applications[app].queue, |it| change(&mut it.counts));
+        self.records.queues.for_each_upward(self.records.applications[app].queue, |queue| {
+            change(&mut queue.counts)
+        });
     }
 
     pub(super) fn count_application(

@@ -426,8 +426,10 @@ pub fn mixed(seed: u64, scale: f64) -> Cost {
         run.ask(id, asks);
     }
     run.wait(Duration::from_secs(5));
-    for number in (0..nodes).step_by(4).filter(|_| drains) {
-        run.scheduler.drain_node(&NodeId::new(&host(number), 1));
+    if drains {
+        for number in (0..nodes).step_by(4) {
+            run.scheduler.drain_node(&NodeId::new(&host(number), 1));
+        }
     }
     // Every container runs for about twenty seconds.
     run.measure(|run| {

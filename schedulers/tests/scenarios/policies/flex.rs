@@ -44,7 +44,10 @@ fn a_dry_run_of_a_large_cluster_takes_long_steps_to_the_same_figures() {
     let text = "flex max-loss=0.2";
     let mut example =
         Example::new(ChildKind::FairQueues, text, (2_000_000, 10_000_000), &[(1, 6), (1, 2)]);
-    example.children.iter().for_each(|&(id, task)| example.cluster.ask(id, 9_000_000, task));
+    example
+        .children
+        .iter()
+        .for_each(|&Child { id, task }| example.cluster.ask(id, 9_000_000, task));
     let now = example.cluster.now;
     example.cluster.schedule(now, &mut Vec::new());
     let predictions = &decisions(&example)[0].predictions;
@@ -60,7 +63,7 @@ fn churn(example: &mut Example, rng: &mut Rng, steps: usize) -> Vec<Decision> {
             example.fill(&Vec::from_iter(example.children.iter().map(|_| rng.u32(..40))));
         }
         example.cluster.wait_seconds(rng.u64(1..40));
-        for &(id, _) in &example.children {
+        for &Child { id, .. } in &example.children {
             let held = example.cluster.held_by(id).into_iter().filter(|_| rng.u8(..3) == 0);
             held.for_each(|grant| drop(example.cluster.release(grant.id)));
         }
@@ -116,16 +119,16 @@ fn switching_loses_no_request_and_ends_no_container() {
         example.cluster.wait(ROUND);
         assert_eq!(example.held(), granted);
         example.end_all();
-        for (child, &(id, task)) in example.children.iter().enumerate() {
-            (left[child], done[child]) =
-                (left[child] - granted[child], done[child] + granted[child]);
+        for (child, &Child { id, task }) in example.children.iter().enumerate() {
+            left[child] -= granted[child];
+            done[child] += granted[child];
             let pending = example.cluster.application_usage(id).unwrap().pending;
             assert_eq!(pending, task.times(left[child].into()));
         }
     }
     assert_eq!(done, [1500, 1200]);
     let decisions = decisions(&example);
-    assert!(decisions.windows(2).filter(|it| it[0].chosen != it[1].chosen).count() >= 2);
+    assert!(decisions.windows(2).filter(|pair| pair[0].chosen != pair[1].chosen).count() >= 2);
 }
 
 #[test]
@@ -179,7 +182,7 @@ fn a_choice_among_many_applies_at_once_without_an_early_review() {
     let example = || {
         let parent = |(name, leaves): (&str, &[String])| {
             QueueSpec::fair(name, 1.0)
-                .with_children(leaves.iter().map(|it| QueueSpec::fair(it, 1.0)))
+                .with_children(leaves.iter().map(|leaf| QueueSpec::fair(leaf, 1.0)))
         };
         let plan = QueuePlan::fair(["x", "y"].into_iter().zip(names.chunks(40)).map(parent));
         let plan = everywhere(plan, ordering("flex candidates=qknober:0 max-loss=1"));
@@ -234,7 +237,7 @@ fn the_wait_names_the_choice() {
     let mut example =
         memory_heavy_and_light(ChildKind::FairQueues, "flex candidates=fifo max-loss=1");
     assert_eq!(example.fill(&[PLENTY; 2]), [166, 2]);
-    let id = example.children[1].0;
+    let id = example.children[1].id;
     assert_eq!(example.cluster.waits_for(id), Some(WaitKind::FlexChoice));
     let text = example.cluster.explanation(id);
     assert!(
@@ -248,7 +251,7 @@ fn the_wait_names_the_choice() {
         .cluster
         .refresh(plan(ChildKind::FairQueues, ordering("flex candidates=fifo"), &[1.0; 2]))
         .unwrap();
-    let text = example.cluster.explanation(example.children[0].0);
+    let text = example.cluster.explanation(example.children[0].id);
     assert!(
         text.contains("yields to queue root.b, which has lost more by sharing than the 10%"),
         "{text}"

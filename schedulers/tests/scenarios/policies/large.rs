@@ -77,7 +77,7 @@ fn packing_among_ten_times_the_sizes_visits_at_most_three_times_as_much() {
 #[test]
 fn a_large_review_yields_and_nothing_is_placed_until_it_is_done() {
     let mut example = large_example(ChildKind::FairUsers, "qknober", (10, 10), &[(1, 1); 3000]);
-    for &(id, task) in &example.children {
+    for &Child { id, task } in &example.children {
         example.cluster.ask(id, 1, task);
     }
     let now = example.cluster.now;
@@ -87,7 +87,7 @@ fn a_large_review_yields_and_nothing_is_placed_until_it_is_done() {
     assert!(example.cluster.next_deadline().is_some_and(|at| at <= now));
 
     // The first user is among the last to be refiled, and leaves before that.
-    let (gone, _) = example.children.remove(0);
+    let gone = example.children.remove(0).id;
     example.cluster.remove_application(gone);
     assert_eq!(example.fill(&[])[..11], [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0]);
 }
@@ -98,7 +98,8 @@ fn newcomers_share_fairly_while_the_review_is_put_off() {
     for kind in [ChildKind::FairQueues, ChildKind::FairUsers] {
         for text in POLICIES {
             let mut tasks = vec![(1, 1); 1002];
-            (tasks[0], tasks[1]) = ((10, 10), (10, 5));
+            tasks[0] = (10, 10);
+            tasks[1] = (10, 5);
             let mut example = large_example(kind, text, (1400, 1400), &tasks);
             let mut wanted = vec![1; 1002];
             wanted[..2].fill(0);
@@ -141,7 +142,7 @@ fn fair_shares_follow_within_seconds_and_cost_no_more_among_ten_times_the_queues
         );
         example.cluster.wait_seconds(10);
         let before = work_done();
-        for (id, _) in example.children.drain(1..) {
+        for Child { id, .. } in example.children.drain(1..) {
             let now = example.cluster.now + Duration::from_millis(50);
             example.cluster.now = now;
             example.cluster.remove_application(id);

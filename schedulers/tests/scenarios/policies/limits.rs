@@ -12,7 +12,7 @@ fn a_configured_minimum_comes_first_and_a_percentage_is_only_a_weight() {
     let amount = Amounts::absolute(vector((40, 40)));
     let fair = [
         QueueSpec::fair("a", 1.0),
-        with(QueueSpec::fair("b", 1.0), |it| it.share_mut("").minimum = amount),
+        with(QueueSpec::fair("b", 1.0), |queue| queue.share_mut("").minimum = amount),
     ];
     let plans = [
         (QueuePlan::fair(fair), 40),
@@ -40,7 +40,7 @@ fn what_a_limit_withholds_is_not_lost_by_sharing() {
         let plan = everywhere(QueuePlan::capacity([capped, limited]), ordering(text));
         let mut example = Example::of(plan, (100, 100), &QUEUES_AND_USERS, &[(1, 1); 2]);
         assert_eq!(example.fill(&[PLENTY; 2]), [50, 21], "{text}");
-        let kinds = [0, 1].map(|child| example.cluster.waits_for(example.children[child].0));
+        let kinds = [0, 1].map(|child| example.cluster.waits_for(example.children[child].id));
         assert_eq!(kinds, [Some(WaitKind::QueueMaximum), Some(WaitKind::UserLimit)]);
         example.cluster.wait(ROUND);
         example.ledger().iter().for_each(|line| assert_near(line.beta, 1.0, 1e-6));
@@ -50,7 +50,7 @@ fn what_a_limit_withholds_is_not_lost_by_sharing() {
 #[test]
 fn each_label_has_its_own_ledger() {
     let queue = |name| {
-        with(elastic(name, 50.0), |it| it.share_mut("gpu").capacity = Amounts::percent(50.0))
+        with(elastic(name, 50.0), |queue| queue.share_mut("gpu").capacity = Amounts::percent(50.0))
     };
     let plan = everywhere(QueuePlan::capacity(["a", "b"].map(queue)), ordering("mryarn floor=0"));
     let mut example = Example::of(
@@ -64,16 +64,16 @@ fn each_label_has_its_own_ledger() {
     example.cluster.add_nodes(1, vector((10, 10)));
     let ask_for_gpu = |example: &mut Example, child: usize| {
         let ask = Ask { partition: Some("gpu".into()), ..Ask::anywhere(key(2), gb(1), 100) };
-        example.cluster.set_asks(example.children[child].0, vec![ask]).unwrap();
+        example.cluster.set_asks(example.children[child].id, vec![ask]).unwrap();
     };
     ask_for_gpu(&mut example, 1);
     (0..3).for_each(|_| assert_eq!(example.round(&[]), [0, 10]));
     ask_for_gpu(&mut example, 0);
     assert_eq!(example.round(&[100, 100]), [10 + 5, 5]);
     let report = example.cluster.policy_report(example.cluster.now);
-    let roots = report.queues.iter().filter(|it| it.queue == "root");
+    let roots = report.queues.iter().filter(|queue| queue.queue == "root");
     assert_eq!(
-        Vec::from_iter(roots.map(|it| (&*it.label, it.ledger[1].beta > 1.1))),
+        Vec::from_iter(roots.map(|queue| (&*queue.label, queue.ledger[1].beta > 1.1))),
         [("", false), ("gpu", true)]
     );
 }
@@ -86,7 +86,7 @@ fn a_large_request_below_its_share_still_reserves_a_node() {
         let mut example = Example::of(plan, (20, 20), &QUEUES_AND_USERS, &[(1, 1), (6, 6)]);
         example.fill(&[PLENTY, 0]);
         example.fill(&[PLENTY, 1]);
-        example.cluster.finish_containers(example.children[0].0, 6);
+        example.cluster.finish_containers(example.children[0].id, 6);
         assert_eq!(example.held(), [14, 1], "{text}");
     }
 }
@@ -101,7 +101,7 @@ fn a_leaf_beneath_fair_may_have_one_and_shares_among_its_users_first() {
         assert_eq!(example.fill(&[7, PLENTY, 10]), [5, 5, 10], "{text}");
         example.end_all();
         example.fill(&[1, 0, 0]);
-        assert_eq!(example.cluster.headroom(example.children[0].0), vector((19, 19)));
+        assert_eq!(example.cluster.headroom(example.children[0].id), vector((19, 19)));
     }
 }
 
@@ -118,10 +118,14 @@ fn an_auto_created_queue_brings_its_ordering_and_finds_its_ledger_again() {
     }));
     let mut example = Example::of(plan, (10, 10), &[("q", "a"), ("q", "b")], &[(1, 1); 2]);
     (0..3).for_each(|_| drop(example.round(&[0, 10])));
-    example.children.iter().for_each(|&(id, _)| drop(example.cluster.remove_application(id)));
+    example
+        .children
+        .iter()
+        .for_each(|&Child { id, .. }| drop(example.cluster.remove_application(id)));
     example.cluster.wait(ROUND);
     assert!(example.cluster.queue_report("root.q", "").is_none());
-    example.children =
-        ["a", "b"].map(|user| (example.cluster.start("q", user, 0, gb(1)), gb(1))).into();
+    example.children = ["a", "b"]
+        .map(|user| Child { id: example.cluster.start("q", user, 0, gb(1)), task: gb(1) })
+        .into();
     assert_eq!(example.round(&[10, 10]), [10, 0]);
 }

@@ -88,7 +88,8 @@ fn the_wait_says_how_long_repayment_will_take() {
     let mut example = two_equal_children(ChildKind::FairQueues, NO_DECAY);
     (0..3).for_each(|_| drop(example.round(&[0, 100])));
     example.fill(&[100, 100]);
-    let [(lender, _), (borrower, _)] = example.children[..] else { unreachable!() };
+    let lender = example.children[0].id;
+    let borrower = example.children[1].id;
     assert_eq!(example.cluster.waits_for(borrower), Some(WaitKind::Repaying));
     assert_eq!(
         example.cluster.explanation(borrower),
@@ -105,7 +106,7 @@ fn a_ledger_outlasts_applications_moves_and_refreshes() {
     for kind in EVERY_KIND {
         let mut example = two_equal_children(kind, NO_DECAY);
         (0..3).for_each(|_| drop(example.round(&[0, 100])));
-        let (borrower, task) = example.children[1];
+        let Child { id: borrower, task } = example.children[1];
         let queue = example.cluster.application_usage(borrower).unwrap().queue;
         _ = example.cluster.move_application(borrower, "a");
         example.cluster.remove_application(borrower);
@@ -113,7 +114,7 @@ fn a_ledger_outlasts_applications_moves_and_refreshes() {
             example.cluster.refresh(plan(kind, ordering(text), &[1.0; 2])).unwrap();
             example.cluster.settle();
         }
-        example.children[1].0 = example.cluster.start(&queue, "b", 0, task);
+        example.children[1].id = example.cluster.start(&queue, "b", 0, task);
         assert_eq!(example.round(&[100, 100]), [87, 13], "{kind:?}");
         example.cluster.refresh(plan(kind, ordering("mryarn floor=0.5"), &[1.0; 2])).unwrap();
         assert_eq!(example.round(&[100, 100]), [75, 25], "{kind:?}");
@@ -124,7 +125,7 @@ fn a_ledger_outlasts_applications_moves_and_refreshes() {
 fn a_user_who_has_long_been_gone_is_forgotten() {
     let mut example = two_equal_children(ChildKind::FairUsers, "mryarn half-life=1h");
     example.round(&[10, 10]);
-    example.cluster.remove_application(example.children.pop().unwrap().0);
+    example.cluster.remove_application(example.children.pop().unwrap().id);
     let mut users_after = |hours| {
         example.cluster.wait(Duration::from_hours(hours));
         example.round(&[1]);
@@ -148,7 +149,7 @@ fn nothing_that_fits_waits_and_nobody_loses_more_than_a_container_by_sharing() {
         for wanted in random_demands(rng, tasks.len()) {
             let granted = example.fill(&wanted);
             let free = example.capacity - example.cluster.cluster_usage().used;
-            for (child, (_, task)) in example.children.iter().enumerate() {
+            for (child, Child { task, .. }) in example.children.iter().enumerate() {
                 assert!(granted[child] == wanted[child] || !task.fits_in(&free));
             }
             example.round(&[]);

@@ -30,11 +30,16 @@ fn the_knob_trades_fairness_for_efficiency() {
 /// Solves for numbers of tasks: the most of `worth`, with each count within its bounds.
 fn solve(example: &Example, worth: impl Fn(usize) -> f64, bounds: &[(f64, f64)]) -> f64 {
     let mut problem = Problem::new(OptimizationDirection::Maximize);
-    let counts: Vec<_> =
-        bounds.iter().enumerate().map(|(child, &it)| problem.add_var(worth(child), it)).collect();
+    let counts: Vec<_> = bounds
+        .iter()
+        .enumerate()
+        .map(|(child, &range)| problem.add_var(worth(child), range))
+        .collect();
     for kind in 0..2 {
-        let terms =
-            counts.iter().enumerate().map(|(child, &it)| (it, example.fractions(child, 1)[kind]));
+        let terms = counts
+            .iter()
+            .enumerate()
+            .map(|(child, &count)| (count, example.fractions(child, 1)[kind]));
         problem.add_constraint(terms.collect::<Vec<_>>(), ComparisonOp::Le, 1.0 + 1e-9);
     }
     problem.solve().unwrap().into_solution().unwrap().objective()
@@ -79,7 +84,7 @@ fn guarantees_and_theta_hold_and_efficiency_is_near_the_linear_programs() {
         let granted = example.fill(&wanted);
 
         let due: Vec<f64> =
-            drf_tasks(&example, &weights, &wanted).iter().map(|it| knob * it).collect();
+            drf_tasks(&example, &weights, &wanted).iter().map(|tasks| knob * tasks).collect();
         for (child, &due) in due.iter().enumerate() {
             assert!(f64::from(granted[child]) > due - 1.0, "{granted:?} for {due:?}");
         }
@@ -116,7 +121,7 @@ fn shares_are_divided_down_the_tree_and_packing_compares_across_it() {
 #[test]
 fn packing_does_not_overturn_an_applications_priorities() {
     let mut example = memory_heavy_and_light(ChildKind::FairQueues, "qknober knob=0");
-    let id = example.children[0].0;
+    let id = example.children[0].id;
     let first = vector((4, 1));
     let snug = vector((1, 5));
     let asks = vec![Ask::anywhere(key(1), first, 3), Ask::anywhere(key(2), snug, PLENTY)];
@@ -129,7 +134,7 @@ fn packing_does_not_overturn_an_applications_priorities() {
 fn the_wait_gives_the_guarantee() {
     let mut example = memory_heavy_and_light(ChildKind::CapacityUsers, "qknober");
     example.fill(&[PLENTY; 2]);
-    let id = example.children[1].0;
+    let id = example.children[1].id;
     assert_eq!(example.cluster.waits_for(id), Some(WaitKind::AboveGuarantee));
     assert_eq!(
         example.cluster.explanation(id),
@@ -151,7 +156,7 @@ fn at_knob_zero_only_the_guard_helps() {
             example.fill(&[PLENTY, 1]);
             let started = (2..100).find(|_| {
                 example.cluster.wait_seconds(10);
-                example.cluster.finish_containers(example.children[0].0, 1);
+                example.cluster.finish_containers(example.children[0].id, 1);
                 example.held()[1] == 1
             });
             assert_eq!(started, expected, "{kind:?}");

@@ -75,7 +75,7 @@ fn a_recovered_container_is_charged_across_the_gap_once() {
     after.cluster.set_node_capacity(&node(0), vector((5, 5)));
     after.fill(&[0, 1]);
     let mut after = restarted(&example, after, Duration::from_hours(1));
-    let recovered = after.cluster.containers(after.children[1].0).next().unwrap().id;
+    let recovered = after.cluster.containers(after.children[1].id).next().unwrap().id;
     for _ in 0..2 {
         let now = after.cluster.now;
         after.cluster.charge_recovered(now, recovered);

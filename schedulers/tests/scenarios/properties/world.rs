@@ -70,11 +70,16 @@ impl World {
         let cluster = &mut self.cluster;
         let leaf = rng.choice(&self.leaves).unwrap();
         let number = rng.usize(..NODES);
-        let Some(&id) = rng.choice(&self.applications).filter(|_| rng.u8(..100) >= 15) else {
+        let chosen = rng.choice(&self.applications);
+        let submits = chosen.is_none() || rng.u8(..100) < 15;
+        let (Some(&id), false) = (chosen, submits) else {
             let am = rng.bool().then(|| Ask::anywhere(key(0), random_size(rng), 1));
-            let started =
-                cluster.try_start(leaf, rng.choice(USERS).unwrap(), |s| s.am.extend(am.clone()));
-            self.managed.extend(started.iter().filter(|_| am.is_some()));
+            let started = cluster.try_start(leaf, rng.choice(USERS).unwrap(), |submission| {
+                submission.am.extend(am.clone())
+            });
+            if am.is_some() {
+                self.managed.extend(started.iter());
+            }
             return self.applications.extend(started);
         };
         let held: Vec<ContainerId> = cluster.containers(id).map(|grant| grant.id).collect();
