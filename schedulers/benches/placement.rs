@@ -25,6 +25,7 @@ const RELEASES_PER_MS: u64 = 10;
 const IDLE_CALLS_PER_RUN: u32 = 100_000;
 const RUNS: usize = 9;
 
+/// The size of one benchmark cluster.
 struct Scale {
     nodes: usize,
     parents: usize,
@@ -38,6 +39,7 @@ const SCALES: [Scale; 3] = [
     Scale { nodes: 50_000, parents: 40, leaves_per_parent: 50, applications: 10_000 },
 ];
 
+/// A full cluster whose containers are ended and replaced.
 struct Cluster {
     scheduler: Scheduler,
     running: Vec<ContainerId>,
@@ -124,7 +126,7 @@ fn median(of_runs: impl Iterator<Item = f64>) -> f64 {
 
 fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
     let mut clusters = SCALES.each_ref().map(|scale| Cluster::full(plan(scale), scale));
-    // The scales take turns, so that a busy spell of the machine falls on all of them.
+    // The scales alternate, so that a busy period of the machine affects all of them.
     let runs: Vec<_> = (0..RUNS)
         .map(|_| {
             clusters
@@ -242,7 +244,7 @@ impl Cluster {
         self.running.len() - before
     }
 
-    /// What another thread would do. Returns whether there was anything.
+    /// Runs FLEX's trials, as another thread would. Returns whether there were any.
     fn run_trials(&mut self) -> bool {
         let has_any = !self.trials.is_empty();
         self.trials.drain(..).for_each(|trial| self.scheduler.apply_trial_result(trial.run()));
@@ -255,7 +257,7 @@ impl Cluster {
         self.releases += 1;
     }
 
-    /// Seconds of the longest call of `schedule` in one run, and of the dry runs beside it.
+    /// Measures the longest call of `schedule` in one run, and the dry runs beside it.
     fn longest_pause(&mut self) -> Pause {
         let mut longest = Duration::ZERO;
         let mut beside = Duration::ZERO;

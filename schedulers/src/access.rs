@@ -1,11 +1,11 @@
-//! Who may submit to a queue, administer it, and use which priority in it.
+//! Access checks: who may submit to a queue, administer it, and use which priority in it.
 
 use spinnery_conf::queues::{QueueSpec, SchedulerKind};
 use spinnery_records::{ApplicationId, Priority};
 
 use crate::state::{QueueKey, State};
 
-/// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
+/// Whether a user may submit to a queue. Its administrators may, and nobody may if it is unknown.
 pub(crate) fn may_submit(state: &State, queue: &str, user: &str, groups: &[String]) -> bool {
     state.find_queue(queue).is_ok_and(|queue| may_submit_to(state, queue, user, groups))
 }
@@ -21,7 +21,7 @@ pub(crate) fn may_submit_to(state: &State, queue: QueueKey, user: &str, groups: 
     })
 }
 
-/// Access to any queue above is enough.
+/// Whether the access lists of a queue, or of any queue above it, allow something.
 fn is_open_to(state: &State, queue: QueueKey, allows: impl Fn(&QueueSpec) -> bool) -> bool {
     !state.plan.acls_enabled || state.queues.upward(queue).any(|(_, queue)| allows(&queue.spec))
 }

@@ -1,4 +1,5 @@
-//! Lets attempts through the limits on running applications, and then through those on AMs.
+//! Admission: activates an attempt once it has passed the limits on running applications, and then
+//! the limits on ApplicationMasters (AMs).
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,12 +15,13 @@ use crate::limits;
 use crate::limits::{Limit, LimitCheck};
 use crate::state::{AdmissionState, AppKey, Application, PartitionKey, QueueKey, State, UserKey};
 
-/// AMs of one partition and size, which the queue's limit treats alike.
+/// The partition and size of an AM. A queue's limit treats all AMs of one class alike.
 type AmClass = (PartitionKey, Resources);
 
+/// One leaf's runnable applications, by priority and then by age.
 type RunnableLine = WaitingLine<AmClass, UserKey, (Reverse<Priority>, u64, AppKey)>;
 
-/// The lines in which attempts wait to become active. Every change of [`AdmissionState`] goes through here.
+/// The attempts that wait to become active. Every change of [`AdmissionState`] goes through here.
 #[derive(Default)]
 pub(crate) struct Admission {
     running_by_user: FxHashMap<Arc<str>, u32>,
@@ -55,7 +57,8 @@ impl Admission {
         Ok(())
     }
 
-    /// Puts an attempt behind the first limit that it has to pass.
+    /// Makes an attempt runnable if the limits on running applications allow it, or else
+    /// non-runnable.
     pub fn enter(&mut self, state: &mut State, app: AppKey) {
         let may_run = self.check_running_limits(state, app).is_ok();
         self.set_admission_state(
@@ -65,7 +68,7 @@ impl Admission {
         );
     }
 
-    /// Lets as many held applications run as the limits allow, the oldest first.
+    /// Makes as many non-runnable applications runnable as the limits allow, the oldest first.
     pub fn run_non_runnable(&mut self, state: &mut State) {
         let mut pass = self.non_runnable.pass();
         while let Some((leaf, first @ (_, app))) = pass.next() {
@@ -78,13 +81,13 @@ impl Admission {
         }
     }
 
-    /// Looks at every held application again, after a new plan.
+    /// Checks every non-runnable application again, after a new queue plan.
     pub fn review_running_limits(&mut self, state: &mut State) {
         self.non_runnable.unpark_all();
         self.run_non_runnable(state);
     }
 
-    /// Has every AM that waits for a limit looked at again, at the next placement.
+    /// Marks every AM that waits for a limit to be checked again by the next `admit_ams`.
     pub fn review_am_limits(&mut self) {
         for (&leaf, line) in &mut self.runnable {
             line.unpark_all();
@@ -92,8 +95,8 @@ impl Admission {
         }
     }
 
-    /// The limits on AMs depend on what everybody holds. So they are looked at again from time
-    /// to time, and never on the path of a placement.
+    /// Sets the time of the next review of waiting AMs. Their limits depend on what everybody
+    /// holds, so they are checked periodically and not after each placement.
     pub fn schedule_review(&mut self, state: &State) {
         if !self.runnable.is_empty() {
             self.review_at.get_or_insert(state.now + state.plan.heartbeat_interval);

@@ -3,7 +3,7 @@
 use spinnery_conf::queues::Calculator;
 use spinnery_records::Resources;
 
-/// A calculator, with the size of the partition in which it compares.
+/// Hadoop's `ResourceCalculator`, together with the size of the partition within which it compares.
 #[derive(Clone, Copy)]
 pub(crate) struct ResourceCalculator {
     pub kind: Calculator,
@@ -46,7 +46,7 @@ impl ResourceCalculator {
         self.shares(resources).0
     }
 
-    /// How many times `part` is `whole`; 0 of nothing.
+    /// The dominant share of `part` divided by that of `whole`, or 0 if `whole` is empty.
     pub fn ratio(&self, part: Resources, whole: Resources) -> f64 {
         let whole = self.share(whole);
         if whole > 0.0 { self.share(part) / whole } else { 0.0 }

@@ -1,31 +1,53 @@
 //! One scheduling engine for Hadoop's Capacity, Fair and FIFO configurations.
 //!
 //! A [`Scheduler`] keeps the state: nodes, queues, applications, requests and containers. Its
-//! owner reports what changed, calls [`Scheduler::schedule`], and carries out the [`Decision`]s.
-//! It reads no clock and does no I/O, so the same calls always give the same decisions.
+//! owner, the ResourceManager's core, reports what changed, calls [`Scheduler::schedule`], and
+//! carries out the [`Decision`]s. The scheduler reads no clock and does no I/O, so the same calls
+//! always give the same decisions. Calls that name an unknown application, container or node do
+//! nothing.
+//!
+//! # Modules
 //!
 //! Each module uses only those above it in this table.
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `work` | The count of visits, which bounds a round |
+//! | `work` | The count of visits, which bounds the length of one call |
+//! | `invariants` | The comparisons that each part's `check_invariants` uses |
 //! | `collections`, `calculator`, `wait` | Data structures; Hadoop's resource calculators; a reason for waiting |
-//! | `orderings` | Who goes first under Hadoop's orderings; one file each |
+//! | `orderings` | Hadoop's ordering policies, one file each |
 //! | `placement_rules` | Which queue Hadoop's rules give an application |
-//! | `state` | The records, every change to them, and the commit of a plan |
+//! | `state` | The records, every change to them, and the commit of a placement |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `access`, `validation` | Whether a user may do something, and whether what was sent is valid |
 //! | `queues` | Which queues there are, and which one a submission goes to |
 //! | `admission` | When an attempt passes the limits on applications and on ApplicationMasters (AMs) |
-//! | `policies` | MRYARN, QKnober and FLEX, and the ledgers and shares that they go by |
-//! | `index` | Everybody who waits, in order |
+//! | `policies` | MRYARN, QKnober and FLEX, and the ledgers and shares that they use |
+//! | `index` | The waiting queues, users, applications and requests, in order |
 //! | `node_choice` | Which node a container goes to: a filter and a score |
 //! | `allocator` | The loop that takes the next request, plans its container and commits that |
-//! | `preemption` | Whose containers make way for a starved request |
-//! | `explain` | Reports, the reasons for waiting, and the audit |
-//! | `scheduler` | The public methods, which own the parts and pass between them |
+//! | `preemption` | Which containers are warned and killed, for a starved request or an overcommitted node |
+//! | `explain` | Reports, and the reasons for waiting |
+//! | `scheduler` | The public methods, and the order in which `schedule` runs the parts |
 //!
-//! Calls that name an unknown application, container or node do nothing.
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | ask | One `ResourceRequest` from an AM: a count for a host, a rack or `*` |
+//! | request | All of an application's asks with one priority and allocation id |
+//! | grant | A container that has been allocated |
+//! | room | Free resources, on a node or under a limit |
+//! | held | Used or reserved |
+//! | asking | Active, and with a request outstanding |
+//! | shape | A container's size, together with its application's blacklist |
+//! | partition | The nodes that have one label, or that have none |
+//! | scope | The nodes that a request competes for: its partition, or all that it may borrow |
+//! | open node | A node without a reservation |
+//! | queue plan | The parsed configuration of the queue tree, a `QueuePlan` |
+//! | ordering | A queue's rule for which child is served first |
+//! | policy | MRYARN, QKnober or FLEX: the orderings that Hadoop does not have |
+//! | automatic queue | An auto-created queue |
 
 mod access;
 mod admission;
@@ -63,19 +85,20 @@ pub use validation::{Accepted, AskError, Rejection, Submission};
 pub use wait::{WaitKind, WaitReason};
 pub use work::work_done;
 
-/// What the scheduler's owner is to do.
+/// One thing that the scheduler's owner has to carry out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     Grant(ContainerGrant),
     /// A container has the size that was asked for with [`Scheduler::resize`].
     Resized(ContainerGrant),
-    /// Tell the container's AM that it will be preempted.
+    /// A container is going to be preempted, and its AM is to be warned. It comes once, however
+    /// many reasons there are.
     Warn(ContainerId),
-    /// A container that was warned may stay after all.
+    /// The last reason to preempt a warned container has gone.
     Withdraw(ContainerId),
-    /// End a container as preempted, and release it.
+    /// A container is to be ended as preempted, and released.
     Kill(ContainerId),
-    /// Something for the administrator's log.
+    /// A message for the administrator's log.
     Notice(String),
 }
 

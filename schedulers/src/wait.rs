@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// One reason why an application waits, with its numbers and the setting behind it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WaitReason {
     pub kind: WaitKind,
@@ -14,6 +15,7 @@ pub struct WaitReason {
     pub key: Option<String>,
 }
 
+/// The category of a [`WaitReason`], by which the metrics count waiting applications.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaitKind {
     NoHealthyNode,
@@ -29,10 +31,10 @@ pub enum WaitKind {
     Preempting,
     /// It has reserved a node, and waits for room there.
     Reserved,
-    /// What room there is, is kept for larger requests that came first.
+    /// The free room is reserved for larger requests that came first.
     BehindReservation,
     LocalityDelay,
-    /// Its blacklist, or its insisting on certain hosts, rules out every node with room.
+    /// Its blacklist, or its requiring certain hosts, rules out every node with room.
     NoAcceptableNode,
     NoRoom,
     /// ApplicationMasters alone leave no room, and all of them wait.

@@ -1,7 +1,7 @@
 //! Counts the nodes, requests, queues and users that the scheduler visits.
 //!
 //! The scheduler reads no clock, yet has to stop in time to let heartbeats through. So it measures
-//! a round by this count, which is the same on every machine. Tests compare the count at two sizes
+//! a call by this count, which is the same on every machine. Tests compare the count at two sizes
 //! to find work that grows with the product of two sizes.
 
 use std::cell::Cell;
@@ -10,7 +10,7 @@ thread_local! {
     static VISITS: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Every loop whose length grows with the cluster calls this.
+/// Adds to the count. Every loop whose length grows with the cluster calls this.
 pub(crate) fn count(visits: usize) {
     VISITS.set(VISITS.get() + visits as u64);
 }

@@ -1,6 +1,8 @@
+//! Access control lists, in Hadoop's syntax.
+
 use std::fmt;
 
-/// Hadoop's access list: `user,user group,group`. The default admits nobody.
+/// An access control list, written `user,user group,group`. The default admits nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acl {
     everyone: bool,
@@ -11,7 +13,8 @@ pub struct Acl {
 impl Acl {
     pub const EVERYONE: Acl = Acl { everyone: true, users: Vec::new(), groups: Vec::new() };
 
-    /// The first space ends the users, so `a, b` is user a and group b, and a lone space is nobody.
+    /// Parses a list. The first space ends the users, so `a, b` is user a and group b, and a lone
+    /// space is nobody.
     pub fn parse(text: &str) -> Self {
         let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
         if users.trim() == "*" || groups.trim() == "*" {

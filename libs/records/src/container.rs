@@ -1,8 +1,10 @@
+//! Containers, as the ResourceManager grants them and as nodes report them.
+
 use std::sync::Arc;
 
 use crate::{ContainerId, ContainerState, ExitStatus, NodeId, RequestKey, Resources, Timestamp};
 
-/// What the ResourceManager granted. A container token is this record, signed.
+/// A container that the ResourceManager has granted. A container token is this record, signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerGrant {
     pub id: ContainerId,
@@ -20,7 +22,7 @@ pub struct ContainerGrant {
     pub granted_at: Timestamp,
 }
 
-/// A container as its node last saw it.
+/// A container's state and exit status, as its node last reported them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerStatus {
     pub id: ContainerId,
@@ -29,7 +31,7 @@ pub struct ContainerStatus {
     pub diagnostics: String,
 }
 
-/// What a container's processes were last seen to use.
+/// The measured use of a container's processes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ContainerUsage {
     pub memory_mb: u64,

@@ -1,3 +1,5 @@
+//! The exit statuses of containers, with the values of Hadoop's `ContainerExitStatus`.
+
 use std::fmt;
 
 /// A process's exit code, or one of YARN's negative reasons for ending a container.
@@ -8,7 +10,7 @@ impl ExitStatus {
     pub const SUCCESS: Self = Self(0);
     /// The container has not ended, or ended before it had a process.
     pub const UNSET: Self = Self(-1000);
-    /// Released by its AM, or lost with its node.
+    /// The container was released by its ApplicationMaster (AM), or lost with its node.
     pub const ABORTED: Self = Self(-100);
     pub const DISKS_FAILED: Self = Self(-101);
     pub const PREEMPTED: Self = Self(-102);

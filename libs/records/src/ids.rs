@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-/// `application_1700000000000_0001`. Older applications sort first.
+/// The id of an application, such as `application_1700000000000_0001`. Older applications sort
+/// first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApplicationId {
     /// When the ResourceManager that issued the id started.
@@ -12,7 +13,7 @@ pub struct ApplicationId {
     pub number: u32,
 }
 
-/// `appattempt_1700000000000_0001_000001`.
+/// The id of an application's attempt, such as `appattempt_1700000000000_0001_000001`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AttemptId {
     pub application: ApplicationId,
@@ -20,7 +21,8 @@ pub struct AttemptId {
     pub number: u32,
 }
 
-/// `container_1700000000000_0001_01_000001`, or `container_e02_…` in a later epoch.
+/// The id of a container, such as `container_1700000000000_0001_01_000001`, or `container_e02_…` in
+/// a later epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ContainerId {
     pub attempt: AttemptId,
@@ -28,13 +30,14 @@ pub struct ContainerId {
     pub number: u64,
 }
 
-/// `host:port` of a NodeManager's container service.
+/// The id of a node: the `host:port` of its NodeManager's container service.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId {
     pub host: Arc<str>,
     pub port: u16,
 }
 
+/// The error for text that is not an id of the expected kind.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not an id of the form {example}")]
 pub struct ParseIdError {

@@ -1,6 +1,8 @@
+//! Counters and histograms of durations, for the metrics.
+
 use std::time::Duration;
 
-/// The upper ends of the buckets, in microseconds: from a round of placement to a night in line.
+/// The upper ends of the buckets, in microseconds: from 50 µs to six hours.
 const BOUNDS: [u64; 16] = [
     50,
     250,
@@ -20,7 +22,7 @@ const BOUNDS: [u64; 16] = [
     21_600_000_000,
 ];
 
-/// How often something happened, and how long it took in all.
+/// A count of events, and their total duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
     pub count: u64,
@@ -38,7 +40,7 @@ impl Timing {
     }
 }
 
-/// A [`Timing`] with its distribution.
+/// A histogram of durations, with their count and total.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Latencies {
     pub timing: Timing,
@@ -54,7 +56,7 @@ impl Latencies {
         }
     }
 
-    /// Each bound, with how many took no longer.
+    /// Each bucket's upper end, with the number of events that took no longer.
     pub fn cumulative(&self) -> impl Iterator<Item = (Duration, u64)> {
         BOUNDS.into_iter().zip(self.buckets).scan(0, |total, (bound, count)| {
             *total += count;

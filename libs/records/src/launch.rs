@@ -1,8 +1,9 @@
-//! What a NodeManager is told to run.
+//! The description of a container to launch: its command, its environment and its files.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+/// All that a NodeManager needs to start a container, like Hadoop's `ContainerLaunchContext`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LaunchContext {
     /// Files to fetch, by the name of their link in the work directory.
@@ -17,13 +18,15 @@ pub struct LaunchContext {
     pub acls: ApplicationAcls,
 }
 
-/// Who, besides its owner, may see or change an application, in Hadoop's ACL syntax.
+/// An application's access lists: who, besides its owner, may see or change it, in Hadoop's ACL
+/// syntax.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApplicationAcls {
     pub view: Option<String>,
     pub modify: Option<String>,
 }
 
+/// A file that a NodeManager localizes before it starts a container.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LocalResource {
     pub url: ResourceUrl,
@@ -31,10 +34,11 @@ pub struct LocalResource {
     pub visibility: Visibility,
     /// The source's modification time in milliseconds. Another time means another file.
     pub timestamp: i64,
-    /// The source's length as the client saw it, or negative if it did not look.
+    /// The source's length as the client saw it, or negative if the client did not check.
     pub size: i64,
 }
 
+/// The location of a [`LocalResource`], like Hadoop's `URL` record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ResourceUrl {
     /// Empty for the site's default file system.
@@ -45,6 +49,7 @@ pub struct ResourceUrl {
     pub path: String,
 }
 
+/// How a [`LocalResource`] is unpacked, like Hadoop's `LocalResourceType`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ResourceKind {
     File,
@@ -53,7 +58,7 @@ pub enum ResourceKind {
     Pattern(Option<String>),
 }
 
-/// Who shares a fetched copy.
+/// The containers that share one localized copy of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Visibility {
     Public,
@@ -63,7 +68,7 @@ pub enum Visibility {
     Application,
 }
 
-/// What a client may ask of a running container.
+/// A signal that a client may send to a running container, like Hadoop's `SignalContainerCommand`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     ThreadDump,

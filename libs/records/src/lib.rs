@@ -1,4 +1,4 @@
-//! The vocabulary that every other crate shares: ids, resource vectors and states.
+//! The records that every other crate shares: ids, resource vectors and states.
 //!
 //! Nothing here knows protobuf or does I/O.
 

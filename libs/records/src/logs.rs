@@ -1,8 +1,9 @@
-//! What an application asks of log aggregation, and how far that has come.
+//! An application's settings for log aggregation, and the status of that aggregation.
 
 use crate::ApplicationId;
 
-/// Hadoop's `LogAggregationContext`. It travels to the nodes in each container's token.
+/// An application's settings for log aggregation. They travel to the nodes in each container's
+/// token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LogAggregationContext {
     /// Patterns for the names of the files to upload once their container has ended.
@@ -16,6 +17,7 @@ pub struct LogAggregationContext {
     pub policy_parameters: Option<String>,
 }
 
+/// The progress of the upload of an application's logs, on one node or on all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogAggregationStatus {
     Disabled,
@@ -27,7 +29,7 @@ pub enum LogAggregationStatus {
     TimedOut,
 }
 
-/// A node's word on its part of an application's logs.
+/// One node's report on the aggregation of an application's logs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogAggregationReport {
     pub application: ApplicationId,

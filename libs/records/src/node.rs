@@ -1,9 +1,11 @@
+//! A node's health and its default rack.
+
 use crate::Timestamp;
 
 /// The rack of every node that the site's topology does not place.
 pub const DEFAULT_RACK: &str = "/default-rack";
 
-/// A node's verdict on itself.
+/// The result of a node's latest health check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeHealth {
     pub is_healthy: bool,

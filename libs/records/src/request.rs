@@ -1,14 +1,15 @@
-//! What an ApplicationMaster asks the scheduler for.
+//! Resource requests: what an ApplicationMaster (AM) asks the scheduler for.
 
 use std::sync::Arc;
 
 use crate::Resources;
 
-/// Among one application's requests lower numbers go first; among applications, higher ones.
+/// The priority of a request or of an application. Among one application's requests lower numbers
+/// go first; among applications, higher ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Priority(pub i32);
 
-/// Names a group of asks: the hosts, racks and `*` that describe the same containers.
+/// The identity of a group of asks: the hosts, racks and `*` that describe the same containers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestKey {
     pub priority: Priority,
@@ -16,6 +17,7 @@ pub struct RequestKey {
     pub request_id: i64,
 }
 
+/// Where an [`Ask`] wants its containers. Hadoop calls this its resource name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Location {
     Host(Arc<str>),
@@ -41,7 +43,8 @@ impl Location {
     }
 }
 
-/// How many containers an AM still wants at one location. It replaces the earlier count.
+/// One `ResourceRequest`: how many containers an AM still wants at one location. It replaces the
+/// earlier count.
 ///
 /// The ask for [`Location::Anywhere`] holds the total, and the size that is granted.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::ops::{Add, AddAssign, Index, IndexMut, Sub, SubAssign};
 /// Memory, vcores and up to six types of the site's own. A fixed length keeps the vector `Copy`.
 pub const MAX_RESOURCE_TYPES: usize = 8;
 
-/// One amount per resource type, in the order of [`ResourceTypes`].
+/// A resource vector: one amount per resource type, in the order of [`ResourceTypes`].
 ///
 /// Arithmetic saturates, so that no number from a peer can cause a panic. The derived order is
 /// lexicographic and serves to break ties; compare sizes with [`Resources::fits_in`].
@@ -152,6 +152,7 @@ struct ResourceType {
     units: String,
 }
 
+/// Why a resource type cannot be declared, or an amount cannot be converted.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ResourceError {
     #[error("there can be at most {MAX_RESOURCE_TYPES} resource types, memory and vcores included")]
@@ -216,7 +217,8 @@ impl ResourceTypes {
             .ok_or_else(|| ResourceError::Overflow(amount, units.to_owned()))
     }
 
-    /// `<memory:2048, vCores:2, yarn.io/gpu: 1>`, as Hadoop's `Resource.toString` has it.
+    /// Formats resources as Hadoop's `Resource.toString` does: `<memory:2048, vCores:2,
+    /// yarn.io/gpu: 1>`.
     pub fn show(&self, resources: Resources) -> impl fmt::Display {
         fmt::from_fn(move |f| {
             write!(f, "<memory:{}, vCores:{}", resources.memory_mb(), resources.vcores())?;

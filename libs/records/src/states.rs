@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// The error for text that is not the name of a state.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not the name of a state")]
 pub struct UnknownState(String);
@@ -33,6 +34,7 @@ macro_rules! states {
 }
 
 states! {
+    /// The state of an application, like Hadoop's `YarnApplicationState`.
     ApplicationState {
         New = "NEW",
         NewSaving = "NEW_SAVING",
@@ -44,6 +46,7 @@ states! {
         Killed = "KILLED",
     }
 
+    /// The state of one attempt, like Hadoop's `YarnApplicationAttemptState`.
     AttemptState {
         Scheduled = "SCHEDULED",
         Allocated = "ALLOCATED",
@@ -55,7 +58,7 @@ states! {
         Killed = "KILLED",
     }
 
-    /// The outcome as the application itself judges it.
+    /// The outcome of an application, as the application itself reports it.
     FinalStatus {
         Undefined = "UNDEFINED",
         Succeeded = "SUCCEEDED",
@@ -64,12 +67,14 @@ states! {
         Ended = "ENDED",
     }
 
+    /// The state of a container, as its node reports it.
     ContainerState {
         New = "NEW",
         Running = "RUNNING",
         Complete = "COMPLETE",
     }
 
+    /// The state of a node, as the ResourceManager sees it.
     NodeState {
         New = "NEW",
         Running = "RUNNING",

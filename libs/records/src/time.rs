@@ -1,12 +1,14 @@
+//! Points in time, in milliseconds.
+
 use std::ops::Add;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// Milliseconds since the Unix epoch, which is how Hadoop states every time.
+/// A point in time, in milliseconds since the Unix epoch, which is how Hadoop states every time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
-    /// The time from `earlier` to this one, or none if it is not earlier.
+    /// The time from `earlier` to this one, or zero if it is not earlier.
     pub fn since(self, earlier: Timestamp) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

@@ -1,8 +1,10 @@
-//! Follows a change with placements, until nothing more fits or the round has done its work.
+//! The placement loop. It runs after a change, until nothing more fits or the call's work limit is
+//! reached.
 //!
-//! One step finds whose turn it is, makes a plan for that request, and commits it. A step either
-//! grants or reserves a container, or takes out of line the most that its failure speaks for: a
-//! shape, a queue, a user or one request. So no step is ever repeated in vain.
+//! One step finds the next request in the index, plans a container for it, and commits that plan. A
+//! step either grants or reserves a container, or fails. A failure excludes from the index
+//! everything that would fail for the same reason: a shape, a queue, a user or just that request.
+//! So no failed step is repeated.
 
 mod reservations;
 mod tree_walk;
@@ -24,24 +26,25 @@ use crate::{Decision, index, limits, node_choice, work, work_done};
 /// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
 /// things. It comes to about ten milliseconds.
 pub(crate) const WORK_PER_CALL: u64 = 50_000;
-/// What a step counts for besides its visits: the walk down the tree, and the way back up.
+/// The work that is counted for a step besides its visits: the walk down the tree and back up.
 const WORK_PER_STEP: usize = 20;
-/// How many sleepers a node wakes at a time. Those who are woken together compete in the usual
-/// order; past this many, the longest asleep come first.
+/// How many sleeping requests a node wakes at a time. Those that are woken together compete in the
+/// usual order; if there are more, those that have slept longest come first.
 const WOKEN_AT_ONCE: usize = 8;
 
-/// A node that has gained room, and has yet to offer it to some of those who slept at that time.
+/// A node that has gained room, and has yet to wake some of the requests that slept at that time.
 struct WakeUp {
     node: NodeKey,
     until: SleepOrder,
 }
 
+/// What the placement loop keeps between calls: the nodes that have more requests to wake.
 #[derive(Default)]
 pub(crate) struct Allocator {
     wake_ups: VecDeque<WakeUp>,
 }
 
-/// One call of [`Allocator::place_all`].
+/// One call of [`Allocator::place_all`], with the parts of the scheduler that it changes.
 struct PlacementPass<'a> {
     state: &'a mut State,
     index: &'a mut Index,
@@ -50,23 +53,23 @@ struct PlacementPass<'a> {
     decisions: &'a mut Vec<Decision>,
 }
 
-/// Why a request gets nothing, by whom that holds for.
+/// Why a request got no container. Each variant also says which other requests would fail alike.
 enum PlacementFailure {
     /// The request's user is above the limit.
     UserLimit(UserKey),
     /// The queue has too little room left under its maximum.
     QueueMaximum(QueueKey),
-    /// No node of the partition can satisfy this want, whoever has it.
+    /// No node of the partition allows this action, for any request.
     NoNodeFits(ShapeAction),
-    /// Under Fair only the starved reserve, and the first in line is not.
+    /// Under Fair only starved applications reserve, and the next request's is not starved.
     NobodyStarved,
     /// There is room, but not where the request may go.
     WrongLocation,
 }
 
 impl Allocator {
-    /// Places what it can, until [`work_done`] comes to `limit`. If it has to stop there, the agenda
-    /// still says that more may be placed.
+    /// Places what it can, until [`work_done`] comes to `limit`. If it has to stop there,
+    /// [`PendingWork`](crate::state::PendingWork) still says that more may be placed.
     pub fn place_all(
         &mut self,
         state: &mut State,
@@ -129,7 +132,7 @@ impl PlacementPass<'_> {
         TreeWalk::new(self.snapshot(), scope).next_in(root, possible)
     }
 
-    /// Changes nothing but what the search for a node remembers.
+    /// Checks the user limit and finds a node. It changes only what node searches have cached.
     fn plan_for(&mut self, next: &NextRequest) -> Result<PlacementPlan, PlacementFailure> {
         let user = self.state.applications[self.state.requests[next.request].application].user;
         if limits::check_user_limit(self.state, user, next.scope).is_err() {
@@ -182,7 +185,8 @@ impl PlacementPass<'_> {
             if let Some(node) = offered.or_else(|| self.choose_node(next.request, partition)) {
                 return Ok(PlacementPlan::single(next.request, node, Action::Grant));
             }
-            // Growth may be too slight for the supply to know of all the nodes with room for it.
+            // A container's growth may be small enough to fit on a node that `AvailableNodes`
+            // leaves out, so its failure says nothing about the shape.
             let is_whole = matches!(
                 self.state.requests[next.request].scheduler_key,
                 SchedulerRequestKey::Containers(_)
@@ -208,7 +212,7 @@ impl PlacementPass<'_> {
         Err(PlacementFailure::WrongLocation)
     }
 
-    /// Whether a request will take `node`, and names no place that it would rather have.
+    /// Whether a request accepts `node`, and prefers no host or rack.
     fn is_indifferent_to(&self, request: &Request, node: NodeKey) -> bool {
         request.locations.len() == 0
             && self.state.locality(request, &self.state.cluster.nodes[node]).is_some()
@@ -223,7 +227,8 @@ impl PlacementPass<'_> {
             || (index::is_large_enough_to_reserve(self.state, request) && is_due())
     }
 
-    /// The node on which a request gets a container now. Remembers which were ruled out.
+    /// The node on which a request gets a container now. The nodes that failed are cached as ruled
+    /// out.
     fn choose_node(&mut self, slot: RequestSlot, partition: PartitionKey) -> Option<NodeKey> {
         let (node, searched) =
             node_choice::search(self.state, &self.state.requests[slot], partition);
@@ -238,8 +243,8 @@ impl PlacementPass<'_> {
         node
     }
 
-    /// Lets reservations, and then everybody, know of the room that nodes have gained. Returns
-    /// whether that was done before [`work_done`] came to `limit`.
+    /// Offers the room that nodes have gained, first to reservations and then to all requests.
+    /// Returns whether that was done before [`work_done`] reached `limit`.
     fn offer_freed_room(&mut self, limit: u64) -> bool {
         while self.state.pending_work.has_freed_nodes() {
             if work_done() >= limit {
@@ -265,7 +270,7 @@ impl PlacementPass<'_> {
         true
     }
 
-    /// Opens a node's lanes, and wakes the first of those who could take or reserve it.
+    /// Opens a node's scopes, and wakes the first sleeping requests that could use or reserve it.
     fn offer_node(&mut self, key: NodeKey) {
         let node = &self.state.cluster.nodes[key];
         let partition = node.partition;
@@ -282,7 +287,8 @@ impl PlacementPass<'_> {
         }
     }
 
-    /// Wakes more for a node whose room the first have left unused. Says whether there was one.
+    /// Wakes more requests for a node whose room the first ones left unused. Returns whether there
+    /// was such a node.
     fn wake_more_requests(&mut self) -> bool {
         let Some(wake_up) = self.wake_ups.pop_front() else { return false };
         let nodes = &self.state.cluster.nodes;

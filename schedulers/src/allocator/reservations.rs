@@ -1,8 +1,8 @@
-//! Reservations on nodes, which let room gather for a container that small ones would always
-//! overtake.
+//! Fulfils reservations, which let room gather on a node for a container that small ones would
+//! always overtake.
 //!
-//! A reservation has had its turn and is charged to its queue, so it is served before anyone in
-//! line.
+//! A reservation's request has been chosen already and its queue is charged for it, so it is served
+//! before any request in the index.
 
 use rustc_hash::FxHashSet;
 
@@ -13,7 +13,8 @@ use crate::state::{
 };
 use crate::{limits, node_choice, work};
 
-/// For each shape: see [`PlacementPass::serve_reservations_elsewhere`].
+/// How many requests of one shape may fail to move before
+/// [`PlacementPass::serve_reservations_elsewhere`] gives up.
 const FAILED_MOVES_ALLOWED: usize = 4;
 
 impl PlacementPass<'_> {
@@ -27,7 +28,7 @@ impl PlacementPass<'_> {
             let evicts = reservation.evicts;
             if !self.fulfill(key, node) {
                 if evicts {
-                    // Its victims still fill a queue above it.
+                    // The reservation's victims still fill a queue above it, so it has to wait.
                     return;
                 }
                 self.state.cancel_reservation(key);
@@ -38,8 +39,8 @@ impl PlacementPass<'_> {
     /// Moves reservations to the open nodes that have room for them, the oldest of each shape
     /// first.
     ///
-    /// Reservations that cannot use the room would be looked at after every release. So this gives
-    /// up after a few, and the rest are tried only if nobody in line takes the room either.
+    /// Reservations that cannot use the room would be tried after every release. So this gives up
+    /// after a few, and the rest are tried only if no request in the index takes the room either.
     pub(super) fn serve_reservations_elsewhere(&mut self, partition: PartitionKey) {
         if !self.move_reservations(partition, FAILED_MOVES_ALLOWED) {
             self.state.pending_work.move_reservations_later(partition);
@@ -58,7 +59,8 @@ impl PlacementPass<'_> {
         true
     }
 
-    /// Returns whether every reservation for which there is room has been tried.
+    /// Moves a partition's reservations to nodes with room. Returns whether every reservation for
+    /// which there is room has been tried.
     fn move_reservations(&mut self, key: PartitionKey, failures_allowed: usize) -> bool {
         let partition = &self.state.cluster.partitions[key];
         let only_possible = |&shape: &Shape| {
@@ -101,7 +103,8 @@ impl PlacementPass<'_> {
         {
             return self.fulfill(key, node);
         }
-        // Growth may be too slight for the supply to know of all the nodes with room for it.
+        // A container's growth may be small enough to fit on a node that `AvailableNodes` leaves
+        // out, so its failure says nothing about the shape.
         let is_whole = matches!(scheduler_key, SchedulerRequestKey::Containers(_));
         if is_whole && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
         {
@@ -110,7 +113,8 @@ impl PlacementPass<'_> {
         false
     }
 
-    /// A queue's maximum may have shrunk since the reservation was made.
+    /// Whether the queues' maximums still allow a reservation. One may have shrunk since it was
+    /// created.
     fn is_allowed(&self, reservation: &Reservation) -> bool {
         let request = &self.state.requests[reservation.request];
         let leaf = self.state.applications[request.application].queue;

@@ -1,4 +1,4 @@
-//! The walk from the root down to the request whose turn it is.
+//! The walk down the index from the root queue to the request that is served next.
 
 use std::cell::Cell;
 
@@ -12,22 +12,24 @@ use crate::state::{
 };
 use crate::work;
 
-/// How often one walk may look past the first in a line, for one who turns out to be better.
+/// How many siblings after the first one a walk may examine, in case one of them ranks better.
 const EXTRA_COMPARISONS: u32 = 8;
-/// How many users of a leaf one walk may compare, for the application that is first in line.
+/// How many users of a leaf one walk may compare, to find the first application.
 const USERS_COMPARED: usize = 32;
 /// How many container sizes are scored for one node.
 const SIZES_SCORED: usize = 32;
 
-/// The request that is first in line, and those of its wants that brought it there.
+/// The request that is served next, with those of its actions that the limits and the nodes allow.
 pub(super) struct NextRequest {
     pub request: RequestSlot,
     pub scope: NodeScope,
     pub wanted: ActionSet,
-    /// The node that a packing policy has in mind for it.
+    /// The node that a packing policy has chosen for it.
     pub node: Option<NodeKey>,
 }
 
+/// One walk down the index, in one scope. Its methods pass down `possible`, the actions that the
+/// nodes and the limits above still allow.
 pub(super) struct TreeWalk<'a> {
     snapshot: Snapshot<'a>,
     state: &'a State,
@@ -100,8 +102,9 @@ impl<'a> TreeWalk<'a> {
         self.index.children_of(queue.key, self.scope)?.first_wanting(possible, after)
     }
 
-    /// A user's first application may want nothing on offer, so the next user is asked too, for as
-    /// long as that user could have a better one, up to [`USERS_COMPARED`].
+    /// The first application of a leaf that wants a possible action. A user is ranked by the user's
+    /// first application, which may want none. So later users are compared too, for as long as one
+    /// could have a better application, up to [`USERS_COMPARED`].
     fn first_application(
         &self,
         leaf: &'a Queue,
@@ -127,7 +130,8 @@ impl<'a> TreeWalk<'a> {
         best
     }
 
-    /// Likewise, a child may owe its place to somebody beneath it who wants nothing on offer.
+    /// The first child under a policy that wants a possible action, and its rank. A child may have
+    /// inherited its rank from a descendant that wants none, so later siblings are compared too.
     fn first_child(
         &self,
         queue: &'a Queue,
@@ -152,7 +156,7 @@ impl<'a> TreeWalk<'a> {
         Some((best, best_rank))
     }
 
-    /// A child's rank if only those beneath it count who want something on offer.
+    /// A child's rank, counting only those descendants that want a possible action.
     fn rank_for(
         &self,
         entry: &Entry<Rank, Child>,
@@ -186,7 +190,8 @@ impl<'a> TreeWalk<'a> {
         }
     }
 
-    /// Offers one node to all who have their guarantee, and finds whose next container fits it best.
+    /// Picks one node, and among the children in [`Tier::Packed`] finds the request that fits it
+    /// best.
     fn next_packed(
         &self,
         packing: &dyn Packing,
@@ -221,7 +226,8 @@ impl<'a> TreeWalk<'a> {
         let mut scores: Vec<(f64, Shape)> = sizes.iter().map(&score_of).zip(shapes).collect();
         scores.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
-        // Whoever wants the best shape may have to take another first, which scores less.
+        // The application that wants the best shape may have a request of higher priority, which
+        // scores less.
         let mut best = None::<(f64, NextRequest)>;
         for alike in scores.chunk_by(|a, b| a.0 - b.0 < TOLERANCE) {
             if best.as_ref().is_some_and(|best| best.0 >= alike[0].0 || !self.may_compare_more()) {
@@ -241,7 +247,8 @@ impl<'a> TreeWalk<'a> {
         best.map(|(_, next)| next)
     }
 
-    /// Goes by `shapes` for as long as everybody is packed, and from there by the usual order.
+    /// Walks down to a request for one of `shapes` while the queues are in [`Tier::Packed`], and
+    /// from there in the usual order.
     fn next_for_shapes(
         &self,
         queue: &'a Queue,
@@ -272,8 +279,8 @@ impl<'a> TreeWalk<'a> {
     }
 }
 
-/// At most [`SIZES_SCORED`] of `shapes`, evenly spaced. `offset` shifts them, so that each has its
-/// turn over several placements.
+/// At most [`SIZES_SCORED`] of `shapes`, evenly spaced. `offset` shifts them, so that each is
+/// picked over several placements.
 fn sample(shapes: Vec<Shape>, offset: u64) -> Vec<Shape> {
     if shapes.len() <= SIZES_SCORED {
         return shapes;

@@ -6,6 +6,7 @@ use std::ops::{Index, IndexMut};
 use slab::Slab;
 use smallvec::SmallVec;
 
+/// A typed index into an [`Arena`].
 pub(crate) trait Key: Copy {
     fn from_index(index: usize) -> Self;
     fn index(self) -> usize;
@@ -31,7 +32,7 @@ macro_rules! key {
 }
 pub(crate) use key;
 
-/// Owns records and hands out their keys. The key of a removed record is used again.
+/// A slab of records with typed keys. The key of a removed record is used again.
 pub(crate) struct Arena<K, T>(Slab<T>, PhantomData<K>);
 
 impl<K: Key, T> Arena<K, T> {
@@ -86,7 +87,7 @@ impl<K: Key, T> IndexMut<K> for Arena<K, T> {
     }
 }
 
-/// What another part keeps for each record of an [`Arena`], under that record's key.
+/// Data that another module keeps for each record of an [`Arena`], under that record's key.
 pub(crate) struct SideTable<K, T>(Vec<T>, PhantomData<K>);
 
 impl<K: Key, T: Default> SideTable<K, T> {
@@ -101,7 +102,7 @@ impl<K: Key, T: Default> SideTable<K, T> {
         &mut self.0[key.index()]
     }
 
-    /// Leaves the default for the next record that gets this key.
+    /// Removes a value, and leaves the default for the next record that gets this key.
     pub fn take(&mut self, key: K) -> T {
         self.0.get_mut(key.index()).map(std::mem::take).unwrap_or_default()
     }
@@ -113,8 +114,8 @@ impl<K, T> Default for SideTable<K, T> {
     }
 }
 
-/// A value for each partition or lane that has been written to, in the order of their keys. Most
-/// have only one, which is stored in place.
+/// A small sorted map, mostly by partition or scope, whose missing values are the default. Most
+/// have only one entry, which is stored inline.
 pub(crate) struct Table<K, T>(SmallVec<[(K, T); 1]>);
 
 impl<K: Copy + Ord, T: Default> Table<K, T> {

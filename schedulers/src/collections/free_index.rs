@@ -1,4 +1,4 @@
-//! Finds nodes by their free room without looking at those that have too little.
+//! An index that finds nodes by their free room without visiting those that have too little.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

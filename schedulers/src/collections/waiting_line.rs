@@ -1,23 +1,24 @@
-//! A line in which like members are judged once for all.
+//! A waiting list in which one check of a limit stands for many members.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use crate::work;
 
-/// Members in order, each of a class and a user. One kind of limit cannot tell the members of a
-/// class apart, and the other cannot tell apart those that one user has in a class.
+/// An ordered list of members that wait for two kinds of limit, each member with a class and a
+/// user. A queue's limit gives the same answer for all members of a class, and a user's limit for
+/// all that the user has in a class.
 ///
 /// So ten thousand applications of one user cost a single check, and so do ten thousand users
-/// behind their queue's limit. A user who is behind a limit of their own is parked, and costs
-/// nothing until unparked.
+/// behind their queue's limit. A user who is at the user's own limit is parked, and costs nothing
+/// until unparked.
 pub(crate) struct WaitingLine<C, U, M> {
     members: BTreeMap<U, BTreeMap<C, BTreeSet<M>>>,
     /// By class, the first member of each user who is not parked there.
     heads: BTreeMap<C, BTreeSet<M>>,
 }
 
-/// One walk along a line, during which limits only tighten.
+/// One iteration over a [`WaitingLine`]. Limits must only tighten while it lasts.
 pub(crate) struct Pass<C, M>(BinaryHeap<Reverse<(M, C)>>);
 
 impl<C: Copy + Ord, U: Ord, M: Copy + Ord> WaitingLine<C, U, M> {
@@ -47,7 +48,7 @@ impl<C: Copy + Ord, U: Ord, M: Copy + Ord> WaitingLine<C, U, M> {
         {
             self.heads.entry(class).or_default().insert(next);
         }
-        // An emptied map keeps its last node, which is a kilobyte for each queue.
+        // An emptied `BTreeMap` keeps its last node allocated, which would add up over all queues.
         if self.members.is_empty() {
             *self = WaitingLine::default();
         }
@@ -62,7 +63,7 @@ impl<C: Copy + Ord, U: Ord, M: Copy + Ord> WaitingLine<C, U, M> {
         self.members.is_empty()
     }
 
-    /// Passes over `first`, and the members that its user has behind it in its class.
+    /// Skips `first`, and the later members of its user in its class, until the user is unparked.
     pub fn park(&mut self, class: C, first: &M) {
         self.remove_head(class, first);
     }

@@ -1,4 +1,4 @@
-//! Tells a wait that will never end from one that only takes long.
+//! Distinguishes a wait that will never end from one that only takes long.
 //!
 //! An ApplicationMaster keeps its container until its application ends. Where nothing but
 //! ApplicationMasters runs, and each of them waits for a container, nothing will ever free room.
@@ -9,8 +9,8 @@ use crate::limits::Limit;
 use crate::state::{Account, AppKey, Application, Queue, Request, State};
 use crate::wait::{WaitKind, WaitReason};
 
-/// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a
-/// deadlock.
+/// The deadlock that a request is in, if it is in one. `limit` is what stops it, or `None` if it
+/// only lacks room.
 pub(super) fn deadlock_wait(
     state: &State,
     request: &Request,

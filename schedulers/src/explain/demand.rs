@@ -1,4 +1,4 @@
-//! What one application holds in each partition, still asks for, and shuns.
+//! Reports of what one application holds in each partition, still asks for, and has blacklisted.
 
 use std::sync::Arc;
 
@@ -6,17 +6,20 @@ use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
 use crate::state::{Blacklist, Request, SchedulerRequestKey, State};
 
-/// An AM may name thousands of hosts, and a list of applications must stay quick to make.
+/// The longest list in a report. An ApplicationMaster (AM) may name thousands of hosts, and a list
+/// of applications must stay quick to build.
 const MAX_LISTED: usize = 256;
 
+/// What an application still asks for, and what it has in each partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Demand {
-    /// The first of them, with all totals before any rack or host.
+    /// Its first outstanding asks, with all totals before any rack or host.
     pub asks: Vec<Ask>,
     /// The AM's partition, and those in which it holds or wants something.
     pub partitions: Vec<PartitionUsage>,
 }
 
+/// An application's resources in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionUsage {
     pub label: Arc<str>,
@@ -26,10 +29,10 @@ pub struct PartitionUsage {
     pub am: Resources,
 }
 
-/// The first hosts and racks of each.
+/// An application's two blacklists, each cut short to its first hosts and racks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Blacklists {
-    /// The AM's own.
+    /// The list that the AM keeps for its containers.
     pub containers: Vec<Arc<str>>,
     pub ams: Vec<Arc<str>>,
 }
@@ -68,7 +71,7 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     })
 }
 
-/// None for a container's growth.
+/// A request as an ask for any node, or `None` if it is for a container's growth.
 fn total_of(state: &State, request: &Request) -> Option<Ask> {
     let SchedulerRequestKey::Containers(key) = request.scheduler_key else { return None };
     Some(Ask {
@@ -87,7 +90,7 @@ pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists>
     })
 }
 
-/// As many as are listed, in order.
+/// The first [`MAX_LISTED`] items, sorted.
 fn first_sorted<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     let mut first: Vec<T> = items.take(MAX_LISTED).collect();
     first.sort_unstable();

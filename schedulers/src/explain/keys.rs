@@ -1,9 +1,10 @@
-//! Where in Hadoop's files each limit is set.
+//! The configuration keys and XML elements that set each limit, for the reasons for waiting.
 
 use spinnery_conf::queues::SchedulerKind;
 
 use crate::state::{PartitionKey, QueueKey, State};
 
+/// A setting of a queue that can make an application wait.
 #[derive(Clone, Copy)]
 pub(super) enum Setting {
     Capacity(PartitionKey),

@@ -1,4 +1,4 @@
-//! Puts each limit into words: Hadoop's sentence, the numbers, and the key to change.
+//! The message for each limit: Hadoop's sentence, the numbers, and the key to change.
 
 use spinnery_conf::queues::{Calculator, SchedulerKind};
 use spinnery_records::Resources;
@@ -9,7 +9,7 @@ use crate::limits::{Limit, UserLimitCause};
 use crate::state::{AppKey, PartitionKey, State};
 use crate::wait::{WaitKind, WaitReason};
 
-/// `size` is that of the container which `limit` holds back.
+/// The reason for waiting that `limit` gives to a container of `size`.
 pub(super) fn describe_limit(
     state: &State,
     app: AppKey,
@@ -95,7 +95,7 @@ pub(super) fn describe_limit(
     WaitReason { kind, hadoop, explanation, key: Some(key) }
 }
 
-/// A resource that has no limit is shown as all that there is of it.
+/// Formats a limit. A resource that has no limit is shown as the partition's whole amount.
 fn show_limit(state: &State, limit: Resources, partition: PartitionKey) -> String {
     let calculator = state.cluster.calculator(partition);
     let limit =

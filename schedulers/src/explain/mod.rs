@@ -1,4 +1,4 @@
-//! Reads the state for others: reports, the reasons for waiting, and the audit.
+//! Read-only views of the state: usage reports, and the reasons why applications wait.
 
 mod deadlock;
 mod demand;

@@ -1,4 +1,4 @@
-//! Says why a queue's policy serves others first, in that policy's own terms.
+//! Explains why a queue's policy serves others first, in that policy's own terms.
 
 use super::keys;
 use super::keys::Setting;
@@ -8,8 +8,8 @@ use crate::policies::{Comparison, EffectivePolicy, PathStep, Reason};
 use crate::state::{Child, PartitionKey, QueueKey, Request};
 use crate::wait::{WaitKind, WaitReason};
 
-/// Replaces a wait for room, whose first sentence is `fact`, if an ordering is what gives the
-/// room to others.
+/// Adds the policies' reason to a wait for room, whose first sentence is `fact`. If a policy gives
+/// the room to others, that reason replaces the wait.
 pub(super) fn in_policy_terms(
     snapshot: &Snapshot,
     request: &Request,

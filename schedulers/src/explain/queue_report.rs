@@ -1,4 +1,4 @@
-//! A queue's effective limits and its use of them.
+//! Reports of a queue's effective limits, and of its use of them.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use spinnery_records::Resources;
 use crate::limits;
 use crate::state::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
-/// A queue in one partition.
+/// A report of one queue's limits and usage in one partition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueReport {
     pub path: Arc<str>,
@@ -21,9 +21,9 @@ pub struct QueueReport {
     pub status: QueueStatus,
     /// Capacity's effective capacity, or Fair's instantaneous share.
     pub guarantee: Resources,
-    /// At most the partition.
+    /// Its maximum, capped at the size of the partition.
     pub maximum: Resources,
-    /// The same, however small the partition is.
+    /// Its maximum without that cap.
     pub configured_maximum: Resources,
     /// Fair's `minResources`.
     pub minimum: Resources,
@@ -31,11 +31,11 @@ pub struct QueueReport {
     pub steady_share: Resources,
     /// `QueueInfo`'s capacity: a fraction of the parent under Capacity, of the cluster under Fair.
     pub capacity: f32,
-    /// Likewise.
+    /// The maximum, as a fraction of the same kind as `capacity`.
     pub maximum_capacity: f32,
     /// What it holds, as a fraction of `guarantee`.
     pub current_capacity: f32,
-    /// The same as a fraction of the partition.
+    /// What it holds, as a fraction of the partition.
     pub absolute_used_capacity: f32,
     /// The guarantee as a fraction of the partition.
     pub absolute_capacity: f32,
@@ -48,21 +48,21 @@ pub struct QueueReport {
     pub containers: usize,
     pub reserved_containers: usize,
     pub pending_containers: u64,
-    /// In all partitions.
+    /// Its metrics, over all partitions.
     pub counts: QueueCounts,
-    /// In the queue or beneath it, in all partitions.
+    /// The applications in the queue or beneath it, over all partitions.
     pub applications: u32,
 
     /// A Capacity leaf's limits on applications: in all, and of one user.
     pub maximum_applications: Option<(u32, u32)>,
     pub maximum_allocation: Resources,
-    /// What a leaf's AMs hold.
+    /// What a leaf's ApplicationMasters (AMs) hold.
     pub ams: Resources,
     pub am_limit: Option<Resources>,
     pub users: Vec<UserReport>,
 }
 
-/// A user within a leaf.
+/// A report of one user's limits and usage within a leaf.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UserReport {
     pub name: Arc<str>,
@@ -74,7 +74,7 @@ pub struct UserReport {
     /// Whether one of its active applications waits for a container.
     pub is_asking: bool,
     pub applications: usize,
-    /// Those that no limit on applications or AMs holds back.
+    /// The applications that no limit on applications or AMs holds back.
     pub active_applications: u32,
 }
 

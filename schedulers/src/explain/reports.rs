@@ -1,4 +1,4 @@
-//! Figures of the cluster, its nodes and applications.
+//! Usage reports for the cluster, its nodes, its labels and its applications.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use crate::calculator::ResourceCalculator;
 use crate::state::{Account, MetricsState, Partition, PartitionKey, State};
 use crate::wait::WaitKind;
 
+/// The capacity and usage of the whole cluster, or of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterUsage {
     pub nodes: usize,
@@ -47,7 +48,7 @@ impl ClusterUsage {
     }
 }
 
-/// What the metrics count of an application that is in a queue.
+/// The state of an application in a queue, as far as the metrics count it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Activity {
     pub user: Arc<str>,
@@ -57,6 +58,7 @@ pub struct Activity {
     pub wait: Option<WaitKind>,
 }
 
+/// The capacity and usage of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeUsage {
     pub capacity: Resources,
@@ -65,6 +67,7 @@ pub struct NodeUsage {
     pub containers: usize,
 }
 
+/// The usage of one application, over all partitions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApplicationUsage {
     pub queue: Arc<str>,
@@ -76,10 +79,11 @@ pub struct ApplicationUsage {
     pub reserved_containers: usize,
     /// What it uses, as a fraction of its queue's guarantee or share.
     pub queue_fraction: f32,
-    /// Of all partitions together.
+    /// What it uses, as a fraction of all partitions together.
     pub cluster_fraction: f32,
 }
 
+/// A node label, with the number and the total capacity of its nodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LabelReport {
     pub name: Arc<str>,
@@ -160,7 +164,7 @@ pub(crate) fn containers_after(
     id: ApplicationId,
     after: Option<ContainerId>,
 ) -> impl Iterator<Item = ContainerGrant> {
-    // The place among the ids counts, whichever application `after` names.
+    // Only the attempt and container numbers of `after` count, whichever application it names.
     let after =
         after.map(|after| ContainerId { attempt: id.attempt(after.attempt.number), ..after });
     let later = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);

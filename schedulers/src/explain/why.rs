@@ -14,7 +14,8 @@ use crate::{limits, node_choice};
 const NOT_ACTIVATED: &str = "Application is added to the scheduler and is not yet activated.";
 const ACTIVATED: &str = "Application is Activated, waiting for resources to be assigned for AM.";
 
-/// All that the reasons for a wait depend on. Who is ahead in line is as of the last `schedule`.
+/// A view of the scheduler that works out reasons for waiting. The order of applications that it
+/// reports is as of the last `schedule`.
 #[derive(Clone, Copy)]
 pub(crate) struct Explainer<'a> {
     state: &'a State,
@@ -95,7 +96,8 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// A queue that may have the whole partition is held back by that, not by its maximum.
+    /// Whether `limit` is a queue maximum that covers the whole partition. Such a queue lacks
+    /// nodes, and raising its maximum would not help.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
         let calculator = self.state.cluster.calculator(partition);
         matches!(limit, Limit::QueueMaximum { limit, .. } if calculator.counted(calculator.total).fits_in(limit))
@@ -154,7 +156,7 @@ impl<'a> Explainer<'a> {
         Some(self.crowded(request, WaitKind::Reserved, &why))
     }
 
-    /// Why a request that no limit of its own stops has no node.
+    /// The reason why a request that no limit of its own stops has no node.
     fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<WaitReason> {
         let key = request.partition;
         let size = *self.state.shapes.size(request.shape);

@@ -1,18 +1,19 @@
-//! The users of a leaf who were found above their limit.
+//! The users of a leaf who are out of the index because they were found above their user limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::state::{NodeScope, User, UserKey};
 
-/// Users of one lane and weight have the same limit, and are kept in the order of what they hold.
-/// So when the limit moves, only those whom it frees and one more have to be looked at.
+/// One leaf's users who are above their limit. Users of one scope and weight have the same limit,
+/// and are sorted by what they hold. So when the limit moves, only the users whom it frees and one
+/// more have to be checked.
 #[derive(Default)]
 pub(crate) struct CappedUsers {
     groups: BTreeMap<Group, BTreeSet<(Shares, UserKey)>>,
     positions: BTreeMap<(UserKey, NodeScope), (Group, Shares)>,
 }
 
-/// A lane, and the bits of a weight.
+/// What users must have in common to have the same limit.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
     scope: NodeScope,
@@ -49,7 +50,7 @@ impl CappedUsers {
         }
     }
 
-    /// Each group's lane and users, those who hold least first.
+    /// Each group's scope and users, those who hold least first.
     pub fn groups(&self) -> impl Iterator<Item = (NodeScope, impl Iterator<Item = UserKey>)> {
         let groups = self.groups.iter();
         groups.map(|(group, members)| (group.scope, members.iter().map(|&(_, user)| user)))

@@ -1,14 +1,16 @@
-//! Who is served next: everybody who waits, in order.
+//! The index of everything that waits for a container, in the order in which it is served.
 //!
-//! Whoever waits stands in a tree of ordered indexes: requests in their application, applications
-//! under their user, users in their leaf, and queues in their parent. Each entry shows which
-//! container shapes are wanted beneath it and allowed by its limits, and each partition shows which
-//! shapes its nodes have room for. A placement walks down that tree once and reindexes one path on
-//! the way back up, so its cost grows only with the logarithm of the cluster's size.
+//! It is a tree of ordered indexes: requests in their application, applications under their user,
+//! users in their leaf, and queues in their parent. There is one such tree for each [`NodeScope`].
+//! Each entry shows which container shapes are wanted beneath it and allowed by its limits, and
+//! each partition shows which shapes its nodes have room for. A placement walks down that tree once
+//! and reindexes one path on the way back up, so its cost grows only with the logarithm of the
+//! cluster's size.
 //!
 //! Nothing outside this module moves an entry. A change to the records marks what it touched as
 //! [`Stale`](crate::state::Stale), and [`Index::update`] follows all marks in one pass. Between two
-//! calls of `schedule` the index may be behind, but it names no application, user or queue that is gone.
+//! calls of `schedule` the index may be behind, but it names no application, user or queue that is
+//! gone.
 
 mod capped_users;
 mod invariants;
@@ -30,21 +32,23 @@ use crate::state::{
     ActionSet, AppKey, Child, NodeScope, QueueKey, RequestSlot, SchedulerRequestKey, UserKey,
 };
 
+/// The ordered indexes of all applications, users and queues.
 #[derive(Default)]
 pub(crate) struct Index {
     applications: SideTable<AppKey, Table<NodeScope, Level<SchedulerRequestKey, RequestSlot>>>,
     users: SideTable<UserKey, Table<NodeScope, Level<Rank, AppKey>>>,
     queues: SideTable<QueueKey, Table<NodeScope, Level<Rank, Child>>>,
     capped_users: SideTable<QueueKey, CappedUsers>,
-    /// The lanes in which something has changed since nobody was found to have a turn there.
+    /// The scopes in which something has changed since a walk last found no request to serve.
     open_scopes: BTreeSet<NodeScope>,
     /// Leaves in which more users may be back within their limit.
     to_uncap: BTreeSet<QueueKey>,
-    /// Empty between updates, and kept for its allocations.
+    /// The work list of an update. It is empty in between, and kept for its allocations.
     pending: update::Pending,
 }
 
-/// One level of the line for one lane: who waits beneath, and where their owner stands above.
+/// One application's, user's or queue's part of the index in one scope: its members in order, and
+/// its own key in the level above.
 struct Level<K, M> {
     members: OrderedIndex<K, M>,
     /// The owner's key in the ordered index above, while it is in it.
@@ -54,7 +58,7 @@ struct Level<K, M> {
 }
 
 impl<K, M> Level<K, M> {
-    /// Notes the owner's new place in the ordered index above, and returns the key it had there.
+    /// Notes the owner's new position in the ordered index above, and returns the key it had there.
     fn move_to(&mut self, position: &Option<(Rank, ActionSet)>) -> Option<Rank> {
         std::mem::replace(&mut self.indexed_as, position.as_ref().map(|(rank, _)| *rank))
     }
@@ -97,7 +101,7 @@ impl Index {
         self.queues.get(queue).and_then(|scopes| scopes.get(scope)).is_some_and(|own| own.blocked)
     }
 
-    /// The first lane in which somebody may have a turn.
+    /// The first scope in which there may be a request to serve.
     pub fn first_open_scope(&self) -> Option<NodeScope> {
         self.open_scopes.first().copied()
     }
@@ -106,7 +110,7 @@ impl Index {
         self.open_scopes.insert(scope);
     }
 
-    /// Notes that nobody has a turn in a lane, until something changes there.
+    /// Notes that a scope has no request to serve, until something changes there.
     pub fn close_scope(&mut self, scope: NodeScope) {
         self.open_scopes.remove(&scope);
     }

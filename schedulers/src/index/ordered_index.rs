@@ -1,4 +1,4 @@
-//! An ordered set that finds its first member that wants what is on offer, in logarithmic time.
+//! An ordered set that finds, in logarithmic time, its first member that wants a possible action.
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash};
@@ -11,7 +11,8 @@ use crate::state::ActionSet;
 /// any number of members whose containers are too large for the room there is.
 pub(crate) struct OrderedIndex<K, M>(Option<Box<Entry<K, M>>>);
 
-/// In this order, what a search reads of an entry that it passes shares a cache line.
+/// One member of an [`OrderedIndex`], and a node of its tree. The fields are in this order so that
+/// what a search reads of an entry that it passes is adjacent in memory.
 #[repr(C)]
 pub(crate) struct Entry<K, M> {
     subtree_wanted: ActionSet,
@@ -19,13 +20,14 @@ pub(crate) struct Entry<K, M> {
     after: OrderedIndex<K, M>,
     pub key: K,
     pub member: M,
-    /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
+    /// The treap's priority. It is pseudo-random and at least that of any entry beneath, which
+    /// keeps the tree shallow.
     height: u32,
     pub wanted: ActionSet,
 }
 
 impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
-    /// What the members want between them.
+    /// The union of what the members want.
     pub fn wanted(&self) -> ActionSet {
         self.0.as_ref().map(|top| top.subtree_wanted.clone()).unwrap_or_default()
     }
@@ -53,7 +55,8 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
             .or_else(|| top.after.first_wanting(possible, None))
     }
 
-    /// Moves `member` from the key it was indexed under to a new place, or with none, out.
+    /// Moves `member` from the key that it was indexed under to a new position, or removes it if
+    /// there is none.
     pub fn reindex(&mut self, member: M, indexed_as: Option<K>, position: Option<(K, ActionSet)>) {
         let Some((key, wanted)) = position else {
             indexed_as.and_then(|indexed_as| self.take(indexed_as));
@@ -160,7 +163,8 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
 }
 
 impl<K, M: Hash> Entry<K, M> {
-    /// What the entry has noted that its subtree wants, and the same from its two children.
+    /// The entry's `subtree_wanted`, and the same set recomputed from the entry and its two
+    /// children.
     pub(super) fn subtree_wanted_with_recount(&self) -> (&ActionSet, ActionSet) {
         let mut recounted = self.wanted.clone();
         for side in [&self.before.0, &self.after.0].into_iter().flatten() {

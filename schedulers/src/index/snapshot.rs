@@ -12,7 +12,7 @@ use crate::state::{
     QueueKey, Request, SchedulerRequestKey, ShapeAction, State, UserKey,
 };
 
-/// The records, the index and the policies, borrowed to be read.
+/// A read-only view of the records, the index and the policies together.
 #[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
     pub state: &'a State,
@@ -36,8 +36,8 @@ impl<'a> Snapshot<'a> {
 
     pub fn wanted_by_request(&self, request: &Request, scope: NodeScope) -> ActionSet {
         let mut wanted = ActionSet::default();
-        // A reservation has the first turn at room in its own partition, but cannot follow to
-        // another.
+        // A reservation is served first in its own partition, but cannot move to another. So only
+        // borrowing counts the reserved containers too.
         let count = if scope.borrows() { request.count } else { request.unreserved() };
         if count == 0 || request.asleep_in.contains(&scope) {
             return wanted;
@@ -65,7 +65,8 @@ impl<'a> Snapshot<'a> {
         is_in_line.then(|| (application_rank(self.state, application, scope.partition()), wanted))
     }
 
-    /// Under Hadoop's orderings a user stands where the user's first application would.
+    /// A user's rank and wanted actions. Under Hadoop's orderings a user has the rank of the user's
+    /// first application.
     pub fn user_position(&self, key: UserKey, scope: NodeScope) -> Option<(Rank, ActionSet)> {
         let leaf = &self.state.queues[self.state.users[key].queue];
         let applications =
@@ -122,10 +123,11 @@ impl<'a> Snapshot<'a> {
         let maximum = self.state.maximum_in(queue, scope);
         let account = queue.accounts.get(scope.partition());
         let room = maximum - account.map_or(Resources::ZERO, Account::held);
-        // Under Capacity a request that is too large for the room still takes its turn, and keeps
-        // the room from those behind it. Under Fair it is passed over.
+        // Under Capacity a request that is too large for the queue's remaining room is still
+        // chosen, and keeps that room from later requests. Under Fair it is skipped.
         let keeps_room = self.state.plan.kind == SchedulerKind::Capacity && room.memory_mb() > 0;
-        // Not if it would have to wait for ApplicationMasters, which may need that room to finish.
+        // It keeps no room if it would have to wait for ApplicationMasters (AMs) to end, as they
+        // may need that room to finish.
         let beside_ams = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
         let bound_of_reservations = if keeps_room { &beside_ams } else { &room };
         let mut wanted = level.members.wanted();
@@ -164,7 +166,7 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
 }
 
-/// AMs and running containers stay in their own partition.
+/// Whether a request may borrow room in another partition. AMs and growing containers may not.
 fn may_borrow(state: &State, request: &Request) -> bool {
     let is_am = state.applications[request.application].am.is_awaited;
     !is_am && matches!(request.scheduler_key, SchedulerRequestKey::Containers(_))

@@ -16,7 +16,7 @@ use crate::state::{
 use crate::{limits, work};
 
 /// A release may raise the user limit over thousands of users, and the next grant lower it again.
-/// So where more than this many are capped, they come back in line two at a time, those who hold
+/// So where more than this many are capped, they return to the index two at a time, those who hold
 /// least first, for as long as the limit allows.
 const MOST_UNCAPPED_TOGETHER: usize = 16;
 
@@ -24,13 +24,13 @@ const MOST_UNCAPPED_TOGETHER: usize = 16;
 #[derive(Default)]
 pub(super) struct Pending {
     users: Vec<UserKey>,
-    /// Those in which capped users may be back within their limit.
+    /// The leaves in which capped users may be back within their limit.
     leaves: Vec<QueueKey>,
-    /// With their depths, so that a parent comes after all its children.
+    /// The queues, each with its depth, so that a parent comes after all its children.
     queues: BinaryHeap<(usize, QueueKey, NodeScope)>,
 }
 
-/// The index, with what it reads while it changes.
+/// One update of the index, with the state and the policies that it reads.
 struct Update<'a> {
     index: &'a mut Index,
     state: &'a State,
@@ -61,7 +61,7 @@ impl Index {
         !policies.is_reviewing()
     }
 
-    /// Takes a user who is above the limit out of line, until that is no longer so.
+    /// Removes a user who is above the limit from the index, until the user is within it again.
     pub fn cap_user(
         &mut self,
         state: &State,
@@ -76,7 +76,7 @@ impl Index {
         update.finish();
     }
 
-    /// Goes on with a leaf that may have more users to uncap, and says whether there was one.
+    /// Continues with a leaf that may have more users to uncap, and returns whether there was one.
     pub fn uncap_more_users(&mut self, state: &State, policies: &Policies) -> bool {
         let Some(leaf) = self.to_uncap.pop_first() else { return false };
         self.pending.leaves.push(leaf);
@@ -84,8 +84,8 @@ impl Index {
         true
     }
 
-    /// Keeps what room a queue has left for the request that is first in it and needs more. The
-    /// queue stays out of line until anything beneath it changes.
+    /// Removes a queue from the index until anything beneath it changes. That keeps the room under
+    /// its maximum for its first request, which needs more.
     pub fn stall_queue(
         &mut self,
         state: &State,
@@ -118,7 +118,7 @@ impl Update<'_> {
             let application = &state.applications[changed.key];
             self.reindex_application(changed.key);
             self.index.pending.users.push(application.user);
-            // Only these lanes can have changed, however many labels the queues are asked for.
+            // Only these scopes can have changed, however many labels the queues are asked for.
             let partitions = changed.partitions.iter();
             let charged = partitions.flat_map(|&key| state.cluster.partitions.counting(key));
             let waiting = self.index.applications.at_mut(changed.key).keys();
@@ -154,7 +154,7 @@ impl Update<'_> {
             self.index.pending.users.extend(leaf.users.values());
         }
         // The capped users may be out of order now. Those who are still above the limit are capped
-        // again when their turn comes.
+        // again when they are next chosen.
         for (user, scope) in self.index.capped_users.take(key).all() {
             self.index.users.at_mut(user).at_mut(scope).blocked = false;
             self.index.pending.users.push(user);
@@ -223,7 +223,7 @@ impl Update<'_> {
             let level = self.index.applications.at_mut(request.application).at_mut(scope);
             level.members.reindex(slot, Some(request.scheduler_key), position);
         }
-        // There may be nobody left to borrow from.
+        // The last non-exclusive label may have been removed.
         let scopes = self.index.applications.at_mut(request.application);
         if !borrows && scopes.get(NodeScope::BORROWING).is_some() {
             scopes.at_mut(NodeScope::BORROWING).members.reindex(
@@ -276,7 +276,7 @@ impl Update<'_> {
         self.index.capped_users.at_mut(user.queue).insert(key, user, scope, shares);
     }
 
-    /// Puts the users back in line who are no longer above the limit.
+    /// Returns to the index the users who are no longer above the limit.
     fn uncap_users(&mut self, leaf: QueueKey) {
         let state = self.state;
         let Some(capped) = self.index.capped_users.get(leaf).filter(|capped| !capped.is_empty())

@@ -1,4 +1,5 @@
-//! How much of a queue ApplicationMasters may hold, so that they leave room for their work.
+//! The limits on what ApplicationMasters (AMs) may hold of a queue, which leave room for their
+//! workers.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
@@ -48,7 +49,7 @@ pub(crate) fn am_limit(
     let fraction = am_fraction(state, leaf, partition)?.into();
     let limits = state.queues[leaf].limits.at(partition);
     if state.plan.kind == SchedulerKind::Fair {
-        // `FSLeafQueue.computeMaxAMResource` stands in what is free for a resource of which the
+        // `FSLeafQueue.computeMaxAMResource` uses the free amount of any resource of which the
         // queue has no share. It runs when a node has room, so the AM's size is free then.
         let free = super::free_in(state, partition).each_max(size).each_min(limits.maximum);
         let share = limits.guarantee.zip_with(free, |own, free| if own > 0 { own } else { free });

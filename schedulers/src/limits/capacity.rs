@@ -140,8 +140,9 @@ fn entitled_leaves(share: &Share, above: &Limits, calculator: &ResourceCalculato
     (1.0 / fraction + 1e-4) as usize
 }
 
-/// Fractions are multiplied down the tree as `f32` and the result is cut short, as in
-/// `AbstractCSQueue.updateEffectiveResources`: 70% of 100 GB is one megabyte less than 70 GB.
+/// A queue's limits from its fraction of the parent. Fractions are multiplied down the tree as
+/// `f32` and the result is cut short, as in `AbstractCSQueue.updateEffectiveResources`: 70% of 100
+/// GB is one megabyte less than 70 GB.
 fn by_fraction(
     share: &Share,
     fraction: f32,
@@ -179,7 +180,8 @@ fn by_amount(
     }
 }
 
-/// Amounts whose percentages are of `whole`. A weight has no siblings to be weighed against here.
+/// Turns amounts into resources, taking percentages of `whole`. A weight gives all of `whole`, as
+/// there are no siblings to weigh it against.
 pub(super) fn resolve(amounts: &Amounts, mut whole: Resources) -> Resources {
     for (kind, amount) in amounts.0.into_iter().enumerate() {
         match amount {

@@ -11,11 +11,11 @@ use crate::calculator::ResourceCalculator;
 use crate::orderings::application_weight;
 use crate::state::{AdmissionState, AppKey, PartitionKey, Queue, QueueKey, State};
 
-/// The Fair Scheduler knows no labels.
+/// The only partition under the Fair Scheduler, which has no labels.
 const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
-/// The instantaneous shares of this many queues follow every change at once.
+/// Up to this many queues, instantaneous shares follow every change at once.
 const FEW_QUEUES: u32 = 256;
-/// Beyond that, the time between two computations of them grows with their cost.
+/// In a larger tree, the time between two computations of the shares grows with their cost.
 const WAIT_PER_BUSY_QUEUE: Duration = Duration::from_millis(2);
 const IDLE_PER_BUSY_QUEUE: u32 = 16;
 
@@ -41,11 +41,11 @@ pub(super) fn compute_fair_limits(state: &mut State, parent: QueueKey, partition
 }
 
 /// Works out the instantaneous shares beneath each of `tops`, after queues became busy or idle.
-/// Returns how long the next time has to wait.
+/// Returns how long the next computation has to wait.
 ///
 /// Each share depends on all its siblings, so in a large tree doing this for every change would
-/// cost the product of queues and applications. Apache YARN does it on a timer too, and until
-/// then a queue that has just become busy has no share.
+/// cost the product of queues and applications. Apache YARN does it on a timer too, and until then
+/// a queue that has just become busy has no share.
 pub(super) fn update_fair_shares(
     state: &mut State,
     tops: impl IntoIterator<Item = QueueKey>,
@@ -117,8 +117,8 @@ fn divide_among(
     shares
 }
 
-/// `fair` and `fifo` share out only memory, and so leave no share of anything else to the queues
-/// beneath.
+/// The calculator by which a queue divides its share. `fair` and `fifo` divide only memory, and so
+/// leave no share of any other resource to the queues beneath.
 pub(crate) fn fair_calculator(state: &State, queue: &Queue) -> ResourceCalculator {
     let shares_everything =
         |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
@@ -156,7 +156,8 @@ pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, 
 pub(crate) fn is_below_fair_share(state: &State, app: AppKey) -> bool {
     let application = &state.applications[app];
     let queue = &state.queues[application.queue];
-    // Under `fifo` the share is all the first application's, and the first is who asks.
+    // Under `fifo` the whole share belongs to the first application, which is the one that is
+    // served.
     let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
     let calculator = fair_calculator(state, queue);
     calculator.share(application.total.used) * f64::from(parts)

@@ -1,4 +1,5 @@
-//! What an AM is told that it could still get, by which MapReduce decides to stop reducers.
+//! Headroom: what an ApplicationMaster (AM) could still get. MapReduce uses it to decide when to
+//! stop reducers.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Resources};
@@ -7,7 +8,7 @@ use super::{fair, users};
 use crate::calculator::round_down;
 use crate::state::{Account, Application, PartitionKey, State, User};
 
-/// How much more the application could be given now, as its AM is told.
+/// How much more the application could be granted now.
 pub(crate) fn headroom(state: &State, id: ApplicationId) -> Resources {
     let Some(app) = state.application(id) else { return Resources::ZERO };
     let application = &state.applications[app];
@@ -15,7 +16,8 @@ pub(crate) fn headroom(state: &State, id: ApplicationId) -> Resources {
         SchedulerKind::Fifo => super::free_in(state, PartitionKey::DEFAULT),
         SchedulerKind::Fair => fair_headroom(state, application),
         SchedulerKind::Capacity => {
-            // As in Hadoop, these are the partitions that it has asked for, and not those that lend.
+            // As in Hadoop, only the partitions that it has asked for count, and not those that it
+            // could borrow.
             let own = application.am.partition;
             let asked = application.asked_partitions.iter().copied();
             let others = asked.filter(|&key| key != own && state.cluster.partitions.contains(key));

@@ -1,4 +1,4 @@
-//! What queues and users may have. Each check answers with the [`Limit`] that binds.
+//! The limits of queues and users. A check that fails returns the [`Limit`] that binds.
 
 mod ams;
 mod capacity;
@@ -22,9 +22,10 @@ pub(crate) use weighted_shares::{WeightedShare, divide_by_weight};
 use crate::state::{Account, Limits, NodeScope, PartitionKey, Queue, QueueKey, State};
 use crate::work;
 
+/// The outcome of checking a limit. The error is boxed to keep the common outcome small.
 pub(crate) type LimitCheck = Result<(), Box<Limit>>;
 
-/// A limit that stands in an application's way, with its numbers.
+/// A limit that stops an application, with its numbers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
     RunningInQueue { queue: QueueKey, limit: u32 },
@@ -35,6 +36,7 @@ pub(crate) enum Limit {
     User { held: Resources, limit: Resources, cause: UserLimitCause },
 }
 
+/// Which of the rules for a user's limit has set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UserLimitCause {
     /// `user-limit-factor` times the queue's capacity.
@@ -45,8 +47,8 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-/// Brings limits up to date, and says whether any are new. It is put off until they are needed,
-/// because nodes come in crowds.
+/// Brings limits up to date, and returns whether any are new. This is deferred until they are
+/// needed, because many nodes tend to register at once.
 pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
     let now = state.now;
     let stale_limits = state.take_stale_limits();
@@ -77,7 +79,8 @@ fn compute_limits(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey
     }
 }
 
-/// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
+/// Sums a queue's limits over the non-exclusive partitions. Queues that borrow are ordered by their
+/// use of that guarantee.
 fn pool_guarantees(state: &mut State, key: QueueKey) {
     let partitions = &state.cluster.partitions;
     let queue = &state.queues[key];
@@ -95,8 +98,8 @@ fn pool_guarantees(state: &mut State, key: QueueKey) {
     }
 }
 
-/// Whether `size` more stays within the maximum of `leaf` and of every queue above it, going
-/// by the given reading of their accounts.
+/// Checks that `size` more stays within the maximum of `leaf` and of every queue above it.
+/// `reading` picks the part of an account that counts.
 pub(crate) fn check_queue_maximums(
     state: &State,
     leaf: QueueKey,
@@ -138,7 +141,7 @@ pub(crate) fn maximum_applications(state: &State, leaf: QueueKey) -> Option<(u32
     }
     let partitions = state.cluster.partitions.iter();
     let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
-    // An absolute amount is no fraction of anything until there are nodes.
+    // An absolute amount has no fraction of the cluster until there are nodes.
     let is_absolute = |(_, queue): (_, &Queue)| {
         matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
     };

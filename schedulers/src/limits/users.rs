@@ -6,7 +6,7 @@ use super::{Limit, LimitCheck, UserLimitCause};
 use crate::calculator::{ResourceCalculator, round_down, round_up, scale, scale_up};
 use crate::state::{Account, NodeScope, Queue, State, User, UserKey, UsersTotal};
 
-/// The limit of a user of weight 1.
+/// A leaf's user limit, for a user of weight 1.
 #[derive(Clone, Copy)]
 pub(crate) struct UserLimit {
     unweighted: Resources,
@@ -23,7 +23,8 @@ pub(crate) fn user_limit(state: &State, leaf: &Queue, scope: NodeScope) -> Optio
     user_limit_from(state, leaf, scope, held, Some(of_asking), leaf.leaf.asking_weight)
 }
 
-/// The same with reservations left out, so that preemption's own cannot raise it.
+/// Like [`user_limit`], but without reservations, so that those made for preemption cannot raise
+/// it.
 pub(crate) fn unreserved_user_limit(
     state: &State,
     leaf: &Queue,
@@ -121,8 +122,8 @@ pub(crate) fn check_user_against(
     Ok(())
 }
 
-/// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
-/// refused, so the last container may overshoot it.
+/// Whether a user who holds `held` is above the limit. As in `AbstractLeafQueue.canAssignToUser`,
+/// only a user who is already above the limit is refused, so the last container may overshoot it.
 pub(crate) fn is_above(
     state: &State,
     limit: &UserLimit,

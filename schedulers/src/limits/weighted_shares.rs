@@ -1,6 +1,7 @@
 //! Divides an amount by weight, between floors and ceilings.
 
-/// Takes its weight times a common level, but no less than `floor` and no more than `ceiling`.
+/// One party to a division by weight. It gets its weight times a level that is common to all, but
+/// no less than `floor` and no more than `ceiling`.
 #[derive(Clone, Copy)]
 pub(crate) struct WeightedShare {
     pub weight: f64,
@@ -8,7 +9,7 @@ pub(crate) struct WeightedShare {
     pub ceiling: u64,
 }
 
-/// What each vessel holds at the level where together they hold `total`, or are all full.
+/// Each party's amount at the level where together they have `total`, or all have their ceiling.
 pub(crate) fn divide_by_weight(total: u64, weighted_shares: &[WeightedShare]) -> Vec<u64> {
     let level = level(total as f64, weighted_shares);
     // The margin keeps a third of 3 from rounding down to nothing.
@@ -22,7 +23,8 @@ pub(crate) fn divide_by_weight(total: u64, weighted_shares: &[WeightedShare]) ->
 }
 
 fn level(total: f64, weighted_shares: &[WeightedShare]) -> f64 {
-    // The sum is linear in the level, but for the levels at which a vessel starts or stops rising.
+    // The sum is linear in the level, except at the levels where a party leaves its floor or
+    // reaches its ceiling.
     let mut breakpoints = Vec::with_capacity(weighted_shares.len() * 2);
     for &WeightedShare { weight, floor, ceiling } in weighted_shares {
         if weight > 0.0 && floor < ceiling {

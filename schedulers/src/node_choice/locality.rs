@@ -1,7 +1,8 @@
-//! How far from the places that it names a request may go, and which node it gets.
+//! Delay scheduling: how far from its preferred hosts a request may go, and which node it gets.
 //!
-//! Hadoop counts the heartbeats on which a request passed over a node. Every node sends one per
-//! interval, so here a count of offers is the same fraction of that interval.
+//! Hadoop counts missed scheduling opportunities, which are heartbeats on which a request passed
+//! over a node. Every node sends one heartbeat per interval, so here a count of opportunities
+//! becomes the same fraction of that interval.
 
 use std::time::Duration;
 
@@ -34,7 +35,8 @@ pub(crate) fn node_to_grant(
     search(state, request, partition).0
 }
 
-/// The same, with the nodes that are then ruled out.
+/// Like [`node_to_grant`], but also returns, for each locality, the version up to which nodes are
+/// ruled out.
 pub(crate) fn search(
     state: &State,
     request: &Request,
@@ -78,7 +80,7 @@ fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
     counted(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
 }
 
-/// How far from its hosts a request may go now, and when it may next go farther.
+/// The farthest locality that a request accepts now, and when it will accept the next.
 pub(crate) fn allowed_locality(state: &State, request: &Request) -> (Locality, Option<Timestamp>) {
     let locations = &request.locations;
     if locations.len() == 0 {
@@ -123,8 +125,8 @@ fn locality_delays(state: &State, request: &Request) -> (Duration, Duration) {
     }
 }
 
-/// The node that a request would reserve, likewise. One that is waiting for a closer node
-/// reserves none.
+/// Like [`search`], for a node to reserve. A request that is waiting for a closer node reserves
+/// none.
 pub(crate) fn search_to_reserve(
     state: &State,
     request: &Request,
@@ -137,7 +139,7 @@ pub(crate) fn search_to_reserve(
     (best_for(state, request, &choice, allowed_locality, &mut searched), searched)
 }
 
-/// Whether any node in a partition's supply has such room for a shape, wherever it is.
+/// Whether any available node of a partition has this kind of room for a shape, at any locality.
 pub(crate) fn has_fitting_node(
     state: &State,
     shape: Shape,

@@ -1,13 +1,14 @@
 //! The choice of a node for one container: a filter, and then a score.
 //!
-//! The filter is the request's [`NodeFilter`], its partition, and whether its [`RequestedLocations`] allow the
-//! node. The score is the node's [`Locality`] to those places, and after that its free room.
+//! The filter is the request's [`NodeFilter`], its partition, and whether its
+//! [`RequestedLocations`] allow the node. The score is the node's [`Locality`] to those locations,
+//! and after that its free room.
 //!
 //! No list holds just the nodes that pass. But there are up to three that each hold them all: the
-//! nodes at the named places, those with room, and those that have gained room since the last
-//! search. Any of them can be long when the others are short, so a search reads them in step, and
-//! ends with the shortest. The third makes each failure count: a node is ruled out once, and not
-//! once for every container of a large request.
+//! nodes at the named hosts and racks, those with room, and those that have gained room since the
+//! last search. Any of them can be long when the others are short, so a search reads them in
+//! lockstep, and ends with the shortest. The third makes each failure count: a node is ruled out
+//! once, and not once for every container of a large request.
 
 mod locality;
 
@@ -27,6 +28,7 @@ use crate::work;
 /// How many of the roomiest nodes a search tries before it settles for any that passes.
 const ROOMIEST_TRIED: usize = 16;
 
+/// One search for a node: where it may be, and what it must have.
 pub(crate) struct NodeChoice<'a> {
     pub cluster: &'a Cluster,
     pub partition: PartitionKey,
@@ -36,7 +38,7 @@ pub(crate) struct NodeChoice<'a> {
 }
 
 impl NodeChoice<'_> {
-    /// The score of a node that passes the filter. Less is better.
+    /// The locality of a node that passes the filter, where less is better, or `None` if it fails.
     pub fn score(&self, key: NodeKey) -> Option<Locality> {
         work::count(1);
         let node = &self.cluster.nodes[key];
@@ -55,8 +57,8 @@ impl NodeChoice<'_> {
         }
     }
 
-    /// The closest node within `allowed_locality`. For each locality, `searched` says up to which gain no node
-    /// will do, and is moved on as far as this search finds that to hold.
+    /// The closest node within `allowed_locality`. For each locality, `searched` is the
+    /// [`RoomVersion`] up to which all nodes have failed, and this search advances it.
     pub fn best(
         &self,
         allowed_locality: Locality,
@@ -97,7 +99,8 @@ impl NodeChoice<'_> {
         self.in_step(level, &mut [&mut self.with_room(), &mut named], searched)
     }
 
-    /// Reads `lists` and the nodes that have gained room in step, until one has a node or ends.
+    /// Reads `lists` and the nodes that have gained room in lockstep, until one gives a node or
+    /// ends.
     fn in_step(
         &self,
         level: Locality,

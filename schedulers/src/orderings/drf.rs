@@ -10,7 +10,7 @@ pub(super) fn rank(schedulable: &Schedulable, calculator: &ResourceCalculator) -
     let Schedulable { held, minimum, .. } = schedulable;
     if !minimum.is_zero() {
         let share = |kind: &usize| held[*kind] as f64 / calculator.total[*kind].max(1) as f64;
-        // Of equal shares `max_by` takes the last, and memory is to win.
+        // Of equal shares `max_by` returns the last, and memory has to win a tie.
         let kinds = (0..MAX_RESOURCE_TYPES).rev();
         let dominant = kinds.max_by(|a, b| share(a).total_cmp(&share(b)));
         if let Some(kind) = dominant.filter(|&kind| held[kind] < minimum[kind]) {

@@ -1,4 +1,4 @@
-//! Max-min fairness in memory, after those below their minimum.
+//! The fair ordering: max-min fairness in memory, after those that are below their minimum.
 
 use super::{Rank, Schedulable};
 

@@ -1,4 +1,4 @@
-//! The highest priority first, then the oldest.
+//! The FIFO ordering: the highest priority first, and then the oldest.
 
 use super::{Rank, Schedulable};
 

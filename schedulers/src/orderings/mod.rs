@@ -1,8 +1,8 @@
-//! Who is served first. An ordering gives each child queue, or each application of a leaf, a
+//! Hadoop's ordering policies. An ordering gives each child queue, or each application of a leaf, a
 //! [`Rank`] from its own figures; the engine keeps them sorted and applies every limit.
 //!
-//! MRYARN, QKnober and FLEX are in the `policies` module. In a leaf they order the users, and
-//! only each user's applications are ranked here.
+//! MRYARN, QKnober and FLEX are in the `policies` module. In a leaf they order the users, and only
+//! each user's applications are ranked here.
 
 mod drf;
 mod fair;
@@ -16,11 +16,11 @@ pub(crate) use tiers::Tier;
 
 use crate::calculator::ResourceCalculator;
 
-/// What an ordering may know of a queue or an application.
+/// A queue or an application, reduced to the figures that an ordering may use.
 pub(crate) struct Schedulable {
     /// In use or reserved.
     pub held: Resources,
-    /// Held or asked for.
+    /// In use or asked for.
     pub demand: Resources,
     /// A Capacity queue's capacity.
     pub guarantee: Resources,
@@ -28,11 +28,12 @@ pub(crate) struct Schedulable {
     pub minimum: Resources,
     pub weight: f64,
     pub priority: Priority,
-    /// Lower for whoever came first, and never the same for two.
+    /// Lower for the one that was created first, and never the same for two.
     pub creation_order: u64,
 }
 
-/// A place in line: the lowest goes first.
+/// The sort key that an ordering gives to a queue, a user or an application. The lowest is served
+/// first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     tier: i64,
@@ -61,7 +62,7 @@ pub(crate) fn rank(
     }
 }
 
-/// Applications weigh the same, unless the ordering favours those that want much.
+/// An application's weight, which is 1 unless the ordering uses size-based weights.
 pub(crate) fn application_weight(ordering: &Ordering, demand: Resources) -> f64 {
     match ordering {
         Ordering::Fair { size_based_weight: true } | Ordering::Drf { size_based_weight: true } => {
@@ -71,7 +72,7 @@ pub(crate) fn application_weight(ordering: &Ordering, demand: Resources) -> f64 
     }
 }
 
-/// A float's bits sort as the float does, once those of a negative one are turned over.
+/// Maps a float to an integer that sorts as the float does.
 fn sortable(figure: f64) -> i64 {
     match figure.to_bits().cast_signed() {
         bits @ 0.. => bits,
@@ -80,12 +81,13 @@ fn sortable(figure: f64) -> i64 {
 }
 
 impl Schedulable {
-    /// Ranks by `tier`, then by each of `figures`, then by seniority.
+    /// Ranks by `tier`, then by each of `figures`, then by creation order.
     fn rank(&self, tier: i64, figures: [f64; 2]) -> Rank {
         Rank { tier, figures: figures.map(sortable), creation_order: self.creation_order }
     }
 
-    /// Ranks one that has its minimum by `usage` for its weight, and one of no weight last.
+    /// The rank of one that has its minimum: by `usage` divided by its weight, or last if that is
+    /// 0.
     fn rank_by_weight(&self, usage: [f64; 2]) -> Rank {
         if self.weight > 0.0 {
             self.rank(1, usage.map(|usage| usage / self.weight))

@@ -5,7 +5,8 @@ use super::{Rank, sortable};
 
 macro_rules! tiers {
     ($($(#[$doc:meta])* $tier:ident,)+) => {
-        /// In order. All go before every tier of Hadoop's orderings, which FLEX may be running.
+        /// The first part of a [`Rank`] under a policy, in the order of service. All go before
+        /// every tier of Hadoop's orderings, which FLEX may be running.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) enum Tier { $($(#[$doc])* $tier,)+ }
 
@@ -42,7 +43,7 @@ impl Rank {
         }
     }
 
-    /// None for the ranks of Hadoop's orderings.
+    /// The policy's tier, or `None` for a rank from one of Hadoop's orderings.
     pub fn tier(&self) -> Option<Tier> {
         TIERS.get(usize::try_from(self.tier.abs_diff(i64::MIN)).ok()?).copied()
     }

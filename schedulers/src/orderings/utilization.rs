@@ -3,7 +3,8 @@
 use super::{Rank, Schedulable};
 use crate::calculator::ResourceCalculator;
 
-/// Wider than any priority, so that priorities order only the queues of one band.
+/// The distance between two bands of utilization. It is wider than any priority, so that priorities
+/// order only the queues of one band.
 const BAND: i64 = 1 << 33;
 
 pub(super) fn rank(schedulable: &Schedulable, calculator: &ResourceCalculator) -> Rank {
@@ -20,7 +21,8 @@ pub(super) fn rank_with_priority(
     schedulable.rank(band * BAND - i64::from(schedulable.priority.0), figures)
 }
 
-/// Ties go to the larger guarantee, and queues without one go last.
+/// A queue's band (below its guarantee, at or above it, or without one) and its figures within the
+/// band. Ties go to the larger guarantee.
 fn utilization(schedulable: &Schedulable, calculator: &ResourceCalculator) -> (i64, [f64; 2]) {
     let held = calculator.share(schedulable.held);
     let guarantee = calculator.share(schedulable.guarantee);

@@ -45,6 +45,7 @@ pub fn place(mappings: &[Mapping], input: RuleInput, queues: &impl QueueDirector
     Placed::AsNamed
 }
 
+/// The values of the `%` variables in mapping rules, for one submission.
 struct Variables<'a> {
     input: RuleInput<'a>,
     default: String,
@@ -75,7 +76,8 @@ impl Variables<'_> {
         })
     }
 
-    /// Replaces variables wherever they stand. What they stand for is never looked at again.
+    /// Replaces variables anywhere in a text. A variable's value is not searched for more
+    /// variables.
     fn in_text(&self, mut text: &str) -> String {
         let mut replaced = String::new();
         while let Some(start) = text.find('%') {
@@ -89,8 +91,8 @@ impl Variables<'_> {
         replaced + text
     }
 
-    /// In a path a variable must be a whole part. `%secondary_group` is the first group, after the
-    /// primary one, that has a queue at that place.
+    /// Replaces variables in a queue path, where each must be a whole part. `%secondary_group` is
+    /// the first group, after the primary one, that has a queue at that point of the path.
     fn in_path(&self, pattern: &str, queues: &impl QueueDirectory) -> String {
         let mut path = String::new();
         for part in pattern.split('.') {

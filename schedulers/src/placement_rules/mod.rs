@@ -1,4 +1,5 @@
-//! Which queue an application goes to: a pure function of the rules, the applicant and the tree.
+//! Placement rules, which choose an application's queue. They are a pure function of the submission
+//! and the queue tree.
 
 mod fair;
 mod mappings;
@@ -8,6 +9,7 @@ use spinnery_records::Priority;
 
 const DEFAULT_QUEUE: &str = "default";
 
+/// The parts of a submission that placement rules read.
 #[derive(Clone, Copy)]
 pub(crate) struct RuleInput<'a> {
     pub user: &'a str,
@@ -18,11 +20,12 @@ pub(crate) struct RuleInput<'a> {
     pub application_name: &'a str,
 }
 
+/// The outcome of the placement rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Placed {
     /// No rule applies, so the queue that was asked for stands.
     AsNamed,
-    /// The full path of a queue, which may have to be made.
+    /// The full path of a queue, which may have to be created.
     In(String),
     /// No Fair rule gives a queue. Hadoop takes the submission, and then fails the application.
     Nowhere,

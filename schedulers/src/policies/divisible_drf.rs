@@ -1,4 +1,4 @@
-//! Weighted DRF with containers as fine as a fluid.
+//! Weighted DRF for demands that can be divided without limit, as if containers had no size.
 
 use spinnery_records::MAX_RESOURCE_TYPES;
 
@@ -7,10 +7,10 @@ use super::{ResourceFractions, TOLERANCE};
 /// The demand of one child, who takes resources in fixed proportions.
 #[derive(Clone, Copy)]
 pub(crate) struct DivisibleDemand {
-    /// With a dominant share of 1.
+    /// Its proportions, scaled to a dominant share of 1.
     pub direction: ResourceFractions,
     pub weight: f64,
-    /// The dominant shares that it has from the start, and beyond which it wants nothing.
+    /// The dominant share that it has from the start. It wants no more than `most`.
     pub least: f64,
     pub most: f64,
 }
@@ -24,7 +24,7 @@ pub(crate) fn drf_shares(room: ResourceFractions, demands: &[DivisibleDemand]) -
     let covered = minimums.times_within(&room).min(1.0);
     let mut shares: Vec<f64> = demands.iter().map(|demand| demand.least * covered).collect();
 
-    // Use is linear in the level, but for the levels at which one starts or stops rising.
+    // Use is linear in the level, except at the levels where a share starts or stops rising.
     let mut breakpoints = Vec::with_capacity(demands.len() * 2);
     for (index, demand) in demands.iter().enumerate() {
         if demand.weight > 0.0 && shares[index] < demand.most {
@@ -76,6 +76,7 @@ pub(crate) fn drf_shares(room: ResourceFractions, demands: &[DivisibleDemand]) -
     shares
 }
 
+/// Whether a demand's share has started to rise with the level, and whether it has stopped.
 #[derive(Clone, Copy)]
 enum Progress {
     Waiting,
@@ -83,7 +84,7 @@ enum Progress {
     Stopped,
 }
 
-/// The resource, and how far the level rises until then.
+/// The resource that runs out first, and how far the level rises until then.
 fn first_to_run_out(left: &ResourceFractions, slope: &ResourceFractions) -> Option<(usize, f64)> {
     let in_use = (0..MAX_RESOURCE_TYPES).filter(|&kind| slope.0[kind] > TOLERANCE * TOLERANCE);
     in_use.map(|kind| (kind, left.0[kind] / slope.0[kind])).min_by(|a, b| a.1.total_cmp(&b.1))

@@ -1,4 +1,4 @@
-//! Amounts as fractions of a partition, in which our own orderings do all their arithmetic.
+//! Amounts as fractions of a partition, in which the policies do all their arithmetic.
 
 use std::ops::{Add, AddAssign, Mul, Sub};
 
@@ -9,7 +9,8 @@ use crate::calculator::ResourceCalculator;
 /// Fractions that differ by less than this are taken as equal.
 pub(crate) const TOLERANCE: f64 = 1e-9;
 
-/// For each resource that the partition has and the calculator counts, a fraction of it.
+/// An amount of resources as a fraction of the partition in each type. Types that the partition
+/// lacks, or that the calculator ignores, are 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct ResourceFractions(pub [f64; MAX_RESOURCE_TYPES]);
 
@@ -49,13 +50,13 @@ impl ResourceFractions {
         if lengths > 0.0 { self.dot(other) / lengths } else { 0.0 }
     }
 
-    /// The same proportions, with a dominant share of 1; or nothing of nothing.
+    /// The same proportions with a dominant share of 1. Zero stays zero.
     pub fn direction(self) -> ResourceFractions {
         let dominant = self.dominant();
         if dominant > 0.0 { self * (1.0 / dominant) } else { self }
     }
 
-    /// How many times this fits in `room`, which for nothing is without end.
+    /// How many times this fits in `room`, which for zero is infinite.
     pub fn times_within(&self, room: &ResourceFractions) -> f64 {
         let wanted = self.0.iter().zip(&room.0).filter(|(amount, _)| **amount > 0.0);
         wanted.map(|(amount, room)| room / amount).fold(f64::INFINITY, f64::min)
@@ -87,7 +88,7 @@ impl AddAssign for ResourceFractions {
     }
 }
 
-/// Stops at nothing, as [`Resources`] does.
+/// Subtraction saturates at zero, as that of [`Resources`] does.
 impl Sub for ResourceFractions {
     type Output = ResourceFractions;
 

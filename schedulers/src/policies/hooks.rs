@@ -1,5 +1,6 @@
-//! What the rest of the scheduler calls. Only here do the policies change its state, which they do
-//! by marking applications as stale or by linking a queue or a user to its tenant.
+//! The methods of [`Policies`] that the rest of the scheduler calls. Only here do the policies
+//! change the scheduler's state, by marking applications as stale or by linking a queue or a user
+//! to its tenant.
 
 use super::view::StateView;
 use super::{FlexDecision, NextStep, Policies};
@@ -32,7 +33,7 @@ impl Policies {
         self.choosers.decisions()
     }
 
-    /// Follows a new plan or a new queue. Nobody is marked as stale.
+    /// Follows a new queue plan or a new queue. It marks nothing as stale.
     pub fn adopt_plan(&mut self, state: &mut State) {
         self.is_on = state.detect_policies();
         self.reviews.force();
@@ -67,7 +68,8 @@ impl Policies {
         }
     }
 
-    /// Touches the tenants above each account that is stale.
+    /// Marks the tenants above each stale account as touched, so that their ledgers will be
+    /// updated.
     pub fn follow_changes(&mut self, state: &mut State) {
         if state.stale().has_new_demand {
             self.note_change();
@@ -86,7 +88,7 @@ impl Policies {
         }
     }
 
-    /// Has the ledgers follow the changes since the last call.
+    /// Updates the ledgers of the tenants that have been touched since the last call.
     pub fn update_touched_ledgers(&mut self, state: &mut State) {
         while let Some(key) = self.tenants.pop_touched() {
             work::count(1);
@@ -96,7 +98,8 @@ impl Policies {
         }
     }
 
-    /// Promotes some of those who have now waited for `max-wait`. Returns whether that was all.
+    /// Marks as overdue some of the tenants that have waited for `max-wait`. Returns whether that
+    /// was all of them.
     pub fn promote_overdue(&mut self, state: &mut State) -> bool {
         let mut marked = 0;
         while marked < REINDEXED_PER_CALL {
@@ -139,7 +142,8 @@ impl Policies {
         let leaf = state.users[user].queue;
         let has_policy = state.queues[leaf].spec.ordering.is_policy();
         let lowest = if has_policy { Child::User(user) } else { Child::Queue(leaf) };
-        // Whoever has a tenant has one for each queue above, too.
+        // A child that has a tenant has one for each queue above it too, so the loop can stop
+        // there.
         let mut next = Some(lowest);
         while let Some(child) = next
             && let view = StateView::of(state)
@@ -153,8 +157,8 @@ impl Policies {
         self.touch(&view, lowest, partition, renew);
     }
 
-    /// Follows the start or the end of a tenant's being overdue, which decides whether its requests
-    /// may reserve. Returns the number of its applications.
+    /// Marks a tenant's applications as stale when it becomes or ceases to be overdue, which
+    /// decides whether their requests may reserve. Returns the number of applications.
     fn mark_applications_of(&self, state: &mut State, key: TenantKey) -> usize {
         let Some((child, partition)) = self.tenants[key].holder() else { return 0 };
         state.resume_reserving(partition);

@@ -1,20 +1,22 @@
-//! What a queue or a user has held over time, against what it could have run alone.
+//! Ledgers: what a queue or a user has held over time, against what it could have run alone.
 
 use std::f64::consts::LN_2;
 use std::time::Duration;
 
 use spinnery_records::Timestamp;
 
-/// Two asset shares, or their integrals over seconds.
+/// What a tenant used and was entitled to: either two asset shares, or their integrals over
+/// seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
-    /// Of what was granted: U.
+    /// What was granted (U).
     pub used: f64,
-    /// Of the demand that would have fitted in its own partition: E.
+    /// The demand that would have fitted in its static share (E).
     pub entitled: f64,
 }
 
-/// It is written to only when its rates change, and can be read for any time in between.
+/// A tenant's [`Usage`] over time, with exponential decay. It is written only when its rates
+/// change, and can be read for any time in between.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ledger {
     total: Usage,
@@ -34,7 +36,7 @@ impl Usage {
         }
     }
 
-    /// Below 1 for whoever has lost by sharing.
+    /// The ratio of used to entitled, which is below 1 for a tenant that has lost by sharing.
     pub fn beta(self) -> f64 {
         if self.entitled > 0.0 { self.used / self.entitled } else { 1.0 }
     }
@@ -45,7 +47,7 @@ impl Ledger {
         Ledger { total, as_of, half_life, ..Ledger::default() }
     }
 
-    /// A clock that went backwards counts as no time.
+    /// The totals at `now`. A clock that went backwards counts as no time.
     pub fn at(&self, now: Timestamp) -> Usage {
         let elapsed = now.since(self.as_of);
         let kept = 1.0 - self.decay() * self.weigh(elapsed);
@@ -58,7 +60,8 @@ impl Ledger {
         self.spent + self.rates.used * now.since(self.as_of).as_secs_f64()
     }
 
-    /// Enters the time up to `now`, after which the rates and the half-life may be changed.
+    /// Adds the time up to `now` to the totals. The rates and the half-life may be changed after
+    /// that.
     pub fn advance(&mut self, now: Timestamp) {
         if now != self.as_of {
             self.total = self.at(now);
@@ -67,8 +70,8 @@ impl Ledger {
         }
     }
 
-    /// Enters an asset share that was held from `since` to `now`, as both used and due. It
-    /// goes on counting so until the rates are next set, as nothing is placed just after a restart.
+    /// Adds an asset share that was held from `since` to `now`, as both used and entitled. It keeps
+    /// counting so until the rates are next set, as nothing is placed just after a restart.
     pub fn charge_both(&mut self, asset: f64, since: Timestamp, now: Timestamp) {
         self.advance(now);
         let rates = Usage { used: asset, entitled: asset };
@@ -77,7 +80,7 @@ impl Ledger {
         self.rates = self.rates.ahead(rates, 1.0);
     }
 
-    /// The seconds until a total of `lead` has come to nothing, while `rate` is taken from it.
+    /// The seconds until a total of `lead` has fallen to zero, while `rate` is subtracted from it.
     pub fn seconds_to_close(&self, lead: f64, rate: f64) -> Option<f64> {
         let decay = self.decay();
         let undecayed = lead.max(0.0) / rate;
@@ -85,12 +88,12 @@ impl Ledger {
             .then(|| if decay > 0.0 { (undecayed * decay).ln_1p() / decay } else { undecayed })
     }
 
-    /// Per second.
+    /// The decay constant, per second.
     fn decay(&self) -> f64 {
         self.half_life.map_or(0.0, |half_life| LN_2 / half_life.as_secs_f64().max(1e-3))
     }
 
-    /// How many seconds the time just past counts for.
+    /// The seconds that `elapsed` counts for after decay.
     fn weigh(&self, elapsed: Duration) -> f64 {
         let decay = self.decay();
         let seconds = elapsed.as_secs_f64();

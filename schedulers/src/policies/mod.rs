@@ -9,10 +9,14 @@
 //! | `tenants`, `ledger` | What each queue and user has held over time |
 //! | `shares`, `divisible_drf` | Each one's weight, static share and DRF share |
 //! | `reviews` | When those shares are computed again |
-//! | `starvation` | Who has held nothing for `max-wait` |
-//! | `ranker` | Asks a queue's policy where a child stands |
+//! | `starvation` | Which tenants have held nothing for `max-wait` |
+//! | `ranker` | Gets a child's rank from its parent's policy |
 //! | `view`, `hooks` | What the policies read of the scheduler; what the scheduler calls |
 //! | `saved`, `report` | The stored form; the REST reply |
+//!
+//! A tenant is a queue or a user in one partition. Its static share is what it would have if
+//! nothing were shared: its weight's part of its parent's static share. A dominant share is the
+//! largest fraction of any resource, and an asset share is the sum of the fractions.
 //!
 //! A placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
 //! shares and FLEX's choice, is computed in a review.
@@ -57,7 +61,7 @@ pub(crate) use view::{PathStep, ServiceOrder};
 use crate::invariants::Check;
 use crate::state::{Child, PartitionKey, State, TenantKey};
 
-/// All that the policies remember.
+/// The state of MRYARN, QKnober and FLEX, for all queues.
 #[derive(Default)]
 pub(crate) struct Policies {
     is_on: bool,
@@ -75,7 +79,7 @@ impl Policies {
         self.guard.check_invariants()
     }
 
-    /// Whether any queue has one of the three. If none has, nothing is kept up.
+    /// Whether any queue has a policy. If none has, no ledger or share is kept up to date.
     pub fn is_on(&self) -> bool {
         self.is_on
     }
@@ -90,12 +94,12 @@ impl Policies {
         self.reviews.note_change();
     }
 
-    /// Keeps the ledgers of queues or a user that have been removed.
+    /// Unlinks the tenants of queues or users that have been removed, and keeps their ledgers.
     pub fn release(&mut self, tenants: impl IntoIterator<Item = TenantKey>) {
         tenants.into_iter().for_each(|key| self.tenants.release(key));
     }
 
-    /// When there is next something to promote or to review.
+    /// When a tenant next becomes overdue, or a review is due.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         if !self.is_on {
             return None;
@@ -131,8 +135,9 @@ impl Policies {
         }
     }
 
-    /// Has the ledgers of a child and of the queues above it follow a change. A tenant that the
-    /// last review did not see gets an estimate of its shares, as do all if `renew` is set.
+    /// Marks the tenants of a child and of the queues above it as touched, so that their ledgers
+    /// will be updated. A tenant that the last review did not see gets an estimate of its shares,
+    /// as do all if `renew` is set.
     fn touch(
         &mut self,
         view: &StateView,

@@ -1,4 +1,5 @@
-//! MRYARN, based on H-MRF: first whoever has lost most by sharing, then whoever has had least.
+//! MRYARN, based on H-MRF. It serves first the child that has lost most by sharing, and then the
+//! one that has used least over time.
 
 use spinnery_conf::queues::Ordering;
 
@@ -7,6 +8,7 @@ use super::{Comparison, Policy, Reason, TOLERANCE};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
+/// The MRYARN policy, with its one parameter that affects ranks.
 #[derive(Clone, Copy)]
 pub(super) struct Mryarn {
     /// The fraction of its static share that a borrower keeps while it repays.
@@ -59,8 +61,8 @@ impl Policy for Mryarn {
     }
 }
 
-/// The time until the debt is gone or the rival has caught up, if the borrower falls to the share
-/// `kept` and the rival takes what that frees.
+/// The time until the borrower's debt is gone or its first sibling has caught up, if the borrower
+/// falls to the share `kept` and the sibling takes what that frees.
 fn seconds_to_repay(comparison: &Comparison, kept: f64) -> Option<f64> {
     let Comparison { own, first_sibling, now } = comparison;
     let ledger = own.tenant.ledger();
@@ -82,7 +84,7 @@ fn seconds_to_repay(comparison: &Comparison, kept: f64) -> Option<f64> {
     until_even.into_iter().chain(until_caught).reduce(f64::min)
 }
 
-/// A duration in the largest unit of which it has at least two.
+/// Formats a duration in the largest unit of which it has at least two.
 fn about(seconds: f64) -> String {
     let units = [("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)];
     let (name, unit) =

@@ -14,14 +14,14 @@ use super::{ResourceFractions, TOLERANCE, Usage};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
-/// Decides which child of a queue is served next. It reads figures and changes nothing: the engine
-/// keeps the children sorted by their ranks, and applies every limit.
+/// A rule for which child of a queue is served next. It reads figures and changes nothing: the
+/// engine keeps the children sorted by their ranks, and applies every limit.
 pub(crate) trait Policy {
     /// The rank of a child that has its configured minimum and has not waited for `max-wait`.
     /// `hadoop` ranks the child by one of Hadoop's orderings.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank;
 
-    /// Whether a queue takes on this tier from whoever is first beneath it.
+    /// Whether a queue inherits this tier from its first child.
     fn inherits(&self, _tier: Tier) -> bool {
         false
     }
@@ -36,7 +36,8 @@ pub(crate) trait Policy {
         None
     }
 
-    /// What it promises to children who divide `room`. Each comes with its static share.
+    /// The fairness that it promises to children that divide `room`. Each comes with its static
+    /// share.
     fn bounds(
         &self,
         _room: ResourceFractions,
@@ -60,13 +61,13 @@ pub(crate) trait Policy {
     }
 }
 
-/// Scores containers by how well they suit a node.
+/// A way to score containers by how well they suit a node.
 pub(crate) trait Packing {
     /// A function from a container's size to its score. The highest wins.
     fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&ResourceFractions) -> f64 + 'a>;
 }
 
-/// A node, and the work that waits for it.
+/// The input to [`Packing`]: a node's free room, and the work that waits for it.
 pub(crate) struct NodeOffer<'a> {
     pub free: ResourceFractions,
     /// Sizes that wait and would fit.
@@ -75,19 +76,20 @@ pub(crate) struct NodeOffer<'a> {
     pub pending: ResourceFractions,
 }
 
-/// When one child may preempt a sibling. A configured minimum is always restored, and a child that
-/// has waited for `max-wait` always goes by [`PreemptionRule::Rank`].
+/// The rule for when one child may preempt a sibling. A configured minimum is always restored, and
+/// a child that has waited for `max-wait` always follows [`PreemptionRule::Rank`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PreemptionRule {
-    /// If the scheduler's own rules allow it, and the victim would still rank behind the taker.
+    /// If the scheduler's own rules allow it, and the victim would still rank behind the requester.
     Rank,
-    /// Likewise, but only for a taker in this tier.
+    /// As for `Rank`, but only for a requester in this tier.
     RankInTier(Tier),
-    /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep theirs.
+    /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep
+    /// theirs.
     Guarantee,
 }
 
-/// What holds if all who have demand now had no end of it.
+/// The bounds on unfairness that hold if all children that have demand now had unlimited demand.
 pub(crate) struct FairnessBounds {
     /// The widest gap that can open between two weighted dominant shares.
     pub theta: f64,
@@ -95,7 +97,8 @@ pub(crate) struct FairnessBounds {
     pub sharing_incentive_knob: f64,
 }
 
-/// What a policy may know of a queue or a user. Shares are dominant shares of the partition.
+/// The figures of a queue or a user that a policy may use. Shares are dominant shares of the
+/// partition.
 #[derive(Clone, Copy)]
 pub(crate) struct ChildState {
     pub held: f64,
@@ -109,19 +112,20 @@ pub(crate) struct ChildState {
     pub drf_share: f64,
     /// Its ledger as it will be after one more quantum.
     pub projected_ledger: Usage,
-    /// Follows the order of names, and is never the same for two.
+    /// A tie-break that follows the order of names, and is never the same for two.
     pub position: u64,
 }
 
-/// A child that waits, and the first of its siblings.
+/// A child that waits and the first of its siblings, which a policy compares to explain the wait.
 pub(crate) struct Comparison<'a> {
     pub own: ComparedChild<'a>,
     pub first_sibling: ComparedChild<'a>,
     pub now: Timestamp,
 }
 
+/// One of the two children in a [`Comparison`].
 pub(crate) struct ComparedChild<'a> {
-    /// As in `queue root.a` or `user ada`.
+    /// Its name in a message, such as `queue root.a` or `user ada`.
     pub name: String,
     pub rank: Rank,
     pub(super) tenant: &'a Tenant,
@@ -129,8 +133,10 @@ pub(crate) struct ComparedChild<'a> {
     pub(super) pending: ResourceFractions,
 }
 
+/// A policy's explanation of why a child waits.
 pub(crate) struct Reason {
-    /// [`WaitKind::NoRoom`] says only that the policy is on the child's side.
+    /// The kind of wait. [`WaitKind::NoRoom`] means that the policy favours the child, which only
+    /// lacks room.
     pub kind: WaitKind,
     /// A sentence without its subject, which is the child.
     pub text: String,
@@ -145,13 +151,14 @@ pub(crate) struct EffectivePolicy {
     quantum: Duration,
 }
 
+/// One of the policies, as an enum so that it is `Copy` and needs no allocation.
 #[derive(Clone, Copy)]
 enum AnyPolicy {
     Fixed(FixedPolicy),
     Flex(Flex),
 }
 
-/// A policy that FLEX can run.
+/// A policy that does not change with time, which makes it one that FLEX can run.
 #[derive(Clone, Copy)]
 pub(super) enum FixedPolicy {
     Hadoop(Hadoop),
@@ -195,7 +202,8 @@ impl FixedPolicy {
 }
 
 impl EffectivePolicy {
-    /// None for Hadoop's orderings. `chosen` gives FLEX's last choice.
+    /// The policy that a setting stands for, or `None` for Hadoop's orderings. `chosen` gives
+    /// FLEX's last choice.
     pub(super) fn of(
         ordering: &Ordering,
         chosen: impl FnOnce() -> Candidate,
@@ -226,7 +234,8 @@ impl EffectivePolicy {
         self.quantum
     }
 
-    /// Configured minimums go first, then whoever has waited for `max-wait`, then the policy.
+    /// A child's rank. Those below a configured minimum go first, then those that have waited for
+    /// `max-wait`, and then the policy decides.
     pub(super) fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         match child.part_of_minimum {
             Some(part) => child.rank(Tier::Minimum, part),
@@ -235,8 +244,8 @@ impl EffectivePolicy {
         }
     }
 
-    /// Lifts a queue to the tier of whoever is first beneath it, so that nobody waits for what a
-    /// sibling did. Ties still go by the queue's own figures.
+    /// Lifts a queue to the tier of its first child, so that no child waits for what a sibling has
+    /// used. The queue's own figures still break ties.
     pub fn inherit(&self, own: Rank, beneath: Rank) -> Rank {
         match beneath.tier() {
             Some(tier) if tier == Tier::Starved || self.policy().inherits(tier) => {
@@ -271,7 +280,7 @@ impl Comparison<'_> {
 }
 
 impl Reason {
-    /// For a child that the ledger puts early in line.
+    /// The reason for a child that its ledger ranks early.
     pub(super) fn has_lent() -> Reason {
         let text = "has less than it could run alone, and is served early as containers end";
         Reason { kind: WaitKind::NoRoom, text: text.to_owned(), parameter: "half-life" }

@@ -15,6 +15,7 @@ const NEXT_SIZES_TRIED: usize = 8;
 /// How steeply a resource loses worth when less of it is pending than of another.
 const SCARCITY_EXPONENT: i32 = 8;
 
+/// The QKnober policy.
 #[derive(Clone, Copy)]
 pub(super) struct Qknober {
     /// The fraction of its DRF share that each child is guaranteed. At 1 this is plain DRF.
@@ -108,9 +109,10 @@ impl Policy for Qknober {
 /// While a node has much room, proportions matter, so the score is the cosine between the container
 /// and the free room. A plain dot product would favour large containers whatever their proportions.
 ///
-/// In the last few places it matters more what would be stranded, above all of the resource that
-/// the pending work needs most, as that one decides when the work ends. Over the random mixes of
-/// the simulator's `policies` benchmark, the cosine alone gains nothing, and this about 1%.
+/// When only a few more containers fit, it matters more what would be stranded, above all of the
+/// resource that the pending work needs most, as that one decides when the work ends. Over the
+/// random mixes of the simulator's `policies` benchmark, the cosine alone gains nothing, and this
+/// about 1%.
 impl Packing for Qknober {
     fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&ResourceFractions) -> f64 + 'a> {
         let free = offer.free;

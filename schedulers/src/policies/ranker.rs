@@ -1,4 +1,5 @@
-//! Gives a queue's policy the figures of a child, to learn where that child stands.
+//! Ranks a child under a policy: collects the child's figures and passes them to its parent's
+//! policy.
 
 use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::{Priority, Resources};
@@ -14,6 +15,7 @@ use crate::state::{
     Account, ActionSet, AppKey, Child, NodeScope, PartitionKey, Queue, QueueKey, State,
 };
 
+/// A read-only view of the state, the policies and the index, from which ranks are computed.
 #[derive(Clone, Copy)]
 pub(crate) struct Ranker<'a> {
     pub view: StateView<'a>,
@@ -26,13 +28,13 @@ impl<'a> Ranker<'a> {
         Ranker { view: StateView::of(state), policies, order }
     }
 
-    /// None if the queue has one of Hadoop's orderings.
+    /// The policy that orders a queue's children, or `None` if it has one of Hadoop's orderings.
     pub fn effective_policy(&self, queue: &Queue, scope: NodeScope) -> Option<EffectivePolicy> {
         let effective = EffectivePolicy::of(&queue.spec.ordering, || {
             let tenant = queue.tenants.at(scope.partition());
             tenant.and_then(|key| self.policies.choosers.active(key)).unwrap_or(Candidate::Drf)
         })?;
-        // Nobody has a static share or a guarantee in room that is only lent.
+        // No child has a static share or a guarantee in borrowed room.
         Some(if scope.borrows() {
             EffectivePolicy::fixed(Candidate::Drf, effective.quantum())
         } else {
@@ -40,7 +42,7 @@ impl<'a> Ranker<'a> {
         })
     }
 
-    /// Where a child that has `wanted` stands in the ordered index of a parent with this rule.
+    /// The rank and the wanted actions of a child in the index of a parent that has this policy.
     pub fn position_under(
         &self,
         effective: &EffectivePolicy,
@@ -59,7 +61,7 @@ impl<'a> Ranker<'a> {
             let beneath = self.order.first_rank(queue, scope)?;
             rank = effective.inherit(rank, beneath);
         }
-        // A reservation is served before anyone in line, so it would take the place of packing.
+        // A reservation is served before any request in the index, so it would bypass packing.
         if rank.tier() == Some(Tier::Packed)
             && tenant.is_some_and(|key| self.policies.tenants[key].shares.has_competing_children)
         {
@@ -68,8 +70,9 @@ impl<'a> Ranker<'a> {
         (!wanted.is_empty()).then_some((rank, wanted))
     }
 
-    /// A child's rank by its own figures, if it had `account`. Hadoop's orderings may go by an
-    /// application, which is `first` or else the first in line beneath the child.
+    /// A child's rank by its own figures, if it had `account`. Hadoop's orderings may use an
+    /// application's age and priority, from `first` or else from the first application beneath the
+    /// child.
     pub fn own_rank(
         &self,
         effective: &EffectivePolicy,
@@ -151,7 +154,7 @@ impl<'a> Ranker<'a> {
         })
     }
 
-    /// The user of an application, and its queues, as far as they have waited for `max-wait`.
+    /// Those of an application's user and queues that have waited for `max-wait`.
     pub fn overdue_above(
         self,
         app: AppKey,
@@ -165,8 +168,8 @@ impl<'a> Ranker<'a> {
         })
     }
 
-    /// Whether the starvation guard speaks for an application, which it does for one container or
-    /// reservation.
+    /// Whether the starvation guard lets an application reserve. It does so until the overdue user
+    /// or queue has one container or reservation.
     pub fn is_guarded(&self, app: AppKey, partition: PartitionKey) -> bool {
         let holds_nothing = |child| self.view.account_of(child, partition).held().is_zero();
         self.overdue_above(app, partition).any(holds_nothing)

@@ -1,4 +1,4 @@
-//! What MRYARN, QKnober and FLEX know, as plain data. The field names are those of the REST reply.
+//! Reports of the state of MRYARN, QKnober and FLEX. The field names are those of the REST reply.
 
 use std::collections::BTreeMap;
 
@@ -10,15 +10,17 @@ use super::shares::{ShareNode, ShareTree};
 use super::{EffectivePolicy, Ranker, ResourceFractions, TenantKey};
 use crate::state::{Child, QueueKey};
 
+/// The state of every queue that has a policy, and FLEX's latest decisions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyReport {
     /// Each queue that has one of the three orderings: in the default partition, and again in each
     /// other where it has a ledger.
     pub queues: Vec<QueuePolicy>,
-    /// FLEX's latest, the oldest first.
+    /// FLEX's latest decisions, the oldest first.
     pub decisions: Vec<FlexDecision>,
 }
 
+/// One queue's policy and its children's ledgers, in one partition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueuePolicy {
     pub queue: String,
@@ -32,21 +34,22 @@ pub struct QueuePolicy {
     /// While QKnober runs and there is demand: the widest gap that can open between two children's
     /// weighted dominant shares, if all who ask now had no end of demand.
     pub theta: Option<f64>,
-    /// Likewise, the knob from which each of them is guaranteed its own partition.
+    /// Under the same conditions, the knob from which each child is guaranteed its static share.
     pub sharing_incentive_knob: Option<f64>,
-    /// Its child queues or its users, by name, as far as they have ever asked for anything.
+    /// Its child queues or its users that have ever asked for anything, by name.
     pub ledger: Vec<LedgerLine>,
 }
 
-/// Shares are dominant shares of the partition, from 0 to 1.
+/// The shares and the ledger of one queue or user. Shares are dominant shares of the partition,
+/// from 0 to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LedgerLine {
     /// A queue's full path, or a user's name.
     pub name: String,
     pub is_user: bool,
-    /// None while it is idle, as are the next two.
+    /// Its weight. This and the next two are `None` while it is idle.
     pub weight: Option<f64>,
-    /// The share that is its own if nothing is shared.
+    /// Its static share: what it would have if nothing were shared. This is not a node partition.
     pub partition: Option<f64>,
     /// The share that QKnober guarantees it.
     pub guarantee: Option<f64>,
@@ -60,24 +63,27 @@ pub struct LedgerLine {
     pub beta: f64,
 }
 
+/// One choice that FLEX has made, with the predictions behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FlexDecision {
     /// Counts from 1 since the ResourceManager started.
     pub number: u64,
     pub at_ms: u64,
-    /// It holds for this queue, and for those beneath that have the same settings.
+    /// The topmost queue. The choice also holds for the queues beneath it that have the same
+    /// settings.
     pub queue: String,
     pub label: String,
     pub chosen: String,
     pub predictions: Vec<Prediction>,
 }
 
+/// FLEX's prediction for one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
     pub candidate: String,
-    /// On an empty cluster without node boundaries.
+    /// The efficiency on an empty cluster without node boundaries.
     pub dry_run_efficiency: f64,
-    /// On the real one, by what the candidate's past epochs have shown.
+    /// The efficiency on the real cluster, corrected by the candidate's past epochs.
     pub efficiency: f64,
     /// The worst user's fairness loss.
     pub loss: f64,

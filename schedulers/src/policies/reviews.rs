@@ -1,10 +1,10 @@
-//! When the shares of all busy tenants are computed again.
+//! The timing of reviews. A review recomputes the shares of all busy tenants.
 //!
-//! A review visits every busy queue and user. At a fixed interval its cost for each placement would
-//! grow with their number, so a review also waits until it has been paid for, by the time that has
-//! passed and by the changes that were made. A small tree, or a large one whose cluster is busy, is
-//! reviewed twice a second. While a review is put off, a tenant that changes has its own shares
-//! estimated.
+//! It visits every busy queue and user, so at a fixed interval its cost for each placement would
+//! grow with their number. Instead its cost is amortized: a review waits until enough time has
+//! passed, or enough accounts have changed, to pay for its visits. A small tree, or a large one
+//! whose cluster is busy, is reviewed twice a second. While a review is postponed, a tenant that
+//! changes gets an estimate of its own shares.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,21 +13,22 @@ use spinnery_records::Timestamp;
 
 use super::TenantKey;
 
-/// The least time between two reviews of more than [`FEW`].
+/// The least time between two reviews of more than [`FEW`] queues and users.
 const INTERVAL: Duration = Duration::from_millis(500);
 /// A review of this many queues and users costs so little that it may follow every new demand.
 const FEW: usize = 64;
-/// The time that pays for one busy tenant's visit, as does one change to an account.
+/// The time that pays for the visit of one busy tenant. One change to an account pays for one too.
 const TIME_PER_VISIT: Duration = Duration::from_millis(4);
 /// Passing over this many idle queues or users counts as one visit.
 const IDLE_PER_VISIT: usize = 16;
 const SWEEP_INTERVAL: Duration = Duration::from_mins(10);
 
+/// The schedule of reviews, and the reindexing that the last one has left to do.
 #[derive(Default)]
 pub(super) struct Reviews {
     number: u64,
     last_at: Timestamp,
-    /// What the last review came across.
+    /// How many busy and idle queues and users the last review visited.
     busy: usize,
     idle: usize,
     /// How often an account has changed since.
@@ -41,7 +42,7 @@ pub(super) struct Reviews {
 }
 
 impl Reviews {
-    /// Shares that carry another number are out of date.
+    /// The number of the current review. Shares that carry another are out of date.
     pub fn number(&self) -> u64 {
         self.number
     }
@@ -54,13 +55,13 @@ impl Reviews {
         self.account_changes += count;
     }
 
-    /// Has the next review come before the next placement, whatever it costs.
+    /// Forces a review before the next placement, whatever it costs.
     pub fn force(&mut self) {
         self.number += 1;
         self.is_forced = true;
     }
 
-    /// When there is next something to do. FLEX needs a review at `next_epoch`.
+    /// When the next review is due. FLEX needs one at `next_epoch`.
     pub fn deadline(&self, next_epoch: Option<Timestamp>) -> Option<Timestamp> {
         if self.is_forced || self.has_backlog() {
             return Some(self.last_at);
@@ -70,8 +71,9 @@ impl Reviews {
         if self.has_changed { Some(earliest) } else { next_epoch.map(|at| at.max(earliest)) }
     }
 
-    /// Ledgers move with time alone, so decisions that are about to be made call for a review too.
-    /// Preemption cannot be undone, so it does not wait for a review to be paid for.
+    /// Whether to review now. Ledgers move with time alone, so decisions that are about to be made
+    /// call for a review too. Preemption cannot be undone, so it does not wait for a review to be
+    /// paid for.
     pub fn is_due(&self, now: Timestamp, next_epoch: Option<Timestamp>, next: NextStep) -> bool {
         if self.is_forced || now < self.last_at {
             return true;
@@ -89,7 +91,7 @@ impl Reviews {
         !self.is_forced && (self.last_at + INTERVAL..self.paid_at()).contains(&now)
     }
 
-    /// The most by which the size of the tree puts off the next review.
+    /// The longest that the size of the tree can delay the next review.
     pub fn extra_delay(&self) -> Duration {
         time_for(self.visits()).saturating_sub(INTERVAL)
     }

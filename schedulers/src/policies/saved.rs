@@ -18,21 +18,22 @@ use crate::calculator::ResourceCalculator;
 use crate::state::{Child, Cluster, Container, State};
 
 const VERSION: u32 = 1;
-/// Whatever has not come back this long after a restart is taken to be new.
+/// How long after a restart a recovered container or wait still counts as a continuation.
 const RETURN_WITHIN: Duration = Duration::from_hours(1);
 
-/// It needs a format that describes itself, such as JSON.
+/// The stored form of the policies' state. It needs a format that describes itself, such as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PolicyState {
     version: u32,
     saved_at_ms: u64,
-    /// By label, and then by resource type.
+    /// The partitions' capacities, by label and then by resource type.
     capacities: BTreeMap<String, BTreeMap<String, u64>>,
     ledgers: Vec<SavedLedger>,
     #[serde(default, deserialize_with = "readable")]
     choosers: Vec<SavedChooser>,
 }
 
+/// The stored form of one tenant's ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct SavedLedger {
     queue: String,
@@ -46,11 +47,13 @@ struct SavedLedger {
     waiting_since_ms: Option<u64>,
 }
 
-/// The time between the last save and the return of each container.
+/// The time between the last save and the end of recovery, for which recovered containers are
+/// charged.
 pub(super) struct Downtime {
     start: Timestamp,
     closes_at: Timestamp,
-    /// Nodes come back one by one, so until then the partitions seem smaller than they are.
+    /// The partitions' capacities at the save. Nodes register one by one, so until then the
+    /// partitions seem smaller than they are.
     capacities: BTreeMap<String, Resources>,
     charged: FxHashSet<ContainerId>,
 }
@@ -193,7 +196,8 @@ impl Policies {
     }
 }
 
-/// What FLEX has learnt can be learnt again, so a fault in it is no reason to lose the ledgers.
+/// Deserializes a value, or gives the default if it is malformed. FLEX can learn its models again,
+/// so a fault in them is no reason to lose the ledgers.
 pub(super) fn readable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,

@@ -12,10 +12,10 @@ use crate::collections::Key;
 use crate::state::{Child, PartitionKey, QueueKey, User};
 use crate::work;
 
-/// Goes after every name, until a review gives a newcomer its place.
+/// The `order` of a tenant that no review has sorted yet. It goes after every name.
 const UNSORTED: u32 = u32::MAX;
 
-/// What a tenant is ranked by, besides its own account. Shares are dominant shares.
+/// The figures that a tenant is ranked by, besides its own account. Shares are dominant shares.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Shares {
     /// The number of the review that this is from, or after which it was estimated.
@@ -23,16 +23,16 @@ pub(super) struct Shares {
     /// Its ledger as it was then, so that siblings are compared at one time.
     pub usage: Usage,
     pub weight: f64,
-    /// What it would have if nothing were shared. The manual calls this its partition.
+    /// What it would have if nothing were shared.
     pub static_share: f64,
     pub drf_share: f64,
     /// Its demand, if limits cut that short.
     pub limited_demand: Option<ResourceFractions>,
     /// Whether several of its children have demand.
     pub has_competing_children: bool,
-    /// Its place among its siblings' names.
+    /// Its position among its siblings, by name.
     order: u32,
-    /// None until they are first needed.
+    /// Its children's weights, or `None` until they are first needed.
     child_weights: Option<ChildWeights>,
     /// The DRF share for each unit of weight of those children who wanted more; none if none did.
     drf_level: Option<f64>,
@@ -47,7 +47,7 @@ struct ChildWeights {
     per_fraction: Option<f64>,
 }
 
-/// Everybody who is busy in one partition.
+/// The busy queues and users of one partition, with the shares that a review has computed for them.
 pub(super) struct ShareTree {
     pub partition: PartitionKey,
     pub calculator: ResourceCalculator,
@@ -57,9 +57,10 @@ pub(super) struct ShareTree {
     pub idle: usize,
 }
 
+/// One queue or user in a [`ShareTree`].
 pub(super) struct ShareNode {
     pub child: Child,
-    /// None for a user whose leaf has one of Hadoop's orderings.
+    /// Its tenant, or `None` for a user whose leaf has one of Hadoop's orderings.
     pub tenant: Option<TenantKey>,
     pub children: Range<usize>,
     pub weight: f64,
@@ -85,8 +86,8 @@ impl Shares {
     }
 }
 
-/// Gives a tenant shares to go by until the next review, from those of its parent. Its DRF share is
-/// its demand, up to what its siblings got for their weights.
+/// Estimates a tenant's shares from those of its parent, for use until the next review. Its DRF
+/// share is its demand, up to what its siblings got for their weights.
 pub(super) fn estimate_shares(
     view: &StateView,
     tenants: &mut Tenants,
@@ -151,7 +152,8 @@ impl ChildWeights {
         ChildWeights { total: each.sum(), per_fraction }
     }
 
-    /// A leaf's users are those whom it remembers, and those whom its settings name.
+    /// The weights of a leaf's users: those that have a ledger there, and those that its settings
+    /// name.
     fn of_users(
         view: &StateView,
         tenants: &Tenants,
@@ -340,8 +342,9 @@ impl ShareTree {
         if guarantee > 0.0 { (guarantee * f64::from(factor * user.weight)).min(1.0) } else { 1.0 }
     }
 
-    /// A child's room is its DRF allocation, and its part of what DRF leaves over, up to its
-    /// maximum. So a queue that is alone hands all it has on to its own children.
+    /// Divides a node's room among its children. A child's room is its DRF allocation, and its part
+    /// of what DRF leaves over, up to its maximum. So a queue that is alone hands all it has on to
+    /// its own children.
     fn divide_room(&mut self, parent: usize) {
         let room = self.nodes[parent].room;
         let children = self.nodes[parent].children.clone();

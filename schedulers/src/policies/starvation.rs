@@ -1,5 +1,5 @@
-//! The starvation guard: whoever has held nothing for `max-wait` goes first, and may reserve a
-//! node.
+//! The starvation guard: a tenant that has asked and held nothing for `max-wait` is overdue. It is
+//! served first, and may reserve a node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,13 +11,14 @@ use super::TenantKey;
 use crate::collections::Table;
 use crate::invariants::{Check, check_equal, check_same_items};
 
+/// The waits of the tenants that hold nothing, and their deadlines.
 #[derive(Default)]
 pub(super) struct StarvationGuard {
     waits: Table<TenantKey, Option<Wait>>,
     /// The waits that are not overdue yet.
     deadlines: BTreeSet<(Timestamp, TenantKey)>,
     overdue: usize,
-    /// When waits began before a restart, until their tenants ask again.
+    /// The starts of the waits from before a restart, kept until their tenants ask again.
     restored: FxHashMap<TenantKey, Timestamp>,
 }
 

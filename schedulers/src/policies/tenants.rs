@@ -20,9 +20,10 @@ use crate::work;
 
 /// Beyond this many ledgers of queues and users that are gone, the oldest are forgotten.
 const MAX_DEPARTED: usize = 100_000;
-/// By then less than a thousandth of a ledger is left.
+/// How many half-lives a departed tenant's ledger is kept. By then less than a thousandth is left.
 const HALF_LIVES_KEPT: u32 = 10;
 
+/// The lasting identity of a tenant: a queue's path, a label and, for a user, the user's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TenantName {
     pub queue: Arc<str>,
@@ -30,6 +31,7 @@ pub(super) struct TenantName {
     pub user: Option<Arc<str>>,
 }
 
+/// All tenants, including those whose queue or user is gone.
 #[derive(Default)]
 pub(super) struct Tenants {
     tenants: Arena<TenantKey, Tenant>,
@@ -38,6 +40,7 @@ pub(super) struct Tenants {
     touched: Vec<TenantKey>,
 }
 
+/// What the policies keep for one queue or user in one partition.
 #[derive(Default)]
 pub(super) struct Tenant {
     pub shares: Shares,
@@ -51,7 +54,7 @@ pub(super) struct Tenant {
 }
 
 impl Tenant {
-    /// None while no such queue or user exists.
+    /// The queue or user that it belongs to, or `None` while that does not exist.
     pub fn holder(&self) -> Option<(Child, PartitionKey)> {
         self.holder
     }
@@ -82,7 +85,7 @@ impl Tenant {
         }
     }
 
-    /// Has the ledger run at these rates from `now` on.
+    /// Runs the ledger at these rates from `now` on.
     pub fn run_ledger(&mut self, now: Timestamp, rates: Usage, half_life: Option<Duration>) {
         self.ledger.advance(now);
         self.ledger.rates = rates;
@@ -90,7 +93,7 @@ impl Tenant {
         self.last_held = now;
     }
 
-    /// Has the ledger only decay from `now` on.
+    /// Stops the ledger, which from `now` on only decays.
     pub fn stop_ledger(&mut self, now: Timestamp) {
         self.ledger.advance(now);
         if std::mem::take(&mut self.ledger.rates) != Usage::default() {
@@ -156,7 +159,7 @@ impl Tenants {
         key
     }
 
-    /// Keeps the ledger of a queue or a user that is being removed.
+    /// Unlinks a tenant whose queue or user is being removed, and keeps its ledger.
     pub fn release(&mut self, key: TenantKey) {
         self.tenants[key].holder = None;
         self.mark(key);
@@ -166,12 +169,12 @@ impl Tenants {
         self.tenants.keys()
     }
 
-    /// In the order of their names.
+    /// All tenants, in the order of their names.
     pub fn iter(&self) -> impl Iterator<Item = (&TenantName, TenantKey)> {
         self.by_name.iter().map(|(name, &key)| (name, key))
     }
 
-    /// Every user whom a leaf remembers, in the order of their names.
+    /// Every user that has a ledger in a leaf, in the order of their names.
     pub fn users_of(&self, leaf: TenantName) -> impl Iterator<Item = (&Arc<str>, TenantKey)> {
         let first = TenantName { user: Some("".into()), ..leaf };
         self.by_name.range(first.clone()..).map_while(move |(name, &key)| {
@@ -193,8 +196,8 @@ impl Tenants {
         Some(key)
     }
 
-    /// Forgets and returns those that have been gone for so long that their ledgers say nothing.
-    /// A leaf stays for as long as any of its users does.
+    /// Forgets and returns those that have been gone for so long that their ledgers have decayed
+    /// away. A leaf stays for as long as any of its users does.
     pub fn forget_departed(&mut self, now: Timestamp) -> Vec<(TenantName, TenantKey)> {
         work::count(self.by_name.len());
         let departed = self.tenants.iter().filter(|(_, tenant)| tenant.has_departed());
@@ -207,7 +210,7 @@ impl Tenants {
                 || Some(tenant.last_held) <= latest_excess;
             tenant.has_departed() && is_old
         };
-        // Backwards, a leaf comes after its users.
+        // In reverse order a leaf comes after its users.
         let mut forgotten = Vec::new();
         for (name, &key) in self.by_name.iter().rev() {
             if !is_expired(&self.tenants[key]) || self.tenants[key].known_users > 0 {

@@ -12,6 +12,7 @@ use crate::state::{
 };
 use crate::work;
 
+/// A read-only view of the records that the policies need.
 #[derive(Clone, Copy)]
 pub(crate) struct StateView<'a> {
     pub(super) now: Timestamp,
@@ -22,12 +23,13 @@ pub(crate) struct StateView<'a> {
     pub(super) applications: &'a Arena<AppKey, Application>,
 }
 
-/// What the policies read of the index, whose order in turn depends on them.
+/// The part of the index that the policies read. It is a trait because the index in turn depends on
+/// the policies.
 pub(crate) trait ServiceOrder {
     /// The rank of a queue's first child.
     fn first_rank(&self, queue: QueueKey, scope: NodeScope) -> Option<Rank>;
 
-    /// The application that is first in line beneath `child`.
+    /// The application beneath `child` that is served first.
     fn first_application(&self, child: Child, scope: NodeScope) -> Option<AppKey>;
 }
 
@@ -120,7 +122,8 @@ impl<'a> StateView<'a> {
         }
     }
 
-    /// How much `held` is of a queue's configured minimum, unless it has reached that.
+    /// The fraction of a queue's configured minimum that `held` is, or `None` if it has reached
+    /// that.
     pub fn part_of_minimum(
         &self,
         child: Child,

@@ -1,4 +1,4 @@
-//! The containers that might have to go, in the order in which their nodes are tried.
+//! The candidates for preemption, in the order in which their nodes are tried.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,12 +14,13 @@ use crate::orderings::Rank;
 use crate::state::{AppKey, Container, ContainerKey, QueueKey};
 use crate::{index, work};
 
-/// How many containers are gathered between two looks at the slice.
+/// How many containers are gathered between two checks of the slice.
 const BATCH: usize = 256;
 
-/// First those already warned, and AMs last. Between them, first those on a borrowed node, of
-/// the application that its queue would serve last, and of low priority. Of equals, the newest
-/// goes.
+/// The sort key of a candidate for preemption; the lowest is preempted first. Containers that are
+/// warned already come first, and ApplicationMasters last. Between them come first those on a
+/// borrowed node, then those of the application that its queue would serve last, then those of low
+/// priority. Callers break ties by taking the newest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct VictimRank {
     is_unwarned: bool,
@@ -41,9 +42,9 @@ impl VictimRank {
     }
 }
 
-/// A list that each search reads from the start, dropping what no later search need see.
+/// A list that each search reads from the start. An item is dropped unless the search keeps it.
 pub(super) struct RewindableList<T> {
-    /// The next one last.
+    /// The items that this search has yet to read, the next one last.
     ahead: Vec<T>,
     kept: Vec<T>,
 }
@@ -79,14 +80,15 @@ pub(super) struct Candidates {
     /// The applications that are still to be gathered from, the present one last.
     unvisited: Vec<AppKey>,
     last_gathered: Option<ContainerId>,
-    /// By leaf, if the preemption policy takes only within one.
+    /// One list for each leaf if the preemption policy stays within leaves, or else a single one.
     lists: FxHashMap<Option<QueueKey>, CandidateList>,
 }
 
+/// The candidates that one request may choose from, in order of [`VictimRank`].
 #[derive(Default)]
 pub(super) struct CandidateList {
     pub reached: RewindableList<ContainerKey>,
-    /// Those that no search has come to. Each group is of one application, with the newest last.
+    /// The candidates that no search has reached yet.
     groups: BTreeMap<VictimRank, CandidateGroup>,
 }
 
@@ -103,7 +105,7 @@ impl Candidates {
         Candidates { unvisited, last_gathered: None, lists: FxHashMap::default() }
     }
 
-    /// The containers that might make way for `requester`.
+    /// The containers that might be preempted for `requester`.
     pub fn list_for(
         &mut self,
         requester: AppKey,
@@ -162,8 +164,8 @@ impl Candidates {
 impl CandidateList {
     pub const WORK_PER_CANDIDATE: usize = 3;
 
-    /// The next container that is still a candidate. The others are dropped on the way, so that
-    /// nobody passes them again.
+    /// The next container that is still a candidate. The others are dropped on the way, so that no
+    /// later search reads them.
     pub fn next<'a>(
         &mut self,
         policy: &dyn PreemptionPolicy,
@@ -191,7 +193,8 @@ impl CandidateList {
                     }
                 }
             };
-            // The key may be another container's by now, which does as well to name a node.
+            // The key may belong to another container by now. That is harmless, since a candidate
+            // only names a node to try.
             if state.containers.contains(key)
                 && let container = &state.containers[key]
                 && !projected.is_victim(container)

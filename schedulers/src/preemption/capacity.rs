@@ -1,4 +1,5 @@
-//! Between Capacity queues: each is entitled to what it would hold had everybody asked at once.
+//! Preemption between Capacity queues. Each queue's ideal share is what it would hold if all had
+//! asked at once.
 
 use std::cmp::Reverse;
 
@@ -13,13 +14,15 @@ use crate::limits::{WeightedShare, divide_by_weight};
 use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, User};
 use crate::{limits, work};
 
-/// What working out one queue's ideal share counts for.
+/// The work that is counted for computing one queue's ideal share.
 pub(super) const WORK_PER_QUEUE: usize = 4;
 
+/// The preemption policy between Capacity queues, with each queue's ideal share for one round.
 pub(super) struct IdealShares {
     by_queue: FxHashMap<QueueKey, Entitlement>,
 }
 
+/// One queue's demand and ideal share.
 #[derive(Clone, Copy, Default)]
 struct Entitlement {
     /// In use, or asked for within the limits.
@@ -48,7 +51,8 @@ impl IdealShares {
         for &key in queues.iter().filter(|&&key| !state.queues[key].is_parent) {
             let queue = &state.queues[key];
             let share = shares.of(key);
-            // To the nearest container, so that a megabyte lost to rounding decides nothing.
+            // Rounding to the nearest container keeps a megabyte lost to earlier rounding from
+            // deciding anything.
             share.ideal = round_down(share.ideal + scale(step, 0.5), step);
             let used = queue.accounts.at(partition).used;
             let dead_zone_end = scale(
@@ -89,8 +93,9 @@ impl IdealShares {
         }
     }
 
-    /// Every child gets its guarantee if it wants it. The rest goes to the highest priority where
-    /// the parent has priorities, in proportion to guarantees, and last to those that have none.
+    /// Divides a parent's ideal share. Every child gets its guarantee if it wants it. The rest goes
+    /// to the highest priority where the parent has priorities, in proportion to guarantees, and
+    /// last to those that have none.
     fn divide(&mut self, state: &State, parent: QueueKey, partition: PartitionKey) {
         let has_priorities = state.queues[parent].spec.ordering == Ordering::PriorityUtilization;
         let limits = |child: QueueKey| state.queues[child].limits.at(partition);
@@ -136,7 +141,8 @@ impl IdealShares {
         }
     }
 
-    /// A queue that was made during the round is owed nothing, and gives nothing up.
+    /// A queue's entitlement. One that was created during the round is owed nothing, and gives
+    /// nothing up.
     fn entitlement(&self, queue: QueueKey) -> &Entitlement {
         const NONE: Entitlement = Entitlement {
             demand: Resources::ZERO,
@@ -204,8 +210,8 @@ impl PreemptionPolicy for IdealShares {
         share.allowance > 0.0 && !used.fits_in(&share.ideal)
     }
 
-    /// Either the victim keeps its ideal share, or the taker stays within its own. In neither case
-    /// is the victim then owed the room back, so preemption settles.
+    /// Either the victim keeps its ideal share, or the requester stays within its own. In neither
+    /// case is the victim then owed the room back, so preemption settles.
     fn may_preempt(
         &self,
         projected: &ProjectedUsage,
@@ -222,7 +228,7 @@ impl PreemptionPolicy for IdealShares {
             return false;
         }
         if victim.is_am {
-            // As in Hadoop, a queue keeps the AMs that its guarantee has room for.
+            // As in Hadoop, a queue keeps the ApplicationMasters that its guarantee has room for.
             let queue = &state.queues[leaf];
             let fraction = limits::am_fraction(state, leaf, partition).unwrap_or(0.0);
             let kept = scale(queue.limits.at(partition).guarantee, fraction.into());

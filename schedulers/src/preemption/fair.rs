@@ -1,5 +1,5 @@
-//! Under Fair: for a leaf below its minimum or an application below its share, after a timeout,
-//! and only from applications that keep their own share.
+//! Preemption under the Fair Scheduler. It acts after a timeout, for a leaf below its minimum or an
+//! application below its share, and takes only from applications that keep their own share.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,13 @@ use crate::{limits, work};
 
 const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
 
-/// Who is starved now, and when each one's timeout ends.
+/// The leaves and applications that are starved now, and when each one's timeout ends.
 #[derive(Default)]
 pub(super) struct Starvation {
     timeouts: BTreeMap<Starved, Timestamp>,
 }
 
+/// A leaf below its minimum, or an application below its share or its guarantee.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Starved {
     Leaf(QueueKey),
@@ -87,7 +88,7 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     Starvation { timeouts: starved }
 }
 
-/// Each running application's share.
+/// The Fair Scheduler's preemption policy, with each running application's share for one round.
 pub(super) struct FairShares {
     by_application: FxHashMap<ApplicationId, Resources>,
 }
@@ -101,12 +102,13 @@ impl FairShares {
         FairShares { by_application: shares.collect() }
     }
 
-    /// None for an application that did not run when the round began.
+    /// An application's share, or `None` if it did not run when the round began.
     fn share(&self, projected: &ProjectedUsage, app: AppKey) -> Option<Resources> {
         self.by_application.get(&projected.state.applications[app].id).copied()
     }
 
-    /// Only whole containers are preempted for, so what is owed must cover all of `size`.
+    /// Whether an application has been below its share for the timeout. Only whole containers are
+    /// preempted for, so what is owed must cover all of `size`.
     fn is_owed_by_share(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
         let state = projected.state;
         let application = &projected.state.applications[app];

@@ -1,4 +1,4 @@
-//! Within a Capacity leaf: from users above their limit, and from lower priorities.
+//! Preemption within a Capacity leaf, from users above their limit and from lower priorities.
 
 use rustc_hash::FxHashMap;
 use spinnery_conf::queues::IntraQueuePreemption;
@@ -11,6 +11,7 @@ use crate::calculator::scale;
 use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, UserKey};
 use crate::{limits, work};
 
+/// The intra-queue preemption policy, with the figures that it has computed for one round.
 pub(super) struct WithinQueues {
     settings: IntraQueuePreemption,
     /// The leaves where it applies, with the highest priority that is asking there.

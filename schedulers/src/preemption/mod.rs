@@ -4,11 +4,11 @@
 //! other modules are about the first: a starved request reserves a node, and just enough containers
 //! there are evicted.
 //!
-//! Each round plans everything afresh, the evictions that are under way included. A container is
-//! warned when a round first picks it, spared when one no longer does, and killed only by a round
-//! that finds it still in the way after the wait. The reservation then hands the room to the
-//! request that it was freed for, so nothing is killed in vain and the victim cannot take the room
-//! back.
+//! That is done in rounds, one for each preemption interval. Each round plans everything afresh,
+//! the evictions that are under way included. A container is warned when a round first picks it,
+//! its warning is withdrawn when a round no longer does, and it is killed only by a round that
+//! finds it still in the way after the wait. The reservation then hands the room to the request
+//! that it was freed for, so nothing is killed in vain and the victim cannot take the room back.
 //!
 //! A round reads every queue and application, and containers only if somebody is starved. It is
 //! done in slices of bounded work: see [`round`].
@@ -45,22 +45,25 @@ use crate::{Decision, work_done};
 /// A slice does this much work at least, so that a round ends however busy the scheduler is.
 const LEAST_WORK_PER_SLICE: u64 = 5_000;
 
+/// The state that preemption keeps between calls of `schedule`.
 #[derive(Default)]
 pub(crate) struct Preemptions {
     next_round: Option<Timestamp>,
     /// The round that is under way.
     round: Option<Round>,
-    /// How many have been begun.
+    /// How many rounds have been begun.
     rounds: u64,
     warnings: Warnings,
     starvation: fair::Starvation,
-    /// When a ledger that stood in the way of this round may say otherwise.
+    /// When to try again, if a ledger forbade a preemption in this round. Ledgers change with time
+    /// alone.
     ledgers_move_at: Cell<Option<Timestamp>>,
-    /// For each partition and preemption policy: see [`policy_pass::SearchBudget`].
+    /// Where the next round's long searches start, for each partition and preemption policy. See
+    /// [`policy_pass::SearchBudget`].
     first_long_searches: BTreeMap<(PartitionKey, usize), usize>,
 }
 
-/// All that planning reads. It changes none of it.
+/// The read-only parts of the scheduler that planning needs.
 #[derive(Clone, Copy)]
 struct Inputs<'a> {
     state: &'a State,
@@ -68,7 +71,7 @@ struct Inputs<'a> {
     preemptions: &'a Preemptions,
 }
 
-/// What a round reads and changes when it carries out what it has planned.
+/// The parts of the scheduler that preemption changes when it carries out what it has planned.
 pub(crate) struct Preemptor<'a> {
     pub preemptions: &'a mut Preemptions,
     pub state: &'a mut State,
@@ -77,10 +80,11 @@ pub(crate) struct Preemptor<'a> {
     pub decisions: &'a mut Vec<Decision>,
 }
 
-/// One rule for who is starved and who has too much. All go by what the [`ProjectedUsage`] says that
-/// everybody will hold once the evictions planned so far are done.
+/// A rule for which applications are starved and which have too much. Every method reads the
+/// [`ProjectedUsage`], so it takes the evictions planned so far as done.
 trait PreemptionPolicy: Send {
-    /// Whether the application is owed one more container of `size`. If so, it is owed any less.
+    /// Whether the application is owed one more container of `size`. If so, it must also be owed
+    /// any smaller one.
     fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool;
 
     /// Whether the application may have to give anything up. It only narrows the search.
@@ -99,12 +103,14 @@ trait PreemptionPolicy: Send {
         true
     }
 
-    /// Whether only containers of the taker's own leaf may be taken. It only narrows the search.
+    /// Whether only containers of the requester's own leaf may be taken. It only narrows the
+    /// search.
     fn stays_within_leaf(&self) -> bool {
         false
     }
 
-    /// Whether the starved also go before others' reservations, where nobody need be killed.
+    /// Whether a starved request may also take free room that is reserved for others, where nothing
+    /// has to be killed.
     fn overrides_reservations(&self) -> bool {
         true
     }
@@ -126,7 +132,7 @@ impl Preemptions {
         }
     }
 
-    /// When there is next something to do: at once if a round is under way.
+    /// When a round next has work to do, which is `now` if one is under way.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         self.round.as_ref().map(|_| now).into_iter().chain(self.next_round).min()
     }
@@ -136,12 +142,12 @@ impl Preemptions {
         self.next_round.is_some_and(|at| at <= now)
     }
 
-    /// Gives warned containers longer.
+    /// Delays the kills of the containers that are warned for starvation.
     pub fn postpone(&mut self, delay: Duration) {
         self.warnings.postpone(delay);
     }
 
-    /// Sees to it that a round follows a change, if it could have anything to do.
+    /// Schedules a round after a change, if it could have anything to do.
     pub fn follow_change(&mut self, state: &State) {
         let has_warnings = self.warnings.has_any_for_starvation();
         let is_needed = state.requests.len() > 0 || has_warnings || !self.starvation.is_empty();
@@ -153,7 +159,7 @@ impl Preemptions {
         self.plan_round(Some(at));
     }
 
-    /// Has the next round begin no later than `at`.
+    /// Schedules the next round for no later than `at`.
     fn plan_round(&mut self, at: Option<Timestamp>) {
         self.next_round = self.next_round.into_iter().chain(at).min();
     }
@@ -166,7 +172,7 @@ impl Preemptor<'_> {
         Inputs { state: self.state, ranker, preemptions: self.preemptions }
     }
 
-    /// Goes on with a round, or begins one that is due, until [`work_done`] comes to about `limit`.
+    /// Continues a round, or begins one that is due, until [`work_done`] reaches about `limit`.
     pub(crate) fn preempt_if_due(&mut self, limit: u64) {
         let mut round = match self.preemptions.round.take() {
             Some(round) if !round.is_outdated(self.state) => round,

@@ -16,16 +16,18 @@ use crate::state::{
 };
 use crate::{index, work};
 
-/// What it takes to carry out an action at the end of the slice, counted when it is planned.
+/// The work of carrying out an action at the end of the slice. It is counted when the action is
+/// planned.
 const WORK_PER_ACTION: usize = 30;
 
+/// A change that the planner wants, which the round carries out at the end of the slice.
 pub(super) enum PlannedAction {
     Evict(Eviction),
-    /// Calls off an earlier round's eviction.
+    /// Cancels an earlier round's eviction.
     Cancel(ReservationKey),
 }
 
-/// One container of a request, and what is in its way on one node.
+/// A plan to make room on one node for one container of a request, with the victims that must go.
 pub(super) struct Eviction {
     pub request: RequestSlot,
     pub node: NodeKey,
@@ -35,7 +37,7 @@ pub(super) struct Eviction {
     pub gain: UsageChange,
 }
 
-/// How far a round has come in one partition.
+/// A round's progress in one partition, and what it has planned there so far.
 pub(super) struct PartitionPlan {
     pub partition: PartitionKey,
     policies: Vec<Box<dyn PreemptionPolicy>>,
@@ -46,7 +48,7 @@ pub(super) struct PartitionPlan {
     reservations: BTreeMap<ReservationKey, ExpectedGrant>,
     /// The nodes of the reservations from before the round, that of the oldest first.
     reserved_nodes: Vec<NodeKey>,
-    /// One for each preemption policy that is done.
+    /// The search budget of each preemption policy that has finished.
     budgets: Vec<SearchBudget>,
 }
 
@@ -56,17 +58,19 @@ struct ExpectedGrant {
     gain: UsageChange,
 }
 
+/// How many containers have been planned for each request, and where the last one was.
 #[derive(Default)]
 struct PlannedCounts {
     by_request: FxHashMap<RequestSlot, u32>,
     last_node: Option<NodeKey>,
 }
 
+/// The step that the planning of a partition has reached.
 enum PlanStep {
-    /// Counts the containers that are killed and not yet released as gone, from after this one.
+    /// Counts the containers that are killed and not yet released as gone. It resumes after this
+    /// one.
     CountKilled(Option<ContainerId>),
-    /// Goes through the reservations from before the round, of which these are left, the oldest
-    /// last.
+    /// Plans the evictions of earlier rounds again. These reservations are left, the oldest last.
     Renew {
         reservations: Vec<(u64, ReservationKey)>,
         seen: FxHashSet<NodeKey>,
@@ -75,7 +79,7 @@ enum PlanStep {
     RunPolicy(Box<PolicyPass>),
 }
 
-/// Plans single containers during one slice.
+/// The planner of single evictions, which lasts for one slice.
 pub(super) struct Planner<'a> {
     state: &'a State,
     pub projected: ProjectedUsage<'a>,
@@ -83,13 +87,13 @@ pub(super) struct Planner<'a> {
     actions: &'a mut Vec<PlannedAction>,
 }
 
-/// Whom an attempt on a node may pick.
+/// Which containers a try on a node may pick as victims.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum VictimFilter {
     Nobody,
     Workers,
     WorkersAndAms,
-    /// Anyone, and whatever the round's allowance: the eviction is under way.
+    /// Any container, whatever the round's allowance, because the eviction is already under way.
     Renewal,
 }
 
@@ -120,7 +124,7 @@ impl PartitionPlan {
         self.reservations.insert(reservation, ExpectedGrant { request, gain });
     }
 
-    /// A reservation has been served or cancelled, so its gain is no longer to come.
+    /// Drops a reservation that has been fulfilled or cancelled from the projected usage.
     pub fn forget_reservation(&mut self, reservation: ReservationKey) {
         if let Some(ExpectedGrant { request, gain }) = self.reservations.remove(&reservation) {
             self.revoke(request, &gain);
@@ -142,7 +146,7 @@ impl PartitionPlan {
         self.changes.unmark_victim(container);
     }
 
-    /// Goes on planning. The `actions` must be carried out before anything else changes.
+    /// Continues planning. The `actions` must be carried out before anything else changes.
     pub fn resume(
         &mut self,
         inputs: Inputs,
@@ -219,7 +223,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The partition's reservations with their seniority, the oldest last.
+    /// The partition's reservations with their creation order, the oldest last.
     fn reservations(&self) -> Vec<(u64, ReservationKey)> {
         let by_shape = &self.state.cluster.partitions[self.projected.partition].reservations;
         let reservations = by_shape.values().flat_map(|reservations| reservations.iter().rev());
@@ -230,7 +234,7 @@ impl<'a> Planner<'a> {
         reservations
     }
 
-    /// Plans an eviction that is under way again, or calls it off.
+    /// Plans an eviction that is under way again, or cancels it.
     fn renew(&mut self, key: ReservationKey, policies: &[Box<dyn PreemptionPolicy>]) {
         let Reservation { request, node, evicts, .. } = self.state.reservations[key];
         if !evicts {
@@ -248,7 +252,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// That of the latest eviction, whose victims may have left more room than it needs.
+    /// The node of the latest eviction, whose victims may free more room than it needs.
     pub fn last_node(&self) -> Option<NodeKey> {
         self.planned.last_node.filter(|&node| self.state.cluster.nodes.contains(node))
     }
@@ -303,7 +307,8 @@ impl<'a> Planner<'a> {
         true
     }
 
-    /// Dooms containers on `node` until `size` fits, and none that is not needed; or else none.
+    /// Marks just enough containers on `node` as victims for `size` to fit. If that is impossible,
+    /// it marks none.
     fn pick_victims(
         &mut self,
         policy: &dyn PreemptionPolicy,

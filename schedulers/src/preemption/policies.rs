@@ -14,8 +14,8 @@ use crate::policies::{PathStep, PreemptionRule, TOLERANCE};
 use crate::state::{Account, AppKey, Child, Container, QueueKey};
 use crate::work;
 
-/// The scheduler's own preemption policies, bound by the orderings, and that of the guarantees
-/// after them.
+/// Wraps the scheduler's own preemption policies so that they obey the queues' policies, and
+/// appends the one that restores guarantees.
 pub(super) fn constrain(
     own: Vec<Box<dyn PreemptionPolicy>>,
     settings: &Preemption,
@@ -28,17 +28,17 @@ pub(super) fn constrain(
         .collect()
 }
 
-/// Two applications' users and queues, each with the queue that ranks it, upward to where they
-/// are siblings.
+/// The paths of two applications from their users upward, as far as the level where they are
+/// siblings.
 struct DivergingPaths {
     requester: Vec<PathStep>,
     victim: Vec<PathStep>,
-    /// The queue that ranks the last of each.
+    /// The queue at which the paths meet, which ranks the last step of each.
     queue: QueueKey,
 }
 
 impl DivergingPaths {
-    /// None for two applications of one user in one leaf.
+    /// The paths, or `None` for two applications of one user in one leaf.
     fn of(projected: &ProjectedUsage, requester: AppKey, victim: AppKey) -> Option<Self> {
         work::count(2);
         let [mut requester, mut victim] =
@@ -98,7 +98,8 @@ fn lacks_minimum(projected: &ProjectedUsage, steps: &[PathStep], less: Resources
     steps.iter().any(|&PathStep { child, .. }| part(child).is_some())
 }
 
-/// Where the last of `steps` would stand for the sake of the first, with `less` taken from all.
+/// The rank of the last of `steps`, with what it inherits from the steps beneath, if each had
+/// `less` taken from it.
 fn rank(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> Option<Rank> {
     let state = projected.state;
     let scope = projected.partition.own_scope();
@@ -115,6 +116,7 @@ fn rank(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> Opti
     })
 }
 
+/// One of the scheduler's own preemption policies, limited by the queues' [`PreemptionRule`]s.
 struct Constrained {
     inner: Box<dyn PreemptionPolicy>,
 }
@@ -124,7 +126,8 @@ impl Constrained {
         let Some(paths) = DivergingPaths::of(projected, requester, victim.application) else {
             return true;
         };
-        // A borrowed node is its owners' to take back, whatever the borrower is promised.
+        // A partition's own queues may take back a borrowed node, whatever the borrower is
+        // guaranteed.
         if victim.asked_partition != projected.partition
             || lacks_minimum(projected, &paths.requester, Resources::ZERO)
         {
@@ -190,7 +193,8 @@ impl PreemptionPolicy for Constrained {
     }
 }
 
-/// Restores what a policy guarantees, and takes nobody below that. It spares AMs.
+/// The preemption policy that restores what a queue's policy guarantees. It takes nobody below a
+/// guarantee, and never preempts an ApplicationMaster.
 struct Guarantees {
     settings: Preemption,
 }

@@ -22,22 +22,25 @@ const SHORT_SEARCH: u64 = 300;
 /// Once the long searches of a pass have done this much work in vain, no other is begun.
 const WORK_OF_LONG_SEARCHES: u64 = 1_000_000;
 
+/// The progress of one preemption policy through the starved requests of one partition.
 pub(super) struct PolicyPass {
-    /// The applications that have yet to be asked whether they might be starved.
+    /// The applications that have yet to be checked for starvation.
     unvisited: Vec<AppKey>,
     starved: BinaryHeap<Reverse<(StarvationRank, AppKey)>>,
     cursor: Option<RequestCursor>,
     search: Option<Search>,
-    /// What has failed for one request would fail for the next of its kind.
+    /// The classes of request for which no node could be cleared. Later requests of those are
+    /// skipped.
     failed_classes: FxHashSet<RequestClass>,
-    /// The nodes that were reserved when the round began, as far as they have room.
+    /// The nodes that were reserved when the round began, and still have room.
     reserved: RewindableList<NodeKey>,
     too_large_for_reserved: FxHashSet<Resources>,
     candidates: Option<Candidates>,
     pub budget: SearchBudget,
 }
 
-/// Those of the queue that has least of its guarantee first, and there in the queue's order.
+/// The order in which starved applications are served: first the queue that has least of its
+/// guarantee, and within it the queue's own order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct StarvationRank {
     has_no_guarantee: bool,
@@ -46,25 +49,27 @@ struct StarvationRank {
     rank: Rank,
 }
 
-/// The application whose requests are being gone through.
+/// The position of a pass among the requests of one application.
 struct RequestCursor {
     application: AppKey,
     last_request: Option<SchedulerRequestKey>,
     satisfied: FxHashSet<Shape>,
 }
 
+/// What two requests must have in common for a failed search of one to hold for the other.
 #[derive(PartialEq, Eq, Hash)]
 struct RequestClass {
     shape: Shape,
-    /// A hash of the places, if the request will go nowhere else.
+    /// A hash of the hosts and racks, if the request accepts no others.
     required_locations: Option<u64>,
     user: UserKey,
     priority: Priority,
 }
 
+/// The search for nodes for one starved request, which may span several slices.
 struct Search {
     request: RequestSlot,
-    /// The request's application and purpose, which tell it from a later one in its slot.
+    /// This and `scheduler_key` distinguish the request from a later one in its slot.
     application: AppKey,
     scheduler_key: SchedulerRequestKey,
     step: SearchStep,
@@ -74,6 +79,7 @@ struct Search {
     is_long: bool,
 }
 
+/// Where a search is looking: first for room that is free already, and last for victims.
 enum SearchStep {
     OpenNode,
     ReservedNodes,
@@ -81,14 +87,15 @@ enum SearchStep {
     Victims,
 }
 
-/// Shares out long searches among rounds.
+/// The limit on long searches in one pass, which rotates among the requests from round to round.
 ///
-/// A request that no node can be cleared for has every candidate tried, and for thousands of such
-/// requests a round would take minutes. So each gets a short search, and only a stretch of those
-/// for which that is not enough go on. The next round's stretch begins where this one's ends.
+/// A request for which no node can be cleared has every candidate tried, and for thousands of such
+/// requests a round would take far too long. So each request gets a short search, and of those that
+/// need more only a consecutive run may continue. The next round's run begins where this one's
+/// ends.
 #[derive(Clone, Copy, Default)]
 pub(super) struct SearchBudget {
-    /// How many that want a long search are refused one before the stretch begins.
+    /// How many long searches are refused before the run begins.
     first: usize,
     wanted: usize,
     work_in_vain: u64,
@@ -221,7 +228,7 @@ impl PolicyPass {
     }
 
     /// Reserves room that is free already, on an open node or on one that is reserved for another,
-    /// and then room that victims have to make.
+    /// and then room that victims have to free.
     fn continue_search(
         &mut self,
         search: &mut Search,
@@ -329,7 +336,7 @@ impl Search {
             && state.requests[self.request].partition == projected.partition
     }
 
-    /// Tries the node of each candidate in turn, and says whether one could be cleared.
+    /// Tries the node of each candidate in order, and returns whether one could be cleared.
     fn clear_a_node(
         &mut self,
         candidates: &mut CandidateList,

@@ -1,4 +1,4 @@
-//! What everybody in one partition will be using once the planned evictions are done.
+//! The usage that one partition will have once the planned evictions are done.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use crate::policies::Ranker;
 use crate::state::{AppKey, Container, NodeKey, PartitionKey, QueueKey, State, UserKey};
 use crate::work;
 
+/// Something whose usage an eviction changes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum UsageOwner {
     Application(AppKey),
@@ -20,6 +21,8 @@ pub(super) enum UsageOwner {
     Node(NodeKey),
 }
 
+/// A view of the state with the planned changes applied: victims are gone, and the requests that
+/// they are evicted for have their containers.
 pub(super) struct ProjectedUsage<'a> {
     pub state: &'a State,
     pub ranker: Ranker<'a>,
@@ -29,17 +32,17 @@ pub(super) struct ProjectedUsage<'a> {
     changes: &'a mut PlannedChanges,
 }
 
-/// What a round has planned in one partition, and has yet to happen.
+/// The gains and losses that a round has planned in one partition, and that have yet to happen.
 #[derive(Default)]
 pub(super) struct PlannedChanges {
     gains: FxHashMap<UsageOwner, Resources>,
     losses: FxHashMap<UsageOwner, Resources>,
-    /// Not a hash table, whose growth would be one long step.
+    /// The victims. A hash table would make one step long whenever it grew.
     victims: BTreeMap<ContainerId, UsageChange>,
 }
 
-/// One container that is to come or go. It names all whom it was counted for, so that it can be
-/// taken back exactly, whatever has become of them.
+/// One container that is to be granted or killed. It lists every owner that it was counted for, so
+/// that it can be undone exactly even if the application has moved or ended.
 pub(super) struct UsageChange {
     owners: SmallVec<[UsageOwner; 6]>,
     size: Resources,
@@ -97,7 +100,7 @@ impl<'a> ProjectedUsage<'a> {
         }
     }
 
-    /// In the resources that the calculator counts.
+    /// An owner's projected usage, in the resources that the calculator counts.
     pub fn used(&self, owner: UsageOwner) -> Resources {
         let state = self.state;
         let partition = self.partition;

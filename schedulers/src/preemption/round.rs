@@ -1,9 +1,9 @@
-//! One round, done in slices between which the scheduler goes on with everything else.
+//! One round of preemption, done in slices between which the scheduler does its other work.
 //!
 //! What a slice plans is carried out at its end, so a reservation holds each node that the round
 //! has counted on. The [`PartitionPlan`] follows the releases and the ends of reservations that
-//! come in between. All else that a round remembers only says where to look next, and is checked
-//! before it is used.
+//! come in between. Everything else that a round remembers is only a hint of where to search next,
+//! and is checked before it is used.
 
 use std::sync::Arc;
 
@@ -16,23 +16,25 @@ use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, intra_queue, po
 use crate::state::{Action, PartitionKey, PlacementPlan, ReservationKey, State};
 use crate::work;
 
+/// A round of preemption in progress.
 pub(super) struct Round {
-    /// A refresh starts the round again.
+    /// The queue plan that the round began under. A refresh starts the round again.
     queue_plan: Arc<QueuePlan>,
     step: RoundStep,
-    /// Those that are still to be planned, the next one last.
+    /// The partitions that are still to be planned, the next one last.
     partitions: Vec<PartitionKey>,
     /// Whether the next step that reads the whole tree has waited for a slice of its own.
     has_waited: bool,
 }
 
+/// The step that a round has reached.
 enum RoundStep {
     TrackStarvation,
     NextPartition,
     BetweenQueues(PartitionKey),
     WithinQueues(PartitionKey, Vec<Box<dyn PreemptionPolicy>>),
     Plan(Box<PartitionPlan>),
-    /// Spares the warned containers that the round has not picked, from after this one.
+    /// Withdraws the warnings that the round has not renewed. It resumes after this container.
     Withdraw(Option<ContainerId>),
 }
 
@@ -55,7 +57,7 @@ impl Round {
         }
     }
 
-    /// Goes on until the round is over or the slice is.
+    /// Continues until the round or the slice is over.
     pub fn resume(&mut self, preemptor: &mut Preemptor, slice: &Slice) -> Result<(), Paused> {
         let settings = preemptor.state.plan.preemption.filter(|settings| !settings.observe_only);
         loop {
@@ -91,7 +93,7 @@ impl Round {
                         Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
                     )
                 }
-                // With no policy, the partition's evictions are called off.
+                // With no policy, the partition's evictions are cancelled.
                 (&mut RoundStep::BetweenQueues(key), _)
                 | (&mut RoundStep::WithinQueues(key, _), None) => {
                     RoundStep::Plan(PartitionPlan::new(key, Vec::new()).into())
@@ -124,7 +126,8 @@ impl Round {
                         let mut actions = Vec::new();
                         let progress = plan.resume(preemptor.inputs(), slice, &mut actions);
                         actions.into_iter().for_each(|action| preemptor.carry_out(action, plan));
-                        // Those were not the plan's, and their keys may be by now.
+                        // The evictions that ended just now were not this plan's, and their keys
+                        // may have been reused for ones that are.
                         preemptor.state.pending_work.clear_ended_evictions();
                         progress?;
                         preemptor.note_searches_cut_short(plan);
@@ -141,7 +144,8 @@ impl Round {
     }
 }
 
-/// Before a step that reads every queue and application, and cannot be paused.
+/// Pauses once if the slice has too little left for a step that reads every queue and application,
+/// since such a step cannot be paused.
 fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<(), Paused> {
     let visits = capacity::WORK_PER_QUEUE * state.queues.len() + 2 * state.applications.len();
     *has_waited = !*has_waited && !slice.has_room_for(visits);
@@ -190,8 +194,8 @@ impl Preemptor<'_> {
         }
     }
 
-    /// An eviction takes the place of any plain reservation on its node, and of one of its
-    /// request's.
+    /// Reserves an eviction's node. That replaces a plain reservation on the node, and one of the
+    /// request's own if all its containers are reserved.
     fn reserve_for(&mut self, eviction: &Eviction) -> Option<ReservationKey> {
         let plain = |state: &State, reservations: &[ReservationKey]| {
             reservations
@@ -233,7 +237,7 @@ impl Preemptor<'_> {
         }
     }
 
-    /// Searches that were cut short have their turn in a later round, even if nothing changes.
+    /// Schedules a later round for the searches that were cut short, even if nothing changes.
     fn note_searches_cut_short(&mut self, plan: &PartitionPlan) {
         for (policy, budget) in plan.budgets().iter().enumerate() {
             let key = (plan.partition, policy);

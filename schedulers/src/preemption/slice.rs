@@ -1,10 +1,12 @@
-//! The part of a round that one call of `schedule` does.
+//! Slices: the bounded part of preemption that one call of `schedule` does.
 
 use crate::work_done;
 
-/// The slice is used up. Whoever returns this has kept its place, and goes on when called again.
+/// The signal that a slice is used up. A function that returns it has saved its position, and
+/// continues from there when called again.
 pub(super) struct Paused;
 
+/// A budget of work, in the visits that [`work_done`] counts.
 pub(super) struct Slice {
     /// The value of [`work_done`] at which it ends.
     end: u64,

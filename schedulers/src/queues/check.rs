@@ -1,4 +1,4 @@
-//! Checks a new plan against the queues that are in use.
+//! Checks a new queue plan against the queues that are in use.
 
 use spinnery_conf::queues::{QueuePlan, QueueSpec, QueueState, SchedulerKind};
 
@@ -17,7 +17,8 @@ pub(crate) fn check_plan(state: &State, plan: &QueuePlan) -> Result<(), Refusal>
     Ok(())
 }
 
-/// What the Capacity Scheduler refuses to do to a live queue. `new` is none if it is to go.
+/// Checks the changes that the Capacity Scheduler refuses for a live queue. `new` is `None` if the
+/// queue is to be removed.
 fn check_change(
     state: &State,
     key: QueueKey,

@@ -1,4 +1,4 @@
-//! Makes automatic queues, and has them expire.
+//! Creates automatic queues from their templates, and starts their expiry.
 
 use spinnery_conf::queues::{
     CreationStyle, MAX_QUEUE_PATH, QueuePlan, QueueSpec, SchedulerKind, Templates,
@@ -8,10 +8,10 @@ use crate::limits;
 use crate::state::{Queue, QueueKey, State};
 
 const MAX_DEPTH: usize = 64;
-/// No more queues are made on demand once the tree has this many.
+/// No more queues are created on demand once the tree has this many.
 const MAX_QUEUES: usize = 100_000;
 
-/// Makes a leaf, and the parents that it lacks.
+/// Creates a leaf, and the parents that it lacks.
 pub(super) fn create_leaf(state: &mut State, path: &str) -> Result<QueueKey, String> {
     let (parent, names) = plan_creation(state, path)?;
     check_creation_limits(state, path, parent, names.len())?;
@@ -19,7 +19,7 @@ pub(super) fn create_leaf(state: &mut State, path: &str) -> Result<QueueKey, Str
     add_queues(state, path, parent, &names)
 }
 
-/// Makes a leaf again after a restart, whatever the limits on automatic queues now say.
+/// Creates a leaf again after a restart, whatever the limits on automatic queues now say.
 pub(super) fn restore_leaf(state: &mut State, path: &str) -> Result<QueueKey, String> {
     let (parent, names) = plan_creation(state, path)?;
     check_creation_style(state, path, parent)?;
@@ -48,7 +48,7 @@ fn add_queues(
     Ok(state.add_automatic_queues(parent, &chain))
 }
 
-/// The existing parent beneath which `path` may be made, and the names from there down.
+/// The existing parent beneath which `path` may be created, and the names from there down.
 fn plan_creation<'a>(state: &State, path: &'a str) -> Result<(QueueKey, Vec<&'a str>), String> {
     let cannot = |why: &str| format!("Could not auto create queue {path}. {why}");
     let is_name =
@@ -79,7 +79,7 @@ fn templates_to_create<'a>(
     })
 }
 
-/// The limits on depth, number and capacity, for a leaf `depth` levels beneath `parent`.
+/// Checks the limits on depth, number and capacity, for a leaf `depth` levels beneath `parent`.
 fn check_creation_limits(
     state: &State,
     path: &str,
@@ -120,7 +120,7 @@ fn check_creation_limits(
     Ok(())
 }
 
-/// Whether an automatic queue can stand beside the children that `parent` has.
+/// Checks that an automatic queue can be a sibling of the children that `parent` has.
 fn check_creation_style(state: &State, path: &str, parent: QueueKey) -> Result<(), String> {
     let queue = &state.queues[parent];
     let templates = templates_to_create(state, path, parent)?;
@@ -141,19 +141,19 @@ fn check_creation_style(state: &State, path: &str, parent: QueueKey) -> Result<(
     Ok(())
 }
 
-/// A parent's own templates or, if it is automatic and has none, those it was made under.
+/// A parent's own templates or, if it is automatic and has none, those it was created under.
 fn templates_for(state: &State, parent: QueueKey) -> Option<&Templates> {
     let decides = |(_, queue): &(_, &Queue)| queue.spec.templates.is_some() || !queue.is_automatic;
     state.queues.upward(parent).find(decides)?.1.spec.templates.as_deref()
 }
 
-/// The template that an automatic queue would be made from now.
+/// The template that an automatic queue would be created from now.
 pub(super) fn template_of(state: &State, key: QueueKey) -> Option<&QueueSpec> {
     let queue = &state.queues[key];
     template_for(&state.plan, templates_for(state, queue.parent?)?, &queue.path, queue.is_parent)
 }
 
-/// Starts the time after which each queue that has become empty goes, if it is automatic.
+/// Starts the expiry timer of each automatic queue that has become empty.
 pub(crate) fn start_expiries(state: &mut State) {
     for key in state.pending_work.take_emptied_queues() {
         let queue = &state.queues[key];

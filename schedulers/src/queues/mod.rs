@@ -1,5 +1,5 @@
-//! Shapes the tree of queues: after the plan, and on demand for the submissions that are routed
-//! to a queue which does not exist yet.
+//! Changes to the queue tree: it follows the queue plan, and grows on demand for submissions that
+//! are routed to a queue which does not exist yet.
 
 mod check;
 mod creation;

@@ -1,4 +1,4 @@
-//! Makes the tree of queues match the plan, as far as running applications allow.
+//! Makes the tree of queues match the queue plan, as far as running applications allow.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use spinnery_conf::queues::QueueSpec;
 use super::creation;
 use crate::state::{QueueKey, State, TenantKey};
 
-/// What one such pass could not do, and what it has removed.
+/// The outcome of one refresh of the tree: whether it is complete, and what it has removed.
 #[derive(Default)]
 pub(crate) struct QueueRefresh {
     /// Whether some of the plan waits for a queue to empty before it can apply.
     pub is_deferred: bool,
-    /// Those of the queues that were removed.
+    /// The tenants of the queues that were removed.
     pub released_tenants: Vec<TenantKey>,
 }
 

@@ -56,7 +56,8 @@ pub(crate) fn leaf_for(state: &mut State, submission: &Submission) -> Result<Que
     Err(Refusal(refusal).into())
 }
 
-/// A trusted user's `userid=` tag counts if that user may submit to the queue that it leads to.
+/// Applies the placement rules. A trusted user's `userid=` tag counts if that user may submit to
+/// the queue that it leads to.
 fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     let Submission { user, groups, name, tags, .. } = submission;
     let placement = &state.plan.placement;
@@ -74,7 +75,7 @@ fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     place(&placement.rules, own, &state.queues)
 }
 
-/// Goes by the nearest queue that exists.
+/// Whether a user may submit to `path`, or to its nearest ancestor if it does not exist yet.
 fn may_submit_near(state: &State, path: &str, user: &str, groups: &[String]) -> bool {
     let ancestors = path.rmatch_indices('.').map(|(end, _)| &path[..end]);
     let nearest =

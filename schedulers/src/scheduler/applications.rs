@@ -1,4 +1,5 @@
-//! Applications, their attempts and what their AMs ask for.
+//! The scheduler's methods for applications, their attempts, and the asks of their
+//! ApplicationMasters (AMs).
 
 use std::mem::take;
 use std::sync::Arc;
@@ -50,7 +51,7 @@ impl Scheduler {
     }
 
     /// Puts an application back in the queue whose full path it names, and returns the path of the
-    /// queue that it is now in. Placement rules, access lists and limits had their say when it was
+    /// queue that it is now in. Placement rules, access lists and limits were checked when it was
     /// submitted, so only the lack of a queue refuses it.
     pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
         let Submission { id, user, queue, label, priority, am: asks, .. } = submission;
@@ -68,7 +69,7 @@ impl Scheduler {
         Ok(Arc::clone(&self.state.queues[leaf].path))
     }
 
-    /// Turns the policies on, if the queues that were made for a leaf are the first to have one.
+    /// Turns the policies on, if the queues that were created for a leaf are the first to have one.
     fn adopt_first_policy(&mut self, leaf: QueueKey) {
         let has_policy = |(_, queue): (_, &Queue)| queue.spec.ordering.is_policy();
         if !self.policies.is_on() && self.state.queues.upward(leaf).any(has_policy) {
@@ -93,9 +94,9 @@ impl Scheduler {
         released
     }
 
-    /// Runs a change that takes an application from its user, who goes too if it returns the user.
-    /// The application has to be out of line, which the index must know while it still has that
-    /// user.
+    /// Runs `leave`, which takes an application from its user and returns the user if that was the
+    /// last one. The application must have nothing to index, and the index is updated first, while
+    /// the application still has that user.
     fn leave_queue(&mut self, app: AppKey, leave: impl FnOnce(&mut State) -> Option<User>) {
         self.reindex();
         let key = self.state.applications[app].user;
@@ -110,7 +111,7 @@ impl Scheduler {
         self.state.count_end(id, state);
     }
 
-    /// Puts an attempt in line, and asks for its AM's container unless that is unmanaged.
+    /// Submits an attempt for admission, and asks for its AM's container unless that is unmanaged.
     /// Containers of earlier attempts stay the application's until they are released.
     pub fn start_attempt(&mut self, attempt: AttemptId, epoch: u32, keep_blacklist: bool) {
         let Some(app) = self.state.application(attempt.application) else { return };
@@ -119,14 +120,14 @@ impl Scheduler {
         self.admission.enter(&mut self.state, app);
     }
 
-    /// Goes on with an attempt whose AM has its container, whatever the limits now say.
+    /// Resumes an attempt whose AM has its container, whatever the limits now say.
     pub fn resume_attempt(&mut self, attempt: AttemptId, epoch: u32) {
         let Some(app) = self.state.application(attempt.application) else { return };
         self.state.resume_attempt(app, Attempt::new(attempt, epoch));
         self.admission.set_admission_state(&mut self.state, app, AdmissionState::Active);
     }
 
-    /// Drops what the attempt still asks for, and makes way for applications behind it.
+    /// Drops what the attempt still asks for, and admits the applications that waited behind it.
     pub fn end_attempt(&mut self, id: ApplicationId) {
         let Some(app) = self.state.application(id) else { return };
         let was_running = self.state.applications[app].admission_state >= AdmissionState::Runnable;
@@ -156,7 +157,8 @@ impl Scheduler {
         Ok(self.state.queues[leaf].path.clone())
     }
 
-    /// Returns the priority that the application has now, which limits may have lowered.
+    /// Sets an application's priority, and returns the one that it got, which limits may have
+    /// lowered.
     pub fn set_priority(
         &mut self,
         id: ApplicationId,
@@ -182,7 +184,7 @@ impl Scheduler {
         self.add_user_of(app);
         match admission_state {
             AdmissionState::NoAttempt => {}
-            // An AM that runs already is not made to wait for leave to start.
+            // An AM that is running already does not wait for admission again.
             AdmissionState::Active if !self.state.applications[app].am.is_awaited => {
                 self.admission.set_admission_state(&mut self.state, app, admission_state);
             }

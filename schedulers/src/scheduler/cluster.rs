@@ -1,4 +1,4 @@
-//! Nodes, their labels, and the plan of the queues.
+//! The scheduler's methods for nodes, their labels, and the queue plan.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,13 +48,13 @@ impl Scheduler {
         self.state.set_overcommit_deadline(node, overcommit_deadline);
     }
 
-    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    /// Drains a node: its capacity follows what it runs, so it gets nothing new.
     pub fn drain_node(&mut self, id: &NodeId) {
         self.state.drain_node(id);
     }
 
-    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
-    /// starts, so that the first node to register does not set the maximum.
+    /// Caps the maximum allocation at the largest node. Hadoop waits a while after it starts before
+    /// it does this, so that the first node to register does not set the maximum.
     pub fn limit_allocations_to_nodes(&mut self) {
         self.state.limit_allocations_to_nodes();
     }
@@ -95,11 +95,11 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Replaces the plan wholly, or refuses it and changes nothing.
+    /// Replaces the whole queue plan, or refuses it and changes nothing.
     pub fn refresh(&mut self, plan: impl Into<Arc<QueuePlan>>) -> Result<(), Refusal> {
         let mut plan = plan.into();
         queues::check_plan(&self.state, &plan)?;
-        // Containers that run were rounded and counted by these.
+        // Running containers were rounded and counted by these settings, so they cannot change.
         let kept =
             AllocationSizes { maximum: plan.allocation.maximum, ..self.state.plan.allocation };
         if (plan.calculator, plan.allocation) != (self.state.plan.calculator, kept) {

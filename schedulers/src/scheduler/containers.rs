@@ -1,4 +1,4 @@
-//! Containers, from their grant to their release.
+//! The scheduler's methods for containers, from their grant to their release.
 
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use crate::calculator::counted;
 use crate::state::{ContainerKey, LaunchStage};
 use crate::{Decision, validation};
 
-/// Each prints as the reason that Hadoop's `UpdateContainerError` gives.
+/// Why a container cannot be resized. Each prints as the reason that Hadoop's
+/// `UpdateContainerError` gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ResizeError {
     #[error("INVALID_CONTAINER_ID")]
@@ -27,7 +28,8 @@ impl Scheduler {
         self.state.container_key(id).map(|key| self.release_container(key))
     }
 
-    /// Releases a container of which its AM never heard, and puts back the ask for it.
+    /// Releases a container that its ApplicationMaster (AM) never received, and restores the ask
+    /// for it.
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.state.container_key(id)?;
         self.state.ask_again(key);
@@ -49,7 +51,7 @@ impl Scheduler {
         }
     }
 
-    /// Shrinks a container at once, or puts it in line to grow on its node. Either way a
+    /// Shrinks a container at once, or adds a request for it to grow on its node. Either way a
     /// [`Decision::Resized`] follows.
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
@@ -82,7 +84,8 @@ impl Scheduler {
         self.state.adopt(grant)
     }
 
-    /// Gives warned containers longer, after a time in which their AMs could not be told.
+    /// Delays the kills for starved requests, after a time in which AMs could not receive their
+    /// warnings. The deadlines of overcommitted nodes do not move.
     pub fn postpone_preemptions(&mut self, delay: Duration) {
         self.preemptions.postpone(delay);
     }
@@ -92,7 +95,7 @@ impl Scheduler {
         self.state.count_preemption(id);
     }
 
-    /// Notes that a container's token has gone out, unless it has come further already.
+    /// Notes that a container's token has been sent to its AM, unless it has reached a later stage.
     pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
         self.state.await_launch(id, now);
     }
@@ -101,12 +104,12 @@ impl Scheduler {
         self.state.set_launch_stage(id, launch_stage);
     }
 
-    /// `None` unless the container is live.
+    /// A container's launch stage, or `None` unless it is live.
     pub fn launch_stage(&self, id: ContainerId) -> Option<LaunchStage> {
         self.state.launch_stage(id)
     }
 
-    /// In no particular order.
+    /// The launch stages of a node's containers, in no particular order.
     pub fn launch_stages_on(
         &self,
         node: &NodeId,
@@ -117,7 +120,7 @@ impl Scheduler {
             .map(|container| (container.id, container.launch_stage))
     }
 
-    /// Each with the time at which its token went out.
+    /// A node's containers that await launch, each with the time at which its token was sent.
     pub fn awaited_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Timestamp)> {
         let listed = self.state.node_containers(node).iter();
         let awaited = listed.filter(|container| container.launch_stage == LaunchStage::Awaited);

@@ -21,7 +21,8 @@ use crate::preemption::{Preemptions, Preemptor};
 use crate::state::{State, Timer};
 use crate::{Decision, limits, queues, work_done};
 
-/// Decides which containers run where. See the [crate's documentation](crate) for its parts.
+/// The scheduler, which decides which containers run where. See the [crate's documentation](crate)
+/// for its parts.
 pub struct Scheduler {
     state: State,
     index: Index,
@@ -29,7 +30,7 @@ pub struct Scheduler {
     allocator: Allocator,
     policies: Policies,
     preemptions: Preemptions,
-    /// Those that the next call of `schedule` returns.
+    /// The decisions that the next call of `schedule` returns.
     decisions: Vec<Decision>,
     /// Whether some of the plan waits for a queue to empty before it can apply.
     plan_is_deferred: bool,
@@ -57,8 +58,8 @@ impl Scheduler {
         &self.state.plan
     }
 
-    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts and the
-    /// ledgers.
+    /// Sets the time of the changes that come before the next [`Scheduler::schedule`], for the
+    /// metrics and the ledgers.
     pub fn note_time(&mut self, now: Timestamp) {
         self.state.note_time(now);
     }
@@ -75,7 +76,8 @@ impl Scheduler {
         if self.review_if_due() {
             self.place_all(work_done() + WORK_PER_CALL);
             if !self.state.pending_work.may_place() {
-                // A round pauses early, since its steps are large and placements follow it.
+                // Preemption gets only half of the work limit, since its steps are large and
+                // placements follow it.
                 self.preemptor().preempt_if_due(began + WORK_PER_CALL / 2);
                 self.place_all(began + WORK_PER_CALL);
             }

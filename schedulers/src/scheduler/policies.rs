@@ -1,4 +1,5 @@
-//! What MRYARN, QKnober and FLEX need of the scheduler's owner: a thread, and a store.
+//! The scheduler's methods for MRYARN, QKnober and FLEX, which need a thread and a store from its
+//! owner.
 
 use spinnery_records::{ContainerId, Timestamp};
 
@@ -7,13 +8,14 @@ use crate::Refusal;
 use crate::policies::{FlexDecision, PolicyReport, PolicyState, Trial, TrialResult};
 
 impl Scheduler {
-    /// From now on `schedule` leaves FLEX's dry runs to its owner, who gets them from
-    /// [`Scheduler::take_trials`]. On a virtual clock they take no time, and so need no thread.
+    /// Makes `schedule` leave FLEX's dry runs to its owner, who gets them from
+    /// [`Scheduler::take_trials`]. Without this they run inline, which suits a virtual clock.
     pub fn hand_out_trials(&mut self) {
         self.policies.hand_out_trials();
     }
 
-    /// The outcome of each must come back to [`Scheduler::apply_trial_result`].
+    /// The trials that are waiting to be run. Each one's result must be passed to
+    /// [`Scheduler::apply_trial_result`].
     pub fn take_trials(&mut self) -> Vec<Trial> {
         self.policies.take_trials()
     }
@@ -29,7 +31,8 @@ impl Scheduler {
         self.policies.flex_decisions()
     }
 
-    /// It reads every busy queue and user, so it is for people and not for every heartbeat.
+    /// The policies' shares and ledgers. It reads every busy queue and user, so it is too slow for
+    /// every heartbeat.
     pub fn policy_report(&self, now: Timestamp) -> PolicyReport {
         PolicyReport::new(&self.snapshot().ranker(), now)
     }
@@ -39,8 +42,8 @@ impl Scheduler {
         self.policies.save(&self.state.cluster, &self.state.types, now)
     }
 
-    /// Takes up what [`Scheduler::save`] gave, before any container is put back. The ledgers decay
-    /// across the gap, and a state from a later release is refused.
+    /// Restores what [`Scheduler::save`] returned, before any container is recovered. The ledgers
+    /// decay across the gap, and a state from a later release is refused.
     pub fn restore(&mut self, now: Timestamp, state: PolicyState) -> Result<(), Refusal> {
         self.policies.restore(state, &self.state.types, now)?;
         self.state.set_now(now);
@@ -50,8 +53,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Charges a container that has been put back for the time since the save, or since it was
-    /// granted if that is later. It counts as both used and due, and only the first time.
+    /// Charges a recovered container for the time since the save, or since it was granted if that
+    /// is later. It counts as both used and entitled, and only the first time.
     pub fn charge_recovered(&mut self, now: Timestamp, id: ContainerId) {
         if let Some(key) = self.state.container_key(id) {
             self.reindex();

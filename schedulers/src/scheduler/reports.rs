@@ -1,4 +1,4 @@
-//! Questions, none of which changes anything.
+//! The scheduler's read-only methods.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,9 +29,9 @@ impl Scheduler {
     /// reservations, and describes the first mismatch. That finds faults such as a double release,
     /// which saturating subtraction would hide.
     ///
-    /// It does not panic on a broken state. It reads and sorts all records in one call, so it is for
-    /// tests and for an operator's occasional use. A change reaches the ordered indexes at the next
-    /// `schedule`, and until then they are left out.
+    /// It does not panic on a broken state. It reads and sorts all records in one call, so it is
+    /// for tests and for an operator's occasional use. A change reaches the ordered indexes at the
+    /// next `schedule`, and until then they are left out.
     pub fn check_invariants(&self) -> Result<(), String> {
         self.state.check_invariants()?;
         self.admission.check_invariants(&self.state)?;
@@ -40,7 +40,7 @@ impl Scheduler {
         self.snapshot().check_index()
     }
 
-    /// How much more the application could be given now, as its AM is told.
+    /// How much more the application could be granted now. This is sent to its ApplicationMaster.
     pub fn headroom(&self, id: ApplicationId) -> Resources {
         limits::headroom(&self.state, id)
     }
@@ -65,7 +65,8 @@ impl Scheduler {
         state.application(id).is_some_and(|app| !state.applications[app].requests.is_empty())
     }
 
-    /// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
+    /// Whether a user may submit to a queue. Its administrators may, and nobody may if it is
+    /// unknown.
     pub fn may_submit(&self, queue: &str, user: &str, groups: &[String]) -> bool {
         access::may_submit(&self.state, queue, user, groups)
     }
@@ -98,7 +99,7 @@ impl Scheduler {
         explain::cluster_usage(&self.state)
     }
 
-    /// Of the nodes without a label.
+    /// The usage of the nodes without a label.
     pub fn default_partition_usage(&self) -> ClusterUsage {
         explain::default_partition_usage(&self.state)
     }
@@ -115,7 +116,7 @@ impl Scheduler {
         explain::container(&self.state, id)
     }
 
-    /// `None` unless the container is live.
+    /// Whether a container is an ApplicationMaster's, or `None` unless it is live.
     pub fn is_am(&self, id: ContainerId) -> Option<bool> {
         explain::is_am(&self.state, id)
     }

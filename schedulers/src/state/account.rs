@@ -1,4 +1,4 @@
-//! What applications, users and queues have in common: their totals.
+//! Accounts: the resource totals that applications, users and queues all have.
 
 use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
@@ -14,7 +14,7 @@ pub(crate) struct Account {
     /// The part of `used` that ApplicationMasters hold, and so keep until their applications end.
     pub am_used: Resources,
     pub reserved: Resources,
-    /// Asked for and not granted, whether reserved or not.
+    /// What has been asked for and not granted, whether reserved or not.
     pub pending: Resources,
     pub containers: usize,
     pub reserved_containers: usize,
@@ -37,7 +37,7 @@ impl Account {
         Account { pending: size.times(count), pending_containers: count, ..Account::default() }
     }
 
-    /// What counts against limits and in orderings.
+    /// What is used or reserved, which is what counts against limits and in orderings.
     pub fn held(&self) -> Resources {
         self.used + self.reserved
     }

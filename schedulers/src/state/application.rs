@@ -1,4 +1,4 @@
-//! Applications and their users.
+//! The records of applications, their attempts, their ApplicationMasters (AMs) and their users.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,21 +14,29 @@ use super::{
 };
 use crate::collections::{Table, key};
 
-key!(AppKey);
-key!(UserKey);
+key! {
+    /// The key of an [`Application`].
+    AppKey
+}
 
+key! {
+    /// The key of a [`User`].
+    UserKey
+}
+
+/// An application that is in a queue, with all that it holds and asks for.
 pub(crate) struct Application {
     pub id: ApplicationId,
     pub user: UserKey,
     pub queue: QueueKey,
     pub priority: Priority,
     pub creation_order: u64,
-    /// For asks that name no label.
+    /// The label for asks that name none.
     pub default_label: Option<Arc<str>>,
     pub am: ApplicationMaster,
     pub admission_state: AdmissionState,
     pub metrics_state: MetricsState,
-    /// The latest, which may have ended.
+    /// The latest attempt, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
     /// The sum of `accounts`.
@@ -48,14 +56,16 @@ pub(crate) struct Application {
     pub am_blacklist: Blacklist,
 }
 
+/// An application's attempt, which numbers its containers.
 pub(crate) struct Attempt {
     pub id: AttemptId,
     epoch: u32,
     last_sequence: u64,
 }
 
+/// The container that an application's AM needs.
 pub(crate) struct ApplicationMaster {
-    /// Empty if the AM is unmanaged.
+    /// The asks for that container. There are none if the AM is unmanaged.
     pub asks: Vec<Ask>,
     /// What the application counts for against the limit on AMs.
     pub size: Resources,
@@ -64,13 +74,13 @@ pub(crate) struct ApplicationMaster {
     pub is_awaited: bool,
 }
 
-/// How far an attempt has come. Only an active one is given containers.
+/// How far an attempt has come through admission. Only an active one is granted containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum AdmissionState {
     NoAttempt,
-    /// Behind a limit on running applications.
+    /// It waits for a limit on running applications.
     NonRunnable,
-    /// Counted as running, and behind a limit on AMs.
+    /// It counts as running, and waits for a limit on AMs.
     Runnable,
     Active,
 }

@@ -1,19 +1,22 @@
-//! What the asking users of a leaf have between them in one partition, which their limit divides.
+//! The total usage of a leaf's asking users, which the user limit divides among them. An asking
+//! user has an active application with a request outstanding; Hadoop says "active user".
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Account;
 use crate::calculator::ResourceCalculator;
 
+/// What the asking users of one leaf have between them in one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct AskingUsersUsage {
     pub held: UsersTotal,
-    /// The same without reservations.
+    /// The same as `held`, but without reservations.
     pub used: UsersTotal,
     /// The size of the partition by which each user's dominant resource was determined.
     basis: Resources,
 }
 
+/// A sum over users, of all their resources and of their dominant ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct UsersTotal {
     all: Resources,
@@ -36,7 +39,8 @@ impl AskingUsersUsage {
         self.basis
     }
 
-    /// Adds a user's account. `basis` is taken up only while there is nothing to recount.
+    /// Adds a user's account. `basis` is adopted only while the total is empty; otherwise the
+    /// caller has to recount.
     pub fn add(&mut self, account: &Account, basis: Resources) {
         if self.is_empty() {
             self.basis = basis;

@@ -1,4 +1,4 @@
-//! What the open nodes of one partition have to offer.
+//! The nodes of one partition that can take a container, and which shapes fit on any of them.
 
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
@@ -11,29 +11,32 @@ use crate::invariants::Check;
 /// The kind of room that a node must have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RoomKind {
-    /// Free now.
+    /// Room that is free now.
     Free,
-    /// What a reservation could gather.
+    /// Room that a reservation could gather.
     Reservable,
 }
 
+/// The indexes of one partition's [available](super::Cluster::is_available) nodes.
 #[derive(Default)]
 pub(crate) struct AvailableNodes {
-    /// Grouped by what they have free besides memory.
+    /// The nodes, grouped by what they have free besides memory.
     by_room: FreeIndex<NodeKey>,
-    /// Those worth reserving, grouped by the room that a reservation could gather.
+    /// The nodes that are worth reserving, grouped by the room that a reservation could gather.
     by_capacity: FreeIndex<NodeKey>,
-    /// Every want that some node can satisfy. A want is taken to be one until a search for it
-    /// fails; at that moment no node satisfies it, and from then on those that do are counted.
+    /// The actions that some node may allow. An action is assumed to be possible until a search for
+    /// it fails. At that moment no node allows it, and from then on [`FitCounts`] counts the nodes
+    /// that do.
     possible: ActionSet,
     grants: FitCounts,
     reservations: FitCounts,
     shapes: FxHashMap<Shape, KnownShape>,
 }
 
+/// What a partition remembers about a shape.
 struct KnownShape {
     filter: NodeFilter,
-    /// No node that last gained room by then passes the filter.
+    /// No node with this version or an earlier one passes the filter.
     searched: RoomVersion,
 }
 
@@ -62,7 +65,8 @@ impl AvailableNodes {
         }
     }
 
-    /// Makes a shape known, and forgets what was known of its number under another filter.
+    /// Registers a shape. If its key was used for another filter before, what was known of that is
+    /// dropped.
     pub fn register_shape(&mut self, shape: Shape, filter: &NodeFilter) {
         if self.shapes.get(&shape).is_some_and(|known| known.filter == *filter) {
             return;
@@ -93,7 +97,7 @@ impl AvailableNodes {
         }
     }
 
-    /// Follows a change of a node's room. A node without an opening is not in the supply.
+    /// Follows a change of a node's room. `None` stands for a node that is not available.
     pub(super) fn follow(
         &mut self,
         key: NodeKey,

@@ -8,11 +8,13 @@ use rustc_hash::FxBuildHasher;
 
 use super::Node;
 
-/// Longer lists that are equal count as different, unless one is a clone of the other. Each request
-/// would otherwise pay for a comparison of all their names.
+/// The longest lists that are compared by their contents. Longer ones count as different unless one
+/// is a clone of the other, as each request would otherwise pay for a comparison of all their
+/// names.
 const LONGEST_COMPARED: usize = 64;
 
-/// Cheap to clone, to hash and to compare, because it is part of the [`Shape`](super::Shape) of each request.
+/// A set of host and rack names. It is cheap to clone, to hash and to compare, because it is part
+/// of the [`Shape`](super::Shape) of each request.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Blacklist {
     /// The exclusive or of the hashes of `locations`.
@@ -21,7 +23,7 @@ pub(crate) struct Blacklist {
 }
 
 impl Blacklist {
-    /// Adds and then removes, and says whether any place was added or removed.
+    /// Adds and then removes names, and returns whether any was added or removed.
     pub fn update(&mut self, additions: &[String], removals: &[String]) -> bool {
         let mut has_changed = false;
         let additions = additions.iter().map(|location| (location.as_str(), true));
@@ -54,7 +56,7 @@ impl Blacklist {
         self.locations.as_ref().map_or(0, |locations| locations.len())
     }
 
-    /// In no particular order.
+    /// The names, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<str>> {
         self.locations.iter().flat_map(|locations| locations.iter())
     }

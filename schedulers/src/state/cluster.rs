@@ -14,8 +14,12 @@ use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, Re
 use crate::calculator::{ResourceCalculator, counted};
 use crate::collections::{Arena, key};
 
-key!(NodeKey);
+key! {
+    /// The key of a [`Node`].
+    NodeKey
+}
 
+/// All nodes and partitions, with the indexes that find nodes by name and by room.
 pub(crate) struct Cluster {
     calculator: Calculator,
     /// A node with less free than this is not worth reserving.
@@ -25,7 +29,8 @@ pub(crate) struct Cluster {
     /// The most that any node has of each resource.
     pub largest_node: Option<Resources>,
     pub(super) by_id: FxHashMap<NodeId, NodeKey>,
-    /// By host and by rack, whose names start with a slash and so cannot clash. Each is in order.
+    /// The nodes by host and by rack, each list sorted. Racks' names start with a slash, so the two
+    /// cannot clash.
     pub(super) by_location: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
@@ -37,26 +42,28 @@ pub(crate) struct Cluster {
     has_drifted: bool,
 }
 
-/// Numbers the times that any node gained room. A search that has found no node up to some number
-/// need only look at those that have a later one.
+/// A counter that goes up whenever any node gains room. Each node carries the value from its latest
+/// gain, so a search that has failed up to some version need only try the nodes with a later one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RoomVersion(u64);
 
+/// One NodeManager, with its containers and reservations.
 pub(crate) struct Node {
     pub id: NodeId,
     pub rack: Arc<str>,
     pub partition: PartitionKey,
     pub capacity: Resources,
-    /// Set while the node drains, and its capacity follows its use.
+    /// The configured capacity while the node drains, when `capacity` follows its use.
     pub capacity_before_draining: Option<Box<Resources>>,
     /// When the containers that exceed its capacity are killed. It is set only while there are any.
     pub overcommit_deadline: Option<Timestamp>,
     pub used: Resources,
-    /// The part of `used` that ApplicationMasters hold.
+    /// The part of `used` that ApplicationMasters (AMs) hold.
     pub am_used: Resources,
     pub room_version: RoomVersion,
     pub containers: Vec<NodeContainer>,
-    /// Served in this order. A node with any is closed to everyone else.
+    /// Its reservations, which are served in this order. A node with any is closed to all other
+    /// requests.
     pub reservations: Vec<ReservationKey>,
 }
 
@@ -130,7 +137,7 @@ impl Cluster {
         self.by_location.get(location).into_iter().flatten().copied()
     }
 
-    /// One copy of a rack's name serves all its nodes.
+    /// A shared copy of a rack's name, so that all its nodes use one allocation.
     pub fn shared_name(&self, location: &str) -> Arc<str> {
         self.by_location
             .get_key_value(location)
@@ -151,8 +158,8 @@ impl Cluster {
         ResourceCalculator { kind: self.calculator, total: self.partitions[partition].capacity }
     }
 
-    /// A node that has run out of something that every container needs is left out of the supply,
-    /// which keeps that small on a full cluster.
+    /// Whether a node is open, and has some of every resource that all containers need. Leaving the
+    /// others out keeps the indexes of available nodes small on a full cluster.
     pub fn is_available(&self, node: &Node) -> bool {
         node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
     }
@@ -201,7 +208,7 @@ impl Cluster {
         self.room_version
     }
 
-    /// The nodes that have gained room since, in that order.
+    /// The nodes that have gained room since `version`, the earliest first.
     pub fn freed_since(
         &self,
         version: RoomVersion,

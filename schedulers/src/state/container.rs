@@ -5,7 +5,10 @@ use spinnery_records::{ContainerId, RequestKey, Resources, Timestamp};
 use super::{AppKey, Locality, NodeKey, PartitionKey};
 use crate::collections::key;
 
-key!(ContainerKey);
+key! {
+    /// The key of a [`Container`].
+    ContainerKey
+}
 
 /// One live container.
 pub(crate) struct Container {
@@ -32,19 +35,19 @@ pub(crate) struct NodeContainer {
     pub key: ContainerKey,
     pub id: ContainerId,
     pub launch_stage: LaunchStage,
-    /// When its token went out, if it is [`LaunchStage::Awaited`].
+    /// When its token was sent, if it is [`LaunchStage::Awaited`].
     pub awaited_since: Timestamp,
 }
 
-/// How far a container has come on its node. No decision reads it: it is kept for the scheduler's
-/// owner, to spare that a second record of every container.
+/// How far a container has come towards running on its node. No decision reads it: it is kept here
+/// so that the scheduler's owner needs no second record of every container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaunchStage {
-    /// Nobody has its token yet, or it has outlived an earlier run.
+    /// Its token has not been sent yet, or it was recovered after a restart.
     Granted,
-    /// Its token has gone out, and the node has not told of it.
+    /// Its token has been sent, and the node has not reported it.
     Awaited,
     Running,
-    /// The node has told of its end, so it is about to be released.
+    /// The node has reported its end, so it is about to be released.
     Ended,
 }

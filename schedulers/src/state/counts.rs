@@ -1,26 +1,28 @@
-//! What has happened in a queue and beneath it. No decision reads these; they go with their queue.
+//! The metrics of each queue, which include all queues beneath it. No decision reads them, and they
+//! are removed with their queue.
 
 use std::time::Duration;
 
 use smallvec::SmallVec;
 use spinnery_records::{Resources, Timestamp, Timing};
 
-/// A request that is raised more often than this before it is served counts the rest as asked for
-/// with the last.
+/// The most batches that [`Arrivals`] keeps. Later increases of a request count as part of the last
+/// batch.
 const MAX_ARRIVALS: usize = 16;
 
+/// One queue's counters, like Hadoop's `QueueMetrics`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueCounts {
     pub applications: ApplicationCounts,
-    /// Those of `applications` whose AMs run outside the cluster.
+    /// Those of `applications` whose ApplicationMasters run outside the cluster.
     pub unmanaged: ApplicationCounts,
     /// Containers granted, or found on their nodes after a restart.
     pub allocated: u64,
     pub released: u64,
     pub granted: Localities,
-    /// From an ask to its grant.
+    /// The time from an ask to its grant.
     pub waits: Timing,
-    /// From an attempt's start to its first container.
+    /// The time from an attempt's start to its first container.
     pub first_waits: Timing,
     pub preempted: u64,
     pub preempted_resources: Resources,
@@ -28,7 +30,8 @@ pub struct QueueCounts {
     pub preempted_millis: Resources,
 }
 
-/// Applications. As in Hadoop's `QueueMetrics`, one is pending until its attempt has a container.
+/// Counts of applications by state. As in Hadoop's `QueueMetrics`, one is pending until its attempt
+/// has a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ApplicationCounts {
     pub submitted: u64,
@@ -39,7 +42,7 @@ pub struct ApplicationCounts {
     pub failed: u64,
 }
 
-/// Grants, by the closest place that their requests named.
+/// Counts of grants, by how close their nodes were to what their requests named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Localities {
     pub host: u64,
@@ -47,7 +50,7 @@ pub struct Localities {
     pub anywhere: u64,
 }
 
-/// How an attempt shows in a [`ApplicationCounts`], and since when.
+/// Whether an application counts as pending or as running in [`ApplicationCounts`], and since when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum MetricsState {
     #[default]
@@ -65,7 +68,7 @@ impl ApplicationCounts {
     }
 }
 
-/// When the containers of a request were asked for, oldest first.
+/// The times at which a request's outstanding containers were asked for, the oldest first.
 #[derive(Default)]
 pub(crate) struct Arrivals {
     batches: SmallVec<[Batch; 1]>,

@@ -1,8 +1,8 @@
-//! For each scarce want, how many nodes can satisfy it.
+//! For each action that a search has failed for, a count of the nodes that allow it now.
 //!
-//! On a full cluster nearly every want is scarce, and each grant or release changes one node's
-//! room. Rather than test every want against the room before and after, the wants are sorted by
-//! size, so that a change visits only those that lie between the two.
+//! On a full cluster that is nearly every action, and each grant or release changes one node's
+//! room. Testing every action against the room before and after would be slow. So the actions are
+//! sorted by size, and a change visits only those whose size lies between the two.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::Resources;
@@ -10,18 +10,20 @@ use spinnery_records::Resources;
 use super::{ActionSet, Blacklist, Cluster, Node, NodeFilter, NodeKey, ShapeAction};
 use crate::invariants::{Check, check_equal};
 
+/// The counts of fitting nodes for one kind of action in one partition.
 #[derive(Default)]
 pub(super) struct FitCounts {
     groups: Vec<Group>,
 }
 
-/// The wants whose sizes differ only in memory.
+/// The counts of the actions whose sizes differ only in memory.
 struct Group {
     besides_memory: Resources,
-    /// By memory.
+    /// Sorted by memory.
     counts: Vec<FitCount>,
 }
 
+/// The number of nodes that allow one action.
 struct FitCount {
     memory_mb: u64,
     action: ShapeAction,
@@ -30,7 +32,7 @@ struct FitCount {
 }
 
 impl FitCounts {
-    /// Starts to count for a want that no node satisfies at present.
+    /// Starts to count for an action that no node allows at present.
     pub fn start(&mut self, action: ShapeAction, filter: NodeFilter) {
         let besides_memory = besides_memory(filter.size);
         let found = self.groups.binary_search_by_key(&besides_memory, |group| group.besides_memory);
@@ -47,7 +49,7 @@ impl FitCounts {
         );
     }
 
-    /// Stops counting for a want, if it was counted under this size.
+    /// Stops counting for an action, if it was counted under this size.
     pub fn stop(&mut self, action: ShapeAction, size: Resources) {
         let found =
             self.groups.binary_search_by_key(&besides_memory(size), |group| group.besides_memory);
@@ -58,7 +60,8 @@ impl FitCounts {
         }
     }
 
-    /// Follows a change of a node's room, and keeps in `possible` the wants that some node satisfies.
+    /// Follows a change of a node's room, and keeps in `possible` the actions that some node
+    /// allows.
     pub fn follow(
         &mut self,
         node: &Node,
@@ -69,7 +72,7 @@ impl FitCounts {
         if before == after {
             return;
         }
-        // In the order of `groups`, none after this fits in either.
+        // The groups are sorted, and none after this bound fits in either room.
         let rooms = before.into_iter().chain(after);
         let bound = rooms.map(|&room| besides_memory(room)).max().unwrap_or_default();
         for group in self.groups.iter_mut().take_while(|group| group.besides_memory <= bound) {
@@ -123,7 +126,7 @@ impl FitCounts {
 }
 
 impl Group {
-    /// How many of the tallies, from the first, have a size that fits in `room`.
+    /// How many of the counts, from the first, have a size that fits in `room`.
     fn fitting(&self, room: Option<&Resources>) -> usize {
         match room {
             Some(room) if self.besides_memory.fits_in(room) => {

@@ -1,4 +1,4 @@
-//! Where a request would have its containers.
+//! The hosts and racks that a request prefers or requires.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use spinnery_records::{Ask, Location};
 
 use super::Node;
 
-/// A search looks up every node that it considers, so these are hashed.
+/// A map by host or rack name. It is hashed, because a search looks up every node that it
+/// considers.
 type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
 
 /// The hosts and racks that a request names, with how many containers it wants at each.
@@ -23,6 +24,7 @@ pub(crate) struct RequestedLocations {
     widenings: Vec<Location>,
 }
 
+/// How many containers a request wants in one rack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RackAsk {
     pub count: u32,
@@ -30,6 +32,7 @@ pub(crate) struct RackAsk {
     pub any_host: bool,
 }
 
+/// How close a node is to what a request names: Hadoop's node-local, rack-local and off-switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Locality {
     Host,
@@ -38,7 +41,8 @@ pub(crate) enum Locality {
 }
 
 impl RequestedLocations {
-    /// No host or rack: any node will do, or as yet none.
+    /// Locations without any host or rack. If `anywhere` is set any node will do, and otherwise
+    /// none.
     pub fn unnamed(anywhere: bool) -> Self {
         RequestedLocations {
             hosts: ByName::default(),
@@ -92,13 +96,13 @@ impl RequestedLocations {
         if ask.count > 0 && ask.any_host && was_whole != Some(true) {
             self.widenings.push(Location::Rack(Arc::clone(rack)));
         } else if ask.count == 0 && was_whole == Some(false) {
-            // Its other hosts were ruled out, and are now as good as any.
+            // The rack's other hosts were ruled out, and are now as good as any.
             self.widenings.push(Location::Anywhere);
         }
     }
 
-    /// The locations at which more nodes will do than at the last call. What was found out about
-    /// the nodes there no longer holds.
+    /// The locations at which more nodes are acceptable than at the last call. Failed searches
+    /// there have to be repeated.
     pub fn take_widenings(&mut self) -> Vec<Location> {
         std::mem::take(&mut self.widenings)
     }
@@ -119,7 +123,7 @@ impl RequestedLocations {
         }
     }
 
-    /// Counts a container against its host and its rack.
+    /// Subtracts a granted container from the counts of its host and its rack.
     pub fn count_off(&mut self, host: &Arc<str>, rack: &Arc<str>) {
         if let Some(&count) = self.hosts.get(host) {
             self.set_host(host, count - 1);
@@ -149,7 +153,7 @@ impl Default for RequestedLocations {
     }
 }
 
-/// The order of the names depends on their history, so it must not count.
+/// The order of the names depends on their history, so the hash must not.
 impl Hash for RequestedLocations {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let names = self.hosts.keys().chain(self.racks.keys());

@@ -75,7 +75,7 @@ impl State {
         labels.get(id).or_else(of_host).map_or(DEFAULT_PARTITION, |label| label)
     }
 
-    /// As in Hadoop, only the Capacity Scheduler tells partitions apart.
+    /// The partition of a label. As in Hadoop, only the Capacity Scheduler has any but the default.
     pub fn partition_labelled(&self, label: &str) -> PartitionKey {
         if self.plan.kind != SchedulerKind::Capacity {
             return PartitionKey::DEFAULT;
@@ -97,7 +97,8 @@ impl State {
         self.partition_labelled(ask.partition.as_deref().map_or("", str::trim))
     }
 
-    /// The most that a queue may hold through a lane. Borrowers are bound only by the partition.
+    /// The most that a queue may hold in a scope. When it borrows, only the size of the pool limits
+    /// it.
     pub fn maximum_in(&self, queue: &Queue, scope: NodeScope) -> Resources {
         if scope.borrows() {
             self.cluster.partitions[scope.partition()].capacity
@@ -119,7 +120,7 @@ impl State {
         will_do.then(|| request.locations.locality(node))?
     }
 
-    /// `None` unless the container is live.
+    /// A container's launch stage, or `None` unless it is live.
     pub fn launch_stage(&self, id: ContainerId) -> Option<LaunchStage> {
         let key = self.container_key(id)?;
         let listed = &self.cluster.nodes[self.containers[key].node].containers;

@@ -3,8 +3,7 @@
 //!
 //! Anybody may read the [`Records`], but only the methods of [`State`] in `changes` can write to
 //! them. Those keep every total right, and note what follows from a change: what the index has to
-//! look at again in [`Stale`], and other work in the [`PendingWork`]. So no caller has to remember
-//! either.
+//! update in [`Stale`], and other work in the [`PendingWork`]. So no caller has to remember either.
 
 mod account;
 mod application;
@@ -60,14 +59,14 @@ pub(crate) use stale::{ClosedRequest, Stale};
 
 use crate::collections::Arena;
 
-/// The records, and what their latest changes call for.
+/// The scheduler's records, together with the work that their latest changes call for.
 pub(crate) struct State {
     records: Records,
     stale: Stale,
     pub pending_work: PendingWork,
 }
 
-/// Who holds what, and who wants what.
+/// The records of all nodes, queues, users, applications, requests, reservations and containers.
 pub(crate) struct Records {
     pub plan: Arc<QueuePlan>,
     pub types: ResourceTypes,
@@ -82,9 +81,9 @@ pub(crate) struct Records {
     pub containers: Arena<ContainerKey, Container>,
     pub shapes: Shapes,
     pub grant_waits: Latencies,
-    /// Whether any queue was ordered by MRYARN, QKnober or FLEX when the policies last looked.
+    /// Whether any queue is ordered by MRYARN, QKnober or FLEX, as of [`State::detect_policies`].
     pub has_policies: bool,
-    /// Counts queues, applications and reservations, to tell which came first.
+    /// A counter that numbers queues, applications and reservations in the order of their creation.
     pub last_creation_order: u64,
     by_id: FxHashMap<ApplicationId, AppKey>,
     sleeping_requests: SleepingRequests,

@@ -1,4 +1,5 @@
-//! The partitions into which labels divide the nodes, and the lanes in which requests wait for them.
+//! The partitions into which labels divide the nodes, and the scopes in which requests wait for
+//! them.
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
@@ -10,16 +11,23 @@ use super::available_nodes::AvailableNodes;
 use super::{ReservationKey, Shape};
 use crate::collections::{Arena, key};
 
-key!(PartitionKey);
+key! {
+    /// The key of a [`Partition`].
+    PartitionKey
+}
 
-/// A line of requests for the nodes of one partition.
+/// The set of nodes that a request competes for: either its own partition, or all the non-exclusive
+/// partitions, from which it may borrow. It is like Hadoop's pair of a partition and a
+/// `SchedulingMode`. The index keeps a separate order for each scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeScope(PartitionKey);
 
+/// The nodes that have one label, or that have none, with their totals and indexes.
 #[derive(Default)]
 pub(crate) struct Partition {
     pub label: Arc<str>,
-    /// Whether requests without a label may borrow idle room here.
+    /// Whether the label is non-exclusive, so that requests without a label may borrow idle room
+    /// here.
     pub is_shared: bool,
     pub capacity: Resources,
     /// The capacity for which the queues' limits were last worked out.
@@ -30,18 +38,20 @@ pub(crate) struct Partition {
     /// How many of them have a reservation.
     pub reserved_nodes: usize,
     pub available_nodes: AvailableNodes,
-    /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
+    /// Whether reserving is paused, because under Fair the next request was found not to be
+    /// starved.
     pub is_reserving_paused: bool,
     /// The reservations on these nodes, by shape and then by age.
     pub reservations: BTreeMap<Shape, BTreeMap<u64, ReservationKey>>,
 }
 
-/// The real partitions, and the pool.
+/// All partitions, and the pool of the non-exclusive ones.
 ///
-/// A request without a label may borrow idle room under any label that is not exclusive. Were it to
-/// stand in a lane for each, every grant would cost as much as there are such labels. So their nodes
-/// and what runs on them are also counted in one [pool](PartitionKey::POOL), with a single lane. The
-/// pool can be looked up like a partition, but no node is in it, and no list of partitions has it.
+/// A request without a label may borrow idle room under any label that is not exclusive. If it were
+/// indexed once for each such label, the cost of every grant would grow with their number. So their
+/// nodes and what runs on them are also counted in one [pool](PartitionKey::POOL), which has a
+/// single scope. The pool can be looked up like a partition, but no node names it and no list of
+/// partitions has it.
 #[derive(Default)]
 pub(crate) struct Partitions {
     real: Arena<PartitionKey, Partition>,
@@ -52,7 +62,7 @@ pub(crate) struct Partitions {
 
 impl PartitionKey {
     pub const DEFAULT: PartitionKey = PartitionKey(0);
-    /// All partitions that lend, taken together.
+    /// All non-exclusive partitions, taken together.
     pub const POOL: PartitionKey = PartitionKey(u32::MAX);
 
     pub fn own_scope(self) -> NodeScope {
@@ -61,7 +71,7 @@ impl PartitionKey {
 }
 
 impl NodeScope {
-    /// For the requests of the default partition that would borrow idle room. It sorts last.
+    /// The scope of the default partition's requests when they borrow idle room. It sorts last.
     pub const BORROWING: NodeScope = NodeScope(PartitionKey::POOL);
 
     pub fn partition(self) -> PartitionKey {
@@ -130,12 +140,13 @@ impl Partitions {
         self.real.keys()
     }
 
-    /// Where a node of this partition, and what it runs, is counted: there, and perhaps in the pool.
+    /// The keys under which a node of this partition and its containers are counted: the
+    /// partition's, and the pool's if it is non-exclusive.
     pub fn counting(&self, key: PartitionKey) -> impl Iterator<Item = PartitionKey> + use<> {
         [key].into_iter().chain(self[key].is_shared.then_some(PartitionKey::POOL))
     }
 
-    /// The lanes in which a request for this partition stands.
+    /// The scopes in which a request for this partition is indexed.
     pub fn scopes_of(&self, key: PartitionKey) -> impl Iterator<Item = NodeScope> + use<> {
         let may_borrow = key == PartitionKey::DEFAULT && self.shared_count > 0;
         [key.own_scope()].into_iter().chain(may_borrow.then_some(NodeScope::BORROWING))

@@ -11,6 +11,7 @@ use spinnery_records::Timestamp;
 
 use super::{NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey};
 
+/// The to-do lists and timers that `schedule` works through.
 #[derive(Default)]
 pub(crate) struct PendingWork {
     /// Whether a placement may have become possible.
@@ -19,8 +20,8 @@ pub(crate) struct PendingWork {
     pub(super) freed: IndexSet<NodeKey, FxBuildHasher>,
     /// Partitions in which some reservations have yet to be offered the room on other nodes.
     pub(super) reservations_to_move: BTreeSet<PartitionKey>,
-    /// Reservations for preemption that have been served or cancelled, of which a round has to
-    /// learn.
+    /// Reservations for preemption that have been fulfilled or cancelled, which the current round
+    /// has yet to drop from its plan.
     pub(super) ended_evictions: Vec<ReservationKey>,
     /// When the limits in partitions whose capacity has changed are next brought up to date.
     pub(super) limits_due_at: Option<Timestamp>,
@@ -28,7 +29,7 @@ pub(crate) struct PendingWork {
     pub(super) stale_limits: BTreeSet<QueueKey>,
     /// Fair parents with a child that became busy or idle.
     pub(super) stale_fair_shares: BTreeSet<QueueKey>,
-    /// Those wait until this time, unless a round of preemption needs their shares.
+    /// When `stale_fair_shares` are next computed, unless a round of preemption needs them sooner.
     fair_shares_due_at: Timestamp,
     /// Queues that became empty.
     pub(super) emptied: BTreeSet<QueueKey>,
@@ -37,6 +38,7 @@ pub(crate) struct PendingWork {
     pub(super) timers: BTreeSet<(Timestamp, Timer)>,
 }
 
+/// Something that `schedule` has to do at a set time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     /// A request has waited long enough for a closer node.
@@ -61,7 +63,7 @@ impl PendingWork {
         self.changed = false;
     }
 
-    /// When there is next something to do.
+    /// When the earliest of this work is due.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let unfinished = (self.changed || !self.overcommits_to_review.is_empty()).then_some(now);
         let timer = self.timers.first().map(|&(at, _)| at);

@@ -13,12 +13,17 @@ use spinnery_records::{Resources, Timestamp};
 use super::{Account, AskingUsersUsage, PartitionKey, QueueCounts, User, UserKey};
 use crate::collections::{Arena, Table, key};
 
-key!(QueueKey);
 key! {
-    /// Names what the policies remember of one queue or user in one partition.
+    /// The key of a [`Queue`].
+    QueueKey
+}
+
+key! {
+    /// The key of what the policies keep for one queue or user in one partition.
     TenantKey
 }
 
+/// All queues, with their indexes by path and by short name.
 pub(crate) struct QueueTree {
     queues: Arena<QueueKey, Queue>,
     by_path: BTreeMap<Arc<str>, QueueKey>,
@@ -26,15 +31,16 @@ pub(crate) struct QueueTree {
     pub root: QueueKey,
 }
 
+/// One parent or leaf queue, with its settings, limits and totals.
 pub(crate) struct Queue {
     pub key: QueueKey,
     pub path: Arc<str>,
     pub parent: Option<QueueKey>,
     pub children: Vec<QueueKey>,
-    /// Its `children` are left out.
+    /// Its settings, without their `children`.
     pub spec: QueueSpec,
     pub is_parent: bool,
-    /// Made on demand from a template.
+    /// Whether it was created on demand from a template.
     pub is_automatic: bool,
     pub creation_order: u64,
     pub limits: Table<PartitionKey, Limits>,
@@ -44,13 +50,13 @@ pub(crate) struct Queue {
     pub applications: u32,
     /// How many of those count as running.
     pub running: u32,
-    /// When an automatic queue that has stayed empty goes.
+    /// When an automatic queue is removed, if it stays empty.
     pub expires_at: Option<Timestamp>,
     pub leaf: Leaf,
     pub counts: QueueCounts,
 }
 
-/// What only a leaf uses.
+/// The part of a [`Queue`] that only a leaf uses: its users, and the totals over them.
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
@@ -61,7 +67,7 @@ pub(crate) struct Leaf {
     /// What those users hold.
     pub asking_users_usage: Table<PartitionKey, AskingUsersUsage>,
     pub ams: Table<PartitionKey, Resources>,
-    /// The seniority of the application that ended the queue's last idle spell.
+    /// When the queue last went from empty to having an application, as a number in creation order.
     pub busy_since: u64,
 }
 
@@ -73,6 +79,7 @@ impl Leaf {
     }
 }
 
+/// Something that a queue orders: a child queue of a parent, or a user of a leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Child {
     Queue(QueueKey),
@@ -98,7 +105,8 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// What comes before MRYARN, QKnober and FLEX, to which any other capacity is only a weight.
+    /// The minimum that is served before MRYARN, QKnober and FLEX have a say. They treat any other
+    /// capacity only as a weight.
     pub fn configured_minimum(&self) -> Resources {
         if self.is_absolute { self.guarantee } else { self.minimum }
     }
@@ -203,7 +211,7 @@ impl QueueTree {
         self.by_path.get(path).copied()
     }
 
-    /// In the order of the paths.
+    /// The paths that come after `path`, in order.
     pub fn paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
         let start = path.map_or(Bound::Unbounded, Bound::Excluded);
         self.by_path.range::<str, _>((start, Bound::Unbounded)).map(|(path, _)| path)
@@ -273,7 +281,7 @@ impl QueueDirectory for QueueTree {
     }
 }
 
-/// Prints as Hadoop's `QueueState` does.
+/// Whether a queue accepts applications. It prints as Hadoop's `QueueState` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueStatus {
     Running,

@@ -1,4 +1,4 @@
-//! What an application still waits for, and the room kept for it.
+//! Requests, which are what an application still waits for, and the reservations for them.
 
 use spinnery_records::{RequestKey, Resources, Timestamp};
 
@@ -8,45 +8,53 @@ use super::{
 };
 use crate::collections::key;
 
-key!(RequestSlot);
-key!(ReservationKey);
+key! {
+    /// The key of a [`Request`].
+    RequestSlot
+}
 
-/// One or more containers of one size.
+key! {
+    /// The key of a [`Reservation`].
+    ReservationKey
+}
+
+/// An application's outstanding demand for one or more containers of one size.
 pub(crate) struct Request {
     pub application: AppKey,
     pub scheduler_key: SchedulerRequestKey,
     pub partition: PartitionKey,
     pub size: Resources,
-    /// Stands for the part of `size` that the calculator counts, and for the blacklist.
+    /// The part of `size` that the calculator counts, together with the blacklist.
     pub shape: Shape,
     pub count: u32,
     pub arrivals: Arrivals,
     pub locations: RequestedLocations,
     pub searched: Searched,
-    /// Never more than `count`.
+    /// Its reservations, of which there are never more than `count`.
     pub reservations: Vec<ReservationKey>,
     /// When the request first passed over a node to wait for a closer one.
     pub waiting_since: Option<Timestamp>,
-    /// The lanes that have room for its shape, but not where it may go. It stays out of them until
-    /// one of its places gains room, or until `wake_at`.
+    /// The scopes that have room for its shape, but not on a node that it accepts. It stays out of
+    /// their indexes until one of its hosts or racks gains room, or until `wake_at`.
     pub asleep_in: Vec<NodeScope>,
     pub wake_at: Option<Timestamp>,
     /// Whether it is in [`Stale::requests`](super::Stale::requests).
     pub(super) is_stale: bool,
 }
 
-/// What searches have ruled out. For each [`Locality`](super::Locality), no node that last gained
-/// room by then will do.
+/// The nodes that earlier searches for a request have ruled out. For each
+/// [`Locality`](super::Locality), no node with that version or an earlier one will do.
 #[derive(Default)]
 pub(crate) struct Searched {
     pub to_grant: [RoomVersion; 3],
     pub to_reserve: [RoomVersion; 3],
 }
 
-/// Names a request within its application, in the order in which they are served.
+/// The identity of a request within its application, like Hadoop's class of this name. Requests are
+/// served in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SchedulerRequestKey {
-    /// What a running container is to grow by.
+    /// The increase of a running container's size.
     Growth(ContainerKey),
     Containers(RequestKey),
 }

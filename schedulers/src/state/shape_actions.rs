@@ -1,18 +1,20 @@
-//! Sets of what requests want, as bits.
+//! Sets of actions on container shapes, as bits.
 //!
-//! However many requests wait, they come in few shapes. So "is there anyone in this queue whose
-//! container would fit?" is one test of two bit sets, exact in any number of resources.
+//! The same type says what the requests beneath a queue want, and what a partition's nodes make
+//! possible. However many requests wait, they come in few shapes. So "is there a request in this
+//! queue whose container would fit?" is one test of two bit sets, exact in any number of resources.
 
 use smallvec::SmallVec;
 
 use super::Shape;
 use crate::collections::Key;
 
+/// A grant or a reservation for one shape, which a request may want and a node may allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ShapeAction {
-    /// To be granted a container of this shape.
+    /// The grant of a container of this shape.
     Grant(Shape),
-    /// To have room kept for one.
+    /// The reservation of a node for a container of this shape.
     Reserve(Shape),
 }
 
@@ -24,7 +26,7 @@ pub(crate) struct ActionSet(SmallVec<[Word; 16]>);
 
 type Word = u64;
 const WORD_BITS: usize = Word::BITS as usize;
-/// Every other bit.
+/// The bits of a word that stand for grants. The others stand for reservations.
 const GRANTS: Word = Word::MAX / 3;
 
 impl ShapeAction {
@@ -135,7 +137,7 @@ fn shape_at(word: usize, bit: u32) -> Shape {
     Shape::from_index((word * WORD_BITS + bit as usize) / 2)
 }
 
-/// A derived one would copy word by word.
+/// A derived `Clone` would copy word by word.
 impl Clone for ActionSet {
     fn clone(&self) -> Self {
         ActionSet(SmallVec::from_slice(&self.0))

@@ -1,4 +1,4 @@
-//! What requests need of a node, as small numbers.
+//! Shapes: small numbers that stand for what requests need of a node.
 
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
@@ -8,17 +8,17 @@ use crate::collections::{Arena, key};
 use crate::invariants::{Check, check_same_items};
 
 key! {
-    /// Stands for a [`NodeFilter`] that some request has.
+    /// The key of a [`NodeFilter`] that some request has.
     Shape
 }
 
-/// What a node must have, or be, to take a container, wherever its request would rather be.
+/// The conditions that a node must meet to take a container, apart from locality.
 ///
-/// Each partition counts the nodes that pass a filter, so a condition that is added here takes
-/// every request that fails it out of line at once, however many there are.
+/// Each partition counts the nodes that pass a filter. So a condition that is added here excludes
+/// every request that fails it from placement at once, however many there are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeFilter {
-    /// In the resources that the calculator counts.
+    /// The container's size, in the resources that the calculator counts.
     pub size: Resources,
     pub blacklist: Blacklist,
 }

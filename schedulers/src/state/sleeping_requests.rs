@@ -1,14 +1,14 @@
 //! The requests that wait for room on the hosts and racks that they name.
 //!
-//! When the cluster has room for a request but its own places have none, it sleeps: it leaves the
-//! line until one of those places gains room. The simple way is to list it under each place as it
-//! falls asleep, and to wake all who are listed when a node there gains room. That is quadratic
-//! twice over. A MapReduce job names thousands of hosts and sleeps between any two grants, and
-//! thousands of requests may name the same rack.
+//! When the cluster has room for a request but its own locations have none, it sleeps: it leaves
+//! the index until one of those locations gains room. The simple way is to list it under each
+//! location as it falls asleep, and to wake all that are listed when a node there gains room. That
+//! is quadratic in two ways. A MapReduce job names thousands of hosts and sleeps between any two
+//! grants, and thousands of requests may name the same rack.
 //!
-//! So a request stays listed while it is awake, and when it sleeps again is listed only where it
-//! has been taken off since. And a node wakes a few at a time, the longest listed first, for as
-//! long as it has room left.
+//! So a request stays listed while it is awake, and when it sleeps again it is added only to the
+//! lists that it has been taken off since. And a node wakes a few requests at a time, the longest
+//! listed first, for as long as it has room left.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -22,26 +22,29 @@ use spinnery_records::Location;
 use super::{Locality, Node, RequestSlot, RequestedLocations, Shape};
 use crate::work;
 
-/// How many places that a request no longer names may stay listed, beyond as many as it does name.
+/// How many locations that a request no longer names may stay listed, beyond as many as it does
+/// name.
 const STALE_LOCATIONS_ALLOWED: usize = 64;
 
-/// Orders the listings. A request gets a new one each time it falls asleep.
+/// The order in which requests fell asleep. A request gets a new number each time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SleepOrder(u64);
 
+/// The lists of the requests to wake when a host or a rack gains room.
 #[derive(Default)]
 pub(crate) struct SleepingRequests {
-    /// By host, rack or `*`. Shapes come first, so that those that do not fit are passed at once.
+    /// The lists by host, rack or `*`. Each is sorted by shape first, so that a shape that does not
+    /// fit is skipped at once.
     by_location: FxHashMap<Arc<str>, BTreeMap<(Shape, SleepOrder), RequestSlot>>,
     listings: FxHashMap<RequestSlot, Listing>,
     last_sleep_order: SleepOrder,
 }
 
-/// Where one request is listed.
+/// The lists that one request is on, and those that it is missing from.
 struct Listing {
     shape: Shape,
     listed: FxHashMap<Arc<str>, SleepOrder>,
-    /// The places that it names and is not listed at.
+    /// The hosts that it names and is not listed at. The racks follow.
     unlisted_hosts: FxHashSet<Arc<str>>,
     unlisted_racks: FxHashSet<Arc<str>>,
 }
@@ -70,7 +73,7 @@ impl Listing {
 }
 
 impl SleepingRequests {
-    /// Lists a request at all of its places within `allowed_locality`.
+    /// Lists a request at all of its locations within `allowed_locality`.
     pub fn list(
         &mut self,
         slot: RequestSlot,
@@ -96,7 +99,8 @@ impl SleepingRequests {
         }
     }
 
-    /// Notes the places that a request has come to name, of all its `locations`.
+    /// Notes the locations that a request has started to name. `locations` are all that it names
+    /// now.
     pub fn widen(
         &mut self,
         slot: RequestSlot,
@@ -127,13 +131,13 @@ impl SleepingRequests {
         self.by_location.is_empty()
     }
 
-    /// The newest ticket. Whoever falls asleep from now on gets a later one.
+    /// The newest number. A request that falls asleep after this gets a later one.
     pub fn last_sleep_order(&self) -> SleepOrder {
         self.last_sleep_order
     }
 
-    /// Takes up to `most` requests off the lists of `node`'s host and rack, and of `*`. They are the
-    /// longest listed of those that were listed by `until`, and whose shape `suits` the node.
+    /// Takes up to `most` requests off the lists of `node`'s host and rack, and of `*`. They are
+    /// the longest listed of those that were listed by `until`, and whose shape `suits` the node.
     pub fn take_for(
         &mut self,
         node: &Node,

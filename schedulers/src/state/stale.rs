@@ -8,9 +8,11 @@ use smallvec::SmallVec;
 
 use super::{AppKey, PartitionKey, QueueKey, RequestSlot, SchedulerRequestKey, Shape, State};
 
+/// The records whose entries in the index are out of date.
 #[derive(Default)]
 pub(crate) struct Stale {
-    /// Some may have been closed since. Their applications are stale too.
+    /// The changed requests, some of which may have been closed since. Their applications are stale
+    /// too.
     pub requests: Vec<RequestSlot>,
     pub closed_requests: Vec<ClosedRequest>,
     pub applications: Vec<StaleApplication>,
@@ -25,7 +27,7 @@ pub(crate) struct Stale {
     pub(super) retired_shapes: Vec<Shape>,
 }
 
-/// Where the index has a request that no longer exists.
+/// A request that no longer exists, with what is needed to find it in the index.
 pub(crate) struct ClosedRequest {
     pub slot: RequestSlot,
     pub application: AppKey,
@@ -33,9 +35,10 @@ pub(crate) struct ClosedRequest {
     pub partition: PartitionKey,
 }
 
+/// An application whose entries in the index are out of date.
 pub(crate) struct StaleApplication {
     pub key: AppKey,
-    /// Those in which its account has changed, and with it its user's and its queues'.
+    /// The partitions in which its account has changed, and with it its user's and its queues'.
     pub partitions: SmallVec<[PartitionKey; 2]>,
 }
 
@@ -50,7 +53,7 @@ impl State {
         &self.stale
     }
 
-    /// Shows `reindex` all that is stale, and then takes it to be current.
+    /// Passes all that is stale to `reindex`, and then clears the marks.
     pub fn drain_stale(&mut self, reindex: impl FnOnce(&State, &Stale)) {
         reindex(self, &self.stale);
         let State { records, stale, .. } = self;

@@ -8,12 +8,13 @@ use spinnery_records::{Ask, Location, MAX_RESOURCE_TYPES, Resources};
 use crate::calculator::round_up;
 use crate::state::{AppKey, PartitionKey, QueueKey, State};
 
-/// How many requests, named places and blacklisted places one application may have, in all.
+/// How many requests, named locations and blacklisted locations one application may have, in all.
 const MAX_ENTRIES: usize = 1_000_000;
 /// How much of one resource one ask may come to, which keeps every total exact.
 const MAX_AMOUNT: u64 = 1 << 53;
 
-/// Each is named after the exception with which Hadoop answers.
+/// Why an ApplicationMaster's asks or blacklist were refused. Each variant stands for the exception
+/// that Hadoop throws.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AskError {
     /// `InvalidResourceRequestException`

@@ -8,7 +8,7 @@ use crate::state::{PartitionKey, SchedulerRequestKey, State};
 const MAX_LABELS: usize = 1000;
 const MAX_LABEL_LENGTH: usize = 255;
 
-/// Each comes with whether it is exclusive.
+/// Checks labels that are to be added, each with whether it is exclusive.
 pub(crate) fn check_new_labels(state: &State, labels: &[(String, bool)]) -> Result<(), Refusal> {
     check_labels_enabled(state)?;
     if state.cluster.partitions.len() + labels.len() > MAX_LABELS + 1 {

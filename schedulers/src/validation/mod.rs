@@ -1,4 +1,4 @@
-//! Checks what users and administrators send, and refuses it in Hadoop's words. It changes nothing.
+//! Validation of what users and administrators send, with Hadoop's messages. It changes nothing.
 
 mod asks;
 mod labels;

@@ -11,11 +11,12 @@ use crate::placement_rules::workflow_priority;
 use crate::state::{ApplicationMaster, PartitionKey, Queue, QueueKey, State};
 use crate::{Refusal, access, limits};
 
+/// A new application, as far as the scheduler needs to know it.
 #[derive(Clone, Debug)]
 pub struct Submission {
     pub id: ApplicationId,
     pub user: Arc<str>,
-    /// The primary group first.
+    /// The user's groups, the primary one first.
     pub groups: Vec<String>,
     /// The queue that was asked for, which mapping rules may overrule.
     pub queue: String,
@@ -24,17 +25,17 @@ pub struct Submission {
     /// The groups of the user that `Placement::tagged_user` finds in the tags, if it finds one.
     pub tagged_groups: Vec<String>,
     pub priority: Option<Priority>,
-    /// For asks that name no label.
+    /// The label for asks that name none.
     pub label: Option<Arc<str>>,
     pub lifetime: Option<Duration>,
-    /// The asks for the AM's container; none if it is unmanaged.
+    /// The asks for the container of the ApplicationMaster (AM). There are none if it is unmanaged.
     pub am: Vec<Ask>,
 }
 
-/// What became of a [`Submission`], once the queue's defaults and limits were applied.
+/// An accepted [`Submission`], with the queue's defaults and limits applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Accepted {
-    /// The full path.
+    /// The queue's full path.
     pub queue: Arc<str>,
     pub priority: Priority,
     pub lifetime: Option<Duration>,
@@ -42,7 +43,7 @@ pub struct Accepted {
     pub am_label: Arc<str>,
 }
 
-/// Hadoop throws the first three from `submitApplication`.
+/// Why a [`Submission`] was not accepted. Hadoop throws the first three from `submitApplication`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error(transparent)]
@@ -59,7 +60,7 @@ pub enum Rejection {
 }
 
 impl Submission {
-    /// An application with an unmanaged AM and no wishes of its own.
+    /// A submission with an unmanaged AM, which leaves everything optional to the queue's defaults.
     pub fn new(id: ApplicationId, user: &str, queue: &str) -> Self {
         Submission {
             id,
@@ -77,7 +78,7 @@ impl Submission {
     }
 }
 
-/// Checks everything but the AM, which [`prepare_am`] has made.
+/// Checks everything but the AM, which [`prepare_am`] has checked.
 pub(crate) fn accept(
     state: &State,
     submission: &Submission,
@@ -116,7 +117,8 @@ pub(crate) fn accept(
     })
 }
 
-/// Also returns what [`asks::prepare_asks`] does.
+/// Checks and rounds the asks for an AM. It also returns the size whose vcores were ignored, as
+/// [`asks::prepare_asks`] does.
 pub(crate) fn prepare_am(
     state: &State,
     leaf: QueueKey,
@@ -158,7 +160,7 @@ pub(super) fn am_with(state: &State, asks: Vec<Ask>) -> ApplicationMaster {
     ApplicationMaster { asks, size, partition, is_awaited: false }
 }
 
-/// Whether a leaf is running, and has room for one more application of this user.
+/// Checks that a leaf is running, and may take one more application of this user.
 pub(super) fn check_entry(
     state: &State,
     id: ApplicationId,

@@ -39,7 +39,8 @@ fn check_capacity_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(),
     submission::check_entry(state, application.id, &state.users[application.user].name, leaf)
 }
 
-/// Only the queues that do not hold the application already can be overfilled by it.
+/// Checks a move under Fair. Only the queues that do not hold the application already can be
+/// overfilled by it.
 fn check_fair_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(), Refusal> {
     let application = &state.applications[app];
     if application.admission_state < AdmissionState::Runnable {

@@ -20,7 +20,7 @@ fn templates(style: CreationStyle, leaf: QueueSpec) -> Option<Box<Templates>> {
     Some(Box::new(Templates { style, leaf, parent, maximum_depth: 2, maximum_queues: 3, expiry }))
 }
 
-/// Queues of weight 1 are made on demand beneath the root, beside `fixed` of weight 2.
+/// Queues of weight 1 are created on demand beneath the root, beside `fixed` of weight 2.
 fn flexible() -> QueuePlan {
     let mut plan = QueuePlan::capacity([open("fixed", Amounts::weight(2.0))]);
     plan.root.templates = templates(CreationStyle::Flexible, open("", Amounts::weight(1.0)));

@@ -1,4 +1,4 @@
-//! Which applications get in, and when they start.
+//! Admission: which applications are accepted, and when their ApplicationMasters (AMs) start.
 
 use std::time::Duration;
 

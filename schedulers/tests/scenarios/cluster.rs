@@ -11,6 +11,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::{Decision, Rejection, Scheduler, Submission, WaitKind};
 
+/// A scheduler under test, with its clock and the log of its decisions.
 pub struct Cluster {
     scheduler: Scheduler,
     pub now: Timestamp,
@@ -47,7 +48,7 @@ pub fn ask_at(location: &str, count: u32, relax_locality: bool) -> Ask {
     }
 }
 
-/// A Capacity leaf in which neither users nor AMs are limited.
+/// A Capacity leaf in which neither users nor ApplicationMasters (AMs) are limited.
 pub fn open(name: &str, capacity: Amounts) -> QueueSpec {
     let user_limits = Some(UserLimits { factor: None, ..UserLimits::default() });
     QueueSpec { user_limits, am_fraction: None, ..QueueSpec::new(name, capacity) }

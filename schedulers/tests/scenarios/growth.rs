@@ -1,4 +1,5 @@
-//! The work for one operation must not grow with the cluster. It is counted, and never timed.
+//! Checks that the work for one operation does not grow with the cluster. Work is counted, and
+//! never timed.
 
 mod loads;
 
@@ -7,7 +8,8 @@ use loads::{Cost, LOADS, mixed};
 
 use crate::seeds::for_each_seed;
 
-/// Against the size that `cargo bench -p spinnery-schedulers --bench loads` calls large.
+/// The two scales that are compared, as fractions of the full size of `cargo bench -p
+/// spinnery-schedulers --bench loads`.
 const SMALL: f64 = 0.02;
 const LARGE: f64 = 0.2;
 
@@ -34,7 +36,7 @@ fn each_mix_of_loads_costs_at_most_three_times_as_much_at_ten_times_the_size() {
     });
 }
 
-/// `WORK_PER_CALL`, and the step that passes it.
+/// `WORK_PER_CALL`, plus the step that passes it.
 const MOST_WORK_IN_A_CALL: u64 = 51_000;
 
 fn assert_rounds_are_sliced(demand: Demand) {

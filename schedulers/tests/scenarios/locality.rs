@@ -1,4 +1,4 @@
-//! Where containers go.
+//! Locality and blacklists: which nodes containers go to.
 
 use std::time::Duration;
 

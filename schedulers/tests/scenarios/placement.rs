@@ -1,4 +1,4 @@
-//! Which queue an application goes to.
+//! Placement rules: which queue an application goes to.
 
 use std::sync::Arc;
 

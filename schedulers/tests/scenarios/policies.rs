@@ -1,4 +1,4 @@
-//! MRYARN, QKnober and FLEX. Sizes are written <vcores, GB>, as in the worked examples.
+//! MRYARN, QKnober and FLEX. Sizes are written as (vcores, GB).
 
 mod flex;
 mod large;
@@ -22,7 +22,7 @@ const ROUND: Duration = Duration::from_mins(1);
 const PLENTY: u32 = 10_000;
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
-/// Whom the ordering chooses among. Every example holds for each.
+/// The kind of children that the ordering chooses among. Every example holds for each kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum ChildKind {
     FairQueues,
@@ -38,7 +38,7 @@ const EVERY_KIND: [ChildKind; 4] = [
     ChildKind::CapacityUsers,
 ];
 
-/// One node, and one application for each child.
+/// A cluster of one node, with one application for each child.
 struct Example {
     cluster: Cluster,
     capacity: Resources,
@@ -52,7 +52,7 @@ struct Child {
     task: Resources,
 }
 
-/// A name, and then parameters: `mryarn floor=0`.
+/// Parses an ordering from its name and parameters, such as `mryarn floor=0`.
 pub fn ordering(text: &str) -> Ordering {
     let mut words = text.split(' ');
     let drf = Ordering::Drf { size_based_weight: false };
@@ -154,7 +154,7 @@ impl Example {
             .collect()
     }
 
-    /// Likewise, and then runs them for one quantum.
+    /// Like `fill`, but then runs the tasks for one quantum and ends them.
     fn round(&mut self, wanted: &[u32]) -> Vec<u32> {
         let granted = self.fill(wanted);
         self.cluster.wait(ROUND);
@@ -198,7 +198,7 @@ impl Example {
     }
 }
 
-/// The cluster and the tasks of examples Q1 and F1.
+/// A node of 200 vcores and 1,000 GB, for one child with tasks of 6 GB and one with tasks of 2 GB.
 fn memory_heavy_and_light(kind: ChildKind, ordering: &str) -> Example {
     Example::new(kind, ordering, (200, 1000), &[(1, 6), (1, 2)])
 }

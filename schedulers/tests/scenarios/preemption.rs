@@ -1,4 +1,4 @@
-//! Taking back what was lent.
+//! Preemption for starved requests, between queues and within them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -302,7 +302,7 @@ fn anything_may_change_between_the_slices_of_a_round() {
     });
 }
 
-/// Only the oldest containers, which are tried last, are on a node that suits the last in line.
+/// Only the oldest containers, which are tried last, are on a node that suits the last request.
 #[test]
 fn a_request_behind_many_unplaceable_ones_has_its_search_in_a_later_round() {
     let mut plan = halves(EAGER);

@@ -1,4 +1,4 @@
-//! What holds for every tree and workload. A failure prints its seed, which replays it.
+//! Properties that hold for every queue tree and workload, on random ones from [`crate::seeds`].
 
 mod world;
 
@@ -10,7 +10,7 @@ use crate::seeds::{are_seeds_default, for_each_seed};
 
 const SEEDS: u64 = 170;
 
-/// `Cluster::settle` audits the state after every step as well.
+/// `Cluster::settle` also checks the invariants after every step.
 #[test]
 fn limits_hold_and_whatever_waits_has_a_reason() {
     for_each_seed(SEEDS, |seed| {
@@ -104,8 +104,8 @@ fn assert_the_excess_is_warned_or_gone(world: &World) {
     }
 }
 
-/// Nodes and maximums may shrink below what is held, so a limit is checked when it is granted
-/// under.
+/// Nodes and maximums may shrink below what is held, so limits are checked only at the time of a
+/// grant.
 fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     let cluster = &world.cluster;
     if cluster.container(grant.id).is_none() {
@@ -131,15 +131,15 @@ fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     }
 }
 
-/// `waits` looks for a node and a limit afresh, without the lineups that placement goes by, and
-/// gives no reason for a request that fits and is allowed.
+/// `waits` searches for a node and checks the limits afresh, without the index that placement uses,
+/// and gives no reason for a request that fits and is allowed.
 fn assert_every_wait_has_a_reason(world: &World) {
     let cluster = &world.cluster;
     for (&id, asks) in &world.outstanding() {
         let waits: Vec<_> = cluster.waits(id).collect();
         assert!(waits.iter().all(|wait| !wait.to_string().contains("application_")));
         let is_admitted = world.is_admitted(id);
-        // Limits on AMs are looked at again within a heartbeat, not at every release.
+        // Limits on ApplicationMasters are checked again within a heartbeat, not at every release.
         assert!(
             !is_admitted || waits.len() >= asks.len(),
             "{id} asks for {asks:?} and is told {waits:?}"

@@ -1,4 +1,4 @@
-//! Large containers do not starve behind small ones.
+//! Reservations, which keep large containers from starving behind small ones.
 
 use std::collections::BTreeSet;
 

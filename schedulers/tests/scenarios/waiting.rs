@@ -1,4 +1,4 @@
-//! What an application that waits is told.
+//! The explanations that a waiting application gets.
 
 use spinnery_conf::queues::{Amounts, QueuePlan, QueueSpec};
 

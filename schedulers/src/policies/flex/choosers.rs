@@ -1,4 +1,5 @@
-//! FLEX's epochs. Its topmost queue chooses for all those beneath that have the same settings.
+//! FLEX's epochs, the periods for which one choice holds. The topmost FLEX queue chooses for all
+//! queues beneath it that have the same settings.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
@@ -21,41 +22,46 @@ use crate::state::{Child, PartitionKey, QueueKey};
 /// How many decisions are remembered, of all queues together.
 const DECISIONS_KEPT: usize = 1024;
 
-/// What FLEX remembers, for all queues.
+/// FLEX's state for all queues.
 #[derive(Default)]
 pub(in crate::policies) struct Choosers {
-    /// By the topmost queue that each chooses for.
+    /// The choosers, by the topmost queue that each chooses for.
     by_name: BTreeMap<TenantName, Chooser>,
     queues: Table<TenantKey, QueueChoice>,
     decisions: VecDeque<FlexDecision>,
-    /// Those that the scheduler's owner has yet to take. None if they are run on the spot.
+    /// The trials that the scheduler's owner has yet to take, or `None` if they are run inline.
     trials: Option<Vec<Trial>>,
     /// The earliest end of an epoch in which anybody waits.
     next_epoch: Option<Timestamp>,
 }
 
+/// The candidate that one FLEX queue runs.
 #[derive(Clone, Copy, Default)]
 struct QueueChoice {
     active: Option<Candidate>,
-    /// Whether the queue grants nothing until its trial is back.
+    /// Whether the queue grants nothing until its trial's result has arrived.
     is_awaited: bool,
 }
 
+/// FLEX's state for one subtree of queues: its current choice, and what it has learnt.
 #[derive(Default)]
 pub(super) struct Chooser {
-    /// By the candidate's name. A trial shares them, and none learns while one is out.
+    /// The models, by the candidate's name. A trial shares them, and none learns while one is
+    /// running.
     pub models: Arc<BTreeMap<String, Model>>,
     pub epoch: Option<Epoch>,
-    /// Whether a trial is out.
+    /// Whether a trial is running.
     pub is_trying: bool,
 }
 
+/// One period in which a subtree runs one candidate.
 pub(super) struct Epoch {
     pub active: Candidate,
     pub since: Timestamp,
-    /// What it was chosen from and for; none after a restart, when any will do that lists it.
+    /// The settings that it was chosen under. After a restart it is `None`, and the choice holds
+    /// under any settings that list its candidate.
     pub terms: Option<Terms>,
-    /// What the prediction went by; none once it has been learnt from.
+    /// The features that the prediction used, or `None` once the model has learnt from them.
     pub features: Option<[f64; FEATURES]>,
     /// The asset share that there was to fill.
     pub room: f64,
@@ -76,10 +82,10 @@ impl Terms {
     }
 }
 
-/// What one choice covers, as positions in a [`ShareTree`].
+/// The queues that one choice covers, as positions in a [`ShareTree`].
 struct FlexSubtree<'a> {
     settings: &'a Flex,
-    /// The topmost first.
+    /// The FLEX queues, the topmost first.
     queues: Vec<usize>,
     /// Their users, and their child queues that have other settings.
     members: Vec<usize>,
@@ -127,8 +133,8 @@ impl Choosers {
         self.by_name.extend(saved.into_iter().map(SavedChooser::restore));
     }
 
-    /// Takes up the outcome of a trial. Returns the tenants to reindex, each before its parent, or
-    /// none if a refresh has overtaken the choice.
+    /// Applies the result of a trial. Returns the tenants to reindex, each before its parent, or
+    /// `None` if a refresh has made the choice void.
     pub fn adopt(
         &mut self,
         view: &StateView,
@@ -154,8 +160,8 @@ impl Choosers {
         Some(changed.into_iter().filter_map(|child| view.tenant_key(child, partition)).collect())
     }
 
-    /// Has a queue run `active`, and the busy ones beneath that have the same settings. Their
-    /// children are added to `changed`.
+    /// Switches a queue to `active`, and also the busy queues beneath it that have the same
+    /// settings. Their children are added to `changed`.
     fn switch(
         &mut self,
         view: &StateView,
@@ -185,7 +191,7 @@ impl Choosers {
     }
 
     /// Starts the epochs that are due in one partition, and notes what each queue runs. The size of
-    /// the tree may have put the review off by up to `delay`.
+    /// the tree may have delayed the review by up to `delay`.
     pub fn review(
         &mut self,
         view: &StateView,
@@ -246,8 +252,8 @@ impl Choosers {
                     spent,
                 };
                 if let Some(trials) = &mut self.trials {
-                    // The last choice goes on meanwhile. Without a recent one, the queue would
-                    // fill by a guess.
+                    // The last choice stays in force during the trial. Without a recent one the
+                    // queue waits, as it would otherwise be filled in an arbitrary order.
                     let has_recent = chooser.began_within(longest, now, settings);
                     self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contended();
                     chooser.is_trying = true;
@@ -292,7 +298,7 @@ fn settings_of<'a>(view: &StateView<'a>, child: Child) -> Option<&'a Flex> {
 }
 
 impl<'a> FlexSubtree<'a> {
-    /// None unless `top` is a queue that has FLEX.
+    /// The subtree beneath `top`, or `None` unless that is a FLEX queue.
     fn under(view: &StateView<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
         let settings = settings_of(view, tree.nodes[top].child)?;
         let mut subtree = FlexSubtree { settings, queues: vec![top], members: Vec::new() };
@@ -364,7 +370,7 @@ impl<'a> FlexSubtree<'a> {
 }
 
 impl Chooser {
-    /// Whether its epoch is that young, and was chosen on these terms.
+    /// Whether its epoch began less than `age` ago, and was chosen under the present settings.
     fn began_within(&self, age: Duration, now: Timestamp, flex: &Flex) -> bool {
         self.epoch.as_ref().is_some_and(|epoch| {
             let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
@@ -373,8 +379,8 @@ impl Chooser {
         })
     }
 
-    /// An epoch teaches nothing unless its length is `usual`: it was cut short, or it ran on while
-    /// nobody waited.
+    /// Trains the active candidate's model on the epoch that has ended. An epoch whose length is
+    /// not `usual` is ignored: it was cut short, or it ran on while nobody waited.
     fn learn(&mut self, spent: f64, now: Timestamp, usual: std::ops::Range<Duration>) {
         let Some(epoch) = &mut self.epoch else { return };
         let length = now.since(epoch.since);

@@ -1,4 +1,5 @@
-//! Fills an empty, pooled cluster by one of FLEX's candidates, with the demand that there is now.
+//! A dry run: fills an empty cluster without node boundaries by one of FLEX's candidates, with the
+//! present demand.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -15,25 +16,28 @@ use crate::policies::{EffectivePolicy, ResourceFractions, TOLERANCE, Usage};
 
 /// About how many steps a run may take. On a large cluster a step grants many containers.
 const STEPS: usize = 16_384;
-/// Hadoop's orderings count in whole numbers, and are shown a cluster with this much of everything.
+/// The amount of each resource in a dry run's cluster, as Hadoop's orderings count in whole
+/// numbers.
 const INTEGER_SCALE: f64 = 1e12;
 
-/// A user, or a queue beneath which FLEX does not choose.
+/// One competitor in a dry run: a user, or a queue beneath which FLEX does not choose.
 pub(super) struct Participant {
-    /// Its mean container, and how many of those its demand comes to.
+    /// Its mean container. Its demand comes to `tasks` of those.
     pub task: ResourceFractions,
     pub tasks: f64,
-    /// As it would be with nothing held.
+    /// Its state as it would be with nothing held.
     pub state: ChildState,
     pub minimum: f64,
-    /// Of its oldest application, for `fifo`.
+    /// The priority of its oldest application, for `fifo`.
     pub application_priority: Priority,
     pub creation_order: u64,
     pub queue_priority: Priority,
 }
 
+/// Participants by rank, as positions in the run's list. The first to be served is on top.
 type RankHeap = BinaryHeap<Reverse<(Rank, usize)>>;
 
+/// A dry run in progress.
 struct Run<'a> {
     effective: EffectivePolicy,
     participants: &'a [Participant],
@@ -68,7 +72,8 @@ pub(super) fn dry_run(
 }
 
 impl Run<'_> {
-    /// Those whose containers have much the same proportions share a line, and are scored as one.
+    /// Packs the remaining room. Participants whose containers have similar proportions share a
+    /// heap, and are scored as one.
     fn pack(&mut self, heap: RankHeap) {
         let resolution = (STEPS / 4 / heap.len().max(1)).clamp(8, 1024) as f64;
         let mut alike = BTreeMap::<_, RankHeap>::new();
@@ -92,7 +97,7 @@ impl Run<'_> {
         }
     }
 
-    /// Grants to the first in line, who leaves it if nothing more is wanted or fits.
+    /// Grants to the first participant, which leaves the heap if nothing more is wanted or fits.
     fn serve_first(&mut self, heap: &mut RankHeap) {
         let Some(Reverse((_, index))) = heap.pop() else { return };
         let participant = &self.participants[index];

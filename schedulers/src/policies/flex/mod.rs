@@ -1,12 +1,13 @@
 //! FLEX: of several orderings, it runs the one that is predicted to serve its goal best.
 //!
-//! At each epoch `choosers` takes a snapshot of the demand, which is a `trial`. That fills an empty
+//! At the start of each epoch `choosers` captures the demand in a `trial`. The trial fills an empty
 //! cluster by each candidate in a `dry_run`, corrects the result by a learnt `model`, and chooses.
 //!
 //! Under `max-loss` the most efficient candidate within it wins, or else the one with the least
 //! loss. Under `min-gain` the least loss among those that gain enough wins, or else the most
-//! efficient. Efficiencies within 0.01 count as equal, and remaining ties go by the list. The dry
-//! runs have a thread of their own, and placement goes on under the last choice meanwhile.
+//! efficient. Efficiencies within 0.01 count as equal, and remaining ties go to the candidate that
+//! is listed first. The dry runs have a thread of their own, and placement goes on under the last
+//! choice meanwhile.
 
 mod choosers;
 mod dry_run;
@@ -25,12 +26,12 @@ use super::{Comparison, Policy, PreemptionRule, Reason, ResourceFractions, TOLER
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
-/// FLEX between two choices.
+/// The FLEX policy during one epoch. It delegates to the candidate that was chosen.
 #[derive(Clone, Copy)]
 pub(super) struct Flex {
     candidate: Candidate,
     active: FixedPolicy,
-    /// None if the goal is `min-gain`.
+    /// The limit on loss, or `None` if the goal is `min-gain`.
     max_loss: Option<f64>,
 }
 
@@ -45,7 +46,7 @@ impl Flex {
 }
 
 impl Policy for Flex {
-    /// Whoever has lost more than was agreed goes first, whatever the candidate.
+    /// A child that has lost more than `max-loss` goes first, whatever the candidate.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         let beta = child.projected_ledger.beta();
         if self.max_loss.is_some_and(|most| beta < 1.0 - most - TOLERANCE) {
@@ -75,7 +76,7 @@ impl Policy for Flex {
         self.active.get().bounds(room, children)
     }
 
-    /// It does not depend on the candidate, so that switching kills nothing.
+    /// The rule does not depend on the candidate, so that a switch kills nothing.
     fn preemption(&self) -> PreemptionRule {
         PreemptionRule::RankInTier(Tier::BeyondLoss)
     }
@@ -99,7 +100,8 @@ impl Policy for Flex {
             }
             _ => {
                 let mut reason = self.active.get().explain(comparison)?;
-                // A candidate's own parameter is not FLEX's. The goal is what led to it.
+                // A candidate's own parameter cannot be set under FLEX, so the reason names the
+                // goal that led to the choice.
                 if reason.parameter != "half-life" {
                     reason.parameter =
                         if self.max_loss.is_some() { "max-loss" } else { "min-gain" };

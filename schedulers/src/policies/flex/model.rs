@@ -8,14 +8,14 @@ use crate::policies::TOLERANCE;
 const AS_EFFICIENT: f64 = 0.01;
 pub(super) const FEATURES: usize = 4;
 
-/// What is expected of one candidate.
+/// The predicted efficiency and fairness loss of one candidate.
 #[derive(Clone, Copy)]
 pub(super) struct Forecast {
     pub efficiency: f64,
     pub loss: f64,
 }
 
-/// The position of the candidate to run; none if a forecast is no number.
+/// The position of the candidate to run, or `None` if a forecast is not a finite number.
 pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) -> Option<usize> {
     if !forecasts
         .iter()
@@ -51,7 +51,7 @@ fn least_loss(among: Vec<(usize, &Forecast)>) -> Option<usize> {
         .map(|(position, _)| position)
 }
 
-/// Predicts a candidate's real efficiency, and learns by recursive least squares.
+/// A linear model of a candidate's real efficiency, which learns by recursive least squares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Model {
     pub weights: [f64; FEATURES],
@@ -81,7 +81,7 @@ impl Model {
     }
 }
 
-/// Until it has learnt otherwise it trusts the second feature, which is the dry run.
+/// A new model predicts its second feature, which is the dry run's efficiency.
 impl Default for Model {
     fn default() -> Self {
         let row = |row| std::array::from_fn(|column| if row == column { 0.1 } else { 0.0 });

@@ -11,6 +11,7 @@ use super::model::{FEATURES, Model};
 use crate::policies::saved::readable;
 use crate::policies::tenants::TenantName;
 
+/// The stored form of a [`Chooser`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::policies) struct SavedChooser {
     queue: String,
@@ -20,12 +21,14 @@ pub(in crate::policies) struct SavedChooser {
     epoch: Option<SavedEpoch>,
 }
 
+/// The stored form of a [`Model`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct SavedModel {
     weights: [f64; FEATURES],
     covariance: [[f64; FEATURES]; FEATURES],
 }
 
+/// The stored form of an [`Epoch`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct SavedEpoch {
     active: String,

@@ -1,4 +1,4 @@
-//! One of FLEX's choices, with all that it needs, so that another thread can work it out.
+//! Trials, in which FLEX predicts how each candidate would do and chooses one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use super::model::{FEATURES, Forecast, Model, choose};
 use crate::policies::tenants::TenantName;
 use crate::policies::{Prediction, ResourceFractions};
 
+/// All the input for one of FLEX's choices. It borrows nothing, so another thread can run it.
 pub struct Trial {
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
@@ -23,7 +24,8 @@ pub struct Trial {
     pub(super) spent: f64,
 }
 
-/// For [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
+/// The choice that a [`Trial`] has made, for
+/// [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
 pub struct TrialResult {
     pub(super) queue: TenantName,
     pub(super) epoch: Epoch,
@@ -75,7 +77,7 @@ impl Trial {
         })
     }
 
-    /// What a model goes by, given a dry run's efficiency.
+    /// A function from a dry run's efficiency to the features that a [`Model`] reads.
     fn features(&self) -> impl Fn(f64) -> [f64; FEATURES] + use<> {
         let wanted = self.demand().0.into_iter().zip(self.room.0);
         let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(amount, room)| amount / room);

@@ -47,8 +47,8 @@ impl State {
         self.mark_account(app, partition);
     }
 
-    /// Runs a change that may start or end an application's asking, which its user's limit and
-    /// those of the other users depend on.
+    /// Runs a change after which an application may start or stop asking, and updates the totals
+    /// that the user limits depend on.
     pub(super) fn tracking_asking(&mut self, app: AppKey, change: impl FnOnce(&mut Application)) {
         let application = &mut self.records.applications[app];
         let was_asking = application.is_asking();
@@ -77,7 +77,8 @@ impl State {
         }
     }
 
-    /// A user's dominant resource may change with the size of the partition.
+    /// Recounts a leaf's total if the partition's size has changed, which may change a user's
+    /// dominant resource.
     pub(in crate::state) fn recount_asking_users_usage(&mut self, key: QueueKey) {
         let leaf = &mut self.records.queues[key].leaf;
         for partition in leaf.asking_users_usage.keys() {

@@ -1,4 +1,4 @@
-//! Applications join a queue, go through the stages of their attempts, move, and leave.
+//! Changes to applications: they join a queue, pass through admission, move, and leave.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -70,7 +70,8 @@ impl State {
         departed
     }
 
-    /// Begins an attempt, and asks for its AM's container unless that is unmanaged.
+    /// Begins an attempt, and asks for its ApplicationMaster's (AM's) container unless that is
+    /// unmanaged.
     pub fn start_attempt(&mut self, app: AppKey, attempt: Attempt, keep_blacklist: bool) {
         let application = &mut self.records.applications[app];
         application.attempt = attempt;
@@ -83,7 +84,7 @@ impl State {
         self.apply_asks(app, asks);
     }
 
-    /// Goes on with an attempt whose AM has its container.
+    /// Resumes an attempt whose AM has its container.
     pub fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
         self.records.applications[app].attempt = attempt;
         self.set_metrics_state(app, MetricsState::Pending(self.time()));
@@ -101,7 +102,7 @@ impl State {
         self.mark_application(app);
     }
 
-    /// Moves an application between the counts that go with each stage.
+    /// Sets an application's admission state, and updates the counts that depend on it.
     pub fn set_admission_state(&mut self, app: AppKey, admission_state: AdmissionState) {
         let before = self.records.applications[app].admission_state;
         self.count_in_admission_state(app, before, Direction::Out);
@@ -224,6 +225,7 @@ impl State {
     }
 }
 
+/// Whether an application is being added to a count or removed from it.
 #[derive(Clone, Copy)]
 enum Direction {
     In,

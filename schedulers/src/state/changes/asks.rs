@@ -5,7 +5,7 @@ use spinnery_records::{Ask, Location};
 use crate::state::{AppKey, Blacklist, SchedulerRequestKey, State};
 
 impl State {
-    /// Applies asks that are prepared.
+    /// Applies asks that `validation` has checked and rounded.
     pub fn apply_asks(&mut self, app: AppKey, mut asks: Vec<Ask>) {
         self.mark_application(app);
         self.stale.has_new_demand = true;
@@ -32,7 +32,7 @@ impl State {
             .get(&SchedulerRequestKey::Containers(key))
             .copied();
 
-        // Containers of another size or label are a new request, for the same places.
+        // Containers of another size or label are a new request, for the same hosts and racks.
         let mut locations = None;
         if let (Some(old), Some(total)) = (slot, total)
             && let request = &self.records.requests[old]

@@ -56,8 +56,8 @@ impl State {
         self.edit_request(slot, |request| {
             request.count -= 1;
             request.locations.count_off(&host, &rack);
-            // A request with reservations has waited already, and would never be seen to wait
-            // again.
+            // A grant on a preferred host restarts the locality delay. A request with reservations
+            // is exempt: it has waited already, and nothing would start its delay again.
             if locality == Some(Locality::Host) && request.reservations.is_empty() {
                 request.waiting_since = None;
             }
@@ -65,7 +65,8 @@ impl State {
         if is_last {
             return;
         }
-        // Only the loss of a name can rule a node out, and only if no wider place allows it.
+        // A reserved node can only become unacceptable if the request has just lost a host or rack,
+        // and no wider location allows the node.
         let locations = &self.records.requests[slot].locations;
         let node = &self.records.cluster.nodes[key];
         if locations.len() < named && !(locations.anywhere && locations.locality(node).is_some()) {
@@ -221,7 +222,7 @@ impl State {
         self.describe(key)
     }
 
-    /// Notes that a container's token has gone out, unless it has come further already.
+    /// Notes that a container's token has been sent, unless it has reached a later stage.
     pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
         if let Some(container) = self.node_container_mut(id)
             && container.launch_stage == LaunchStage::Granted
@@ -237,7 +238,8 @@ impl State {
         }
     }
 
-    /// It searches from the end, because the containers that change are mostly the newest.
+    /// A container's entry in its node's list. The search starts at the end, because the containers
+    /// that change are mostly the newest.
     fn node_container_mut(&mut self, id: ContainerId) -> Option<&mut NodeContainer> {
         let key = self.container_key(id)?;
         let listed = &mut self.records.cluster.nodes[self.records.containers[key].node].containers;

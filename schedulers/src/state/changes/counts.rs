@@ -53,7 +53,7 @@ impl State {
         });
     }
 
-    /// Returns the phase that it was in.
+    /// Sets how an application shows in the metrics, and returns its earlier state.
     pub(super) fn set_metrics_state(
         &mut self,
         app: AppKey,

@@ -1,6 +1,6 @@
-//! Every change to the records, by the kind of record that it starts from.
+//! Every change to the records, in one module for each kind of record.
 //!
-//! These methods decide nothing and, but for [`State::commit`], refuse nothing.
+//! These methods decide nothing, and only [`State::commit`] can refuse a change.
 
 mod accounts;
 mod applications;
@@ -24,7 +24,8 @@ impl State {
         self.records.now = now;
     }
 
-    /// Dates the changes that come before the next `schedule`, for the counts and the ledgers.
+    /// Sets the time of the changes that come before the next `schedule`, for the metrics and the
+    /// ledgers.
     pub fn note_time(&mut self, now: Timestamp) {
         self.records.noted_time = now;
     }

@@ -1,4 +1,4 @@
-//! Nodes come and go, and change their size and their label.
+//! Changes to nodes: they are added and removed, resized, drained and labelled.
 
 use std::collections::BTreeSet;
 
@@ -39,7 +39,8 @@ impl State {
         released
     }
 
-    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    /// Changes a node's capacity. A node that shrinks below what it runs keeps its containers, and
+    /// gets no more.
     pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         let Some(node) = self.records.cluster.node(id) else { return };
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
@@ -78,7 +79,7 @@ impl State {
         }
     }
 
-    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    /// Drains a node: its capacity follows what it runs, so it gets nothing new.
     pub fn drain_node(&mut self, id: &NodeId) {
         let Some(node) = self.records.cluster.node(id) else { return };
         self.records.cluster.edit_node(node, |node| {
@@ -88,8 +89,7 @@ impl State {
         self.cancel_reservations_on(node);
     }
 
-    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
-    /// starts, so that the first node to register does not set the maximum.
+    /// Caps the maximum allocation at the largest node.
     pub fn limit_allocations_to_nodes(&mut self) {
         self.records.nodes_limit_allocations = true;
     }
@@ -125,7 +125,7 @@ impl State {
                 container.asked_partition = self.records.cluster.nodes[container.node].partition;
             }
         }
-        // One of them may have been the last that lent.
+        // One of them may have been the last non-exclusive partition.
         self.mark_everything();
     }
 
@@ -183,9 +183,10 @@ impl State {
         }
     }
 
-    /// Working out all limits again takes as long as there are queues and applications. On a large
-    /// cluster one node moves them too little to be worth that, so such changes are gathered for
-    /// one heartbeat interval. No node is ever overfilled meanwhile, since each has its own limit.
+    /// Schedules the update of the queues' limits after a change of capacity. Working out all
+    /// limits again takes as long as there are queues and applications. On a large cluster one node
+    /// moves them too little to be worth that, so such changes are gathered for one heartbeat
+    /// interval. No node is ever overfilled meanwhile, since each has its own limit.
     fn note_capacity_changed(&mut self) {
         let is_cheap =
             self.records.queues.len() + self.records.applications.len() <= ALWAYS_EXACT_UP_TO;

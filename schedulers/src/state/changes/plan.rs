@@ -1,10 +1,10 @@
-//! Plans, and the one function that turns them into containers and reservations.
+//! Placement plans, and the one function that turns them into containers and reservations.
 //!
-//! Whoever decides where containers go writes a [`PlacementPlan`]: the allocator for the next request or for
-//! a reservation that can be met, and preemption for the node that it is clearing.
-//! [`State::commit`] checks each placement against the records and against those before it in the
-//! plan, and applies all of them or none. So a gang is only a longer plan, and no mistake in a
-//! search can overfill a node or take a queue past its maximum.
+//! Each part that decides where containers go writes a [`PlacementPlan`]: the allocator for the
+//! next request or for a reservation that can be fulfilled, and preemption for the node that it is
+//! clearing. [`State::commit`] checks each placement against the records and against those before
+//! it in the plan, and applies all of them or none. So a gang is only a longer plan, and no mistake
+//! in a search can overfill a node or take a queue past its maximum.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -16,7 +16,7 @@ use crate::state::{
     RequestedLocations, ReservationKey, State,
 };
 
-/// Placements that stand or fall together.
+/// A list of placements that are applied all together or not at all.
 pub(crate) struct PlacementPlan(SmallVec<[Placement; 1]>);
 
 /// One container of a request, on one node.
@@ -27,15 +27,17 @@ pub(crate) struct Placement {
     pub action: Action,
 }
 
+/// What a placement does on its node.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
     Grant,
-    /// Grants it in place of one of the request's reservations, which may be on another node.
+    /// Grants the container in place of one of the request's reservations, which may be on another
+    /// node.
     Fulfill(ReservationKey),
     /// Reserves an open node, until room has gathered there.
     Reserve,
     /// Reserves a node on which containers are being preempted. Those may still fill the queues
-    /// above the request, so no maximum is checked before the reservation is redeemed.
+    /// above the request, so no maximum is checked before the reservation is fulfilled.
     ReserveForPreemption,
 }
 
@@ -88,8 +90,8 @@ impl State {
                 checked.add(self, placement);
             }
         }
-        // A grant may cancel other reservations of its request, so those to be redeemed go before
-        // any.
+        // A grant may cancel other reservations of its request, so those that are to be fulfilled
+        // are removed before any grant.
         for placement in &plan.0 {
             if let Action::Fulfill(reservation) = placement.action {
                 self.cancel_reservation(reservation);
@@ -113,11 +115,12 @@ struct CheckedPlacements {
     used_on: FxHashMap<NodeKey, Resources>,
     reserved_nodes: FxHashSet<NodeKey>,
     fulfilled: FxHashSet<ReservationKey>,
-    /// A redeemed reservation counts as used and still as reserved, which errs on the safe side.
+    /// What each queue will be charged. A fulfilled reservation counts as used and still as
+    /// reserved, which errs on the safe side.
     queues: FxHashMap<(QueueKey, PartitionKey), Account>,
 }
 
-/// What a request will still want.
+/// What a request will still want after the placements that have been checked.
 struct Remaining {
     count: u32,
     reservations: u32,
@@ -208,7 +211,8 @@ impl CheckedPlacements {
     fn check_queues(&self, state: &State, placement: &Placement) -> Result<(), Conflict> {
         let reading: fn(&Account) -> Resources = match placement.action {
             Action::Grant | Action::Reserve => Account::held,
-            // It is part of what the queues hold already, but a maximum may have shrunk since.
+            // A reservation is part of what the queues hold already, but a maximum may have shrunk
+            // since.
             Action::Fulfill(_) => |account| account.used,
             Action::ReserveForPreemption => return Ok(()),
         };

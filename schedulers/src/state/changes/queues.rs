@@ -9,7 +9,7 @@ use spinnery_records::Timestamp;
 use crate::state::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Timer, User};
 
 impl State {
-    /// Replaces the plan. The tree of queues is still to follow.
+    /// Replaces the queue plan. The caller still has to update the tree of queues.
     pub fn set_plan(&mut self, plan: Arc<QueuePlan>) {
         self.records.plan = plan;
     }
@@ -47,7 +47,8 @@ impl State {
         self.records.queues[key].set_spec(template);
     }
 
-    /// Has the users and the index follow the queues' new settings.
+    /// Updates the users' weights and marks the index as stale, after the queues have got new
+    /// settings.
     pub fn finish_refresh(&mut self) {
         for key in self.records.users.keys() {
             let user = &mut self.records.users[key];
@@ -78,7 +79,7 @@ impl State {
         tenants
     }
 
-    /// Has an empty queue removed at `at`, unless it gains an application before.
+    /// Schedules the removal of an empty queue for `at`, unless it gains an application before.
     pub fn start_expiry(&mut self, queue: QueueKey, at: Timestamp) {
         self.records.queues[queue].expires_at = Some(at);
         self.pending_work.timers.insert((at, Timer::Expire(queue)));
@@ -90,7 +91,7 @@ impl State {
         }
     }
 
-    /// A leaf has gained its first application, or lost its last.
+    /// Follows a leaf's gain of its first application, or its loss of the last.
     pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
         let parent = self.records.queues[leaf].parent;
         self.pending_work
@@ -104,7 +105,8 @@ impl State {
         self.pending_work.changed = true;
     }
 
-    /// The parents beneath which limits are to be worked out now. All there counts as stale.
+    /// The parents beneath which limits are to be computed now, each with the partitions. Their
+    /// subtrees are marked as stale.
     pub fn take_stale_limits(&mut self) -> Vec<(QueueKey, Vec<PartitionKey>)> {
         let root = self.records.queues.root;
         let tops = take(&mut self.pending_work.stale_limits);
@@ -125,8 +127,9 @@ impl State {
         parts
     }
 
-    /// For the queues of [`State::take_stale_limits`], and for Fair's instantaneous shares, by which
-    /// nothing is indexed.
+    /// A queue's limits, to be changed. Nothing is marked as stale, so this is only for the queues
+    /// of [`State::take_stale_limits`] and for Fair's instantaneous shares, by which nothing is
+    /// indexed.
     pub fn limits_mut(&mut self, queue: QueueKey, partition: PartitionKey) -> &mut Limits {
         self.records.queues[queue].limits.at_mut(partition)
     }

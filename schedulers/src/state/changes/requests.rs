@@ -90,7 +90,7 @@ impl State {
         }
     }
 
-    /// Changes a request's count or places. At a count of 0 it is closed.
+    /// Changes a request's count or locations. At a count of 0 it is closed.
     pub(super) fn edit_request(&mut self, slot: RequestSlot, edit: impl FnOnce(&mut Request)) {
         self.stop_sleeping(slot);
         let now = self.time();
@@ -164,12 +164,12 @@ impl State {
         }
     }
 
-    /// The same for a search for a node to reserve.
+    /// Remembers which nodes a search for a node to reserve has ruled out.
     pub fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [RoomVersion; 3]) {
         self.records.requests[slot].searched.to_reserve = searched;
     }
 
-    /// Remembers that no node of a partition satisfies a want, until one does.
+    /// Remembers that no node of a partition allows an action, until one does.
     pub fn note_no_node_fits(&mut self, partition: PartitionKey, action: ShapeAction) {
         let (ShapeAction::Grant(shape) | ShapeAction::Reserve(shape)) = action;
         let filter = self.records.shapes.filter(shape).clone();

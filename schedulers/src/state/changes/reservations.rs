@@ -1,4 +1,4 @@
-//! Makes and cancels reservations on nodes. A reservation is charged to its application like a
+//! Creates and cancels reservations on nodes. A reservation is charged to its application like a
 //! container.
 
 use crate::state::{
@@ -35,8 +35,8 @@ impl State {
         }
     }
 
-    /// Has a reservation's node offered to it again. A queue's maximum may have kept it from that
-    /// room, and the queue may since have gained room on other nodes.
+    /// Offers a reservation's node to it again. A queue's maximum may have kept it from that room,
+    /// and the queue may since have released containers on other nodes.
     pub fn retry_reservation(&mut self, key: ReservationKey) {
         self.pending_work.freed.insert(self.records.reservations[key].node);
         self.pending_work.changed = true;

@@ -1,11 +1,12 @@
-//! Takes requests out of the index while their places have no room, and brings them back.
+//! Takes requests out of the index while their hosts and racks have no room, and brings them back.
 
 use spinnery_records::{Resources, Timestamp};
 
 use crate::state::{Locality, NodeKey, NodeScope, RequestSlot, SleepOrder, State, Timer};
 
 impl State {
-    /// Has a request sleep in a lane until a place within `allowed_locality` gains room, or until `wake_at`.
+    /// Puts a request to sleep in a scope, until a node within `allowed_locality` gains room or
+    /// until `wake_at`.
     pub fn put_to_sleep(
         &mut self,
         slot: RequestSlot,
@@ -35,7 +36,7 @@ impl State {
         }
     }
 
-    /// Wakes a request without marking it, and says whether it was asleep.
+    /// Wakes a request without marking it as stale, and returns whether it was asleep.
     pub(in crate::state) fn stop_sleeping(&mut self, slot: RequestSlot) -> bool {
         let request = &mut self.records.requests[slot];
         if request.asleep_in.is_empty() {
@@ -48,14 +49,14 @@ impl State {
         true
     }
 
-    /// The ticket of the last to fall asleep, if anybody is listed.
+    /// The order of the last request to fall asleep, if any is listed.
     pub fn last_sleep_order(&self) -> Option<SleepOrder> {
         (!self.records.sleeping_requests.is_empty())
             .then(|| self.records.sleeping_requests.last_sleep_order())
     }
 
-    /// Wakes up to `most` of those who were asleep by `until` and could use `room` on a node.
-    /// Returns how many.
+    /// Wakes up to `most` of the requests that were asleep by `until` and could use `room` on a
+    /// node. Returns how many.
     pub fn wake_for(
         &mut self,
         node: NodeKey,

@@ -14,7 +14,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::{Decision, Scheduler, Submission, work_done};
 
-/// Its argument is the scale, of which 1 is a large production cluster.
+/// A function that runs a load at a scale, of which 1 is a large production cluster.
 pub type Load = fn(f64) -> Cost;
 
 pub const LOADS: [(&str, Load); 12] = [
@@ -38,13 +38,13 @@ const TASKS_PER_NODE: usize = 8;
 const NODES_PER_RACK: usize = 40;
 const OPERATIONS: usize = 200;
 
-/// What the measured part of a load has taken.
+/// The work and the time that the measured part of a load has taken.
 #[derive(Default)]
 pub struct Cost {
     pub operations: usize,
     pub work: u64,
     pub time: Duration,
-    /// Of one call, during which no heartbeat is answered.
+    /// The time of the longest call, during which no heartbeat is answered.
     pub longest_call: Duration,
     pub most_work_in_a_call: u64,
 }
@@ -55,6 +55,7 @@ impl Cost {
     }
 }
 
+/// A scheduler under load, with its clock and the cost so far.
 struct Run {
     scheduler: Scheduler,
     now: Timestamp,
@@ -87,7 +88,8 @@ fn ask(request_id: usize, location: &str, count: usize) -> Ask {
     Ask { location: Location::parse(location), ..Ask::anywhere(key, TASK, count as u32) }
 }
 
-/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor AMs are limited.
+/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor ApplicationMasters are
+/// limited.
 fn queues(count: usize) -> QueuePlan {
     let leaf = |number| QueueSpec {
         user_limits: Some(UserLimits { factor: None, ..UserLimits::default() }),

@@ -13,16 +13,18 @@ const LARGE_NODE: Resources = Resources::new(30 * 512, 30);
 const TASKS_PER_NODE: usize = 30;
 const ROUNDS: u32 = 4;
 
+/// One scenario for rounds of preemption.
 #[derive(Clone, Copy, Debug)]
 pub struct Round {
     pub is_fair: bool,
     pub policy: Option<&'static str>,
-    /// At scale 1.
+    /// The numbers of queues and applications at scale 1.
     pub queues: usize,
     pub applications: usize,
     pub demand: Demand,
 }
 
+/// What the applications ask for once the cluster is full.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Demand {
     /// Every application has its share, and asks for more.

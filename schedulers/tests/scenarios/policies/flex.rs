@@ -1,3 +1,5 @@
+//! FLEX: its choice among candidates, its epochs, and what it learns.
+
 use spinnery_schedulers::{Decision, FlexDecision, WaitKind};
 
 use super::*;

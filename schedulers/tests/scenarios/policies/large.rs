@@ -1,4 +1,4 @@
-//! Trees so large that reviews are put off, and done in slices.
+//! Trees so large that reviews are postponed, and done in slices.
 
 use spinnery_schedulers::{Decision, work_done};
 
@@ -6,7 +6,8 @@ use super::*;
 
 const POLICIES: [&str; 3] = ["mryarn", "qknober", "flex"];
 
-/// One application for each of `count` queues or users, which has asked for nothing yet.
+/// An example with one queue or user for each of `tasks`, whose application has asked for nothing
+/// yet.
 fn large_example(
     kind: ChildKind,
     text: &str,
@@ -22,7 +23,8 @@ fn large_example(
     Example::of(everywhere(plan, ordering(text)), capacity, &queues_and_users, tasks)
 }
 
-/// Ends the oldest container each `interval`, without the audit, and returns the visits for each.
+/// Ends the oldest container each `interval`, without checking invariants, and returns the visits
+/// for each.
 fn churn(example: &mut Example, releases: usize, interval: Duration) -> u64 {
     let cluster = &mut example.cluster;
     let mut log = std::mem::take(&mut cluster.log);
@@ -86,7 +88,7 @@ fn a_large_review_yields_and_nothing_is_placed_until_it_is_done() {
     assert_eq!(decisions, []);
     assert!(example.cluster.next_deadline().is_some_and(|at| at <= now));
 
-    // The first user is among the last to be refiled, and leaves before that.
+    // The first user is among the last to be reindexed, and leaves before that.
     let gone = example.children.remove(0).id;
     example.cluster.remove_application(gone);
     assert_eq!(example.fill(&[])[..11], [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0]);

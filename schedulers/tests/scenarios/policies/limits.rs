@@ -1,3 +1,5 @@
+//! How the policies combine with minimums, maximums, labels, reservations and automatic queues.
+
 use spinnery_conf::queues::{CreationStyle, Templates};
 use spinnery_records::Ask;
 use spinnery_schedulers::WaitKind;

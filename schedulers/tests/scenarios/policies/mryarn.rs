@@ -1,3 +1,5 @@
+//! MRYARN: lending, repayment, and the lifetime of ledgers.
+
 use spinnery_schedulers::WaitKind;
 
 use super::*;

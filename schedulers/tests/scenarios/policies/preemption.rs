@@ -1,3 +1,5 @@
+//! Preemption under MRYARN, QKnober and FLEX.
+
 use spinnery_conf::queues::{IntraQueuePreemption, Preemption};
 
 use super::*;

@@ -1,3 +1,5 @@
+//! QKnober: its guarantees, and its packing against a linear program's optimum.
+
 use microlp::{ComparisonOp, OptimizationDirection, Problem};
 use spinnery_records::Ask;
 use spinnery_schedulers::WaitKind;
@@ -45,7 +47,7 @@ fn solve(example: &Example, worth: impl Fn(usize) -> f64, bounds: &[(f64, f64)])
     problem.solve().unwrap().into_solution().unwrap().objective()
 }
 
-/// Each child's tasks under fluid DRF, by bisection. Every task needs both resources.
+/// Each child's tasks under divisible DRF, by bisection. Every task needs both resources.
 fn drf_tasks(example: &Example, weights: &[f32], wanted: &[u32]) -> Vec<f64> {
     let at = |level: f64| {
         let tasks = |child: usize| level * f64::from(weights[child]) / example.dominant(child, 1);

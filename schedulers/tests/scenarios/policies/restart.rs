@@ -1,3 +1,5 @@
+//! What the policies keep across a restart.
+
 use serde_json::{Value, json};
 use spinnery_records::Timestamp;
 use spinnery_schedulers::PolicyState;

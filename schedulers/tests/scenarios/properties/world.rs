@@ -20,10 +20,11 @@ const USERS: [&str; 3] = ["ann", "bob", "cy"];
 const LABEL: &str = "ssd";
 const NODES: usize = 8;
 
+/// A random cluster, with a record of what its ApplicationMasters (AMs) have asked for.
 pub struct World {
     pub cluster: Cluster,
     rng: Rng,
-    /// The same for each refresh, so that the tree keeps its form.
+    /// The seed of the tree's structure, which is the same for each refresh.
     form_seed: u64,
     /// Whether queues may have MRYARN, QKnober and FLEX, as they may for odd seeds.
     pub has_policies: bool,
@@ -159,8 +160,8 @@ impl World {
     }
 
     /// Lets time pass while AMs ask again for each container that is killed, as real ones do.
-    /// Ledgers and epochs never rest, so under those it stops when nothing has been decided for
-    /// long.
+    /// Ledgers and epochs always have a next deadline, so under those it stops when nothing has
+    /// been decided for long.
     pub fn run_until_quiet(&mut self) -> bool {
         self.cluster.settle();
         let mut last_decision = self.cluster.now;
