@@ -89,6 +89,11 @@ impl Policies {
         self.is_on && self.reviews.has_backlog()
     }
 
+    /// Whether some tenants that waited before a restart have yet to ask again.
+    pub fn has_restored_waits(&self) -> bool {
+        self.guard.has_restored()
+    }
+
     /// Notes that demand, capacity or weights have changed, which calls for a review.
     fn note_change(&mut self) {
         self.reviews.note_change();

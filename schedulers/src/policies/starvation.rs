@@ -101,6 +101,10 @@ impl StarvationGuard {
         self.restored.remove(&key);
     }
 
+    pub fn has_restored(&self) -> bool {
+        !self.restored.is_empty()
+    }
+
     pub fn forget_restored(&mut self) {
         self.restored = FxHashMap::default();
     }

@@ -141,6 +141,12 @@ impl Scheduler {
         } else {
             NextStep::Nothing
         };
+        if self.policies.has_restored_waits() {
+            // A wait from before a restart resumes when its tenant asks again, and may be overdue
+            // at once.
+            self.reindex();
+            self.policies.update_touched_ledgers(&mut self.state);
+        }
         let are_all_promoted = self.policies.promote_overdue(&mut self.state);
         if !are_all_promoted {
             return false;

@@ -42,6 +42,16 @@ fn a_clean_restart_changes_no_decision() {
     });
 }
 
+#[test]
+fn a_child_that_was_overdue_before_a_restart_goes_first_in_the_first_placement_after_it() {
+    let text = "qknober knob=0 max-wait=1m";
+    let new = || Example::new(ChildKind::FairQueues, text, (20, 20), &[(1, 1), (8, 2)]);
+    let mut old = new();
+    assert_eq!(old.fill(&[PLENTY, 1]), [20, 0]);
+    old.cluster.wait(ROUND);
+    assert_eq!(restarted(&old, new(), Duration::ZERO).fill(&[PLENTY, 1]), [12, 1]);
+}
+
 fn borrowed_for_an_hour() -> (Example, impl Fn() -> Example) {
     let new =
         || Example::new(ChildKind::CapacityUsers, "mryarn half-life=1h", (10, 10), &[(1, 1); 2]);
