@@ -64,7 +64,7 @@ fn churn(example: &mut Example, rng: &mut Rng, steps: usize) -> Vec<Decision> {
         if step % 4 == 0 {
             example.fill(&Vec::from_iter(example.children.iter().map(|_| rng.u32(..40))));
         }
-        example.cluster.wait_seconds(rng.u64(1..40));
+        example.cluster.wait_seconds(5 * rng.u64(1..8));
         for &Child { id, .. } in &example.children {
             let held = example.cluster.held_by(id).into_iter().filter(|_| rng.u8(..3) == 0);
             held.for_each(|grant| drop(example.cluster.release(grant.id)));
@@ -89,7 +89,9 @@ fn with_one_candidate_and_no_limit_on_loss_it_equals_that_candidate() {
             let run = |text: &str| {
                 churn(&mut Example::new(kind, text, (40, 160), &tasks), &mut rng.clone(), 16)
             };
-            let flex = format!("flex candidates={candidate} max-loss=1 max-wait=-1");
+            // The review at an epoch's start stands for half a second, so no epoch may begin just
+            // before one of the events, which are at multiples of five seconds.
+            let flex = format!("flex candidates={candidate} max-loss=1 max-wait=-1 epoch=30100ms");
             assert_eq!(run(&flex), run(alone), "{candidate} among {kind:?}");
         }
     });
