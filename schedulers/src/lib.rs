@@ -15,7 +15,7 @@
 //! | `work` | The count of visits, which bounds the length of one call |
 //! | `invariants` | The comparisons that each part's `check_invariants` uses |
 //! | `collections`, `calculator`, `wait` | Data structures; Hadoop's resource calculators; a reason for waiting |
-//! | `orderings` | Hadoop's ordering policies, one file each |
+//! | `orderings` | Hadoop's orderings, one file each |
 //! | `placement_rules` | Which queue Hadoop's rules give an application |
 //! | `state` | The records, every change to them, and the commit of a placement |
 //! | `limits` | What a queue or user may have, and which limit binds |

@@ -12,7 +12,7 @@ pub(crate) struct UserLimit {
     unweighted: Resources,
     cause: UserLimitCause,
     /// Where sharing sets the limit, the dominant share that the asking users have for each unit of
-    /// weight. Whoever has no more is within the limit, however that was rounded.
+    /// weight. A user who has no more is within the limit, however that was rounded.
     mean_share: f64,
 }
 
@@ -23,7 +23,7 @@ pub(crate) fn user_limit(state: &State, leaf: &Queue, scope: NodeScope) -> Optio
     user_limit_from(state, leaf, scope, held, Some(of_asking), leaf.leaf.asking_weight)
 }
 
-/// Like [`user_limit`], but without reservations, so that those made for preemption cannot raise
+/// Like [`user_limit`], but without reservations, so that those for preemption cannot raise
 /// it.
 pub(crate) fn unreserved_user_limit(
     state: &State,

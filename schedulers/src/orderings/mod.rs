@@ -1,5 +1,6 @@
-//! Hadoop's ordering policies. An ordering gives each child queue, or each application of a leaf, a
-//! [`Rank`] from its own figures; the engine keeps them sorted and applies every limit.
+//! Hadoop's orderings, which it calls ordering or scheduling policies. An ordering gives each child
+//! queue, or each application of a leaf, a [`Rank`] from its own figures; the engine keeps them
+//! sorted and applies every limit.
 //!
 //! MRYARN, QKnober and FLEX are in the `policies` module. In a leaf they order the users, and only
 //! each user's applications are ranked here.

@@ -1,4 +1,5 @@
-//! QKnober: each child gets a part of its DRF share, and the rest goes to whoever fits a node best.
+//! QKnober: each child gets a part of its DRF share, and the rest goes to the child that fits a
+//! node best.
 
 use spinnery_conf::queues::Ordering;
 

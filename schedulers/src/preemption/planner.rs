@@ -32,7 +32,7 @@ pub(super) struct Eviction {
     pub request: RequestSlot,
     pub node: NodeKey,
     pub victims: Vec<ContainerId>,
-    /// The reservation that an earlier round made for it.
+    /// The reservation that an earlier round created for it.
     pub reservation: Option<ReservationKey>,
     pub gain: UsageChange,
 }

@@ -60,7 +60,7 @@ pub(crate) struct Queue {
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
-    /// How many users [compete for AMs](User::competes_for_ams).
+    /// How many users [compete for ApplicationMasters (AMs)](User::competes_for_ams).
     pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,

@@ -142,14 +142,14 @@ fn assert_every_wait_has_a_reason(world: &World) {
         // Limits on ApplicationMasters are checked again within a heartbeat, not at every release.
         assert!(
             !is_admitted || waits.len() >= asks.len(),
-            "{id} asks for {asks:?} and is told {waits:?}"
+            "{id} asks for {asks:?} and waits for {waits:?}"
         );
         if waits.len() != asks.len() {
             continue;
         }
         for (ask, wait) in asks.iter().zip(&waits) {
             if wait.kind == WaitKind::NoRoom || wait.explanation.contains("No node has") {
-                assert_eq!(world.node_with_room_for(ask), None, "{id} is told {wait}");
+                assert_eq!(world.node_with_room_for(ask), None, "{id} waits for {wait}");
             }
         }
     }

@@ -129,7 +129,7 @@ fn a_container_shrinks_at_once_and_grows_when_its_node_has_room() {
 }
 
 #[test]
-fn a_flood_of_grants_is_made_in_several_calls() {
+fn a_flood_of_grants_takes_several_calls() {
     let mut cluster = Cluster::of(QueuePlan::fifo(), 120, size(100, 100));
     cluster.start("default", "ann", 12_000, gb(1));
     let now = cluster.now;

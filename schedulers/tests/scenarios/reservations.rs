@@ -246,7 +246,7 @@ fn application_masters_that_leave_no_room_are_called_a_deadlock_only_while_all_o
 }
 
 #[test]
-fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
+fn on_small_clusters_every_job_ends_or_reports_a_deadlock() {
     let mut finished = 0;
     let mut deadlocked = 0;
     for_each_seed(300, |seed| {

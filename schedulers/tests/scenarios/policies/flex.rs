@@ -74,7 +74,7 @@ fn churn(example: &mut Example, rng: &mut Rng, steps: usize) -> Vec<Decision> {
 }
 
 #[test]
-fn with_one_candidate_and_no_limit_on_loss_it_equals_that_candidate() {
+fn with_one_candidate_and_no_limit_on_loss_flex_equals_that_candidate() {
     let pairs = [
         ("drf", "drf", ChildKind::FairQueues),
         ("drf", "drf", ChildKind::FairUsers),

@@ -96,7 +96,7 @@ fn a_large_review_yields_and_nothing_is_placed_until_it_is_done() {
 
 /// A thousand hold a little each, so that the next review is seconds away when two ask for much.
 #[test]
-fn newcomers_share_fairly_while_the_review_is_put_off() {
+fn newcomers_share_fairly_while_the_review_is_postponed() {
     for kind in [ChildKind::FairQueues, ChildKind::FairUsers] {
         for text in POLICIES {
             let mut tasks = vec![(1, 1); 1002];
