@@ -1,4 +1,4 @@
-//! Finds nodes by their free room without looking at those that have too little.
+//! An index that finds nodes by their free room without visiting those that have too little.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +9,7 @@ use spinnery_records::Resources;
 ///
 /// A search visits groups, not nodes, and the number of groups depends on how large nodes are
 /// rather than on how many there are.
+#[derive(PartialEq)]
 pub(crate) struct FreeIndex<K>(BTreeMap<Resources, BTreeSet<(u64, Reverse<K>)>>);
 
 impl<K: Copy + Ord> FreeIndex<K> {

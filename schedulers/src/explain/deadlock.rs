@@ -1,16 +1,16 @@
-//! Tells a wait that will never end from one that only takes long.
+//! Distinguishes a wait that will never end from one that only takes long.
 //!
 //! An ApplicationMaster keeps its container until its application ends. Where nothing but
 //! ApplicationMasters runs, and each of them waits for a container, nothing will ever free room.
 
 use super::keys::Setting;
-use super::{keys, sentences};
+use super::{keys, limit_messages};
 use crate::limits::Limit;
 use crate::state::{Account, AppKey, Application, Queue, Request, State};
 use crate::wait::{WaitKind, WaitReason};
 
-/// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a
-/// deadlock.
+/// The deadlock that a request is in, if it is in one. `limit` is what stops it, or `None` if it
+/// only lacks room.
 pub(super) fn deadlock_wait(
     state: &State,
     request: &Request,
@@ -40,11 +40,11 @@ pub(super) fn deadlock_wait(
         }
         _ => {
             let account = in_queue(&state.queues[root], root)?;
-            let supply = &state.cluster.partitions[partition].supply;
-            if supply.nodes_with_room(*state.shapes.size(request.shape)).next().is_some() {
+            let available_nodes = &state.cluster.partitions[partition].available_nodes;
+            if available_nodes.nodes_with_room(*state.shapes.size(request.shape)).next().is_some() {
                 return None;
             }
-            (account, format!("on any node{}", sentences::in_partition(state, partition)))
+            (account, format!("on any node{}", limit_messages::in_partition(state, partition)))
         }
     };
     let why = format!(

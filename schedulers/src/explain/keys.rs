@@ -1,9 +1,10 @@
-//! Where in Hadoop's files each limit is set.
+//! The configuration keys and XML elements that set each limit, for the reasons for waiting.
 
 use spinnery_conf::queues::SchedulerKind;
 
 use crate::state::{PartitionKey, QueueKey, State};
 
+/// A setting of a queue that can make an application wait.
 #[derive(Clone, Copy)]
 pub(super) enum Setting {
     Capacity(PartitionKey),
@@ -38,14 +39,15 @@ pub(super) fn setting_key(state: &State, queue: QueueKey, setting: Setting) -> S
     if state.plan.kind == SchedulerKind::Fair {
         return format!("<{fair}> of queue {} in the allocation file", queue.path);
     }
-    let owner =
-        match queue.parent.map(|parent| &state.queues[parent]).filter(|_| queue.is_automatic) {
-            Some(parent) if parent.spec.is_managed() => {
-                format!("{}.leaf-queue-template", parent.path)
-            }
-            Some(parent) => format!("{}.auto-queue-creation-v2.template", parent.path),
-            None => queue.path.to_string(),
-        };
+    let owner = match queue.parent.map(|parent| &state.queues[parent]) {
+        Some(parent) if queue.is_automatic && parent.spec.is_managed() => {
+            format!("{}.leaf-queue-template", parent.path)
+        }
+        Some(parent) if queue.is_automatic => {
+            format!("{}.auto-queue-creation-v2.template", parent.path)
+        }
+        _ => queue.path.to_string(),
+    };
     match partition.map_or("", |partition| &state.cluster.partitions[partition].label) {
         "" => format!("yarn.scheduler.capacity.{owner}.{capacity}"),
         label => {

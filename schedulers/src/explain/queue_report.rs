@@ -1,4 +1,4 @@
-//! A queue's effective limits and its use of them.
+//! Reports of a queue's effective limits, and of its use of them.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use spinnery_records::Resources;
 use crate::limits;
 use crate::state::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
-/// A queue in one partition.
+/// A report of one queue's limits and usage in one partition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueReport {
     pub path: Arc<str>,
@@ -21,9 +21,9 @@ pub struct QueueReport {
     pub status: QueueStatus,
     /// Capacity's effective capacity, or Fair's instantaneous share.
     pub guarantee: Resources,
-    /// At most the partition.
+    /// Its maximum, capped at the size of the partition.
     pub maximum: Resources,
-    /// The same, however small the partition is.
+    /// Its maximum without that cap.
     pub configured_maximum: Resources,
     /// Fair's `minResources`.
     pub minimum: Resources,
@@ -31,11 +31,11 @@ pub struct QueueReport {
     pub steady_share: Resources,
     /// `QueueInfo`'s capacity: a fraction of the parent under Capacity, of the cluster under Fair.
     pub capacity: f32,
-    /// Likewise.
+    /// The maximum, as a fraction of the same kind as `capacity`.
     pub maximum_capacity: f32,
     /// What it holds, as a fraction of `guarantee`.
     pub current_capacity: f32,
-    /// The same as a fraction of the partition.
+    /// What it holds, as a fraction of the partition.
     pub absolute_used_capacity: f32,
     /// The guarantee as a fraction of the partition.
     pub absolute_capacity: f32,
@@ -48,21 +48,21 @@ pub struct QueueReport {
     pub containers: usize,
     pub reserved_containers: usize,
     pub pending_containers: u64,
-    /// In all partitions.
+    /// Its metrics, over all partitions.
     pub counts: QueueCounts,
-    /// In the queue or beneath it, in all partitions.
+    /// The applications in the queue or beneath it, over all partitions.
     pub applications: u32,
 
     /// A Capacity leaf's limits on applications: in all, and of one user.
     pub maximum_applications: Option<(u32, u32)>,
     pub maximum_allocation: Resources,
-    /// What a leaf's AMs hold.
+    /// What a leaf's ApplicationMasters (AMs) hold.
     pub ams: Resources,
     pub am_limit: Option<Resources>,
     pub users: Vec<UserReport>,
 }
 
-/// A user within a leaf.
+/// A report of one user's limits and usage within a leaf.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UserReport {
     pub name: Arc<str>,
@@ -74,7 +74,7 @@ pub struct UserReport {
     /// Whether one of its active applications waits for a container.
     pub is_asking: bool,
     pub applications: usize,
-    /// Those that no limit on applications or AMs holds back.
+    /// The applications that no limit on applications or AMs holds back.
     pub active_applications: u32,
 }
 
@@ -101,15 +101,16 @@ pub(crate) fn queue_paths_after<'a>(
 
 fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueReport {
     let queue = &state.queues[key];
-    let measure = state.cluster.measure(partition);
+    let calculator = state.cluster.calculator(partition);
     let limits = queue.limits.at(partition);
     let account = queue.accounts.at(partition);
-    let maximum = limits.maximum.each_min(measure.total);
+    let maximum = limits.maximum.each_min(calculator.total);
     let above = queue.parent.map_or(limits, |parent| state.queues[parent].limits.at(partition));
     let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
     let (absolute, capacities) = if state.plan.kind == SchedulerKind::Fair {
-        let memory =
-            |amount: Resources| part(amount.memory_mb() as f32, measure.total.memory_mb() as f32);
+        let memory = |amount: Resources| {
+            part(amount.memory_mb() as f32, calculator.total.memory_mb() as f32)
+        };
         ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
     } else {
         let own = limits.guarantee_fraction;
@@ -120,15 +121,21 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         name: user.name.clone(),
         weight: user.weight,
         used: user.accounts.at(partition).used,
-        limit: limits::limit_of(state, user, partition).map(|limit| measure.reported(limit)),
+        limit: limits::limit_of(state, user, partition).map(|limit| calculator.reported(limit)),
         ams: user.ams.at(partition),
-        am_limit: limits::user_am_limit(state, user, partition).map(|it| measure.reported(it)),
+        am_limit: limits::user_am_limit(state, user, partition)
+            .map(|limit| calculator.reported(limit)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
     };
-    let am_limit =
-        limits::am_limit(state, key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+    let am_limit = if queue.is_parent {
+        None
+    } else {
+        limits::am_limit(state, key, partition, Resources::ZERO)
+    };
+    let maximum_applications =
+        if queue.is_parent { None } else { limits::maximum_applications(state, key) };
     QueueReport {
         path: queue.path.clone(),
         spec: queue.spec.clone(),
@@ -143,8 +150,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         steady_share: limits.steady_share,
         capacity: capacities[0],
         maximum_capacity: capacities[1],
-        current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
-        absolute_used_capacity: measure.share(account.held()) as f32,
+        current_capacity: calculator.ratio(account.held(), limits.guarantee) as f32,
+        absolute_used_capacity: calculator.share(account.held()) as f32,
         absolute_capacity: absolute[0],
         absolute_maximum_capacity: absolute[1],
         used: account.used,
@@ -152,7 +159,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         pending: account.pending,
         available: match (state.plan.kind, queue.parent) {
             (SchedulerKind::Capacity, _) => limits.guarantee - account.held(),
-            (_, None) => measure.total - account.used,
+            (_, None) => calculator.total - account.used,
             (_, Some(_)) => limits.guarantee - account.used,
         },
         containers: account.containers,
@@ -161,10 +168,10 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         counts: queue.counts,
         applications: queue.applications,
 
-        maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
+        maximum_applications,
         maximum_allocation: state.maximum_allocation_in(key),
         ams: queue.leaf.ams.at(partition),
-        am_limit: am_limit.map(|limit| measure.reported(limit)),
+        am_limit: am_limit.map(|limit| calculator.reported(limit)),
         users: queue.leaf.users.values().map(|&key| user(&state.users[key])).collect(),
     }
 }

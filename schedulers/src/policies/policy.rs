@@ -5,23 +5,23 @@ use std::time::Duration;
 use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::Timestamp;
 
+use super::divisible_drf::DivisibleDemand;
 use super::flex::Flex;
-use super::fluid::FluidDemand;
 use super::mryarn::Mryarn;
 use super::qknober::Qknober;
 use super::tenants::Tenant;
-use super::{Portion, TOLERANCE, Usage};
+use super::{ResourceFractions, TOLERANCE, Usage};
 use crate::orderings::{Rank, Tier};
 use crate::wait::WaitKind;
 
-/// Decides which child of a queue is served next. It reads figures and changes nothing: the engine
-/// keeps the children sorted by their ranks, and applies every limit.
+/// A rule for which child of a queue is served next. It reads figures and changes nothing: the
+/// engine keeps the children sorted by their ranks, and applies every limit.
 pub(crate) trait Policy {
     /// The rank of a child that has its configured minimum and has not waited for `max-wait`.
     /// `hadoop` ranks the child by one of Hadoop's orderings.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank;
 
-    /// Whether a queue takes on this tier from whoever is first beneath it.
+    /// Whether a queue inherits this tier from its first child.
     fn inherits(&self, _tier: Tier) -> bool {
         false
     }
@@ -36,8 +36,13 @@ pub(crate) trait Policy {
         None
     }
 
-    /// What it promises to children who divide `room`. Each comes with its static share.
-    fn bounds(&self, _room: Portion, _children: &[(FluidDemand, f64)]) -> Option<FairnessBounds> {
+    /// The fairness that it promises to children that divide `room`. Each comes with its static
+    /// share.
+    fn bounds(
+        &self,
+        _room: ResourceFractions,
+        _children: &[(DivisibleDemand, f64)],
+    ) -> Option<FairnessBounds> {
         None
     }
 
@@ -56,34 +61,35 @@ pub(crate) trait Policy {
     }
 }
 
-/// Scores containers by how well they suit a node.
+/// A way to score containers by how well they suit a node.
 pub(crate) trait Packing {
     /// A function from a container's size to its score. The highest wins.
-    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&Portion) -> f64 + 'a>;
+    fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&ResourceFractions) -> f64 + 'a>;
 }
 
-/// A node, and the work that waits for it.
+/// The input to [`Packing`]: a node's free room, and the work that waits for it.
 pub(crate) struct NodeOffer<'a> {
-    pub free: Portion,
+    pub free: ResourceFractions,
     /// Sizes that wait and would fit.
-    pub sizes: &'a [Portion],
+    pub sizes: &'a [ResourceFractions],
     /// All that is pending in the queue.
-    pub pending: Portion,
+    pub pending: ResourceFractions,
 }
 
-/// When one child may preempt a sibling. A configured minimum is always restored, and a child that
-/// has waited for `max-wait` always goes by [`PreemptionRule::Rank`].
+/// The rule for when one child may preempt a sibling. A configured minimum is always restored, and
+/// a child that has waited for `max-wait` always follows [`PreemptionRule::Rank`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PreemptionRule {
-    /// If the scheduler's own rules allow it, and the victim would still rank behind the taker.
+    /// If the scheduler's own rules allow it, and the victim would still rank behind the requester.
     Rank,
-    /// Likewise, but only for a taker in this tier.
+    /// As for `Rank`, but only for a requester in this tier.
     RankInTier(Tier),
-    /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep theirs.
+    /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep
+    /// theirs.
     Guarantee,
 }
 
-/// What holds if all who have demand now had no end of it.
+/// The bounds on unfairness that hold if all children that have demand now had unlimited demand.
 pub(crate) struct FairnessBounds {
     /// The widest gap that can open between two weighted dominant shares.
     pub theta: f64,
@@ -91,7 +97,8 @@ pub(crate) struct FairnessBounds {
     pub sharing_incentive_knob: f64,
 }
 
-/// What a policy may know of a queue or a user. Shares are dominant shares of the partition.
+/// The figures of a queue or a user that a policy may use. Shares are dominant shares of the
+/// partition.
 #[derive(Clone, Copy)]
 pub(crate) struct ChildState {
     pub held: f64,
@@ -104,29 +111,32 @@ pub(crate) struct ChildState {
     pub static_share: f64,
     pub drf_share: f64,
     /// Its ledger as it will be after one more quantum.
-    pub outlook: Usage,
-    /// Follows the order of names, and is never the same for two.
+    pub projected_ledger: Usage,
+    /// A tie-break that follows the order of names, and is never the same for two.
     pub position: u64,
 }
 
-/// A child that waits, and the first of its siblings.
+/// A child that waits and the first of its siblings, which a policy compares to explain the wait.
 pub(crate) struct Comparison<'a> {
-    pub own: Side<'a>,
-    pub rival: Side<'a>,
+    pub own: ComparedChild<'a>,
+    pub first_sibling: ComparedChild<'a>,
     pub now: Timestamp,
 }
 
-pub(crate) struct Side<'a> {
-    /// As in `queue root.a` or `user ada`.
+/// One of the two children in a [`Comparison`].
+pub(crate) struct ComparedChild<'a> {
+    /// Its name in a message, such as `queue root.a` or `user ada`.
     pub name: String,
     pub rank: Rank,
     pub(super) tenant: &'a Tenant,
     pub(super) held: f64,
-    pub(super) pending: Portion,
+    pub(super) pending: ResourceFractions,
 }
 
+/// A policy's explanation of why a child waits.
 pub(crate) struct Reason {
-    /// [`WaitKind::NoRoom`] says only that the policy is on the child's side.
+    /// The kind of wait. [`WaitKind::NoRoom`] means that the policy favours the child, which only
+    /// lacks room.
     pub kind: WaitKind,
     /// A sentence without its subject, which is the child.
     pub text: String,
@@ -136,18 +146,19 @@ pub(crate) struct Reason {
 
 /// The policy in force in one queue and partition.
 #[derive(Clone, Copy)]
-pub(crate) struct Rule {
+pub(crate) struct EffectivePolicy {
     policy: AnyPolicy,
     quantum: Duration,
 }
 
+/// One of the policies, as an enum so that it is `Copy` and needs no allocation.
 #[derive(Clone, Copy)]
 enum AnyPolicy {
     Fixed(FixedPolicy),
     Flex(Flex),
 }
 
-/// A policy that FLEX can run.
+/// A policy that does not change with time, which makes it one that FLEX can run.
 #[derive(Clone, Copy)]
 pub(super) enum FixedPolicy {
     Hadoop(Hadoop),
@@ -190,9 +201,13 @@ impl FixedPolicy {
     }
 }
 
-impl Rule {
-    /// None for Hadoop's orderings. `chosen` gives FLEX's last choice.
-    pub(super) fn of(ordering: &Ordering, chosen: impl FnOnce() -> Candidate) -> Option<Rule> {
+impl EffectivePolicy {
+    /// The policy that a setting stands for, or `None` for Hadoop's orderings. `chosen` gives
+    /// FLEX's last choice.
+    pub(super) fn of(
+        ordering: &Ordering,
+        chosen: impl FnOnce() -> Candidate,
+    ) -> Option<EffectivePolicy> {
         let fixed = |candidate| AnyPolicy::Fixed(FixedPolicy::new(candidate));
         let policy = match ordering {
             Ordering::Mryarn(settings) => fixed(Candidate::Mryarn { floor: settings.floor }),
@@ -200,11 +215,11 @@ impl Rule {
             Ordering::Flex(settings) => AnyPolicy::Flex(Flex::new(chosen(), settings.goal)),
             _ => return None,
         };
-        Some(Rule { policy, quantum: ordering.history().quantum })
+        Some(EffectivePolicy { policy, quantum: ordering.history().quantum })
     }
 
-    pub(super) fn fixed(candidate: Candidate, quantum: Duration) -> Rule {
-        Rule { policy: AnyPolicy::Fixed(FixedPolicy::new(candidate)), quantum }
+    pub(super) fn fixed(candidate: Candidate, quantum: Duration) -> EffectivePolicy {
+        EffectivePolicy { policy: AnyPolicy::Fixed(FixedPolicy::new(candidate)), quantum }
     }
 
     pub fn policy(&self) -> &dyn Policy {
@@ -219,7 +234,8 @@ impl Rule {
         self.quantum
     }
 
-    /// Configured minimums go first, then whoever has waited for `max-wait`, then the policy.
+    /// A child's rank. Those below a configured minimum go first, then those that have waited for
+    /// `max-wait`, and then the policy decides.
     pub(super) fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         match child.part_of_minimum {
             Some(part) => child.rank(Tier::Minimum, part),
@@ -228,8 +244,8 @@ impl Rule {
         }
     }
 
-    /// Lifts a queue to the tier of whoever is first beneath it, so that nobody waits for what a
-    /// sibling did. Ties still go by the queue's own figures.
+    /// Lifts a queue to the tier of its first child, so that no child waits for what a sibling has
+    /// used. The queue's own figures still break ties.
     pub fn inherit(&self, own: Rank, beneath: Rank) -> Rank {
         match beneath.tier() {
             Some(tier) if tier == Tier::Starved || self.policy().inherits(tier) => {
@@ -259,12 +275,12 @@ impl ChildState {
 
 impl Comparison<'_> {
     pub(super) fn is_behind(&self) -> bool {
-        self.rival.rank < self.own.rank
+        self.first_sibling.rank < self.own.rank
     }
 }
 
 impl Reason {
-    /// For a child that the ledger puts early in line.
+    /// The reason for a child that its ledger ranks early.
     pub(super) fn has_lent() -> Reason {
         let text = "has less than it could run alone, and is served early as containers end";
         Reason { kind: WaitKind::NoRoom, text: text.to_owned(), parameter: "half-life" }

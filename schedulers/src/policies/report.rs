@@ -1,4 +1,4 @@
-//! What MRYARN, QKnober and FLEX know, as plain data. The field names are those of the REST reply.
+//! Reports of the state of MRYARN, QKnober and FLEX. The field names are those of the REST reply.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,20 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::Timestamp;
 
 use super::shares::{ShareNode, ShareTree};
-use super::{Portion, Ranker, Rule, TenantKey};
+use super::{EffectivePolicy, Ranker, ResourceFractions, TenantKey};
 use crate::state::{Child, QueueKey};
 
+/// The state of every queue that has a policy, and FLEX's latest decisions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyReport {
     /// Each queue that has one of the three orderings: in the default partition, and again in each
     /// other where it has a ledger.
     pub queues: Vec<QueuePolicy>,
-    /// FLEX's latest, the oldest first.
+    /// FLEX's latest decisions, the oldest first.
     pub decisions: Vec<FlexDecision>,
 }
 
+/// One queue's policy and its children's ledgers, in one partition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueuePolicy {
     pub queue: String,
@@ -32,21 +34,22 @@ pub struct QueuePolicy {
     /// While QKnober runs and there is demand: the widest gap that can open between two children's
     /// weighted dominant shares, if all who ask now had no end of demand.
     pub theta: Option<f64>,
-    /// Likewise, the knob from which each of them is guaranteed its own partition.
+    /// Under the same conditions, the knob from which each child is guaranteed its static share.
     pub sharing_incentive_knob: Option<f64>,
-    /// Its child queues or its users, by name, as far as they have ever asked for anything.
+    /// Its child queues or its users that have ever asked for anything, by name.
     pub ledger: Vec<LedgerLine>,
 }
 
-/// Shares are dominant shares of the partition, from 0 to 1.
+/// The shares and the ledger of one queue or user. Shares are dominant shares of the partition,
+/// from 0 to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LedgerLine {
     /// A queue's full path, or a user's name.
     pub name: String,
     pub is_user: bool,
-    /// None while it is idle, as are the next two.
+    /// Its weight. This and the next two are `None` while it is idle.
     pub weight: Option<f64>,
-    /// The share that is its own if nothing is shared.
+    /// Its static share: what it would have if nothing were shared. This is not a node partition.
     pub partition: Option<f64>,
     /// The share that QKnober guarantees it.
     pub guarantee: Option<f64>,
@@ -60,24 +63,27 @@ pub struct LedgerLine {
     pub beta: f64,
 }
 
+/// One choice that FLEX has made, with the predictions behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FlexDecision {
     /// Counts from 1 since the ResourceManager started.
     pub number: u64,
     pub at_ms: u64,
-    /// It holds for this queue, and for those beneath that have the same settings.
+    /// The topmost queue. The choice also holds for the queues beneath it that have the same
+    /// settings.
     pub queue: String,
     pub label: String,
     pub chosen: String,
     pub predictions: Vec<Prediction>,
 }
 
+/// FLEX's prediction for one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
     pub candidate: String,
-    /// On an empty cluster without node boundaries.
+    /// The efficiency on an empty cluster without node boundaries.
     pub dry_run_efficiency: f64,
-    /// On the real one, by what the candidate's past epochs have shown.
+    /// The efficiency on the real cluster, corrected by the candidate's past epochs.
     pub efficiency: f64,
     /// The worst user's fairness loss.
     pub loss: f64,
@@ -96,10 +102,12 @@ impl PolicyReport {
             let tree = ShareTree::compute(view, &policies.tenants, partition);
             let busy = tree.nodes.iter().map(|node| (node.child, node)).collect();
             for &queue in &queues {
-                let Some(rule) = ranker.rule_in(&view.queues[queue], partition.own_lane()) else {
+                let Some(effective) =
+                    ranker.effective_policy(&view.queues[queue], partition.own_scope())
+                else {
                     continue;
                 };
-                let policy = QueuePolicy::new(ranker, queue, &rule, &tree, &busy, now);
+                let policy = QueuePolicy::new(ranker, queue, &effective, &tree, &busy, now);
                 if policy.label.is_empty() || !policy.ledger.is_empty() {
                     report.queues.push(policy);
                 }
@@ -113,17 +121,17 @@ impl QueuePolicy {
     fn new(
         Ranker { view, policies, .. }: &Ranker,
         key: QueueKey,
-        rule: &Rule,
+        effective: &EffectivePolicy,
         tree: &ShareTree,
         busy: &FxHashMap<Child, &ShareNode>,
         now: Timestamp,
     ) -> Self {
         let queue = &view.queues[key];
         let partition = tree.partition;
-        let policy = rule.policy();
+        let policy = effective.policy();
         let bounds = busy.get(&Child::Queue(key)).and_then(|node| {
             let children = tree.nodes[node.children.clone()].iter();
-            let children = children.map(|child| (child.fluid_demand(), child.static_share));
+            let children = children.map(|child| (child.divisible_demand(), child.static_share));
             policy.bounds(node.room, &children.collect::<Vec<_>>())
         });
         let line = |name: &str, tenant: TenantKey| {
@@ -137,7 +145,7 @@ impl QueuePolicy {
                 weight: node.map(|node| node.weight),
                 partition: node.map(|node| node.static_share),
                 guarantee: node.and_then(|node| policy.guarantee(node.drf_share)),
-                share: Portion::of(used.unwrap_or_default(), &tree.measure).dominant(),
+                share: ResourceFractions::of(used.unwrap_or_default(), &tree.calculator).dominant(),
                 used: total.used,
                 entitled: total.entitled,
                 beta: total.beta(),

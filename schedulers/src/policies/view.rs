@@ -7,13 +7,14 @@ use super::tenants::TenantName;
 use crate::collections::Arena;
 use crate::orderings::Rank;
 use crate::state::{
-    Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, State,
-    TenantKey, User, UserKey,
+    Account, AppKey, Application, Child, Cluster, NodeScope, PartitionKey, QueueKey, QueueTree,
+    State, TenantKey, User, UserKey,
 };
 use crate::work;
 
+/// A read-only view of the records that the policies need.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(crate) struct StateView<'a> {
     pub(super) now: Timestamp,
     pub(super) plan: &'a QueuePlan,
     pub(super) cluster: &'a Cluster,
@@ -22,18 +23,26 @@ pub(crate) struct View<'a> {
     pub(super) applications: &'a Arena<AppKey, Application>,
 }
 
-/// What the policies read of the index, whose order in turn depends on them.
+/// The part of the index that the policies read. It is a trait because the index in turn depends on
+/// the policies.
 pub(crate) trait ServiceOrder {
     /// The rank of a queue's first child.
-    fn first_rank(&self, queue: QueueKey, lane: Lane) -> Option<Rank>;
+    fn first_rank(&self, queue: QueueKey, scope: NodeScope) -> Option<Rank>;
 
-    /// The application that is first in line beneath `child`.
-    fn first_application(&self, child: Child, lane: Lane) -> Option<AppKey>;
+    /// The application beneath `child` that is served first.
+    fn first_application(&self, child: Child, scope: NodeScope) -> Option<AppKey>;
 }
 
-impl<'a> View<'a> {
+/// One step on the path from a user to the root: a user or a queue, and the queue that ranks it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PathStep {
+    pub child: Child,
+    pub parent: QueueKey,
+}
+
+impl<'a> StateView<'a> {
     pub(super) fn of(state: &'a State) -> Self {
-        View {
+        StateView {
             now: state.now,
             plan: &state.plan,
             cluster: &state.cluster,
@@ -89,11 +98,11 @@ impl<'a> View<'a> {
     }
 
     /// A user, the user's leaf and so on upward, each with the queue that ranks it.
-    pub fn lineage(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> + use<'a> {
+    pub fn path_to_root(&self, user: UserKey) -> impl Iterator<Item = PathStep> + use<'a> {
         let queues = self.queues;
-        let first = (Child::User(user), self.users[user].queue);
-        std::iter::successors(Some(first), move |&(_, queue)| {
-            Some((Child::Queue(queue), queues[queue].parent?))
+        let first = PathStep { child: Child::User(user), parent: self.users[user].queue };
+        std::iter::successors(Some(first), move |step| {
+            Some(PathStep { child: Child::Queue(step.parent), parent: queues[step.parent].parent? })
         })
     }
 
@@ -113,7 +122,8 @@ impl<'a> View<'a> {
         }
     }
 
-    /// How much `held` is of a queue's configured minimum, unless it has reached that.
+    /// The fraction of a queue's configured minimum that `held` is, or `None` if it has reached
+    /// that.
     pub fn part_of_minimum(
         &self,
         child: Child,
@@ -125,7 +135,7 @@ impl<'a> View<'a> {
         if minimum.is_zero() {
             return None;
         }
-        let minimum = self.cluster.measure(partition).counted(minimum);
+        let minimum = self.cluster.calculator(partition).counted(minimum);
         let kinds = (0..MAX_RESOURCE_TYPES).filter(|&kind| minimum[kind] > 0);
         let parts = kinds.map(|kind| held[kind] as f64 / minimum[kind] as f64);
         parts.reduce(f64::max).filter(|&part| part < 1.0)

@@ -1,4 +1,4 @@
-//! Makes the tree of queues match the plan, as far as running applications allow.
+//! Makes the tree of queues match the queue plan, as far as running applications allow.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use spinnery_conf::queues::QueueSpec;
 use super::creation;
 use crate::state::{QueueKey, State, TenantKey};
 
-/// What one such pass could not do, and what it has removed.
+/// The outcome of one refresh of the tree: whether it is complete, and what it has removed.
 #[derive(Default)]
 pub(crate) struct QueueRefresh {
     /// Whether some of the plan waits for a queue to empty before it can apply.
     pub is_deferred: bool,
-    /// Those of the queues that were removed.
+    /// The tenants of the queues that were removed.
     pub released_tenants: Vec<TenantKey>,
 }
 
@@ -21,19 +21,21 @@ impl QueueRefresh {
     pub fn run(state: &mut State) -> Self {
         let mut refresh = QueueRefresh::default();
         let plan = Arc::clone(&state.plan);
-        refresh.graft(state, state.queues.root, &plan.root);
+        refresh.apply_spec(state, state.queues.root, &plan.root);
         state.finish_refresh();
         refresh
     }
 
-    fn graft(&mut self, state: &mut State, key: QueueKey, spec: &QueueSpec) {
+    fn apply_spec(&mut self, state: &mut State, key: QueueKey, spec: &QueueSpec) {
         state.declare_queue(key, spec);
         let declared = declared_children(Some(spec));
         for child in state.queues[key].children.clone() {
             let queue = &state.queues[child];
             let is_empty = queue.applications == 0;
             match declared.get(queue.spec.name.as_str()) {
-                Some(new) if new.is_parent() == queue.is_parent => self.graft(state, child, new),
+                Some(new) if new.is_parent() == queue.is_parent => {
+                    self.apply_spec(state, child, new)
+                }
                 None if queue.is_automatic && (!is_empty || spec.templates.is_some()) => {
                     self.follow_templates(state, child);
                 }
@@ -45,7 +47,7 @@ impl QueueRefresh {
         for new in &spec.children {
             if state.queues.child(key, &new.name).is_none() {
                 let child = state.add_queue(key, &new.name, new);
-                self.graft(state, child, new);
+                self.apply_spec(state, child, new);
             }
         }
     }

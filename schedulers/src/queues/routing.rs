@@ -3,7 +3,7 @@
 use spinnery_conf::queues::{NotFound, SchedulerKind, under_root};
 
 use super::creation;
-use crate::placement::{Applicant, Placed, place};
+use crate::placement_rules::{Placed, RuleInput, place};
 use crate::state::{QueueKey, State};
 use crate::validation::{Rejection, Submission};
 use crate::{Refusal, access};
@@ -56,13 +56,14 @@ pub(crate) fn leaf_for(state: &mut State, submission: &Submission) -> Result<Que
     Err(Refusal(refusal).into())
 }
 
-/// A trusted user's `userid=` tag counts if that user may submit to the queue that it leads to.
+/// Applies the placement rules. A trusted user's `userid=` tag counts if that user may submit to
+/// the queue that it leads to.
 fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     let Submission { user, groups, name, tags, .. } = submission;
     let placement = &state.plan.placement;
-    let own = Applicant { user, groups, queue, application_name: name };
+    let own = RuleInput { user, groups, queue, application_name: name };
     if let Some(tagged) = placement.tagged_user(user, tags) {
-        let tagged = Applicant { user: tagged, groups: &submission.tagged_groups, ..own };
+        let tagged = RuleInput { user: tagged, groups: &submission.tagged_groups, ..own };
         match place(&placement.rules, tagged, &state.queues) {
             Placed::In(path) if may_submit_near(state, &path, user, groups) => {
                 return Placed::In(path);
@@ -74,17 +75,19 @@ fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     place(&placement.rules, own, &state.queues)
 }
 
-/// Goes by the nearest queue that exists.
+/// Whether a user may submit to `path`, or to its nearest ancestor if it does not exist yet.
 fn may_submit_near(state: &State, path: &str, user: &str, groups: &[String]) -> bool {
     let ancestors = path.rmatch_indices('.').map(|(end, _)| &path[..end]);
-    let nearest = std::iter::once(path).chain(ancestors).find_map(|it| state.queues.at_path(it));
+    let nearest =
+        std::iter::once(path).chain(ancestors).find_map(|path| state.queues.at_path(path));
     nearest.is_some_and(|queue| access::may_submit_to(state, queue, user, groups))
 }
 
 /// Whether this is, or would be, one of the leaves that only a mapping leads to.
 fn is_beneath_managed(state: &State, name: &str) -> bool {
     let parent = match state.find_queue(name) {
-        Ok(queue) => state.queues[queue].parent.filter(|_| state.queues[queue].is_automatic),
+        Ok(queue) if state.queues[queue].is_automatic => state.queues[queue].parent,
+        Ok(_) => None,
         Err(_) => name.rsplit_once('.').and_then(|(parent, _)| state.find_queue(parent).ok()),
     };
     parent.is_some_and(|parent| state.queues[parent].spec.is_managed())

@@ -1,17 +1,18 @@
-//! Nodes, their labels, and the plan of the queues.
+//! The scheduler's methods for nodes, their labels, and the queue plan.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use spinnery_conf::queues::{AllocationSizes, QueuePlan};
-use spinnery_records::{ContainerGrant, NodeId, Resources};
+use spinnery_records::{ContainerGrant, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
 use crate::queues::QueueRefresh;
 use crate::{Decision, Refusal, queues, validation};
 
 impl Scheduler {
-    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this
+    /// capacity.
     pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
         self.state.add_node(id, rack, capacity);
     }
@@ -24,18 +25,36 @@ impl Scheduler {
         released
     }
 
-    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    /// Changes a node's capacity. A node that shrinks below what it runs gets no more containers,
+    /// and keeps those that it has unless [`Scheduler::resize_node`] has set a deadline.
     pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         self.state.set_node_capacity(id, capacity);
     }
 
-    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    /// Gives a node the capacity that an administrator has set, and replaces its deadline.
+    ///
+    /// If the node then runs more than fits and there is a deadline, `schedule` warns the excess
+    /// containers, and at the deadline kills those that still do not fit: the newest first, and
+    /// ApplicationMasters last. A deadline that has passed kills without a warning. The deadline is
+    /// dropped as soon as the node's containers fit. Without one, they all may stay.
+    pub fn resize_node(
+        &mut self,
+        id: &NodeId,
+        capacity: Resources,
+        overcommit_deadline: Option<Timestamp>,
+    ) {
+        let Some(node) = self.state.cluster.node(id) else { return };
+        self.state.set_node_capacity(id, capacity);
+        self.state.set_overcommit_deadline(node, overcommit_deadline);
+    }
+
+    /// Drains a node: its capacity follows what it runs, so it gets nothing new.
     pub fn drain_node(&mut self, id: &NodeId) {
         self.state.drain_node(id);
     }
 
-    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
-    /// starts, so that the first node to register does not set the maximum.
+    /// Caps the maximum allocation at the largest node. Hadoop waits a while after it starts before
+    /// it does this, so that the first node to register does not set the maximum.
     pub fn limit_allocations_to_nodes(&mut self) {
         self.state.limit_allocations_to_nodes();
     }
@@ -76,16 +95,17 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Replaces the plan wholly, or refuses it and changes nothing.
+    /// Replaces the whole queue plan, or refuses it and changes nothing.
     pub fn refresh(&mut self, plan: impl Into<Arc<QueuePlan>>) -> Result<(), Refusal> {
         let mut plan = plan.into();
         queues::check_plan(&self.state, &plan)?;
-        // Containers that run were rounded and counted by these.
+        // Running containers were rounded and counted by these settings, so they cannot change.
         let kept =
             AllocationSizes { maximum: plan.allocation.maximum, ..self.state.plan.allocation };
         if (plan.calculator, plan.allocation) != (self.state.plan.calculator, kept) {
             let plan = Arc::make_mut(&mut plan);
-            (plan.calculator, plan.allocation) = (self.state.plan.calculator, kept);
+            plan.calculator = self.state.plan.calculator;
+            plan.allocation = kept;
             let notice = "A new resource calculator, minimum allocation or increment takes effect \
                           only when the ResourceManager restarts.";
             self.decisions.push(Decision::Notice(notice.to_owned()));

@@ -1,4 +1,4 @@
-//! Applications and their users.
+//! The records of applications, their attempts, their ApplicationMasters (AMs) and their users.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,26 +9,34 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, Blacklist, ContainerKey, PartitionKey, Phase, Purpose, QueueKey, RequestSlot,
-    TenantKey,
+    Account, Blacklist, ContainerKey, MetricsState, PartitionKey, QueueKey, RequestSlot,
+    SchedulerRequestKey, TenantKey,
 };
 use crate::collections::{Table, key};
 
-key!(AppKey);
-key!(UserKey);
+key! {
+    /// The key of an [`Application`].
+    AppKey
+}
 
+key! {
+    /// The key of a [`User`].
+    UserKey
+}
+
+/// An application that is in a queue, with all that it holds and asks for.
 pub(crate) struct Application {
     pub id: ApplicationId,
     pub user: UserKey,
     pub queue: QueueKey,
     pub priority: Priority,
-    pub seniority: u64,
-    /// For asks that name no label.
+    pub creation_order: u64,
+    /// The label for asks that name none.
     pub default_label: Option<Arc<str>>,
     pub am: ApplicationMaster,
-    pub stage: Stage,
-    pub phase: Phase,
-    /// The latest, which may have ended.
+    pub admission_state: AdmissionState,
+    pub metrics_state: MetricsState,
+    /// The latest attempt, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
     /// The sum of `accounts`.
@@ -38,24 +46,26 @@ pub(crate) struct Application {
     /// Its position in [`Stale::applications`](super::Stale::applications), while it is there.
     pub(super) stale_at: Option<usize>,
     pub containers: BTreeMap<ContainerId, ContainerKey>,
-    pub requests: BTreeMap<Purpose, RequestSlot>,
+    pub requests: BTreeMap<SchedulerRequestKey, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
     /// How many hosts and racks `requests` name.
-    pub named_places: usize,
+    pub named_locations: usize,
     pub reservations: usize,
     pub blacklist: Blacklist,
     pub am_blacklist: Blacklist,
 }
 
+/// An application's attempt, which numbers its containers.
 pub(crate) struct Attempt {
     pub id: AttemptId,
     epoch: u32,
     last_sequence: u64,
 }
 
+/// The container that an application's AM needs.
 pub(crate) struct ApplicationMaster {
-    /// Empty if the AM is unmanaged.
+    /// The asks for that container. There are none if the AM is unmanaged.
     pub asks: Vec<Ask>,
     /// What the application counts for against the limit on AMs.
     pub size: Resources,
@@ -64,13 +74,13 @@ pub(crate) struct ApplicationMaster {
     pub is_awaited: bool,
 }
 
-/// How far an attempt has come. Only an active one is given containers.
+/// How far an attempt has come through admission. Only an active one is granted containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
+pub(crate) enum AdmissionState {
     NoAttempt,
-    /// Behind a limit on running applications.
-    Held,
-    /// Counted as running, and behind a limit on AMs.
+    /// It waits for a limit on running applications.
+    NonRunnable,
+    /// It counts as running, and waits for a limit on AMs.
     Runnable,
     Active,
 }
@@ -81,9 +91,9 @@ pub(crate) struct User {
     pub queue: QueueKey,
     pub weight: f32,
     pub applications: BTreeSet<AppKey>,
-    /// How many of them are [`Stage::Runnable`].
+    /// How many of them are [`AdmissionState::Runnable`].
     pub runnable: u32,
-    /// How many are [`Stage::Active`].
+    /// How many are [`AdmissionState::Active`].
     pub active: u32,
     /// How many are active and have requests. Hadoop calls a user with any an active user.
     pub asking: u32,
@@ -94,15 +104,15 @@ pub(crate) struct User {
 
 impl Application {
     pub fn is_asking(&self) -> bool {
-        self.stage == Stage::Active && !self.requests.is_empty()
+        self.admission_state == AdmissionState::Active && !self.requests.is_empty()
     }
 
     /// The blacklist that holds for a request.
-    pub fn blacklist_for(&self, purpose: Purpose) -> Blacklist {
-        match purpose {
-            Purpose::Growth(_) => Blacklist::default(),
-            Purpose::Containers(_) if self.am.is_awaited => self.am_blacklist.clone(),
-            Purpose::Containers(_) => self.blacklist.clone(),
+    pub fn blacklist_for(&self, scheduler_key: SchedulerRequestKey) -> Blacklist {
+        match scheduler_key {
+            SchedulerRequestKey::Growth(_) => Blacklist::default(),
+            SchedulerRequestKey::Containers(_) if self.am.is_awaited => self.am_blacklist.clone(),
+            SchedulerRequestKey::Containers(_) => self.blacklist.clone(),
         }
     }
 }
@@ -112,7 +122,7 @@ impl Attempt {
         Attempt { id, epoch, last_sequence: 0 }
     }
 
-    pub fn mint_container_id(&mut self) -> ContainerId {
+    pub fn next_container_id(&mut self) -> ContainerId {
         self.last_sequence += 1;
         self.id.container(self.epoch, self.last_sequence)
     }

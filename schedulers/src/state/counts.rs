@@ -1,26 +1,28 @@
-//! What has happened in a queue and beneath it. No decision reads these; they go with their queue.
+//! The metrics of each queue, which include all queues beneath it. No decision reads them, and they
+//! are removed with their queue.
 
 use std::time::Duration;
 
 use smallvec::SmallVec;
 use spinnery_records::{Resources, Timestamp, Timing};
 
-/// A request that is raised more often than this before it is served counts the rest as asked for
-/// with the last.
+/// The most batches that [`Arrivals`] keeps. Later increases of a request count as part of the last
+/// batch.
 const MAX_ARRIVALS: usize = 16;
 
+/// One queue's counters, like Hadoop's `QueueMetrics`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueCounts {
     pub applications: ApplicationCounts,
-    /// Those of `applications` whose AMs run outside the cluster.
+    /// Those of `applications` whose ApplicationMasters run outside the cluster.
     pub unmanaged: ApplicationCounts,
     /// Containers granted, or found on their nodes after a restart.
     pub allocated: u64,
     pub released: u64,
     pub granted: Localities,
-    /// From an ask to its grant.
+    /// The time from an ask to its grant.
     pub waits: Timing,
-    /// From an attempt's start to its first container.
+    /// The time from an attempt's start to its first container.
     pub first_waits: Timing,
     pub preempted: u64,
     pub preempted_resources: Resources,
@@ -28,7 +30,8 @@ pub struct QueueCounts {
     pub preempted_millis: Resources,
 }
 
-/// Applications. As in Hadoop's `QueueMetrics`, one is pending until its attempt has a container.
+/// Counts of applications by state. As in Hadoop's `QueueMetrics`, one is pending until its attempt
+/// has a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ApplicationCounts {
     pub submitted: u64,
@@ -39,7 +42,7 @@ pub struct ApplicationCounts {
     pub failed: u64,
 }
 
-/// Grants, by the closest place that their requests named.
+/// Counts of grants, by how close their nodes were to what their requests named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Localities {
     pub host: u64,
@@ -47,50 +50,57 @@ pub struct Localities {
     pub anywhere: u64,
 }
 
-/// How an attempt shows in a [`ApplicationCounts`], and since when.
+/// Whether an application counts as pending or as running in [`ApplicationCounts`], and since when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum MetricsState {
     #[default]
-    Over,
+    Uncounted,
     Pending(Timestamp),
     Running(Timestamp),
 }
 
 impl ApplicationCounts {
-    pub(crate) fn shift(&mut self, from: Phase, to: Phase) {
-        let is = |phase| {
-            (matches!(phase, Phase::Pending(_)) as u64, matches!(phase, Phase::Running(_)) as u64)
-        };
-        self.pending = self.pending + is(to).0 - is(from).0;
-        self.running = self.running + is(to).1 - is(from).1;
+    pub(crate) fn shift(&mut self, from: MetricsState, to: MetricsState) {
+        let pending = |state| u64::from(matches!(state, MetricsState::Pending(_)));
+        let running = |state| u64::from(matches!(state, MetricsState::Running(_)));
+        self.pending = self.pending + pending(to) - pending(from);
+        self.running = self.running + running(to) - running(from);
     }
 }
 
-/// When the containers of a request were asked for, oldest first.
+/// The times at which a request's outstanding containers were asked for, the oldest first.
 #[derive(Default)]
-pub(crate) struct Arrivals(SmallVec<[(Timestamp, u32); 1]>);
+pub(crate) struct Arrivals {
+    batches: SmallVec<[Batch; 1]>,
+}
+
+/// Containers that were asked for at one time.
+struct Batch {
+    asked_at: Timestamp,
+    count: u32,
+}
 
 impl Arrivals {
-    /// Follows a request's new count. What is withdrawn is what was asked for last.
+    /// Follows a request's new count. A lower count drops the containers that were asked for last.
     pub fn resize(&mut self, count: u32, now: Timestamp) {
         let mut left = count;
-        self.0.retain(|(_, batch)| {
-            *batch = left.min(*batch);
-            left -= *batch;
-            *batch > 0
+        self.batches.retain(|batch| {
+            batch.count = left.min(batch.count);
+            left -= batch.count;
+            batch.count > 0
         });
-        let is_full = self.0.len() == MAX_ARRIVALS;
-        match self.0.last_mut() {
+        let is_full = self.batches.len() == MAX_ARRIVALS;
+        match self.batches.last_mut() {
             _ if left == 0 => {}
-            Some((at, batch)) if is_full || *at == now => *batch += left,
-            _ => self.0.push((now, left)),
+            Some(batch) if is_full || batch.asked_at == now => batch.count += left,
+            _ => self.batches.push(Batch { asked_at: now, count: left }),
         }
     }
 
-    /// Counts off the oldest, and says how long it has waited.
+    /// Removes the container that was asked for first, and returns how long it has waited.
     pub fn serve(&mut self, now: Timestamp) -> Duration {
-        let Some((at, batch)) = self.0.first_mut() else { return Duration::ZERO };
-        *batch = batch.saturating_sub(1);
-        now.since(*at)
+        let Some(batch) = self.batches.first_mut() else { return Duration::ZERO };
+        batch.count = batch.count.saturating_sub(1);
+        now.since(batch.asked_at)
     }
 }

@@ -6,8 +6,8 @@ use spinnery_records::{
 };
 
 use super::{
-    AppKey, ContainerKey, Lane, LaunchStage, Locality, Node, NodeContainer, PartitionKey, Purpose,
-    Queue, QueueKey, Request, RequestSlot, State,
+    AppKey, ContainerKey, LaunchStage, Locality, Node, NodeContainer, NodeScope, PartitionKey,
+    Queue, QueueKey, Request, RequestSlot, SchedulerRequestKey, State,
 };
 
 /// The port that stands for every node on a host.
@@ -37,7 +37,7 @@ impl State {
 
     pub fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
         let requests = &self.applications[self.containers[key].application].requests;
-        requests.get(&Purpose::Growth(key)).copied()
+        requests.get(&SchedulerRequestKey::Growth(key)).copied()
     }
 
     pub fn describe(&self, key: ContainerKey) -> ContainerGrant {
@@ -75,15 +75,16 @@ impl State {
         labels.get(id).or_else(of_host).map_or(DEFAULT_PARTITION, |label| label)
     }
 
-    /// As in Hadoop, only the Capacity Scheduler tells partitions apart.
+    /// The partition of a label. As in Hadoop, only the Capacity Scheduler has any but the default.
     pub fn partition_labelled(&self, label: &str) -> PartitionKey {
-        let known =
-            self.cluster.partition(label).filter(|_| self.plan.kind == SchedulerKind::Capacity);
-        known.unwrap_or(PartitionKey::DEFAULT)
+        if self.plan.kind != SchedulerKind::Capacity {
+            return PartitionKey::DEFAULT;
+        }
+        self.cluster.partition(label).unwrap_or(PartitionKey::DEFAULT)
     }
 
     pub fn maximum_allocation(&self) -> Resources {
-        let largest = self.cluster.largest_node.filter(|_| self.nodes_limit_allocations);
+        let largest = if self.nodes_limit_allocations { self.cluster.largest_node } else { None };
         self.plan.allocation.maximum.each_min(largest.unwrap_or(Resources::UNLIMITED))
     }
 
@@ -96,27 +97,30 @@ impl State {
         self.partition_labelled(ask.partition.as_deref().map_or("", str::trim))
     }
 
-    /// The most that a queue may hold through a lane. Borrowers are bound only by the partition.
-    pub fn maximum_in(&self, queue: &Queue, lane: Lane) -> Resources {
-        if lane.borrows() {
-            self.cluster.partitions[lane.partition()].capacity
+    /// The most that a queue may hold in a scope. When it borrows, only the size of the pool limits
+    /// it.
+    pub fn maximum_in(&self, queue: &Queue, scope: NodeScope) -> Resources {
+        if scope.borrows() {
+            self.cluster.partitions[scope.partition()].capacity
         } else {
-            queue.limits.get(lane.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
+            queue.limits.get(scope.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
         }
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
     pub fn locality(&self, request: &Request, node: &Node) -> Option<Locality> {
-        let will_do = match request.purpose {
-            Purpose::Growth(container) => {
+        let will_do = match request.scheduler_key {
+            SchedulerRequestKey::Growth(container) => {
                 self.cluster.nodes[self.containers[container].node].id == node.id
             }
-            Purpose::Containers(_) => !self.shapes.filter(request.shape).blacklist.excludes(node),
+            SchedulerRequestKey::Containers(_) => {
+                !self.shapes.filter(request.shape).blacklist.excludes(node)
+            }
         };
-        will_do.then(|| request.places.locality(node))?
+        will_do.then(|| request.locations.locality(node))?
     }
 
-    /// `None` unless the container is live.
+    /// A container's launch stage, or `None` unless it is live.
     pub fn launch_stage(&self, id: ContainerId) -> Option<LaunchStage> {
         let key = self.container_key(id)?;
         let listed = &self.cluster.nodes[self.containers[key].node].containers;

@@ -3,12 +3,12 @@
 use spinnery_conf::queues::AccessibleLabels;
 
 use crate::Refusal;
-use crate::state::{PartitionKey, Purpose, State};
+use crate::state::{PartitionKey, SchedulerRequestKey, State};
 
 const MAX_LABELS: usize = 1000;
 const MAX_LABEL_LENGTH: usize = 255;
 
-/// Each comes with whether it is exclusive.
+/// Checks labels that are to be added, each with whether it is exclusive.
 pub(crate) fn check_new_labels(state: &State, labels: &[(String, bool)]) -> Result<(), Refusal> {
     check_labels_enabled(state)?;
     if state.cluster.partitions.len() + labels.len() > MAX_LABELS + 1 {
@@ -43,7 +43,9 @@ pub(crate) fn check_node_label(state: &State, label: &str) -> Result<PartitionKe
 }
 
 fn check_removable(state: &State, label: &str) -> Result<(), Refusal> {
-    let Some(partition) = state.cluster.partition(label).filter(|_| !label.is_empty()) else {
+    let Some(partition) =
+        state.cluster.partition(label).filter(|&key| key != PartitionKey::DEFAULT)
+    else {
         return Err(Refusal(format!(
             "Node label={label} to be removed doesn't existed in cluster node labels \
              collection."
@@ -60,7 +62,8 @@ fn check_removable(state: &State, label: &str) -> Result<(), Refusal> {
         }
     }
     let is_asked_for = state.requests.iter().any(|(_, request)| {
-        request.partition == partition && matches!(request.purpose, Purpose::Containers(_))
+        request.partition == partition
+            && matches!(request.scheduler_key, SchedulerRequestKey::Containers(_))
     });
     if is_asked_for || state.applications.iter().any(|(_, app)| app.am.partition == partition) {
         return Err(Refusal(format!(

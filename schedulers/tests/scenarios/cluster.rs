@@ -1,5 +1,6 @@
 //! A scheduler with a virtual clock, and the least of what a ResourceManager does around it.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::{Decision, Rejection, Scheduler, Submission, WaitKind};
 
+/// A scheduler under test, with its clock and the log of its decisions.
 pub struct Cluster {
     scheduler: Scheduler,
     pub now: Timestamp,
@@ -38,11 +40,15 @@ pub fn key(priority: i32) -> RequestKey {
 }
 
 /// An ask of priority 1 for containers of 1 GB at a host, a rack or `*`.
-pub fn ask_at(place: &str, count: u32, relax_locality: bool) -> Ask {
-    Ask { location: Location::parse(place), relax_locality, ..Ask::anywhere(key(1), gb(1), count) }
+pub fn ask_at(location: &str, count: u32, relax_locality: bool) -> Ask {
+    Ask {
+        location: Location::parse(location),
+        relax_locality,
+        ..Ask::anywhere(key(1), gb(1), count)
+    }
 }
 
-/// A Capacity leaf in which neither users nor AMs are limited.
+/// A Capacity leaf in which neither users nor ApplicationMasters (AMs) are limited.
 pub fn open(name: &str, capacity: Amounts) -> QueueSpec {
     let user_limits = Some(UserLimits { factor: None, ..UserLimits::default() });
     QueueSpec { user_limits, am_fraction: None, ..QueueSpec::new(name, capacity) }
@@ -106,7 +112,8 @@ impl Cluster {
     }
 
     pub fn start_with_am(&mut self, queue: &str, user: &str, am: Resources) -> ApplicationId {
-        self.try_start(queue, user, |s| s.am = vec![Ask::anywhere(key(0), am, 1)]).unwrap()
+        self.try_start(queue, user, |submission| submission.am = vec![Ask::anywhere(key(0), am, 1)])
+            .unwrap()
     }
 
     /// Starts an application with an unmanaged AM, which asks for `count` containers.
@@ -194,6 +201,24 @@ impl Cluster {
             _ => None,
         };
         self.log.iter().filter_map(warned).collect()
+    }
+
+    /// The live containers whose warnings stand. It panics if a container is warned twice, has no
+    /// warning to withdraw, or is named again after its kill.
+    pub fn standing_warnings(&self) -> BTreeSet<ContainerId> {
+        let mut warned = BTreeSet::new();
+        let mut killed = BTreeSet::new();
+        for decision in &self.log {
+            let is_in_order = match *decision {
+                Decision::Warn(id) => warned.insert(id) && !killed.contains(&id),
+                Decision::Withdraw(id) => warned.remove(&id) && !killed.contains(&id),
+                Decision::Kill(id) => killed.insert(id),
+                _ => true,
+            };
+            assert!(is_in_order, "{decision:?} is out of order");
+        }
+        warned.retain(|&id| self.scheduler.container(id).is_some());
+        warned
     }
 
     pub fn kills(&self) -> usize {

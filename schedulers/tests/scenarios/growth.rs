@@ -1,17 +1,19 @@
-//! The work for one operation must not grow with the cluster. It is counted, and never timed.
+//! Checks that the work for one operation does not grow with the cluster. Work is counted, and
+//! never timed.
 
 mod loads;
 
 use loads::rounds::{self, Demand};
 use loads::{Cost, LOADS, mixed};
 
-use crate::properties::NameSeedOnPanic;
+use crate::seeds::for_each_seed;
 
-/// Against the size that `cargo bench -p spinnery-schedulers --bench loads` calls large.
+/// The two scales that are compared, as fractions of the full size of `cargo bench -p
+/// spinnery-schedulers --bench loads`.
 const SMALL: f64 = 0.02;
 const LARGE: f64 = 0.2;
 
-fn assert_level(name: &str, small: &Cost, large: &Cost) {
+fn assert_does_not_grow(name: &str, small: &Cost, large: &Cost) {
     let before = small.work_per_operation();
     let after = large.work_per_operation();
     assert!(
@@ -23,19 +25,18 @@ fn assert_level(name: &str, small: &Cost, large: &Cost) {
 #[test]
 fn each_load_costs_at_most_three_times_as_much_at_ten_times_the_size() {
     for (name, load) in LOADS {
-        assert_level(name, &load(SMALL), &load(LARGE));
+        assert_does_not_grow(name, &load(SMALL), &load(LARGE));
     }
 }
 
 #[test]
-fn so_does_any_mix_of_their_features() {
-    for seed in 0..8 {
-        let _seed = NameSeedOnPanic(seed);
-        assert_level("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
-    }
+fn each_mix_of_loads_costs_at_most_three_times_as_much_at_ten_times_the_size() {
+    for_each_seed(8, |seed| {
+        assert_does_not_grow("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
+    });
 }
 
-/// `WORK_PER_CALL`, and the step that passes it.
+/// `WORK_PER_CALL`, plus the step that passes it.
 const MOST_WORK_IN_A_CALL: u64 = 51_000;
 
 fn assert_rounds_are_sliced(demand: Demand) {
@@ -56,7 +57,7 @@ fn no_call_is_long_while_half_of_the_queues_take_their_share_back() {
 
 #[test]
 fn no_call_is_long_while_no_node_can_be_cleared_for_the_starved() {
-    assert_rounds_are_sliced(Demand::Hopeless);
+    assert_rounds_are_sliced(Demand::StarvedInVain);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn one_ask_above_the_maximum_refuses_the_whole_call() {
 }
 
 #[test]
-fn the_maximum_shrinks_to_the_largest_node_only_when_told() {
+fn the_maximum_shrinks_to_the_largest_node_only_once_that_is_turned_on() {
     let mut cluster = Cluster::of(one_queue(), 2, size(6, 2));
     assert_eq!(cluster.maximum_allocation().memory_mb(), 8192);
     cluster.limit_allocations_to_nodes();
@@ -90,7 +90,7 @@ fn lower_priority_numbers_are_served_first() {
 }
 
 #[test]
-fn a_container_that_its_am_never_heard_of_is_asked_for_again() {
+fn a_container_that_its_am_never_received_is_asked_for_again() {
     let mut cluster = Cluster::new(one_queue());
     let ann = cluster.start("q", "ann", 0, gb(1));
     cluster
@@ -129,7 +129,7 @@ fn a_container_shrinks_at_once_and_grows_when_its_node_has_room() {
 }
 
 #[test]
-fn a_flood_of_grants_is_made_in_several_calls() {
+fn a_flood_of_grants_takes_several_calls() {
     let mut cluster = Cluster::of(QueuePlan::fifo(), 120, size(100, 100));
     cluster.start("default", "ann", 12_000, gb(1));
     let now = cluster.now;

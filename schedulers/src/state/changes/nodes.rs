@@ -1,11 +1,11 @@
-//! Nodes come and go, and change their size and their label.
+//! Changes to nodes: they are added and removed, resized, drained and labelled.
 
 use std::collections::BTreeSet;
 
-use spinnery_records::{ContainerGrant, NodeId, Resources};
+use spinnery_records::{ContainerGrant, NodeId, Resources, Timestamp};
 
 use crate::state::lookup::WHOLE_HOST;
-use crate::state::{Account, Node, NodeKey, PartitionKey, State};
+use crate::state::{Account, Node, NodeKey, PartitionKey, State, Timer};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
 const MAX_CAPACITY: u64 = 1 << 44;
@@ -13,7 +13,8 @@ const MAX_CAPACITY: u64 = 1 << 44;
 const ALWAYS_EXACT_UP_TO: usize = 200;
 
 impl State {
-    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this
+    /// capacity.
     pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
         if let Some(node) = self.records.cluster.node(&id) {
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = None);
@@ -32,18 +33,21 @@ impl State {
         self.cancel_reservations_on(node);
         let containers: Vec<_> = self.records.cluster.nodes[node].container_keys().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
+        self.end_overcommit(node);
         self.records.cluster.remove_node(node);
         self.note_capacity_changed();
         released
     }
 
-    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    /// Changes a node's capacity. A node that shrinks below what it runs keeps its containers, and
+    /// gets no more.
     pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         let Some(node) = self.records.cluster.node(id) else { return };
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
         if self.records.cluster.nodes[node].is_draining() {
             let capacity = Some(capacity.into());
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
+            self.review_if_overcommitted(node);
         } else if self.records.cluster.nodes[node].capacity != capacity {
             self.cancel_reservations_on(node);
             self.records.cluster.edit_node(node, |node| node.capacity = capacity);
@@ -52,7 +56,30 @@ impl State {
         }
     }
 
-    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    /// Replaces the time at which a node's excess containers are killed. With `None` they may stay.
+    pub fn set_overcommit_deadline(&mut self, node: NodeKey, deadline: Option<Timestamp>) {
+        self.end_overcommit(node);
+        self.records.cluster.nodes[node].overcommit_deadline = deadline;
+        self.pending_work.timers.extend(deadline.map(|at| (at, Timer::Overcommit(node))));
+        self.pending_work.review_overcommit(node);
+    }
+
+    /// Drops a node's overcommit deadline, and the work that was waiting for it.
+    pub fn end_overcommit(&mut self, node: NodeKey) {
+        if let Some(at) = self.records.cluster.nodes[node].overcommit_deadline.take() {
+            self.pending_work.timers.remove(&(at, Timer::Overcommit(node)));
+        }
+        self.pending_work.overcommits_to_review.remove(&node);
+    }
+
+    /// Follows a change of a node's containers or its capacity.
+    pub(super) fn review_if_overcommitted(&mut self, node: NodeKey) {
+        if self.records.cluster.nodes[node].overcommit_deadline.is_some() {
+            self.pending_work.review_overcommit(node);
+        }
+    }
+
+    /// Drains a node: its capacity follows what it runs, so it gets nothing new.
     pub fn drain_node(&mut self, id: &NodeId) {
         let Some(node) = self.records.cluster.node(id) else { return };
         self.records.cluster.edit_node(node, |node| {
@@ -62,8 +89,7 @@ impl State {
         self.cancel_reservations_on(node);
     }
 
-    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
-    /// starts, so that the first node to register does not set the maximum.
+    /// Caps the maximum allocation at the largest node.
     pub fn limit_allocations_to_nodes(&mut self) {
         self.records.nodes_limit_allocations = true;
     }
@@ -99,7 +125,7 @@ impl State {
                 container.asked_partition = self.records.cluster.nodes[container.node].partition;
             }
         }
-        // One of them may have been the last that lent.
+        // One of them may have been the last non-exclusive partition.
         self.mark_everything();
     }
 
@@ -143,9 +169,10 @@ impl State {
 
     pub(super) fn note_freed(&mut self, node: NodeKey) {
         self.shrink_if_draining(node);
-        self.records.cluster.note_gain(node);
-        self.agenda.freed.insert(node);
-        self.agenda.changed = true;
+        self.review_if_overcommitted(node);
+        self.records.cluster.bump_room_version(node);
+        self.pending_work.freed.insert(node);
+        self.pending_work.changed = true;
     }
 
     fn shrink_if_draining(&mut self, key: NodeKey) {
@@ -156,9 +183,10 @@ impl State {
         }
     }
 
-    /// Working out all limits again takes as long as there are queues and applications. On a large
-    /// cluster one node moves them too little to be worth that, so such changes are gathered for
-    /// one heartbeat interval. No node is ever overfilled meanwhile, since each has its own limit.
+    /// Schedules the update of the queues' limits after a change of capacity. Working out all
+    /// limits again takes as long as there are queues and applications. On a large cluster one node
+    /// moves them too little to be worth that, so such changes are gathered for one heartbeat
+    /// interval. No node is ever overfilled meanwhile, since each has its own limit.
     fn note_capacity_changed(&mut self) {
         let is_cheap =
             self.records.queues.len() + self.records.applications.len() <= ALWAYS_EXACT_UP_TO;
@@ -166,12 +194,13 @@ impl State {
             true => self.records.now,
             false => self.time() + self.records.plan.heartbeat_interval,
         };
-        self.agenda.apportion_at = Some(self.agenda.apportion_at.map_or(due, |at| at.min(due)));
-        self.agenda.changed = true;
+        self.pending_work.limits_due_at =
+            Some(self.pending_work.limits_due_at.map_or(due, |at| at.min(due)));
+        self.pending_work.changed = true;
     }
 
     pub(in crate::state) fn note_cluster_changed(&mut self) {
-        self.agenda.to_apportion.insert(self.records.queues.root);
-        self.agenda.changed = true;
+        self.pending_work.stale_limits.insert(self.records.queues.root);
+        self.pending_work.changed = true;
     }
 }

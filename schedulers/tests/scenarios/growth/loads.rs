@@ -14,7 +14,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::{Decision, Scheduler, Submission, work_done};
 
-/// Its argument is the scale, of which 1 is a large production cluster.
+/// A function that runs a load at a scale, of which 1 is a large production cluster.
 pub type Load = fn(f64) -> Cost;
 
 pub const LOADS: [(&str, Load); 12] = [
@@ -38,13 +38,13 @@ const TASKS_PER_NODE: usize = 8;
 const NODES_PER_RACK: usize = 40;
 const OPERATIONS: usize = 200;
 
-/// What the measured part of a load has taken.
+/// The work and the time that the measured part of a load has taken.
 #[derive(Default)]
 pub struct Cost {
     pub operations: usize,
     pub work: u64,
     pub time: Duration,
-    /// Of one call, during which no heartbeat is answered.
+    /// The time of the longest call, during which no heartbeat is answered.
     pub longest_call: Duration,
     pub most_work_in_a_call: u64,
 }
@@ -55,6 +55,7 @@ impl Cost {
     }
 }
 
+/// A scheduler under load, with its clock and the cost so far.
 struct Run {
     scheduler: Scheduler,
     now: Timestamp,
@@ -82,12 +83,13 @@ fn rack(host: usize) -> String {
     format!("/r{}", host / NODES_PER_RACK)
 }
 
-fn ask(request_id: usize, place: &str, count: usize) -> Ask {
+fn ask(request_id: usize, location: &str, count: usize) -> Ask {
     let key = RequestKey { priority: Priority(1), request_id: request_id as i64 };
-    Ask { location: Location::parse(place), ..Ask::anywhere(key, TASK, count as u32) }
+    Ask { location: Location::parse(location), ..Ask::anywhere(key, TASK, count as u32) }
 }
 
-/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor AMs are limited.
+/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor ApplicationMasters are
+/// limited.
 fn queues(count: usize) -> QueuePlan {
     let leaf = |number| QueueSpec {
         user_limits: Some(UserLimits { factor: None, ..UserLimits::default() }),
@@ -165,7 +167,7 @@ impl Run {
             *counts.entry(rack(number)).or_default() += 1;
         }
         counts.insert("*".into(), tasks);
-        counts.iter().map(|(place, &count)| ask(0, place, count)).collect()
+        counts.iter().map(|(location, &count)| ask(0, location, count)).collect()
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -409,6 +411,7 @@ pub fn mixed(seed: u64, scale: f64) -> Cost {
 
     let nodes = scaled(scale, 5000);
     let mut run = Run::new(plan, nodes);
+    run.random = fastrand::Rng::with_seed(features.u64(..));
     for number in 0..scaled(scale, 1000) {
         let id = run.submit(number % leaves, number / 2, Vec::new());
         if blacklists && number % 20 == 0 {
@@ -425,8 +428,10 @@ pub fn mixed(seed: u64, scale: f64) -> Cost {
         run.ask(id, asks);
     }
     run.wait(Duration::from_secs(5));
-    for number in (0..nodes).step_by(4).filter(|_| drains) {
-        run.scheduler.drain_node(&NodeId::new(&host(number), 1));
+    if drains {
+        for number in (0..nodes).step_by(4) {
+            run.scheduler.drain_node(&NodeId::new(&host(number), 1));
+        }
     }
     // Every container runs for about twenty seconds.
     run.measure(|run| {

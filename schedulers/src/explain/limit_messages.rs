@@ -1,4 +1,4 @@
-//! Puts each limit into words: Hadoop's sentence, the numbers, and the key to change.
+//! The message for each limit: Hadoop's sentence, the numbers, and the key to change.
 
 use spinnery_conf::queues::{Calculator, SchedulerKind};
 use spinnery_records::Resources;
@@ -9,7 +9,7 @@ use crate::limits::{Limit, UserLimitCause};
 use crate::state::{AppKey, PartitionKey, State};
 use crate::wait::{WaitKind, WaitReason};
 
-/// `size` is that of the container which `limit` holds back.
+/// The reason for waiting that `limit` gives to a container of `size`.
 pub(super) fn describe_limit(
     state: &State,
     app: AppKey,
@@ -50,14 +50,14 @@ pub(super) fn describe_limit(
         Limit::AmsInQueue { held, limit } => (
             WaitKind::QueueAmLimit,
             by_kind("Queue's AM resource limit exceeded.", "maximum AM resource allowed"),
-            format!("The masters of {} hold {}.", place(leaf), figures(held, limit)),
+            format!("The ApplicationMasters of {} hold {}.", place(leaf), figures(held, limit)),
             keys::setting_key(state, leaf, Setting::AmFraction(partition)),
         ),
         Limit::AmsOfUser { held, limit } => (
             WaitKind::UserAmLimit,
             "User's AM resource limit exceeded.".to_owned(),
             format!(
-                "The masters of user {user} in {} hold {}. The limit grows with the queue's \
+                "The ApplicationMasters of user {user} in {} hold {}. The limit grows with the queue's \
                  capacity and user-limit-factor too.",
                 place(leaf),
                 figures(held, limit)
@@ -95,11 +95,12 @@ pub(super) fn describe_limit(
     WaitReason { kind, hadoop, explanation, key: Some(key) }
 }
 
-/// A resource that has no limit is shown as all that there is of it.
+/// Formats a limit. A resource that has no limit is shown as the partition's whole amount.
 fn show_limit(state: &State, limit: Resources, partition: PartitionKey) -> String {
-    let measure = state.cluster.measure(partition);
-    let limit = limit.zip_with(measure.total, |own, all| if own == u64::MAX { all } else { own });
-    match measure.calculator {
+    let calculator = state.cluster.calculator(partition);
+    let limit =
+        limit.zip_with(calculator.total, |own, all| if own == u64::MAX { all } else { own });
+    match calculator.kind {
         Calculator::MemoryOnly => format!("<memory:{}>", limit.memory_mb()),
         Calculator::Dominant => state.types.show(limit).to_string(),
     }

@@ -3,10 +3,10 @@
 use spinnery_conf::queues::Calculator;
 use spinnery_records::Resources;
 
-/// A calculator, with the size of the partition in which it compares.
+/// Hadoop's `ResourceCalculator`, together with the size of the partition within which it compares.
 #[derive(Clone, Copy)]
-pub(crate) struct Measure {
-    pub calculator: Calculator,
+pub(crate) struct ResourceCalculator {
+    pub kind: Calculator,
     pub total: Resources,
 }
 
@@ -18,15 +18,15 @@ pub(crate) fn counted(calculator: Calculator, resources: Resources) -> Resources
     }
 }
 
-impl Measure {
+impl ResourceCalculator {
     pub fn counted(&self, resources: Resources) -> Resources {
-        counted(self.calculator, resources)
+        counted(self.kind, resources)
     }
 
     /// What Hadoop reports for a computed amount. `DefaultResourceCalculator` makes its results
     /// with `Resources.createResource(memory)`, which puts in one vcore.
     pub fn reported(&self, resources: Resources) -> Resources {
-        match (self.calculator, resources.memory_mb()) {
+        match (self.kind, resources.memory_mb()) {
             (Calculator::MemoryOnly, memory) => Resources::new(memory, memory.min(1)),
             (Calculator::Dominant, _) => resources,
         }
@@ -46,7 +46,7 @@ impl Measure {
         self.shares(resources).0
     }
 
-    /// How many times `part` is `whole`; 0 of nothing.
+    /// The dominant share of `part` divided by that of `whole`, or 0 if `whole` is empty.
     pub fn ratio(&self, part: Resources, whole: Resources) -> f64 {
         let whole = self.share(whole);
         if whole > 0.0 { self.share(part) / whole } else { 0.0 }
@@ -93,7 +93,9 @@ mod tests {
         let total = Resources::new(100, 100);
         let more_memory = Resources::new(20, 5);
         let more_vcores = Resources::new(10, 30);
-        let by = |calculator| Measure { calculator, total }.larger(more_memory, more_vcores);
+        let by = |calculator| {
+            ResourceCalculator { kind: calculator, total }.larger(more_memory, more_vcores)
+        };
         assert_eq!(by(Calculator::MemoryOnly), more_memory);
         assert_eq!(by(Calculator::Dominant), more_vcores);
     }

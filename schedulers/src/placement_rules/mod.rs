@@ -1,4 +1,5 @@
-//! Which queue an application goes to: a pure function of the rules, the applicant and the tree.
+//! Placement rules, which choose an application's queue. They are a pure function of the submission
+//! and the queue tree.
 
 mod fair;
 mod mappings;
@@ -8,8 +9,9 @@ use spinnery_records::Priority;
 
 const DEFAULT_QUEUE: &str = "default";
 
+/// The parts of a submission that placement rules read.
 #[derive(Clone, Copy)]
-pub(crate) struct Applicant<'a> {
+pub(crate) struct RuleInput<'a> {
     pub user: &'a str,
     /// The primary group first.
     pub groups: &'a [String],
@@ -18,11 +20,12 @@ pub(crate) struct Applicant<'a> {
     pub application_name: &'a str,
 }
 
+/// The outcome of the placement rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Placed {
     /// No rule applies, so the queue that was asked for stands.
     AsNamed,
-    /// The full path of a queue, which may have to be made.
+    /// The full path of a queue, which may have to be created.
     In(String),
     /// No Fair rule gives a queue. Hadoop takes the submission, and then fails the application.
     Nowhere,
@@ -32,16 +35,16 @@ pub(crate) enum Placed {
 
 pub(crate) fn place(
     rules: &PlacementRules,
-    applicant: Applicant,
+    input: RuleInput,
     queues: &impl QueueDirectory,
 ) -> Placed {
     match rules {
         PlacementRules::AlwaysDefault => Placed::In(format!("root.{DEFAULT_QUEUE}")),
-        PlacementRules::Fair(rules) => fair::place(rules, applicant, queues),
+        PlacementRules::Fair(rules) => fair::place(rules, input, queues),
         PlacementRules::Mappings { mappings, override_named }
-            if *override_named || applicant.queue == DEFAULT_QUEUE =>
+            if *override_named || input.queue == DEFAULT_QUEUE =>
         {
-            mappings::place(mappings, applicant, queues)
+            mappings::place(mappings, input, queues)
         }
         PlacementRules::Mappings { .. } | PlacementRules::AsNamed => Placed::AsNamed,
     }

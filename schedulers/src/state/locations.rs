@@ -1,4 +1,4 @@
-//! Where a request would have its containers.
+//! The hosts and racks that a request prefers or requires.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -9,20 +9,22 @@ use spinnery_records::{Ask, Location};
 
 use super::Node;
 
-/// A search looks up every node that it considers, so these are hashed.
+/// A map by host or rack name. It is hashed, because a search looks up every node that it
+/// considers.
 type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
 
 /// The hosts and racks that a request names, with how many containers it wants at each.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Places {
+pub(crate) struct RequestedLocations {
     pub hosts: ByName<u32>,
     pub racks: ByName<RackAsk>,
     /// Whether a node in none of them will do.
     pub anywhere: bool,
-    /// See [`Places::take_widenings`].
+    /// See [`RequestedLocations::take_widenings`].
     widenings: Vec<Location>,
 }
 
+/// How many containers a request wants in one rack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RackAsk {
     pub count: u32,
@@ -30,6 +32,7 @@ pub(crate) struct RackAsk {
     pub any_host: bool,
 }
 
+/// How close a node is to what a request names: Hadoop's node-local, rack-local and off-switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Locality {
     Host,
@@ -37,10 +40,11 @@ pub(crate) enum Locality {
     Anywhere,
 }
 
-impl Places {
-    /// No host or rack: any node will do, or as yet none.
+impl RequestedLocations {
+    /// Locations without any host or rack. If `anywhere` is set any node will do, and otherwise
+    /// none.
     pub fn unnamed(anywhere: bool) -> Self {
-        Places {
+        RequestedLocations {
             hosts: ByName::default(),
             racks: ByName::default(),
             anywhere,
@@ -49,7 +53,10 @@ impl Places {
     }
 
     pub fn only_host(host: Arc<str>) -> Self {
-        Places { hosts: ByName::from_iter([(host, 1)]), ..Places::unnamed(false) }
+        RequestedLocations {
+            hosts: ByName::from_iter([(host, 1)]),
+            ..RequestedLocations::unnamed(false)
+        }
     }
 
     /// How many hosts and racks are named.
@@ -89,13 +96,13 @@ impl Places {
         if ask.count > 0 && ask.any_host && was_whole != Some(true) {
             self.widenings.push(Location::Rack(Arc::clone(rack)));
         } else if ask.count == 0 && was_whole == Some(false) {
-            // Its other hosts were ruled out, and are now as good as any.
+            // The rack's other hosts were ruled out, and are now as good as any.
             self.widenings.push(Location::Anywhere);
         }
     }
 
-    /// The locations at which more nodes will do than at the last call. What was found out about
-    /// the nodes there no longer holds.
+    /// The locations at which more nodes are acceptable than at the last call. Failed searches
+    /// there have to be repeated.
     pub fn take_widenings(&mut self) -> Vec<Location> {
         std::mem::take(&mut self.widenings)
     }
@@ -116,7 +123,7 @@ impl Places {
         }
     }
 
-    /// Counts a container against its host and its rack.
+    /// Subtracts a granted container from the counts of its host and its rack.
     pub fn count_off(&mut self, host: &Arc<str>, rack: &Arc<str>) {
         if let Some(&count) = self.hosts.get(host) {
             self.set_host(host, count - 1);
@@ -126,7 +133,7 @@ impl Places {
         }
     }
 
-    /// Undoes [`Places::count_off`] for a container that was this close.
+    /// Undoes [`RequestedLocations::count_off`] for a container that was this close.
     pub fn count_in(&mut self, host: &Arc<str>, rack: &Arc<str>, locality: Locality) {
         if locality == Locality::Host {
             let count = self.hosts.get(host).copied().unwrap_or(0);
@@ -140,14 +147,14 @@ impl Places {
     }
 }
 
-impl Default for Places {
+impl Default for RequestedLocations {
     fn default() -> Self {
-        Places::unnamed(true)
+        RequestedLocations::unnamed(true)
     }
 }
 
-/// The order of the names depends on their history, so it must not count.
-impl Hash for Places {
+/// The order of the names depends on their history, so the hash must not.
+impl Hash for RequestedLocations {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let names = self.hosts.keys().chain(self.racks.keys());
         let sum = names.fold(0, |sum: u64, name| sum.wrapping_add(FxBuildHasher.hash_one(name)));
