@@ -4,25 +4,18 @@
 //! part, and only then swaps them in. So a refresh that fails changes nothing, and whoever reads
 //! [`Configuration::current`] never sees half of a change.
 
-use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::{Duration, SystemTime};
 
 use spinnery_conf::keys::{PendingKey, Refresh};
-use spinnery_conf::{Problem, ResourceManagerSettings, Site};
-use tokio::sync::{Mutex, OwnedMutexGuard};
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
-use tracing::{error, info, warn};
-
-use crate::Cluster;
-use crate::core::{AdminCommand, Input, Refusal};
-
-const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+use spinnery_conf::{Problem, Refused, ResourceManagerSettings, Site};
+use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
+use tokio::task::{JoinError, spawn_blocking};
+use tracing::error;
 
 /// Gives the site's files as they are at that moment.
 type Source = dyn Fn() -> Site + Send + Sync;
 
+/// The live settings of the daemon, and the means to read them again.
 pub struct Configuration {
     source: Arc<Source>,
     current: RwLock<Arc<ResourceManagerSettings>>,
@@ -31,15 +24,34 @@ pub struct Configuration {
     term: Arc<Mutex<()>>,
 }
 
-/// While it is held, only refreshes change the configuration, so that the core hears of each
-/// change.
-pub type TermClaim = OwnedMutexGuard<()>;
+/// A lock that the active ResourceManager holds. While it does, only refreshes change the
+/// configuration, so that the core learns of each change.
+pub type TermLock = OwnedMutexGuard<()>;
+
+/// The settings that a refresh would put in force. No other refresh starts while this exists, and
+/// to drop it changes nothing.
+pub struct PreparedRefresh<'a> {
+    configuration: &'a Configuration,
+    next: ResourceManagerSettings,
+    report: RefreshReport,
+    _refreshing: MutexGuard<'a, ()>,
+}
 
 /// What an administrator should know about a refresh that has succeeded.
 #[derive(Default)]
 pub struct RefreshReport {
     pub warnings: Vec<Problem>,
+    /// The keys that have changed in the files, and need another refresh or a restart.
     pub pending: Vec<PendingKey>,
+}
+
+/// Why the files gave no new settings.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Invalid(#[from] Refused),
+    #[error(transparent)]
+    Interrupted(#[from] JoinError),
 }
 
 impl Configuration {
@@ -59,12 +71,20 @@ impl Configuration {
         Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn swap_in(&self, settings: ResourceManagerSettings) {
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = settings.into();
+    /// Reads the files, and takes from them the keys of one kind of refresh.
+    pub async fn prepare(&self, refresh: Refresh) -> Result<PreparedRefresh<'_>, LoadError> {
+        let refreshing = self.refreshing.lock().await;
+        let source = Arc::clone(&self.source);
+        let current = self.current();
+        let (loaded, pending) =
+            spawn_blocking(move || current.refreshed(&source(), refresh)).await?;
+        let (next, warnings) = loaded.with_warnings()?;
+        let report = RefreshReport { warnings, pending };
+        Ok(PreparedRefresh { configuration: self, next, report, _refreshing: refreshing })
     }
 
-    /// Reads everything again, unless a term is under way. No refresh reaches a standby, which may
-    /// wait for months.
+    /// Reads everything again, unless this daemon is active. No refresh reaches a standby, which
+    /// may wait for months.
     pub async fn reload_if_standby(&self) {
         let _refreshing = self.refreshing.lock().await;
         if let Ok(_no_term) = self.term.try_lock() {
@@ -72,14 +92,14 @@ impl Configuration {
         }
     }
 
-    /// Begins a term, with the files read afresh if it `is_takeover`.
-    pub async fn claim_for_term(&self, is_takeover: bool) -> TermClaim {
-        let claim = Arc::clone(&self.term).lock_owned().await;
+    /// Locks the configuration for a term, after reading the files again if it `is_takeover`.
+    pub async fn lock_for_term(&self, is_takeover: bool) -> TermLock {
+        let lock = Arc::clone(&self.term).lock_owned().await;
         if is_takeover {
             let _refreshing = self.refreshing.lock().await;
             self.reload().await;
         }
-        claim
+        lock
     }
 
     async fn reload(&self) {
@@ -90,78 +110,20 @@ impl Configuration {
             Err(error) => error!("going on with the files as they were last read: {error}"),
         }
     }
-}
 
-impl Cluster {
-    /// Applies the keys of one refresh, or on any error nothing. `order` gives what the core needs
-    /// to know of the next settings.
-    pub async fn refresh(
-        self: &Arc<Self>,
-        refresh: Refresh,
-        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminCommand> + Send + 'static,
-    ) -> Result<RefreshReport, Refusal> {
-        let cluster = Arc::clone(self);
-        // In a task of its own, so that a caller who hangs up cannot leave it half done.
-        let work = crate::audit::keeping_event(async move { cluster.apply(refresh, order).await });
-        let outcome = tokio::spawn(work).await.unwrap_or(Err(Refusal::Stopping));
-        let flag = refresh.flag().unwrap_or_default();
-        match &outcome {
-            Ok(report) => {
-                report.warnings.iter().for_each(|warning| warn!("{warning}"));
-                report.pending.iter().for_each(|key| warn!("{key}"));
-                info!("applied {flag}");
-            }
-            Err(refusal) => error!("{flag} has changed nothing: {refusal}"),
-        }
-        outcome
-    }
-
-    async fn apply(
-        &self,
-        refresh: Refresh,
-        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminCommand>,
-    ) -> Result<RefreshReport, Refusal> {
-        let configuration = &self.configuration;
-        let _refreshing = configuration.refreshing.lock().await;
-        let source = Arc::clone(&configuration.source);
-        let current = configuration.current();
-        let loading = spawn_blocking(move || current.refreshed(&source(), refresh));
-        let (loaded, pending) = loading.await.map_err(|_| Refusal::Stopping)?;
-        let (next, warnings) =
-            loaded.with_warnings().map_err(|refused| Refusal::Rejected(refused.to_string()))?;
-        if let Some(order) = order(&next) {
-            self.core.ask(|reply| Input::Administer(order, reply)).await?;
-        }
-        configuration.swap_in(next);
-        Ok(RefreshReport { warnings, pending })
-    }
-
-    pub async fn refresh_queues(self: &Arc<Self>) -> Result<RefreshReport, Refusal> {
-        self.refresh(Refresh::Queues, order_for_plan).await
-    }
-
-    /// Refreshes when the watched queue file has changed and then stood still for a moment, so
-    /// that a file which is half written is not read.
-    pub async fn watch_queue_file(self: &Arc<Self>) {
-        let mut applied = self.queue_file_version().await;
-        let mut seen = applied.clone();
-        loop {
-            sleep(WATCH_INTERVAL).await;
-            let earlier = std::mem::replace(&mut seen, self.queue_file_version().await);
-            if seen.is_some() && seen == earlier && seen != applied {
-                applied = seen.clone();
-                let _ = self.refresh_queues().await;
-            }
-        }
-    }
-
-    async fn queue_file_version(&self) -> Option<(PathBuf, SystemTime, u64)> {
-        let file = self.configuration.current().plan.watched_file.clone()?;
-        let metadata = tokio::fs::metadata(&file).await.ok()?;
-        Some((file, metadata.modified().ok()?, metadata.len()))
+    fn swap_in(&self, settings: ResourceManagerSettings) {
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = settings.into();
     }
 }
 
-pub fn order_for_plan(settings: &ResourceManagerSettings) -> Option<AdminCommand> {
-    Some(AdminCommand::RefreshQueues(Arc::clone(&settings.plan)))
+impl PreparedRefresh<'_> {
+    pub fn settings(&self) -> &ResourceManagerSettings {
+        &self.next
+    }
+
+    /// Puts the new settings in force.
+    pub fn commit(self) -> RefreshReport {
+        self.configuration.swap_in(self.next);
+        self.report
+    }
 }

@@ -1,5 +1,6 @@
 //! The three keys that sign tokens, and their regular replacement.
 
+use std::io;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
@@ -10,9 +11,6 @@ use spinnery_protocol::wire;
 use spinnery_records::Timestamp;
 use tokio::time::sleep;
 use tracing::{info, warn};
-
-use crate::driver::Clock;
-use crate::store::StoreHandle;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const WAIT_SLICE: Duration = Duration::from_secs(1);
@@ -105,18 +103,18 @@ impl Keys {
     }
 
     /// No key is used before it is stored, or a restart would lock its holders out.
-    pub async fn keep_rolling(
+    pub async fn keep_rolling<Saving: Future<Output = io::Result<()>>>(
         &self,
         mut saved: SavedKeys,
-        clock: Clock,
-        store: Option<&StoreHandle>,
+        clock: fn() -> Timestamp,
+        save: impl Fn(SavedKeys) -> Saving,
     ) {
         let keys = [&self.am, &self.node, &self.container];
         let mut waits: [Duration; 3] = std::array::from_fn(|index| {
             let ring = &saved.0[index];
             let key = keys[index];
             let due = if ring.older.is_some() { key.overlap } else { key.interval };
-            due.saturating_sub(clock.now().since(Timestamp(ring.rolled_at)))
+            due.saturating_sub(clock().since(Timestamp(ring.rolled_at)))
         });
         loop {
             let Some((wait, index)) = waits.into_iter().zip(0..).min() else { return };
@@ -130,10 +128,8 @@ impl Keys {
             }
 
             let mut next = saved.clone();
-            next.0[index].advance(clock.now());
-            if let Some(store) = store
-                && let Err(error) = store.save_keys(next.clone()).await
-            {
+            next.0[index].advance(clock());
+            if let Err(error) = save(next.clone()).await {
                 warn!(%error, "the key of {} tokens stays, since it cannot be stored", keys[index].name);
                 sleep(RETRY_PAUSE).await;
                 continue;

@@ -12,8 +12,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::Cluster;
 use crate::core::{AmLaunch, Input, LaunchFailure};
+use crate::driver::CoreHandle;
+use crate::time;
+use crate::tokens::TokenSigner;
 
 /// A node that has just registered may not have read the reply, and its keys, yet. So the first
 /// retry comes soon, and the pause then doubles.
@@ -24,25 +26,44 @@ const TIMEOUT_BEFORE_MOVING: Duration = Duration::from_secs(15);
 /// The same if it would cost an attempt. Hadoop waits this long, which outlasts a node's restart.
 const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 
-pub async fn launch_ams(cluster: Arc<Cluster>, mut launches: UnboundedReceiver<Box<AmLaunch>>) {
-    let mut under_way = JoinSet::new();
-    while let Some(launch) = launches.recv().await {
-        while under_way.try_join_next().is_some() {}
-        let cluster = Arc::clone(&cluster);
-        under_way.spawn(async move {
-            let outcome = start(&cluster, &launch).await;
-            cluster.core.tell(Input::AmLaunch(launch.grant.id.attempt, outcome));
-        });
+/// Hadoop's `ApplicationMasterLauncher`.
+pub struct AmLauncher {
+    core: Arc<CoreHandle>,
+    tokens: Arc<TokenSigner>,
+}
+
+impl AmLauncher {
+    pub fn new(core: Arc<CoreHandle>, tokens: Arc<TokenSigner>) -> Self {
+        AmLauncher { core, tokens }
+    }
+
+    /// Launches each AM in a task of its own, and gives the core the outcome. It returns when the
+    /// core has stopped.
+    pub async fn run(self, mut launches: UnboundedReceiver<Box<AmLaunch>>) {
+        let mut under_way = JoinSet::new();
+        while let Some(launch) = launches.recv().await {
+            while under_way.try_join_next().is_some() {}
+            let core = Arc::clone(&self.core);
+            let tokens = Arc::clone(&self.tokens);
+            under_way.spawn(async move {
+                let outcome = start(&core, &tokens, &launch).await;
+                core.send(Input::AmLaunch(launch.grant.id.attempt, outcome));
+            });
+        }
     }
 }
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-async fn start(cluster: &Cluster, launch: &AmLaunch) -> Result<(), LaunchFailure> {
+async fn start(
+    core: &CoreHandle,
+    tokens: &TokenSigner,
+    launch: &AmLaunch,
+) -> Result<(), LaunchFailure> {
     let grant = &launch.grant;
-    let request = start_request(cluster, launch)
-        .map_err(|error| LaunchFailure::Refused(error.to_string()))?;
-    let token = cluster.node_token(grant.id.attempt, &grant.user, &grant.node);
+    let request =
+        start_request(tokens, launch).map_err(|error| LaunchFailure::Refused(error.to_string()))?;
+    let token = tokens.node_token(grant.id.attempt, &grant.user, &grant.node);
     let mut node = Client::new(&grant.node, Login::Token(token));
 
     let timeout = if launch.can_move { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
@@ -50,7 +71,7 @@ async fn start(cluster: &Cluster, launch: &AmLaunch) -> Result<(), LaunchFailure
     let mut pause = FIRST_RETRY_PAUSE;
     let mut is_retry = false;
     loop {
-        if !cluster.core.is_active() || !cluster.core.is_live(grant.id.attempt) {
+        if !core.is_active() || !core.is_live(grant.id.attempt) {
             return Err(LaunchFailure::Unreachable("the launch was called off".into()));
         }
         let error = match try_start(&mut node, &request, grant.id, is_retry).await {
@@ -101,13 +122,13 @@ async fn try_start(
 }
 
 fn start_request(
-    cluster: &Cluster,
+    tokens: &TokenSigner,
     launch: &AmLaunch,
 ) -> Result<wire::StartContainersRequest, Error> {
-    let now = cluster.clock.now();
-    let token = cluster.container_token(&launch.grant, launch.log_rules.as_ref(), now);
+    let now = time::now();
+    let token = tokens.container_token(&launch.grant, launch.log_rules.as_ref(), now);
     let start = wire::start_containers_request::StartContainerRequest {
-        container_launch_context: field(context(cluster, launch)?),
+        container_launch_context: field(context(tokens, launch)?),
         container_token: field(token),
         ..Default::default()
     };
@@ -115,7 +136,7 @@ fn start_request(
 }
 
 /// The client's launch context, with what only the ResourceManager can add.
-fn context(cluster: &Cluster, launch: &AmLaunch) -> Result<wire::ContainerLaunchContext, Error> {
+fn context(tokens: &TokenSigner, launch: &AmLaunch) -> Result<wire::ContainerLaunchContext, Error> {
     let attempt = launch.grant.id.attempt;
     let mut context = wire::ContainerLaunchContext::parse_from_bytes(&launch.launch.0)?;
     context.set_variable("APPLICATION_WEB_PROXY_BASE", format!("/proxy/{}", attempt.application));
@@ -123,7 +144,7 @@ fn context(cluster: &Cluster, launch: &AmLaunch) -> Result<wire::ContainerLaunch
 
     // A job that is submitted from inside another brings that one's token along.
     let mut credentials = Credentials::parse(context.tokens())?;
-    let token = cluster.am_token(attempt);
+    let token = tokens.am_token(attempt);
     credentials.tokens.retain(|_, other| other.kind != token.kind);
     credentials.tokens.insert(token.service().to_owned(), token);
     context.set_tokens(credentials.to_bytes());

@@ -1,44 +1,34 @@
-//! The ResourceManager: a deterministic [`core`], and the edges that connect it to the world.
+//! The ResourceManager: a deterministic [`core`], and the layers that connect it to the world.
+//!
+//! Each module imports only from the rows below its own.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `daemon` | Starts and stops everything, and takes part in the election |
+//! | `rpc`, `web` | Decode a request, call the service layer, and encode its result |
+//! | `service` | Authenticates, authorizes, audits and carries out each operation |
+//! | `launcher`, `history` | Launch ApplicationMasters; remember what has happened |
+//! | `driver` | Runs the core against the real clock, and carries out its effects |
+//! | [`store`], `events`, `tokens` | Keep the state on disk; queue the core's events; sign tokens |
+//! | [`core`] | Owns all state of applications and nodes, and has no clock or I/O |
+//! | `configuration`, `ha`, `keys`, `time`, `usage` | Building blocks that import no other module |
 
-mod audit;
 mod configuration;
 pub mod core;
 mod daemon;
 mod driver;
+mod events;
 mod ha;
+mod history;
 mod keys;
 mod launcher;
-mod racks;
 mod rpc;
+mod service;
 pub mod store;
-mod term;
-mod threads;
-mod users;
+mod time;
+mod tokens;
+mod usage;
 mod web;
 
-use std::sync::Arc;
-
-use spinnery_conf::ResourceManagerSettings;
-use spinnery_records::ResourceTypes;
-
-pub use audit::AUDIT_TARGET;
-pub use daemon::{ResourceManager, RunError, StartError};
-pub use web::ProxyServer;
-
-/// What the edges share during one term as the active ResourceManager.
-struct Cluster {
-    /// Tells this run of the ResourceManager from others.
-    id: i64,
-    /// As they were at the start, for the keys that need a restart. `configuration` has the others.
-    settings: ResourceManagerSettings,
-    types: ResourceTypes,
-    web_url: String,
-    clock: driver::Clock,
-    core: driver::CoreHandle,
-    store: Option<Arc<store::StoreHandle>>,
-    keys: keys::Keys,
-    users: Arc<users::Users>,
-    racks: racks::Racks,
-    recent: web::pages::Recent,
-    configuration: Arc<configuration::Configuration>,
-}
+pub use daemon::{ProxyServer, ResourceManager, RunError, StartError};
+pub use service::AUDIT_TARGET;

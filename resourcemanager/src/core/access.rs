@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spinnery_records::{Acl, ApplicationId};
 
 use super::application::Application;
-use super::{Caller, Core, Refusal};
+use super::{Core, Identity, Refusal};
 
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -20,7 +20,7 @@ impl Access {
     pub const OPEN: Access =
         Access { is_enforced: false, admins: Acl::EVERYONE, filters_lists: false };
 
-    pub fn is_admin(&self, caller: &Caller) -> bool {
+    pub fn is_admin(&self, caller: &Identity) -> bool {
         self.admins.allows(&caller.user, &caller.groups)
     }
 }
@@ -37,8 +37,8 @@ impl Core {
         &self.settings.access
     }
 
-    pub fn queue_rights(&self, caller: &Caller) -> Vec<QueueRights> {
-        let Caller { user, groups, .. } = caller;
+    pub fn queue_rights(&self, caller: &Identity) -> Vec<QueueRights> {
+        let Identity { user, groups, .. } = caller;
         let rights = |queue: Arc<str>| QueueRights {
             may_submit: self.scheduler.may_submit(&queue, user, groups),
             may_administer: self.scheduler.may_administer(&queue, user, groups),
@@ -47,13 +47,18 @@ impl Core {
         self.scheduler.queue_paths("root").into_iter().map(rights).collect()
     }
 
-    pub(super) fn may_view(&self, caller: &Caller, application: &Application) -> bool {
+    /// Refuses a caller who may not view the application, for what is kept outside the core.
+    pub fn check_may_view(&self, caller: &Identity, id: ApplicationId) -> Result<(), Refusal> {
+        self.viewable(caller, id).map(drop)
+    }
+
+    pub(super) fn may_view(&self, caller: &Identity, application: &Application) -> bool {
         self.is_allowed(caller, application, &application.viewers)
     }
 
     pub(super) fn viewable(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<&Application, Refusal> {
         let application = self.application(id)?;
@@ -63,7 +68,7 @@ impl Core {
 
     pub(super) fn modifiable(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<&Application, Refusal> {
         let application = self.application(id)?;
@@ -71,8 +76,8 @@ impl Core {
             .ok_or_else(|| Refusal::MayNotModify(caller.user.clone(), id))
     }
 
-    fn is_allowed(&self, caller: &Caller, application: &Application, acl: &Acl) -> bool {
-        let Caller { user, groups, .. } = caller;
+    fn is_allowed(&self, caller: &Identity, application: &Application, acl: &Acl) -> bool {
+        let Identity { user, groups, .. } = caller;
         !self.settings.access.is_enforced
             || *user == application.context.user
             || self.settings.access.is_admin(caller)

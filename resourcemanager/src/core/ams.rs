@@ -11,7 +11,8 @@ use spinnery_records::{
 };
 use tracing::info;
 
-use super::application::{Attempt, Current, Dialogue, current};
+use super::application::{Current, Dialogue, current};
+use super::attempt_state::{Attempt, Transition};
 use super::nodes::{Footprint, Nodes};
 use super::{
     AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Core, Effect, PlacedContainer,
@@ -37,7 +38,7 @@ impl Core {
         let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         let keeps_containers = context.keep_containers;
-        match attempt.state {
+        match attempt.state() {
             AttemptState::Allocated => self.await_am(id),
             AttemptState::Launched => {}
             // It registered with an earlier run.
@@ -47,12 +48,18 @@ impl Core {
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
         }
 
+        let held: Vec<ContainerGrant> = if keeps_containers {
+            self.held_containers(id.application).collect()
+        } else {
+            Vec::new()
+        };
         let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
-        if attempt.state == AttemptState::Launched {
+        if attempt.state() == AttemptState::Launched {
             self.counters.ams.registration.record(self.now.since(live.dialogue.last_heard));
         }
-        (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
+        attempt.apply(Transition::Register, &mut self.events);
+        attempt.address = Some(Arc::new(address));
         live.completed.extend(live.unconfirmed.drain(..));
         let dialogue = &mut live.dialogue;
         (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
@@ -60,12 +67,8 @@ impl Core {
         live.footprint.forget_tokens();
         dialogue.inherited.clear();
         let mut new_nodes = Vec::new();
-        let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
-            .take_while(|_| keeps_containers)
+        let kept = (held.into_iter())
             .filter(|grant| !grant.is_am && !dialogue.granted.contains_key(&grant.id))
-            .filter(|grant| !self.releases.is_abandoned(grant.id))
-            .collect();
-        let kept = (kept.into_iter())
             .filter_map(|grant| {
                 let grant = self.wall_clock.outgoing(grant);
                 introduce(&self.nodes, context, &mut live.footprint, call, grant, &mut new_nodes)
@@ -110,7 +113,7 @@ impl Core {
             current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
         let expected = live.dialogue.response_id.ok_or(Refusal::NotRegistered(id))?;
         let received = request.response_id;
-        let is_finishing = attempt.state == AttemptState::Finishing;
+        let is_finishing = attempt.state() == AttemptState::Finishing;
         if !is_finishing {
             live.dialogue.last_heard = self.now;
         }
@@ -128,6 +131,7 @@ impl Core {
         if let Some(&foreign) = request.releases.iter().find(is_foreign) {
             return Err(Refusal::ForeignRelease(foreign, id));
         }
+        self.releases.check_room_for(&request.releases)?;
         if !is_finishing {
             self.scheduler.update_blacklist(
                 id.application,
@@ -270,11 +274,12 @@ impl Core {
         let wall_now = self.wall_now();
         let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AmTooLate(id))?;
-        if attempt.state != AttemptState::Running {
+        if attempt.state() != AttemptState::Running {
             return Err(Refusal::FinishBeforeRegister(id.application));
         }
         // The AM goes on running: Spark deletes its staging directory after this call.
-        (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(wall_now));
+        attempt.apply(Transition::Unregister, &mut self.events);
+        attempt.finished_at = Some(wall_now);
         (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
         attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
         live.dialogue.last_heard = self.now;

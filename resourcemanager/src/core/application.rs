@@ -3,23 +3,23 @@
 //! ```text
 //! application  ACCEPTED ─► RUNNING ─► FINISHED      or from either: FAILED, KILLED
 //!                  ▲──────────┘ a failed attempt, while others are left
-//! attempt      SCHEDULED ─► ALLOCATED ─► LAUNCHED ─► RUNNING ─► FINISHING ─► FINISHED
 //! ```
+//!
+//! The states of an attempt are in [`attempt_state`](super::attempt_state).
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_records::{
-    Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
-    ContainerStatus, FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources,
-    Timestamp,
+    Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, ContainerId, ContainerStatus,
+    FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources, Timestamp,
 };
 
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
 use super::nodes::Footprint;
-use super::{Allocation, AmAddress, AmSpec, Core, Refusal, RefusedResize, ResizeDirection};
+use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
 
 /// What is settled at submission.
 #[derive(Debug)]
@@ -64,21 +64,6 @@ pub struct Application {
     pub live: Option<Box<Live>>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Attempt {
-    pub id: AttemptId,
-    pub state: AttemptState,
-    pub started_at: Timestamp,
-    pub finished_at: Option<Timestamp>,
-    pub am_container: Option<ContainerId>,
-    /// Where that container was placed, and so where its logs are.
-    pub am_node: Option<NodeWebAddress>,
-    /// Set while the AM is registered, and after it has finished in good order.
-    pub address: Option<Arc<AmAddress>>,
-    pub progress: f32,
-    pub diagnostics: Arc<str>,
-}
-
 /// A node, with the port of its pages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeWebAddress {
@@ -89,6 +74,11 @@ pub struct NodeWebAddress {
 impl NodeWebAddress {
     pub fn url(&self) -> String {
         format!("http://{}:{}", self.id.host, self.web_port)
+    }
+
+    /// The node's page with the logs of one container.
+    pub fn log_url(&self, container: ContainerId, user: &str) -> String {
+        format!("{}/node/containerlogs/{container}/{user}", self.url())
     }
 }
 
@@ -139,7 +129,7 @@ impl PreemptionWarnings {
 
 pub struct Completion {
     /// The node that told of it, and goes on doing so until it may forget it.
-    pub input_sender: Option<NodeId>,
+    pub reported_by: Option<NodeId>,
     pub status: ContainerStatus,
 }
 
@@ -238,7 +228,7 @@ pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current
     let Application { context, attempts, live, .. } =
         &mut **applications.get_mut(&id.application)?;
     let attempt =
-        attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state.has_ended())?;
+        attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state().has_ended())?;
     Some(Current { context, attempt, live: live.as_mut()? })
 }
 

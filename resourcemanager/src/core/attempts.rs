@@ -10,10 +10,11 @@ use spinnery_schedulers::LaunchStage;
 use tracing::info;
 
 use super::application::{
-    Application, Attempt, Current, Dialogue, Live, NodeWebAddress, SubmissionContext, current, live,
+    Application, Current, Dialogue, Live, NodeWebAddress, SubmissionContext, current, live,
 };
+use super::attempt_state::{Attempt, Transition};
 use super::timers::Timer;
-use super::{AmLaunch, Core, Effect, LaunchFailure};
+use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 
 /// Attempts that do not count can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
@@ -47,17 +48,7 @@ impl Core {
         }
         // Most have only one, and many are remembered.
         application.attempts.reserve_exact(1);
-        application.attempts.push_back(Attempt {
-            id,
-            state: AttemptState::Scheduled,
-            started_at,
-            finished_at: None,
-            am_container: None,
-            am_node: None,
-            address: None,
-            progress: 0.0,
-            diagnostics: Arc::default(),
-        });
+        application.attempts.push_back(Attempt::begin(id, started_at, &mut self.events));
         let is_unmanaged = application.context.is_unmanaged;
 
         self.journal.note_change(id.application);
@@ -93,7 +84,8 @@ impl Core {
         let Some(launch) = live.am.as_ref().map(|am| am.launch.clone()) else { return };
         live.am_node = Some(grant.node.clone());
         self.counters.ams.allocation.record(wall_now.since(attempt.started_at));
-        (attempt.state, attempt.am_container) = (AttemptState::Allocated, Some(grant.id));
+        attempt.apply(Transition::Allocate, &mut self.events);
+        attempt.am_container = Some(grant.id);
         let node = self.nodes.get(&grant.node);
         if let Some(node) = node {
             live.footprint.add(node.registration);
@@ -117,7 +109,7 @@ impl Core {
         let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
             return;
         };
-        let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.am_container)
+        let (AttemptState::Allocated, Some(container)) = (attempt.state(), attempt.am_container)
         else {
             return;
         };
@@ -146,12 +138,16 @@ impl Core {
         if let Some(grant) = attempt.am_container.and_then(|id| self.scheduler.container(id)) {
             self.counters.ams.launch.record(self.now.since(grant.granted_at));
         }
-        (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
+        attempt.apply(Transition::Launch, &mut self.events);
+        live.dialogue.last_heard = self.now;
         self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
         let wall_now = self.wall_now();
-        self.applications.entry(id.application).and_modify(|application| {
-            application.launched_at.get_or_insert(wall_now);
-        });
+        if let Some(application) = self.applications.get_mut(&id.application)
+            && application.launched_at.is_none()
+        {
+            application.launched_at = Some(wall_now);
+            self.events.push(EventKind::ApplicationStarted { id: id.application });
+        }
     }
 
     pub(super) fn expire_am(&mut self, id: AttemptId) {
@@ -160,12 +156,12 @@ impl Core {
         };
         let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.am_expiry);
         // A restart has sent it back to wait for a container.
-        if matches!(attempt.state, AttemptState::Scheduled | AttemptState::Allocated) {
+        if matches!(attempt.state(), AttemptState::Scheduled | AttemptState::Allocated) {
             return;
         }
         if due > self.now {
             self.timers.set(due, Timer::AmSilent(id));
-        } else if attempt.state == AttemptState::Finishing {
+        } else if attempt.state() == AttemptState::Finishing {
             self.complete_attempt(id);
         } else {
             self.fail_attempt(
@@ -180,7 +176,7 @@ impl Core {
         let Some(Current { attempt, .. }) = current(&mut self.applications, id.attempt) else {
             return;
         };
-        if attempt.state == AttemptState::Finishing {
+        if attempt.state() == AttemptState::Finishing {
             return self.complete_attempt(id.attempt);
         }
         let diagnostics = format!(
@@ -224,7 +220,7 @@ impl Core {
             is_last.then(|| last_failure(context, self.settings.max_attempts, &diagnostics));
 
         info!(diagnostics, "{id} failed");
-        self.end_attempt(id, AttemptState::Failed, keeps_containers);
+        self.end_attempt(id, Transition::Fail, keeps_containers);
         match verdict {
             None => self.start_attempt(id.application.attempt(id.number.saturating_add(1))),
             Some(verdict) => {
@@ -241,7 +237,7 @@ impl Core {
 
     /// Ends the attempt of an AM that has given its verdict.
     pub(super) fn complete_attempt(&mut self, id: AttemptId) {
-        self.end_attempt(id, AttemptState::Finished, false);
+        self.end_attempt(id, Transition::Finish, false);
         self.retire(id.application);
     }
 
@@ -256,22 +252,23 @@ impl Core {
         let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
             return;
         };
-        let (attempt_state, status) = match state {
-            ApplicationState::Killed => (AttemptState::Killed, FinalStatus::Killed),
-            _ => (AttemptState::Failed, FinalStatus::Failed),
+        let (transition, status) = match state {
+            ApplicationState::Killed => (Transition::Kill, FinalStatus::Killed),
+            _ => (Transition::Fail, FinalStatus::Failed),
         };
-        self.end_attempt(attempt.id, attempt_state, false);
+        self.end_attempt(attempt.id, transition, false);
         self.conclude(id, state, status, reason);
         self.retire(id);
     }
 
-    fn end_attempt(&mut self, id: AttemptId, state: AttemptState, keeps_containers: bool) {
+    fn end_attempt(&mut self, id: AttemptId, transition: Transition, keeps_containers: bool) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        (attempt.state, attempt.progress) = (state, 1.0);
+        attempt.apply(transition, &mut self.events);
+        attempt.progress = 1.0;
         attempt.finished_at.get_or_insert(self.wall_clock.to_wall(self.now));
-        if state != AttemptState::Finished {
+        if transition != Transition::Finish {
             attempt.address = None;
         }
         let am = attempt.am_container;
@@ -286,10 +283,9 @@ impl Core {
                 || unseen.contains_key(&id)
                 || self.scheduler.launch_stage(id) == Some(LaunchStage::Awaited)
         };
-        let doomed: Vec<_> = (self.scheduler.containers(id.application))
-            .filter(|grant| is_doomed(grant.id) && !self.releases.is_abandoned(grant.id))
-            .collect();
-        self.abandon(id.application, &doomed);
+        let doomed: Vec<_> =
+            self.held_containers(id.application).filter(|grant| is_doomed(grant.id)).collect();
+        self.abandon(&doomed);
         if !keeps_containers
             && let Some(live) = super::application::live(&mut self.applications, id.application)
         {
@@ -314,6 +310,13 @@ impl Core {
         (application.state, application.final_status) = (state, status);
         application.diagnostics = diagnostics.into();
         application.finished_at = Some(self.wall_clock.to_wall(self.now));
+        let diagnostics = Arc::clone(&application.diagnostics);
+        self.events.push(EventKind::ApplicationFinished {
+            id,
+            state,
+            final_status: status,
+            diagnostics,
+        });
     }
 
     /// Lets go of all but the report of an application that has no containers left.

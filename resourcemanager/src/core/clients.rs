@@ -14,7 +14,7 @@ use super::application::{Application, Live, Meter, SubmissionContext};
 use super::attempts::Failure;
 use super::journal::Milestones;
 use super::timers::Timer;
-use super::{Caller, Core, Record, Refusal, Submission};
+use super::{Core, EventKind, Identity, Record, Refusal, Submission};
 
 impl Core {
     pub(super) fn new_application(&mut self) -> (ApplicationId, Resources) {
@@ -66,13 +66,13 @@ impl Core {
                     queue = &*application.queue,
                     "accepted {id}"
                 );
-                self.enter(application);
+                self.enter_submitted(application);
                 self.start_attempt(id.attempt(1));
             }
             // Hadoop takes such a submission and then fails it, which is where clients look.
             Err(Rejection::Failed(reason)) => {
                 self.counters.rejected += 1;
-                self.enter(self.record(submission, Arc::default()));
+                self.enter_submitted(self.record(submission, Arc::default()));
                 self.conclude(
                     id,
                     ApplicationState::Failed,
@@ -86,6 +86,13 @@ impl Core {
             Err(Rejection::Unplaced(reason)) => return Err(Refusal::Rejected(reason)),
         }
         Ok(())
+    }
+
+    fn enter_submitted(&mut self, application: Box<Application>) {
+        let context = Arc::clone(&application.context);
+        let queue = Arc::clone(&application.queue);
+        self.events.push(EventKind::ApplicationSubmitted { context, queue });
+        self.enter(application);
     }
 
     fn record(&self, submission: Submission, am_partition: Arc<str>) -> Box<Application> {
@@ -129,7 +136,7 @@ impl Core {
 
     pub(super) fn kill(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
         note: &str,
     ) -> Result<(), Refusal> {
@@ -146,7 +153,7 @@ impl Core {
 
     pub(super) fn fail_attempt_for(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: AttemptId,
     ) -> Result<(), Refusal> {
         let application = self.modifiable(caller, id.application)?;
@@ -159,7 +166,7 @@ impl Core {
 
     pub(super) fn signal(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: ContainerId,
         signal: Signal,
     ) -> Result<(), Refusal> {
@@ -175,12 +182,12 @@ impl Core {
 
     pub(super) fn move_application(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
         queue: &str,
     ) -> Result<(), Refusal> {
         let state = self.modifiable(caller, id)?.state;
-        let Caller { user, groups, .. } = caller;
+        let Identity { user, groups, .. } = caller;
         if self.settings.access.is_enforced
             && !self.scheduler.may_submit(queue, user, groups)
             && !self.scheduler.may_administer(queue, user, groups)
@@ -202,7 +209,7 @@ impl Core {
 
     pub(super) fn set_priority(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
         priority: Priority,
     ) -> Result<Priority, Refusal> {
@@ -218,7 +225,7 @@ impl Core {
 
     pub(super) fn set_deadline(
         &mut self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
         deadline: Timestamp,
     ) -> Result<Timestamp, Refusal> {

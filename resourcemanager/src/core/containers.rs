@@ -1,5 +1,6 @@
 //! A container from its grant to its end.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use spinnery_records::{
@@ -10,8 +11,9 @@ use tracing::{info, warn};
 
 use super::application::{Completion, live};
 use super::attempts::may_be_nodes_fault;
+use super::releases::ATTEMPT_ENDED;
 use super::timers::Timer;
-use super::{Core, Effect};
+use super::{ContainerExit, Core, Effect, EventKind};
 
 /// One node's unlaunched containers are looked through at most this often.
 const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
@@ -43,9 +45,10 @@ impl Core {
         match decision {
             Decision::Grant(grant) => self.grant(grant),
             Decision::Resized(grant) => self.resized(grant),
-            Decision::Warn(id) if self.releases.is_abandoned(id) => {}
             Decision::Warn(id) => {
-                if let Some(live) = live(&mut self.applications, id.application()) {
+                if self.held_container(id).is_some()
+                    && let Some(live) = live(&mut self.applications, id.application())
+                {
                     live.warnings.by_scheduler.insert(id);
                 }
             }
@@ -60,6 +63,7 @@ impl Core {
     }
 
     fn grant(&mut self, grant: ContainerGrant) {
+        self.events.push(EventKind::ContainerGranted { container: self.container_info(&grant) });
         let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
         let Some(live) = &mut application.live else { return };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
@@ -105,10 +109,9 @@ impl Core {
     }
 
     pub(super) fn preempt(&mut self, id: ContainerId) {
-        if self.release_if_abandoned(id) {
-            return;
-        }
-        let Some(grant) = self.scheduler.container(id) else { return };
+        let Some(grant) = self.held_container(id) else {
+            return self.abort(id, ATTEMPT_ENDED);
+        };
         info!("preempted {id}");
         self.scheduler.count_preemption(id);
         self.effects.push(Effect::ApplicationUpdated(id.application()));
@@ -117,11 +120,11 @@ impl Core {
             application.meter.preempted +=
                 grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));
         }
-        self.end_container(ContainerStatus::complete(
+        let diagnostics = "Container preempted by scheduler".into();
+        self.end_container(
             id,
-            ExitStatus::PREEMPTED,
-            "Container preempted by scheduler",
-        ));
+            ContainerExit { status: ExitStatus::PREEMPTED, diagnostics, usage: None },
+        );
     }
 
     /// Takes back a container that its ApplicationMaster gives up.
@@ -132,34 +135,37 @@ impl Core {
         }
     }
 
-    pub(super) fn abort(&mut self, id: ContainerId, reason: &str) {
-        self.end_container(ContainerStatus::complete(id, ExitStatus::ABORTED, reason));
+    pub(super) fn abort(&mut self, id: ContainerId, reason: impl Into<Cow<'static, str>>) {
+        self.end_container(id, ContainerExit::aborted(reason));
     }
 
-    /// Takes the container back, and tells whom it concerns how it ended.
-    pub(super) fn end_container(&mut self, status: ContainerStatus) {
-        let id = status.id;
-        if self.release_if_abandoned(id) {
-            return;
+    /// Takes the container back, and lets its AM or its attempt know how it ended.
+    pub(super) fn end_container(&mut self, id: ContainerId, exit: ContainerExit) {
+        if self.releases.is_abandoned(id) {
+            return self.release_abandoned(id, exit);
         }
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         let Some(launch_stage) = self.scheduler.launch_stage(id) else { return };
         // The AM has counted on a container that it never saw, and will not ask for it again.
         if live.dialogue.granted.remove(&id).is_some() {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
-                self.clear_books(&grant, launch_stage);
+                self.detach(&grant);
+                self.note_released(&grant, launch_stage, exit);
             }
             return;
         }
-        if self.scheduler.is_am(id) == Some(true) && may_be_nodes_fault(status.exit_status) {
+        if self.scheduler.is_am(id) == Some(true) && may_be_nodes_fault(exit.status) {
             self.avoid_host_of(id);
         }
-        let Some(grant) = self.take_back(id) else { return };
-        let input_sender = (launch_stage == LaunchStage::Ended).then_some(grant.node);
-        if let Some(node) = input_sender.as_ref().and_then(|node| self.nodes.get_mut(node)) {
+        let Some(grant) = self.scheduler.release(id) else { return };
+        let status = ContainerStatus::complete(id, exit.status, &*exit.diagnostics);
+        self.detach(&grant);
+        self.note_released(&grant, launch_stage, exit);
+        let reported_by = (launch_stage == LaunchStage::Ended).then_some(grant.node);
+        if let Some(node) = reported_by.as_ref().and_then(|node| self.nodes.get_mut(node)) {
             node.ended.insert(id);
         }
-        let completion = Completion { input_sender, status };
+        let completion = Completion { reported_by, status };
         if grant.is_am {
             self.am_ended(&completion.status);
             self.nodes.forget([completion]);
@@ -170,30 +176,34 @@ impl Core {
         }
     }
 
-    /// Frees the container's room, and has its node stop it if it may be running.
-    pub(super) fn take_back(&mut self, id: ContainerId) -> Option<ContainerGrant> {
-        let launch_stage = self.scheduler.launch_stage(id)?;
-        let grant = self.scheduler.release(id)?;
-        self.clear_books(&grant, launch_stage);
-        Some(grant)
+    /// Removes a container from its application's state: the application is no longer charged for
+    /// it, and its AM gets no more warnings or resizes of it.
+    pub(super) fn detach(&mut self, grant: &ContainerGrant) {
+        let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
+        let Some(live) = &mut application.live else { return };
+        application.meter.record(self.now, Resources::ZERO, grant.resources);
+        live.resizing.remove(&grant.id);
+        live.warnings.forget(grant.id);
+        if !application.has_unsaved_progress {
+            self.defer_progress(grant.id.application());
+        }
     }
 
-    fn clear_books(&mut self, grant: &ContainerGrant, launch_stage: LaunchStage) {
-        let id = grant.id;
-        if let Some(application) = self.applications.get_mut(&id.application())
-            && let Some(live) = &mut application.live
-        {
-            application.meter.record(self.now, Resources::ZERO, grant.resources);
-            live.resizing.remove(&id);
-            live.warnings.forget(id);
-            if !application.has_unsaved_progress {
-                self.defer_progress(id.application());
-            }
-        }
+    /// Follows the scheduler's release of a container: has its node stop it if it may be running,
+    /// and emits the event.
+    pub(super) fn note_released(
+        &mut self,
+        grant: &ContainerGrant,
+        launch_stage: LaunchStage,
+        exit: ContainerExit,
+    ) {
         if let LaunchStage::Awaited | LaunchStage::Running = launch_stage
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
-            node.outbox.next().stop.push(id);
+            node.outbox.next().stop.push(grant.id);
         }
+        let container = self.container_info(grant);
+        let was_launched = matches!(launch_stage, LaunchStage::Running | LaunchStage::Ended);
+        self.events.push(EventKind::ContainerFinished { container, was_launched, exit });
     }
 }

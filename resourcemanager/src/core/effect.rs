@@ -12,6 +12,7 @@ use super::input::{EncodedLaunchContext, Resize, ResizeDirection};
 use super::refusal::Refusal;
 use super::reports::NodeReport;
 use super::saved::Batch;
+use super::{Event, NodeWebAddress};
 
 /// Effects are carried out in order.
 pub enum Effect {
@@ -29,6 +30,8 @@ pub enum Effect {
     /// FLEX's dry runs. The outcome comes back as
     /// [`Input::TrialFinished`](super::Input::TrialFinished).
     RunTrial(Box<Trial>),
+    /// The lifecycle events of one round. Nothing comes back.
+    Events(Vec<Event>),
 }
 
 /// Where the answer to a call goes.
@@ -75,6 +78,12 @@ pub struct PlacedContainer {
     pub node_web_port: u16,
     /// For its token.
     pub log_rules: Option<Arc<LogAggregationContext>>,
+}
+
+impl PlacedContainer {
+    pub fn node_web_address(&self) -> NodeWebAddress {
+        NodeWebAddress { id: self.grant.node.clone(), web_port: self.node_web_port }
+    }
 }
 
 #[derive(Debug)]

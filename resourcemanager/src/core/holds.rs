@@ -46,7 +46,7 @@ impl Core {
         // An ApplicationMaster that was launched after the backup cannot be taken back. Going on
         // would launch another, which an application with a single attempt has ruled out.
         let would_repeat = application.context.max_attempts <= 1
-            && attempt.is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
+            && attempt.is_some_and(|attempt| attempt.state() == AttemptState::Scheduled);
         if !would_repeat {
             self.lift_hold(id, Some(node));
         }
@@ -54,7 +54,7 @@ impl Core {
 
     /// Takes a call from the ApplicationMaster that the backup knows as proof of life.
     pub(super) fn confirm_by_am(&mut self, id: AttemptId) {
-        let is_launched = |found: Current| found.attempt.state != AttemptState::Scheduled;
+        let is_launched = |found: Current| found.attempt.state() != AttemptState::Scheduled;
         if current(&mut self.applications, id).is_some_and(is_launched) {
             self.lift_hold(id.application, None);
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
-    Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
-    LogAggregationContext, LogAggregationReport, NodeHealth, NodeId, Priority, RequestKey,
-    Resources, Signal, Timestamp,
+    Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus,
+    ContainerUsage, FinalStatus, LogAggregationContext, LogAggregationReport, NodeHealth, NodeId,
+    Priority, RequestKey, Resources, Signal, Timestamp,
 };
 
 use super::effect::{Allocation, HeartbeatResponse, RegisterAmResponse, ReplyTo};
@@ -20,37 +20,37 @@ pub enum Input {
     NewApplication(ReplyTo<(ApplicationId, Resources)>),
     Submit(Box<Submission>, ReplyTo<()>),
     Kill {
-        caller: Caller,
+        caller: Identity,
         application: ApplicationId,
         note: String,
         reply: ReplyTo<()>,
     },
     FailAttempt {
-        caller: Caller,
+        caller: Identity,
         attempt: AttemptId,
         reply: ReplyTo<()>,
     },
     Signal {
-        caller: Caller,
+        caller: Identity,
         container: ContainerId,
         signal: Signal,
         reply: ReplyTo<()>,
     },
     Move {
-        caller: Caller,
+        caller: Identity,
         application: ApplicationId,
         queue: String,
         reply: ReplyTo<()>,
     },
     SetPriority {
-        caller: Caller,
+        caller: Identity,
         application: ApplicationId,
         priority: Priority,
         reply: ReplyTo<Priority>,
     },
     /// Moves the time at which an application is killed. The reply is the time that then holds.
     SetDeadline {
-        caller: Caller,
+        caller: Identity,
         application: ApplicationId,
         deadline: Timestamp,
         reply: ReplyTo<Timestamp>,
@@ -116,7 +116,7 @@ pub enum LaunchFailure {
 
 /// A user at the client or the admin port.
 #[derive(Clone, Debug)]
-pub struct Caller {
+pub struct Identity {
     pub user: Arc<str>,
     /// The primary group first.
     pub groups: Arc<[String]>,
@@ -155,7 +155,7 @@ pub enum Decommissioning {
 #[derive(Debug)]
 pub struct Submission {
     pub id: ApplicationId,
-    pub submitter: Caller,
+    pub submitter: Identity,
     pub name: String,
     pub kind: String,
     pub tags: Vec<String>,
@@ -282,6 +282,8 @@ pub struct Heartbeat {
     pub health: NodeHealth,
     /// Every running container, and the ended ones that the node was not yet told to forget.
     pub containers: Vec<ContainerStatus>,
+    /// The last measurement of each of those that have ended, where there is one.
+    pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
     pub utilization: NodeUtilization,
     pub log_reports: Vec<LogAggregationReport>,
 }

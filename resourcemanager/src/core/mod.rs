@@ -8,6 +8,7 @@ mod access;
 mod admin;
 mod ams;
 mod application;
+mod attempt_state;
 mod attempts;
 mod backlog;
 mod census;
@@ -15,6 +16,7 @@ mod clients;
 mod clocks;
 mod containers;
 mod effect;
+mod events;
 mod figures;
 mod holds;
 mod inherited_times;
@@ -43,12 +45,15 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
-pub use application::{Attempt, NodeWebAddress, Preemptions, SubmissionContext};
+pub use application::{NodeWebAddress, Preemptions, SubmissionContext};
+pub use attempt_state::Attempt;
 use backlog::Backlog;
 pub use backlog::BacklogSize;
 use clocks::Pauses;
 pub use clocks::WallClock;
 pub use effect::*;
+use events::EventBuffer;
+pub use events::{ContainerExit, ContainerInfo, Event, EventKind};
 use figures::Counters;
 pub use figures::{AmTimings, ClusterFigures};
 use inherited_times::InheritedTimes;
@@ -105,6 +110,7 @@ pub struct Core {
     ams_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
     /// The graceful decommissionings that are under way, those of an earlier run included.
     drains: BTreeMap<NodeId, Drain>,
+    events: EventBuffer,
     effects: Vec<Effect>,
 }
 
@@ -146,6 +152,7 @@ impl Core {
             stored_nodes: NodesDigest::default(),
             ams_to_find: BTreeMap::new(),
             drains: BTreeMap::new(),
+            events: EventBuffer::new(now),
             effects: Vec::new(),
         }
     }
@@ -155,6 +162,7 @@ impl Core {
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
+        self.events.set_time(self.wall_now());
         let promises = input.promises_about();
         let is_order = matches!(input, Input::Administer(..));
         let reply = match input {
@@ -235,6 +243,7 @@ impl Core {
                 self.place();
                 self.answer_allocate_calls();
                 self.send_batch();
+                self.effects.extend(self.events.take());
                 None
             }
         };

@@ -7,7 +7,7 @@ use spinnery_records::{Resources, Timestamp};
 use spinnery_schedulers::{PolicyReport, QueueReport};
 
 use super::reports::page;
-use super::{Caller, Core, Page};
+use super::{Core, Identity, Page};
 
 pub struct QueueOverview {
     /// In the default partition.
@@ -19,7 +19,7 @@ pub struct QueueOverview {
 
 impl Core {
     /// Where lists are filtered by user, so are the users' lines of the ledgers.
-    pub fn policy_report(&self, caller: &Caller) -> PolicyReport {
+    pub fn policy_report(&self, caller: &Identity) -> PolicyReport {
         let mut report = self.scheduler.policy_report(self.now);
         for decision in &mut report.decisions {
             decision.at_ms = self.wall_clock.to_wall(Timestamp(decision.at_ms)).0;

@@ -14,6 +14,7 @@ use spinnery_records::{
 use tracing::{info, warn};
 
 use super::application::{Application, Current, current, live};
+use super::attempt_state::Transition;
 use super::journal::Journal;
 use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
 use super::timers::Timer;
@@ -140,7 +141,7 @@ impl Core {
             return;
         };
         // Shares would be wrong until the nodes have said who holds what.
-        self.awaits_nodes |= attempt.state != AttemptState::Scheduled || id.number > 1;
+        self.awaits_nodes |= attempt.state() != AttemptState::Scheduled || id.number > 1;
         self.effects.push(Effect::AuthorizeAm(id));
         if live.is_held {
             return warn!("{} is held, since it comes from a backup", id.application);
@@ -156,10 +157,10 @@ impl Core {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let state = attempt.state;
+        let state = attempt.state();
         let has_container = attempt.am_container.is_some();
         if state == AttemptState::Allocated {
-            attempt.state = AttemptState::Launched;
+            attempt.apply(Transition::Launch, &mut self.events);
         }
         if state != AttemptState::Scheduled {
             live.dialogue.last_heard = self.now;
@@ -207,11 +208,11 @@ impl Core {
         let is_inherited = context.keep_containers
             && id.attempt < attempt.id
             && attempts.iter().all(|earlier| earlier.am_container != Some(id));
-        let is_wanted = id.attempt == attempt.id && attempt.state != AttemptState::Scheduled;
+        let is_wanted = id.attempt == attempt.id && attempt.state() != AttemptState::Scheduled;
         if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_held {
             return;
         }
-        self.scheduler.add_node(node_id.clone(), &node.rack, *node.capacity);
+        self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);
         let grant = ContainerGrant {
             id,
             node: node_id.clone(),
@@ -243,13 +244,14 @@ impl Core {
         if self.scheduler.container(container).is_some() {
             return;
         }
-        if attempt.state != AttemptState::Launched {
+        if attempt.state() != AttemptState::Launched {
             let reason = "Container was not on its node when the ResourceManager restarted";
             let status = ContainerStatus::complete(container, ExitStatus::ABORTED, reason);
             return self.am_ended(&status);
         }
         // The restart came between its grant and its launch, which must cost no attempt.
-        (attempt.state, attempt.am_container) = (AttemptState::Scheduled, None);
+        attempt.apply(Transition::LoseLaunch, &mut self.events);
+        attempt.am_container = None;
         (attempt.am_node, live.am_node) = (None, None);
         self.journal.note_change(id.application);
         self.queue_attempt(id);

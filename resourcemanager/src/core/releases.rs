@@ -3,25 +3,31 @@
 //! An application may hold a hundred thousand containers, and to release them all in one step would
 //! hold up every heartbeat meanwhile. So a step releases a slice, and the rest follow in the rounds
 //! after it.
+//!
+//! When an attempt ends, the containers beyond the first slice are *abandoned*: their application no
+//! longer holds them, while the scheduler and their nodes still do. Code that asks what an
+//! application holds therefore uses [`Core::held_container`] and [`Core::held_containers`], and not
+//! the scheduler.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
-use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, Resources};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
 use spinnery_schedulers::LaunchStage;
 
-use super::Core;
+use super::{ContainerExit, Core, Refusal};
 
 const RELEASES_PER_STEP: usize = 2000;
-/// Past this many, an ApplicationMaster's releases are not put off, so that they cannot pile up.
+/// While this many requested releases wait, an `allocate` with more than a slice is refused as
+/// retriable, so that they cannot pile up.
 const MAX_REQUESTED: usize = 1_000_000;
+pub(super) const ATTEMPT_ENDED: &str = "Container of a completed application";
 
 /// The containers that the scheduler is yet to take back.
 #[derive(Default)]
 pub struct Releases {
-    /// Those that their ApplicationMasters have given up.
-    requested: BTreeSet<ContainerId>,
-    /// Those of attempts that have ended. Their applications are no longer charged for them, and no
-    /// ApplicationMaster hears of them again.
+    /// What is left of each list that an ApplicationMaster (AM) has given up. The lists are kept as
+    /// they came, so that to put one off takes the same time however long it is. None is empty.
+    requested: VecDeque<std::vec::IntoIter<ContainerId>>,
     abandoned: BTreeSet<ContainerId>,
 }
 
@@ -38,41 +44,63 @@ impl Releases {
         let first = ContainerId { attempt: application.attempt(0), number: 0 };
         self.abandoned.range(first..).next().is_some_and(|id| id.application() == application)
     }
+
+    /// Refuses a list of releases that would have to wait behind too many others.
+    pub fn check_room_for(&self, ids: &[ContainerId]) -> Result<(), Refusal> {
+        let waiting = || self.requested.iter().map(ExactSizeIterator::len).sum::<usize>();
+        if ids.len() > RELEASES_PER_STEP && waiting() >= MAX_REQUESTED {
+            let reason = "Too many containers are waiting to be released. Try again.";
+            return Err(Refusal::Overloaded(reason.into()));
+        }
+        Ok(())
+    }
+
+    fn next_requested(&mut self) -> Option<ContainerId> {
+        let id = self.requested.front_mut()?.next();
+        self.requested.pop_front_if(|rest| rest.len() == 0);
+        id
+    }
 }
 
 impl Core {
-    /// Takes back what an ApplicationMaster gives up.
-    pub(super) fn release_requested(&mut self, mut ids: Vec<ContainerId>) {
-        if ids.len() > RELEASES_PER_STEP && self.releases.requested.len() < MAX_REQUESTED {
-            self.releases.requested.extend(ids.drain(RELEASES_PER_STEP..));
-        }
-        ids.into_iter().for_each(|id| self.release(id));
+    /// A container that its application holds: granted, and neither released nor abandoned.
+    pub(super) fn held_container(&self, id: ContainerId) -> Option<ContainerGrant> {
+        self.scheduler.container(id).filter(|grant| !self.releases.is_abandoned(grant.id))
     }
 
-    /// Takes back the containers of an attempt that has ended, and tells no ApplicationMaster.
-    pub(super) fn abandon(&mut self, application: ApplicationId, grants: &[ContainerGrant]) {
-        let (first, rest) = grants.split_at(grants.len().min(RELEASES_PER_STEP));
-        for grant in first {
-            self.take_back(grant.id);
+    pub(super) fn held_containers(
+        &self,
+        id: ApplicationId,
+    ) -> impl Iterator<Item = ContainerGrant> {
+        self.scheduler.containers(id).filter(|grant| !self.releases.is_abandoned(grant.id))
+    }
+
+    /// Takes back what an AM gives up.
+    pub(super) fn release_requested(&mut self, ids: Vec<ContainerId>) {
+        let mut ids = ids.into_iter();
+        ids.by_ref().take(RELEASES_PER_STEP).for_each(|id| self.release(id));
+        if ids.len() > 0 {
+            self.releases.requested.push_back(ids);
         }
-        let Some(application) = self.applications.get_mut(&application) else { return };
-        let mut size = Resources::ZERO;
-        for grant in rest {
-            size += grant.resources;
-            self.releases.abandoned.insert(grant.id);
-            if let Some(live) = &mut application.live {
-                live.resizing.remove(&grant.id);
-                live.warnings.forget(grant.id);
+    }
+
+    /// Takes back the containers of an attempt that has ended. No AM learns of their ends.
+    pub(super) fn abandon(&mut self, grants: &[ContainerGrant]) {
+        for (index, grant) in grants.iter().enumerate() {
+            self.detach(grant);
+            if index < RELEASES_PER_STEP {
+                self.release_detached(grant.id, ContainerExit::aborted(ATTEMPT_ENDED));
+            } else {
+                self.releases.abandoned.insert(grant.id);
             }
         }
-        application.meter.record(self.now, Resources::ZERO, size);
     }
 
     pub(super) fn release_slice(&mut self) {
         for _ in 0..RELEASES_PER_STEP {
             if let Some(&id) = self.releases.abandoned.first() {
-                self.release_if_abandoned(id);
-            } else if let Some(id) = self.releases.requested.pop_first() {
+                self.release_abandoned(id, ContainerExit::aborted(ATTEMPT_ENDED));
+            } else if let Some(id) = self.releases.next_requested() {
                 self.release(id);
             } else {
                 return;
@@ -80,27 +108,24 @@ impl Core {
         }
     }
 
-    /// Returns whether the container was abandoned.
-    pub(super) fn release_if_abandoned(&mut self, id: ContainerId) -> bool {
-        if !self.releases.abandoned.remove(&id) {
-            return false;
-        }
-        let launch_stage = self.scheduler.launch_stage(id);
-        if let Some(grant) = self.scheduler.release(id)
-            && let Some(node) = self.nodes.get_mut(&grant.node)
-        {
-            match launch_stage {
-                Some(LaunchStage::Awaited | LaunchStage::Running) => {
-                    node.outbox.next().stop.push(id)
-                }
-                Some(LaunchStage::Ended) => node.outbox.next().forget.push(id),
-                Some(LaunchStage::Granted) | None => {}
-            }
-        }
+    /// The last one also takes a retired application out of the scheduler.
+    pub(super) fn release_abandoned(&mut self, id: ContainerId, exit: ContainerExit) {
+        self.releases.abandoned.remove(&id);
+        self.release_detached(id, exit);
         let application = id.application();
         if !self.releases.has_abandoned(application) && !self.unretired.contains(&application) {
             self.scheduler.remove_application(application);
         }
-        true
+    }
+
+    fn release_detached(&mut self, id: ContainerId, exit: ContainerExit) {
+        let Some(launch_stage) = self.scheduler.launch_stage(id) else { return };
+        let Some(grant) = self.scheduler.release(id) else { return };
+        if launch_stage == LaunchStage::Ended
+            && let Some(node) = self.nodes.get_mut(&grant.node)
+        {
+            node.outbox.next().forget.push(id);
+        }
+        self.note_released(&grant, launch_stage, exit);
     }
 }

@@ -14,7 +14,7 @@ use super::application::Application;
 use super::holds::HELD;
 use super::nodes::Node;
 use super::{
-    Attempt, Caller, Core, Drain, NodeUtilization, PlacedContainer, Preemptions, Refusal,
+    Attempt, Core, Drain, Identity, NodeUtilization, PlacedContainer, Preemptions, Refusal,
     SubmissionContext,
 };
 
@@ -131,7 +131,7 @@ impl Core {
 
     pub fn application_report(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<ApplicationReport, Refusal> {
         Ok(self.report_on(caller, self.application(id)?))
@@ -139,7 +139,7 @@ impl Core {
 
     pub fn application_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         filter: &ApplicationFilter,
         after: Option<ApplicationId>,
     ) -> Page<ApplicationId, ApplicationReport> {
@@ -158,7 +158,7 @@ impl Core {
         )
     }
 
-    fn report_on(&self, caller: &Caller, application: &Application) -> ApplicationReport {
+    fn report_on(&self, caller: &Identity, application: &Application) -> ApplicationReport {
         let seconds = |total: Resources| total.map(|millis| millis / 1000);
         let state = self.journal.shown_state(application);
         ApplicationReport {
@@ -186,7 +186,7 @@ impl Core {
     }
 
     fn diagnostics(&self, application: &Application) -> Arc<str> {
-        let waiting_for = match application.attempts.back().map(|attempt| attempt.state) {
+        let waiting_for = match application.attempts.back().map(|attempt| attempt.state()) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
             _ if self.is_held(application.context.id) => HELD,
             Some(AttemptState::Launched) if application.context.is_unmanaged => {
@@ -224,13 +224,13 @@ impl Core {
         lines.join("\n")
     }
 
-    pub fn attempt_report(&self, caller: &Caller, id: AttemptId) -> Result<Attempt, Refusal> {
+    pub fn attempt_report(&self, caller: &Identity, id: AttemptId) -> Result<Attempt, Refusal> {
         self.viewable(caller, id.application)?.attempt(id).cloned()
     }
 
     pub fn attempt_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<Vec<Attempt>, Refusal> {
         Ok(self.viewable(caller, id)?.attempts.iter().cloned().collect())
@@ -238,7 +238,7 @@ impl Core {
 
     pub fn container_report(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ContainerId,
     ) -> Result<PlacedContainer, Refusal> {
         self.attempt_report(caller, id.attempt)?;
@@ -248,7 +248,7 @@ impl Core {
     /// As in Hadoop, these are the application's live containers, whichever attempt is named.
     pub fn container_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: AttemptId,
         after: Option<ContainerId>,
     ) -> Result<Page<ContainerId, PlacedContainer>, Refusal> {
@@ -297,7 +297,7 @@ impl Core {
             label: self.scheduler.node_label(&node.id).to_owned(),
             state: node.state,
             health: node.health.clone(),
-            capacity: if node.state == NodeState::Decommissioning { used } else { *node.capacity },
+            capacity: if node.state == NodeState::Decommissioning { used } else { node.capacity },
             used,
             containers: usage.map_or(0, |usage| usage.containers),
             utilization: node.utilization,

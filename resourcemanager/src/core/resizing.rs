@@ -4,15 +4,14 @@ use spinnery_records::{ApplicationId, ContainerGrant};
 use spinnery_schedulers::ResizeError;
 
 use super::application::live;
-use super::{Core, PlacedContainer, RefusedResize, Resize, ResizeDirection};
+use super::{Core, EventKind, PlacedContainer, RefusedResize, Resize, ResizeDirection};
 
 impl Core {
     pub(super) fn request_resize(&mut self, application: ApplicationId, resize: Resize) {
-        let Some(live) = live(&mut self.applications, application) else { return };
         let Resize { container, version, direction, size } = resize;
-        let is_own =
-            container.application() == application && !self.releases.is_abandoned(container);
-        let grant = if is_own { self.scheduler.container(container) } else { None };
+        let grant =
+            self.held_container(container).filter(|grant| grant.id.application() == application);
+        let Some(live) = live(&mut self.applications, application) else { return };
         let outcome = match &grant {
             None => Err(ResizeError::UnknownContainer.to_string()),
             Some(grant) if grant.version != version => {
@@ -30,6 +29,7 @@ impl Core {
 
     pub(super) fn resized(&mut self, grant: ContainerGrant) {
         self.defer_progress(grant.id.application());
+        self.events.push(EventKind::ContainerResized { container: self.container_info(&grant) });
         let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
         let Some(live) = &mut application.live else { return };
         let Some((direction, earlier_size)) = live.resizing.remove(&grant.id) else { return };

@@ -15,12 +15,12 @@ use spinnery_records::{
 };
 use spinnery_schedulers::PolicyState;
 
-use super::application::{
-    Application, Attempt, Live, Meter, NodeWebAddress, SubmissionContext, keep_end,
-};
+use super::application::{Application, Live, Meter, NodeWebAddress, SubmissionContext, keep_end};
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
-use super::{AmAddress, AmSpec, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions};
+use super::{
+    AmAddress, AmSpec, Attempt, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions,
+};
 
 /// Of an attempt before the last, so that a hundred of them make a small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
@@ -233,6 +233,21 @@ impl<'de, T: std::str::FromStr<Err: std::fmt::Display>> Deserialize<'de> for Tex
     }
 }
 
+impl SavedAttempt {
+    fn restore(self, application: ApplicationId) -> Attempt {
+        let id = application.attempt(self.number);
+        let mut attempt = Attempt::restored(id, Timestamp(self.started_at), self.state.0);
+        attempt.finished_at = self.finished_at.map(Timestamp);
+        attempt.am_container = self.am_container.map(|Text(id)| id);
+        attempt.am_node = self.am_node.map(|(Text(id), web_port)| NodeWebAddress { id, web_port });
+        attempt.address = (self.address)
+            .map(|(host, port, tracking_url)| Arc::new(AmAddress { host, port, tracking_url }));
+        attempt.progress = self.progress;
+        attempt.diagnostics = self.diagnostics.into();
+        attempt
+    }
+}
+
 impl SavedApplication {
     pub fn id(&self) -> ApplicationId {
         self.id.0
@@ -277,7 +292,7 @@ impl Core {
         let last = application.attempts.back().map(|attempt| attempt.id);
         let attempts = application.attempts.iter().map(|attempt| SavedAttempt {
             number: attempt.id.number,
-            state: Text(attempt.state),
+            state: Text(attempt.state()),
             started_at: attempt.started_at.0,
             finished_at: attempt.finished_at.map(millis),
             am_container: attempt.am_container.map(Text),
@@ -366,18 +381,7 @@ impl Core {
         // What has happened lies in the past, even if the clock is slow.
         let counted_until = monotonic(saved.saved_at).min(self.now);
         let SavedPreemptions { ams, others, memory_mb, vcores } = saved.preemptions;
-        let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
-            id: id.attempt(attempt.number),
-            state: attempt.state.0,
-            started_at: Timestamp(attempt.started_at),
-            finished_at: attempt.finished_at.map(Timestamp),
-            am_container: attempt.am_container.map(|id| id.0),
-            am_node: attempt.am_node.map(|(Text(id), web_port)| NodeWebAddress { id, web_port }),
-            address: (attempt.address)
-                .map(|(host, port, tracking_url)| Arc::new(AmAddress { host, port, tracking_url })),
-            progress: attempt.progress,
-            diagnostics: attempt.diagnostics.into(),
-        });
+        let attempts = saved.attempts.into_iter().map(|attempt| attempt.restore(id));
         let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
         Box::new(Application {
             viewers: acl(&saved.view_acl),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, NodeId, Resources};
 
 use super::application::Application;
-use super::{Caller, Core, NodeWebAddress, Page, SubmissionContext};
+use super::{Core, Identity, NodeWebAddress, Page, SubmissionContext};
 
 /// How many applications are looked at in one turn. Each costs far less than a report.
 const SUMMARIES_PER_SLICE: usize = 512;
@@ -45,7 +45,7 @@ impl Core {
     /// The newest first, from `start` on. It stops when it has found `most`.
     pub fn summaries(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         stage: ApplicationSelection,
         start: Bound<ApplicationId>,
         most: usize,
@@ -68,7 +68,7 @@ impl Core {
     fn summarize<'a>(
         &self,
         applications: impl Iterator<Item = &'a Application>,
-        caller: &Caller,
+        caller: &Identity,
         stage: ApplicationSelection,
         most: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
@@ -87,7 +87,7 @@ impl Core {
         Page { items, continues_after: None }
     }
 
-    fn summary(&self, caller: &Caller, application: &Application) -> ApplicationSummary {
+    fn summary(&self, caller: &Identity, application: &Application) -> ApplicationSummary {
         ApplicationSummary {
             context: Arc::clone(&application.context),
             queue: Arc::clone(&application.queue),
@@ -101,7 +101,7 @@ impl Core {
     fn is_at(
         &self,
         stage: ApplicationSelection,
-        caller: &Caller,
+        caller: &Identity,
         application: &Application,
     ) -> bool {
         let state = self.journal.shown_state(application);
@@ -128,7 +128,7 @@ impl Core {
     }
 
     /// Whether the caller may see what other users have in a queue.
-    pub fn shows_users_of(&self, queue: &str, caller: &Caller) -> bool {
+    pub fn shows_users_of(&self, queue: &str, caller: &Identity) -> bool {
         let access = &self.settings.access;
         !(access.is_enforced && access.filters_lists)
             || access.is_admin(caller)

@@ -1,10 +1,11 @@
 //! The two clocks, and the watch that tells the core when either has done something unusual.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use spinnery_records::Timestamp;
 
 use crate::core::{CoreSettings, Input, WallClock};
+use crate::time;
 
 /// Both clocks are read in milliseconds and not at the same instant, so they seem to drift a
 /// little. A smaller difference than this is not passed on, which keeps reported times steady.
@@ -20,12 +21,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Clock { started_at: SystemTime::now().into(), started: Instant::now() }
-    }
-
-    /// Wall-clock time, for tokens and reports.
-    pub fn now(&self) -> Timestamp {
-        SystemTime::now().into()
+        Clock { started_at: time::now(), started: Instant::now() }
     }
 
     /// The core's time, which began at the wall clock's reading and never jumps.

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, PoisonError};
 
-use spinnery_records::{AttemptId, Latencies};
+use spinnery_records::{ApplicationId, AttemptId, Latencies};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Message;
 use super::rounds::Seat;
 use crate::core::{Core, Input, Page, Refusal, ReplyTo};
 use crate::ha::Lease;
+use crate::store::StoreHandle;
 
 /// How many reads may come between two rounds of placement.
 const MAX_READS_PER_BATCH: usize = 4;
@@ -16,12 +17,17 @@ const MAX_READS_PER_BATCH: usize = 4;
 pub struct CoreHandle {
     lease: Option<Arc<Lease>>,
     seat: Arc<Seat>,
+    store: Option<Arc<StoreHandle>>,
     read_turns: Semaphore,
 }
 
 impl CoreHandle {
-    pub(super) fn new(seat: Arc<Seat>, lease: Option<Arc<Lease>>) -> Self {
-        CoreHandle { lease, seat, read_turns: Semaphore::new(MAX_READS_PER_BATCH) }
+    pub(super) fn new(
+        seat: Arc<Seat>,
+        lease: Option<Arc<Lease>>,
+        store: Option<Arc<StoreHandle>>,
+    ) -> Self {
+        CoreHandle { lease, seat, store, read_turns: Semaphore::new(MAX_READS_PER_BATCH) }
     }
 
     /// Whether this daemon may still act as the active one.
@@ -38,22 +44,21 @@ impl CoreHandle {
         answer.await.ok().filter(|_| self.is_active()).unwrap_or(Err(Refusal::Stopping))
     }
 
-    pub fn tell(&self, input: Input) {
+    pub fn send(&self, input: Input) {
         self.seat.send(Message::Input(input));
     }
 
-    pub async fn ask<T: Send + 'static>(
+    pub async fn call<T: Send + 'static>(
         &self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {
         let (sender, receiver) = oneshot::channel();
         let input = input(ReplyTo::new(|answer| drop(sender.send(answer))));
-        crate::audit::note(&input);
-        self.tell(input);
+        self.send(input);
         self.hear(receiver).await
     }
 
-    /// Like [`CoreHandle::ask`], but runs the round on this thread if the core is idle. So the
+    /// Like [`CoreHandle::call`], but runs the round on this thread if the core is idle. So the
     /// input may overtake those that were told before it.
     pub async fn run_inline<T: Send + 'static>(
         &self,
@@ -100,8 +105,22 @@ impl CoreHandle {
         }
     }
 
+    /// Gives the core a completed application that has left its memory, if the store has it.
+    pub async fn load_completed(&self, id: ApplicationId) -> Result<(), Refusal> {
+        let Some(store) = &self.store else { return Ok(()) };
+        if self.read(move |core| Ok(core.may_be_in_store(id))).await? {
+            let unreadable = |cause| {
+                Refusal::Rejected(format!("{id} cannot be looked up in the store: {cause}"))
+            };
+            if let Some(saved) = store.ended(id).await.map_err(unreadable)? {
+                self.send(Input::ApplicationLoaded(Box::new(saved)));
+            }
+        }
+        Ok(())
+    }
+
     /// How long the core took over each round: its inputs, placement and reads.
-    pub fn rounds(&self) -> Latencies {
+    pub fn round_latencies(&self) -> Latencies {
         *self.seat.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

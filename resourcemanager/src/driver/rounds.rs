@@ -16,7 +16,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Clock, ClockWatch, CoreHandle, Mailbox, Message};
 use crate::core::{AmLaunch, Core, Effect, Input};
+use crate::events::EventQueue;
 use crate::store::StoreHandle;
+use crate::time;
 
 /// Inputs that arrive together share one round of placement, up to this many.
 const MAX_BATCH: usize = 512;
@@ -25,6 +27,7 @@ const MAX_BATCH: usize = 512;
 pub struct WorkQueues {
     pub launches: UnboundedSender<Box<AmLaunch>>,
     pub trials: UnboundedSender<Box<Trial>>,
+    pub events: Arc<EventQueue>,
 }
 
 /// Whoever holds its lock runs the core.
@@ -81,13 +84,13 @@ impl CoreThread {
             effects,
             signs: Arc::clone(&signs),
             work_queues,
-            store,
+            store: store.clone(),
         };
         // Recovered AMs are admitted before the first of them can call.
         let _ = driver.run_round([]);
         let driver = Mutex::new(Some(driver));
         let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
-        (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease))
+        (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease, store))
     }
 
     pub fn run(self) {
@@ -157,7 +160,7 @@ impl Drop for WakeOnPanic<'_> {
 impl Driver {
     fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
         let (now, began) = (self.clock.monotonic(), Instant::now());
-        for input in self.watch.observe(now, self.clock.now()).into_iter().flatten() {
+        for input in self.watch.observe(now, time::now()).into_iter().flatten() {
             self.core.step(now, input, &mut self.effects);
         }
         let mut reads = Vec::new();
@@ -201,6 +204,7 @@ impl Driver {
             Effect::LaunchAm(launch) => drop(self.work_queues.launches.send(launch)),
             Effect::RunTrial(trial) => drop(self.work_queues.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
+            Effect::Events(events) => self.work_queues.events.push(events),
             Effect::ApplicationUpdated(_) => {}
         }
     }
@@ -244,8 +248,11 @@ mod tests {
         let clock = Clock::start();
         let plan = QueuePlan::capacity([QueueSpec::percent("q", 100.0)]);
         let core = Core::new(clock.monotonic(), settings, plan, Default::default());
-        let work_queues =
-            WorkQueues { launches: unbounded_channel().0, trials: unbounded_channel().0 };
+        let work_queues = WorkQueues {
+            launches: unbounded_channel().0,
+            trials: unbounded_channel().0,
+            events: Arc::default(),
+        };
         let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
         let (thread, _) =
             CoreThread::new(core, clock, watch, Mailbox::new(None), work_queues, None);

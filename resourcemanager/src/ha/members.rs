@@ -11,11 +11,10 @@ use spinnery_protocol::wire;
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::timeout;
 
-use crate::daemon::StartError;
-
 const STATUS_LIMIT: Duration = Duration::from_secs(3);
 
-pub async fn own_member(failover: &Failover) -> Result<&Member, StartError> {
+/// The members that this daemon may be. In a good configuration there is exactly one.
+pub async fn own_members(failover: &Failover) -> Vec<&Member> {
     let mut candidates = Vec::new();
     for member in &failover.members {
         let is_own = match &failover.own_id {
@@ -24,10 +23,7 @@ pub async fn own_member(failover: &Failover) -> Result<&Member, StartError> {
         };
         candidates.extend(is_own.then_some(member));
     }
-    match candidates[..] {
-        [only] => Ok(only),
-        _ => Err(StartError::UnknownMember(candidates.len())),
-    }
+    candidates
 }
 
 /// Only an address of this machine can be bound.

@@ -1,4 +1,4 @@
-//! `ApplicationMasterProtocol`.
+//! `ApplicationMasterProtocol`: register, allocate and finish.
 
 use std::sync::Arc;
 
@@ -8,15 +8,22 @@ use spinnery_protocol::wire::register_application_master_response::SchedulerReso
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
-use super::{Answer, MAX_DAEMON_CONNECTIONS, encode, short_text, unsupported};
-use crate::Cluster;
+use super::{Encoder, MAX_DAEMON_CONNECTIONS, RpcResult, encode};
 use crate::core::{
-    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Input, NodeReport,
-    PreemptionWarning, RefusedResize, Resize, ResizeDirection,
+    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, NodeReport, PreemptionWarning,
+    RefusedResize, Resize, ResizeDirection,
 };
+use crate::keys::Keys;
+use crate::service::{AmService, ServiceError};
+use crate::time;
 
-pub struct AmPort(pub Arc<Cluster>);
+/// The server side of the ApplicationMaster protocol.
+pub struct AmPort {
+    service: AmService,
+    encoder: Arc<Encoder>,
+}
 
+/// What the token of an ApplicationMaster (AM) proves: its attempt, and the key that signed it.
 #[derive(Clone, Copy)]
 pub struct TokenHolder {
     attempt: AttemptId,
@@ -36,15 +43,15 @@ impl Service for AmPort {
         Some(holder.attempt.to_string())
     }
 
-    fn admit_token(&self, identifier: &[u8]) -> Answer<(TokenHolder, Password)> {
+    fn admit_token(&self, identifier: &[u8]) -> RpcResult<(TokenHolder, Password)> {
         let (AmRmToken { attempt }, key_id) = AmRmToken::parse(identifier)?;
         let invalid = ExceptionClass::INVALID_TOKEN;
-        if !self.0.core.is_live(attempt) {
+        if !self.service.is_live(attempt) {
             return Err(
                 invalid.with(format_args!("{attempt} not found in AMRMTokenSecretManager."))
             );
         }
-        let password = self.0.keys.am.ring().find(key_id).map(|key| key.password(identifier));
+        let password = self.keys().am.ring().find(key_id).map(|key| key.password(identifier));
         let password = password
             .ok_or_else(|| invalid.with(format_args!("Invalid AMRMToken from {attempt}")))?;
         Ok((TokenHolder { attempt, key_id }, password))
@@ -52,47 +59,52 @@ impl Service for AmPort {
 }
 
 impl AmPort {
-    fn call_by(&self, holder: TokenHolder) -> AmCaller {
-        AmCaller { attempt: holder.attempt, node_key_id: self.0.keys.node.ring().oldest().id() }
+    pub fn new(service: AmService, encoder: Arc<Encoder>) -> Self {
+        AmPort { service, encoder }
+    }
+
+    fn keys(&self) -> &Keys {
+        self.encoder.tokens().keys()
+    }
+
+    fn caller(&self, holder: TokenHolder) -> AmCaller {
+        AmCaller { attempt: holder.attempt, node_key_id: self.keys().node.ring().oldest().id() }
     }
 
     async fn register(
         self: Arc<Self>,
         holder: TokenHolder,
         mut request: wire::RegisterApplicationMasterRequest,
-    ) -> Answer<wire::RegisterApplicationMasterResponse> {
+    ) -> RpcResult<wire::RegisterApplicationMasterResponse> {
         if !request.placement_constraints.is_empty() {
-            return Err(unsupported("placement constraints"));
+            return Err(ServiceError::Unsupported("placement constraints").into());
         }
         let address = AmAddress {
-            host: short_text("master's host", request.take_host())?,
+            host: request.take_host(),
             port: request.rpc_port(),
-            tracking_url: tracking_url(request.tracking_url)?,
+            tracking_url: request.tracking_url,
         };
-        let cluster = &self.0;
-        let welcome = cluster
-            .core
-            .ask(|reply| Input::RegisterAm(self.call_by(holder), address, reply))
-            .await?;
+        let encoder = &self.encoder;
+        let response = self.service.register(self.caller(holder), address).await?;
         let scheduled = [
             Some(SchedulerResourceTypes::MEMORY),
-            welcome.schedules_vcores.then_some(SchedulerResourceTypes::CPU),
+            response.schedules_vcores.then_some(SchedulerResourceTypes::CPU),
         ];
-        let now = cluster.clock.now();
+        let now = time::now();
         Ok(wire::RegisterApplicationMasterResponse {
-            maximum_capability: cluster.amounts(welcome.maximum_allocation),
-            application_acls: wire::ApplicationACLMap::list(&welcome.acls),
-            containers_from_previous_attempts: welcome
+            maximum_capability: encoder.amounts(response.maximum_allocation),
+            application_acls: wire::ApplicationACLMap::list(&response.acls),
+            containers_from_previous_attempts: response
                 .kept
                 .iter()
-                .map(|placed| cluster.signed_container(placed, now))
+                .map(|placed| encoder.signed_container(placed, now))
                 .collect(),
-            queue: Some(welcome.queue.to_string()),
-            nm_tokens_from_previous_attempts: (welcome.new_nodes.iter())
-                .map(|node| cluster.token_for_node(holder.attempt, &welcome.user, node))
+            queue: Some(response.queue.to_string()),
+            nm_tokens_from_previous_attempts: (response.new_nodes.iter())
+                .map(|node| encoder.nm_token(holder.attempt, &response.user, node))
                 .collect(),
             scheduler_resource_types: scheduled.into_iter().flatten().map(Into::into).collect(),
-            resource_types: wire::ResourceTypeInfo::list(&cluster.types),
+            resource_types: wire::ResourceTypeInfo::list(encoder.types()),
             ..Default::default()
         })
     }
@@ -101,30 +113,29 @@ impl AmPort {
         self: Arc<Self>,
         holder: TokenHolder,
         request: wire::AllocateRequest,
-    ) -> Answer<wire::AllocateResponse> {
+    ) -> RpcResult<wire::AllocateResponse> {
         let call = Box::new(self.decode_allocate(request)?);
-        let allocation = self
-            .0
-            .core
-            .run_inline(|reply| Input::Allocate(self.call_by(holder), call, reply))
-            .await?;
+        let allocation = self.service.allocate(self.caller(holder), call).await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
-        if self.0.keys.am.ring().newest().id() != holder.key_id {
-            reply.am_rm_token = field(self.0.am_token(holder.attempt));
+        if self.keys().am.ring().newest().id() != holder.key_id {
+            reply.am_rm_token = field(self.encoder.tokens().am_token(holder.attempt));
         }
         Ok(reply)
     }
 
-    fn decode_allocate(&self, request: wire::AllocateRequest) -> Answer<AllocateCall> {
+    fn decode_allocate(&self, request: wire::AllocateRequest) -> RpcResult<AllocateCall> {
         if !request.scheduling_requests.is_empty() {
-            return Err(unsupported("scheduling requests with placement constraints"));
+            return Err(ServiceError::Unsupported(
+                "scheduling requests with placement constraints",
+            )
+            .into());
         }
-        let types = &self.0.types;
+        let types = self.encoder.types();
         let resizes = request.update_requests.iter().map(|update| {
             let direction = match known(update.update_type)? {
                 wire::ContainerUpdateType::INCREASE_RESOURCE => ResizeDirection::Increase,
                 wire::ContainerUpdateType::DECREASE_RESOURCE => ResizeDirection::Decrease,
-                _ => return Err(unsupported("opportunistic containers")),
+                _ => return Err(ServiceError::Unsupported("opportunistic containers").into()),
             };
             let container = update.container_id.decode();
             let version = update.container_version().cast_unsigned();
@@ -133,12 +144,12 @@ impl AmPort {
         Ok(AllocateCall {
             response_id: request.response_id(),
             progress: request.progress(),
-            asks: request.ask.iter().map(|ask| ask.decode(types)).collect::<Answer<_>>()?,
+            asks: request.ask.iter().map(|ask| ask.decode(types)).collect::<RpcResult<_>>()?,
             releases: request.release.iter().map(wire::ContainerId::decode).collect(),
-            resizes: resizes.collect::<Answer<_>>()?,
+            resizes: resizes.collect::<RpcResult<_>>()?,
             blacklist_additions: request.blacklist_request.blacklist_additions.clone(),
             blacklist_removals: request.blacklist_request.blacklist_removals.clone(),
-            tracking_url: tracking_url(request.tracking_url)?,
+            tracking_url: request.tracking_url,
         })
     }
 
@@ -147,8 +158,8 @@ impl AmPort {
         attempt: AttemptId,
         allocation: &Allocation,
     ) -> wire::AllocateResponse {
-        let cluster = &self.0;
-        let sign = |placed| cluster.signed_container(placed, allocation.at);
+        let encoder = &self.encoder;
+        let sign = |placed| encoder.signed_container(placed, allocation.at);
         let updated = allocation.resized.iter().map(|(direction, placed)| {
             wire::allocate_response::UpdatedContainer {
                 update_type: enumeration(*direction),
@@ -156,7 +167,7 @@ impl AmPort {
                 ..Default::default()
             }
         });
-        let token = |node| cluster.token_for_node(attempt, &allocation.user, node);
+        let token = |node| encoder.nm_token(attempt, &allocation.user, node);
         wire::AllocateResponse {
             response_id: Some(allocation.response_id),
             updated_nodes: allocation
@@ -172,7 +183,7 @@ impl AmPort {
                 .map(|refused| self.refused_update(refused))
                 .collect(),
             updated_containers: updated.collect(),
-            limit: cluster.amounts(allocation.headroom),
+            limit: encoder.amounts(allocation.headroom),
             application_priority: field(allocation.priority),
             allocated_containers: allocation.granted.iter().map(sign).collect(),
             containers_from_previous_attempts: allocation.inherited.iter().map(sign).collect(),
@@ -189,7 +200,7 @@ impl AmPort {
             NodeState::Decommissioning => NodeUpdateType::DECOMMISSIONING,
             _ => NodeUpdateType::UNUSABLE,
         };
-        wire::NodeReport { node_update_type: enumeration(change), ..self.0.node_report(node) }
+        wire::NodeReport { node_update_type: enumeration(change), ..self.encoder.node_report(node) }
     }
 
     fn refused_update(
@@ -201,7 +212,7 @@ impl AmPort {
             container_version: Some(version.cast_signed()),
             container_id: field(container),
             update_type: enumeration(direction),
-            capability: self.0.amounts(size),
+            capability: self.encoder.amounts(size),
             ..Default::default()
         };
         wire::allocate_response::UpdateContainerError {
@@ -228,7 +239,7 @@ impl AmPort {
             }
             Some(ask) => {
                 let wanted = vec![PreemptionResourceRequest {
-                    resource: field(wire::ResourceRequest::encode(ask, &self.0.types)),
+                    resource: field(wire::ResourceRequest::encode(ask, self.encoder.types())),
                     ..Default::default()
                 }];
                 preemption.contract = field(PreemptionContract {
@@ -245,23 +256,19 @@ impl AmPort {
         self: Arc<Self>,
         holder: TokenHolder,
         mut request: wire::FinishApplicationMasterRequest,
-    ) -> Answer<wire::FinishApplicationMasterResponse> {
-        let verdict = AmFinalStatus {
+    ) -> RpcResult<wire::FinishApplicationMasterResponse> {
+        let final_status = AmFinalStatus {
             status: known(request.final_application_status)
                 .map_or(FinalStatus::Undefined, Into::into),
             diagnostics: request.take_diagnostics(),
-            tracking_url: tracking_url(request.tracking_url)?,
+            tracking_url: request.tracking_url,
         };
-        self.0.core.ask(|reply| Input::FinishAm(holder.attempt, verdict, reply)).await?;
+        self.service.finish(holder.attempt, final_status).await?;
         Ok(wire::FinishApplicationMasterResponse {
             is_unregistered: Some(true),
             ..Default::default()
         })
     }
-}
-
-fn tracking_url(url: Option<String>) -> Answer<Option<String>> {
-    url.map(|url| short_text("tracking URL", url)).transpose()
 }
 
 impl From<ResizeDirection> for wire::ContainerUpdateType {

@@ -1,45 +1,66 @@
-//! The four ports. Each decodes a call, checks who makes it, asks the core, and encodes the answer.
+//! The four RPC ports. Each handler decodes a call, passes it to the service layer, and encodes the
+//! result. A [`ServiceError`] becomes here the exception that Hadoop would throw.
 
 mod admin;
 mod am;
-mod audited;
 mod client;
 mod encode;
-mod gate;
-mod submission;
+mod ha;
 mod tracker;
 
+use spinnery_protocol::rpc::ClaimedUser;
 use spinnery_protocol::{Exception, ExceptionClass};
 use spinnery_schedulers::AskError;
 
 use crate::core::Refusal;
-pub use admin::AdminPort;
+use crate::service::{Authenticator, Caller, Claim, Interface, Operation, ServiceError};
 pub use am::AmPort;
 pub use client::ClientPort;
-pub use encode::time as iso_time;
-pub use gate::AdminGate;
+pub use encode::Encoder;
+pub use ha::HaPort;
 pub use tracker::TrackerPort;
 
-/// The most that a name, a host, a label or a URL may take.
-const MAX_TEXT_BYTES: usize = 16 * 1024;
-
-/// Each node and each AM keeps one open.
+/// Each node and each ApplicationMaster keeps one connection open.
 const MAX_DAEMON_CONNECTIONS: usize = 131_072;
 
-type Answer<T> = Result<T, Exception>;
+type RpcResult<T> = Result<T, Exception>;
 
-/// Text that is kept, and sent to every reader of a report.
-fn short_text(what: &str, text: String) -> Answer<String> {
-    if text.len() > MAX_TEXT_BYTES {
-        let excess =
-            format_args!("The {what} has {} bytes; the limit is {MAX_TEXT_BYTES}", text.len());
-        return Err(ExceptionClass::YARN.with(excess));
-    }
-    Ok(text)
+/// Turns the user of a new connection to the client or admin port into a caller.
+async fn authenticate(authenticator: &Authenticator, user: ClaimedUser) -> RpcResult<Caller> {
+    let claim = Claim {
+        user: user.name,
+        real_user: user.proxy,
+        address: user.address,
+        interface: Interface::Rpc,
+    };
+    Ok(authenticator.authenticate(claim).await?)
 }
 
-fn unsupported(feature: &str) -> Exception {
-    ExceptionClass::YARN.with(format_args!("Spinnery does not support {feature}"))
+/// Hadoop wraps an `AccessControlException`, which leaves its name at the head of the message.
+fn wrapped_denial(denial: impl std::fmt::Display) -> Exception {
+    ExceptionClass::YARN.with(format_args!("{}: {denial}", ExceptionClass::ACCESS_CONTROL.name()))
+}
+
+impl From<ServiceError> for Exception {
+    fn from(error: ServiceError) -> Self {
+        use ServiceError::*;
+        let class = match error {
+            Refused(refusal) => return refusal.into(),
+            ImpersonationDenied(_) => ExceptionClass::AUTHORIZATION,
+            TransitionDenied(_)
+            | NotAdministrator {
+                operation: Operation::TransitionToActive | Operation::TransitionToStandby,
+                ..
+            } => ExceptionClass::ACCESS_CONTROL,
+            NotAdministrator { .. } | Anonymous | RestSubmissionDisabled => {
+                return wrapped_denial(error);
+            }
+            InvalidAmRequest(_) => ExceptionClass::INVALID_RESOURCE_REQUEST,
+            TransitionFailed(_) => ExceptionClass::SERVICE_FAILED,
+            Invalid(_) | Unsupported(_) | RefreshFailed(_) => ExceptionClass::YARN,
+        };
+        class.with(error)
+    }
 }
 
 impl From<Refusal> for Exception {
@@ -49,11 +70,7 @@ impl From<Refusal> for Exception {
             UnknownApplication(_) | NothingToKill(_) => ExceptionClass::APPLICATION_NOT_FOUND,
             UnknownAttempt(_) | AttemptOver(_) => ExceptionClass::ATTEMPT_NOT_FOUND,
             UnknownContainer(_) => ExceptionClass::CONTAINER_NOT_FOUND,
-            // Hadoop wraps these, which leaves the cause's name at the head of the message.
-            MayNotModify(..) | Denied(_) => {
-                let cause = ExceptionClass::ACCESS_CONTROL;
-                return ExceptionClass::YARN.with(format_args!("{}: {refusal}", cause.name()));
-            }
+            MayNotModify(..) | Denied(_) => return wrapped_denial(refusal),
             InvalidAsk(AskError::Resource(_)) => ExceptionClass::INVALID_RESOURCE_REQUEST,
             InvalidAsk(AskError::Label(_)) => ExceptionClass::INVALID_LABEL_REQUEST,
             InvalidAsk(AskError::Blacklist(_)) => ExceptionClass::INVALID_BLACKLIST_REQUEST,

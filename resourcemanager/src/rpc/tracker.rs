@@ -1,6 +1,6 @@
-//! `ResourceTracker`.
+//! `ResourceTracker`, which NodeManagers call: register, heartbeat and unregister.
 
-use std::net::IpAddr;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,25 +9,28 @@ use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::{
     ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
-use spinnery_records::{ContainerStatus, ExitStatus, RequestKey, Timestamp};
-use tokio::net::lookup_host;
-use tokio::time::timeout;
+use spinnery_records::{ContainerStatus, ContainerUsage, ExitStatus, RequestKey, Timestamp};
 use tracing::warn;
 
-use super::{Answer, MAX_DAEMON_CONNECTIONS};
-use crate::Cluster;
+use super::{Encoder, MAX_DAEMON_CONNECTIONS, RpcResult};
 use crate::core::{
-    Heartbeat, Input, NodeRegistration, NodeUtilization, RecoveredContainer, Refusal, Utilization,
+    Heartbeat, NodeRegistration, NodeUtilization, RecoveredContainer, Refusal, Utilization,
 };
 use crate::keys::RollingKey;
+use crate::service::{NodeService, ServiceError};
+use crate::time;
 
 const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
 
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_VERSION_CHARS: usize = 100;
 
-pub struct TrackerPort(pub Arc<Cluster>);
+/// The server side of the NodeManagers' protocol.
+pub struct TrackerPort {
+    service: NodeService,
+    encoder: Arc<Encoder>,
+    heartbeat_interval: Duration,
+}
 
 impl Service for TrackerPort {
     type Caller = ();
@@ -38,18 +41,23 @@ impl Service for TrackerPort {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
     }
 
-    async fn admit_user(&self, _: ClaimedUser) -> Answer<()> {
+    async fn admit_user(&self, _: ClaimedUser) -> RpcResult<()> {
         Ok(())
     }
 }
 
 impl TrackerPort {
+    pub fn new(service: NodeService, encoder: Arc<Encoder>, heartbeat_interval: Duration) -> Self {
+        TrackerPort { service, encoder, heartbeat_interval }
+    }
+
     async fn register(
         self: Arc<Self>,
         _: (),
         request: wire::RegisterNodeManagerRequest,
-    ) -> Answer<wire::RegisterNodeManagerResponse> {
-        let cluster = &self.0;
+    ) -> RpcResult<wire::RegisterNodeManagerResponse> {
+        let encoder = &self.encoder;
+        let keys = encoder.tokens().keys();
         let id = request.node_id.decode()?;
         let containers = request.container_statuses.iter().map(|container| {
             Ok(ContainerStatus {
@@ -62,7 +70,7 @@ impl TrackerPort {
         let recovered_containers = request.container_statuses.iter().map(|container| {
             Ok(RecoveredContainer {
                 id: container.container_id.decode(),
-                resources: container.resource.decode(&cluster.types)?,
+                resources: container.resource.decode(encoder.types())?,
                 request: RequestKey {
                     priority: container.priority.decode(),
                     request_id: container.allocation_request_id(),
@@ -74,7 +82,7 @@ impl TrackerPort {
             })
         });
         let registration = NodeRegistration {
-            recovered_containers: recovered_containers.collect::<Answer<_>>()?,
+            recovered_containers: recovered_containers.collect::<RpcResult<_>>()?,
             web_port: u16::try_from(request.http_port())
                 .map_err(|_| ExceptionClass::YARN.with("The node's web port is no port number"))?,
             version: request
@@ -83,25 +91,23 @@ impl TrackerPort {
                 .take(MAX_VERSION_CHARS)
                 .collect::<String>()
                 .into(),
-            capacity: request.resource.decode(&cluster.types)?,
+            capacity: request.resource.decode(encoder.types())?,
             health: request
                 .node_status
                 .node_health_status
                 .as_ref()
                 .map(wire::NodeHealthStatus::decode),
-            containers: containers.collect::<Answer<_>>()?,
+            containers: containers.collect::<RpcResult<_>>()?,
             applications: request
                 .running_applications
                 .iter()
                 .map(wire::ApplicationId::decode)
                 .collect(),
-            addresses: addresses_of(&id.host).await,
-            rack: cluster.racks.of(&id.host).await,
+            addresses: Vec::new(),
+            rack: Arc::default(),
             id,
         };
-        if let Err(refusal) =
-            cluster.core.ask(|reply| Input::RegisterNode(Box::new(registration), reply)).await
-        {
+        if let Err(refusal) = self.service.register(registration).await {
             let (action, diagnostics) = action_for(refusal)?;
             return Ok(wire::RegisterNodeManagerResponse {
                 node_action: action,
@@ -110,10 +116,10 @@ impl TrackerPort {
             });
         }
         Ok(wire::RegisterNodeManagerResponse {
-            container_token_master_key: field(cluster.keys.container.ring().oldest()),
-            nm_token_master_key: field(cluster.keys.node.ring().oldest()),
+            container_token_master_key: field(keys.container.ring().oldest()),
+            nm_token_master_key: field(keys.node.ring().oldest()),
             node_action: enumeration(wire::NodeAction::NORMAL),
-            rm_identifier: Some(cluster.id),
+            rm_identifier: Some(encoder.tokens().cluster_id()),
             rm_version: Some(HADOOP_VERSION.into()),
             diagnostics_message: request.node_labels.is_some().then(|| NO_LABELS_FROM_NODES.into()),
             ..Default::default()
@@ -124,16 +130,20 @@ impl TrackerPort {
         self: Arc<Self>,
         _: (),
         heartbeat: NodeHeartbeat,
-    ) -> Answer<wire::NodeHeartbeatResponse> {
+    ) -> RpcResult<wire::NodeHeartbeatResponse> {
         let NodeHeartbeat { request, unfinished: mut containers, usage } = heartbeat;
-        let cluster = &self.0;
+        let encoder = &self.encoder;
+        let keys = encoder.tokens().keys();
         let status = &request.node_status;
-        for ended in &status.containers_statuses {
-            containers.push(ended.decode()?);
+        let mut final_usage = BTreeMap::new();
+        for message in &status.containers_statuses {
+            let ended = message.decode()?;
+            final_usage.extend(message.usage.as_ref().map(|usage| (ended.id, decode_usage(usage))));
+            containers.push(ended);
         }
-        let node = status.node_id.decode()?;
         let heartbeat = Heartbeat {
-            node: node.clone(),
+            node: status.node_id.decode()?,
+            final_usage,
             response_id: status.response_id(),
             health: status.node_health_status.decode(),
             containers,
@@ -147,9 +157,8 @@ impl TrackerPort {
                 .flat_map(wire::LogAggregationReport::decode)
                 .collect(),
         };
-        let orders = match cluster.core.run_inline(|reply| Input::Heartbeat(heartbeat, reply)).await
-        {
-            Ok(orders) => orders,
+        let response = match self.service.heartbeat(heartbeat, usage).await {
+            Ok(response) => response,
             Err(refusal) => {
                 let (action, diagnostics) = action_for(refusal)?;
                 return Ok(wire::NodeHeartbeatResponse {
@@ -159,44 +168,34 @@ impl TrackerPort {
                 });
             }
         };
-        let sightings = &cluster.recent.sightings;
-        sightings.note(&node, usage, &status.containers_statuses, cluster.clock.now());
         let signals =
-            orders.signals.iter().map(|&(container, signal)| wire::SignalContainerRequest {
+            response.signals.iter().map(|&(container, signal)| wire::SignalContainerRequest {
                 container_id: field(container),
                 command: enumeration(signal),
                 ..Default::default()
             });
-        let resized = orders
-            .resized
-            .iter()
-            .map(|placed| cluster.signed_container(placed, cluster.clock.now()));
+        let resized =
+            response.resized.iter().map(|placed| encoder.signed_container(placed, time::now()));
         Ok(wire::NodeHeartbeatResponse {
-            response_id: Some(orders.response_id),
+            response_id: Some(response.response_id),
             container_token_master_key: key_if_new(
-                &cluster.keys.container,
+                &keys.container,
                 &request.last_known_container_token_master_key,
             ),
-            nm_token_master_key: key_if_new(
-                &cluster.keys.node,
-                &request.last_known_nm_token_master_key,
-            ),
+            nm_token_master_key: key_if_new(&keys.node, &request.last_known_nm_token_master_key),
             node_action: enumeration(wire::NodeAction::NORMAL),
-            containers_to_cleanup: orders.stop.iter().map(|&id| id.into()).collect(),
-            applications_to_cleanup: orders
+            containers_to_cleanup: response.stop.iter().map(|&id| id.into()).collect(),
+            applications_to_cleanup: response
                 .ended_applications
                 .iter()
                 .map(|&id| id.into())
                 .collect(),
-            next_heart_beat_interval: i64::try_from(
-                cluster.settings.heartbeat_interval.as_millis(),
-            )
-            .ok(),
-            containers_to_be_removed_from_nm: orders.forget.iter().map(|&id| id.into()).collect(),
+            next_heart_beat_interval: i64::try_from(self.heartbeat_interval.as_millis()).ok(),
+            containers_to_be_removed_from_nm: response.forget.iter().map(|&id| id.into()).collect(),
             containers_to_signal: signals.collect(),
             containers_to_update: resized.collect(),
-            resource: (orders.capacity.as_deref())
-                .map(|&size| cluster.amounts(size))
+            resource: (response.capacity.as_deref())
+                .map(|&size| encoder.amounts(size))
                 .unwrap_or_default(),
             ..Default::default()
         })
@@ -206,26 +205,22 @@ impl TrackerPort {
         self: Arc<Self>,
         _: (),
         request: wire::UnRegisterNodeManagerRequest,
-    ) -> Answer<wire::Empty> {
+    ) -> RpcResult<wire::Empty> {
         let node = request.node_id.decode()?;
-        self.0.core.ask(|reply| Input::UnregisterNode(node, reply)).await?;
+        self.service.unregister(node).await?;
         Ok(wire::Empty::new())
     }
 }
 
-/// A name that does not resolve is matched against the node lists as a name alone.
-async fn addresses_of(host: &str) -> Vec<IpAddr> {
-    let found = timeout(LOOKUP_TIMEOUT, lookup_host((host, 0))).await;
-    found.into_iter().flatten().flatten().map(|address| address.ip()).collect()
-}
-
 /// A NodeManager acts on the action in a reply. After an exception it would only try again.
 fn action_for(
-    refusal: Refusal,
-) -> Answer<(Option<EnumOrUnknown<wire::NodeAction>>, Option<String>)> {
+    refusal: ServiceError,
+) -> RpcResult<(Option<EnumOrUnknown<wire::NodeAction>>, Option<String>)> {
     let action = match refusal {
-        Refusal::NodeRefused(_) => wire::NodeAction::SHUTDOWN,
-        Refusal::UnknownNode(_) | Refusal::NodeOutOfStep { .. } => wire::NodeAction::RESYNC,
+        ServiceError::Refused(Refusal::NodeRefused(_)) => wire::NodeAction::SHUTDOWN,
+        ServiceError::Refused(Refusal::UnknownNode(_) | Refusal::NodeOutOfStep { .. }) => {
+            wire::NodeAction::RESYNC
+        }
         _ => return Err(refusal.into()),
     };
     warn!("{refusal}");
@@ -235,6 +230,14 @@ fn action_for(
 fn key_if_new(key: &RollingKey, held: &wire::MasterKey) -> MessageField<wire::MasterKey> {
     let ring = key.ring();
     (ring.newest().id() != held.key_id()).then(|| ring.newest().into()).into()
+}
+
+fn decode_usage(message: &wire::container_status::Usage) -> ContainerUsage {
+    ContainerUsage {
+        memory_mb: message.memory_mb(),
+        peak_memory_mb: message.peak_memory_mb(),
+        cores: message.millicores() as f32 / 1000.0,
+    }
 }
 
 fn utilization(message: &wire::ResourceUtilization) -> Utilization {

@@ -1,7 +1,7 @@
-//! The web port, which a standby has too. It says how this daemon is, and leaves all else to the
-//! active one.
+//! The routes that a standby has too. They report on this daemon, and leave all else to the active
+//! ResourceManager.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -9,41 +9,57 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use spinnery_records::Timestamp;
 
-use crate::daemon::Daemon;
+use crate::configuration::Configuration;
 use crate::ha::find_active;
-use crate::term::Active;
+use crate::service::{HaService, base_url};
+use crate::time;
 
-pub fn router(daemon: Arc<Daemon>) -> Router {
-    Router::new()
-        .merge(super::rest::daemon::routes())
-        .merge(super::monitoring::routes())
-        .fallback(pass_on)
-        .with_state(daemon)
+/// The state of the web port that lasts as long as the daemon.
+pub struct Front {
+    pub(super) ha: Arc<HaService>,
+    pub(super) configuration: Arc<Configuration>,
+    pub(super) started_at: Timestamp,
+    active_routes: Mutex<Option<Router>>,
 }
 
-impl Daemon {
-    pub fn active(&self) -> Option<Active> {
-        self.active.borrow().clone().filter(|active| active.cluster.core.is_active())
+impl Front {
+    pub fn new(ha: Arc<HaService>, configuration: Arc<Configuration>) -> Self {
+        Front { ha, configuration, started_at: time::now(), active_routes: Mutex::default() }
     }
 
-    /// A standby is healthy. The active one is unless it refuses new work.
-    pub async fn health(&self) -> Result<(), String> {
-        let Some(active) = self.active() else { return Ok(()) };
-        active.cluster.core.read(|core| core.takes_new_work()).await.map_err(|it| it.to_string())
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new()
+            .merge(super::rest::daemon::routes())
+            .merge(super::monitoring::routes())
+            .fallback(forward)
+            .with_state(Arc::clone(self))
+    }
+
+    /// Sets the routes of a term that begins, or `None` at its end.
+    pub fn set_active_routes(&self, routes: Option<Router>) {
+        *self.active_routes.lock().unwrap_or_else(PoisonError::into_inner) = routes;
+    }
+
+    fn active_routes(&self) -> Option<Router> {
+        self.ha.active()?;
+        self.active_routes.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
-async fn pass_on(State(daemon): State<Arc<Daemon>>, request: Request) -> Response {
-    if let Some(active) = daemon.active() {
-        return TowerToHyperService::new(active.web).call(request).await.into_response();
+/// Passes a request to the present term, or on a standby redirects it to the active daemon.
+async fn forward(State(front): State<Arc<Front>>, request: Request) -> Response {
+    if let Some(routes) = front.active_routes() {
+        return TowerToHyperService::new(routes).call(request).await.into_response();
     }
-    let members = daemon.settings.recovery.failover.as_ref().map_or(&[][..], |it| &it.members);
-    match find_active(members, &daemon.settings.user).await {
+    let settings = front.configuration.current();
+    let members = settings.recovery.failover.as_ref().map_or(&[][..], |failover| &failover.members);
+    match find_active(members, &settings.user).await {
         Some(member) => {
             let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
             let path = path.strip_prefix('/').unwrap_or_default();
-            Redirect::temporary(&format!("{}/{path}", super::url(&member.addresses.web)))
+            Redirect::temporary(&format!("{}/{path}", base_url(&member.addresses.web)))
                 .into_response()
         }
         None => {

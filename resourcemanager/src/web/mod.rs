@@ -1,13 +1,17 @@
-//! The web address. Each family of routes is a module with a router, merged in [`routes`].
+//! The web port: the REST API, the pages, the metrics and the web proxy.
+//!
+//! [`Front`] answers for the daemon itself, on a standby too, and passes all other requests to the
+//! [`routes`] of the present term.
 
-pub mod front;
+mod authentication;
+mod front;
 mod monitoring;
-pub mod pages;
+mod origins;
+mod pages;
 mod policies;
 mod proxy;
 mod rest;
-mod strangers;
-mod turns;
+mod shares;
 
 use std::sync::Arc;
 
@@ -17,52 +21,47 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use spinnery_conf::Address;
-use spinnery_web::callers::{refuse_other_origins, remember_names, viewer};
+use spinnery_web::callers::{refuse_other_origins, remember_names};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-use crate::Cluster;
-use crate::core::Caller;
-pub use proxy::ProxyServer;
+use crate::configuration::Configuration;
+use crate::service::Services;
+pub use front::Front;
+pub use proxy::standalone_proxy_routes;
 
 /// Marks the requests that the web proxy makes.
 const VIA: &str = "1.1 spinnery-web-proxy";
 
-/// The start of the URLs in reports.
-pub fn url(address: &Address) -> String {
-    if address.is_wildcard() {
-        return format!(
-            "http://{}:{}",
-            rustix::system::uname().nodename().to_string_lossy(),
-            address.port
-        );
-    }
-    format!("http://{address}")
+/// The state of the handlers of one term.
+#[derive(Clone)]
+struct WebState {
+    services: Arc<Services>,
+    configuration: Arc<Configuration>,
 }
 
-/// One who only reads, so that no rule asks where from.
-async fn reader(cluster: &Cluster, user: String) -> Caller {
-    let groups = cluster.users.groups_of(&user).await;
-    Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() }
-}
-
-pub fn router(cluster: Arc<Cluster>, threads_for_lists: Handle) -> Router {
-    let own = routes().layer(from_fn(remember_names)).layer(from_fn(refuse_other_origins));
-    let own = own.layer(from_fn(strangers::audit));
-    let turns = turns::Turns { shares: Arc::default(), threads_for_lists };
-    let own = own.layer(from_fn_with_state(turns, turns::take));
-    own.with_state(Arc::clone(&cluster)).merge(proxy::routes_in(cluster))
-}
-
-/// The ResourceManager's own routes. None may change anything on a `GET`, or grant the origins
-/// `null` or `*` a look at its answer: applications' pages rely on that to be harmless.
-fn routes() -> Router<Arc<Cluster>> {
+/// The routes of one term as the active ResourceManager.
+///
+/// None of its own may change anything on a `GET`, or let the origins `null` or `*` read its
+/// response: that is what makes applications' pages harmless.
+pub fn routes(
+    services: Arc<Services>,
+    configuration: &Arc<Configuration>,
+    threads_for_lists: Handle,
+) -> Router {
+    let proxy = proxy::embedded_routes(Arc::clone(&services), &configuration.current());
+    let shares = shares::WebShares::new(threads_for_lists);
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
         .merge(rest::routes())
         .merge(pages::routes())
         .fallback(pages::missing)
+        .layer(from_fn(remember_names))
+        .layer(from_fn(refuse_other_origins))
+        .layer(from_fn(origins::audit))
+        .layer(from_fn_with_state(shares, shares::limit))
+        .with_state(WebState { services, configuration: Arc::clone(configuration) })
+        .merge(proxy)
 }
 
 /// Serves until it is dropped, which closes every connection.

@@ -1,16 +1,14 @@
 //! `GET /ws/v1/spinnery/policies`: the ledgers, QKnober's bound and FLEX's decisions.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use spinnery_schedulers::PolicyReport;
 
-use super::{reader, viewer};
-use crate::Cluster;
-use crate::core::{Caller, Core, Refusal};
+use super::WebState;
+use crate::core::{Core, Identity, Refusal};
+use crate::service::ServiceError;
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -23,19 +21,18 @@ pub struct Wanted {
 }
 
 pub async fn report(
-    State(cluster): State<Arc<Cluster>>,
+    State(state): State<WebState>,
     Query(wanted): Query<Wanted>,
 ) -> Result<Json<PolicyReport>, (StatusCode, String)> {
-    let user = viewer(&cluster.settings.web_proxy.viewers, wanted.user.as_deref())?;
-    let caller = reader(&cluster, user).await;
-    let report = cluster.core.read(move |core| select(core, &caller, &wanted)).await;
-    report.map(Json).map_err(|refusal| match refusal {
-        Refusal::Rejected(why) => (StatusCode::NOT_FOUND, why + "\n"),
+    let caller = state.reader(wanted.user.as_deref()).await?;
+    let read = move |core: &Core| select(core, caller.identity(), &wanted);
+    state.services.reports.read(read).await.map(Json).map_err(|refusal| match refusal {
+        ServiceError::Refused(Refusal::Rejected(why)) => (StatusCode::NOT_FOUND, why + "\n"),
         refusal => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     })
 }
 
-fn select(core: &Core, caller: &Caller, wanted: &Wanted) -> Result<PolicyReport, Refusal> {
+fn select(core: &Core, caller: &Identity, wanted: &Wanted) -> Result<PolicyReport, Refusal> {
     let mut report = core.policy_report(caller);
     if let Some(path) = &wanted.queue {
         report.queues.retain(|policy| policy.queue == *path);

@@ -39,6 +39,7 @@ fn after(
         response_id: rig.node_response_ids[&node(host)],
         health: NodeHealth::healthy(rig.now),
         containers: Vec::new(),
+        final_usage: Default::default(),
         utilization: NodeUtilization::default(),
         log_reports: vec![LogAggregationReport { application, status, diagnostics: String::new() }],
     };

@@ -3,6 +3,7 @@
 mod attempts;
 mod clocks;
 mod containers;
+mod events;
 mod figures;
 mod holds;
 mod logs;

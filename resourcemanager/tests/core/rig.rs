@@ -39,8 +39,8 @@ pub fn one_queue() -> QueuePlan {
     }])
 }
 
-pub fn caller(user: &str) -> Caller {
-    Caller {
+pub fn caller(user: &str) -> Identity {
+    Identity {
         user: user.into(),
         groups: [format!("{user}-group")].into(),
         address: [127, 0, 0, 1].into(),
@@ -71,6 +71,10 @@ pub struct Rig {
     pub unsaved: Vec<Batch>,
     /// Every grant that an ApplicationMaster has been told of, as its token states it.
     pub tokens: BTreeMap<ContainerId, ContainerGrant>,
+    /// The lifecycle events, a list for each round that had any.
+    pub events: Vec<Vec<Event>>,
+    /// What the next heartbeat says that its ended containers have used.
+    pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
     /// That of the nodes that join.
     pub node_size: Resources,
     pub node_key_id: i32,
@@ -87,6 +91,8 @@ impl Rig {
             launches: Vec::new(),
             unsaved: Vec::new(),
             tokens: BTreeMap::new(),
+            events: Vec::new(),
+            final_usage: BTreeMap::new(),
             node_size: GB.times(8),
             node_key_id: 0,
             am_response_ids: BTreeMap::new(),
@@ -114,10 +120,11 @@ impl Rig {
                 Effect::LaunchAm(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => self.unsaved.push(batch),
                 Effect::RunTrial(trial) => self.tell(Input::TrialFinished(Box::new(trial.run()))),
+                Effect::Events(events) => self.events.push(events),
                 Effect::AuthorizeAm(_) | Effect::RevokeAm(_) | Effect::ApplicationUpdated(_) => {}
             }
         }
-        self.core.check_invariants().unwrap();
+        assert_eq!(self.core.check_invariants(), [""; 0]);
     }
 
     pub fn ask<T: Send + 'static>(
@@ -180,6 +187,7 @@ impl Rig {
             response_id: self.node_response_ids.get(id).copied().unwrap_or(0),
             health: NodeHealth { is_healthy, ..NodeHealth::healthy(self.now) },
             containers,
+            final_usage: std::mem::take(&mut self.final_usage),
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };

@@ -24,8 +24,8 @@ impl Job {
     }
 }
 
-fn alice() -> Caller {
-    Caller { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
+fn alice() -> Identity {
+    Identity { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
 }
 
 fn submission(id: ApplicationId) -> Box<Submission> {

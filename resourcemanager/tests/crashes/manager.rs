@@ -107,6 +107,11 @@ impl Manager {
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
     }
 
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let violations = self.core.check_invariants();
+        if violations.is_empty() { Ok(()) } else { Err(violations.join("; ")) }
+    }
+
     pub fn tell(&mut self, input: Input) {
         let now = self.clock_zero + self.now;
         let mut effects = Vec::new();

@@ -63,6 +63,7 @@ impl World {
             response_id,
             health: NodeHealth::healthy(Timestamp(0)),
             containers: containers.clone(),
+            final_usage: Default::default(),
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };

@@ -117,7 +117,7 @@ impl World {
             world.check(world.now < limit, || "the work never came to an end".into())?;
         }
         world.check_ends()?;
-        world.latest().core.check_invariants()?;
+        world.latest().check_invariants()?;
         Ok(Summary { containers: world.granted.len(), ..world.summary })
     }
 
@@ -151,7 +151,7 @@ impl World {
                     self.step(150)?;
                 }
             }
-            48..100 => self.latest().core.check_invariants()?,
+            48..100 => self.latest().check_invariants()?,
             _ => {}
         }
         Ok(())
@@ -186,7 +186,7 @@ impl World {
         // Each run's wall clock is up to a day ahead of or behind the last one's.
         let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
         let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
-        manager.core.check_invariants()?;
+        manager.check_invariants()?;
         self.managers.insert(run, manager);
         (0..JOBS).try_for_each(|job| self.look_at(job))
     }

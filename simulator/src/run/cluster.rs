@@ -50,8 +50,8 @@ pub fn nodes(scenario: &Scenario) -> impl Iterator<Item = (NodeId, Resources)> {
     (1..).zip(sizes).map(|(number, size)| (NodeId::new(&format!("node{number}"), 1), size))
 }
 
-fn caller(job: &Job) -> Caller {
-    Caller { user: job.user.clone(), groups: job.groups.clone(), address: [127, 0, 0, 1].into() }
+fn caller(job: &Job) -> Identity {
+    Identity { user: job.user.clone(), groups: job.groups.clone(), address: [127, 0, 0, 1].into() }
 }
 
 impl Cluster {
@@ -208,6 +208,7 @@ impl Cluster {
             node: node.clone(),
             health: NodeHealth::healthy(self.now),
             containers,
+            final_usage: Default::default(),
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };

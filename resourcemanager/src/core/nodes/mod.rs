@@ -8,18 +8,23 @@ mod outbox;
 mod sizes;
 mod table;
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
+    ApplicationId, ContainerId, ContainerState, ContainerStatus, ContainerUsage, NodeHealth,
+    NodeId, NodeState,
 };
 use spinnery_schedulers::LaunchStage;
 use tracing::{info, warn};
 
-use super::application::live;
+use super::application::{keep_end, live};
 use super::timers::Timer;
-use super::{Core, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal, next_response_id};
+use super::{
+    ContainerExit, Core, EventKind, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal,
+    next_response_id,
+};
 pub use footprint::Footprint;
 pub use gathering::NodesDigest;
 pub use membership::Drain;
@@ -61,13 +66,16 @@ impl Core {
 
         // A node that was only out of touch, or restarted quickly, keeps its containers.
         let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
+        if known.is_none() {
+            self.events.push(EventKind::NodeAdded { id: id.clone(), capacity });
+        }
         let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
-        (node.capacity, node.health, node.version) = (capacity.into(), health.clone(), version);
+        (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
         node.outbox = Outbox::default();
         if let Some(capacity) = overruled {
             node.outbox.next().capacity = Some(capacity.into());
@@ -83,7 +91,7 @@ impl Core {
         if is_first_sight {
             self.adopt_survivors(&id, recovered_containers);
         }
-        self.take_statuses(&id, containers);
+        self.take_statuses(&id, containers, &BTreeMap::new());
         self.take_health(&id, health);
         for application in applications.into_iter().chain(earlier_applications) {
             self.note_application_on(&id, application);
@@ -105,6 +113,7 @@ impl Core {
             response_id: received,
             health,
             containers,
+            final_usage,
             utilization,
             log_reports,
         } = heartbeat;
@@ -123,7 +132,7 @@ impl Core {
 
         self.take_log_reports(&id, log_reports);
         self.release_if_drained(&id, &containers)?;
-        self.take_statuses(&id, containers);
+        self.take_statuses(&id, containers, &final_usage);
         self.take_health(&id, health);
         self.review_overcommitment(&id);
 
@@ -136,7 +145,12 @@ impl Core {
     }
 
     /// Brings the books in line with the node's list of its containers.
-    fn take_statuses(&mut self, id: &NodeId, mut statuses: Vec<ContainerStatus>) {
+    fn take_statuses(
+        &mut self,
+        id: &NodeId,
+        mut statuses: Vec<ContainerStatus>,
+        final_usage: &BTreeMap<ContainerId, ContainerUsage>,
+    ) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
@@ -152,6 +166,11 @@ impl Core {
         }
         vanished.sort_unstable();
 
+        let exit_of = |status: &ContainerStatus| ContainerExit {
+            status: status.exit_status,
+            diagnostics: keep_end(&status.diagnostics, self.settings.max_diagnostics_bytes).into(),
+            usage: final_usage.get(&status.id).copied(),
+        };
         let mut ended = Vec::new();
         let mut strays = Vec::new();
         for (status, launch_stage) in statuses.into_iter().zip(presences) {
@@ -165,22 +184,25 @@ impl Core {
             match (launch_stage, has_ended) {
                 (Some(LaunchStage::Running), false) => {}
                 (None, _) if node.ended.contains(&status.id) => {}
-                // Its application may be over, and the node may have been told so already.
-                (Some(_), true) if self.releases.is_abandoned(status.id) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
-                    ended.push(status);
+                (Some(_), _) => {
+                    let stage = if has_ended { LaunchStage::Ended } else { LaunchStage::Running };
+                    self.scheduler.set_launch_stage(status.id, stage);
+                    // An abandoned container's application may be over, and the node may know it.
+                    if !self.releases.is_abandoned(status.id) {
+                        node.applications.insert(status.id.application());
+                    }
+                    if has_ended {
+                        ended.push((status.id, exit_of(&status)));
+                    }
                 }
-                (Some(_), false) if self.releases.is_abandoned(status.id) => {}
-                (Some(_), false) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Running);
-                    node.applications.insert(status.id.application());
+                (None, true) => {
+                    node.outbox.next().forget.push(status.id);
+                    self.events.push(EventKind::ReleasedContainerExited {
+                        id: status.id,
+                        node: id.clone(),
+                        exit: exit_of(&status),
+                    });
                 }
-                (Some(_), true) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
-                    node.applications.insert(status.id.application());
-                    ended.push(status);
-                }
-                (None, true) => node.outbox.next().forget.push(status.id),
                 (None, false) => {
                     node.outbox.next().stop.push(status.id);
                     strays.push(status.id.application());
@@ -192,15 +214,14 @@ impl Core {
             self.note_application_on(id, application);
         }
         // An AM's end takes its containers along, whose own ends would then go untold.
-        ended.sort_by_key(|status| self.scheduler.is_am(status.id));
-        for mut status in ended {
-            status.diagnostics = self.bounded(&status.diagnostics);
-            self.end_container(status);
+        ended.sort_by_key(|(container, _)| self.scheduler.is_am(*container));
+        for (container, exit) in ended {
+            self.end_container(container, exit);
         }
         for container in vanished {
             self.abort(
                 container,
-                &format!("Container {container} was running but not reported from {id}"),
+                format!("Container {container} was running but not reported from {id}"),
             );
         }
     }
@@ -221,7 +242,7 @@ impl Core {
         node.health = health;
         match (node.state, node.health.is_healthy) {
             (NodeState::New | NodeState::Unhealthy, true) => {
-                self.scheduler.add_node(id.clone(), &node.rack, *node.capacity);
+                self.scheduler.add_node(id.clone(), &node.rack, node.capacity);
                 self.nodes.set_state(id, NodeState::Running);
             }
             (NodeState::New | NodeState::Running, false) => {
@@ -261,6 +282,7 @@ impl Core {
             info!("node {id} is {state}");
             self.vacate_node(id);
             self.nodes.set_state(id, state);
+            self.events.push(EventKind::NodeRemoved { id: id.clone(), state });
             self.review_departed(id);
         }
     }

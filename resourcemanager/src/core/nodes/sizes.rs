@@ -29,7 +29,7 @@ pub(super) fn with_size(mut capacity: Resources, size: &NodeSize) -> Resources {
 impl Core {
     pub(in crate::core) fn refresh_node_sizes(&mut self, sizes: NodeSizes) -> Result<(), Refusal> {
         let in_full = sizes.0.iter().map(|(id, size)| {
-            let present = self.nodes.get(id).map_or(Resources::ZERO, |node| *node.capacity);
+            let present = self.nodes.get(id).map_or(Resources::ZERO, |node| node.capacity);
             (id.clone(), NodeSize { capacity: with_size(present, size), ..*size })
         });
         self.resize_nodes(in_full.collect())?;
@@ -53,7 +53,7 @@ impl Core {
             self.withdraw_warnings(&id);
             self.scheduler.set_node_capacity(&id, capacity);
             let Some(node) = self.nodes.get_mut(&id) else { continue };
-            (node.capacity, node.outbox.next().capacity) = (capacity.into(), Some(capacity.into()));
+            (node.capacity, node.outbox.next().capacity) = (capacity, Some(capacity.into()));
             node.overcommitment = overcommit_timeout.map(|timeout| {
                 self.timers.set(self.now + timeout, Timer::NodeDeadline(id.clone()));
                 Overcommitment { deadline: self.now + timeout, warned: Vec::new() }.into()

@@ -32,7 +32,7 @@ pub struct Node {
     pub web_port: u16,
     pub version: Arc<str>,
     pub rack: Arc<str>,
-    pub capacity: Arc<Resources>,
+    pub capacity: Resources,
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
@@ -59,7 +59,7 @@ impl Node {
             web_port: 0,
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
-            capacity: Arc::default(),
+            capacity: Resources::ZERO,
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
@@ -219,8 +219,8 @@ impl Nodes {
 
     /// Lets nodes stop reporting these ends.
     pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
-        for Completion { input_sender, status } in completions {
-            if let Some(node) = input_sender.and_then(|node| self.get_mut(&node))
+        for Completion { reported_by, status } in completions {
+            if let Some(node) = reported_by.and_then(|node| self.get_mut(&node))
                 && node.ended.remove(&status.id)
             {
                 node.outbox.next().forget.push(status.id);

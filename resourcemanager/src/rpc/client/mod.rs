@@ -1,20 +1,28 @@
-//! `ApplicationClientProtocol`.
+//! `ApplicationClientProtocol`, which users and their tools call.
 
 mod changes;
 mod profiles;
 mod reads;
-mod shelf;
+mod submission;
 
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
 
-use super::Answer;
-use super::audited::audited;
-use crate::Cluster;
-use crate::core::Caller;
+use super::{Encoder, RpcResult, authenticate};
+use crate::service::{Caller, Services};
 
-pub struct ClientPort(pub Arc<Cluster>);
+/// The server side of the client protocol.
+pub struct ClientPort {
+    services: Arc<Services>,
+    encoder: Arc<Encoder>,
+}
+
+impl ClientPort {
+    pub fn new(services: Arc<Services>, encoder: Arc<Encoder>) -> Self {
+        ClientPort { services, encoder }
+    }
+}
 
 impl Service for ClientPort {
     type Caller = Caller;
@@ -23,13 +31,13 @@ impl Service for ClientPort {
     fn routes() -> Router<Self> {
         Router::default()
             .route(Self::new_application)
-            .route(audited!(Self::submit))
-            .route(audited!(Self::kill))
-            .route(audited!(Self::fail_attempt))
-            .route(audited!(Self::signal))
-            .route(audited!(Self::move_application))
-            .route(audited!(Self::set_priority))
-            .route(audited!(Self::set_deadline))
+            .route(Self::submit)
+            .route(Self::kill)
+            .route(Self::fail_attempt)
+            .route(Self::signal)
+            .route(Self::move_application)
+            .route(Self::set_priority)
+            .route(Self::set_deadline)
             .route(Self::application)
             .route_list(Self::applications)
             .route(Self::attempt)
@@ -50,14 +58,14 @@ impl Service for ClientPort {
     }
 
     fn share_of(caller: &Caller) -> Option<String> {
-        Some(Shares::name_of_user(&caller.user))
+        Some(Shares::name_of_user(caller.user()))
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
-        self.0.users.admit(user).await
+    async fn admit_user(&self, user: ClaimedUser) -> RpcResult<Caller> {
+        authenticate(&self.services.authenticator, user).await
     }
 
     async fn renew(&self, caller: Caller) -> Caller {
-        self.0.users.renew(caller).await
+        self.services.authenticator.renew(caller).await
     }
 }

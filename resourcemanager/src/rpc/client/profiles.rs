@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use spinnery_protocol::{Exception, ExceptionClass, wire};
 
-use super::{Answer, ClientPort};
-use crate::core::Caller;
+use super::{ClientPort, RpcResult};
+use crate::service::Caller;
 
 impl ClientPort {
     pub(super) async fn profiles(
         self: Arc<Self>,
         _: Caller,
         _: wire::GetAllResourceProfilesRequest,
-    ) -> Answer<wire::Empty> {
+    ) -> RpcResult<wire::Empty> {
         Err(not_enabled())
     }
 
@@ -23,7 +23,7 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetResourceProfileRequest,
-    ) -> Answer<wire::Empty> {
+    ) -> RpcResult<wire::Empty> {
         Err(not_enabled())
     }
 }

@@ -9,21 +9,20 @@ use spinnery_protocol::{enumeration, field, known, wire};
 use spinnery_records::{ApplicationState, NodeState, Timestamp};
 
 use super::ClientPort;
-use crate::core::{ApplicationFilter, Caller};
-use crate::rpc::{Answer, encode};
+use crate::core::ApplicationFilter;
+use crate::rpc::{RpcResult, encode};
+use crate::service::Caller;
 
 impl ClientPort {
     pub(super) async fn application(
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetApplicationReportRequest,
-    ) -> Answer<wire::GetApplicationReportResponse> {
+    ) -> RpcResult<wire::GetApplicationReportResponse> {
         let id = request.application_id.decode();
-        let viewer = caller.clone();
-        let report =
-            self.0.read_about(id, move |core| core.application_report(&viewer, id)).await?;
+        let report = self.services.reports.application(&caller, id).await?;
         Ok(wire::GetApplicationReportResponse {
-            application_report: field(self.0.application_report(&caller, report)),
+            application_report: field(self.encoder.application_report(&caller, report)),
             ..Default::default()
         })
     }
@@ -32,19 +31,19 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetApplicationsRequest,
-    ) -> Answer<wire::GetApplicationsResponse> {
+    ) -> RpcResult<wire::GetApplicationsResponse> {
         let limit = request.limit.map_or(usize::MAX, |limit| usize::try_from(limit).unwrap_or(0));
         let between = |from: Option<i64>, until: Option<i64>| {
             Timestamp::from_i64(from.unwrap_or(0))..=Timestamp::from_i64(until.unwrap_or(i64::MAX))
         };
         let states = request.application_states.iter().map(|&state| Ok(known(Some(state))?.into()));
         let filter = ApplicationFilter {
-            states: states.collect::<Answer<_>>()?,
+            states: states.collect::<RpcResult<_>>()?,
             started: between(request.start_begin, request.start_end),
             finished: between(request.finish_begin, request.finish_end),
             only_viewable: request.scope() == ApplicationsRequestScope::VIEWABLE,
             users: if request.scope() == ApplicationsRequestScope::OWN {
-                [caller.user.to_string()].into()
+                [caller.user().to_string()].into()
             } else {
                 BTreeSet::from_iter(request.users)
             },
@@ -68,16 +67,12 @@ impl ClientPort {
         caller: &Caller,
         filter: ApplicationFilter,
         limit: usize,
-    ) -> Answer<Vec<wire::ApplicationReport>> {
-        let viewer = caller.clone();
-        let filter = Arc::new(filter);
-        let reports = self.0.core.read_pages(limit, move |core, after| {
-            Ok(core.application_reports(&viewer, &filter, after))
-        });
+    ) -> RpcResult<Vec<wire::ApplicationReport>> {
+        let reports = self.services.reports.applications(caller, filter, limit);
         Ok(reports
             .await?
             .into_iter()
-            .map(|report| self.0.application_report(caller, report))
+            .map(|report| self.encoder.application_report(caller, report))
             .collect())
     }
 
@@ -85,12 +80,11 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetApplicationAttemptReportRequest,
-    ) -> Answer<wire::GetApplicationAttemptReportResponse> {
+    ) -> RpcResult<wire::GetApplicationAttemptReportResponse> {
         let id = request.application_attempt_id.decode();
-        let attempt =
-            self.0.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
+        let attempt = self.services.reports.attempt(&caller, id).await?;
         Ok(wire::GetApplicationAttemptReportResponse {
-            application_attempt_report: field(self.0.attempt_report(&attempt)),
+            application_attempt_report: field(self.encoder.attempt_report(&attempt)),
             ..Default::default()
         })
     }
@@ -99,10 +93,10 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetApplicationAttemptsRequest,
-    ) -> Answer<wire::GetApplicationAttemptsResponse> {
+    ) -> RpcResult<wire::GetApplicationAttemptsResponse> {
         let id = request.application_id.decode();
-        let attempts = self.0.read_about(id, move |core| core.attempt_reports(&caller, id)).await?;
-        let reports = attempts.iter().map(|attempt| self.0.attempt_report(attempt)).collect();
+        let attempts = self.services.reports.attempts(&caller, id).await?;
+        let reports = attempts.iter().map(|attempt| self.encoder.attempt_report(attempt)).collect();
         Ok(wire::GetApplicationAttemptsResponse {
             application_attempts: reports,
             ..Default::default()
@@ -113,14 +107,11 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetContainerReportRequest,
-    ) -> Answer<wire::GetContainerReportResponse> {
+    ) -> RpcResult<wire::GetContainerReportResponse> {
         let id = request.container_id.decode();
-        let placed = self
-            .0
-            .read_about(id.application(), move |core| core.container_report(&caller, id))
-            .await?;
+        let placed = self.services.reports.container(&caller, id).await?;
         Ok(wire::GetContainerReportResponse {
-            container_report: field(self.0.container_report(&placed)),
+            container_report: field(self.encoder.container_report(&placed)),
             ..Default::default()
         })
     }
@@ -129,14 +120,11 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetContainersRequest,
-    ) -> Answer<wire::GetContainersResponse> {
+    ) -> RpcResult<wire::GetContainersResponse> {
         let id = request.application_attempt_id.decode();
-        self.0.recall(id.application).await?;
-        let placed = self
-            .0
-            .core
-            .read_pages(usize::MAX, move |core, after| core.container_reports(&caller, id, after));
-        let reports = placed.await?.iter().map(|placed| self.0.container_report(placed)).collect();
+        let placed = self.services.reports.containers(&caller, id);
+        let reports =
+            placed.await?.iter().map(|placed| self.encoder.container_report(placed)).collect();
         Ok(wire::GetContainersResponse { containers: reports, ..Default::default() })
     }
 
@@ -144,8 +132,8 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetClusterMetricsRequest,
-    ) -> Answer<wire::GetClusterMetricsResponse> {
-        let counts = self.0.core.read(|core| Ok(core.node_counts().clone())).await?;
+    ) -> RpcResult<wire::GetClusterMetricsResponse> {
+        let counts = self.services.reports.node_counts().await?;
         Ok(wire::GetClusterMetricsResponse {
             cluster_metrics: field(encode::cluster_metrics(&counts)),
             ..Default::default()
@@ -156,19 +144,16 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         request: wire::GetClusterNodesRequest,
-    ) -> Answer<wire::GetClusterNodesResponse> {
+    ) -> RpcResult<wire::GetClusterNodesResponse> {
         let mut states: Vec<NodeState> = request
             .node_states
             .iter()
             .map(|&state| Ok(known(Some(state))?.into()))
-            .collect::<Answer<_>>()?;
+            .collect::<RpcResult<_>>()?;
         states.sort_unstable();
         states.dedup();
-        let nodes = self
-            .0
-            .core
-            .read_pages(usize::MAX, move |core, after| Ok(core.node_reports(&states, after)));
-        let reports = nodes.await?.iter().map(|node| self.0.node_report(node)).collect();
+        let nodes = self.services.reports.nodes(states);
+        let reports = nodes.await?.iter().map(|node| self.encoder.node_report(node)).collect();
         Ok(wire::GetClusterNodesResponse { node_reports: reports, ..Default::default() })
     }
 
@@ -176,7 +161,7 @@ impl ClientPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::GetQueueInfoRequest,
-    ) -> Answer<wire::GetQueueInfoResponse> {
+    ) -> RpcResult<wire::GetQueueInfoResponse> {
         let name = request.queue_name().to_owned();
         let depth = match (request.include_child_queues(), request.recursive()) {
             (false, _) => 0,
@@ -185,7 +170,7 @@ impl ClientPort {
         };
         // Hadoop answers for a queue that does not exist with an empty reply, and clients expect
         // it.
-        let Some(mut report) = self.0.queue_report(name, depth).await? else {
+        let Some(mut report) = self.queue_info(name, depth).await? else {
             return Ok(wire::GetQueueInfoResponse::new());
         };
         if request.include_applications() {
@@ -200,12 +185,29 @@ impl ClientPort {
         Ok(wire::GetQueueInfoResponse { queue_info: field(report), ..Default::default() })
     }
 
+    /// A queue with `depth` levels of the queues beneath it, which are read one at a time.
+    async fn queue_info(&self, name: String, depth: usize) -> RpcResult<Option<wire::QueueInfo>> {
+        let found = self.services.reports.read(move |core| {
+            let plan = core.scheduler().plan();
+            Ok(core.queue_overview(&name).map(|queue| (queue, plan.kind, plan.preemption)))
+        });
+        let Some((queue, kind, preemption)) = found.await? else { return Ok(None) };
+        let mut info = self.encoder.queue_info(&queue, kind, preemption);
+        if depth > 0 {
+            for child in &queue.report.children {
+                let child = Box::pin(self.queue_info(child.to_string(), depth - 1)).await?;
+                info.child_queues.extend(child);
+            }
+        }
+        Ok(Some(info))
+    }
+
     pub(super) async fn queue_acls(
         self: Arc<Self>,
         caller: Caller,
         _: wire::GetQueueUserAclsInfoRequest,
-    ) -> Answer<wire::GetQueueUserAclsInfoResponse> {
-        let rights = self.0.core.read(move |core| Ok(core.queue_rights(&caller))).await?;
+    ) -> RpcResult<wire::GetQueueUserAclsInfoResponse> {
+        let rights = self.services.reports.queue_rights(&caller).await?;
         let queues = rights.into_iter().map(|rights| {
             wire::get_queue_user_acls_info_response::QueueUserACLInfo {
                 queue_name: Some(rights.queue.to_string()),
@@ -214,7 +216,7 @@ impl ClientPort {
                     (rights.may_administer, QueueACL::ADMINISTER_QUEUE),
                 ]
                 .into_iter()
-                .filter_map(|(has, right)| enumeration(right).filter(|_| has))
+                .filter_map(|(has, right)| if has { enumeration(right) } else { None })
                 .collect(),
                 ..Default::default()
             }
@@ -229,9 +231,9 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetAllResourceTypeInfoRequest,
-    ) -> Answer<wire::GetAllResourceTypeInfoResponse> {
+    ) -> RpcResult<wire::GetAllResourceTypeInfoResponse> {
         Ok(wire::GetAllResourceTypeInfoResponse {
-            resource_type_info: wire::ResourceTypeInfo::list(&self.0.types),
+            resource_type_info: wire::ResourceTypeInfo::list(self.encoder.types()),
             ..Default::default()
         })
     }
@@ -240,9 +242,9 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetClusterNodeLabelsRequest,
-    ) -> Answer<wire::GetClusterNodeLabelsResponse> {
+    ) -> RpcResult<wire::GetClusterNodeLabelsResponse> {
         let mut reply = wire::GetClusterNodeLabelsResponse::new();
-        for label in self.0.core.read(|core| Ok(core.scheduler().labels())).await? {
+        for label in self.services.reports.labels().await? {
             let name = Some(label.name.to_string());
             let is_exclusive = Some(label.exclusive);
             reply.deprecated_node_labels.extend(name.clone());
@@ -256,7 +258,7 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetClusterNodeAttributesRequest,
-    ) -> Answer<wire::GetClusterNodeAttributesResponse> {
+    ) -> RpcResult<wire::GetClusterNodeAttributesResponse> {
         Ok(wire::GetClusterNodeAttributesResponse::new())
     }
 
@@ -264,8 +266,8 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         _: wire::GetNodesToLabelsRequest,
-    ) -> Answer<wire::GetNodesToLabelsResponse> {
-        let labelled = self.0.core.read(|core| Ok(core.scheduler().labelled_nodes())).await?;
+    ) -> RpcResult<wire::GetNodesToLabelsResponse> {
+        let labelled = self.services.reports.labelled_nodes().await?;
         let nodes = labelled.iter().map(|(node, label)| wire::NodeIdToLabels {
             node_id: field(node),
             node_labels: vec![label.to_string()],
@@ -278,9 +280,9 @@ impl ClientPort {
         self: Arc<Self>,
         _: Caller,
         request: wire::GetLabelsToNodesRequest,
-    ) -> Answer<wire::GetLabelsToNodesResponse> {
+    ) -> RpcResult<wire::GetLabelsToNodesResponse> {
         let mut by_label: BTreeMap<String, Vec<wire::NodeId>> = BTreeMap::new();
-        for (node, label) in self.0.core.read(|core| Ok(core.scheduler().labelled_nodes())).await? {
+        for (node, label) in self.services.reports.labelled_nodes().await? {
             by_label.entry(label.to_string()).or_default().push((&node).into());
         }
         let labels = (by_label.into_iter())

@@ -1,19 +1,21 @@
+//! Encodes Hadoop's reports on applications, attempts and containers.
+
 use spinnery_protocol::wire::application_report::{AppTimeoutsMap, ApplicationTimeout};
 use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::{AttemptState, ContainerState, Resources, Timestamp};
+use spinnery_records::{ContainerState, Resources, Timestamp};
 
-use super::{int, long, time};
-use crate::Cluster;
-use crate::core::{ApplicationDetails, ApplicationReport, Attempt, Caller, PlacedContainer};
-
-const NOT_AVAILABLE: &str = "N/A";
+use super::Encoder;
+use super::{int, long};
+use crate::core::{ApplicationDetails, ApplicationReport, Attempt, PlacedContainer};
+use crate::service::{Caller, NOT_AVAILABLE, remaining_lifetime_seconds, unmanaged_am_of};
+use crate::time;
 
 /// Hadoop has 0 for a time that has not come.
 fn millis(time: Option<Timestamp>) -> Option<i64> {
     Some(time.unwrap_or_default().as_i64())
 }
 
-impl Cluster {
+impl Encoder {
     pub fn application_report(
         &self,
         caller: &Caller,
@@ -23,12 +25,6 @@ impl Cluster {
         let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
         let am = attempt.map(|attempt| self.attempt_report(attempt)).unwrap_or_default();
         let or_not_available = |text: Option<String>| text.or_else(|| Some(NOT_AVAILABLE.into()));
-        // Whoever holds this token is the AM, so only the submitter gets it.
-        let awaited = attempt.filter(|attempt| {
-            context.is_unmanaged
-                && attempt.state == AttemptState::Launched
-                && caller.user == context.user
-        });
         let am_partition = match &*context.am_partition {
             _ if context.is_unmanaged => None,
             label => Some(partition_name(label)),
@@ -57,7 +53,7 @@ impl Cluster {
             ),
             progress: Some(attempt.map_or(0.0, |attempt| attempt.progress)),
             application_type: Some(context.kind.clone()),
-            am_rm_token: awaited.map(|attempt| self.am_token(attempt.id)).into(),
+            am_rm_token: unmanaged_am_of(caller, &report).map(|id| self.tokens.am_token(id)).into(),
             application_tags: context.tags.clone(),
             log_aggregation_status: attempt
                 .and(report.details.as_ref())
@@ -109,19 +105,10 @@ impl Cluster {
         }
     }
 
-    /// Of its lifetime; -1 if that has no limit.
-    pub fn remaining_seconds(&self, report: &ApplicationReport) -> Option<i64> {
-        match report.deadline {
-            None => Some(-1),
-            Some(_) if report.state.has_ended() => Some(0),
-            Some(deadline) => long(deadline.since(self.clock.now()).as_secs()),
-        }
-    }
-
     fn lifetime(&self, report: &ApplicationReport) -> AppTimeoutsMap {
-        let remaining_seconds = self.remaining_seconds(report);
+        let remaining_seconds = Some(remaining_lifetime_seconds(report));
         let kind = enumeration(wire::ApplicationTimeoutType::LIFETIME);
-        let expires_at = Some(report.deadline.map_or("UNLIMITED".into(), time));
+        let expires_at = Some(report.deadline.map_or("UNLIMITED".into(), time::format_iso));
         let timeout = field(ApplicationTimeout {
             application_timeout_type: kind,
             expire_time: expires_at,
@@ -136,33 +123,16 @@ impl Cluster {
     }
 
     pub fn attempt_report(&self, attempt: &Attempt) -> wire::ApplicationAttemptReport {
-        let web = &self.web_url;
-        let application = attempt.id.application;
         let address = attempt.address.as_deref();
-        let (tracking_url, original_tracking_url) = match attempt.state {
-            AttemptState::Failed | AttemptState::Killed => {
-                let page = format!("{web}/cluster/app/{application}");
-                (page.clone(), page)
-            }
-            _ => {
-                let own = address.and_then(|address| address.tracking_url.as_deref());
-                let own = own.filter(|url| !url.trim().is_empty()).unwrap_or(NOT_AVAILABLE);
-                // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged AM is called directly.
-                let is_direct = address.is_some() && attempt.am_container.is_none();
-                let proxy = self.settings.web_proxy.address.as_ref().map(crate::web::url);
-                let proxied = format!("{}/proxy/{application}/", proxy.as_ref().unwrap_or(web));
-                (if is_direct { own.to_owned() } else { proxied }, own.to_owned())
-            }
-        };
         wire::ApplicationAttemptReport {
             application_attempt_id: field(attempt.id),
             host: Some(address.map_or(NOT_AVAILABLE, |address| &address.host).to_owned()),
             rpc_port: Some(address.map_or(-1, |address| address.port)),
-            tracking_url: Some(tracking_url),
+            tracking_url: Some(self.urls.tracking_url(attempt)),
             diagnostics: Some(attempt.diagnostics.to_string()),
-            yarn_application_attempt_state: enumeration(attempt.state),
+            yarn_application_attempt_state: enumeration(attempt.state()),
             am_container_id: attempt.am_container.map(Into::into).into(),
-            original_tracking_url: Some(original_tracking_url),
+            original_tracking_url: Some(self.urls.original_tracking_url(attempt)),
             start_time: millis(Some(attempt.started_at)),
             finish_time: millis(attempt.finished_at),
             ..Default::default()
@@ -170,8 +140,8 @@ impl Cluster {
     }
 
     pub fn container_report(&self, placed: &PlacedContainer) -> wire::ContainerReport {
-        let PlacedContainer { grant, node_web_port, .. } = placed;
-        let node_url = format!("http://{}:{node_web_port}", grant.node.host);
+        let grant = &placed.grant;
+        let node = placed.node_web_address();
         wire::ContainerReport {
             container_id: field(grant.id),
             resource: self.amounts(grant.resources),
@@ -179,10 +149,10 @@ impl Cluster {
             priority: field(grant.request.priority),
             creation_time: millis(Some(grant.granted_at)),
             finish_time: millis(None),
-            log_url: Some(format!("{node_url}/node/containerlogs/{}/{}", grant.id, grant.user)),
+            log_url: Some(node.log_url(grant.id, &grant.user)),
             container_exit_status: Some(0),
             container_state: enumeration(ContainerState::Running),
-            node_http_address: Some(node_url),
+            node_http_address: Some(node.url()),
             ..Default::default()
         }
     }

@@ -1,20 +1,70 @@
-//! The core's answers as wire messages.
+//! Encodes the results of the service layer as Hadoop's protobuf messages.
 
 mod applications;
 mod nodes;
 mod queues;
-mod tokens;
+
+use std::sync::Arc;
 
 use protobuf::MessageField;
-use spinnery_protocol::{ExceptionClass, Typed, field, wire};
-use spinnery_records::{Resources, Timestamp};
+use spinnery_protocol::{Typed, address, field, wire};
+use spinnery_records::{AttemptId, NodeId, ResourceTypes, Resources, Timestamp};
 
-use super::Answer;
-use crate::Cluster;
+use crate::core::PlacedContainer;
+use crate::service::WebUrls;
+use crate::tokens::TokenSigner;
 pub use nodes::cluster_metrics;
 
-/// Java's `yyyy-MM-dd'T'HH:mm:ss.SSSZ`.
-const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
+/// What the messages need beside the results themselves: resource types, URLs and signatures.
+pub struct Encoder {
+    types: ResourceTypes,
+    urls: WebUrls,
+    tokens: Arc<TokenSigner>,
+}
+
+impl Encoder {
+    pub fn new(types: ResourceTypes, urls: WebUrls, tokens: Arc<TokenSigner>) -> Self {
+        Encoder { types, urls, tokens }
+    }
+
+    pub fn types(&self) -> &ResourceTypes {
+        &self.types
+    }
+
+    pub fn tokens(&self) -> &TokenSigner {
+        &self.tokens
+    }
+
+    pub fn amounts(&self, resources: Resources) -> MessageField<wire::Resource> {
+        field(wire::Resource::encode(&resources, &self.types))
+    }
+
+    pub fn nm_token(&self, attempt: AttemptId, user: &Arc<str>, node: &NodeId) -> wire::NMToken {
+        let token = field(self.tokens.node_token(attempt, user, node));
+        wire::NMToken { node_id: field(node), token, ..Default::default() }
+    }
+
+    /// A container with its token, whose lifetime counts from `issued_at`.
+    pub fn signed_container(
+        &self,
+        placed: &PlacedContainer,
+        issued_at: Timestamp,
+    ) -> wire::Container {
+        let PlacedContainer { grant, node_web_port, log_rules } = placed;
+        let token = self.tokens.container_token(grant, log_rules.as_ref(), issued_at);
+        wire::Container {
+            id: field(grant.id),
+            node_id: field(&grant.node),
+            node_http_address: Some(address(&grant.node.host, *node_web_port)),
+            resource: self.amounts(grant.resources),
+            priority: field(grant.request.priority),
+            container_token: field(token),
+            allocation_request_id: Some(grant.request.request_id),
+            version: Some(grant.version.cast_signed()),
+            ..Default::default()
+        }
+    }
+}
 
 /// A count as a Java `int`.
 pub fn int(count: impl TryInto<i32>) -> Option<i32> {
@@ -24,36 +74,4 @@ pub fn int(count: impl TryInto<i32>) -> Option<i32> {
 /// A count as a Java `long`.
 fn long(count: impl TryInto<i64>) -> Option<i64> {
     Some(count.try_into().unwrap_or(i64::MAX))
-}
-
-pub fn time(time: Timestamp) -> String {
-    let time = jiff::Timestamp::from_millisecond(time.as_i64()).unwrap_or(jiff::Timestamp::MAX);
-    time.strftime(TIME_FORMAT).to_string()
-}
-
-pub fn parse_time(text: &str) -> Answer<Timestamp> {
-    let time = jiff::Timestamp::strptime(TIME_FORMAT, text).map_err(|_| {
-        ExceptionClass::YARN.with(
-            "Expire time is not in ISO8601 format. ISO8601 supported format is yyyy-MM-dd'T'HH:mm:ss.SSSZ.",
-        )
-    })?;
-    Ok(Timestamp::from_i64(time.as_millisecond()))
-}
-
-impl Cluster {
-    pub(super) fn amounts(&self, resources: Resources) -> MessageField<wire::Resource> {
-        field(wire::Resource::encode(&resources, &self.types))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_are_in_javas_form() {
-        assert_eq!(time(Timestamp(86_400_007)), "1970-01-02T00:00:00.007+0000");
-        assert_eq!(parse_time("1970-01-02T05:30:00.007+0530"), Ok(Timestamp(86_400_007)));
-        assert!(parse_time("tomorrow").is_err());
-    }
 }

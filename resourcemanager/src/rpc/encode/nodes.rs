@@ -1,14 +1,16 @@
+//! Encodes nodes as Hadoop's `NodeReport`, and their counts as `YarnClusterMetrics`.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::NodeState;
 
+use super::Encoder;
 use super::int;
-use crate::Cluster;
 use crate::core::{NodeReport, Utilization};
 
-impl Cluster {
+impl Encoder {
     pub fn node_report(&self, node: &NodeReport) -> wire::NodeReport {
         // Hadoop gives port -1 to an excluded host that has never registered.
         let port = |port: u16| if node.id.port == 0 { -1 } else { i32::from(port) };

@@ -1,27 +1,27 @@
-use spinnery_conf::queues::{AccessibleLabels, Amount, DEFAULT_PARTITION, SchedulerKind};
+//! Encodes queues as Hadoop's `QueueInfo`.
+
+use spinnery_conf::queues::{
+    AccessibleLabels, Amount, DEFAULT_PARTITION, Preemption, SchedulerKind,
+};
 use spinnery_protocol::wire::queue_info::{
     QueueConfigurations, QueueConfigurationsMap, QueueState, QueueStatistics,
 };
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_schedulers::{QueueReport, QueueStatus};
 
+use super::Encoder;
 use super::{int, long};
-use crate::Cluster;
-use crate::core::{QueueOverview, Refusal};
+use crate::core::QueueOverview;
 
-impl Cluster {
-    /// A queue with `depth` levels of the queues beneath it, read one at a time.
-    pub async fn queue_report(
+impl Encoder {
+    /// Encodes a queue without its children and applications.
+    pub fn queue_info(
         &self,
-        name: String,
-        depth: usize,
-    ) -> Result<Option<wire::QueueInfo>, Refusal> {
-        let found = self.core.read(move |core| {
-            let plan = core.scheduler().plan();
-            Ok(core.queue_overview(&name).map(|queue| (queue, plan.kind, plan.preemption)))
-        });
-        let Some((queue, kind, preemption)) = found.await? else { return Ok(None) };
-        let mut message = self.describe_queue(&queue, kind);
+        queue: &QueueOverview,
+        kind: SchedulerKind,
+        preemption: Option<Preemption>,
+    ) -> wire::QueueInfo {
+        let mut message = self.describe_queue(queue, kind);
         if kind == SchedulerKind::Capacity {
             let rules = queue.report.spec.preemption;
             let within = preemption.and_then(|preemption| preemption.within_queues);
@@ -29,12 +29,7 @@ impl Cluster {
             message.intra_queue_preemption_disabled =
                 Some(within.is_none() || !rules.preemptable || !rules.preemptable_within);
         }
-        for child in queue.report.children.iter().filter(|_| depth > 0) {
-            message
-                .child_queues
-                .extend(Box::pin(self.queue_report(child.to_string(), depth - 1)).await?);
-        }
-        Ok(Some(message))
+        message
     }
 
     fn describe_queue(&self, queue: &QueueOverview, kind: SchedulerKind) -> wire::QueueInfo {

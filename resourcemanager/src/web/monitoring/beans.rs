@@ -7,8 +7,9 @@ use spinnery_schedulers::{ApplicationCounts, QueueReport};
 use spinnery_web::jmx::Bean;
 
 use super::survey::{AGES, Census, Survey};
-use crate::Cluster;
-use crate::core::{ClusterFigures, Core, Refusal};
+use crate::core::ClusterFigures;
+use crate::service::ReportService;
+use crate::service::ServiceError;
 
 const SERVICE: &str = "ResourceManager";
 pub const QUEUES: &str = "QueueMetrics";
@@ -146,11 +147,10 @@ fn set_amounts(bean: &mut Bean, stem: &str, amounts: Resources) {
         .set(&format!("{stem}VCores"), i32::try_from(amounts.vcores()).unwrap_or(i32::MAX));
 }
 
-pub async fn of_nodes(cluster: &Cluster) -> Result<Bean, Refusal> {
+pub async fn of_nodes(reports: &ReportService) -> Result<Bean, ServiceError> {
     const LIVE: [NodeState; 3] =
         [NodeState::Running, NodeState::Unhealthy, NodeState::Decommissioning];
-    let page = |core: &Core, after| Ok(core.node_reports(&LIVE, after));
-    let nodes = cluster.core.read_pages(usize::MAX, page).await?;
+    let nodes = reports.nodes(LIVE.to_vec()).await?;
     let nodes = nodes.iter().map(|node| {
         let mut entry = json!({
             "HostName": &*node.id.host,

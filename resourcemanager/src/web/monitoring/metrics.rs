@@ -7,8 +7,8 @@ use spinnery_schedulers::WaitKind;
 use spinnery_web::metrics::{Scrape, bytes};
 
 use super::survey::{Census, Survey};
-use crate::Cluster;
 use crate::core::{ClusterFigures, QueueOverview};
+use crate::service::ReportService;
 
 const NODE_STATES: [NodeState; 7] = [
     NodeState::Running,
@@ -22,15 +22,15 @@ const NODE_STATES: [NodeState; 7] = [
 
 type Labels<'a> = [(&'a str, &'a str)];
 
-pub fn add(scrape: &mut Scrape, survey: &Survey, cluster: &Cluster) {
-    add_cluster(scrape, &survey.cluster, &cluster.types);
+pub fn add(scrape: &mut Scrape, survey: &Survey, reports: &ReportService) {
+    add_cluster(scrape, &survey.cluster, reports.resource_types());
     scrape.histogram(
         "spinnery_scheduler_round_seconds",
         "How long the scheduling thread took over each batch of calls.",
-        cluster.core.rounds(),
+        reports.round_latencies(),
     );
     for (queue, census) in &survey.queues {
-        add_queue(scrape, queue, census, &cluster.types);
+        add_queue(scrape, queue, census, reports.resource_types());
     }
     let root = survey.queues.iter().find(|(queue, _)| &*queue.report.path == "root");
     for kind in WaitKind::ALL {

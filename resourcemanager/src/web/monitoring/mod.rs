@@ -15,13 +15,13 @@ use spinnery_web::callers::viewer;
 use spinnery_web::jmx;
 use spinnery_web::metrics::Scrape;
 
-use crate::core::Refusal;
-use crate::daemon::Daemon;
+use crate::service::ServiceError;
+use crate::web::Front;
 use survey::Survey;
 
 type Plain = (StatusCode, String);
 
-pub fn routes() -> Router<Arc<Daemon>> {
+pub fn routes() -> Router<Arc<Front>> {
     Router::new()
         .route("/health", get(health))
         .route("/ready", get(ready))
@@ -30,43 +30,42 @@ pub fn routes() -> Router<Arc<Daemon>> {
         .route("/jmx", get(jmx))
 }
 
-async fn health(State(daemon): State<Arc<Daemon>>) -> Plain {
-    match daemon.health().await {
-        Ok(()) if daemon.active().is_some() => (StatusCode::OK, "active\n".into()),
+async fn health(State(front): State<Arc<Front>>) -> Plain {
+    match front.ha.health().await {
+        Ok(()) if front.ha.active().is_some() => (StatusCode::OK, "active\n".into()),
         Ok(()) => (StatusCode::OK, "standby\n".into()),
-        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
     }
 }
 
 /// For a load balancer, which must send nobody to a standby.
-async fn ready(State(daemon): State<Arc<Daemon>>) -> Plain {
-    match daemon.active() {
-        Some(_) => health(State(daemon)).await,
+async fn ready(State(front): State<Arc<Front>>) -> Plain {
+    match front.ha.active() {
+        Some(_) => health(State(front)).await,
         None => (StatusCode::SERVICE_UNAVAILABLE, "standby\n".into()),
     }
 }
 
 async fn scrape(
-    State(daemon): State<Arc<Daemon>>,
+    State(front): State<Arc<Front>>,
     uri: Uri,
     Query(request): Query<jmx::Request>,
 ) -> Scrape {
-    let mut scrape = Scrape::of_daemon(daemon.started_at);
-    let active = daemon.active();
+    let mut scrape = Scrape::of_daemon(front.started_at);
+    let active = front.ha.active();
     scrape
         .gauge("spinnery_resourcemanager_active", "Whether this ResourceManager is the active one.")
         .set(active.is_some().into());
     scrape
         .gauge("spinnery_resourcemanager_healthy", "Whether it stands by, or takes new work.")
-        .set(daemon.health().await.is_ok().into());
+        .set(front.ha.health().await.is_ok().into());
     // Anyone may know how the daemon is, but only a viewer what the cluster does.
     if let Some(active) = active
-        && viewer(&daemon.configuration.current().web_proxy.viewers, request.user.as_deref())
-            .is_ok()
-        && let Ok(survey) = Survey::take(&active.cluster, true).await
+        && viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref()).is_ok()
+        && let Ok(survey) = Survey::take(&active.reports, true).await
     {
-        metrics::add(&mut scrape, &survey, &active.cluster);
-        if daemon.configuration.current().has_hadoops_metrics && uri.path() == "/prom" {
+        metrics::add(&mut scrape, &survey, &active.reports);
+        if front.configuration.current().has_hadoops_metrics && uri.path() == "/prom" {
             beans::of(&survey).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
     }
@@ -74,20 +73,21 @@ async fn scrape(
 }
 
 async fn jmx(
-    State(daemon): State<Arc<Daemon>>,
+    State(front): State<Arc<Front>>,
     Query(request): Query<jmx::Request>,
 ) -> Result<Response, Plain> {
-    viewer(&daemon.configuration.current().web_proxy.viewers, request.user.as_deref())?;
+    viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref())?;
     let selection = match request.selection() {
         Ok(selection) => selection,
         Err(malformed) => return Ok(malformed.answer()),
     };
-    let Some(active) = daemon.active() else { return Ok(selection.answer(Vec::new())) };
-    let unavailable = |refusal: Refusal| (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n"));
-    let survey = Survey::take(&active.cluster, selection.may_want(beans::QUEUES)).await;
+    let Some(active) = front.ha.active() else { return Ok(selection.answer(Vec::new())) };
+    let unavailable =
+        |refusal: ServiceError| (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n"));
+    let survey = Survey::take(&active.reports, selection.may_want(beans::QUEUES)).await;
     let mut all = beans::of(&survey.map_err(unavailable)?);
     if selection.may_want(beans::NODES) {
-        all.push(beans::of_nodes(&active.cluster).await.map_err(unavailable)?);
+        all.push(beans::of_nodes(&active.reports).await.map_err(unavailable)?);
     }
     Ok(selection.answer(all))
 }

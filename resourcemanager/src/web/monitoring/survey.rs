@@ -6,8 +6,10 @@ use std::sync::Arc;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_schedulers::WaitKind;
 
-use crate::Cluster;
-use crate::core::{ClusterFigures, Core, QueueOverview, Refusal};
+use crate::core::{ClusterFigures, Core, QueueOverview};
+use crate::service::ReportService;
+use crate::service::ServiceError;
+use crate::time;
 
 /// Hadoop's `running_N` count the applications that have run for at least N minutes, and less than
 /// the next N.
@@ -29,20 +31,19 @@ pub struct Census {
 }
 
 impl Survey {
-    pub async fn take(cluster: &Cluster, with_queues: bool) -> Result<Self, Refusal> {
+    pub async fn take(reports: &ReportService, with_queues: bool) -> Result<Self, ServiceError> {
         let whole = |core: &Core| Ok((core.scheduler().plan().kind, core.cluster_figures()));
-        let (kind, figures) = cluster.core.read(whole).await?;
+        let (kind, figures) = reports.read(whole).await?;
         let mut survey = Survey { kind, cluster: figures, queues: Vec::new() };
         if !with_queues {
             return Ok(survey);
         }
-        let core = &cluster.core;
         let queues =
-            core.read_pages(usize::MAX, |core, after| Ok(core.queue_overviews(after))).await?;
+            reports.read_pages(usize::MAX, |core, after| Ok(core.queue_overviews(after))).await?;
         let activities =
-            core.read_pages(usize::MAX, |core, after| Ok(core.activities(after))).await?;
+            reports.read_pages(usize::MAX, |core, after| Ok(core.activities(after))).await?;
 
-        let now = cluster.clock.now();
+        let now = time::now();
         let mut censuses: HashMap<&str, Census> = HashMap::new();
         let mut asking_users: Vec<(&str, &Arc<str>)> = Vec::new();
         for (leaf, activity) in &activities {

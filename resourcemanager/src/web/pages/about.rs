@@ -7,7 +7,7 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, moment};
 use spinnery_web::pages::parts::{badge, card, fact, heading};
 
-use super::{ABOUT, RestError, View};
+use super::{ABOUT, PageError, View};
 
 const FOR_PROGRAMS: [(&str, &str); 5] = [
     ("Configuration", "/conf"),
@@ -25,14 +25,14 @@ pub fn name_of(kind: SchedulerKind) -> &'static str {
     }
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let read = view.read(|core, _| {
         let plan = core.scheduler().plan();
         (core.started_at(), plan.kind, plan.allocation, plan.preemption.is_some())
     });
     let (started_at, kind, allocation, preempts) = read.await?;
-    let cluster = &view.cluster;
-    let settings = &view.cluster.settings;
+    let cluster = view.reports().info();
+    let settings = view.state.configuration.current();
     let switch = |is_on: bool| if is_on { "On" } else { "Off" };
     let members = settings.recovery.failover.iter().flat_map(|failover| &failover.members);
     let daemon = html! {
@@ -42,8 +42,8 @@ pub async fn show(view: View) -> Result<Page, RestError> {
             (fact("Cluster id", cluster.id))
             (fact("Active since", moment(started_at)))
             (fact("Runs as", &settings.user))
-            (fact("Address for clients", settings.addresses.client.to_string()))
-            (fact("Recovery", switch(cluster.store.is_some())))
+            (fact("Address for clients", cluster.client_address.to_string()))
+            (fact("Recovery", switch(cluster.has_store)))
             (fact("High availability", html! {
                 @for member in members { span.tag { (member.id) " " (member.addresses.web) } }
                 @if settings.recovery.failover.is_none() { "Off" }
@@ -56,7 +56,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
             (fact("Smallest container", view.resources(allocation.minimum)))
             (fact("Largest container", view.resources(allocation.maximum)))
             (fact("Resource types", html! {
-                @for (name, _) in cluster.types.iter() { span.tag { (name) } }
+                @for (name, _) in cluster.resource_types.iter() { span.tag { (name) } }
             }))
             (fact("Preemption", switch(preempts)))
             (fact("ACLs", switch(settings.acls_enabled)))

@@ -9,16 +9,17 @@ use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
 
 use super::application_list::outcome;
 use super::containers::{self, Containers};
-use super::{APPLICATIONS, RestError, View, attempts};
+use super::{APPLICATIONS, PageError, View, attempts};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt};
+use crate::time;
 use crate::web::proxy::tracking_url;
 
 const MAX_WAITS: usize = 8;
 const MAX_TITLE_CHARACTERS: usize = 200;
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let id: ApplicationId = view.id()?;
-    let read = view.read_about(id, move |core, caller| {
+    let read = view.read_application(id, move |core, caller| {
         let report = core.application_report(caller, id)?;
         let waits: Vec<WaitReason> = core.scheduler().waits(id).take(MAX_WAITS).collect();
         Ok((report, waits, core.attempt_reports(caller, id).unwrap_or_default()))
@@ -32,7 +33,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         let body = html! {
             (heading(id.to_string(), &title, outcome(&report)))
             section.card.waits #closed {
-                h2 { "The rest is not for " (view.caller.user) }
+                h2 { "The rest is not for " (view.caller.user()) }
                 p.prose {
                     "Its diagnostics, containers and logs are shown to its owner, to those in its "
                     "view ACL, and to administrators. Say who you are under “Viewing as”."
@@ -198,7 +199,7 @@ fn context(view: &View, report: &ApplicationReport) -> Markup {
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
     let of_user = view.visit.link_with("/cluster/apps", &[("user", &context.user)]);
-    let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
+    let end = report.finished_at.unwrap_or_else(|| time::now());
     let over_time = |seconds: Resources| {
         let vcores = counted(seconds.vcores(), "vcore-second");
         format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))

@@ -9,8 +9,10 @@ use spinnery_web::pages::{Page, PageRequest};
 
 use super::application::name_of_wait;
 use super::search::{ANCHOR, Search};
-use super::{APPLICATIONS, RestError, View};
-use crate::core::{ApplicationReport, ApplicationSelection, Refusal};
+use super::{APPLICATIONS, PageError, View};
+use crate::core::{ApplicationReport, ApplicationSelection};
+use crate::service::ServiceError;
+use crate::time;
 
 const MAX_CELL_CHARACTERS: usize = 200;
 const TABS: [(&str, &str, ApplicationSelection); 6] = [
@@ -22,14 +24,14 @@ const TABS: [(&str, &str, ApplicationSelection); 6] = [
     ("Killed", "/KILLED", ApplicationSelection::In(ApplicationState::Killed)),
 ];
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let visit = &view.visit;
     let state = view.subject.as_deref().map(str::to_uppercase);
     let stage = match state.as_deref() {
         None => ApplicationSelection::Any,
         Some("WAITING") => ApplicationSelection::Waiting,
         Some("FAILED") => ApplicationSelection::Failed,
-        Some(state) => ApplicationSelection::In(state.parse().map_err(RestError::bad_request)?),
+        Some(state) => ApplicationSelection::In(state.parse().map_err(PageError::bad_request)?),
     };
     let search = Search::asked(stage, visit)?;
     let paging = Paging::of(visit);
@@ -77,7 +79,11 @@ fn filters(visit: &PageRequest, search: &Search) -> Markup {
     }
 }
 
-pub async fn list(view: &View, ids: &[ApplicationId], if_empty: &str) -> Result<Markup, Refusal> {
+pub async fn list(
+    view: &View,
+    ids: &[ApplicationId],
+    if_empty: &str,
+) -> Result<Markup, ServiceError> {
     let rows = view.read_rows(ids, |core, caller, &id| {
         let report = core.application_report(caller, id).ok()?;
         let wait = report.details.as_ref().and_then(|_| core.scheduler().why(id));
@@ -107,7 +113,7 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
     let visit = &view.visit;
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
-    let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
+    let end = report.finished_at.unwrap_or_else(|| time::now());
     html! {
         tr id=(context.id) {
             th.clips scope="row" {

@@ -6,12 +6,12 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, moment};
 use spinnery_web::pages::parts::{badge, card, fact, heading, table};
 
-use super::{APPLICATIONS, RestError, View, containers};
+use super::{APPLICATIONS, PageError, View, containers};
 use crate::core::Attempt;
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let id: AttemptId = view.id()?;
-    let read = view.read_about(id.application, move |core, caller| {
+    let read = view.read_application(id.application, move |core, caller| {
         Ok((
             core.attempt_report(caller, id)?,
             core.application_report(caller, id.application)?.context,
@@ -20,7 +20,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let (attempt, context) = read.await?;
     let containers = containers::read(&view, id.application).await?;
     let beside = html! {
-        (badge(attempt.state))
+        (badge(attempt.state()))
         @if let Some(address) = log_address(&view, &context.user, &attempt) {
             a.button.main href=(address) { "Master's log" }
         }
@@ -44,7 +44,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let body = html! {
         (heading(above, id.to_string(), beside))
         @if !attempt.diagnostics.trim().is_empty() {
-            section.card.bad[attempt.state == AttemptState::Failed] #diagnostics {
+            section.card.bad[attempt.state() == AttemptState::Failed] #diagnostics {
                 h2 { "How it ended" }
                 pre { (attempt.diagnostics.trim()) }
             }
@@ -71,7 +71,7 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
                         "Attempt " (attempt.id.number)
                     }
                 }
-                td { (badge(attempt.state)) }
+                td { (badge(attempt.state())) }
                 td.extra {
                     @match &attempt.am_node {
                         Some(node) => (containers::node_link(view, node, attempt.id.application)),

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use spinnery_records::{Resources, Timestamp};
 use spinnery_web::pages::figures::amount;
 
-use super::history::{Levels, Sample};
+use crate::history::{Levels, Sample};
 
 /// Demand can be any number of times the cluster, and would flatten all else.
 const MAX_TIMES_CAPACITY: f64 = 1.5;

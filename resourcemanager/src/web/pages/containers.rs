@@ -9,9 +9,10 @@ use spinnery_web::pages::parts::{
 };
 use spinnery_web::pages::{Page, encode};
 
-use super::sightings::{End, MAX_ENDS_PER_APPLICATION};
-use super::{APPLICATIONS, RestError, View};
+use super::{APPLICATIONS, PageError, View};
 use crate::core::{Attempt, NodeWebAddress};
+use crate::history::{EndedContainer, MAX_PER_APPLICATION};
+use crate::time;
 
 /// The last container of the page before.
 const AFTER: &str = "after";
@@ -21,14 +22,13 @@ pub struct Containers {
     is_first_page: bool,
     has_more: bool,
     /// A node that has been forgotten has no pages to link to.
-    ended: Vec<(End, Option<NodeWebAddress>)>,
+    ended: Vec<(EndedContainer, Option<NodeWebAddress>)>,
 }
 
-/// Whoever calls this has found that the viewer may see the application.
-pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, RestError> {
+pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, PageError> {
     let after = view.visit.get(AFTER).map(str::parse::<ContainerId>).transpose();
-    let after = after.map_err(RestError::bad_request)?;
-    let ends = view.cluster.recent.sightings.ends_of(id);
+    let after = after.map_err(PageError::bad_request)?;
+    let ends = view.reports().ended_containers(&view.caller, id).await?;
     let read = view.read(move |core, _| {
         let mut grants = core.scheduler().containers_after(id, after);
         let page = grants.by_ref().take(ROWS_PER_PAGE);
@@ -62,13 +62,14 @@ impl Containers {
     /// With an attempt, only those that are its own: the live one has taken over all that run.
     pub fn cards(&self, view: &View, user: &str, attempt: Option<&Attempt>) -> Markup {
         let has_running = !(self.running.is_empty() && self.is_first_page)
-            && attempt.is_none_or(|attempt| !attempt.state.has_ended());
-        let is_wanted = |end: &End| attempt.is_none_or(|attempt| end.id.attempt == attempt.id);
+            && attempt.is_none_or(|attempt| !attempt.state().has_ended());
+        let is_wanted =
+            |end: &EndedContainer| attempt.is_none_or(|attempt| end.id.attempt == attempt.id);
         let ended: Vec<_> = self.ended.iter().filter(|(end, _)| is_wanted(end)).collect();
         let ended_title = html! {
             "Ended containers"
-            @if self.ended.len() == MAX_ENDS_PER_APPLICATION {
-                small { (MAX_ENDS_PER_APPLICATION) " are remembered, failures first" }
+            @if self.ended.len() == MAX_PER_APPLICATION {
+                small { (MAX_PER_APPLICATION) " are remembered, failures first" }
             }
         };
         html! {
@@ -78,7 +79,7 @@ impl Containers {
     }
 
     fn running_table(&self, view: &View) -> Markup {
-        let now = view.cluster.clock.now();
+        let now = time::now();
         let visit = &view.visit;
         let rows = html! {
             @for (grant, node) in &self.running {
@@ -128,7 +129,11 @@ impl Containers {
     }
 }
 
-fn ended_table(view: &View, user: &str, ended: &[&(End, Option<NodeWebAddress>)]) -> Markup {
+fn ended_table(
+    view: &View,
+    user: &str,
+    ended: &[&(EndedContainer, Option<NodeWebAddress>)],
+) -> Markup {
     let size = |megabytes: Option<u64>| megabytes.map_or(NONE.into(), memory);
     let rows = html! {
         @for (end, node) in ended {
@@ -164,12 +169,13 @@ fn ended_table(view: &View, user: &str, ended: &[&(End, Option<NodeWebAddress>)]
     table(&columns, rows, "")
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let id: ContainerId = view.id()?;
     let application = id.application();
-    let end = view.cluster.recent.sightings.ends_of(application).into_iter().find(|it| it.id == id);
+    let ended = view.reports().ended_containers(&view.caller, application).await?;
+    let end = ended.into_iter().find(|ended| ended.id == id);
     let ended_on = end.as_ref().map(|end| end.node.clone());
-    let read = view.read_about(application, move |core, caller| {
+    let read = view.read_application(application, move |core, caller| {
         let attempt = core.attempt_report(caller, id.attempt)?;
         let grant = core.scheduler().container(id);
         let node = grant.as_ref().map(|grant| &grant.node).or(ended_on.as_ref());
@@ -183,7 +189,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
             "{id} does not run, and is not among the ended containers that are remembered.\n\
              For its logs, run: spinnery logs -containerId {id}"
         );
-        return Err(RestError(StatusCode::NOT_FOUND, reason));
+        return Err(PageError(StatusCode::NOT_FOUND, reason));
     }
     let beside = html! {
         @match (&end, &grant) {
@@ -231,7 +237,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
 }
 
 fn measured(view: &View, grant: &ContainerGrant) -> Option<ContainerUsage> {
-    view.cluster.recent.sightings.measured(&grant.node, grant.id)
+    view.reports().usage_of(grant)
 }
 
 pub fn link(view: &View, id: ContainerId) -> Markup {

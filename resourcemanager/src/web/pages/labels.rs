@@ -10,15 +10,15 @@ use spinnery_web::pages::figures::{count, memory};
 use spinnery_web::pages::parts::{Paging, bar, heading, table};
 
 use super::nodes::LABEL;
-use super::{NODES, RestError, View};
-use crate::core::Refusal;
+use super::{NODES, PageError, View};
+use crate::service::ServiceError;
 
 /// What a queue holds under each of these labels.
 pub async fn held_by(
     view: &View,
     queue: &str,
     labels: &[Arc<str>],
-) -> Result<Vec<Resources>, Refusal> {
+) -> Result<Vec<Resources>, ServiceError> {
     let queue = queue.to_owned();
     let held = view.read_rows(labels, move |core, _, label| {
         Some(core.scheduler().queue_report(&queue, label).map_or(Resources::ZERO, |it| it.used))
@@ -26,7 +26,7 @@ pub async fn held_by(
     held.await
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let read = view.read(|core, _| {
         let scheduler = core.scheduler();
         (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)

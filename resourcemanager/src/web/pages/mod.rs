@@ -6,7 +6,6 @@ mod application_list;
 mod attempts;
 mod chart;
 mod containers;
-mod history;
 mod labels;
 mod nodes;
 mod overview;
@@ -14,11 +13,9 @@ mod policies;
 mod queue;
 mod queue_tree;
 mod search;
-mod sightings;
 
 use std::fmt::Display;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -28,12 +25,11 @@ use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
 use spinnery_conf::Viewers;
 use spinnery_records::{ApplicationId, Resources};
-use spinnery_web::callers::viewer;
 use spinnery_web::pages::{Frame, Page, PageRequest, figures};
 
-use crate::Cluster;
-use crate::core::{Caller, Core, Refusal};
-pub use history::keep_history;
+use super::WebState;
+use crate::core::{Core, Identity, Refusal};
+use crate::service::{Caller, ReportService, ServiceError};
 
 const OVERVIEW: &str = "Overview";
 const APPLICATIONS: &str = "Applications";
@@ -52,25 +48,18 @@ const MENU: [(&str, &str); 6] = [
 /// How many rows are read from the core in one turn.
 const ROWS_PER_TURN: usize = 16;
 
-/// What the pages remember that the core has no use for. It lasts for one term.
-#[derive(Default)]
-pub struct Recent {
-    history: history::History,
-    pub sightings: sightings::Sightings,
-}
-
 /// One request for a page.
 struct View {
-    cluster: Arc<Cluster>,
+    state: WebState,
     visit: PageRequest,
     caller: Caller,
     /// The last part of the path, where that names what the page is about.
     subject: Option<String>,
 }
 
-struct RestError(StatusCode, String);
+struct PageError(StatusCode, String);
 
-pub fn routes() -> Router<Arc<Cluster>> {
+pub fn routes() -> Router<WebState> {
     let pages = [
         ("", page(overview::show)),
         ("/apps", page(application_list::show)),
@@ -106,40 +95,35 @@ pub async fn missing(uri: Uri, headers: HeaderMap, visit: PageRequest) -> Respon
     }
 }
 
-fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<Arc<Cluster>>
+fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<WebState>
 where
-    Shown: Future<Output = Result<Page, RestError>> + Send + 'static,
+    Shown: Future<Output = Result<Page, PageError>> + Send + 'static,
 {
-    get(
-        move |State(cluster): State<Arc<Cluster>>,
-              subject: Option<Path<String>>,
-              visit: PageRequest| {
-            answer(cluster, subject.map(|Path(subject)| subject), visit, show)
-        },
-    )
+    get(move |State(state): State<WebState>, subject: Option<Path<String>>, visit: PageRequest| {
+        respond(state, subject.map(|Path(subject)| subject), visit, show)
+    })
 }
 
-async fn answer<Shown: Future<Output = Result<Page, RestError>>>(
-    cluster: Arc<Cluster>,
+async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
+    state: WebState,
     subject: Option<String>,
     visit: PageRequest,
     show: fn(View) -> Shown,
 ) -> Response {
-    let viewers = &cluster.settings.web_proxy.viewers;
-    let user = match viewer(viewers, visit.claimed()) {
-        Ok(user) => user,
+    let settings = state.configuration.current();
+    let caller = match state.reader(visit.claimed()).await {
+        Ok(caller) => caller,
         Err((status, reason)) => {
-            let asked = matches!(viewers, Viewers::Named).then(String::new);
+            let asked = matches!(settings.web_proxy.viewers, Viewers::Named).then(String::new);
             return frame(asked).around(&visit, Page::fault(status, reason));
         }
     };
-    let matters = cluster.settings.acls_enabled || visit.claimed().is_some();
-    let frame = frame(matters.then(|| user.clone()));
-    let caller = super::reader(&cluster, user).await;
-    let shown = show(View { cluster, visit: visit.clone(), caller, subject }).await;
+    let shows_viewer = settings.acls_enabled || visit.claimed().is_some();
+    let frame = frame(shows_viewer.then(|| caller.user().to_string()));
+    let shown = show(View { state, visit: visit.clone(), caller, subject }).await;
     frame.around(
         &visit,
-        shown.unwrap_or_else(|RestError(status, reason)| Page::fault(status, reason)),
+        shown.unwrap_or_else(|PageError(status, reason)| Page::fault(status, reason)),
     )
 }
 
@@ -148,54 +132,59 @@ fn frame(viewer: Option<String>) -> Frame {
     Frame { daemon: "ResourceManager".into(), menu, viewer }
 }
 
-impl From<Refusal> for RestError {
-    fn from(refusal: Refusal) -> Self {
-        let status = match refusal {
-            Refusal::UnknownApplication(_)
-            | Refusal::UnknownAttempt(_)
-            | Refusal::UnknownContainer(_) => StatusCode::NOT_FOUND,
-            Refusal::MayNotView(..) => StatusCode::FORBIDDEN,
+impl From<ServiceError> for PageError {
+    fn from(error: ServiceError) -> Self {
+        let status = match error {
+            ServiceError::Refused(
+                Refusal::UnknownApplication(_)
+                | Refusal::UnknownAttempt(_)
+                | Refusal::UnknownContainer(_),
+            ) => StatusCode::NOT_FOUND,
+            ServiceError::Refused(Refusal::MayNotView(..)) => StatusCode::FORBIDDEN,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        RestError(status, refusal.to_string())
+        PageError(status, error.to_string())
     }
 }
 
-impl RestError {
+impl PageError {
     fn bad_request(reason: impl Display) -> Self {
-        RestError(StatusCode::BAD_REQUEST, reason.to_string())
+        PageError(StatusCode::BAD_REQUEST, reason.to_string())
     }
 }
 
 impl View {
-    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, RestError> {
-        self.subject.as_deref().unwrap_or_default().parse().map_err(RestError::bad_request)
+    fn reports(&self) -> &ReportService {
+        &self.state.services.reports
+    }
+
+    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, PageError> {
+        self.subject.as_deref().unwrap_or_default().parse().map_err(PageError::bad_request)
     }
 
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Core, &Caller) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let caller = self.caller.clone();
-        self.cluster.core.read(move |core| Ok(read(core, &caller))).await
+        read: impl FnOnce(&Core, &Identity) -> T + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        let caller = self.caller.identity().clone();
+        self.reports().read(move |core| Ok(read(core, &caller))).await
     }
 
     /// About one application, also if only the store still knows it.
-    async fn read_about<T: Send + 'static>(
+    async fn read_application<T: Send + 'static>(
         &self,
         id: ApplicationId,
-        read: impl FnOnce(&Core, &Caller) -> Result<T, Refusal> + Clone + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let caller = self.caller.clone();
-        self.cluster.read_about(id, move |core| read(core, &caller)).await
+        read: impl FnOnce(&Core, &Identity) -> Result<T, Refusal> + Clone + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        self.reports().read_application(&self.caller, id, read).await
     }
 
     /// One row for each key that still has one.
     async fn read_rows<Key: Clone + Send + Sync + 'static, Row: Send + 'static>(
         &self,
         keys: &[Key],
-        read: impl Fn(&Core, &Caller, &Key) -> Option<Row> + Clone + Send + 'static,
-    ) -> Result<Vec<Row>, Refusal> {
+        read: impl Fn(&Core, &Identity, &Key) -> Option<Row> + Clone + Send + 'static,
+    ) -> Result<Vec<Row>, ServiceError> {
         let mut rows = Vec::new();
         for keys in keys.chunks(ROWS_PER_TURN) {
             let keys = keys.to_vec();
@@ -209,7 +198,7 @@ impl View {
     }
 
     fn resources(&self, amounts: Resources) -> String {
-        figures::resources(&self.cluster.types, amounts)
+        figures::resources(self.reports().resource_types(), amounts)
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {

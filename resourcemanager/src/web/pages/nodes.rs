@@ -6,8 +6,9 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, clipped, count, moment};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
-use super::{NODES, RestError, View};
-use crate::core::{NodeReport, NodeWebAddress, Refusal};
+use super::{NODES, PageError, View};
+use crate::core::{NodeReport, NodeWebAddress};
+use crate::service::ServiceError;
 
 /// Hadoop's name for the parameter.
 pub const LABEL: &str = "node.label";
@@ -23,10 +24,10 @@ const STATES: [NodeState; 8] = [
     NodeState::Rebooted,
 ];
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let visit = &view.visit;
     let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
-    let state = state.transpose().map_err(RestError::bad_request)?;
+    let state = state.transpose().map_err(PageError::bad_request)?;
     let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
     let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
     let counts = view.read(|core, _| core.node_counts().clone()).await?;
@@ -85,7 +86,7 @@ async fn find(
     view: &View,
     states: Vec<NodeState>,
     limit: usize,
-) -> Result<Vec<NodeReport>, Refusal> {
+) -> Result<Vec<NodeReport>, ServiceError> {
     let label = view.visit.get(LABEL);
     let search = view.visit.get("search").map(str::to_lowercase);
     let admits = |node: &NodeReport| {

@@ -7,15 +7,16 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, count, counted, span};
 use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
 
-use super::history::{Levels, Sample};
 use super::search::Search;
-use super::{OVERVIEW, RestError, View, application_list, chart, queue_tree};
+use super::{OVERVIEW, PageError, View, application_list, chart, queue_tree};
 use crate::core::{ApplicationSelection, ClusterFigures};
+use crate::history::{Levels, Sample};
+use crate::time;
 
 const MAX_ROWS: usize = 10;
 const CHARTED: [(usize, &str); 2] = [(Resources::MEMORY, "Memory"), (Resources::VCORES, "Vcores")];
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let (figures, store_failure, started_at, mut queues) = view
         .read(|core, _| {
             let root = core.scheduler().queue_report("root", DEFAULT_PARTITION);
@@ -31,10 +32,10 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let applications =
         application_list::list(&view, &unended, "No application runs or waits.").await?;
 
-    let now = view.cluster.clock.now();
+    let now = time::now();
     let visit = &view.visit;
     let present = Sample::new(now, &figures);
-    let mut samples = view.cluster.recent.history.samples();
+    let mut samples = view.reports().utilization_history();
     samples.push(present);
     let keys = [
         ("used", "Really used"),

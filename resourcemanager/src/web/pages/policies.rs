@@ -7,14 +7,14 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, count, moment, percent};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, bar, card, heading, legend, table, tile};
 
-use super::{POLICIES, RestError, View};
+use super::{POLICIES, PageError, View};
 
 const POLICIES_PER_PAGE: usize = 10;
 const DECISIONS_PER_PAGE: usize = 10;
 /// Of a ledger that shares its page with others.
 const MAX_LINES_IN_BRIEF: usize = 10;
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let visit = &view.visit;
     let PolicyReport { queues, mut decisions } =
         view.read(|core, caller| core.policy_report(caller)).await?;

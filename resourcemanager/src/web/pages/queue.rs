@@ -9,12 +9,12 @@ use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, card, fact, table};
 
 use super::View;
 use super::queue_tree::guarantee;
-use crate::core::Refusal;
+use crate::service::ServiceError;
 
-pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Refusal> {
+pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, ServiceError> {
     let path = queue.path.clone();
     let shows_others = view.read(move |core, caller| core.shows_users_of(&path, caller)).await?;
-    let users = queue.users.iter().filter(|user| shows_others || user.name == view.caller.user);
+    let users = queue.users.iter().filter(|user| shows_others || user.name == *view.caller.user());
     Ok(html! {
         @if !queue.is_parent { (card("users", "Users", users_table(view, queue, users.collect()))) }
         (card("limits", html! { "Limits and counts" small { (queue.path) } }, limits(view, queue)))

@@ -12,8 +12,8 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, amount, count};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
-use super::{QUEUES, RestError, View, about, policies, queue};
-use crate::core::Refusal;
+use super::{PageError, QUEUES, View, about, policies, queue};
+use crate::service::ServiceError;
 
 const QUEUES_PER_PAGE: usize = 100;
 const KEYS: [(&str, &str); 4] =
@@ -32,12 +32,12 @@ pub async fn read(
     view: &View,
     paths: &[Arc<str>],
     label: &str,
-) -> Result<Vec<QueueReport>, Refusal> {
+) -> Result<Vec<QueueReport>, ServiceError> {
     let label = label.to_owned();
     view.read_rows(paths, move |core, _, path| core.scheduler().queue_report(path, &label)).await
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let visit = &view.visit;
     let name = visit.get("queue").unwrap_or("root");
     let label = visit.get("label").unwrap_or_default();
@@ -60,7 +60,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let top = top.ok_or_else(|| {
         let place =
             if label.is_empty() { String::new() } else { format!(" on nodes labelled {label}") };
-        RestError(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
+        PageError(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
     })?;
     let paging = Paging::by(visit, "page", QUEUES_PER_PAGE);
     let queues = read(&view, paging.cut(&paths), label).await?;
@@ -70,7 +70,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let ledger: HashMap<&str, &LedgerLine> = lines.map(|line| (line.name.as_str(), line)).collect();
     let details = queue::details(&view, &top).await?;
 
-    let types = &view.cluster.types;
+    let types = view.reports().resource_types();
     let kind =
         visit.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
     let whole = labels.iter().find(|it| *it.name == *label).map_or(unlabelled, |it| it.capacity);

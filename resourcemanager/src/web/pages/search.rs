@@ -7,8 +7,9 @@ use std::ops::Bound;
 use spinnery_records::ApplicationId;
 use spinnery_web::pages::PageRequest;
 
-use super::{RestError, View};
-use crate::core::{ApplicationSelection, ApplicationSummary, Refusal};
+use super::{PageError, View};
+use crate::core::{ApplicationSelection, ApplicationSummary};
+use crate::service::ServiceError;
 
 const MAX_WORDS: usize = 16;
 /// The newest application of a list's first page, so that later pages do not shift.
@@ -38,7 +39,7 @@ impl<'a> Search<'a> {
         Search { stage, words, user, queue, kind, start: Bound::Unbounded, is_by_memory }
     }
 
-    pub fn asked(stage: ApplicationSelection, visit: &'a PageRequest) -> Result<Self, RestError> {
+    pub fn asked(stage: ApplicationSelection, visit: &'a PageRequest) -> Result<Self, PageError> {
         let anchor = visit.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
         Ok(Search {
             stage,
@@ -47,14 +48,14 @@ impl<'a> Search<'a> {
             queue: visit.get("queue"),
             kind: visit.get("type"),
             start: anchor
-                .map_err(RestError::bad_request)?
+                .map_err(PageError::bad_request)?
                 .map_or(Bound::Unbounded, Bound::Included),
             is_by_memory: visit.get("order") == Some("memory"),
         })
     }
 
     /// The first `limit` that match. In the order of age, it looks no further than it must.
-    pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, Refusal> {
+    pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, ServiceError> {
         let mut found = Vec::new();
         let mut next = Some(self.start);
         let stage = self.stage;
@@ -96,12 +97,12 @@ impl<'a> Search<'a> {
 }
 
 impl Words {
-    fn new(typed: &str) -> Result<Self, RestError> {
+    fn new(typed: &str) -> Result<Self, PageError> {
         let mut text = String::new();
         push_lowered(&mut text, typed);
         let lowered: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
         if lowered.len() > MAX_WORDS {
-            return Err(RestError::bad_request(format!("A search may have {MAX_WORDS} words.")));
+            return Err(PageError::bad_request(format!("A search may have {MAX_WORDS} words.")));
         }
         let is_of_id = |it: char| it.is_ascii_digit() || "application_".contains(it);
         Ok(Words { may_be_in_id: lowered.iter().any(|word| word.chars().all(is_of_id)), lowered })

@@ -1,6 +1,7 @@
 //! Where an application's pages are.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,18 +18,16 @@ use url::Url;
 use super::Failure;
 use super::target::tracking_url;
 use super::upstream::is_local;
-use crate::Cluster;
-use crate::core::Caller;
+use crate::core::Refusal;
+use crate::service::{ServiceError, Services};
 
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Directory {
-    Within(Arc<Cluster>),
+    /// The services of the ResourceManager in which the proxy runs.
+    Within { services: Arc<Services>, daemon_user: String },
     /// The client ports of the ResourceManagers on `hosts`.
-    Remote {
-        client: Box<Mutex<Client>>,
-        hosts: Vec<String>,
-    },
+    Remote { client: Box<Mutex<Client>>, hosts: Vec<String> },
 }
 
 pub enum Whereabouts {
@@ -40,19 +39,39 @@ pub enum Whereabouts {
 
 impl Directory {
     pub async fn find(&self, id: ApplicationId) -> Result<Whereabouts, Failure> {
-        let report = self.report(id).await.map_err(|error| match error {
-            CallError::Refused(it) if it.class == ExceptionClass::APPLICATION_NOT_FOUND => {
-                Failure(StatusCode::NOT_FOUND, format!("Application {id} could not be found."))
+        let not_found =
+            || Failure(StatusCode::NOT_FOUND, format!("Application {id} could not be found."));
+        let unavailable = |error: &dyn Display| {
+            let reason = format!("The ResourceManager does not say where {id} is: {error}");
+            Failure(StatusCode::SERVICE_UNAVAILABLE, reason)
+        };
+        let (state, url) = match self {
+            Directory::Within { services, daemon_user } => {
+                let report = services.reports.application_for_proxy(daemon_user, id).await;
+                let report = report.map_err(|error| match error {
+                    ServiceError::Refused(Refusal::UnknownApplication(_)) => not_found(),
+                    error => unavailable(&error),
+                })?;
+                let urls = &services.reports.info().urls;
+                let attempt = report.details.and_then(|details| details.attempt);
+                (Some(report.state), attempt.map(|attempt| urls.original_tracking_url(&attempt)))
             }
-            error => Failure(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("The ResourceManager does not say where {id} is: {error}"),
-            ),
-        })?;
-        let state = known(report.yarn_application_state).map(ApplicationState::from);
-        Ok(match (state, tracking_url(report.original_tracking_url())) {
-            (Ok(ApplicationState::Running), Some(url)) => Whereabouts::Running(url),
-            (Ok(state), Some(url)) if state.has_ended() => Whereabouts::History(url),
+            Directory::Remote { client, .. } => {
+                let report = remote_report(client, id).await.map_err(|error| match error {
+                    CallError::Refused(exception)
+                        if exception.class == ExceptionClass::APPLICATION_NOT_FOUND =>
+                    {
+                        not_found()
+                    }
+                    error => unavailable(&error),
+                })?;
+                let state = known(report.yarn_application_state).ok().map(ApplicationState::from);
+                (state, report.original_tracking_url)
+            }
+        };
+        Ok(match (state, url.as_deref().and_then(tracking_url)) {
+            (Some(ApplicationState::Running), Some(url)) => Whereabouts::Running(url),
+            (Some(state), Some(url)) if state.has_ended() => Whereabouts::History(url),
             _ => Whereabouts::Nowhere,
         })
     }
@@ -72,14 +91,12 @@ impl Directory {
     /// The host of the node that has the ApplicationMaster's container. An unmanaged one has none.
     pub async fn node_of_am(&self, id: ApplicationId) -> Option<String> {
         match self {
-            Directory::Within(cluster) => {
-                let daemon = daemon_of(cluster);
-                let attempts =
-                    cluster.read_about(id, move |core| core.attempt_reports(&daemon, id));
-                Some(attempts.await.ok()?.pop()?.am_node?.id.host.to_string())
+            Directory::Within { services, daemon_user } => {
+                let report = services.reports.application_for_proxy(daemon_user, id).await.ok()?;
+                Some(report.details?.attempt?.am_node?.id.host.to_string())
             }
             Directory::Remote { client, .. } => {
-                let attempt = self.report(id).await.ok()?.current_application_attempt_id;
+                let attempt = remote_report(client, id).await.ok()?.current_application_attempt_id;
                 let request = wire::GetApplicationAttemptReportRequest {
                     application_attempt_id: attempt,
                     ..Default::default()
@@ -97,35 +114,15 @@ impl Directory {
             }
         }
     }
-
-    async fn report(&self, id: ApplicationId) -> Result<wire::ApplicationReport, CallError> {
-        match self {
-            Directory::Within(cluster) => {
-                let daemon = daemon_of(cluster);
-                let reader = daemon.clone();
-                let report =
-                    cluster.read_about(id, move |core| core.application_report(&reader, id));
-                let report = report.await.map_err(|refusal| CallError::Refused(refusal.into()))?;
-                Ok(cluster.application_report(&daemon, report))
-            }
-            Directory::Remote { client, .. } => {
-                let request = wire::GetApplicationReportRequest {
-                    application_id: field(id),
-                    ..Default::default()
-                };
-                Ok(call(client, &request).await?.application_report.unwrap_or_default())
-            }
-        }
-    }
 }
 
-/// As in Hadoop the daemon asks in its own name, and leaves it to the AM whom to admit.
-fn daemon_of(cluster: &Cluster) -> Caller {
-    Caller {
-        user: cluster.settings.user.as_str().into(),
-        groups: [].into(),
-        address: Ipv4Addr::LOCALHOST.into(),
-    }
+async fn remote_report(
+    client: &Mutex<Client>,
+    id: ApplicationId,
+) -> Result<wire::ApplicationReport, CallError> {
+    let request =
+        wire::GetApplicationReportRequest { application_id: field(id), ..Default::default() };
+    Ok(call(client, &request).await?.application_report.unwrap_or_default())
 }
 
 async fn call<C: Call>(client: &Mutex<Client>, request: &C) -> Result<C::Reply, CallError> {

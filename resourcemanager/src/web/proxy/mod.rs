@@ -1,6 +1,5 @@
 //! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that an AM has registered.
 
-mod daemon;
 mod directory;
 mod exchange;
 mod sandbox;
@@ -14,11 +13,15 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use spinnery_conf::{Address, WebProxySettings, is_on_an_interface};
+use spinnery_conf::{
+    Address, ProxyServerSettings, ResourceManagerSettings, WebProxySettings, is_on_an_interface,
+};
+use spinnery_protocol::rpc::{Client, Login};
 use spinnery_records::ApplicationId;
+use spinnery_web::callers::viewer;
+use tokio::sync::Mutex;
 
-use crate::Cluster;
-pub use daemon::ProxyServer;
+use crate::service::{Services, base_url};
 use directory::{Directory, Whereabouts, addresses_of};
 use exchange::Exchange;
 use sandbox::Sandbox;
@@ -50,15 +53,28 @@ impl IntoResponse for Failure {
     }
 }
 
-/// The proxy within the ResourceManager, or where it is a daemon of its own, the way there.
-pub fn routes_in(cluster: Arc<Cluster>) -> Router {
-    let settings = cluster.settings.web_proxy.clone();
-    let Some(elsewhere) = settings.address.clone() else {
-        let address = cluster.settings.addresses.web.clone();
-        let url = cluster.web_url.clone();
-        return routes(settings, Directory::Within(cluster), &address, url);
+/// The routes of a proxy that is a daemon of its own.
+pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
+    let ProxyServerSettings { address, managers, user, proxy, .. } = settings;
+    let client = Client::among(managers.iter().map(|manager| &manager.client), Login::User(user));
+    let directory = Directory::Remote {
+        client: Box::new(Mutex::new(client)),
+        hosts: managers.iter().map(|manager| manager.client.host.clone()).collect(),
     };
-    let start = super::url(&elsewhere);
+    // A standby redirects, so any of them will do.
+    let manager_url = managers.first().map(|manager| base_url(&manager.web)).unwrap_or_default();
+    routes(proxy, directory, &address, manager_url)
+}
+
+/// The routes of the proxy within the ResourceManager. If the site has a proxy daemon, they only
+/// redirect to that.
+pub fn embedded_routes(services: Arc<Services>, settings: &ResourceManagerSettings) -> Router {
+    let Some(elsewhere) = &settings.web_proxy.address else {
+        let url = services.reports.info().urls.own().to_owned();
+        let directory = Directory::Within { services, daemon_user: settings.user.clone() };
+        return routes(settings.web_proxy.clone(), directory, &settings.addresses.web, url);
+    };
+    let start = base_url(elsewhere);
     let refer = async move |request: Request| {
         let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
         if host.is_some() && host == start.strip_prefix("http://") {
@@ -154,7 +170,7 @@ impl Proxy {
     }
 
     fn viewer(&self, wanted: &Wanted) -> Result<String, Failure> {
-        let viewer = super::viewer(&self.settings.viewers, wanted.user.as_deref());
+        let viewer = viewer(&self.settings.viewers, wanted.user.as_deref());
         viewer.map_err(|(status, reason)| Failure(status, reason))
     }
 }

@@ -7,10 +7,11 @@ use spinnery_schedulers::{ApplicationUsage, Demand, PartitionUsage};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Parameters, RestError, Value, application_id, text};
 
-use super::{PageRequest, amounts, amounts_by_name, attempts};
-use crate::Cluster;
+use super::{RestRequest, amounts, amounts_by_name, attempts};
 use crate::core::{ApplicationDetails, ApplicationReport, Core};
-use crate::rpc::iso_time;
+use crate::service::ReportService;
+use crate::service::remaining_lifetime_seconds;
+use crate::time;
 
 /// Which of the fields that `deSelects` can leave out are wanted.
 #[derive(Clone, Copy)]
@@ -60,17 +61,18 @@ pub struct Described {
     selection: Selection,
 }
 
-pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
+pub async fn show(request: RestRequest, Path(id): Path<String>) -> Answer {
     let id = application_id(&id)?;
-    let selection = Selection::read(&visit.parameters)?;
-    let PageRequest { cluster, caller, .. } = visit;
-    let read =
-        move |core: &Core| Ok(selection.complete(core, core.application_report(&caller, id)?));
-    Ok(Document::named("app", cluster.read_about(id, read).await?.into_value(&cluster)))
+    let selection = Selection::read(&request.parameters)?;
+    let reports = &request.services.reports;
+    let described = reports.read_application(&request.caller, id, move |core, user| {
+        Ok(selection.complete(core, core.application_report(user, id)?))
+    });
+    Ok(Document::named("app", described.await?.into_value(reports)))
 }
 
 impl Described {
-    pub fn into_value(self, cluster: &Cluster) -> Value {
+    pub fn into_value(self, reports: &ReportService) -> Value {
         let Described { report, demand, selection } = self;
         let context = &report.context;
         let details = report.details.as_ref();
@@ -82,7 +84,7 @@ impl Described {
             state => state.has_ended().then_some("History"),
         };
         let if_shown = |time: Option<Timestamp>| time.filter(|_| details.is_some());
-        let end = report.finished_at.unwrap_or_else(|| cluster.clock.now());
+        let end = report.finished_at.unwrap_or_else(|| time::now());
         let summary = fields! {
             "id": text(context.id),
             "user": &context.user,
@@ -92,9 +94,9 @@ impl Described {
             "finalStatus": text(report.final_status),
             "progress": attempt.map_or(0.0, |attempt| attempt.progress * 100.0),
             "trackingUI": tracking_ui.unwrap_or("UNASSIGNED"),
-            "trackingUrl": tracking_ui.and(details).map(|it| tracking_url(cluster, &report, it)),
+            "trackingUrl": tracking_ui.and(details).map(|it| tracking_url(reports, &report, it)),
             "diagnostics": details.map_or("", |details| &*details.diagnostics),
-            "clusterId": cluster.id,
+            "clusterId": reports.info().id,
             "applicationType": &context.kind,
             "applicationTags": context.tags.join(","),
             "priority": report.priority.0,
@@ -110,37 +112,38 @@ impl Described {
         };
         let asks = demand.iter().filter(|_| selection.requests).flat_map(|demand| &demand.asks);
         let partitions = demand.as_ref().filter(|_| selection.partitions).map(|demand| {
-            let usages = demand.partitions.iter().map(|it| partition(cluster, it));
+            let usages = demand.partitions.iter().map(|it| partition(reports, it));
             fields! { "resourceUsagesByPartition": Value::from_iter(usages) }
         });
         let has_am_label = selection.am_label && !context.is_unmanaged;
-        summary.and(usage(cluster, details)).and(fields! {
-            "resourceRequests": Value::from_iter(asks.map(|ask| request(cluster, ask))),
+        summary.and(usage(reports, details)).and(fields! {
+            "resourceRequests": Value::from_iter(asks.map(|ask| request(reports, ask))),
             "logAggregationStatus": details.map(|details| log_status(details.log_status)),
             "unmanagedApplication": context.is_unmanaged,
             "appNodeLabelExpression": context.partition.as_ref().filter(|_| selection.label),
             "amNodeLabelExpression": has_am_label.then_some(&context.am_partition),
             "resourceInfo": partitions,
-            "timeouts": selection.timeouts.then(|| timeouts(cluster, &report)),
+            "timeouts": selection.timeouts.then(|| timeouts(&report)),
         })
     }
 }
 
 /// As `WebAppUtils.getURLWithScheme` does, this makes even "N/A" into a URL.
 fn tracking_url(
-    cluster: &Cluster,
+    reports: &ReportService,
     report: &ApplicationReport,
     details: &ApplicationDetails,
 ) -> String {
-    match details.attempt.as_ref().and_then(|it| cluster.attempt_report(it).tracking_url) {
+    let urls = &reports.info().urls;
+    match details.attempt.as_ref().map(|attempt| urls.tracking_url(attempt)) {
         Some(url) if url.contains("://") => url,
         Some(url) => format!("http://{url}"),
-        None => format!("{}/cluster/app/{}", cluster.web_url, report.context.id),
+        None => urls.application_page(report.context.id),
     }
 }
 
 /// What is held now is -1 once the application has ended. All is 0 to one who may not view it.
-fn usage(cluster: &Cluster, details: Option<&ApplicationDetails>) -> Value {
+fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value {
     let usage = details.and_then(|details| details.usage.as_ref());
     let held = |amount: fn(&ApplicationUsage) -> u64| match usage {
         Some(usage) => Value::from(amount(usage)),
@@ -159,7 +162,7 @@ fn usage(cluster: &Cluster, details: Option<&ApplicationDetails>) -> Value {
         "vcoreSeconds": seconds.vcores(),
         "queueUsagePercentage": usage.map_or(0.0, |usage| usage.queue_fraction * 100.0),
         "clusterUsagePercentage": usage.map_or(0.0, |usage| usage.cluster_fraction * 100.0),
-        "resourceSecondsMap": details.map(|_| amounts_by_name(&cluster.types, seconds)),
+        "resourceSecondsMap": details.map(|_| amounts_by_name(reports.resource_types(), seconds)),
         "preemptedResourceMB": preemptions.memory_mb,
         "preemptedResourceVCores": preemptions.vcores,
         "numNonAMContainerPreempted": preemptions.others,
@@ -167,16 +170,16 @@ fn usage(cluster: &Cluster, details: Option<&ApplicationDetails>) -> Value {
         "preemptedMemorySeconds": lost_seconds.memory_mb(),
         "preemptedVcoreSeconds": lost_seconds.vcores(),
         "preemptedResourceSecondsMap":
-            (!lost_seconds.is_zero()).then(|| amounts_by_name(&cluster.types, lost_seconds)),
+            (!lost_seconds.is_zero()).then(|| amounts_by_name(reports.resource_types(), lost_seconds)),
     }
 }
 
-fn request(cluster: &Cluster, ask: &Ask) -> Value {
+fn request(reports: &ReportService, ask: &Ask) -> Value {
     fields! {
         "priority": ask.key.priority.0,
         "allocationRequestId": ask.key.request_id,
         "resourceName": ask.location.name(),
-        "capability": amounts(&cluster.types, ask.size),
+        "capability": amounts(reports.resource_types(), ask.size),
         "numContainers": ask.count,
         "relaxLocality": ask.relax_locality,
         "nodeLabelExpression": ask.partition.as_ref(),
@@ -185,8 +188,8 @@ fn request(cluster: &Cluster, ask: &Ask) -> Value {
     }
 }
 
-fn partition(cluster: &Cluster, usage: &PartitionUsage) -> Value {
-    let show = |resources| amounts(&cluster.types, resources);
+fn partition(reports: &ReportService, usage: &PartitionUsage) -> Value {
+    let show = |resources| amounts(reports.resource_types(), resources);
     fields! {
         "partitionName": &usage.label,
         "used": show(usage.used),
@@ -211,14 +214,14 @@ fn log_status(status: LogAggregationStatus) -> &'static str {
     }
 }
 
-pub fn timeouts(cluster: &Cluster, report: &ApplicationReport) -> Value {
-    fields! { "timeout": Value::from_iter([lifetime(cluster, report)]) }
+pub fn timeouts(report: &ApplicationReport) -> Value {
+    fields! { "timeout": Value::from_iter([lifetime(report)]) }
 }
 
-pub fn lifetime(cluster: &Cluster, report: &ApplicationReport) -> Value {
+pub fn lifetime(report: &ApplicationReport) -> Value {
     fields! {
         "type": "LIFETIME",
-        "expiryTime": report.deadline.map_or("UNLIMITED".into(), iso_time),
-        "remainingTimeInSeconds": cluster.remaining_seconds(report),
+        "expiryTime": report.deadline.map_or("UNLIMITED".into(), time::format_iso),
+        "remainingTimeInSeconds": remaining_lifetime_seconds(report),
     }
 }

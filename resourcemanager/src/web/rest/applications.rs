@@ -10,7 +10,7 @@ use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Timestamp};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Listing, Parameters, RestError, Value, text};
 
-use super::PageRequest;
+use super::RestRequest;
 use super::application::Selection;
 use crate::core::{ApplicationFilter, ApplicationSelection, Core};
 
@@ -19,8 +19,8 @@ const STATES: [ApplicationState; 8] = {
     [New, NewSaving, Submitted, Accepted, Running, Finished, Failed, Killed]
 };
 
-pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
-    let PageRequest { cluster, caller, format, parameters, .. } = visit;
+pub async fn list(request: RestRequest) -> Result<Response, RestError> {
+    let RestRequest { services, caller, format, parameters, .. } = request;
     let limit = match number(&parameters, "limit")? {
         Some(..=0) => return Err(RestError::bad_request("limit value must be greater then 0")),
         limit => limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX),
@@ -29,16 +29,16 @@ pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
     let verdict = final_status(&parameters)?;
     let mut filter = filter(&parameters)?;
     if let Some(queue) = parameters.one("queue").map(str::to_owned) {
-        filter.queues = cluster.core.read(move |core| Ok(queues_within(core, queue))).await??;
+        filter.queues = services.reports.read(move |core| Ok(queues_within(core, queue))).await??;
     }
     let filter = Arc::new(filter);
     let read_after = move |cursor: Option<(ApplicationId, usize)>| {
-        let cluster = Arc::clone(&cluster);
-        let caller = caller.clone();
+        let services = Arc::clone(&services);
+        let caller = caller.identity().clone();
         let filter = Arc::clone(&filter);
         let (after, room) = cursor.map_or((None, limit), |(after, room)| (Some(after), room));
         async move {
-            let read = cluster.core.read(move |core| {
+            let read = services.reports.read(move |core| {
                 let page = core.application_reports(&caller, &filter, after);
                 let wanted = (page.items.into_iter())
                     .filter(|report| verdict.is_none_or(|verdict| verdict == report.final_status));
@@ -47,7 +47,7 @@ pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
             });
             let (found, next) = read.await?;
             let room = room - found.len();
-            let items = found.into_iter().map(|described| described.into_value(&cluster));
+            let items = found.into_iter().map(|described| described.into_value(&services.reports));
             Ok((items.collect(), next.filter(|_| room > 0).map(|after| (after, room))))
         }
     };
@@ -121,7 +121,7 @@ fn period(
     }))
 }
 
-pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageRequest) -> Answer {
+pub async fn statistics(RestRequest { services, caller, parameters, .. }: RestRequest) -> Answer {
     let kinds =
         BTreeSet::from_iter(parameters.all("applicationTypes").iter().map(|it| it.to_lowercase()));
     if kinds.len() > 1 {
@@ -134,8 +134,8 @@ pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageReq
     let wanted = states(&parameters)?;
     let mut items = Vec::new();
     for state in STATES.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state)) {
-        let caller = caller.clone();
-        let summaries = cluster.core.read_pages(usize::MAX, move |core, after| {
+        let caller = caller.identity().clone();
+        let summaries = services.reports.read_pages(usize::MAX, move |core, after| {
             let start = after.map_or(Bound::Unbounded, Bound::Excluded);
             Ok(core.summaries(&caller, ApplicationSelection::In(state), start, usize::MAX))
         });

@@ -9,9 +9,10 @@ use spinnery_schedulers::Blacklists;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Listing, RestError, Value, application_id, text};
 
-use super::{PageRequest, amounts_by_name};
-use crate::Cluster;
-use crate::core::{Attempt, Core, NodeWebAddress, PlacedContainer};
+use super::{RestRequest, amounts_by_name};
+use crate::core::{Attempt, NodeWebAddress, PlacedContainer};
+use crate::service::{NOT_AVAILABLE, ReportService};
+use crate::time;
 
 pub fn web_address(node: &NodeWebAddress) -> String {
     format!("{}:{}", node.id.host, node.web_port)
@@ -19,24 +20,23 @@ pub fn web_address(node: &NodeWebAddress) -> String {
 
 pub fn am_logs(attempt: &Attempt, user: &str) -> Option<String> {
     let node = attempt.am_node.as_ref()?;
-    let container = attempt.am_container?;
-    Some(format!("{}/node/containerlogs/{container}/{user}", node.url()))
+    Some(node.log_url(attempt.am_container?, user))
 }
 
 pub async fn list(
-    PageRequest { cluster, caller, .. }: PageRequest,
+    RestRequest { services, caller, .. }: RestRequest,
     Path(id): Path<String>,
 ) -> Answer {
     let id = application_id(&id)?;
-    let read = move |core: &Core| {
-        let context = core.application_report(&caller, id)?.context;
-        Ok((context, core.attempt_reports(&caller, id)?, core.scheduler().blacklists(id)))
-    };
-    let (context, attempts, blacklists) = cluster.read_about(id, read).await?;
+    let read = services.reports.read_application(&caller, id, move |core, user| {
+        let context = core.application_report(user, id)?.context;
+        Ok((context, core.attempt_reports(user, id)?, core.scheduler().blacklists(id)))
+    });
+    let (context, attempts, blacklists) = read.await?;
     let blacklists = blacklists.unwrap_or_default();
     let none = Blacklists::default();
     let described = attempts.iter().map(|attempt| {
-        let shunned = if attempt.state.has_ended() { &none } else { &blacklists };
+        let shunned = if attempt.state().has_ended() { &none } else { &blacklists };
         let node = attempt.am_node.as_ref();
         let container = attempt.am_container;
         fields! {
@@ -52,45 +52,44 @@ pub async fn list(
             "appAttemptId": text(attempt.id),
             // This is JSON within a string, where there is a container.
             "exportPorts": container.map_or("", |_| "null"),
-            "appAttemptState": text(attempt.state),
+            "appAttemptState": text(attempt.state()),
         }
     });
     Ok(Document::named("appAttempts", fields! { "appAttempt": Value::from_iter(described) }))
 }
 
 /// Hadoop gives one attempt another shape than those in the list.
-pub async fn show(visit: PageRequest, Path((application, id)): Path<(String, String)>) -> Answer {
-    let (PageRequest { cluster, caller, .. }, id) = (visit, attempt_id(&application, &id)?);
-    let attempt =
-        cluster.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
-    let report = cluster.attempt_report(&attempt);
+pub async fn show(request: RestRequest, Path((application, id)): Path<(String, String)>) -> Answer {
+    let id = attempt_id(&application, &id)?;
+    let reports = &request.services.reports;
+    let attempt = reports.attempt(&request.caller, id).await?;
+    let address = attempt.address.as_deref();
     let content = fields! {
         "appAttemptId": text(id),
-        "host": report.host,
-        "rpcPort": report.rpc_port,
-        "trackingUrl": report.tracking_url,
-        "originalTrackingUrl": report.original_tracking_url,
-        "diagnosticsInfo": report.diagnostics,
-        "appAttemptState": text(attempt.state),
+        "host": address.map_or(NOT_AVAILABLE, |address| &address.host),
+        "rpcPort": address.map_or(-1, |address| address.port),
+        "trackingUrl": reports.info().urls.tracking_url(&attempt),
+        "originalTrackingUrl": reports.info().urls.original_tracking_url(&attempt),
+        "diagnosticsInfo": &attempt.diagnostics,
+        "appAttemptState": text(attempt.state()),
         "amContainerId": attempt.am_container.map(text),
-        "startedTime": report.start_time,
-        "finishedTime": report.finish_time,
+        "startedTime": attempt.started_at,
+        "finishedTime": attempt.finished_at.unwrap_or_default(),
     };
     Ok(Document::named("appAttempt", content))
 }
 
 pub async fn containers(
-    PageRequest { cluster, caller, format, .. }: PageRequest,
+    RestRequest { services, caller, format, .. }: RestRequest,
     Path((application, id)): Path<(String, String)>,
 ) -> Result<Response, RestError> {
     let id = attempt_id(&application, &id)?;
     let read_after = move |after: Option<ContainerId>| {
-        let cluster = Arc::clone(&cluster);
+        let services = Arc::clone(&services);
         let caller = caller.clone();
         async move {
-            let read = move |core: &Core| core.container_reports(&caller, id, after);
-            let page = cluster.read_about(id.application, read).await?;
-            let items = page.items.iter().map(|placed| describe(&cluster, placed));
+            let page = services.reports.containers_after(&caller, id, after).await?;
+            let items = page.items.iter().map(|placed| describe(&services.reports, placed));
             Ok((items.collect(), page.continues_after))
         }
     };
@@ -98,7 +97,7 @@ pub async fn containers(
 }
 
 pub async fn container(
-    PageRequest { cluster, caller, .. }: PageRequest,
+    RestRequest { services, caller, .. }: RestRequest,
     Path((application, attempt, id)): Path<(String, String, String)>,
 ) -> Answer {
     let attempt = attempt_id(&application, &attempt)?;
@@ -106,14 +105,13 @@ pub async fn container(
     if id.application() != attempt.application {
         return Err(RestError::not_found(format_args!("{id} is not a container of {application}")));
     }
-    let read = move |core: &Core| core.container_report(&caller, id);
-    let placed = cluster.read_about(id.application(), read).await?;
-    Ok(Document::named("container", describe(&cluster, &placed)))
+    let placed = services.reports.container(&caller, id).await?;
+    Ok(Document::named("container", describe(&services.reports, &placed)))
 }
 
-fn describe(cluster: &Cluster, placed: &PlacedContainer) -> Value {
+fn describe(reports: &ReportService, placed: &PlacedContainer) -> Value {
     let grant = &placed.grant;
-    let report = cluster.container_report(placed);
+    let node = placed.node_web_address();
     fields! {
         "containerId": text(grant.id),
         "allocatedMB": grant.resources.memory_mb(),
@@ -121,14 +119,14 @@ fn describe(cluster: &Cluster, placed: &PlacedContainer) -> Value {
         "assignedNodeId": text(&grant.node),
         "priority": grant.request.priority.0,
         "startedTime": grant.granted_at,
-        "finishedTime": report.finish_time,
-        "elapsedTime": cluster.clock.now().0.saturating_sub(grant.granted_at.0),
-        "logUrl": report.log_url,
-        "containerExitStatus": report.container_exit_status,
+        "finishedTime": 0,
+        "elapsedTime": time::now().0.saturating_sub(grant.granted_at.0),
+        "logUrl": node.log_url(grant.id, &grant.user),
+        "containerExitStatus": 0,
         "containerState": "RUNNING",
-        "nodeHttpAddress": report.node_http_address,
+        "nodeHttpAddress": node.url(),
         "nodeId": text(&grant.node),
-        "allocatedResources": amounts_by_name(&cluster.types, grant.resources),
+        "allocatedResources": amounts_by_name(reports.resource_types(), grant.resources),
         "exposedPorts": "",
     }
 }

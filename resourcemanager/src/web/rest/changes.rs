@@ -1,145 +1,124 @@
 //! What can be changed of an application, each with the route that reads it.
 
 use axum::extract::Path;
-use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::{ApplicationId, ApplicationState, Priority};
+use spinnery_records::{ApplicationId, ApplicationState, Priority, Signal};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, RestError, application_id, text};
 
-use super::{PageRequest, application, attempts};
+use super::{RestRequest, application, attempts};
 use crate::core::ApplicationReport;
-use crate::rpc::ClientPort;
+use crate::service::Operation;
+use crate::time;
 
 type Body = Result<Input, RestError>;
 
-async fn find(visit: &PageRequest, id: &str) -> Result<ApplicationReport, RestError> {
-    visit.report(application_id(id)?).await
+const SIGNALS: [(&str, Signal); 3] = [
+    ("OUTPUT_THREAD_DUMP", Signal::ThreadDump),
+    ("GRACEFUL_SHUTDOWN", Signal::GracefulShutdown),
+    ("FORCEFUL_SHUTDOWN", Signal::ForcefulShutdown),
+];
+
+async fn find(request: &RestRequest, id: &str) -> Result<ApplicationReport, RestError> {
+    Ok(request.services.reports.application(&request.caller, application_id(id)?).await?)
 }
 
-/// The id of an application that exists, and the body without the name of its root.
-async fn target(
-    visit: &PageRequest,
+/// Returns the id of an application that exists, and what `read` finds in the body. Hadoop reports
+/// a missing application before a malformed body.
+async fn decode<T>(
+    request: &RestRequest,
+    operation: Operation,
     id: &str,
     body: Body,
-    root: &str,
-) -> Result<(ApplicationId, Input), RestError> {
-    Ok((find(visit, id).await?.context.id, body?.within(root)))
+    read: impl FnOnce(Input) -> Result<T, RestError>,
+) -> Result<(ApplicationId, T), RestError> {
+    let decoded = find(request, id).await.and_then(|report| Ok((report.context.id, read(body?)?)));
+    request.check_decoded(operation, decoded)
 }
 
-pub async fn state(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    Ok(Document::bare("appstate", fields! { "state": text(find(&visit, &id).await?.state) }))
+pub async fn state(request: RestRequest, Path(id): Path<String>) -> Answer {
+    Ok(Document::bare("appstate", fields! { "state": text(find(&request, &id).await?.state) }))
 }
 
-/// The reply comes when the application has ended, so it is never Hadoop's 202.
-pub async fn set_state(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
-    let request = target(&visit, &id, body, "appstate").await.and_then(|(id, body)| {
+/// Kills an application. The response comes when it has ended, so it is never Hadoop's 202.
+pub async fn set_state(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+    let read = |body: Input| {
+        let body = body.within("appstate");
         if body.required("state").ok() != Some(ApplicationState::Killed) {
             return Err(RestError::bad_request("Only 'KILLED' is allowed as a target state."));
         }
-        let diagnostics = body.text("diagnostics")?;
-        Ok(wire::KillApplicationRequest {
-            application_id: field(id),
-            diagnostics,
-            ..Default::default()
-        })
-    });
-    visit.change(ClientPort, ClientPort::kill, request).await?;
-    state(visit, Path(id)).await
+        Ok(body.text("diagnostics")?.unwrap_or_default())
+    };
+    let (application, note) = decode(&request, Operation::Kill, &id, body, read).await?;
+    request.services.applications.kill(&request.caller, application, &note).await?;
+    state(request, Path(id)).await
 }
 
-pub async fn queue(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    Ok(Document::bare("appqueue", fields! { "queue": &find(&visit, &id).await?.queue }))
+pub async fn queue(request: RestRequest, Path(id): Path<String>) -> Answer {
+    Ok(Document::bare("appqueue", fields! { "queue": &find(&request, &id).await?.queue }))
 }
 
-pub async fn set_queue(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
-    let request = target(&visit, &id, body, "appqueue").await.and_then(|(id, body)| {
-        let queue = Some(body.required("queue")?);
-        Ok(wire::MoveApplicationAcrossQueuesRequest {
-            application_id: field(id),
-            target_queue: queue,
-            ..Default::default()
-        })
-    });
-    visit.change(ClientPort, ClientPort::move_application, request).await?;
-    queue(visit, Path(id)).await
+pub async fn set_queue(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+    let read = |body: Input| body.within("appqueue").required::<String>("queue");
+    let (application, target) = decode(&request, Operation::Move, &id, body, read).await?;
+    request.services.applications.move_to(&request.caller, application, &target).await?;
+    queue(request, Path(id)).await
 }
 
-pub async fn priority(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    let priority = find(&visit, &id).await?.priority.0;
+pub async fn priority(request: RestRequest, Path(id): Path<String>) -> Answer {
+    let priority = find(&request, &id).await?.priority.0;
     Ok(Document::bare("applicationpriority", fields! { "priority": priority }))
 }
 
-pub async fn set_priority(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
-    let request = target(&visit, &id, body, "applicationpriority").await.and_then(|(id, body)| {
-        let priority = field(Priority(body.required("priority")?));
-        Ok(wire::UpdateApplicationPriorityRequest {
-            application_id: field(id),
-            application_priority: priority,
-            ..Default::default()
-        })
-    });
-    visit.change(ClientPort, ClientPort::set_priority, request).await?;
-    priority(visit, Path(id)).await
+pub async fn set_priority(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+    let read = |body: Input| body.within("applicationpriority").required("priority").map(Priority);
+    let (application, wanted) = decode(&request, Operation::SetPriority, &id, body, read).await?;
+    request.services.applications.set_priority(&request.caller, application, wanted).await?;
+    priority(request, Path(id)).await
 }
 
-pub async fn timeouts(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    let report = find(&visit, &id).await?;
-    Ok(Document::named("timeouts", application::timeouts(&visit.cluster, &report)))
+pub async fn timeouts(request: RestRequest, Path(id): Path<String>) -> Answer {
+    Ok(Document::named("timeouts", application::timeouts(&find(&request, &id).await?)))
 }
 
-pub async fn timeout(visit: PageRequest, Path((id, kind)): Path<(String, String)>) -> Answer {
-    timeout_kind(&kind)?;
-    let report = find(&visit, &id).await?;
-    Ok(Document::named("timeout", application::lifetime(&visit.cluster, &report)))
+pub async fn timeout(request: RestRequest, Path((id, kind)): Path<(String, String)>) -> Answer {
+    check_timeout_type(&kind)?;
+    Ok(Document::named("timeout", application::lifetime(&find(&request, &id).await?)))
 }
 
-pub async fn set_timeout(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
-    let request = target(&visit, &id, body, "timeout").await.and_then(|(id, body)| {
-        let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
-            application_timeout_type: enumeration(timeout_kind(&body.required::<String>("type")?)?),
-            expire_time: Some(body.required("expiryTime")?),
-            ..Default::default()
-        }];
-        Ok(wire::UpdateApplicationTimeoutsRequest {
-            application_id: field(id),
-            application_timeouts: deadlines,
-            ..Default::default()
-        })
-    });
-    visit.change(ClientPort, ClientPort::set_deadline, request).await?;
-    timeout(visit, Path((id, "LIFETIME".into()))).await
+pub async fn set_timeout(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+    let read = |body: Input| {
+        let body = body.within("timeout");
+        check_timeout_type(&body.required::<String>("type")?)?;
+        time::parse_iso(&body.required::<String>("expiryTime")?).map_err(RestError::bad_request)
+    };
+    let (application, deadline) = decode(&request, Operation::SetDeadline, &id, body, read).await?;
+    request.services.applications.set_deadline(&request.caller, application, deadline).await?;
+    timeout(request, Path((id, "LIFETIME".into()))).await
 }
 
-fn timeout_kind(name: &str) -> Result<wire::ApplicationTimeoutType, RestError> {
-    match name.eq_ignore_ascii_case("LIFETIME") {
-        true => Ok(wire::ApplicationTimeoutType::LIFETIME),
-        false => Err(RestError::bad_request(format_args!(
-            "Invalid timeout type {name} specified. It should be one of [LIFETIME]"
-        ))),
+fn check_timeout_type(name: &str) -> Result<(), RestError> {
+    if name.eq_ignore_ascii_case("LIFETIME") {
+        return Ok(());
     }
+    Err(RestError::bad_request(format_args!(
+        "Invalid timeout type {name} specified. It should be one of [LIFETIME]"
+    )))
 }
 
-/// The reply is empty: Hadoop's has two words that it calls JSON, and clients fail on them.
+/// The response is empty: Hadoop's has two words that it calls JSON, and clients fail on them.
 pub async fn signal(
-    visit: PageRequest,
+    request: RestRequest,
     Path((id, command)): Path<(String, String)>,
 ) -> Result<(), RestError> {
-    let request = attempts::container_id(&id).and_then(|id| {
-        let signal = enumeration::<wire::SignalContainerCommand>(named::<
-            wire::SignalContainerCommand,
-        >("command", &command)?);
-        Ok(wire::ClientSignalContainerRequest {
-            container_id: field(id),
-            command: signal,
-            ..Default::default()
-        })
-    });
-    visit.change(ClientPort, ClientPort::signal, request).await.map(drop)
+    let decoded = attempts::container_id(&id).and_then(|id| Ok((id, signal_named(&command)?)));
+    let (id, signal) = request.check_decoded(Operation::Signal, decoded)?;
+    Ok(request.services.applications.signal(&request.caller, id, signal).await?)
 }
 
-/// REST and RPC have the same names for an enumeration's values.
-pub fn named<E: protobuf::Enum>(what: &str, name: &str) -> Result<E, RestError> {
-    E::from_str(&name.trim().to_uppercase()).ok_or_else(|| {
-        RestError::bad_request(format_args!("Invalid {what}: {name}, valid are: {:?}", E::VALUES))
+fn signal_named(command: &str) -> Result<Signal, RestError> {
+    let found = SIGNALS.iter().find(|(name, _)| name.eq_ignore_ascii_case(command.trim()));
+    found.map(|&(_, signal)| signal).ok_or_else(|| {
+        let valid = SIGNALS.map(|(name, _)| name).join(", ");
+        RestError::bad_request(format_args!("Invalid command: {command}, valid are: [{valid}]"))
     })
 }

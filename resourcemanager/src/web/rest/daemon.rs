@@ -14,22 +14,23 @@ use spinnery_web::callers::{RestCaller, remember_names};
 use spinnery_web::fields;
 use spinnery_web::rest::{Document, Parameters, RestError, api, configuration, versions};
 
-use super::{PREFIX, PageRequest};
-use crate::daemon::Daemon;
+use super::{PREFIX, RestRequest};
+use crate::web::{Front, WebState};
 
 const NO_ELECTION: &str =
     "Could not find leader elector. Verify both HA and automatic failover are enabled.";
 
-pub fn routes() -> Router<Arc<Daemon>> {
+pub fn routes() -> Router<Arc<Front>> {
     let own = api(PREFIX, [("", get(info)), ("/info", get(info))]);
     own.merge(api("", [("/conf", get(conf))])).route_layer(from_fn(remember_names))
 }
 
 /// Load balancers and clients find the active one by this, so it asks for no name.
-async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
-    let active = daemon.active();
-    let recovery = &daemon.settings.recovery;
-    let started_on = active.as_ref().map_or(daemon.started_at.as_i64(), |active| active.cluster.id);
+async fn info(State(front): State<Arc<Front>>) -> Document {
+    let active = front.ha.active();
+    let recovery = &front.configuration.current().recovery;
+    let started_on =
+        active.as_ref().map_or(front.started_at.as_i64(), |active| active.reports.info().id);
     let state = fields! {
         "id": started_on,
         "startedOn": started_on,
@@ -42,10 +43,10 @@ async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
         },
     };
     let election = fields! {
-        "haZooKeeperConnectionState": match daemon.election() {
-            None => NO_ELECTION,
-            Some(_) if active.is_some() => "CONNECTED",
-            Some(_) => "UNKNOWN",
+        "haZooKeeperConnectionState": match active {
+            _ if !front.ha.has_election() => NO_ELECTION,
+            Some(_) => "CONNECTED",
+            None => "UNKNOWN",
         },
     };
     let own =
@@ -54,17 +55,17 @@ async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
 }
 
 async fn conf(
-    State(daemon): State<Arc<Daemon>>,
+    State(front): State<Arc<Front>>,
     visitor: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
-    let settings = daemon.configuration.current().rest.clone();
+    let settings = front.configuration.current().rest.clone();
     configuration::answer(settings, &visitor, &headers, &parameters).await
 }
 
-pub(super) async fn user_info(visit: PageRequest) -> Document {
-    let daemon = &visit.cluster.settings.user;
-    let caller = &visit.caller.user;
+pub(super) async fn user_info(State(state): State<WebState>, request: RestRequest) -> Document {
+    let daemon = &state.configuration.current().user;
+    let caller = request.caller.user();
     Document::bare("clusterUserInfo", fields! { "rmLoginUser": daemon, "requestedUser": caller })
 }

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::Path;
-use spinnery_protocol::{field, wire};
 use spinnery_records::NodeId;
 use spinnery_schedulers::LabelReport;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, RestError, Value, text};
 
 use super::nodes::node_id;
-use super::{PageRequest, amounts};
+use super::{RestRequest, amounts};
 use crate::core::Core;
-use crate::rpc::AdminPort;
+use crate::service::{NodeLabel, NodeLabelAssignment, Operation};
 
 type Body = Result<Input, RestError>;
 
@@ -22,8 +21,8 @@ fn describe(label: &LabelReport) -> Value {
 }
 
 /// Hadoop calls a partition's whole size available.
-fn size(visit: &PageRequest, label: &LabelReport) -> Value {
-    let available = fields! { "resourceAvailable": amounts(&visit.cluster.types, label.capacity) };
+fn size(request: &RestRequest, label: &LabelReport) -> Value {
+    let available = fields! { "resourceAvailable": amounts(request.services.reports.resource_types(), label.capacity) };
     fields! { "partitionInfo": available }
 }
 
@@ -31,28 +30,28 @@ fn listed(labels: impl IntoIterator<Item = Value>) -> Value {
     fields! { "nodeLabelInfo": Value::from_iter(labels) }
 }
 
-pub async fn list(visit: PageRequest) -> Answer {
-    let labels = visit.cluster.core.read(|core| Ok(core.scheduler().labels())).await?;
-    let labels = labels.iter().map(|label| describe(label).and(size(&visit, label)));
+pub async fn list(request: RestRequest) -> Answer {
+    let labels = request.services.reports.labels().await?;
+    let labels = labels.iter().map(|label| describe(label).and(size(&request, label)));
     Ok(Document::bare("nodeLabelsInfo", listed(labels)))
 }
 
-pub async fn partitions(visit: PageRequest) -> Answer {
+pub async fn partitions(request: RestRequest) -> Answer {
     let read =
         |core: &Core| Ok((core.scheduler().default_partition_usage(), core.scheduler().labels()));
-    let (usage, labels) = visit.cluster.core.read(read).await?;
+    let (usage, labels) = request.services.reports.read(read).await?;
     let name = "<DEFAULT_PARTITION>".into();
     let nodes = usage.nodes;
     let capacity = usage.capacity;
     let all = [LabelReport { name, exclusive: true, nodes, capacity }].into_iter().chain(labels);
     let all =
-        all.map(|it| describe(&it).and(size(&visit, &it)).and(fields! { "activeNMs": it.nodes }));
+        all.map(|it| describe(&it).and(size(&request, &it)).and(fields! { "activeNMs": it.nodes }));
     Ok(Document::bare("nodeLabelsInfo", listed(all)))
 }
 
-pub async fn of_node(visit: PageRequest, Path(id): Path<String>) -> Answer {
+pub async fn of_node(request: RestRequest, Path(id): Path<String>) -> Answer {
     let id = node_id(&id)?;
-    let read = visit.cluster.core.read(move |core| {
+    let read = request.services.reports.read(move |core| {
         let name = core.scheduler().node_label(&id);
         Ok(core.scheduler().labels().into_iter().find(|label| *label.name == *name))
     });
@@ -60,13 +59,12 @@ pub async fn of_node(visit: PageRequest, Path(id): Path<String>) -> Answer {
 }
 
 /// Each label that something has, with the hosts (port 0) and the nodes that have it.
-async fn assignments(visit: &PageRequest) -> Result<Vec<(LabelReport, Vec<NodeId>)>, RestError> {
-    let core = &visit.cluster.core;
+async fn assignments(request: &RestRequest) -> Result<Vec<(LabelReport, Vec<NodeId>)>, RestError> {
+    let reports = &request.services.reports;
     let read = |core: &Core| Ok((core.scheduler().labels(), core.scheduler().labelled_nodes()));
-    let (labels, assigned) = core.read(read).await?;
+    let (labels, assigned) = reports.read(read).await?;
     let mut by_node: BTreeMap<NodeId, Arc<str>> = assigned.into_iter().collect();
-    let nodes =
-        core.read_pages(usize::MAX, |core, after| Ok(core.node_reports(&[], after))).await?;
+    let nodes = reports.nodes(Vec::new()).await?;
     by_node.extend(nodes.into_iter().map(|node| (node.id, node.label.into())));
     let mut by_label: BTreeMap<Arc<str>, Vec<NodeId>> = BTreeMap::new();
     for (node, label) in by_node {
@@ -76,22 +74,22 @@ async fn assignments(visit: &PageRequest) -> Result<Vec<(LabelReport, Vec<NodeId
     Ok(labels.into_iter().filter_map(with_nodes).collect())
 }
 
-pub async fn by_node(visit: PageRequest) -> Answer {
-    let assignments = assignments(&visit).await?;
+pub async fn by_node(request: RestRequest) -> Answer {
+    let assignments = assignments(&request).await?;
     let entries = assignments.iter().flat_map(|(label, nodes)| {
         nodes.iter().map(|node| (text(node), listed([describe(label)])))
     });
     Ok(Document::bare("nodeToLabelsInfo", fields! { "nodeToLabels": Value::entries(entries) }))
 }
 
-pub async fn nodes_by_label(visit: PageRequest) -> Answer {
-    let assignments = assignments(&visit).await?;
-    let wanted = visit.parameters.all("labels");
+pub async fn nodes_by_label(request: RestRequest) -> Answer {
+    let assignments = assignments(&request).await?;
+    let wanted = request.parameters.all("labels");
     let entries = (assignments.iter())
         .filter(|(label, _)| wanted.is_empty() || wanted.contains(&&*label.name))
         .map(|(label, nodes)| {
             let nodes = fields! { "nodes": Value::from_iter(nodes.iter().map(text)) };
-            (describe(label), nodes.and(size(&visit, label)))
+            (describe(label), nodes.and(size(&request, label)))
         });
     Ok(Document::bare("labelsToNodesInfo", fields! { "labelsToNodes": Value::entries(entries) }))
 }
@@ -104,60 +102,58 @@ fn some<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, RestError> {
     }
 }
 
-pub async fn add(visit: PageRequest, body: Body) -> Result<(), RestError> {
+pub async fn add(request: RestRequest, body: Body) -> Result<(), RestError> {
     let read = |label: &Input| {
-        let name = Some(label.required("name")?);
+        let name = label.required::<String>("name")?.trim().to_owned();
         // As in `NodeLabelInfo`, and unlike `rmadmin`, a label is shared unless it says otherwise.
-        let is_exclusive = label.parsed("exclusivity")?.or(Some(false));
-        Ok(wire::NodeLabel { name, is_exclusive, ..Default::default() })
+        Ok(NodeLabel { name, is_exclusive: label.parsed("exclusivity")?.unwrap_or(false) })
     };
-    let request = body.and_then(|body| {
+    let labels = body.and_then(|body| {
         let labels = some("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
-        let labels = labels.iter().map(read).collect::<Result<_, RestError>>()?;
-        Ok(wire::AddToClusterNodeLabelsRequest { node_labels: labels, ..Default::default() })
+        labels.iter().map(read).collect()
     });
-    visit.change(AdminPort, AdminPort::add_labels, request).await.map(drop)
+    let labels = request.check_decoded(Operation::AddLabels, labels)?;
+    Ok(request.services.admin.add_labels(&request.caller, labels).await?)
 }
 
-fn named_labels(visit: &PageRequest) -> Vec<String> {
-    visit.parameters.all("labels").into_iter().map(str::to_owned).collect()
+fn named_labels(request: &RestRequest) -> Vec<String> {
+    request.parameters.all("labels").into_iter().map(str::to_owned).collect()
 }
 
-pub async fn remove(visit: PageRequest) -> Result<(), RestError> {
-    let request = some("labels", named_labels(&visit)).map(|labels| {
-        wire::RemoveFromClusterNodeLabelsRequest { node_labels: labels, ..Default::default() }
-    });
-    visit.change(AdminPort, AdminPort::remove_labels, request).await.map(drop)
+pub async fn remove(request: RestRequest) -> Result<(), RestError> {
+    let labels = some("labels", named_labels(&request));
+    let labels = request.check_decoded(Operation::RemoveLabels, labels)?;
+    Ok(request.services.admin.remove_labels(&request.caller, labels).await?)
 }
 
-pub async fn replace(visit: PageRequest, body: Body) -> Result<(), RestError> {
+pub async fn replace(request: RestRequest, body: Body) -> Result<(), RestError> {
     let read =
-        |entry: &Input| labels_of(&entry.required::<String>("nodeId")?, entry.texts("labels")?);
-    let nodes = body.and_then(|body| {
+        |entry: &Input| assignment(&entry.required::<String>("nodeId")?, entry.texts("labels")?);
+    let assignments = body.and_then(|body| {
         let entries = some("nodeToLabels", body.within("nodeToLabelsName").each("nodeToLabels"))?;
         entries.iter().map(read).collect()
     });
-    assign(&visit, nodes).await
+    assign(&request, assignments).await
 }
 
-pub async fn replace_on_node(visit: PageRequest, Path(id): Path<String>) -> Result<(), RestError> {
-    let nodes = labels_of(&id, named_labels(&visit)).map(|node| vec![node]);
-    assign(&visit, nodes).await
+pub async fn replace_on_node(
+    request: RestRequest,
+    Path(id): Path<String>,
+) -> Result<(), RestError> {
+    let assignments = assignment(&id, named_labels(&request)).map(|only| vec![only]);
+    assign(&request, assignments).await
 }
 
 /// A host without a port stands for all its nodes.
-fn labels_of(node: &str, labels: Vec<String>) -> Result<wire::NodeIdToLabels, RestError> {
-    let id = if node.contains(':') { node_id(node)? } else { NodeId::new(node, 0) };
-    Ok(wire::NodeIdToLabels { node_id: field(&id), node_labels: labels, ..Default::default() })
+fn assignment(node: &str, labels: Vec<String>) -> Result<NodeLabelAssignment, RestError> {
+    let node = if node.contains(':') { node_id(node)? } else { NodeId::new(node, 0) };
+    Ok(NodeLabelAssignment { node, labels })
 }
 
 async fn assign(
-    visit: &PageRequest,
-    nodes: Result<Vec<wire::NodeIdToLabels>, RestError>,
+    request: &RestRequest,
+    assignments: Result<Vec<NodeLabelAssignment>, RestError>,
 ) -> Result<(), RestError> {
-    let request = nodes.map(|nodes| wire::ReplaceLabelsOnNodeRequest {
-        node_to_labels: nodes,
-        ..Default::default()
-    });
-    visit.change(AdminPort, AdminPort::label_nodes, request).await.map(drop)
+    let assignments = request.check_decoded(Operation::ReplaceLabels, assignments)?;
+    Ok(request.services.admin.replace_labels(&request.caller, assignments, false).await?)
 }

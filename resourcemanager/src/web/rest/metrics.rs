@@ -5,10 +5,11 @@ use spinnery_records::NodeState;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document};
 
-use super::{PageRequest, amounts};
+use super::{RestRequest, amounts};
 
-pub async fn show(PageRequest { cluster, .. }: PageRequest) -> Answer {
-    let read = cluster.core.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
+pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
+    let read =
+        services.reports.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
     let (figures, kind) = read.await?;
     let tally = figures.counts.applications;
     let usage = figures.default_partition;
@@ -18,7 +19,8 @@ pub async fn show(PageRequest { cluster, .. }: PageRequest) -> Answer {
     let percent =
         |used: f64, all: u64| if all > 0 { (used * 100.0 / all as f64) as i32 } else { 0 };
     let has_partitions = kind == SchedulerKind::Capacity;
-    let across = |resources| has_partitions.then(|| amounts(&cluster.types, resources));
+    let across =
+        |resources| has_partitions.then(|| amounts(services.reports.resource_types(), resources));
     let content = fields! {
         "appsSubmitted": tally.submitted,
         "appsCompleted": tally.finished,

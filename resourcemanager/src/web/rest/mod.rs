@@ -1,5 +1,5 @@
-//! `/ws/v1/cluster`, in Hadoop's shapes. Reads are the core's reports, as over RPC; changes go
-//! through the RPC handlers themselves.
+//! `/ws/v1/cluster`, in Hadoop's shapes. Each handler decodes its request, calls the service
+//! layer as RPC does, and encodes the result.
 
 mod application;
 mod applications;
@@ -8,13 +8,12 @@ mod capacity;
 mod changes;
 pub mod daemon;
 mod labels;
+mod launch_context;
 mod metrics;
 mod nodes;
+mod request;
 mod scheduler;
 mod submission;
-mod visit;
-
-use std::sync::Arc;
 
 use axum::Router;
 use axum::http::Uri;
@@ -23,8 +22,8 @@ use spinnery_records::{ResourceTypes, Resources};
 use spinnery_web::fields;
 use spinnery_web::rest::{RestError, Value, api};
 
-use crate::Cluster;
-use visit::PageRequest;
+use super::WebState;
+use request::RestRequest;
 
 const PREFIX: &str = "/ws/v1/cluster";
 
@@ -38,7 +37,7 @@ const LACKING: [(&str, &str); 6] = [
     ("/delegation-token", "delegation tokens"),
 ];
 
-pub fn routes() -> Router<Arc<Cluster>> {
+pub fn routes() -> Router<WebState> {
     let routes = [
         ("/userinfo", get(daemon::user_info)),
         ("/metrics", get(metrics::show)),

@@ -4,63 +4,59 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::response::Response;
-use spinnery_protocol::wire::update_node_resource_request::{NodeResourceMap, ResourceOption};
-use spinnery_protocol::{field, wire};
+use spinnery_conf::membership::NodeSize;
 use spinnery_records::{NodeId, NodeState, Resources};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, Listing, RestError, Value, text};
 
-use super::{PageRequest, amounts, submission};
-use crate::Cluster;
+use super::{RestRequest, amounts, submission};
 use crate::core::NodeReport;
-use crate::rpc::AdminPort;
+use crate::service::Operation;
+use crate::service::ReportService;
 
 pub async fn list(
-    PageRequest { cluster, format, parameters, .. }: PageRequest,
+    RestRequest { services, format, parameters, .. }: RestRequest,
 ) -> Result<Response, RestError> {
     let parse = |name: &str| name.to_uppercase().parse().map_err(RestError::illegal_argument);
     let states: Arc<[NodeState]> =
         parameters.all("states").into_iter().map(parse).collect::<Result<_, _>>()?;
     let read_after = move |after: Option<NodeId>| {
-        let cluster = Arc::clone(&cluster);
+        let services = Arc::clone(&services);
         let states = Arc::clone(&states);
         async move {
-            let page = cluster.core.read(move |core| Ok(core.node_reports(&states, after))).await?;
-            let items = page.items.iter().map(|node| describe(&cluster, node));
+            let page =
+                services.reports.read(move |core| Ok(core.node_reports(&states, after))).await?;
+            let items = page.items.iter().map(|node| describe(&services.reports, node));
             Ok((items.collect(), page.continues_after))
         }
     };
     Listing::named(format, "nodes", "node").answer(read_after).await
 }
 
-pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    Ok(Document::named("node", describe(&visit.cluster, &find(&visit, &id).await?)))
+pub async fn show(request: RestRequest, Path(id): Path<String>) -> Answer {
+    Ok(Document::named("node", describe(&request.services.reports, &find(&request, &id).await?)))
 }
 
 pub async fn resize(
-    visit: PageRequest,
+    request: RestRequest,
     Path(id): Path<String>,
     body: Result<Input, RestError>,
 ) -> Answer {
-    let request = find(&visit, &id).await.and_then(|node| {
+    let sizes = find(&request, &id).await.and_then(|node| {
         let body = body?.within("resourceOption");
-        let capacity =
+        let resource =
             body.part("resource").ok_or(RestError::bad_request("The body lacks resource"))?;
-        let size = ResourceOption {
-            resource: field(submission::resources(&capacity)?),
-            over_commit_timeout: body.parsed("overCommitTimeout")?,
-            ..Default::default()
-        };
-        let nodes = vec![NodeResourceMap {
-            node_id: field(&node.id),
-            resource_option: field(size),
-            ..Default::default()
-        }];
-        Ok(wire::UpdateNodeResourceRequest { node_resource_map: nodes, ..Default::default() })
+        let capacity = submission::resources(&resource, request.services.reports.resource_types())?;
+        let timeout_ms = body.parsed("overCommitTimeout")?.unwrap_or(-1);
+        Ok([(node.id, NodeSize::new(capacity, timeout_ms))].into())
     });
-    visit.change(AdminPort, AdminPort::resize_nodes, request).await?;
-    let capacity = find(&visit, &id).await?.capacity;
-    Ok(Document::named("resourceInfo", amounts(&visit.cluster.types, capacity)))
+    let sizes = request.check_decoded(Operation::ResizeNodes, sizes)?;
+    request.services.admin.resize_nodes(&request.caller, sizes).await?;
+    let capacity = find(&request, &id).await?.capacity;
+    Ok(Document::named(
+        "resourceInfo",
+        amounts(request.services.reports.resource_types(), capacity),
+    ))
 }
 
 pub fn node_id(text: &str) -> Result<NodeId, RestError> {
@@ -68,20 +64,20 @@ pub fn node_id(text: &str) -> Result<NodeId, RestError> {
     text.parse().map_err(|_| RestError::illegal_argument(refusal))
 }
 
-async fn find(visit: &PageRequest, text: &str) -> Result<NodeReport, RestError> {
+async fn find(request: &RestRequest, text: &str) -> Result<NodeReport, RestError> {
     let id = node_id(text)?;
-    let found = visit.cluster.core.read(move |core| Ok(core.find_node_report(&id))).await?;
+    let found = request.services.reports.read(move |core| Ok(core.find_node_report(&id))).await?;
     found.ok_or_else(|| RestError::not_found(format_args!("nodeId, {text}, is not found")))
 }
 
-fn describe(cluster: &Cluster, node: &NodeReport) -> Value {
+fn describe(reports: &ReportService, node: &NodeReport) -> Value {
     let is_scheduled = matches!(node.state, NodeState::Running | NodeState::Decommissioning);
     let free = if is_scheduled { node.capacity - node.used } else { Resources::ZERO };
     let whole = node.utilization.whole_node;
     let containers = node.utilization.containers;
     let percent = |used: f32, all: u64| if is_scheduled { used * 100.0 / all as f32 } else { 0.0 };
     let web_address = node.state.is_active().then(|| format!("{}:{}", node.id.host, node.web_port));
-    let show = |resources| amounts(&cluster.types, resources);
+    let show = |resources| amounts(reports.resource_types(), resources);
     fields! {
         "rack": &node.rack,
         "state": text(node.state),

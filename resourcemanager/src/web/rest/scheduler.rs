@@ -8,8 +8,8 @@ use spinnery_schedulers::{ClusterUsage, QueueReport};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, RestError, SUBCLASS, Value, text};
 
-use super::{PageRequest, amounts, capacity};
-use crate::core::{Caller, Core, QueueOverview};
+use super::{RestRequest, amounts, capacity};
+use crate::core::{Core, Identity, QueueOverview};
 
 /// What the description of each queue needs to know of the whole.
 pub struct Whole {
@@ -20,9 +20,9 @@ pub struct Whole {
     smallest: Resources,
 }
 
-pub async fn show(visit: PageRequest) -> Answer {
-    let types = visit.cluster.types.clone();
-    let read = visit.cluster.core.read(|core| {
+pub async fn show(request: RestRequest) -> Answer {
+    let types = request.services.reports.resource_types().clone();
+    let read = request.services.reports.read(|core| {
         let plan = core.scheduler().plan();
         let usage = core.scheduler().cluster_usage();
         let preemption = plan.preemption;
@@ -31,7 +31,7 @@ pub async fn show(visit: PageRequest) -> Answer {
         Ok(Whole { types, preemption, kind, usage, smallest })
     });
     let whole = read.await?;
-    let root = tree(&visit, &whole, "root".into(), None).await?;
+    let root = tree(&request, &whole, "root".into(), None).await?;
     let content = match whole.kind {
         SchedulerKind::Fair => fields! { SUBCLASS: "fairScheduler", "rootQueue": root },
         SchedulerKind::Capacity | SchedulerKind::Fifo => root,
@@ -41,17 +41,19 @@ pub async fn show(visit: PageRequest) -> Answer {
 
 /// Each queue is read in a turn of its own. One that has gone meanwhile is left out.
 async fn tree(
-    visit: &PageRequest,
+    request: &RestRequest,
     whole: &Whole,
     path: Arc<str>,
     parent: Option<&QueueReport>,
 ) -> Result<Value, RestError> {
-    let caller = visit.caller.clone();
-    let found = visit.cluster.core.read(move |core| Ok(overview(core, &caller, &path))).await?;
+    let caller = request.caller.identity().clone();
+    let found =
+        request.services.reports.read(move |core| Ok(overview(core, &caller, &path))).await?;
     let Some(queue) = found else { return Ok(Value::Absent) };
     let mut children = Vec::new();
     for child in &queue.report.children {
-        children.push(Box::pin(tree(visit, whole, Arc::clone(child), Some(&queue.report))).await?);
+        children
+            .push(Box::pin(tree(request, whole, Arc::clone(child), Some(&queue.report))).await?);
     }
     children.retain(|child| *child != Value::Absent);
     let children = fields! { "queue": Value::List(children) };
@@ -62,7 +64,7 @@ async fn tree(
     })
 }
 
-fn overview(core: &Core, caller: &Caller, path: &str) -> Option<QueueOverview> {
+fn overview(core: &Core, caller: &Identity, path: &str) -> Option<QueueOverview> {
     let mut queue = core.queue_overview(path)?;
     if !core.shows_users_of(path, caller) {
         queue.report.users.retain(|user| user.name == caller.user);

@@ -1,235 +1,131 @@
-//! Submission, which the site must allow.
+//! Submission over REST, which the site must allow.
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
-use percent_encoding::percent_decode_str;
-use protobuf::EnumOrUnknown;
-use spinnery_protocol::security::{Credentials, read_token};
-use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
-use spinnery_protocol::{Typed, field, wire};
-use spinnery_records::{ApplicationId, Priority};
+use spinnery_records::{
+    ApplicationId, Ask, LogAggregationContext, Priority, RequestKey, ResourceTypes, Resources,
+};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, RestError, text};
 
-use super::changes::named;
-use super::{PREFIX, PageRequest, amounts};
-use crate::Cluster;
-use crate::rpc::ClientPort;
+use super::{PREFIX, RestRequest, amounts, launch_context};
+use crate::service::{Operation, SubmissionRequest};
 
-fn check_allowed(cluster: &Cluster) -> Result<(), RestError> {
-    match cluster.settings.rest.takes_submissions {
-        true => Ok(()),
-        false => Err(RestError::forbidden(
-            "App submission via REST is disabled. \
-             Set yarn.webapp.enable-rest-app-submissions to true to allow it.",
-        )),
-    }
-}
-
-pub async fn new_application(visit: PageRequest) -> Answer {
-    let request = check_allowed(&visit.cluster).map(|()| wire::GetNewApplicationRequest::new());
-    let reply = visit.change(ClientPort, ClientPort::new_application, request).await?;
-    let types = &visit.cluster.types;
-    let maximum = reply.maximum_capability.decode(types).map_err(RestError::unavailable)?;
+pub async fn new_application(RestRequest { services, caller, .. }: RestRequest) -> Answer {
+    let (id, maximum) = services.applications.new_application(&caller).await?;
     let content = fields! {
-        "application-id": text(reply.application_id.decode()),
-        "maximum-resource-capability": amounts(types, maximum),
+        "application-id": text(id),
+        "maximum-resource-capability": amounts(services.reports.resource_types(), maximum),
     };
     Ok(Document::bare("NewApplication", content))
 }
 
 pub async fn submit(
-    visit: PageRequest,
+    request: RestRequest,
     headers: HeaderMap,
     body: Result<Input, RestError>,
 ) -> Result<Response, RestError> {
-    let submission = (check_allowed(&visit.cluster).and(body))
-        .and_then(|body| read(&body.within("application-submission-context")));
-    let id =
-        submission.as_ref().map(|it| it.application_id.decode().to_string()).unwrap_or_default();
-    let request = submission.map(|it| wire::SubmitApplicationRequest {
-        application_submission_context: field(it),
-        ..Default::default()
+    let info = request.services.reports.info();
+    let submission = body.and_then(|body| {
+        read(&body.within("application-submission-context"), &info.resource_types)
     });
-    visit.change(ClientPort, ClientPort::submit, request).await?;
+    let submission = request.check_decoded(Operation::Submit, submission)?;
+    let id = submission.id;
+    request.services.applications.submit(&request.caller, submission).await?;
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    let origin = host.map_or(visit.cluster.web_url.clone(), |host| format!("http://{host}"));
+    let origin = host.map_or(info.urls.own().to_owned(), |host| format!("http://{host}"));
     let location = format!("{origin}{PREFIX}/apps/{id}");
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
 
-fn read(body: &Input) -> Result<wire::ApplicationSubmissionContext, RestError> {
+/// Reads Hadoop's `ApplicationSubmissionContextInfo`. What is absent gets the default that it has
+/// over RPC.
+fn read(body: &Input, types: &ResourceTypes) -> Result<SubmissionRequest, RestError> {
     let id: String = body.required("application-id")?;
     let id: ApplicationId = (id.parse())
         .map_err(|_| RestError::bad_request(format_args!("Could not parse application id {id}")))?;
-    let given = |name| Ok::<_, RestError>(body.parsed::<String>(name)?.filter(|it| !it.is_empty()));
-    let size = body.part("resource").as_ref().map(resources).transpose()?;
-    let labelled_ask =
-        given("am-container-node-label-expression")?.map(|label| wire::ResourceRequest {
-            resource_name: Some("*".into()),
-            capability: size.clone().into(),
-            num_containers: Some(1),
-            node_label_expression: Some(label),
-            ..Default::default()
-        });
+    let non_empty =
+        |name| Ok::<_, RestError>(body.parsed::<String>(name)?.filter(|text| !text.is_empty()));
+    let is_unmanaged = body.parsed("unmanaged-AM")?.unwrap_or(false);
+    let am_size = match body.part("resource") {
+        Some(size) if !is_unmanaged => Some(resources(&size, types)?),
+        _ => None,
+    };
+    let labelled_ask = non_empty("am-container-node-label-expression")?.map(|label| Ask {
+        partition: Some(label.trim().into()),
+        ..Ask::anywhere(RequestKey::default(), am_size.unwrap_or_default(), 1)
+    });
     let tags = body.part("application-tags").map(|tags| tags.texts("tag")).transpose()?;
     let mut tags: Vec<String> = tags.iter().flatten().map(|tag| tag.to_lowercase()).collect();
     tags.sort();
     tags.dedup();
-    Ok(wire::ApplicationSubmissionContext {
-        application_id: field(id),
-        application_name: body.text("application-name")?,
-        application_type: body.text("application-type")?,
-        queue: given("queue")?,
-        priority: body.parsed("priority")?.map(|number| Priority(number).into()).into(),
-        am_container_spec: body
-            .part("am-container-spec")
-            .as_ref()
-            .map(launch_context)
-            .transpose()?
-            .into(),
-        unmanaged_am: body.parsed("unmanaged-AM")?,
-        max_app_attempts: body.parsed("max-app-attempts")?,
-        resource: size.into(),
-        am_container_resource_request: labelled_ask.into_iter().collect(),
-        keep_containers_across_application_attempts: body
-            .parsed("keep-containers-across-application-attempts")?,
-        attempt_failures_validity_interval: body.parsed("attempt-failures-validity-interval")?,
-        log_aggregation_context: body
-            .part("log-aggregation-context")
-            .as_ref()
-            .map(log_rules)
-            .transpose()?
-            .into(),
-        reservation_id: given("reservation-id")?.map(|_| wire::Empty::new()).into(),
-        node_label_expression: body.parsed("app-node-label-expression")?,
-        application_tags: tags,
-        ..Default::default()
+    let name = body.text("application-name")?.unwrap_or("N/A".into());
+    let launch = body.part("am-container-spec").as_ref().map(launch_context::read).transpose()?;
+    let (am_launch_context, acls) = launch.unzip();
+    let launch_bytes = am_launch_context.as_ref().map_or(0, |launch| launch.0.len());
+    Ok(SubmissionRequest {
+        id,
+        size_bytes: (launch_bytes + name.len()) as u64,
+        name,
+        kind: body.text("application-type")?.unwrap_or("YARN".into()),
+        tags,
+        queue: non_empty("queue")?.unwrap_or("default".into()),
+        priority: body.parsed("priority")?.map(Priority),
+        partition: body.parsed("app-node-label-expression")?,
+        is_unmanaged,
+        am_launch_context,
+        am_size,
+        am_asks: labelled_ask.into_iter().collect(),
+        max_attempts: body.parsed("max-app-attempts")?.unwrap_or(0),
+        failure_window_ms: body.parsed("attempt-failures-validity-interval")?.unwrap_or(-1),
+        keep_containers: body
+            .parsed("keep-containers-across-application-attempts")?
+            .unwrap_or(false),
+        lifetime_seconds: None,
+        acls: acls.unwrap_or_default(),
+        log_rules: body.part("log-aggregation-context").as_ref().map(log_rules).transpose()?,
+        has_reservation: non_empty("reservation-id")?.is_some(),
     })
 }
 
-pub fn resources(input: &Input) -> Result<wire::Resource, RestError> {
-    let listed = input.part("resourceInformations").map(|it| it.each("resourceInformation"));
-    let amount = |entry: &Input| {
-        Ok(wire::resource::ResourceInformation {
-            key: Some(entry.required("name")?),
-            value: Some(entry.required("value")?),
-            units: entry.text("units")?,
-            ..Default::default()
-        })
-    };
-    Ok(wire::Resource {
-        memory: input.parsed("memory")?,
-        virtual_cores: input.parsed("vCores")?,
-        resource_value_map: listed
-            .iter()
-            .flatten()
-            .map(amount)
-            .collect::<Result<_, RestError>>()?,
-        ..Default::default()
+/// Reads Hadoop's `ResourceInfo`. As over RPC, a type that the cluster lacks is passed over, and so
+/// are memory and vcores in the list of types.
+pub fn resources(input: &Input, types: &ResourceTypes) -> Result<Resources, RestError> {
+    let mut resources = Resources::new(
+        not_negative("memory-mb", input.parsed("memory")?.unwrap_or(0))?,
+        not_negative("vcores", input.parsed::<i32>("vCores")?.unwrap_or(0).into())?,
+    );
+    let listed = input.part("resourceInformations").map(|list| list.each("resourceInformation"));
+    for entry in listed.iter().flatten() {
+        let name: String = entry.required("name")?;
+        let value = entry.required("value")?;
+        let units = entry.text("units")?.unwrap_or_default();
+        if let Some(index) = types.index_of(&name).filter(|&index| index > Resources::VCORES) {
+            let amount = types.convert(index, not_negative(&name, value)?, &units);
+            resources[index] = amount.map_err(|error| {
+                RestError::bad_request(format_args!("Invalid amount of {name}: {error}"))
+            })?;
+        }
+    }
+    Ok(resources)
+}
+
+fn not_negative(name: &str, amount: i64) -> Result<u64, RestError> {
+    u64::try_from(amount).map_err(|_| {
+        RestError::bad_request(format_args!(
+            "Invalid resource request! Cannot allocate containers as requested resource is less \
+             than 0! Requested resource type=[{name}], Requested amount={amount}"
+        ))
     })
 }
 
-fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, RestError> {
-    let mut context = wire::ContainerLaunchContext::new();
-    for (name, entry) in input.entries("local-resources")? {
-        let resource = entry.part("value").as_ref().map(local_resource).transpose()?;
-        let name = Some(name);
-        let resource = resource.into();
-        context.local_resources.push(StringLocalResourceMap {
-            key: name,
-            value: resource,
-            ..Default::default()
-        });
-    }
-    for (key, entry) in input.entries("environment")? {
-        let key = Some(key);
-        let value = entry.text("value")?;
-        context.environment.push(wire::StringStringMap { key, value, ..Default::default() });
-    }
-    for (key, entry) in input.entries("service-data")? {
-        let key = Some(key);
-        let value = Some(bytes_of(&entry)?);
-        context.service_data.push(wire::StringBytesMap { key, value, ..Default::default() });
-    }
-    for (key, entry) in input.entries("application-acls")? {
-        let access = Some(EnumOrUnknown::new(named("access type", &key)?));
-        let acl = entry.text("value")?;
-        context.application_acls.push(wire::ApplicationACLMap {
-            access_type: access,
-            acl,
-            ..Default::default()
-        });
-    }
-    if let Some(commands) = input.part("commands") {
-        context.command = commands.texts("command")?;
-    }
-    context.tokens = input.part("credentials").as_ref().map(credentials).transpose()?;
-    context.decode().map_err(RestError::bad_request)?;
-    Ok(context)
-}
-
-fn local_resource(input: &Input) -> Result<wire::LocalResource, RestError> {
-    let word = |name| input.required::<String>(name);
-    Ok(wire::LocalResource {
-        resource: field(url(&word("resource")?)?),
-        type_: Some(EnumOrUnknown::new(named("resource type", &word("type")?)?)),
-        visibility: Some(EnumOrUnknown::new(named("visibility", &word("visibility")?)?)),
-        size: input.parsed("size")?,
-        timestamp: Some(input.required("timestamp")?),
-        pattern: input.text("pattern")?,
-        ..Default::default()
-    })
-}
-
-fn url(text: &str) -> Result<wire::URL, RestError> {
-    let decoded = |path: &str| Some(percent_decode_str(path).decode_utf8_lossy().into_owned());
-    if text.starts_with('/') {
-        return Ok(wire::URL { file: decoded(text), port: Some(-1), ..Default::default() });
-    }
-    let url = url::Url::parse(text)
-        .map_err(|error| RestError::bad_request(format_args!("{text} is not a URL: {error}")))?;
-    Ok(wire::URL {
-        scheme: Some(url.scheme().to_owned()),
-        user_info: Some(url.username().to_owned()).filter(|user| !user.is_empty()),
-        host: url.host_str().map(str::to_owned),
-        port: Some(url.port().map_or(-1, i32::from)),
-        file: decoded(url.path()),
-        ..Default::default()
-    })
-}
-
-fn credentials(input: &Input) -> Result<Vec<u8>, RestError> {
-    let mut credentials = Credentials::default();
-    for (alias, entry) in input.entries("tokens")? {
-        let token = read_token(&mut &bytes_of(&entry)?[..]).map_err(|cause| {
-            RestError::bad_request(format_args!("Could not parse credentials data: {cause}"))
-        })?;
-        credentials.tokens.insert(alias, token);
-    }
-    for (alias, entry) in input.entries("secrets")? {
-        credentials.secrets.insert(alias, bytes_of(&entry)?);
-    }
-    Ok(credentials.to_bytes())
-}
-
-/// Hadoop takes Base64 in either alphabet.
-fn bytes_of(entry: &Input) -> Result<Vec<u8>, RestError> {
-    let text = entry.required::<String>("value")?.replace('+', "-").replace('/', "_");
-    (URL_SAFE_NO_PAD_INDIFFERENT.decode(text.replace(char::is_whitespace, "")))
-        .map_err(|_| RestError::bad_request("Service data, tokens and secrets must be in Base64"))
-}
-
-fn log_rules(input: &Input) -> Result<wire::LogAggregationContext, RestError> {
-    Ok(wire::LogAggregationContext {
-        include_pattern: input.text("log-include-pattern")?,
-        exclude_pattern: input.text("log-exclude-pattern")?,
-        rolled_logs_include_pattern: input.text("rolled-log-include-pattern")?,
-        rolled_logs_exclude_pattern: input.text("rolled-log-exclude-pattern")?,
-        log_aggregation_policy_class_name: input.text("log-aggregation-policy-class-name")?,
-        log_aggregation_policy_parameters: input.text("log-aggregation-policy-parameters")?,
-        ..Default::default()
+fn log_rules(input: &Input) -> Result<LogAggregationContext, RestError> {
+    Ok(LogAggregationContext {
+        include: input.text("log-include-pattern")?,
+        exclude: input.text("log-exclude-pattern")?,
+        rolled_include: input.text("rolled-log-include-pattern")?,
+        rolled_exclude: input.text("rolled-log-exclude-pattern")?,
+        policy: input.text("log-aggregation-policy-class-name")?,
+        policy_parameters: input.text("log-aggregation-policy-parameters")?,
     })
 }

@@ -12,14 +12,22 @@ use spinnery_protocol::rpc::Shares;
 use spinnery_web::callers::RestCaller;
 use tokio::runtime::Handle;
 
+/// The state of the [`limit`] middleware.
 #[derive(Clone)]
-pub struct Turns {
-    pub shares: Arc<Shares>,
-    pub threads_for_lists: Handle,
+pub struct WebShares {
+    shares: Arc<Shares>,
+    threads_for_lists: Handle,
 }
 
-pub async fn take(
-    State(Turns { shares, threads_for_lists }): State<Turns>,
+impl WebShares {
+    pub fn new(threads_for_lists: Handle) -> Self {
+        WebShares { shares: Arc::default(), threads_for_lists }
+    }
+}
+
+/// Makes a request wait for a permit of its caller's share, or refuses it if too many wait.
+pub async fn limit(
+    State(WebShares { shares, threads_for_lists }): State<WebShares>,
     RestCaller { claimed, address, .. }: RestCaller,
     request: Request,
     next: Next,

@@ -26,17 +26,18 @@ const MAX_SCRIPT_OUTPUT_BYTES: u64 = 4096;
 /// After a restart every node registers at once.
 const MAX_PARALLEL_LOOKUPS: usize = 16;
 
-pub struct Racks {
+/// Hadoop's `RackResolver`: the site's topology, with a limit on parallel look-ups.
+pub struct RackResolver {
     topology: Topology,
     permits: Semaphore,
 }
 
-impl Racks {
+impl RackResolver {
     pub fn new(topology: Topology) -> Self {
-        Racks { topology, permits: Semaphore::new(MAX_PARALLEL_LOOKUPS) }
+        RackResolver { topology, permits: Semaphore::new(MAX_PARALLEL_LOOKUPS) }
     }
 
-    pub async fn of(&self, host: &str) -> Arc<str> {
+    pub async fn resolve(&self, host: &str) -> Arc<str> {
         let _permit = self.permits.acquire().await;
         let rack = match &self.topology {
             Topology::Flat => None,

@@ -1,19 +1,20 @@
 //! The cluster's usage over the last hour.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use spinnery_records::{Resources, Timestamp};
 
-use crate::Cluster;
 use crate::core::ClusterFigures;
+use crate::driver::CoreHandle;
+use crate::time;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 const MAX_SAMPLES: usize = 720;
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<Sample>>);
+pub struct UtilizationHistory(Mutex<VecDeque<Sample>>);
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -45,10 +46,20 @@ impl Sample {
     }
 }
 
-impl History {
+impl UtilizationHistory {
     /// The oldest first.
     pub fn samples(&self) -> Vec<Sample> {
         self.lock().iter().copied().collect()
+    }
+
+    /// Takes a sample from time to time. It never returns.
+    pub async fn sample_periodically(&self, core: &CoreHandle) {
+        loop {
+            if let Ok(figures) = core.read(|core| Ok(core.cluster_figures())).await {
+                self.add(Sample::new(time::now(), &figures));
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
     }
 
     fn add(&self, sample: Sample) {
@@ -64,24 +75,13 @@ impl History {
     }
 }
 
-/// Runs for the whole term.
-pub async fn keep_history(cluster: Arc<Cluster>) {
-    loop {
-        if let Ok(figures) = cluster.core.read(|core| Ok(core.cluster_figures())).await {
-            cluster.recent.history.add(Sample::new(cluster.clock.now(), &figures));
-        }
-        cluster.recent.sightings.forget_silent_nodes(cluster.clock.now());
-        tokio::time::sleep(INTERVAL).await;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn only_the_last_hour_is_kept() {
-        let history = History::default();
+        let history = UtilizationHistory::default();
         for number in 0..1000 {
             history
                 .add(Sample { at: Timestamp(0) + INTERVAL * number, levels: Default::default() });

@@ -1,13 +1,20 @@
-//! Starting and stopping. The admin and web ports are open throughout; the rest is a [`Term`].
+//! Starts and stops the ResourceManager, and connects its parts.
+//!
+//! The admin and web ports are open for the daemon's whole life, on a standby too. Everything else
+//! belongs to a [`Term`].
+
+mod election;
+mod proxy_server;
+mod term;
+mod threads;
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use spinnery_conf::recovery::{Election, StoreKind};
 use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
 use spinnery_protocol::rpc::Server;
-use spinnery_records::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -16,13 +23,13 @@ use tracing::info;
 
 use crate::configuration::Configuration;
 use crate::core::Misfit;
-use crate::ha::{self, Wish};
-use crate::rpc::AdminGate;
+use crate::rpc::HaPort;
+use crate::service::{Authenticator, HaService};
 use crate::store::{Backend, Embedded, OpenError};
-use crate::term::{Active, Term};
-use crate::threads::Threads;
-use crate::users::Users;
-use crate::web;
+use crate::{ha, web};
+pub use proxy_server::ProxyServer;
+use term::Term;
+use threads::Threads;
 
 /// How long a stop waits for the last write.
 const STOP_LIMIT: Duration = Duration::from_secs(15);
@@ -63,61 +70,54 @@ pub struct ResourceManager {
     parts: JoinSet<Result<(), RunError>>,
 }
 
-/// What lasts from one term to the next.
-pub(crate) struct Daemon {
-    /// As they were at the start, with this daemon's own addresses.
-    pub settings: ResourceManagerSettings,
-    pub own_id: Option<String>,
-    pub configuration: Arc<Configuration>,
-    pub started_at: Timestamp,
-    pub users: Arc<Users>,
-    pub threads: Threads,
-    pub active: watch::Sender<Option<Active>>,
-    pub wish: watch::Sender<Wish>,
-    /// Why the last try at being active came to an end.
-    pub setback: watch::Sender<String>,
+/// What lasts from one term to the next. Only this module and its children see it.
+struct Daemon {
+    configuration: Arc<Configuration>,
+    authenticator: Arc<Authenticator>,
+    ha: Arc<HaService>,
+    front: Arc<web::Front>,
+    threads: Threads,
 }
 
 impl ResourceManager {
-    /// `source` gives the site's files: now, and again at each refresh. One that needs ZooKeeper
-    /// is a standby when this returns.
+    /// Starts the daemon. `source` gives the site's files: now, and again at each refresh. A daemon
+    /// that needs ZooKeeper is a standby when this returns.
     pub async fn start(
         source: impl Fn() -> Site + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
         let mut settings = ResourceManagerSettings::load(&source()).accept()?;
         let mut own_id = None;
-        let mut wish = Wish::Active;
         if let Some(failover) = &settings.recovery.failover {
-            let member = ha::own_member(failover).await?.clone();
-            wish = if failover.election.is_some() { Wish::Active } else { Wish::Standby };
-            (own_id, settings.addresses, settings.listen) =
-                (Some(member.id), member.addresses, member.listen);
+            let member = match ha::own_members(failover).await[..] {
+                [only] => only.clone(),
+                ref others => return Err(StartError::UnknownMember(others.len())),
+            };
+            own_id = Some(member.id);
+            settings.addresses = member.addresses;
+            settings.listen = member.listen;
         }
         let listen = &settings.listen;
         let public = &mut settings.addresses;
         let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
         let admin = Server::new(admin, settings.max_frame_bytes);
         let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
-        let configuration = Arc::new(Configuration::new(settings.clone(), source));
-        let daemon = Arc::new(Daemon {
-            own_id,
-            started_at: SystemTime::now().into(),
-            users: Arc::new(Users::new(Arc::clone(&configuration))),
-            configuration,
-            threads: Threads::start(settings.threads).map_err(StartError::Thread)?,
-            active: watch::Sender::new(None),
-            wish: watch::Sender::new(wish),
-            setback: watch::Sender::default(),
-            settings,
-        });
+        let threads = Threads::start(settings.threads).map_err(StartError::Thread)?;
+        let mut addresses = settings.addresses.clone();
+        let zookeeper = settings.recovery.zookeeper.clone();
+
+        let configuration = Arc::new(Configuration::new(settings, source));
+        let authenticator = Arc::new(Authenticator::new(Arc::clone(&configuration)));
+        let ha = HaService::new(own_id, Arc::clone(&configuration), Arc::clone(&authenticator));
+        let ha = Arc::new(ha);
+        let front = Arc::new(web::Front::new(Arc::clone(&ha), Arc::clone(&configuration)));
+        let daemon = Arc::new(Daemon { configuration, authenticator, ha, front, threads });
 
         let (stop, mut stopping) = watch::channel(false);
-        let mut addresses = daemon.settings.addresses.clone();
         let mut parts = JoinSet::new();
-        if let Some(zookeeper) = daemon.settings.recovery.zookeeper.clone() {
+        if let Some(zookeeper) = zookeeper {
             let daemon = Arc::clone(&daemon);
             info!(admin = %addresses.admin, "the ResourceManager stands by");
-            parts.spawn(async move { ha::take_turns(&daemon, &zookeeper, stopping).await });
+            parts.spawn(async move { election::run(&daemon, &zookeeper, stopping).await });
         } else {
             let mut term = Term::start(&daemon, daemon.local_store().await?, None).await?;
             addresses = term.addresses().clone();
@@ -130,14 +130,13 @@ impl ResourceManager {
                 outcome
             });
         }
-        let gate = Arc::new(AdminGate(Arc::clone(&daemon)));
-        let threads = daemon.threads.web.clone();
+        let port = Arc::new(HaPort::new(Arc::clone(&daemon.ha), Arc::clone(&daemon.authenticator)));
         parts.spawn(async move {
             // Dropping this ends the web port.
             let mut pages = JoinSet::new();
-            pages.spawn_on(web::serve(web, web::front::router(daemon)), &threads);
+            pages.spawn_on(web::serve(web, daemon.front.router()), &daemon.threads.web);
             tokio::select! {
-                () = admin.serve(gate) => {}
+                () = admin.serve(port) => {}
                 _ = pages.join_next() => {}
             }
             Err(RunError::PartFailed)
@@ -164,16 +163,14 @@ impl ResourceManager {
 }
 
 impl Daemon {
-    pub fn is_one_of_several(&self) -> bool {
-        self.own_id.is_some()
+    fn election(&self) -> Option<Election> {
+        self.configuration.current().recovery.failover.as_ref()?.election.clone()
     }
 
-    pub fn election(&self) -> Option<&Election> {
-        self.settings.recovery.failover.as_ref()?.election.as_ref()
-    }
-
-    pub fn store_place(&self) -> String {
-        match (&self.settings.recovery.store, &self.settings.recovery.zookeeper) {
+    /// Where the store is, for messages.
+    fn store_place(&self) -> String {
+        let settings = self.configuration.current();
+        match (&settings.recovery.store, &settings.recovery.zookeeper) {
             (StoreKind::Directory(directory), _) => directory.path.display().to_string(),
             (_, Some(zookeeper)) => format!("ZooKeeper, at {}", zookeeper.root),
             _ => "memory".into(),
@@ -181,7 +178,7 @@ impl Daemon {
     }
 
     /// Runs what opens or reads the store, which may block and, on a ruined file, panic.
-    pub async fn opening<T: Send + 'static>(
+    async fn open_store<T: Send + 'static>(
         &self,
         open: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
     ) -> Result<T, StartError> {
@@ -192,14 +189,16 @@ impl Daemon {
     }
 
     async fn local_store(&self) -> Result<Option<Box<dyn Backend>>, StartError> {
-        let StoreKind::Directory(directory) = self.settings.recovery.store.clone() else {
+        let StoreKind::Directory(directory) = self.configuration.current().recovery.store.clone()
+        else {
             return Ok(None);
         };
-        Ok(Some(Box::new(self.opening(move || Embedded::start(&directory)).await?)))
+        Ok(Some(Box::new(self.open_store(move || Embedded::start(&directory)).await?)))
     }
 }
 
-pub(crate) async fn bind(
+/// Listens on `address`, and puts the port that the system gave into `public`.
+async fn bind(
     address: &Address,
     public: &mut Address,
     key: &'static str,

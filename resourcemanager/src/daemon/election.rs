@@ -1,0 +1,199 @@
+//! The loop that makes this daemon active and a standby in turn, under ZooKeeper.
+//!
+//! With high availability it follows the election, or an administrator's requests. A single
+//! ResourceManager whose store is in ZooKeeper is active whenever ZooKeeper can be reached. A
+//! standby keeps no state: each term starts from the store, as a restart would.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::recovery::{StoreKind, ZooKeeperSettings};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{info, warn};
+use zookeeper_client::Acl;
+
+use super::{Daemon, RunError, StartError, Term};
+use crate::ha::{Loss, Session, Takeover, Tenure};
+use crate::service::HaState;
+use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl, effective_acl};
+
+/// It also gives another the first try at the lock, after we have stepped down.
+const PAUSE_BETWEEN_TERMS: Duration = Duration::from_secs(1);
+
+/// Why a try at being active came to an end.
+enum Ending {
+    /// Another try may follow.
+    Interrupted(String),
+    Fatal(RunError),
+    Stopped,
+}
+
+/// Decides from whom a daemon may take the store under manual failover. On an administrator's
+/// request, from anyone. After losing ZooKeeper, only from itself: the administrator may have
+/// named another meanwhile.
+struct Mandate {
+    requests: watch::Receiver<HaState>,
+    /// Names this process in the store's fence.
+    first_session: Option<i64>,
+    has_been_active: bool,
+}
+
+impl Mandate {
+    fn takeover(&self, daemon: &Daemon) -> Takeover {
+        let is_manual = daemon.ha.is_ha_enabled() && !daemon.ha.has_election();
+        let is_requested = self.requests.has_changed().unwrap_or(false);
+        if is_manual && self.has_been_active && !is_requested {
+            Takeover::FromItself
+        } else {
+            Takeover::Always
+        }
+    }
+}
+
+/// Returns when `stop` is set, or on a fatal error.
+pub async fn run(
+    daemon: &Arc<Daemon>,
+    settings: &ZooKeeperSettings,
+    mut stop: watch::Receiver<bool>,
+) -> Result<(), RunError> {
+    let mut mandate =
+        Mandate { requests: daemon.ha.requests(), first_session: None, has_been_active: false };
+    loop {
+        match try_one_term(daemon, settings, &mut mandate, stop.clone()).await {
+            Ending::Interrupted(cause) => {
+                mandate.requests.mark_unchanged();
+                warn!("not active: {cause}");
+                daemon.ha.report_interruption(cause);
+            }
+            Ending::Fatal(error) => return Err(error),
+            Ending::Stopped => return Ok(()),
+        }
+        tokio::select! {
+            () = sleep(PAUSE_BETWEEN_TERMS) => {}
+            _ = stop.wait_for(|&stop| stop) => return Ok(()),
+        }
+    }
+}
+
+async fn try_one_term(
+    daemon: &Arc<Daemon>,
+    settings: &ZooKeeperSettings,
+    mandate: &mut Mandate,
+    mut stop: watch::Receiver<bool>,
+) -> Ending {
+    let mut requests = daemon.ha.requests();
+    let is_elected = daemon.ha.has_election();
+    let stopped = async { drop(stop.wait_for(|&stop| stop).await) };
+    let mut stopped = std::pin::pin!(stopped);
+    tokio::select! {
+        _ = requests.wait_for(|&state| state == HaState::Active) => {}
+        () = &mut stopped => return Ending::Stopped,
+    }
+    let called_off = async {
+        tokio::select! {
+            () = stopped => Ending::Stopped,
+            () = async { drop(requests.wait_for(|&state| state == HaState::Standby).await) } => {
+                // As in Hadoop, one that is told to stand by under an election stands again.
+                if is_elected {
+                    daemon.ha.request(HaState::Active);
+                }
+                Ending::Interrupted("an administrator has asked it to stand by".into())
+            }
+        }
+    };
+    let mut called_off = std::pin::pin!(called_off);
+    let (tenure, acl) = tokio::select! {
+        begun = begin_tenure(daemon, settings, mandate) => match begun {
+            Ok((tenure, acl)) => (Arc::new(tenure), acl),
+            Err(ending) => return ending,
+        },
+        ending = &mut called_off => return ending,
+    };
+
+    mandate.has_been_active = true;
+
+    let keeper = Arc::clone(&tenure);
+    let mut lost = tokio::task::JoinSet::new();
+    lost.spawn(async move { keeper.keep().await });
+    let election_path = daemon.election().map(|election| election.path);
+    if let Err(error) = apply_acl(&tenure.session, &acl, election_path.as_deref()).await {
+        tenure.resign().await;
+        return after_acl_error(daemon, error);
+    }
+    let backend = (daemon.configuration.current().recovery.store == StoreKind::ZooKeeper)
+        .then(|| Box::new(InZooKeeper::new(Arc::clone(&tenure))) as Box<dyn Backend>);
+    let mut term = match Term::start(daemon, backend, Some(Arc::clone(&tenure.lease))).await {
+        Ok(term) => term,
+        Err(StartError::Store { cause: OpenError::Io(cause), .. }) => {
+            return Ending::Interrupted(cause.to_string());
+        }
+        Err(error) => return Ending::Fatal(error.into()),
+    };
+    info!("this ResourceManager is active");
+
+    let ending = tokio::select! {
+        ending = called_off => ending,
+        loss = lost.join_next() => after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed)),
+        failure = term.failure() => match failure {
+            RunError::Store(cause) if daemon.ha.is_ha_enabled() || !tenure.lease.holds() => {
+                Ending::Interrupted(cause)
+            }
+            failure => Ending::Fatal(failure),
+        },
+    };
+    term.end().await;
+    tenure.resign().await;
+    ending
+}
+
+/// Also returns the configured ACL, as ZooKeeper stores it.
+async fn begin_tenure(
+    daemon: &Daemon,
+    settings: &ZooKeeperSettings,
+    mandate: &mut Mandate,
+) -> Result<(Tenure, Vec<Acl>), Ending> {
+    let interrupted = |cause: &dyn std::fmt::Display| {
+        Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
+    };
+    let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
+    let acl = effective_acl(&session).await.map_err(|error| after_acl_error(daemon, error))?;
+    let prepare = async || match InZooKeeper::prepare(&session).await {
+        Err(OpenError::Io(cause)) => Err(interrupted(&cause)),
+        Err(cause) => Err(unusable_store(daemon, cause)),
+        Ok(()) => Ok(()),
+    };
+    prepare().await?;
+    let mut lock = None;
+    if let Some((election, own_id)) = daemon.election().zip(daemon.ha.own_id()) {
+        info!("standing for election as {own_id}");
+        lock = Some(session.win(&election, own_id).await.map_err(|error| interrupted(&error))?);
+        // A newer version may have been active meanwhile.
+        prepare().await?;
+    }
+    let process = *mandate.first_session.get_or_insert(session.client.session_id().0);
+    let tenure = Tenure::begin(Arc::new(session), process, lock, mandate.takeover(daemon)).await;
+    Ok((tenure.map_err(|loss| after_loss(daemon, loss))?, acl))
+}
+
+fn after_acl_error(daemon: &Daemon, error: AclError) -> Ending {
+    match error {
+        AclError::ZooKeeper(cause) => Ending::Interrupted(Loss::from(cause).to_string()),
+        error => unusable_store(daemon, io::Error::other(error).into()),
+    }
+}
+
+fn unusable_store(daemon: &Daemon, cause: OpenError) -> Ending {
+    Ending::Fatal(StartError::Store { place: daemon.store_place(), cause }.into())
+}
+
+fn after_loss(daemon: &Daemon, loss: Loss) -> Ending {
+    match (daemon.ha.is_ha_enabled(), daemon.election(), &loss) {
+        (false, _, Loss::Fenced) => return Ending::Fatal(RunError::Store(loss.to_string())),
+        // An administrator has named another.
+        (true, None, Loss::Fenced) => daemon.ha.request(HaState::Standby),
+        _ => {}
+    }
+    Ending::Interrupted(loss.to_string())
+}

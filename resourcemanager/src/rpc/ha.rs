@@ -1,0 +1,109 @@
+//! The admin port, which a standby has too: `HAServiceProtocol`, and the way to the active
+//! ResourceManager's `ResourceManagerAdministrationProtocol`.
+
+use std::sync::Arc;
+
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
+use spinnery_protocol::wire::get_service_status_response::HAServiceState;
+use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
+use spinnery_protocol::{ExceptionClass, enumeration, wire};
+
+use super::admin::AdminPort;
+use super::{RpcResult, authenticate};
+use crate::service::{Authenticator, Caller, HaService, RequestSource};
+
+/// The server side of `HAServiceProtocol`.
+pub struct HaPort {
+    ha: Arc<HaService>,
+    authenticator: Arc<Authenticator>,
+}
+
+impl Service for HaPort {
+    type Caller = Caller;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default()
+            .route(Self::status)
+            .route(Self::health)
+            .route(Self::transition_to_active)
+            .route(Self::transition_to_standby)
+            .nest(AdminPort::routes(), Self::active_port)
+    }
+
+    fn share_of(caller: &Caller) -> Option<String> {
+        Some(Shares::name_of_user(caller.user()))
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> RpcResult<Caller> {
+        authenticate(&self.authenticator, user).await
+    }
+
+    async fn renew(&self, caller: Caller) -> Caller {
+        self.authenticator.renew(caller).await
+    }
+}
+
+impl HaPort {
+    pub fn new(ha: Arc<HaService>, authenticator: Arc<Authenticator>) -> Self {
+        HaPort { ha, authenticator }
+    }
+
+    fn active_port(&self) -> RpcResult<Arc<AdminPort>> {
+        self.ha.active().map(|services| Arc::new(AdminPort::new(services))).ok_or_else(|| {
+            let id = self.ha.own_id().unwrap_or_default();
+            ExceptionClass::STANDBY.with(format_args!("ResourceManager {id} is not Active!"))
+        })
+    }
+
+    async fn status(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::GetServiceStatusRequest,
+    ) -> RpcResult<wire::GetServiceStatusResponse> {
+        let state = match self.ha.active() {
+            Some(_) => HAServiceState::ACTIVE,
+            None => HAServiceState::STANDBY,
+        };
+        Ok(wire::GetServiceStatusResponse {
+            state: enumeration(state),
+            ready_to_become_active: Some(true),
+            ..Default::default()
+        })
+    }
+
+    async fn health(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::MonitorHealthRequest,
+    ) -> RpcResult<wire::Empty> {
+        self.ha.health().await.map_err(|cause| ExceptionClass::HEALTH_CHECK_FAILED.with(cause))?;
+        Ok(wire::Empty::new())
+    }
+
+    async fn transition_to_active(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::TransitionToActiveRequest,
+    ) -> RpcResult<wire::Empty> {
+        self.ha.transition_to_active(&caller, source_of(&request.req_info)).await?;
+        Ok(wire::Empty::new())
+    }
+
+    async fn transition_to_standby(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::TransitionToStandbyRequest,
+    ) -> RpcResult<wire::Empty> {
+        self.ha.transition_to_standby(&caller, source_of(&request.req_info)).await?;
+        Ok(wire::Empty::new())
+    }
+}
+
+fn source_of(info: &wire::HAStateChangeRequestInfo) -> RequestSource {
+    match info.req_source() {
+        HARequestSource::REQUEST_BY_USER => RequestSource::User,
+        HARequestSource::REQUEST_BY_USER_FORCED => RequestSource::UserForced,
+        HARequestSource::REQUEST_BY_ZKFC => RequestSource::Zkfc,
+    }
+}

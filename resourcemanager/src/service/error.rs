@@ -1,0 +1,48 @@
+//! The errors of the service layer.
+
+use std::sync::Arc;
+
+use super::Operation;
+use crate::core::Refusal;
+
+/// Why an operation was not carried out. Clients parse some of the messages, so those are Hadoop's.
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceError {
+    /// The core has refused it.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+
+    /// The `hadoop.proxyuser` rules do not let one user act as the other.
+    #[error("{0}")]
+    ImpersonationDenied(String),
+    #[error("User {user} doesn't have permission to call '{}'", operation.name_in_denial())]
+    NotAdministrator { user: Arc<str>, operation: Operation },
+    #[error(
+        "The default static user cannot carry out this operation. \
+         Say who you are with ?user.name=NAME."
+    )]
+    Anonymous,
+    #[error(
+        "App submission via REST is disabled. \
+         Set yarn.webapp.enable-rest-app-submissions to true to allow it."
+    )]
+    RestSubmissionDisabled,
+
+    /// An argument is malformed or over a limit.
+    #[error("{0}")]
+    Invalid(String),
+    /// A submission does not say properly what its ApplicationMaster needs.
+    #[error("Invalid resource request, {0}")]
+    InvalidAmRequest(&'static str),
+    #[error("Spinnery does not support {0}")]
+    Unsupported(&'static str),
+    /// A refresh has changed nothing.
+    #[error("{0}")]
+    RefreshFailed(String),
+
+    /// This kind of failover is not how the cluster is set up.
+    #[error("{0}")]
+    TransitionDenied(&'static str),
+    #[error("RM could not transition to Active: {0}")]
+    TransitionFailed(String),
+}

@@ -1,0 +1,172 @@
+//! Checks a submission, and refuses at once what could only fail later.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::ResourceManagerSettings;
+use spinnery_records::{
+    ApplicationAcls, ApplicationId, Ask, Location, LogAggregationContext, Priority, RequestKey,
+    Resources,
+};
+
+use super::{Result, ServiceError, check_length};
+use crate::core::{AmSpec, EncodedLaunchContext, Identity, Submission};
+
+const MAX_LAUNCH_CONTEXT_BYTES: usize = 8 * 1024 * 1024;
+/// The log aggregation context is copied into every container's token.
+const MAX_LOG_RULES_BYTES: usize = 16 * 1024;
+/// Hadoop cuts an application's type to this many characters.
+const MAX_KIND_CHARS: usize = 20;
+
+/// Hadoop's `ApplicationSubmissionContext` as a client gave it, before any check.
+pub struct SubmissionRequest {
+    pub id: ApplicationId,
+    pub name: String,
+    /// The application's type, such as `SPARK`.
+    pub kind: String,
+    pub tags: Vec<String>,
+    pub queue: String,
+    pub priority: Option<Priority>,
+    /// The node label of the asks that name none.
+    pub partition: Option<String>,
+    /// Whether the user starts the ApplicationMaster (AM), outside the cluster.
+    pub is_unmanaged: bool,
+    pub am_launch_context: Option<EncodedLaunchContext>,
+    /// The size of the AM's container. It counts only if `am_asks` is empty.
+    pub am_size: Option<Resources>,
+    pub am_asks: Vec<Ask>,
+    /// Zero or less stands for the cluster's default.
+    pub max_attempts: i32,
+    /// How long a failed attempt counts. Zero or less is for ever.
+    pub failure_window_ms: i64,
+    pub keep_containers: bool,
+    pub lifetime_seconds: Option<i64>,
+    pub acls: ApplicationAcls,
+    pub log_rules: Option<LogAggregationContext>,
+    pub has_reservation: bool,
+    /// The size that is held against ZooKeeper's limit on a node.
+    pub size_bytes: u64,
+}
+
+impl SubmissionRequest {
+    pub(super) fn validate(
+        self,
+        submitter: Identity,
+        settings: &ResourceManagerSettings,
+    ) -> Result<Submission> {
+        if self.has_reservation {
+            return Err(ServiceError::Unsupported("the reservation system"));
+        }
+        let launch = self.am_launch_context;
+        if launch.as_ref().is_some_and(|launch| launch.0.len() > MAX_LAUNCH_CONTEXT_BYTES) {
+            return Err(ServiceError::Invalid(format!(
+                "The master's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes"
+            )));
+        }
+        let size_check = settings.recovery.check_submission_size(self.id, self.size_bytes);
+        size_check.map_err(ServiceError::Invalid)?;
+        let lifetime = self.lifetime_seconds.map(lifetime).transpose()?;
+        check_length("label", self.partition.as_deref().unwrap_or_default())?;
+        check_length("application's name", &self.name)?;
+        check_tags(&self.tags, settings)?;
+        check_length("queue's name", &self.queue)?;
+        let am = match launch {
+            _ if self.is_unmanaged => None,
+            Some(launch) => Some(AmSpec { asks: am_asks(self.am_size, self.am_asks)?, launch }),
+            None => {
+                let missing = "The submission has no launch context for its master";
+                return Err(ServiceError::Invalid(missing.into()));
+            }
+        };
+        let failure_window_ms = u64::try_from(self.failure_window_ms).ok().filter(|&ms| ms > 0);
+        Ok(Submission {
+            id: self.id,
+            submitter,
+            name: self.name,
+            kind: self.kind.chars().take(MAX_KIND_CHARS).collect(),
+            tags: self.tags,
+            tagged_groups: Vec::new(),
+            queue: self.queue,
+            priority: self.priority,
+            partition: self.partition.map(|label| label.trim().into()),
+            am,
+            max_attempts: u32::try_from(self.max_attempts).ok().filter(|&limit| limit > 0),
+            failure_window: failure_window_ms.map(Duration::from_millis),
+            keep_containers: self.keep_containers,
+            lifetime,
+            acls: self.acls,
+            log_rules: self.log_rules.map(log_rules).transpose()?,
+        })
+    }
+}
+
+fn lifetime(seconds: i64) -> Result<Duration> {
+    if seconds <= 0 {
+        return Err(ServiceError::Invalid(format!(
+            "Invalid application timeout, value={seconds} for type=LIFETIME"
+        )));
+    }
+    Ok(Duration::from_secs(seconds.unsigned_abs()))
+}
+
+fn log_rules(rules: LogAggregationContext) -> Result<Arc<LogAggregationContext>> {
+    let texts = [
+        &rules.include,
+        &rules.exclude,
+        &rules.rolled_include,
+        &rules.rolled_exclude,
+        &rules.policy,
+        &rules.policy_parameters,
+    ];
+    if texts.into_iter().flatten().map(String::len).sum::<usize>() > MAX_LOG_RULES_BYTES {
+        return Err(ServiceError::Invalid(format!(
+            "The log aggregation context is over {MAX_LOG_RULES_BYTES} bytes"
+        )));
+    }
+    Ok(Arc::new(rules))
+}
+
+fn check_tags(tags: &[String], settings: &ResourceManagerSettings) -> Result<()> {
+    let max_tags = settings.max_tags;
+    let max_length = settings.max_tag_length;
+    // Hadoop wraps this exception, which leaves its name at the head of the message.
+    let refuse = |why: String| {
+        Err(ServiceError::Invalid(format!("java.lang.IllegalArgumentException: {why}")))
+    };
+    if tags.len() > max_tags {
+        return refuse(format!(
+            "Too many applicationTags, a maximum of only {max_tags} are allowed!"
+        ));
+    }
+    for tag in tags {
+        if tag.chars().count() > max_length {
+            return refuse(format!(
+                "Tag {tag:.200} is too long, maximum allowed length of a tag is {max_length}"
+            ));
+        }
+        if !tag.chars().all(|character| matches!(character, ' '..='~')) {
+            return refuse(format!(
+                "A tag can only have ASCII characters! Invalid tag - {}",
+                tag.escape_debug()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whatever the client wrote, the result describes one container, of the size asked for anywhere.
+fn am_asks(size: Option<Resources>, asks: Vec<Ask>) -> Result<Vec<Ask>> {
+    let invalid = ServiceError::InvalidAmRequest;
+    let key = RequestKey { request_id: -1, ..RequestKey::default() };
+    if asks.is_empty() {
+        return Ok(vec![Ask::anywhere(key, size.ok_or(invalid("no resources requested"))?, 1)]);
+    }
+    let (anywhere, local): (Vec<_>, Vec<_>) =
+        asks.into_iter().partition(|ask| ask.location == Location::Anywhere);
+    let size = match &anywhere[..] {
+        [only] => only.size,
+        [] => return Err(invalid("no resource request specified with *")),
+        _ => return Err(invalid("only one resource request with * is allowed")),
+    };
+    Ok(anywhere.into_iter().chain(local).map(|ask| Ask { key, size, count: 1, ..ask }).collect())
+}

@@ -1,0 +1,163 @@
+//! The service layer of a running ResourceManager, through RPC and REST: who may do what, and what
+//! the audit log then says.
+
+use std::io;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use spinnery_conf::{Addresses, Site};
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::{Typed, field, wire};
+use spinnery_records::{
+    ApplicationId, ContainerStatus, ContainerUsage, ExitStatus, NodeHealth, NodeId, ResourceTypes,
+    Resources, Timestamp,
+};
+use spinnery_resourcemanager::{AUDIT_TARGET, ResourceManager};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+const APPS: &str = "/ws/v1/cluster/apps";
+
+/// The log of this whole process. Each test has users of its own, by whom it finds its lines.
+static LOG: LazyLock<Mutex<Vec<u8>>> = LazyLock::new(|| {
+    tracing_subscriber::fmt().with_ansi(false).with_writer(|| LogWriter).init();
+    Mutex::default()
+});
+
+struct LogWriter;
+
+impl io::Write for LogWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The fields of each audit line that names `user`.
+fn audit_lines(user: &str) -> Vec<String> {
+    let log = String::from_utf8(LOG.lock().unwrap().clone()).unwrap();
+    let marker = format!("{AUDIT_TARGET}: audit ");
+    let fields = log.lines().filter_map(|line| Some(line.split_once(&marker)?.1.to_owned()));
+    fields.filter(|line| line.contains(&format!("user={user:?}"))).collect()
+}
+
+async fn start() -> ResourceManager {
+    LazyLock::force(&LOG);
+    let site = || {
+        Site::from_pairs(Addresses::any_on_loopback()).with([
+            ("yarn.resourcemanager.recovery.enabled", "false"),
+            ("yarn.webapp.enable-rest-app-submissions", "true"),
+            ("yarn.admin.acl", "boss"),
+            ("hadoop.proxyuser.gateway.users", "ann"),
+            ("hadoop.proxyuser.gateway.hosts", "*"),
+        ])
+    };
+    ResourceManager::start(site).await.unwrap()
+}
+
+/// Sends one HTTP request, and returns the response's status and its whole text.
+async fn http(manager: &ResourceManager, method: &str, target: &str, body: &str) -> (u16, String) {
+    let address = manager.addresses().web.to_string();
+    let request = format!(
+        "{method} {target} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    socket.read_to_string(&mut response).await.unwrap();
+    (response.split(' ').nth(1).unwrap().parse().unwrap(), response)
+}
+
+#[tokio::test]
+async fn a_rest_call_in_another_users_name_is_audited_as_rest_with_its_real_user() {
+    let manager = start().await;
+    let submission = r#"{"application-id": "application_1_0001", "unmanaged-AM": true}"#;
+    for (user, expected) in [("ann", 202), ("bob", 403)] {
+        let target = format!("{APPS}?user.name=gateway&doAs={user}");
+        assert_eq!(http(&manager, "POST", &target, submission).await.0, expected);
+    }
+    let expected = [
+        r#"user="gateway" address=127.0.0.1 via=rest operation="impersonate" subject="ann" outcome=done"#,
+        r#"user="ann" address=127.0.0.1 via=rest real_user="gateway" operation="submitApplication" subject="application_1_0001" outcome=done detail="to queue default: N/A""#,
+        r#"user="gateway" address=127.0.0.1 via=rest operation="impersonate" subject="bob" outcome=refused cause="User: gateway is not allowed to impersonate bob""#,
+    ];
+    assert_eq!(audit_lines("gateway"), expected);
+}
+
+#[tokio::test]
+async fn rest_refuses_a_non_administrator_whether_or_not_the_body_can_be_read() {
+    let manager = start().await;
+    let target = "/ws/v1/cluster/add-node-labels?user.name=carol";
+    for body in [r#"{"nodeLabelInfo": [{"name": "gpu"}]}"#, "{"] {
+        let (status, response) = http(&manager, "POST", target, body).await;
+        assert_eq!(status, 403, "{response}");
+    }
+    let lines = audit_lines("carol");
+    assert_eq!(lines.len(), 2);
+    assert!(lines.iter().all(|line| line.contains("doesn't have permission")), "{lines:?}");
+}
+
+#[tokio::test]
+async fn only_an_administrator_checks_the_invariants_and_both_tries_are_audited() {
+    let manager = start().await;
+    let check = async |user: &str| {
+        let mut admin = Client::new(&manager.addresses().admin, Login::User(user.into()));
+        admin.call(&wire::CheckInvariantsRequest::new()).await
+    };
+    assert_eq!(check("boss").await.unwrap().violations, [""; 0]);
+    let denial = check("dave").await.unwrap_err().to_string();
+    assert!(denial.contains("doesn't have permission to call 'checkInvariants'"), "{denial}");
+    for (user, outcome) in [("boss", "done"), ("dave", "refused")] {
+        let expected = format!(r#"via=rpc operation="spinneryCheckInvariants" outcome={outcome}"#);
+        assert!(audit_lines(user)[0].contains(&expected));
+    }
+}
+
+#[tokio::test]
+async fn the_peak_that_a_node_sends_with_a_containers_end_reaches_its_page() {
+    let manager = start().await;
+    // The node's port accepts the launch of the ApplicationMaster, and never answers it.
+    let node_port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let node = NodeId::new("127.0.0.1", node_port.local_addr().unwrap().port());
+    let mut tracker = Client::new(&manager.addresses().tracker, Login::User("node".into()));
+    let size = wire::Resource::encode(&Resources::new(8192, 8), &ResourceTypes::default());
+    let registration = wire::RegisterNodeManagerRequest {
+        node_id: field(&node),
+        resource: field(size),
+        ..Default::default()
+    };
+    tracker.call(&registration).await.unwrap();
+    let submission = r#"{"application-id": "application_1_0001", "max-app-attempts": 1,
+        "am-container-spec": {"commands": {"command": "true"}},
+        "resource": {"memory": 1024, "vCores": 1}}"#;
+    assert_eq!(http(&manager, "POST", &format!("{APPS}?user.name=erin"), submission).await.0, 202);
+
+    let id = ApplicationId { cluster_timestamp: 1, number: 1 }.attempt(1).container(0, 1);
+    let ended = wire::ContainerStatus {
+        usage: field(ContainerUsage { memory_mb: 10, peak_memory_mb: 321, cores: 0.5 }),
+        ..(&ContainerStatus::complete(id, ExitStatus(1), "it failed")).into()
+    };
+    let status = wire::NodeStatus {
+        node_id: field(&node),
+        node_health_status: field(&NodeHealth::healthy(Timestamp(0))),
+        containers_statuses: vec![ended],
+        ..Default::default()
+    };
+    let heartbeat = wire::NodeHeartbeatRequest { node_status: field(status), ..Default::default() };
+    tracker.call(&heartbeat).await.unwrap();
+
+    let mut page = String::new();
+    for _ in 0..1000 {
+        page = http(&manager, "GET", &format!("/cluster/container/{id}"), "").await.1;
+        if page.contains("Peak") {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert!(page.contains("321") && page.contains("it failed"), "{page}");
+}
