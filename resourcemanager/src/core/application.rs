@@ -19,6 +19,7 @@ use spinnery_records::{
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
 use super::nodes::Footprint;
+use super::resizing::PendingResize;
 use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
 
 /// What is settled at submission.
@@ -94,8 +95,7 @@ pub struct Live {
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
     pub footprint: Footprint,
-    /// The sizes of the containers that are about to get another.
-    pub resizing: BTreeMap<ContainerId, (ResizeDirection, Resources)>,
+    pub resizing: BTreeMap<ContainerId, PendingResize>,
     pub warnings: PreemptionWarnings,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,

@@ -273,3 +273,27 @@ fn a_container_on_a_borrowed_label_is_still_known_as_borrowed_after_a_restart() 
     let asked_for = |id| stored.rig.core.scheduler().container(id).unwrap().partition;
     assert_eq!([&*asked_for(own), &*asked_for(borrowed)], ["spot", ""]);
 }
+
+/// The rig checks after each step that an application is charged for what it holds.
+#[test]
+fn a_container_that_shrinks_while_grants_wait_for_the_nodes_is_charged_at_its_new_size() {
+    let mut stored = Stored::new();
+    let (am, worker) = stored.running(false);
+    stored.rig.join("absent", Vec::new()).unwrap();
+    stored.write();
+    let mut plan = one_queue();
+    plan.allocation.minimum = Resources::new(512, 1);
+    plan.allocation.increment = plan.allocation.minimum;
+    stored.start_with(CoreSettings { node_gathering: MINUTE, ..settings() }, plan);
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
+    stored.register(am.attempt);
+
+    let size = Resources::new(512, 1);
+    let resize =
+        Resize { container: worker, version: 0, direction: ResizeDirection::Decrease, size };
+    let request = AllocateCall { resizes: vec![resize], ..AllocateCall::default() };
+    stored.rig.allocate(am.attempt, request).unwrap();
+    assert_eq!(stored.rig.used(), GB + size);
+    stored.rig.report("a", vec![ContainerStatus::running(am), exited(worker, 0)]);
+    assert_eq!(stored.rig.used(), GB);
+}
