@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use spinnery_records::{ApplicationState, AttemptId, ContainerId, ContainerStatus, Resources};
-use spinnery_resourcemanager::core::AllocateCall;
+use spinnery_resourcemanager::core::{AllocateCall, Refusal};
 
 use crate::rig::*;
 
@@ -105,4 +105,21 @@ fn a_node_is_told_once_of_a_killed_application_whose_containers_are_released_lat
     rig.wait(Duration::ZERO);
     rig.join(&host, Vec::new()).unwrap();
     assert_eq!(rig.report(&host, Vec::new()).ended_applications, []);
+}
+
+#[test]
+fn a_huge_release_is_put_off_whole_and_a_second_one_is_told_to_try_again() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    let held = rig.obtain(attempt, 1)[0];
+    let releasing = |count: u64| {
+        let unknown = (0..count).map(|number| attempt.container(0, 100 + number));
+        AllocateCall { releases: unknown.chain([held]).collect(), ..AllocateCall::default() }
+    };
+    rig.allocate(attempt, releasing(1_100_000)).unwrap();
+    assert_eq!(rig.used(), GB);
+    assert!(matches!(rig.allocate(attempt, releasing(5000)), Err(Refusal::Overloaded(_))));
+    rig.wait(Duration::ZERO);
+    assert_eq!(rig.used(), Resources::ZERO);
+    rig.allocate(attempt, releasing(5000)).unwrap();
 }

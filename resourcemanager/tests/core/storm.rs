@@ -197,8 +197,16 @@ impl Storm {
     }
 }
 
+/// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed here.
+fn config() -> ProptestConfig {
+    let usual = ProptestConfig::default();
+    let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };
+    println!("PROPTEST_RNG_SEED={seed}");
+    ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(seed), ..usual }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(config())]
 
     #[test]
     fn the_books_balance_and_nothing_is_left_behind(steps in prop::collection::vec(step(), 0..150)) {

@@ -39,15 +39,17 @@ fn the_promises_hold_for_any_seed() {
 
 #[test]
 fn the_promises_hold_for_a_crash_at_every_write() {
-    for seed in 0..2 {
-        let writes = World::run(Plan::calm(seed)).unwrap().writes;
-        assert!(writes > 10);
+    for seed in seeds().take(2) {
+        let writes = World::run(Plan::calm(seed))
+            .unwrap_or_else(|breach| panic!("seed {seed}: {breach}"))
+            .writes;
+        assert!(writes > 10, "seed {seed}");
         for write in 0..writes {
             for cut in [Cut::Before, Cut::Midway, Cut::After] {
                 let plan = Plan { crash_at: Some((write, cut)), ..Plan::calm(seed) };
                 let summary = World::run(plan)
                     .unwrap_or_else(|it| panic!("seed {seed}, {cut:?} write {write}: {it}"));
-                assert_eq!(summary.restarts, 1);
+                assert_eq!(summary.restarts, 1, "seed {seed}");
             }
         }
     }
@@ -55,7 +57,8 @@ fn the_promises_hold_for_a_crash_at_every_write() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(World::run(Plan::stormy(1)), World::run(Plan::stormy(1)));
+    let seed = seeds().start;
+    assert_eq!(World::run(Plan::stormy(seed)), World::run(Plan::stormy(seed)), "seed {seed}");
 }
 
 #[test]

@@ -68,6 +68,17 @@ pub struct World {
     pub summary: Summary,
 }
 
+/// Prints a run's seed if the code under test panics.
+struct PrintOnPanic(u64);
+
+impl Drop for PrintOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("this run had SEEDS={}..{}", self.0, self.0 + 1);
+        }
+    }
+}
+
 impl Plan {
     pub fn stormy(seed: u64) -> Self {
         Plan { seed, is_stormy: true, crash_at: None, bug: None }
@@ -87,6 +98,7 @@ impl<T> Pending<T> {
 
 impl World {
     pub fn run(plan: Plan) -> AmFinalStatus<Summary> {
+        let _seed = PrintOnPanic(plan.seed);
         let mut world = World {
             plan,
             random: fastrand::Rng::with_seed(plan.seed),

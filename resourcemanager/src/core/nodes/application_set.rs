@@ -37,3 +37,24 @@ impl ApplicationSet {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_keeps_the_ids_of_several_runs_apart_and_in_order() {
+        let id = |cluster_timestamp, number| ApplicationId { cluster_timestamp, number };
+        let mut set = ApplicationSet::default();
+        for added in [id(2, 1), id(1, u32::MAX), id(1, 1), id(2, 1)] {
+            set.insert(added);
+        }
+        set.remove(id(3, 1));
+        assert_eq!(Vec::from_iter(set.iter()), [id(1, 1), id(1, u32::MAX), id(2, 1)]);
+        for removed in [id(1, 1), id(2, 1), id(1, u32::MAX)] {
+            assert!(!set.is_empty());
+            set.remove(removed);
+        }
+        assert!(set.is_empty());
+    }
+}
