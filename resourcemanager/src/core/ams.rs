@@ -171,7 +171,7 @@ impl Core {
             return Some(Arc::clone(repeated));
         }
         let response_id = live.dialogue.response_id?;
-        let victims = live.warnings.victims();
+        let victims = Vec::from_iter(live.preemption_warnings.iter().copied());
         let changed = self.nodes.changed_since(live.dialogue.seen_node_changes);
         let changed: Vec<_> = changed.take(MAX_NODE_CHANGES_PER_REPLY).collect();
         if let Some(&(last, _)) = changed.last() {

@@ -96,7 +96,8 @@ pub struct Live {
     pub failed_hosts: BTreeSet<String>,
     pub footprint: Footprint,
     pub resizing: BTreeMap<ContainerId, PendingResize>,
-    pub warnings: PreemptionWarnings,
+    /// The containers that are named to the AM as about to be preempted.
+    pub preemption_warnings: BTreeSet<ContainerId>,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
     /// Ends that the AM has not heard of.
@@ -104,27 +105,6 @@ pub struct Live {
     /// Ends that are in the last reply, which the AM has not confirmed.
     pub unconfirmed: Vec<Completion>,
     pub dialogue: Dialogue,
-}
-
-/// The containers that are named to the ApplicationMaster as about to be preempted. Each of the two
-/// preemptors has its own set, so that neither can withdraw the other's warning.
-#[derive(Default)]
-pub struct PreemptionWarnings {
-    /// For the sake of another application's share.
-    pub by_scheduler: BTreeSet<ContainerId>,
-    /// Because their node has been made smaller.
-    pub by_node_size: BTreeSet<ContainerId>,
-}
-
-impl PreemptionWarnings {
-    pub fn victims(&self) -> Vec<ContainerId> {
-        self.by_scheduler.union(&self.by_node_size).copied().collect()
-    }
-
-    pub fn forget(&mut self, id: ContainerId) {
-        self.by_scheduler.remove(&id);
-        self.by_node_size.remove(&id);
-    }
 }
 
 pub struct Completion {

@@ -49,12 +49,12 @@ impl Core {
                 if self.held_container(id).is_some()
                     && let Some(live) = live(&mut self.applications, id.application())
                 {
-                    live.warnings.by_scheduler.insert(id);
+                    live.preemption_warnings.insert(id);
                 }
             }
             Decision::Withdraw(id) => {
                 if let Some(live) = live(&mut self.applications, id.application()) {
-                    live.warnings.by_scheduler.remove(&id);
+                    live.preemption_warnings.remove(&id);
                 }
             }
             Decision::Kill(id) => self.preempt(id),
@@ -108,7 +108,7 @@ impl Core {
         }
     }
 
-    pub(super) fn preempt(&mut self, id: ContainerId) {
+    fn preempt(&mut self, id: ContainerId) {
         let Some(grant) = self.held_container(id) else {
             return self.abort(id, ATTEMPT_ENDED);
         };
@@ -183,7 +183,7 @@ impl Core {
         let Some(live) = &mut application.live else { return };
         application.meter.record(self.now, Resources::ZERO, grant.resources);
         live.resizing.remove(&grant.id);
-        live.warnings.forget(grant.id);
+        live.preemption_warnings.remove(&grant.id);
         if !application.has_unsaved_progress {
             self.defer_progress(grant.id.application());
         }

@@ -134,7 +134,6 @@ impl Core {
         self.release_if_drained(&id, &containers)?;
         self.take_statuses(&id, containers, &final_usage);
         self.take_health(&id, health);
-        self.review_overcommitment(&id);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         let orders = node.outbox.next_reply(&self.journal);
@@ -271,7 +270,6 @@ impl Core {
     /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
     pub(super) fn meet_node_deadline(&mut self, id: &NodeId) {
         self.expire_unlaunched(id);
-        self.review_overcommitment(id);
         self.expire_drain(id);
         self.review_departed(id);
     }

@@ -16,7 +16,6 @@ use super::NodesDigest;
 use super::application_set::ApplicationSet;
 use super::membership::Drain;
 use super::outbox::Outbox;
-use super::sizes::Overcommitment;
 use crate::core::NodeUtilization;
 use crate::core::application::Completion;
 
@@ -45,7 +44,6 @@ pub struct Node {
     /// Those that have run a container here, until the node is told of their end.
     pub applications: ApplicationSet,
     pub drain: Option<Drain>,
-    pub overcommitment: Option<Box<Overcommitment>>,
     /// When a departed node that is in neither list leaves the reports.
     pub forgotten_at: Option<Timestamp>,
 }
@@ -69,7 +67,6 @@ impl Node {
             outbox: Outbox::default(),
             applications: ApplicationSet::default(),
             drain: None,
-            overcommitment: None,
             forgotten_at: None,
         }
     }
@@ -198,8 +195,9 @@ impl Nodes {
         if let Some(mut node) = self.remove(id) {
             node.state = state;
             if !state.is_active() {
-                (node.ended, node.outbox) = Default::default();
-                (node.applications, node.overcommitment) = Default::default();
+                node.ended.clear();
+                node.outbox = Outbox::default();
+                node.applications = ApplicationSet::default();
             }
             self.insert(node);
         }
