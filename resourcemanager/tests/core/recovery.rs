@@ -283,7 +283,7 @@ fn a_container_that_shrinks_while_grants_wait_for_the_nodes_is_charged_at_its_ne
     stored.write();
     let mut plan = one_queue();
     plan.allocation.minimum = Resources::new(512, 1);
-    plan.allocation.increment = plan.allocation.minimum;
+    plan.allocation.step = plan.allocation.minimum;
     stored.start_with(CoreSettings { node_gathering: MINUTE, ..settings() }, plan);
     stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     stored.register(am.attempt);
