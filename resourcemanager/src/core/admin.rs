@@ -5,9 +5,9 @@ use spinnery_records::NodeId;
 use super::{AdminCommand, Core, Refusal};
 
 impl Core {
-    pub(super) fn administer(&mut self, order: AdminCommand) -> Result<(), Refusal> {
+    pub(super) fn administer(&mut self, command: AdminCommand) -> Result<(), Refusal> {
         let changes_labels = matches!(
-            order,
+            command,
             AdminCommand::AddLabels(_)
                 | AdminCommand::RemoveLabels(_)
                 | AdminCommand::LabelNodes { .. }
@@ -15,7 +15,7 @@ impl Core {
         if changes_labels {
             self.takes_new_work()?;
         }
-        match order {
+        match command {
             AdminCommand::RefreshQueues(plan) => self.scheduler.refresh(plan)?,
             AdminCommand::SetAdmins(admins) => self.settings.access.admins = admins,
             AdminCommand::AddLabels(labels) => self.scheduler.add_labels(&labels)?,
@@ -23,7 +23,9 @@ impl Core {
             AdminCommand::LabelNodes { labels, must_be_known } => {
                 self.label_nodes(&labels, must_be_known)?
             }
-            AdminCommand::RefreshNodes(lists, manner) => self.refresh_nodes(*lists, manner),
+            AdminCommand::RefreshNodes(lists, decommissioning) => {
+                self.refresh_nodes(*lists, decommissioning)
+            }
             AdminCommand::StopWaitingForNodes => self.stop_waiting_for_nodes(),
             AdminCommand::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
             AdminCommand::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,

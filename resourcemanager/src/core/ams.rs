@@ -11,9 +11,9 @@ use spinnery_records::{
 };
 use tracing::info;
 
-use super::application::{Current, Dialogue, current};
+use super::application::{AmSession, CurrentAttempt, current};
 use super::attempt_state::{Attempt, Transition};
-use super::nodes::{Footprint, Nodes};
+use super::nodes::{ApplicationNodes, Nodes};
 use super::{
     AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Core, Effect, PlacedContainer,
     PreemptionWarning, Refusal, RegisterAmResponse, ReplyTo, SubmissionContext, next_response_id,
@@ -35,14 +35,14 @@ impl Core {
         let id = call.attempt;
         self.confirm_by_am(id);
         let too_late = || Refusal::AmTooLate(id);
-        let Current { context, attempt, live } =
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         let keeps_containers = context.keep_containers;
         match attempt.state() {
             AttemptState::Allocated => self.await_am(id),
             AttemptState::Launched => {}
             // It registered with an earlier run.
-            AttemptState::Running if live.dialogue.response_id.is_none() => {}
+            AttemptState::Running if live.am_session.response_id.is_none() => {}
             // An unmanaged AM that keeps its containers may be restarted by its user.
             AttemptState::Running if context.is_unmanaged && context.keep_containers => {}
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
@@ -53,25 +53,25 @@ impl Core {
         } else {
             Vec::new()
         };
-        let Current { context, attempt, live } =
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         if attempt.state() == AttemptState::Launched {
-            self.counters.ams.registration.record(self.now.since(live.dialogue.last_heard));
+            self.counters.ams.registration.record(self.now.since(live.am_session.last_contact));
         }
         attempt.apply(Transition::Register, &mut self.events);
         attempt.address = Some(Arc::new(address));
         live.completed.extend(live.unconfirmed.drain(..));
-        let dialogue = &mut live.dialogue;
-        (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
+        let am_session = &mut live.am_session;
+        (am_session.last_contact, am_session.response_id, am_session.last_reply) =
             (self.now, Some(0), None);
-        live.footprint.forget_tokens();
-        dialogue.inherited.clear();
+        live.nodes.forget_tokens();
+        am_session.inherited.clear();
         let mut new_nodes = Vec::new();
         let kept = (held.into_iter())
-            .filter(|grant| !grant.is_am && !dialogue.granted.contains_key(&grant.id))
+            .filter(|grant| !grant.is_am && !am_session.granted.contains_key(&grant.id))
             .filter_map(|grant| {
                 let grant = self.wall_clock.outgoing(grant);
-                introduce(&self.nodes, context, &mut live.footprint, call, grant, &mut new_nodes)
+                prepare_for_am(&self.nodes, context, &mut live.nodes, call, grant, &mut new_nodes)
             })
             .collect();
 
@@ -99,7 +99,7 @@ impl Core {
         request: AllocateCall,
         reply: ReplyTo<Arc<Allocation>>,
     ) -> Option<Effect> {
-        match self.take_allocate_call(call.attempt, request) {
+        match self.apply_allocate_call(call.attempt, request) {
             Ok(()) => {
                 self.allocating.push((call, reply));
                 None
@@ -108,14 +108,14 @@ impl Core {
         }
     }
 
-    fn take_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
-        let Current { context, attempt, live } =
+    fn apply_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
-        let expected = live.dialogue.response_id.ok_or(Refusal::NotRegistered(id))?;
+        let expected = live.am_session.response_id.ok_or(Refusal::NotRegistered(id))?;
         let received = request.response_id;
         let is_finishing = attempt.state() == AttemptState::Finishing;
         if !is_finishing {
-            live.dialogue.last_heard = self.now;
+            live.am_session.last_contact = self.now;
         }
         // The AM lost the reply, and gets it again.
         if next_response_id(received) == expected {
@@ -139,12 +139,12 @@ impl Core {
                 &request.blacklist_removals,
             )?;
             self.scheduler
-                .set_asks(id.application, less_held_back(request.asks, &live.dialogue))?;
+                .set_asks(id.application, subtract_undelivered(request.asks, &live.am_session))?;
             attempt.progress =
                 if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
             attempt.track_at(request.tracking_url);
         }
-        (live.dialogue.response_id, live.dialogue.last_reply) =
+        (live.am_session.response_id, live.am_session.last_reply) =
             (Some(next_response_id(expected)), None);
         self.nodes.forget(take(&mut live.unconfirmed));
 
@@ -166,43 +166,43 @@ impl Core {
     fn allocation(&mut self, call: AmCaller) -> Option<Arc<Allocation>> {
         let application = call.attempt.application;
         let priority = self.applications.get(&application)?.priority;
-        let Current { context, live, .. } = current(&mut self.applications, call.attempt)?;
-        if let Some(repeated) = &live.dialogue.last_reply {
+        let CurrentAttempt { context, live, .. } = current(&mut self.applications, call.attempt)?;
+        if let Some(repeated) = &live.am_session.last_reply {
             return Some(Arc::clone(repeated));
         }
-        let response_id = live.dialogue.response_id?;
+        let response_id = live.am_session.response_id?;
         let victims = Vec::from_iter(live.preemption_warnings.iter().copied());
-        let changed = self.nodes.changed_since(live.dialogue.seen_node_changes);
+        let changed = self.nodes.changed_since(live.am_session.seen_node_changes);
         let changed: Vec<_> = changed.take(MAX_NODE_CHANGES_PER_REPLY).collect();
         if let Some(&(last, _)) = changed.last() {
-            live.dialogue.seen_node_changes = last;
+            live.am_session.seen_node_changes = last;
         }
         let changed: Vec<NodeId> = changed.into_iter().map(|(_, node)| node.id.clone()).collect();
-        let told = live.completed.len().min(MAX_CONTAINERS_PER_REPLY);
-        let completed = live.completed.range(..told).map(|end| end.status.clone()).collect();
-        live.unconfirmed.extend(live.completed.drain(..told));
+        let reported = live.completed.len().min(MAX_CONTAINERS_PER_REPLY);
+        let completed = live.completed.range(..reported).map(|end| end.status.clone()).collect();
+        live.unconfirmed.extend(live.completed.drain(..reported));
 
-        let dialogue = &mut live.dialogue;
-        let granted = match dialogue.granted.keys().nth(MAX_CONTAINERS_PER_REPLY) {
+        let am_session = &mut live.am_session;
+        let granted = match am_session.granted.keys().nth(MAX_CONTAINERS_PER_REPLY) {
             Some(&first_left) => {
-                let left = dialogue.granted.split_off(&first_left);
-                std::mem::replace(&mut dialogue.granted, left)
+                let left = am_session.granted.split_off(&first_left);
+                std::mem::replace(&mut am_session.granted, left)
             }
-            None => take(&mut dialogue.granted),
+            None => take(&mut am_session.granted),
         };
-        dialogue.has_held_back_grants = !dialogue.granted.is_empty();
-        if dialogue.has_held_back_grants || !live.completed.is_empty() {
+        am_session.has_undelivered_grants = !am_session.granted.is_empty();
+        if am_session.has_undelivered_grants || !live.completed.is_empty() {
             self.effects.push(Effect::ApplicationUpdated(application));
         }
-        let resized = take(&mut dialogue.resized);
-        let inherited = take(&mut dialogue.inherited);
-        let refused_resizes = take(&mut dialogue.refused_resizes);
+        let resized = take(&mut am_session.resized);
+        let inherited = take(&mut am_session.inherited);
+        let refused_resizes = take(&mut am_session.refused_resizes);
         let mut new_nodes = Vec::new();
         let mut place = |id| {
-            introduce(
+            prepare_for_am(
                 &self.nodes,
                 context,
-                &mut live.footprint,
+                &mut live.nodes,
                 call,
                 self.wall_clock.outgoing(self.scheduler.container(id)?),
                 &mut new_nodes,
@@ -236,7 +236,7 @@ impl Core {
             refused_resizes,
             preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims).into()),
         });
-        current(&mut self.applications, call.attempt)?.live.dialogue.last_reply =
+        current(&mut self.applications, call.attempt)?.live.am_session.last_reply =
             Some(Arc::clone(&allocation));
         Some(allocation)
     }
@@ -259,7 +259,7 @@ impl Core {
     pub(super) fn finish_am(
         &mut self,
         id: AttemptId,
-        verdict: AmFinalStatus,
+        final_status: AmFinalStatus,
     ) -> Result<(), Refusal> {
         // The AM repeats the call until it hears yes, and may have been killed meanwhile.
         if self
@@ -270,9 +270,9 @@ impl Core {
             return Ok(());
         }
         self.confirm_by_am(id);
-        let diagnostics = self.bounded(&verdict.diagnostics);
+        let diagnostics = self.truncate_diagnostics(&final_status.diagnostics);
         let wall_now = self.wall_now();
-        let Current { context, attempt, live } =
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AmTooLate(id))?;
         if attempt.state() != AttemptState::Running {
             return Err(Refusal::FinishBeforeRegister(id.application));
@@ -281,12 +281,17 @@ impl Core {
         attempt.apply(Transition::Unregister, &mut self.events);
         attempt.finished_at = Some(wall_now);
         (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
-        attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
-        live.dialogue.last_heard = self.now;
+        attempt.track_at(Some(final_status.tracking_url.unwrap_or_default()));
+        live.am_session.last_contact = self.now;
         let is_unmanaged = context.is_unmanaged;
 
         self.scheduler.end_attempt(id.application);
-        self.conclude(id.application, ApplicationState::Finished, verdict.status, &diagnostics);
+        self.finish_application(
+            id.application,
+            ApplicationState::Finished,
+            final_status.status,
+            &diagnostics,
+        );
         if is_unmanaged {
             self.complete_attempt(id);
         }
@@ -306,14 +311,14 @@ impl Attempt {
 
 /// An ask's count is what its ApplicationMaster has not received. While grants wait for room in a
 /// reply, each call would so ask for them anew, and get them twice.
-fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
+fn subtract_undelivered(mut asks: Vec<Ask>, am_session: &AmSession) -> Vec<Ask> {
     let is_behind =
-        dialogue.has_held_back_grants || dialogue.granted.len() > MAX_CONTAINERS_PER_REPLY;
+        am_session.has_undelivered_grants || am_session.granted.len() > MAX_CONTAINERS_PER_REPLY;
     if !is_behind || asks.is_empty() {
         return asks;
     }
     let mut unseen = BTreeMap::<RequestKey, u32>::new();
-    for &key in dialogue.granted.values() {
+    for &key in am_session.granted.values() {
         *unseen.entry(key).or_default() += 1;
     }
     for ask in asks.iter_mut().filter(|ask| ask.location == Location::Anywhere) {
@@ -323,16 +328,16 @@ fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
 }
 
 /// Readies a grant for the AM, and adds its node to `new_nodes` if the AM lacks a token.
-fn introduce(
+fn prepare_for_am(
     nodes: &Nodes,
     context: &SubmissionContext,
-    footprint: &mut Footprint,
+    application_nodes: &mut ApplicationNodes,
     call: AmCaller,
     grant: ContainerGrant,
     new_nodes: &mut Vec<NodeId>,
 ) -> Option<PlacedContainer> {
     let node = nodes.get(&grant.node)?;
-    if footprint.introduce(node.registration, call.node_key_id) {
+    if application_nodes.note_token(node.registration, call.node_key_id) {
         new_nodes.push(grant.node.clone());
     }
     Some(PlacedContainer {

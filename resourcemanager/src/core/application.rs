@@ -16,9 +16,9 @@ use spinnery_records::{
     FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources, Timestamp,
 };
 
-use super::journal::Milestones;
+use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
-use super::nodes::Footprint;
+use super::nodes::ApplicationNodes;
 use super::resizing::PendingResize;
 use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
 
@@ -56,13 +56,13 @@ pub struct Application {
     pub finished_at: Option<Timestamp>,
     /// The latest attempts, oldest first. An application that was turned away has none.
     pub attempts: VecDeque<Attempt>,
-    pub meter: Meter,
-    pub milestones: Milestones,
+    pub meter: ResourceMeter,
+    pub batches: BatchNumbers,
     pub logs: LogProgress,
     /// See [`Core::defer_progress`].
     pub has_unsaved_progress: bool,
     /// Gone once the application's containers are, so that an ended one takes little memory.
-    pub live: Option<Box<Live>>,
+    pub live: Option<Box<LiveState>>,
 }
 
 /// A node, with the port of its pages.
@@ -84,7 +84,7 @@ impl NodeWebAddress {
 }
 
 #[derive(Default)]
-pub struct Live {
+pub struct LiveState {
     /// `None` if it is unmanaged.
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
@@ -94,7 +94,7 @@ pub struct Live {
     /// When the attempts that count against the limit failed, in monotonic time.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
-    pub footprint: Footprint,
+    pub nodes: ApplicationNodes,
     pub resizing: BTreeMap<ContainerId, PendingResize>,
     /// The containers that are named to the AM as about to be preempted.
     pub preemption_warnings: BTreeSet<ContainerId>,
@@ -104,7 +104,7 @@ pub struct Live {
     pub completed: VecDeque<Completion>,
     /// Ends that are in the last reply, which the AM has not confirmed.
     pub unconfirmed: Vec<Completion>,
-    pub dialogue: Dialogue,
+    pub am_session: AmSession,
 }
 
 pub struct Completion {
@@ -115,15 +115,15 @@ pub struct Completion {
 
 /// The exchange with the current attempt's AM.
 #[derive(Default)]
-pub struct Dialogue {
-    pub last_heard: Timestamp,
+pub struct AmSession {
+    pub last_contact: Timestamp,
     /// `None` until the AM registers.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
     /// The grants that the ApplicationMaster has not heard of.
     pub granted: BTreeMap<ContainerId, RequestKey>,
     /// Whether the last reply had no room for all of them.
-    pub has_held_back_grants: bool,
+    pub has_undelivered_grants: bool,
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(ResizeDirection, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
@@ -132,7 +132,7 @@ pub struct Dialogue {
 
 /// Adds up what an application has held over time, in amounts times milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Meter {
+pub struct ResourceMeter {
     held: Resources,
     since: Timestamp,
     total: Resources,
@@ -160,13 +160,13 @@ impl Preemptions {
     }
 }
 
-impl Meter {
+impl ResourceMeter {
     pub fn resumed(counted_until: Timestamp, total: Resources) -> Self {
-        Meter { total, counted_until, ..Meter::default() }
+        ResourceMeter { total, counted_until, ..ResourceMeter::default() }
     }
 
     /// Counts a container of an earlier run, for the time since that run's count too.
-    pub fn record_survivor(&mut self, now: Timestamp, size: Resources, granted_at: Timestamp) {
+    pub fn record_recovered(&mut self, now: Timestamp, size: Resources, granted_at: Timestamp) {
         self.record(now, size, Resources::ZERO);
         self.total += size.times(now.0.saturating_sub(granted_at.max(self.counted_until).0));
     }
@@ -181,7 +181,7 @@ impl Meter {
     }
 
     pub fn with_preemptions(self, preempted: Resources, preemptions: Preemptions) -> Self {
-        Meter { preempted, preemptions, ..self }
+        ResourceMeter { preempted, preemptions, ..self }
     }
 
     pub fn held(&self) -> Resources {
@@ -196,35 +196,35 @@ impl Application {
 }
 
 /// An attempt that has not ended, with the parts of its application that change along with it.
-pub struct Current<'a> {
+pub struct CurrentAttempt<'a> {
     pub context: &'a SubmissionContext,
     pub attempt: &'a mut Attempt,
-    pub live: &'a mut Live,
+    pub live: &'a mut LiveState,
 }
 
 pub type Applications = BTreeMap<ApplicationId, Box<Application>>;
 
-pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current<'_>> {
+pub fn current(applications: &mut Applications, id: AttemptId) -> Option<CurrentAttempt<'_>> {
     let Application { context, attempts, live, .. } =
         &mut **applications.get_mut(&id.application)?;
     let attempt =
         attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state().has_ended())?;
-    Some(Current { context, attempt, live: live.as_mut()? })
+    Some(CurrentAttempt { context, attempt, live: live.as_mut()? })
 }
 
-pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut Live> {
+pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut LiveState> {
     applications.get_mut(&id)?.live.as_deref_mut()
 }
 
 impl Core {
     pub(super) fn application(&self, id: ApplicationId) -> Result<&Application, Refusal> {
-        let recalled = || self.recalled.iter().find(|application| application.context.id == id);
-        let known = self.applications.get(&id).map(Box::as_ref).or_else(recalled);
+        let loaded = || self.loaded.iter().find(|application| application.context.id == id);
+        let known = self.applications.get(&id).map(Box::as_ref).or_else(loaded);
         known.ok_or(Refusal::UnknownApplication(id))
     }
 
     /// Takes in an application that is yet to be retired.
-    pub(super) fn enter(&mut self, application: Box<Application>) {
+    pub(super) fn insert_application(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
             self.backlog.add(&application.context.user, live.am.as_ref());
             self.unretired.insert(application.context.id);
@@ -232,7 +232,7 @@ impl Core {
         self.applications.insert(application.context.id, application);
     }
 
-    pub(super) fn bounded(&self, diagnostics: &str) -> String {
+    pub(super) fn truncate_diagnostics(&self, diagnostics: &str) -> String {
         keep_end(diagnostics, self.settings.max_diagnostics_bytes)
     }
 }

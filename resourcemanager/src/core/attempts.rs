@@ -10,7 +10,8 @@ use spinnery_schedulers::LaunchStage;
 use tracing::info;
 
 use super::application::{
-    Application, Current, Dialogue, Live, NodeWebAddress, SubmissionContext, current, live,
+    AmSession, Application, CurrentAttempt, LiveState, NodeWebAddress, SubmissionContext, current,
+    live,
 };
 use super::attempt_state::{Attempt, Transition};
 use super::timers::Timer;
@@ -22,15 +23,15 @@ const MAX_ATTEMPTS_REMEMBERED: usize = 100;
 /// the ResourceManager's own network, and the application should fail and say so.
 const MAX_FREE_MOVES: usize = 3;
 
-pub struct Failure {
+pub struct AttemptFailure {
     diagnostics: String,
     counts_against_limit: bool,
 }
 
-impl Failure {
+impl AttemptFailure {
     /// A failure that is the application's own.
     pub fn own(diagnostics: String) -> Self {
-        Failure { diagnostics, counts_against_limit: true }
+        AttemptFailure { diagnostics, counts_against_limit: true }
     }
 }
 
@@ -39,8 +40,8 @@ impl Core {
         let started_at = self.wall_now();
         let Some(application) = self.applications.get_mut(&id.application) else { return };
         let Some(live) = &mut application.live else { return };
-        live.dialogue =
-            Dialogue { seen_node_changes: self.nodes.last_change(), ..Dialogue::default() };
+        live.am_session =
+            AmSession { seen_node_changes: self.nodes.last_change(), ..AmSession::default() };
         live.am_node = None;
         application.state = ApplicationState::Accepted;
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
@@ -61,7 +62,7 @@ impl Core {
 
     /// Puts the attempt in line for its AM's container.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
-        let Some(Current { context, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         if live.is_held {
@@ -76,7 +77,7 @@ impl Core {
 
     pub(super) fn launch_am(&mut self, grant: ContainerGrant) {
         let wall_now = self.wall_now();
-        let Some(Current { context, attempt, live }) =
+        let Some(CurrentAttempt { context, attempt, live }) =
             current(&mut self.applications, grant.id.attempt)
         else {
             return;
@@ -88,7 +89,7 @@ impl Core {
         attempt.am_container = Some(grant.id);
         let node = self.nodes.get(&grant.node);
         if let Some(node) = node {
-            live.footprint.add(node.registration);
+            live.nodes.add(node.registration);
         }
         attempt.am_node =
             node.map(|it| NodeWebAddress { id: it.id.clone(), web_port: it.web_port });
@@ -106,7 +107,8 @@ impl Core {
 
     pub(super) fn note_am_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
         // The AM may have registered, or ended, before the node's answer came.
-        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
+        else {
             return;
         };
         let (AttemptState::Allocated, Some(container)) = (attempt.state(), attempt.am_container)
@@ -126,21 +128,22 @@ impl Core {
             }
         };
         self.avoid_host_of(container);
-        let diagnostics = format!("Error launching {id}. Got exception: {}", self.bounded(&error));
-        self.fail_attempt(id, Failure { diagnostics, counts_against_limit });
+        let diagnostics =
+            format!("Error launching {id}. Got exception: {}", self.truncate_diagnostics(&error));
+        self.fail_attempt(id, AttemptFailure { diagnostics, counts_against_limit });
     }
 
     /// From now on the AM has to be heard from.
     pub(super) fn await_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         if let Some(grant) = attempt.am_container.and_then(|id| self.scheduler.container(id)) {
             self.counters.ams.launch.record(self.now.since(grant.granted_at));
         }
         attempt.apply(Transition::Launch, &mut self.events);
-        live.dialogue.last_heard = self.now;
-        self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
+        live.am_session.last_contact = self.now;
+        self.timers.set(self.now + self.settings.am_expiry, Timer::AmExpiry(id));
         let wall_now = self.wall_now();
         if let Some(application) = self.applications.get_mut(&id.application)
             && application.launched_at.is_none()
@@ -151,29 +154,30 @@ impl Core {
     }
 
     pub(super) fn expire_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.am_expiry);
+        let due = self.pauses.deadline(live.am_session.last_contact, self.settings.am_expiry);
         // A restart has sent it back to wait for a container.
         if matches!(attempt.state(), AttemptState::Scheduled | AttemptState::Allocated) {
             return;
         }
         if due > self.now {
-            self.timers.set(due, Timer::AmSilent(id));
+            self.timers.set(due, Timer::AmExpiry(id));
         } else if attempt.state() == AttemptState::Finishing {
             self.complete_attempt(id);
         } else {
             self.fail_attempt(
                 id,
-                Failure::own(format!("ApplicationMaster for attempt {id} timed out")),
+                AttemptFailure::own(format!("ApplicationMaster for attempt {id} timed out")),
             );
         }
     }
 
     pub(super) fn am_ended(&mut self, status: &ContainerStatus) {
         let ContainerStatus { id, exit_status, diagnostics, .. } = status;
-        let Some(Current { attempt, .. }) = current(&mut self.applications, id.attempt) else {
+        let Some(CurrentAttempt { attempt, .. }) = current(&mut self.applications, id.attempt)
+        else {
             return;
         };
         if attempt.state() == AttemptState::Finishing {
@@ -186,7 +190,10 @@ impl Core {
         );
         self.fail_attempt(
             id.attempt,
-            Failure { diagnostics, counts_against_limit: !exit_status.is_caused_by_cluster() },
+            AttemptFailure {
+                diagnostics,
+                counts_against_limit: !exit_status.is_caused_by_cluster(),
+            },
         );
     }
 
@@ -199,9 +206,10 @@ impl Core {
         }
     }
 
-    pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
-        let Failure { diagnostics, counts_against_limit } = failure;
-        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
+    pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: AttemptFailure) {
+        let AttemptFailure { diagnostics, counts_against_limit } = failure;
+        let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
+        else {
             return;
         };
         attempt.diagnostics = diagnostics.as_str().into();
@@ -216,19 +224,19 @@ impl Core {
             || context.max_attempts <= 1
             || live.failures.len() >= context.max_attempts as usize;
         let keeps_containers = context.keep_containers && !is_last;
-        let verdict =
+        let message =
             is_last.then(|| last_failure(context, self.settings.max_attempts, &diagnostics));
 
         info!(diagnostics, "{id} failed");
         self.end_attempt(id, Transition::Fail, keeps_containers);
-        match verdict {
+        match message {
             None => self.start_attempt(id.application.attempt(id.number.saturating_add(1))),
-            Some(verdict) => {
-                self.conclude(
+            Some(message) => {
+                self.finish_application(
                     id.application,
                     ApplicationState::Failed,
                     FinalStatus::Failed,
-                    &verdict,
+                    &message,
                 );
                 self.retire(id.application);
             }
@@ -242,11 +250,16 @@ impl Core {
     }
 
     pub(super) fn kill_application(&mut self, id: ApplicationId, reason: &str) {
-        self.cut_short(id, ApplicationState::Killed, reason);
+        self.terminate_application(id, ApplicationState::Killed, reason);
     }
 
     /// Ends an application as killed or failed, unless it has ended.
-    pub(super) fn cut_short(&mut self, id: ApplicationId, state: ApplicationState, reason: &str) {
+    pub(super) fn terminate_application(
+        &mut self,
+        id: ApplicationId,
+        state: ApplicationState,
+        reason: &str,
+    ) {
         let unended =
             self.applications.get(&id).filter(|application| !application.state.has_ended());
         let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
@@ -257,12 +270,12 @@ impl Core {
             _ => (Transition::Fail, FinalStatus::Failed),
         };
         self.end_attempt(attempt.id, transition, false);
-        self.conclude(id, state, status, reason);
+        self.finish_application(id, state, status, reason);
         self.retire(id);
     }
 
     fn end_attempt(&mut self, id: AttemptId, transition: Transition, keeps_containers: bool) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         attempt.apply(transition, &mut self.events);
@@ -272,20 +285,20 @@ impl Core {
             attempt.address = None;
         }
         let am = attempt.am_container;
-        let unseen = std::mem::take(&mut live.dialogue.granted);
+        let unseen = std::mem::take(&mut live.am_session.granted);
         live.completed.extend(live.unconfirmed.drain(..));
 
         self.scheduler.end_attempt(id.application);
         // The next AM could not start what this one had not, for lack of its token.
-        let is_doomed = |id| {
+        let must_end = |id| {
             !keeps_containers
                 || Some(id) == am
                 || unseen.contains_key(&id)
                 || self.scheduler.launch_stage(id) == Some(LaunchStage::Awaited)
         };
-        let doomed: Vec<_> =
-            self.held_containers(id.application).filter(|grant| is_doomed(grant.id)).collect();
-        self.abandon(&doomed);
+        let to_release: Vec<_> =
+            self.held_containers(id.application).filter(|grant| must_end(grant.id)).collect();
+        self.abandon(&to_release);
         if !keeps_containers
             && let Some(live) = super::application::live(&mut self.applications, id.application)
         {
@@ -295,7 +308,7 @@ impl Core {
     }
 
     /// Settles how the application ended. Its containers may run a little longer.
-    pub(super) fn conclude(
+    pub(super) fn finish_application(
         &mut self,
         id: ApplicationId,
         state: ApplicationState,
@@ -305,7 +318,7 @@ impl Core {
         let Some(application) = self.applications.get_mut(&id) else { return };
         info!(%status, diagnostics, "{id} is {state}");
         self.scheduler.count_end(id, state);
-        application.milestones.ended = Some((self.journal.next_batch(), application.state));
+        application.batches.ended = Some((self.journal.next_batch(), application.state));
         self.journal.note_change(id);
         (application.state, application.final_status) = (state, status);
         application.diagnostics = diagnostics.into();
@@ -326,7 +339,7 @@ impl Core {
             self.backlog.remove(&application.context.user, live.am.as_ref());
             Some(live)
         });
-        for node in live.iter().flat_map(|live| live.footprint.nodes()) {
+        for node in live.iter().flat_map(|live| live.nodes.nodes()) {
             if let Some(node) = self.nodes.registered_as(node) {
                 node.outbox.next().ended_applications.push(id);
             }
@@ -358,7 +371,7 @@ impl Core {
             self.ended.pop_front();
             self.applications.remove(&oldest);
             if oldest.cluster_timestamp == self.started_at.0 {
-                self.highest_shelved = self.highest_shelved.max(oldest.number);
+                self.highest_evicted = self.highest_evicted.max(oldest.number);
             }
         }
     }
@@ -366,7 +379,7 @@ impl Core {
 
 /// Whether the application may leave this node, if it cannot be reached, without using up an
 /// attempt.
-fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &Live) -> bool {
+fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &LiveState) -> bool {
     context.max_attempts > 1
         && live.failed_hosts.len() < MAX_FREE_MOVES
         && !live.failed_hosts.contains(&*node.host)
@@ -385,12 +398,12 @@ fn last_failure(context: &SubmissionContext, cluster_limit: u32, cause: &str) ->
             "Unmanaged application {id} failed due to {cause}. Failing the application."
         );
     }
-    let mut verdict = format!("Application {id} failed {max_attempts} times");
+    let mut message = format!("Application {id} failed {max_attempts} times");
     if let Some(window) = context.failure_window {
-        verdict += &format!(" in previous {} milliseconds", window.as_millis());
+        message += &format!(" in previous {} milliseconds", window.as_millis());
     }
     if max_attempts != cluster_limit {
-        verdict += &format!(" (global limit ={cluster_limit}; local limit is ={max_attempts})");
+        message += &format!(" (global limit ={cluster_limit}; local limit is ={max_attempts})");
     }
-    format!("{verdict} due to {cause}. Failing the application.")
+    format!("{message} due to {cause}. Failing the application.")
 }

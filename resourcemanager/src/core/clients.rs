@@ -10,9 +10,9 @@ use spinnery_records::{
 use spinnery_schedulers::Rejection;
 use tracing::info;
 
-use super::application::{Application, Live, Meter, SubmissionContext};
-use super::attempts::Failure;
-use super::journal::Milestones;
+use super::application::{Application, LiveState, ResourceMeter, SubmissionContext};
+use super::attempts::AttemptFailure;
+use super::journal::BatchNumbers;
 use super::timers::Timer;
 use super::{Core, EventKind, Identity, Record, Refusal, Submission};
 
@@ -36,7 +36,7 @@ impl Core {
         let user = &submission.submitter.user;
         let am = submission.am.as_ref();
         self.backlog.admits(user, am, self.settings.max_backlog)?;
-        let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
+        let outcome = self.scheduler.submit(spinnery_schedulers::Submission {
             id,
             user: submission.submitter.user.clone(),
             groups: submission.submitter.groups.to_vec(),
@@ -49,12 +49,12 @@ impl Core {
             lifetime: submission.lifetime,
             am: submission.am.as_ref().map_or(Vec::new(), |am| am.asks.clone()),
         });
-        match verdict {
+        match outcome {
             Ok(accepted) => {
                 if let Some(am) = &submission.am {
                     self.journal.add(|| Record::Launch(id, am.launch.clone()));
                 }
-                let mut application = self.record(submission, accepted.am_label);
+                let mut application = self.build_application(submission, accepted.am_label);
                 application.queue = accepted.queue;
                 application.priority = accepted.priority;
                 application.deadline = accepted.lifetime.map(|lifetime| self.now + lifetime);
@@ -66,14 +66,14 @@ impl Core {
                     queue = &*application.queue,
                     "accepted {id}"
                 );
-                self.enter_submitted(application);
+                self.insert_submitted(application);
                 self.start_attempt(id.attempt(1));
             }
             // Hadoop takes such a submission and then fails it, which is where clients look.
             Err(Rejection::Failed(reason)) => {
                 self.counters.rejected += 1;
-                self.enter_submitted(self.record(submission, Arc::default()));
-                self.conclude(
+                self.insert_submitted(self.build_application(submission, Arc::default()));
+                self.finish_application(
                     id,
                     ApplicationState::Failed,
                     FinalStatus::Failed,
@@ -88,14 +88,18 @@ impl Core {
         Ok(())
     }
 
-    fn enter_submitted(&mut self, application: Box<Application>) {
+    fn insert_submitted(&mut self, application: Box<Application>) {
         let context = Arc::clone(&application.context);
         let queue = Arc::clone(&application.queue);
         self.events.push(EventKind::ApplicationSubmitted { context, queue });
-        self.enter(application);
+        self.insert_application(application);
     }
 
-    fn record(&self, submission: Submission, am_partition: Arc<str>) -> Box<Application> {
+    fn build_application(
+        &self,
+        submission: Submission,
+        am_partition: Arc<str>,
+    ) -> Box<Application> {
         let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
         let attempts = submission.max_attempts.unwrap_or(self.settings.default_attempts);
         Box::new(Application {
@@ -126,11 +130,11 @@ impl Core {
             launched_at: None,
             finished_at: None,
             attempts: VecDeque::new(),
-            meter: Meter::default(),
+            meter: ResourceMeter::default(),
             logs: Default::default(),
             has_unsaved_progress: false,
-            milestones: Milestones { submitted: self.journal.next_batch(), ended: None },
-            live: Some(Box::new(Live { am: submission.am, ..Live::default() })),
+            batches: BatchNumbers { submitted: self.journal.next_batch(), ended: None },
+            live: Some(Box::new(LiveState { am: submission.am, ..LiveState::default() })),
         })
     }
 
@@ -145,7 +149,8 @@ impl Core {
         let mut reason =
             format!("Application {id} was killed by user {} at {}", caller.user, caller.address);
         if !note.trim().is_empty() {
-            reason += &format!(" with diagnostic message: {}", self.bounded(note.trim()));
+            reason +=
+                &format!(" with diagnostic message: {}", self.truncate_diagnostics(note.trim()));
         }
         self.kill_application(id, &reason);
         Ok(())
@@ -159,7 +164,7 @@ impl Core {
         let application = self.modifiable(caller, id.application)?;
         application.attempt(id)?;
         if !application.state.has_ended() {
-            self.fail_attempt(id, Failure::own("Attempt failed by user.".into()));
+            self.fail_attempt(id, AttemptFailure::own("Attempt failed by user.".into()));
         }
         Ok(())
     }

@@ -71,10 +71,10 @@ impl Core {
         if grant.is_am {
             self.launch_am(grant);
         } else {
-            if live.dialogue.granted.is_empty() {
+            if live.am_session.granted.is_empty() {
                 self.effects.push(Effect::ApplicationUpdated(grant.id.application()));
             }
-            live.dialogue.granted.insert(grant.id, grant.request);
+            live.am_session.granted.insert(grant.id, grant.request);
         }
     }
 
@@ -147,7 +147,7 @@ impl Core {
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         let Some(launch_stage) = self.scheduler.launch_stage(id) else { return };
         // The AM has counted on a container that it never saw, and will not ask for it again.
-        if live.dialogue.granted.remove(&id).is_some() {
+        if live.am_session.granted.remove(&id).is_some() {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
                 self.detach(&grant);
                 self.note_released(&grant, launch_stage, exit);

@@ -8,7 +8,7 @@
 use spinnery_records::{ApplicationId, AttemptId, AttemptState, NodeId};
 use tracing::info;
 
-use super::application::{Current, current, live};
+use super::application::{CurrentAttempt, current, live};
 use super::{Core, Refusal};
 
 pub(super) const HELD: &str = "The application is held: the ResourceManager's store was restored \
@@ -54,7 +54,7 @@ impl Core {
 
     /// Takes a call from the ApplicationMaster that the backup knows as proof of life.
     pub(super) fn confirm_by_am(&mut self, id: AttemptId) {
-        let is_launched = |found: Current| found.attempt.state() != AttemptState::Scheduled;
+        let is_launched = |found: CurrentAttempt| found.attempt.state() != AttemptState::Scheduled;
         if current(&mut self.applications, id).is_some_and(is_launched) {
             self.lift_hold(id.application, None);
         }
@@ -75,9 +75,9 @@ impl Core {
         self.resume_attempt(attempt);
         match am_node {
             Some(node) if self.nodes.get(&node).is_some() && registering != Some(&node) => {
-                self.look_for_am(attempt);
+                self.check_recovered_am(attempt);
             }
-            Some(node) => self.ams_to_find.entry(node).or_default().push(attempt),
+            Some(node) => self.ams_awaiting_nodes.entry(node).or_default().push(attempt),
             None => {}
         }
     }

@@ -90,7 +90,7 @@ pub enum Input {
 
 impl Input {
     /// The application about which the reply says something that a restart must not undo.
-    pub(super) fn promises_about(&self) -> Option<ApplicationId> {
+    pub(super) fn must_be_durable_for(&self) -> Option<ApplicationId> {
         match self {
             Input::Submit(submission, _) => Some(submission.id),
             Input::Kill { application, .. }

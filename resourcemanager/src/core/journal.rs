@@ -49,7 +49,7 @@ struct Waiting {
 
 /// The batches that first hold an application, and its end.
 #[derive(Clone, Copy, Default)]
-pub struct Milestones {
+pub struct BatchNumbers {
     pub submitted: u64,
     /// With the state that readers see until then.
     pub ended: Option<(u64, ApplicationState)>,
@@ -101,9 +101,10 @@ impl Journal {
     }
 
     /// Takes out the orders that would have a node destroy what a restart still needs from it.
-    pub fn withhold(&self, orders: &mut HeartbeatResponse) -> Option<HeartbeatResponse> {
-        let forget = orders.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
-        let ended = orders.ended_applications.extract_if(.., |id| self.is_unsaved(*id)).collect();
+    pub fn withhold(&self, response: &mut HeartbeatResponse) -> Option<HeartbeatResponse> {
+        let forget =
+            response.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
+        let ended = response.ended_applications.extract_if(.., |id| self.is_unsaved(*id)).collect();
         Some(HeartbeatResponse {
             forget,
             ended_applications: ended,
@@ -114,7 +115,7 @@ impl Journal {
 
     /// The state that readers see: never an end that a crash could still undo.
     pub fn shown_state(&self, application: &Application) -> ApplicationState {
-        let Milestones { submitted, ended } = application.milestones;
+        let BatchNumbers { submitted, ended } = application.batches;
         match ended {
             // Its submitter has been told that it was not stored.
             Some(_) if submitted > self.last_saved && self.failure.is_some() => application.state,
@@ -161,7 +162,7 @@ impl Core {
     }
 
     fn is_in_store(&self, id: ApplicationId) -> bool {
-        self.application(id).is_ok_and(|it| it.milestones.submitted <= self.journal.last_saved)
+        self.application(id).is_ok_and(|it| it.batches.submitted <= self.journal.last_saved)
     }
 
     /// Notes progress: a change to what an application has used, or to the status of its logs.
@@ -240,7 +241,7 @@ impl Core {
         // They are about to be refused, and so must not run when the disk recovers.
         for id in unstored {
             let reason = Refusal::StoreFailing(cause.as_str().into()).to_string();
-            self.cut_short(id, ApplicationState::Failed, &reason);
+            self.terminate_application(id, ApplicationState::Failed, &reason);
         }
         take(&mut self.journal.waiting).into_iter().for_each(|waiting| self.hold(waiting));
     }

@@ -29,18 +29,18 @@ impl LogProgress {
 }
 
 impl Core {
-    pub(super) fn take_log_reports(&mut self, node: &NodeId, reports: Vec<LogAggregationReport>) {
+    pub(super) fn apply_log_reports(&mut self, node: &NodeId, reports: Vec<LogAggregationReport>) {
         for LogAggregationReport { application: id, status, diagnostics } in reports {
             if matches!(
                 status,
                 LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure
             ) {
-                let cause = self.bounded(&diagnostics);
+                let cause = self.truncate_diagnostics(&diagnostics);
                 warn!(?cause, "node {node} could not upload the logs of {id}");
             }
             let Some(application) = self.applications.get_mut(&id) else { continue };
             let logs = &mut application.logs;
-            let is_news = if status == LogAggregationStatus::Succeeded
+            let has_changed = if status == LogAggregationStatus::Succeeded
                 || self.settings.log_timeout.is_none()
             {
                 let is_first = !std::mem::replace(&mut logs.has_any_succeeded, true);
@@ -48,7 +48,7 @@ impl Core {
             } else {
                 logs.unfinished.insert(node.clone(), status) != Some(status)
             };
-            if is_news {
+            if has_changed {
                 // No node repeats its last report, so the outcome is stored at once.
                 if application.live.is_none() && !logs.is_under_way() {
                     self.journal.note_progress(id);

@@ -5,25 +5,25 @@
 //! what, and who is next, is the [`Scheduler`]'s business.
 
 mod access;
+mod activities;
 mod admin;
 mod ams;
 mod application;
 mod attempt_state;
 mod attempts;
 mod backlog;
-mod census;
 mod clients;
 mod clocks;
 mod containers;
 mod effect;
 mod events;
-mod figures;
 mod holds;
 mod inherited_times;
 mod input;
 mod invariants;
 mod journal;
 mod log_progress;
+mod metrics;
 mod nodes;
 mod queues;
 mod recovery;
@@ -54,16 +54,16 @@ pub use clocks::WallClock;
 pub use effect::*;
 use events::EventBuffer;
 pub use events::{ContainerExit, ContainerInfo, Event, EventKind};
-use figures::Counters;
-pub use figures::{AmTimings, ClusterFigures};
 use inherited_times::InheritedTimes;
 pub use input::*;
 use journal::Journal;
+use metrics::Counters;
+pub use metrics::{AmTimings, ClusterMetrics};
 pub use nodes::Drain;
 use nodes::Nodes;
 pub use nodes::NodesDigest;
 pub use queues::QueueOverview;
-pub use recovery::Misfit;
+pub use recovery::UnrecoverableApplication;
 pub use refusal::Refusal;
 use releases::Releases;
 pub use reports::*;
@@ -92,8 +92,8 @@ pub struct Core {
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
     /// The highest number, among this run's applications, of one that only the store remembers.
-    highest_shelved: u32,
-    recalled: VecDeque<Application>,
+    highest_evicted: u32,
+    loaded: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
     releases: Releases,
@@ -107,7 +107,7 @@ pub struct Core {
     /// The registered nodes, as the store has them.
     stored_nodes: NodesDigest,
     /// The recovered attempts whose AMs' nodes have not registered yet.
-    ams_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
+    ams_awaiting_nodes: BTreeMap<NodeId, Vec<AttemptId>>,
     /// The graceful decommissionings that are under way, those of an earlier run included.
     drains: BTreeMap<NodeId, Drain>,
     events: EventBuffer,
@@ -123,7 +123,7 @@ impl Core {
         types: ResourceTypes,
     ) -> Self {
         let mut timers = Timers::default();
-        timers.set(now + settings.node_gathering, Timer::NodesGathered { since: now });
+        timers.set(now + settings.node_gathering, Timer::NodeWaitOver { since: now });
         let nodes = Nodes::new(&settings.node_lists.excluded, now);
         Core {
             settings,
@@ -139,8 +139,8 @@ impl Core {
             unretired: BTreeSet::new(),
             backlog: Backlog::default(),
             ended: VecDeque::new(),
-            highest_shelved: 0,
-            recalled: VecDeque::new(),
+            highest_evicted: 0,
+            loaded: VecDeque::new(),
             last_application_number: 0,
             nodes,
             releases: Releases::default(),
@@ -150,7 +150,7 @@ impl Core {
             journal: Journal::default(),
             awaits_nodes: false,
             stored_nodes: NodesDigest::default(),
-            ams_to_find: BTreeMap::new(),
+            ams_awaiting_nodes: BTreeMap::new(),
             drains: BTreeMap::new(),
             events: EventBuffer::new(now),
             effects: Vec::new(),
@@ -163,8 +163,8 @@ impl Core {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
         self.events.set_time(self.wall_now());
-        let promises = input.promises_about();
-        let is_order = matches!(input, Input::Administer(..));
+        let durable_for = input.must_be_durable_for();
+        let is_admin_command = matches!(input, Input::Administer(..));
         let reply = match input {
             Input::NewApplication(reply) => Some(reply.answer(Ok(self.new_application()))),
             Input::Submit(submission, reply) => Some(reply.answer(self.submit(*submission))),
@@ -186,7 +186,7 @@ impl Core {
             Input::SetDeadline { caller, application, deadline, reply } => {
                 Some(reply.answer(self.set_deadline(&caller, application, deadline)))
             }
-            Input::Administer(order, reply) => Some(reply.answer(self.administer(order))),
+            Input::Administer(command, reply) => Some(reply.answer(self.administer(command))),
             Input::ReleaseApplications(ids, reply) => {
                 Some(reply.answer(self.release_applications(ids)))
             }
@@ -198,8 +198,8 @@ impl Core {
                 Some(reply.answer(self.register_am(call, address)))
             }
             Input::Allocate(call, request, reply) => self.allocate(call, *request, reply),
-            Input::FinishAm(attempt, verdict, reply) => {
-                Some(reply.answer(self.finish_am(attempt, verdict)))
+            Input::FinishAm(attempt, final_status, reply) => {
+                Some(reply.answer(self.finish_am(attempt, final_status)))
             }
             Input::RegisterNode(node, reply) => Some(reply.answer(self.register_node(*node))),
             Input::Heartbeat(heartbeat, reply) => Some(reply.answer(self.heartbeat(heartbeat))),
@@ -216,7 +216,7 @@ impl Core {
                 None
             }
             Input::ApplicationLoaded(saved) => {
-                self.recall(*saved);
+                self.keep_loaded(*saved);
                 None
             }
             Input::TrialFinished(choice) => {
@@ -247,9 +247,9 @@ impl Core {
                 None
             }
         };
-        match (reply, promises) {
+        match (reply, durable_for) {
             (Some(reply), Some(application)) => self.once_saved(application, reply),
-            (Some(reply), None) if is_order => self.once_records_are_saved(reply),
+            (Some(reply), None) if is_admin_command => self.once_records_are_saved(reply),
             (reply, _) => self.effects.extend(reply),
         }
         effects.append(&mut self.effects);

@@ -13,7 +13,7 @@ use spinnery_records::{
 };
 use tracing::{info, warn};
 
-use super::application::{Application, Current, current, live};
+use super::application::{Application, CurrentAttempt, current, live};
 use super::attempt_state::Transition;
 use super::journal::Journal;
 use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
@@ -21,7 +21,7 @@ use super::timers::Timer;
 use super::{Core, CoreSettings, Effect, RecoveredContainer};
 
 /// Ended applications that were read back from the store for a caller who asked by id.
-const MAX_RECALLED: usize = 256;
+const MAX_LOADED: usize = 256;
 const MAX_EARLY_RELEASES: usize = 100_000;
 /// A crash loses at most this much of the ledgers.
 pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
     "{0} cannot be recovered: {1}. Put that right, or set \
      yarn.scheduler.capacity.application.fail-fast to false to have it killed"
 )]
-pub struct Misfit(ApplicationId, String);
+pub struct UnrecoverableApplication(ApplicationId, String);
 
 impl Core {
     /// A core that goes on from what a store held, and has its changes stored.
@@ -42,7 +42,7 @@ impl Core {
         plan: impl Into<Arc<QueuePlan>>,
         types: ResourceTypes,
         recovered: Recovered,
-    ) -> Result<Self, Misfit> {
+    ) -> Result<Self, UnrecoverableApplication> {
         let Recovered {
             epoch,
             cluster_timestamp,
@@ -87,7 +87,10 @@ impl Core {
     }
 
     /// Puts an application back in its queue, and returns the attempt that goes on.
-    fn readmit(&mut self, mut application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
+    fn readmit(
+        &mut self,
+        mut application: Box<Application>,
+    ) -> Result<Option<AttemptId>, UnrecoverableApplication> {
         let context = Arc::clone(&application.context);
         let has_ended = application.state.has_ended();
         let id = context.id;
@@ -114,20 +117,24 @@ impl Core {
         if has_ended {
             self.scheduler.count_end(id, application.state);
         }
-        self.enter(application);
+        self.insert_application(application);
 
         let (state, cause) = match placed {
             Ok(_) if has_ended || !lacks_launch => return Ok(attempt),
             Ok(_) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
             Err(refusal) if self.settings.refuses_misfits && !has_ended => {
-                return Err(Misfit(id, refusal.to_string()));
+                return Err(UnrecoverableApplication(id, refusal.to_string()));
             }
             Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
         };
         warn!(cause, "{id} cannot be recovered");
         match attempt {
             Some(attempt) if has_ended => self.complete_attempt(attempt),
-            _ => self.cut_short(id, state, &format!("Application killed on recovery as {cause}")),
+            _ => self.terminate_application(
+                id,
+                state,
+                &format!("Application killed on recovery as {cause}"),
+            ),
         }
         Ok(None)
     }
@@ -137,7 +144,7 @@ impl Core {
     }
 
     fn recover_attempt(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         // Shares would be wrong until the nodes have said who holds what.
@@ -147,14 +154,14 @@ impl Core {
             return warn!("{} is held, since it comes from a backup", id.application);
         }
         if let Some(node) = live.am_node.clone() {
-            self.ams_to_find.entry(node).or_default().push(id);
+            self.ams_awaiting_nodes.entry(node).or_default().push(id);
         }
         self.resume_attempt(id);
     }
 
     /// Puts a stored attempt back in the scheduler, and expects to hear from its AM again.
     pub(super) fn resume_attempt(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         let state = attempt.state();
@@ -163,8 +170,8 @@ impl Core {
             attempt.apply(Transition::Launch, &mut self.events);
         }
         if state != AttemptState::Scheduled {
-            live.dialogue.last_heard = self.now;
-            self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
+            live.am_session.last_contact = self.now;
+            self.timers.set(self.now + self.settings.am_expiry, Timer::AmExpiry(id));
         }
         match state {
             AttemptState::Finishing => {}
@@ -175,27 +182,25 @@ impl Core {
 
     /// Books the containers of earlier runs that a node has when it first registers. Its list of
     /// statuses, which is taken next, then says which of them have ended meanwhile.
-    pub(super) fn adopt_survivors(
+    pub(super) fn recover_containers(
         &mut self,
         node: &NodeId,
         recovered_containers: Vec<RecoveredContainer>,
     ) {
-        for recovered_container in
-            recovered_containers.iter().filter(|recovered_container| recovered_container.is_running)
-        {
-            self.confirm_by_node(recovered_container.id.application(), node);
+        for container in recovered_containers.iter().filter(|container| container.is_running) {
+            self.confirm_by_node(container.id.application(), node);
         }
-        for recovered_container in recovered_containers {
-            self.adopt(node, recovered_container);
+        for container in recovered_containers {
+            self.recover_container(node, container);
         }
-        for attempt in self.ams_to_find.remove(node).unwrap_or_default() {
-            self.look_for_am(attempt);
+        for attempt in self.ams_awaiting_nodes.remove(node).unwrap_or_default() {
+            self.check_recovered_am(attempt);
         }
     }
 
-    fn adopt(&mut self, node_id: &NodeId, recovered_container: RecoveredContainer) {
+    fn recover_container(&mut self, node_id: &NodeId, container: RecoveredContainer) {
         let RecoveredContainer { id, resources, request, partition, version, granted_at, .. } =
-            recovered_container;
+            container;
         let granted_at = self.wall_clock.to_monotonic(granted_at);
         let Some(Application { context, attempts, meter, live: Some(live), .. }) =
             self.applications.get_mut(&id.application()).map(Box::as_mut)
@@ -226,18 +231,18 @@ impl Core {
         };
         let Some(size) = self.scheduler.adopt(&grant) else { return };
         self.scheduler.charge_recovered(self.now, id);
-        meter.record_survivor(self.now, size, granted_at);
-        live.footprint.add(node.registration);
+        meter.record_recovered(self.now, size, granted_at);
+        live.nodes.add(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id);
-        } else if is_inherited && live.dialogue.response_id.is_some() {
-            live.dialogue.inherited.push(id);
+        } else if is_inherited && live.am_session.response_id.is_some() {
+            live.am_session.inherited.push(id);
         }
     }
 
     /// Deals with an AM whose node has come back, in case that was without it.
-    pub(super) fn look_for_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+    pub(super) fn check_recovered_am(&mut self, id: AttemptId) {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         let Some(container) = attempt.am_container else { return };
@@ -269,14 +274,14 @@ impl Core {
 
     /// Whether only the store could know of this application.
     pub fn may_be_in_store(&self, id: ApplicationId) -> bool {
-        let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_shelved;
+        let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_evicted;
         !is_new && self.application(id).is_err()
     }
 
-    pub(super) fn recall(&mut self, saved: SavedApplication) {
+    pub(super) fn keep_loaded(&mut self, saved: SavedApplication) {
         if saved.is_retired() && self.application(saved.id()).is_err() {
-            self.recalled.truncate(MAX_RECALLED - 1);
-            self.recalled.push_front(*self.restore_application(saved, None));
+            self.loaded.truncate(MAX_LOADED - 1);
+            self.loaded.push_front(*self.restore_application(saved, None));
         }
     }
 

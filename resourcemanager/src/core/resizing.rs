@@ -44,7 +44,7 @@ impl Core {
         }
         if let Err(reason) = outcome {
             let current_version = grant.map(|grant| grant.version);
-            live.dialogue.refused_resizes.push(RefusedResize { resize, reason, current_version });
+            live.am_session.refused_resizes.push(RefusedResize { resize, reason, current_version });
         }
     }
 
@@ -58,7 +58,7 @@ impl Core {
         if !is_charged {
             application.meter.record(self.now, grant.resources, earlier_size);
         }
-        live.dialogue.resized.push((direction, grant.id));
+        live.am_session.resized.push((direction, grant.id));
         // The room that a container gives up is granted anew, so its node has to know at once.
         if (self.settings.push_increases
             || !earlier_size.fits_in(&grant.resources)

@@ -15,8 +15,10 @@ use spinnery_records::{
 };
 use spinnery_schedulers::PolicyState;
 
-use super::application::{Application, Live, Meter, NodeWebAddress, SubmissionContext, keep_end};
-use super::journal::Milestones;
+use super::application::{
+    Application, LiveState, NodeWebAddress, ResourceMeter, SubmissionContext, keep_end,
+};
+use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
 use super::{
     AmAddress, AmSpec, Attempt, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions,
@@ -348,7 +350,7 @@ impl Core {
         }
     }
 
-    fn save_live(&self, live: &Live) -> SavedLive {
+    fn save_live(&self, live: &LiveState) -> SavedLive {
         let asks = live.am.iter().flat_map(|am| &am.asks).map(|ask| SavedAsk {
             priority: ask.key.priority.0,
             request_id: ask.key.request_id,
@@ -428,19 +430,19 @@ impl Core {
             launched_at: saved.launched_at.map(Timestamp),
             finished_at: saved.finished_at.map(Timestamp),
             attempts: attempts.collect(),
-            meter: Meter::resumed(counted_until, self.restore_amounts(&saved.used))
+            meter: ResourceMeter::resumed(counted_until, self.restore_amounts(&saved.used))
                 .with_preemptions(
                     self.restore_amounts(&saved.preempted),
                     Preemptions { ams, others, memory_mb, vcores },
                 ),
-            milestones: Milestones::default(),
+            batches: BatchNumbers::default(),
             logs: saved.logs.into(),
             has_unsaved_progress: false,
             live: saved.live.map(|live| Box::new(self.restore_live(live, launch))),
         })
     }
 
-    fn restore_live(&self, saved: SavedLive, launch: Option<EncodedLaunchContext>) -> Live {
+    fn restore_live(&self, saved: SavedLive, launch: Option<EncodedLaunchContext>) -> LiveState {
         let asks = saved.am_asks.into_iter().map(|ask| Ask {
             key: RequestKey { priority: Priority(ask.priority), request_id: ask.request_id },
             location: Location::parse(&ask.location),
@@ -449,7 +451,7 @@ impl Core {
             relax_locality: ask.relax_locality,
             partition: ask.partition.map(Arc::from),
         });
-        Live {
+        LiveState {
             am: launch.map(|launch| AmSpec { asks: asks.collect(), launch }),
             am_node: saved.am_node.map(|node| node.0),
             failures: (saved.failures.into_iter())
@@ -457,7 +459,7 @@ impl Core {
                 .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
             is_held: saved.is_held,
-            ..Live::default()
+            ..LiveState::default()
         }
     }
 

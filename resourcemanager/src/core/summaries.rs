@@ -32,7 +32,7 @@ pub enum ApplicationSelection {
 }
 
 impl ApplicationSelection {
-    fn is_before_the_end(self) -> bool {
+    fn has_only_unended(self) -> bool {
         match self {
             ApplicationSelection::Unended | ApplicationSelection::Waiting => true,
             ApplicationSelection::Any | ApplicationSelection::Failed => false,
@@ -42,18 +42,18 @@ impl ApplicationSelection {
 }
 
 impl Core {
-    /// The newest first, from `start` on. It stops when it has found `most`.
+    /// The newest first, from `start` on. It stops when it has found `max_items`.
     pub fn summaries(
         &self,
         caller: &Identity,
-        stage: ApplicationSelection,
+        selection: ApplicationSelection,
         start: Bound<ApplicationId>,
-        most: usize,
+        max_items: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
         let older = (Bound::Unbounded, start);
-        if !stage.is_before_the_end() {
+        if !selection.has_only_unended() {
             let all = self.applications.range(older).rev().map(|(_, application)| &**application);
-            return self.summarize(all, caller, stage, most);
+            return self.summarize(all, caller, selection, max_items);
         }
         // To readers, an application has not ended until its end is stored.
         let unsaved = self.journal.unsaved().filter(|id| older.contains(id));
@@ -62,25 +62,25 @@ impl Core {
         ids.sort_unstable_by_key(|&id| Reverse(id));
         ids.dedup();
         let unended = ids.iter().filter_map(|&id| self.application(id).ok());
-        self.summarize(unended, caller, stage, most)
+        self.summarize(unended, caller, selection, max_items)
     }
 
     fn summarize<'a>(
         &self,
         applications: impl Iterator<Item = &'a Application>,
         caller: &Identity,
-        stage: ApplicationSelection,
-        most: usize,
+        selection: ApplicationSelection,
+        max_items: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
         let hides = self.settings.access.filters_lists;
-        let mut items = Vec::with_capacity(most.min(SUMMARIES_PER_SLICE));
+        let mut items = Vec::with_capacity(max_items.min(SUMMARIES_PER_SLICE));
         for (seen, application) in (1..).zip(applications) {
-            if self.is_at(stage, caller, application)
+            if self.is_selected(selection, caller, application)
                 && (!hides || self.may_view(caller, application))
             {
                 items.push(self.summary(caller, application));
             }
-            if seen == SUMMARIES_PER_SLICE || items.len() >= most {
+            if seen == SUMMARIES_PER_SLICE || items.len() >= max_items {
                 return Page { items, continues_after: Some(application.context.id) };
             }
         }
@@ -98,14 +98,14 @@ impl Core {
         }
     }
 
-    fn is_at(
+    fn is_selected(
         &self,
-        stage: ApplicationSelection,
+        selection: ApplicationSelection,
         caller: &Identity,
         application: &Application,
     ) -> bool {
         let state = self.journal.shown_state(application);
-        match stage {
+        match selection {
             ApplicationSelection::Any => true,
             ApplicationSelection::Unended => !state.has_ended(),
             ApplicationSelection::Waiting if state == ApplicationState::Running => {

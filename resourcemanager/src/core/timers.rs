@@ -9,15 +9,15 @@ use spinnery_records::{ApplicationId, AttemptId, NodeId, Timestamp};
 use super::Core;
 use super::recovery::LEDGER_INTERVAL;
 
-const FEWEST_WORTH_SWEEPING: usize = 64;
+const MIN_TIMERS_TO_SWEEP: usize = 64;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
-    NodesGathered { since: Timestamp },
+    NodeWaitOver { since: Timestamp },
     SaveLedgers,
     SaveProgress(ApplicationId),
-    AmSilent(AttemptId),
-    NodeSilent { registration: u64 },
+    AmExpiry(AttemptId),
+    NodeExpiry { registration: u64 },
     NodeDeadline(NodeId),
     LifetimeOver(ApplicationId),
 }
@@ -43,20 +43,20 @@ impl Core {
     /// would otherwise stay for as long as the lifetime, which may be years.
     pub(super) fn sweep_timers(&mut self) {
         let Timers { heap, after_sweep } = &mut self.timers;
-        if heap.len() < 2 * *after_sweep + FEWEST_WORTH_SWEEPING {
+        if heap.len() < 2 * *after_sweep + MIN_TIMERS_TO_SWEEP {
             return;
         }
         let is_live =
             |id| self.applications.get(&id).is_some_and(|application| application.live.is_some());
         heap.retain(|Reverse((_, timer))| match *timer {
-            Timer::NodesGathered { .. }
+            Timer::NodeWaitOver { .. }
             | Timer::SaveLedgers
-            | Timer::NodeSilent { .. }
+            | Timer::NodeExpiry { .. }
             | Timer::NodeDeadline(_) => true,
             Timer::SaveProgress(id) => {
                 self.applications.get(&id).is_some_and(|found| found.has_unsaved_progress)
             }
-            Timer::AmSilent(attempt) => is_live(attempt.application),
+            Timer::AmExpiry(attempt) => is_live(attempt.application),
             Timer::LifetimeOver(id) => is_live(id),
         });
         *after_sweep = heap.len();
@@ -67,15 +67,15 @@ impl Core {
             && let Some(Reverse((_, timer))) = self.timers.heap.pop()
         {
             match timer {
-                Timer::NodesGathered { since } => self.stop_gathering_nodes(since),
+                Timer::NodeWaitOver { since } => self.end_wait_for_nodes(since),
                 Timer::SaveProgress(id) => self.save_progress(id),
                 Timer::SaveLedgers => {
                     self.save_ledgers();
                     self.timers.set(self.now + LEDGER_INTERVAL, Timer::SaveLedgers);
                 }
-                Timer::AmSilent(attempt) => self.expire_am(attempt),
-                Timer::NodeSilent { registration } => self.expire_node(registration),
-                Timer::NodeDeadline(node) => self.meet_node_deadline(&node),
+                Timer::AmExpiry(attempt) => self.expire_am(attempt),
+                Timer::NodeExpiry { registration } => self.expire_node(registration),
+                Timer::NodeDeadline(node) => self.handle_node_deadline(&node),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),
             }
         }

@@ -23,7 +23,7 @@ use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl, effecti
 const PAUSE_BETWEEN_TERMS: Duration = Duration::from_secs(1);
 
 /// Why a try at being active came to an end.
-enum Ending {
+enum TermEnd {
     /// Another try may follow.
     Interrupted(String),
     Fatal(RunError),
@@ -33,14 +33,14 @@ enum Ending {
 /// Decides from whom a daemon may take the store under manual failover. On an administrator's
 /// request, from anyone. After losing ZooKeeper, only from itself: the administrator may have
 /// named another meanwhile.
-struct Mandate {
+struct TakeoverRights {
     requests: watch::Receiver<HaState>,
     /// Names this process in the store's fence.
     first_session: Option<i64>,
     has_been_active: bool,
 }
 
-impl Mandate {
+impl TakeoverRights {
     fn takeover(&self, daemon: &Daemon) -> Takeover {
         let is_manual = daemon.ha.is_ha_enabled() && !daemon.ha.has_election();
         let is_requested = self.requests.has_changed().unwrap_or(false);
@@ -58,17 +58,20 @@ pub async fn run(
     settings: &ZooKeeperSettings,
     mut stop: watch::Receiver<bool>,
 ) -> Result<(), RunError> {
-    let mut mandate =
-        Mandate { requests: daemon.ha.requests(), first_session: None, has_been_active: false };
+    let mut rights = TakeoverRights {
+        requests: daemon.ha.requests(),
+        first_session: None,
+        has_been_active: false,
+    };
     loop {
-        match try_one_term(daemon, settings, &mut mandate, stop.clone()).await {
-            Ending::Interrupted(cause) => {
-                mandate.requests.mark_unchanged();
+        match try_one_term(daemon, settings, &mut rights, stop.clone()).await {
+            TermEnd::Interrupted(cause) => {
+                rights.requests.mark_unchanged();
                 warn!("not active: {cause}");
                 daemon.ha.report_interruption(cause);
             }
-            Ending::Fatal(error) => return Err(error),
-            Ending::Stopped => return Ok(()),
+            TermEnd::Fatal(error) => return Err(error),
+            TermEnd::Stopped => return Ok(()),
         }
         tokio::select! {
             () = sleep(PAUSE_BETWEEN_TERMS) => {}
@@ -80,43 +83,43 @@ pub async fn run(
 async fn try_one_term(
     daemon: &Arc<Daemon>,
     settings: &ZooKeeperSettings,
-    mandate: &mut Mandate,
+    rights: &mut TakeoverRights,
     mut stop: watch::Receiver<bool>,
-) -> Ending {
+) -> TermEnd {
     let mut requests = daemon.ha.requests();
     let is_elected = daemon.ha.has_election();
     let stopped = async { drop(stop.wait_for(|&stop| stop).await) };
     let mut stopped = std::pin::pin!(stopped);
     tokio::select! {
         _ = requests.wait_for(|&state| state == HaState::Active) => {}
-        () = &mut stopped => return Ending::Stopped,
+        () = &mut stopped => return TermEnd::Stopped,
     }
-    let called_off = async {
+    let cancelled = async {
         tokio::select! {
-            () = stopped => Ending::Stopped,
+            () = stopped => TermEnd::Stopped,
             () = async { drop(requests.wait_for(|&state| state == HaState::Standby).await) } => {
                 // As in Hadoop, one that is told to stand by under an election stands again.
                 if is_elected {
                     daemon.ha.request(HaState::Active);
                 }
-                Ending::Interrupted("an administrator has asked it to stand by".into())
+                TermEnd::Interrupted("an administrator has asked it to stand by".into())
             }
         }
     };
-    let mut called_off = std::pin::pin!(called_off);
+    let mut cancelled = std::pin::pin!(cancelled);
     let (tenure, acl) = tokio::select! {
-        begun = begin_tenure(daemon, settings, mandate) => match begun {
+        begun = begin_tenure(daemon, settings, rights) => match begun {
             Ok((tenure, acl)) => (Arc::new(tenure), acl),
-            Err(ending) => return ending,
+            Err(end) => return end,
         },
-        ending = &mut called_off => return ending,
+        end = &mut cancelled => return end,
     };
 
-    mandate.has_been_active = true;
+    rights.has_been_active = true;
 
-    let keeper = Arc::clone(&tenure);
+    let lease_holder = Arc::clone(&tenure);
     let mut lost = tokio::task::JoinSet::new();
-    lost.spawn(async move { keeper.keep().await });
+    lost.spawn(async move { lease_holder.keep().await });
     let election_path = daemon.election().map(|election| election.path);
     if let Err(error) = apply_acl(&tenure.session, &acl, election_path.as_deref()).await {
         tenure.resign().await;
@@ -127,35 +130,35 @@ async fn try_one_term(
     let mut term = match Term::start(daemon, backend, Some(Arc::clone(&tenure.lease))).await {
         Ok(term) => term,
         Err(StartError::Store { cause: OpenError::Io(cause), .. }) => {
-            return Ending::Interrupted(cause.to_string());
+            return TermEnd::Interrupted(cause.to_string());
         }
-        Err(error) => return Ending::Fatal(error.into()),
+        Err(error) => return TermEnd::Fatal(error.into()),
     };
     info!("this ResourceManager is active");
 
-    let ending = tokio::select! {
-        ending = called_off => ending,
+    let end = tokio::select! {
+        end = cancelled => end,
         loss = lost.join_next() => after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed)),
         failure = term.failure() => match failure {
             RunError::Store(cause) if daemon.ha.is_ha_enabled() || !tenure.lease.holds() => {
-                Ending::Interrupted(cause)
+                TermEnd::Interrupted(cause)
             }
-            failure => Ending::Fatal(failure),
+            failure => TermEnd::Fatal(failure),
         },
     };
     term.end().await;
     tenure.resign().await;
-    ending
+    end
 }
 
 /// Also returns the configured ACL, as ZooKeeper stores it.
 async fn begin_tenure(
     daemon: &Daemon,
     settings: &ZooKeeperSettings,
-    mandate: &mut Mandate,
-) -> Result<(Tenure, Vec<Acl>), Ending> {
+    rights: &mut TakeoverRights,
+) -> Result<(Tenure, Vec<Acl>), TermEnd> {
     let interrupted = |cause: &dyn std::fmt::Display| {
-        Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
+        TermEnd::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
     };
     let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
     let acl = effective_acl(&session).await.map_err(|error| after_acl_error(daemon, error))?;
@@ -168,32 +171,34 @@ async fn begin_tenure(
     let mut lock = None;
     if let Some((election, own_id)) = daemon.election().zip(daemon.ha.own_id()) {
         info!("standing for election as {own_id}");
-        lock = Some(session.win(&election, own_id).await.map_err(|error| interrupted(&error))?);
+        lock = Some(
+            session.win_election(&election, own_id).await.map_err(|error| interrupted(&error))?,
+        );
         // A newer version may have been active meanwhile.
         prepare().await?;
     }
-    let process = *mandate.first_session.get_or_insert(session.client.session_id().0);
-    let tenure = Tenure::begin(Arc::new(session), process, lock, mandate.takeover(daemon)).await;
+    let process = *rights.first_session.get_or_insert(session.client.session_id().0);
+    let tenure = Tenure::begin(Arc::new(session), process, lock, rights.takeover(daemon)).await;
     Ok((tenure.map_err(|loss| after_loss(daemon, loss))?, acl))
 }
 
-fn after_acl_error(daemon: &Daemon, error: AclError) -> Ending {
+fn after_acl_error(daemon: &Daemon, error: AclError) -> TermEnd {
     match error {
-        AclError::ZooKeeper(cause) => Ending::Interrupted(Loss::from(cause).to_string()),
+        AclError::ZooKeeper(cause) => TermEnd::Interrupted(Loss::from(cause).to_string()),
         error => unusable_store(daemon, io::Error::other(error).into()),
     }
 }
 
-fn unusable_store(daemon: &Daemon, cause: OpenError) -> Ending {
-    Ending::Fatal(StartError::Store { place: daemon.store_place(), cause }.into())
+fn unusable_store(daemon: &Daemon, cause: OpenError) -> TermEnd {
+    TermEnd::Fatal(StartError::Store { place: daemon.store_place(), cause }.into())
 }
 
-fn after_loss(daemon: &Daemon, loss: Loss) -> Ending {
+fn after_loss(daemon: &Daemon, loss: Loss) -> TermEnd {
     match (daemon.ha.is_ha_enabled(), daemon.election(), &loss) {
-        (false, _, Loss::Fenced) => return Ending::Fatal(RunError::Store(loss.to_string())),
+        (false, _, Loss::Fenced) => return TermEnd::Fatal(RunError::Store(loss.to_string())),
         // An administrator has named another.
         (true, None, Loss::Fenced) => daemon.ha.request(HaState::Standby),
         _ => {}
     }
-    Ending::Interrupted(loss.to_string())
+    TermEnd::Interrupted(loss.to_string())
 }

@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use tracing::info;
 
 use crate::configuration::Configuration;
-use crate::core::Misfit;
+use crate::core::UnrecoverableApplication;
 use crate::rpc::HaPort;
 use crate::service::{Authenticator, HaService};
 use crate::store::{Backend, Embedded, OpenError};
@@ -32,7 +32,7 @@ use term::Term;
 use threads::Threads;
 
 /// How long a stop waits for the last write.
-const STOP_LIMIT: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -45,7 +45,7 @@ pub enum StartError {
     #[error("cannot use the store in {place}: {cause}")]
     Store { place: String, cause: OpenError },
     #[error(transparent)]
-    Misfit(#[from] Misfit),
+    UnrecoverableApplication(#[from] UnrecoverableApplication),
     #[error(
         "{0} of the ResourceManagers in yarn.resourcemanager.ha.rm-ids have an address on this \
          machine; say which this one is in yarn.resourcemanager.ha.id"
@@ -154,7 +154,7 @@ impl ResourceManager {
             ended = self.parts.join_next() => ended,
             () = shutdown => {
                 self.stop.send_replace(true);
-                let stopped = timeout(STOP_LIMIT, self.parts.join_next()).await;
+                let stopped = timeout(STOP_TIMEOUT, self.parts.join_next()).await;
                 stopped.map_err(|_| RunError::Store("the last write did not end in time".into()))?
             }
         };
@@ -182,9 +182,9 @@ impl Daemon {
         &self,
         open: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
     ) -> Result<T, StartError> {
-        let ruined =
+        let damaged =
             |_| Err(io::Error::other("it is damaged; restore a backup, or move it away").into());
-        let opened = spawn_blocking(open).await.unwrap_or_else(ruined);
+        let opened = spawn_blocking(open).await.unwrap_or_else(damaged);
         opened.map_err(|cause| StartError::Store { place: self.store_place(), cause })
     }
 

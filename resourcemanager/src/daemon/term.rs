@@ -14,7 +14,7 @@ use tracing::info;
 use super::{Daemon, RunError, StartError, bind};
 use crate::configuration::TermLock;
 use crate::core::{Core, CoreSettings, Input};
-use crate::driver::{Clock, ClockWatch, CoreHandle, CoreThread, Mailbox, WorkQueues};
+use crate::driver::{Clock, ClockMonitor, CoreHandle, CoreThread, Inbox, WorkQueues};
 use crate::events::EventQueue;
 use crate::ha::Lease;
 use crate::history::History;
@@ -80,15 +80,15 @@ impl Term {
         let (listeners, addresses) = Listeners::bind(&settings).await?;
 
         let clock = Clock::start();
-        let tick = ClockWatch::tick_for(&CoreSettings::from(&*settings));
-        let watch = ClockWatch::new(clock.monotonic(), tick);
+        let tick = ClockMonitor::tick_for(&CoreSettings::from(&*settings));
+        let clock_monitor = ClockMonitor::new(clock.monotonic(), tick);
         let (core, store, saved_keys) = recover(daemon, &settings, backend, clock).await?;
         let cluster_id = core.started_at().as_i64();
 
-        let mailbox = Mailbox::new(lease.clone());
+        let inbox = Inbox::new(lease.clone());
         let (fail, store_failures) = mpsc::unbounded_channel();
         let ends_term = settings.recovery.stops_on_failure || lease.is_some();
-        let send_input = mailbox.input_sender();
+        let send_input = inbox.input_sender();
         let report = move |outcome: Outcome| match outcome {
             Ok(batch) => send_input(Input::Saved(batch)),
             Err(cause) if ends_term => drop(fail.send(cause.to_string())),
@@ -103,7 +103,7 @@ impl Term {
         let events = Arc::new(EventQueue::default());
         let work_queues = WorkQueues { launches, trials, events: Arc::clone(&events) };
         let (driver, core) =
-            CoreThread::new(core, clock, watch, mailbox, work_queues, store.clone());
+            CoreThread::new(core, clock, clock_monitor, inbox, work_queues, store.clone());
         let core_thread = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
         let core_thread = core_thread.map_err(StartError::Thread)?;
         let mut term = Term {

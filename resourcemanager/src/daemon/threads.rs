@@ -6,7 +6,7 @@ use std::thread::available_parallelism;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// More would only wait for the core.
-const MOST_OF_A_KIND: usize = 16;
+const MAX_THREADS_PER_RUNTIME: usize = 16;
 
 pub struct Threads {
     /// For nodes and AMs.
@@ -24,7 +24,7 @@ impl Threads {
     /// Starts `wanted` threads of each kind, or by default half as many as there are cores.
     pub fn start(wanted: Option<usize>) -> io::Result<Self> {
         let usual = available_parallelism()?.get().div_ceil(2);
-        let count = wanted.unwrap_or(usual).min(MOST_OF_A_KIND);
+        let count = wanted.unwrap_or(usual).min(MAX_THREADS_PER_RUNTIME);
         let mut runtimes = Runtimes(Vec::new());
         let mut start = |name| {
             let mut builder = Builder::new_multi_thread();

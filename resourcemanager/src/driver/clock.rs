@@ -35,17 +35,17 @@ impl Clock {
 ///
 /// A frozen process gets no notice of it. So the core's thread runs a round at least once a tick,
 /// and a much longer gap between two rounds is a pause.
-pub struct ClockWatch {
+pub struct ClockMonitor {
     tick: Duration,
     last_round: Timestamp,
     /// As the core knows it.
     wall_clock: WallClock,
 }
 
-impl ClockWatch {
+impl ClockMonitor {
     /// For a core that started at the monotonic time `started_at`.
     pub fn new(started_at: Timestamp, tick: Duration) -> Self {
-        ClockWatch { tick, last_round: started_at, wall_clock: WallClock::default() }
+        ClockMonitor { tick, last_round: started_at, wall_clock: WallClock::default() }
     }
 
     /// A tick so short that a pause which goes unnoticed takes at most half of any timeout.

@@ -6,7 +6,7 @@ use spinnery_records::{ApplicationId, AttemptId, Latencies};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Message;
-use super::rounds::Seat;
+use super::rounds::CoreLock;
 use crate::core::{Core, Input, Page, Refusal, ReplyTo};
 use crate::ha::Lease;
 use crate::store::StoreHandle;
@@ -16,18 +16,18 @@ const MAX_READS_PER_BATCH: usize = 4;
 
 pub struct CoreHandle {
     lease: Option<Arc<Lease>>,
-    seat: Arc<Seat>,
+    core_lock: Arc<CoreLock>,
     store: Option<Arc<StoreHandle>>,
-    read_turns: Semaphore,
+    read_permits: Semaphore,
 }
 
 impl CoreHandle {
     pub(super) fn new(
-        seat: Arc<Seat>,
+        core_lock: Arc<CoreLock>,
         lease: Option<Arc<Lease>>,
         store: Option<Arc<StoreHandle>>,
     ) -> Self {
-        CoreHandle { lease, seat, store, read_turns: Semaphore::new(MAX_READS_PER_BATCH) }
+        CoreHandle { lease, core_lock, store, read_permits: Semaphore::new(MAX_READS_PER_BATCH) }
     }
 
     /// Whether this daemon may still act as the active one.
@@ -37,15 +37,18 @@ impl CoreHandle {
 
     /// Ends the core's thread, and after its last write the store's.
     pub fn stop(&self) {
-        self.seat.send(Message::Stop);
+        self.core_lock.send(Message::Stop);
     }
 
-    async fn hear<T>(&self, answer: oneshot::Receiver<Result<T, Refusal>>) -> Result<T, Refusal> {
+    async fn receive<T>(
+        &self,
+        answer: oneshot::Receiver<Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
         answer.await.ok().filter(|_| self.is_active()).unwrap_or(Err(Refusal::Stopping))
     }
 
     pub fn send(&self, input: Input) {
-        self.seat.send(Message::Input(input));
+        self.core_lock.send(Message::Input(input));
     }
 
     pub async fn call<T: Send + 'static>(
@@ -55,7 +58,7 @@ impl CoreHandle {
         let (sender, receiver) = oneshot::channel();
         let input = input(ReplyTo::new(|answer| drop(sender.send(answer))));
         self.send(input);
-        self.hear(receiver).await
+        self.receive(receiver).await
     }
 
     /// Like [`CoreHandle::call`], but runs the round on this thread if the core is idle. So the
@@ -65,8 +68,8 @@ impl CoreHandle {
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {
         let (sender, receiver) = oneshot::channel();
-        self.seat.run_or_send(input(ReplyTo::new(|answer| drop(sender.send(answer)))));
-        self.hear(receiver).await
+        self.core_lock.run_or_send(input(ReplyTo::new(|answer| drop(sender.send(answer)))));
+        self.receive(receiver).await
     }
 
     /// Looks at the core between two rounds of placement. `read` must be brief: take a long list
@@ -75,11 +78,11 @@ impl CoreHandle {
         &self,
         read: impl FnOnce(&Core) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let _turn = self.read_turns.acquire().await;
+        let _permit = self.read_permits.acquire().await;
         let (sender, receiver) = oneshot::channel();
         let read = Box::new(|core: &Core| drop(sender.send(read(core))));
-        self.seat.send(Message::Read(read));
-        self.hear(receiver).await
+        self.core_lock.send(Message::Read(read));
+        self.receive(receiver).await
     }
 
     /// Gathers a list page by page, so that scheduling goes on in between however long it is.
@@ -121,10 +124,10 @@ impl CoreHandle {
 
     /// How long the core took over each round: its inputs, placement and reads.
     pub fn round_latencies(&self) -> Latencies {
-        *self.seat.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.core_lock.status.rounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn is_live(&self, attempt: AttemptId) -> bool {
-        self.seat.signs.live_attempts.contains(&attempt)
+        self.core_lock.status.live_attempts.contains(&attempt)
     }
 }

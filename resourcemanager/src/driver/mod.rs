@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 
 use crate::core::{Core, Input};
 use crate::ha::Lease;
-pub use clock::{Clock, ClockWatch};
+pub use clock::{Clock, ClockMonitor};
 pub use handle::CoreHandle;
 pub use rounds::{CoreThread, WorkQueues};
 
@@ -23,17 +23,17 @@ enum Message {
 }
 
 /// The way to a core whose thread has not started yet.
-pub struct Mailbox {
+pub struct Inbox {
     sender: mpsc::Sender<Message>,
     receiver: mpsc::Receiver<Message>,
     lease: Option<Arc<Lease>>,
 }
 
-impl Mailbox {
+impl Inbox {
     /// Once the lease has run out, nothing that the core says gets through.
     pub fn new(lease: Option<Arc<Lease>>) -> Self {
         let (sender, receiver) = mpsc::channel();
-        Mailbox { sender, receiver, lease }
+        Inbox { sender, receiver, lease }
     }
 
     pub fn input_sender(&self) -> impl Fn(Input) + Send + use<> {

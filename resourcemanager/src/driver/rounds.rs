@@ -14,7 +14,7 @@ use spinnery_records::{AttemptId, Latencies, Timestamp};
 use spinnery_schedulers::Trial;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Clock, ClockWatch, CoreHandle, Mailbox, Message};
+use super::{Clock, ClockMonitor, CoreHandle, Inbox, Message};
 use crate::core::{AmLaunch, Core, Effect, Input};
 use crate::events::EventQueue;
 use crate::store::StoreHandle;
@@ -31,35 +31,35 @@ pub struct WorkQueues {
 }
 
 /// Whoever holds its lock runs the core.
-pub(super) struct Seat {
+pub(super) struct CoreLock {
     /// Gone once the core has stopped.
     driver: Mutex<Option<Driver>>,
     /// Set while the core's thread has work, which callers must not keep it from.
     is_claimed: AtomicBool,
     messages: mpsc::Sender<Message>,
-    pub signs: Arc<Signs>,
+    pub status: Arc<SharedStatus>,
 }
 
 /// What the edges can see without asking the core.
 #[derive(Default)]
-pub(super) struct Signs {
+pub(super) struct SharedStatus {
     pub live_attempts: DashSet<AttemptId>,
     pub rounds: Mutex<Latencies>,
 }
 
 pub struct CoreThread {
-    seat: Arc<Seat>,
+    core_lock: Arc<CoreLock>,
     messages: mpsc::Receiver<Message>,
 }
 
 struct Driver {
     core: Core,
     clock: Clock,
-    watch: ClockWatch,
+    clock_monitor: ClockMonitor,
     /// When the core's thread wakes if nobody calls.
-    alarm: Option<Timestamp>,
+    wake_at: Option<Timestamp>,
     effects: Vec<Effect>,
-    signs: Arc<Signs>,
+    status: Arc<SharedStatus>,
     work_queues: WorkQueues,
     store: Option<Arc<StoreHandle>>,
 }
@@ -68,76 +68,80 @@ impl CoreThread {
     pub fn new(
         mut core: Core,
         clock: Clock,
-        watch: ClockWatch,
-        Mailbox { sender, receiver: messages, lease }: Mailbox,
+        clock_monitor: ClockMonitor,
+        Inbox { sender, receiver: messages, lease }: Inbox,
         work_queues: WorkQueues,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         core.hand_out_trials();
-        let signs = Arc::<Signs>::default();
+        let status = Arc::<SharedStatus>::default();
         let effects = Vec::new();
         let mut driver = Driver {
             core,
             clock,
-            watch,
-            alarm: None,
+            clock_monitor,
+            wake_at: None,
             effects,
-            signs: Arc::clone(&signs),
+            status: Arc::clone(&status),
             work_queues,
             store: store.clone(),
         };
         // Recovered AMs are admitted before the first of them can call.
         let _ = driver.run_round([]);
         let driver = Mutex::new(Some(driver));
-        let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
-        (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease, store))
+        let core_lock =
+            Arc::new(CoreLock { driver, is_claimed: true.into(), messages: sender, status });
+        (
+            CoreThread { core_lock: Arc::clone(&core_lock), messages },
+            CoreHandle::new(core_lock, lease, store),
+        )
     }
 
     pub fn run(self) {
         let mut first = Message::Wake;
-        while let Some(timeout) = self.take_batch(first) {
-            self.seat.is_claimed.store(false, Ordering::Relaxed);
+        while let Some(timeout) = self.run_batch(first) {
+            self.core_lock.is_claimed.store(false, Ordering::Relaxed);
             first = self.messages.recv_timeout(timeout).unwrap_or(Message::Wake);
-            self.seat.is_claimed.store(true, Ordering::Relaxed);
+            self.core_lock.is_claimed.store(true, Ordering::Relaxed);
         }
     }
 
     /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's
     /// hands.
-    fn take_batch(&self, first: Message) -> Option<Duration> {
-        let mut seat = self.seat.driver.lock().ok()?;
-        let driver = seat.as_mut()?;
+    fn run_batch(&self, first: Message) -> Option<Duration> {
+        let mut core_lock = self.core_lock.driver.lock().ok()?;
+        let driver = core_lock.as_mut()?;
         let batch = [first].into_iter().chain(self.messages.try_iter()).take(MAX_BATCH);
         driver.run_round(batch).continue_value()?;
         let now = driver.clock.monotonic();
-        let next_tick = now + driver.watch.tick();
-        let alarm = driver.core.next_deadline().map_or(next_tick, |due| due.min(next_tick));
-        driver.alarm = Some(alarm);
-        Some(alarm.since(now))
+        let next_tick = now + driver.clock_monitor.tick();
+        let wake_at = driver.core.next_deadline().map_or(next_tick, |due| due.min(next_tick));
+        driver.wake_at = Some(wake_at);
+        Some(wake_at.since(now))
     }
 }
 
 impl Drop for CoreThread {
     /// Also after a panic: the term ends when the core's errands do.
     fn drop(&mut self) {
-        self.seat.is_claimed.store(true, Ordering::Relaxed);
-        self.seat.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.core_lock.is_claimed.store(true, Ordering::Relaxed);
+        self.core_lock.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }
 
-impl Seat {
+impl CoreLock {
     pub fn send(&self, message: Message) {
         let _ = self.messages.send(message);
     }
 
     pub fn run_or_send(&self, input: Input) {
         if !self.is_claimed.load(Ordering::Relaxed)
-            && let Ok(mut seat) = self.driver.try_lock()
-            && let Some(driver) = seat.as_mut()
+            && let Ok(mut core_lock) = self.driver.try_lock()
+            && let Some(driver) = core_lock.as_mut()
         {
             let _guard = WakeOnPanic(self);
             let _ = driver.run_round([Message::Input(input)]);
-            if driver.advance_alarm() {
+            if driver.advance_wake_time() {
                 self.send(Message::Wake);
             }
         } else {
@@ -147,7 +151,7 @@ impl Seat {
 }
 
 /// Wakes the core's thread if a caller's round panics, so that it sees the poisoned lock.
-struct WakeOnPanic<'a>(&'a Seat);
+struct WakeOnPanic<'a>(&'a CoreLock);
 
 impl Drop for WakeOnPanic<'_> {
     fn drop(&mut self) {
@@ -160,7 +164,7 @@ impl Drop for WakeOnPanic<'_> {
 impl Driver {
     fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
         let (now, began) = (self.clock.monotonic(), Instant::now());
-        for input in self.watch.observe(now, time::now()).into_iter().flatten() {
+        for input in self.clock_monitor.observe(now, time::now()).into_iter().flatten() {
             self.core.step(now, input, &mut self.effects);
         }
         let mut reads = Vec::new();
@@ -178,14 +182,15 @@ impl Driver {
         }
         self.settle(now);
         reads.into_iter().for_each(|read| read(&self.core));
-        self.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
+        self.status.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
         flow
     }
 
     /// Whether the core's thread would now sleep too long. It is said once.
-    fn advance_alarm(&mut self) -> bool {
-        let sooner = self.core.next_deadline().filter(|&due| self.alarm.is_none_or(|it| due < it));
-        self.alarm = sooner.or(self.alarm);
+    fn advance_wake_time(&mut self) -> bool {
+        let sooner =
+            self.core.next_deadline().filter(|&due| self.wake_at.is_none_or(|it| due < it));
+        self.wake_at = sooner.or(self.wake_at);
         sooner.is_some()
     }
 
@@ -199,8 +204,8 @@ impl Driver {
     fn carry_out(&self, effect: Effect) {
         match effect {
             Effect::Reply(reply) => reply.send(),
-            Effect::AuthorizeAm(attempt) => drop(self.signs.live_attempts.insert(attempt)),
-            Effect::RevokeAm(attempt) => drop(self.signs.live_attempts.remove(&attempt)),
+            Effect::AuthorizeAm(attempt) => drop(self.status.live_attempts.insert(attempt)),
+            Effect::RevokeAm(attempt) => drop(self.status.live_attempts.remove(&attempt)),
             Effect::LaunchAm(launch) => drop(self.work_queues.launches.send(launch)),
             Effect::RunTrial(trial) => drop(self.work_queues.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
@@ -230,7 +235,7 @@ mod tests {
 
     const FIFO: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler";
 
-    fn await_that(condition: impl Fn() -> bool) {
+    fn wait_until(condition: impl Fn() -> bool) {
         let began = Instant::now();
         while !condition() {
             assert!(began.elapsed() < Duration::from_secs(60));
@@ -239,7 +244,7 @@ mod tests {
     }
 
     /// Nothing is due in it, and it gives a node up after a millisecond.
-    fn idle_core() -> (Arc<Seat>, JoinHandle<()>) {
+    fn idle_core() -> (Arc<CoreLock>, JoinHandle<()>) {
         let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
         let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());
         let node_expiry = Duration::from_millis(1);
@@ -253,18 +258,18 @@ mod tests {
             trials: unbounded_channel().0,
             events: Arc::default(),
         };
-        let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
+        let clock_monitor = ClockMonitor::new(clock.monotonic(), Duration::from_hours(1));
         let (thread, _) =
-            CoreThread::new(core, clock, watch, Mailbox::new(None), work_queues, None);
-        let seat = Arc::clone(&thread.seat);
+            CoreThread::new(core, clock, clock_monitor, Inbox::new(None), work_queues, None);
+        let core_lock = Arc::clone(&thread.core_lock);
         let thread = spawn(|| thread.run());
-        await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
-        (seat, thread)
+        wait_until(|| !core_lock.is_claimed.load(Ordering::Relaxed));
+        (core_lock, thread)
     }
 
     #[test]
     fn a_timer_that_a_caller_sets_wakes_the_thread() {
-        let (seat, thread) = idle_core();
+        let (core_lock, thread) = idle_core();
         let node = NodeRegistration {
             id: NodeId::new("a", 1),
             addresses: Vec::new(),
@@ -277,21 +282,21 @@ mod tests {
             applications: Vec::new(),
             recovered_containers: Vec::new(),
         };
-        seat.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
+        core_lock.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
         // A message would start a round, and so fire the timer.
-        await_that(|| {
-            let driver = seat.driver.lock().unwrap();
+        wait_until(|| {
+            let driver = core_lock.driver.lock().unwrap();
             driver.as_ref().unwrap().core.node_counts().get(&NodeState::Lost) == Some(&1)
         });
-        seat.send(Message::Stop);
+        core_lock.send(Message::Stop);
         thread.join().unwrap();
     }
 
     #[test]
     fn a_panic_in_a_callers_round_ends_the_core() {
-        let (seat, thread) = idle_core();
+        let (core_lock, thread) = idle_core();
         let input = Input::NewApplication(ReplyTo::new(|_| panic!("planted")));
-        assert!(spawn(move || seat.run_or_send(input)).join().is_err());
-        await_that(|| thread.is_finished());
+        assert!(spawn(move || core_lock.run_or_send(input)).join().is_err());
+        wait_until(|| thread.is_finished());
     }
 }

@@ -11,7 +11,7 @@ use spinnery_protocol::wire;
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::timeout;
 
-const STATUS_LIMIT: Duration = Duration::from_secs(3);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The members that this daemon may be. In a good configuration there is exactly one.
 pub async fn own_members(failover: &Failover) -> Vec<&Member> {
@@ -39,7 +39,7 @@ async fn is_on_this_machine(address: &Address) -> bool {
 /// Asks each, so that it works whether the active one is ours or Apache's.
 pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Member> {
     members.first()?;
-    let asks = members.iter().map(|member| {
+    let calls = members.iter().map(|member| {
         let mut client = Client::new(&member.addresses.admin, Login::User(user.to_owned()));
         async move {
             let status = client.call(&wire::GetServiceStatusRequest::new()).await.map_err(drop)?;
@@ -49,5 +49,5 @@ pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Me
         }
         .boxed()
     });
-    Some(timeout(STATUS_LIMIT, select_ok(asks)).await.ok()?.ok()?.0)
+    Some(timeout(STATUS_TIMEOUT, select_ok(calls)).await.ok()?.ok()?.0)
 }

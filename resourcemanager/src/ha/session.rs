@@ -67,7 +67,7 @@ impl Session {
     }
 
     /// Waits until this session holds the lock, and returns that node's path.
-    pub async fn win(&self, election: &Election, own_id: &str) -> Result<String, Error> {
+    pub async fn win_election(&self, election: &Election, own_id: &str) -> Result<String, Error> {
         let lock = format!("{}/{LOCK}", election.path);
         let holder = wire::ActiveRMInfo {
             cluster_id: Some(election.cluster_id.clone()),
@@ -76,15 +76,20 @@ impl Session {
         };
         let holder =
             holder.write_to_bytes().map_err(|it| Error::UnexpectedError(it.to_string()))?;
-        while !retrying(|| self.try_for(election, &lock, &holder)).await? {}
+        while !retrying(|| self.try_lock(election, &lock, &holder)).await? {}
         Ok(lock)
     }
 
     /// Returns false when it is worth trying again.
-    async fn try_for(&self, election: &Election, lock: &str, holder: &[u8]) -> Result<bool, Error> {
+    async fn try_lock(
+        &self,
+        election: &Election,
+        lock: &str,
+        holder: &[u8],
+    ) -> Result<bool, Error> {
         self.make_path(&election.path).await?;
-        let while_we_live = CreateMode::Ephemeral.with_acls(Acls::new(&self.acl));
-        match self.client.create(lock, holder, &while_we_live).await {
+        let ephemeral = CreateMode::Ephemeral.with_acls(Acls::new(&self.acl));
+        match self.client.create(lock, holder, &ephemeral).await {
             Err(Error::NodeExists) => {}
             created => return created.map(|_| true),
         }

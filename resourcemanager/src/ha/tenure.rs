@@ -15,7 +15,7 @@ use super::{Lease, Session};
 
 /// The lease is two thirds of the session's timeout, and is renewed this many times within it.
 const RENEWALS: u32 = 6;
-const RESIGN_LIMIT: Duration = Duration::from_secs(2);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 /// Starts the name of a writer that restores the store. No daemon may use it meanwhile.
 const RESTORING: &str = "restoring-";
 
@@ -65,7 +65,7 @@ impl Tenure {
         let own_process = format!("{prefix}{process}/");
         let own_name = format!("{own_process}{}", client.session_id().0);
         session.make_path(&fence).await?;
-        session.create_ephemeral(&launch_stage(&session)).await?;
+        session.create_ephemeral(&writer_node(&session)).await?;
 
         // The write is repeated until a read shows it, since its reply may be lost.
         let asked_at = Instant::now();
@@ -142,13 +142,13 @@ impl Tenure {
         let is_ours = self.lease.holds();
         self.lease.give_up();
         let release = async {
-            let _ = self.session.client.delete(&launch_stage(&self.session), None).await;
+            let _ = self.session.client.delete(&writer_node(&self.session), None).await;
             if let Some(lock) = &self.lock {
                 let _ = self.session.client.delete(lock, None).await;
             }
         };
         if is_ours {
-            let _ = tokio::time::timeout(RESIGN_LIMIT, release).await;
+            let _ = tokio::time::timeout(RESIGN_TIMEOUT, release).await;
         }
     }
 
@@ -184,7 +184,7 @@ impl Tenure {
 }
 
 /// The ephemeral node which shows that this session's writer lives.
-fn launch_stage(session: &Session) -> String {
+fn writer_node(session: &Session) -> String {
     format!("{}/{}", session.fence(), session.client.session_id())
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use spinnery_records::{Resources, Timestamp};
 
-use crate::core::ClusterFigures;
+use crate::core::ClusterMetrics;
 use crate::driver::CoreHandle;
 use crate::time;
 
@@ -33,7 +33,7 @@ pub struct Levels {
 }
 
 impl Sample {
-    pub fn new(at: Timestamp, figures: &ClusterFigures) -> Self {
+    pub fn new(at: Timestamp, figures: &ClusterMetrics) -> Self {
         let cluster = &figures.all_partitions;
         let levels = |kind: usize, used: f64| Levels {
             capacity: cluster.capacity[kind] as f64,
@@ -55,7 +55,7 @@ impl UtilizationHistory {
     /// Takes a sample from time to time. It never returns.
     pub async fn sample_periodically(&self, core: &CoreHandle) {
         loop {
-            if let Ok(figures) = core.read(|core| Ok(core.cluster_figures())).await {
+            if let Ok(figures) = core.read(|core| Ok(core.cluster_metrics())).await {
                 self.add(Sample::new(time::now(), &figures));
             }
             tokio::time::sleep(INTERVAL).await;

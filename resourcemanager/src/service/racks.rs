@@ -41,8 +41,8 @@ impl RackResolver {
         let _permit = self.permits.acquire().await;
         let rack = match &self.topology {
             Topology::Flat => None,
-            Topology::Table(table) => ask_table(table, host).await,
-            Topology::Script(script) => ask_script(script, host).await,
+            Topology::Table(table) => look_up_in_table(table, host).await,
+            Topology::Script(script) => look_up_by_script(script, host).await,
         };
         // Only the leading slash tells a rack from a host in an ApplicationMaster's requests.
         rack.map_or(DEFAULT_RACK.into(), |rack| format!("/{}", rack.trim_start_matches('/')).into())
@@ -57,7 +57,7 @@ async fn address_of(host: &str) -> String {
         .map_or(host.to_owned(), |address| address.to_string())
 }
 
-async fn ask_table(table: &RackTable, host: &str) -> Option<String> {
+async fn look_up_in_table(table: &RackTable, host: &str) -> Option<String> {
     if let Some(rack) = table.rack_of(host) {
         return Some(rack.to_owned());
     }
@@ -69,7 +69,7 @@ async fn ask_table(table: &RackTable, host: &str) -> Option<String> {
     rack.map(str::to_owned)
 }
 
-async fn ask_script(script: &Program, host: &str) -> Option<String> {
+async fn look_up_by_script(script: &Program, host: &str) -> Option<String> {
     let address = address_of(host).await;
     let mut stderr = Vec::new();
     let answer = rack_from(script, &address, &mut stderr).await;
@@ -116,9 +116,9 @@ async fn rack_from(
 }
 
 /// Kills a script's process group, unless the script has been waited for.
-struct Running(Child);
+struct ScriptProcess(Child);
 
-impl Drop for Running {
+impl Drop for ScriptProcess {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             let _ = kill_process_group(leader, Signal::KILL);
@@ -137,16 +137,16 @@ async fn run(
         command.arg(address).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
     };
-    let mut running = Running(match spawn(script.command()) {
+    let mut running = ScriptProcess(match spawn(script.command()) {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
             spawn(script.shell_command())?
         }
         spawned => spawned?,
     });
-    let reading_stderr = keep_start(running.0.stderr.take(), stderr);
+    let reading_stderr = read_prefix(running.0.stderr.take(), stderr);
     let finishing = async {
         let mut stdout = Vec::new();
-        keep_start(running.0.stdout.take(), &mut stdout).await?;
+        read_prefix(running.0.stdout.take(), &mut stdout).await?;
         Ok((running.0.wait().await?, stdout))
     };
     tokio::pin!(reading_stderr, finishing);
@@ -160,7 +160,7 @@ async fn run(
 }
 
 /// Reads to the end, so that the script is never kept waiting.
-async fn keep_start(pipe: Option<impl AsyncRead + Unpin>, start: &mut Vec<u8>) -> io::Result<()> {
+async fn read_prefix(pipe: Option<impl AsyncRead + Unpin>, start: &mut Vec<u8>) -> io::Result<()> {
     let Some(mut pipe) = pipe else { return Ok(()) };
     (&mut pipe).take(MAX_SCRIPT_OUTPUT_BYTES).read_to_end(start).await?;
     copy(&mut pipe, &mut sink()).await.map(drop)

@@ -11,7 +11,7 @@ use crate::core::{Core, Identity, Refusal};
 use crate::service::ServiceError;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct PolicyQuery {
     /// A full path.
     queue: Option<String>,
     /// How many of the latest.
@@ -22,19 +22,19 @@ pub struct Wanted {
 
 pub async fn report(
     State(state): State<WebState>,
-    Query(wanted): Query<Wanted>,
+    Query(query): Query<PolicyQuery>,
 ) -> Result<Json<PolicyReport>, (StatusCode, String)> {
-    let caller = state.reader(wanted.user.as_deref()).await?;
-    let read = move |core: &Core| select(core, caller.identity(), &wanted);
+    let caller = state.reader(query.user.as_deref()).await?;
+    let read = move |core: &Core| select(core, caller.identity(), &query);
     state.services.reports.read(read).await.map(Json).map_err(|refusal| match refusal {
         ServiceError::Refused(Refusal::Rejected(why)) => (StatusCode::NOT_FOUND, why + "\n"),
         refusal => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     })
 }
 
-fn select(core: &Core, caller: &Identity, wanted: &Wanted) -> Result<PolicyReport, Refusal> {
+fn select(core: &Core, caller: &Identity, query: &PolicyQuery) -> Result<PolicyReport, Refusal> {
     let mut report = core.policy_report(caller);
-    if let Some(path) = &wanted.queue {
+    if let Some(path) = &query.queue {
         report.queues.retain(|policy| policy.queue == *path);
         // A decision also holds for the queues beneath the one that it names.
         let is_within = |top: &str| {
@@ -48,7 +48,7 @@ fn select(core: &Core, caller: &Identity, wanted: &Wanted) -> Result<PolicyRepor
             return Err(Refusal::Rejected(why));
         }
     }
-    let excess = report.decisions.len().saturating_sub(wanted.decisions.unwrap_or(usize::MAX));
+    let excess = report.decisions.len().saturating_sub(query.decisions.unwrap_or(usize::MAX));
     report.decisions.drain(..excess);
     Ok(report)
 }

@@ -39,10 +39,10 @@ pub async fn limit(
             .into_response();
     };
     // Whatever is only looked at may be long, and waits for nothing but the processor.
-    let turn =
+    let permit =
         if request.method().is_safe() { share.list_turn().await } else { place.turn().await };
     let response = next.run(request).await;
-    drop(turn);
+    drop(permit);
     drop(place);
     if response.size_hint().exact().is_some() {
         return response;
@@ -50,11 +50,11 @@ pub async fn limit(
     // A long list is read from the core while it is sent, and each part of it takes a turn.
     let next_part = move |mut rest: BodyDataStream| {
         let share = Arc::clone(&share);
-        let making = threads_for_lists.spawn(async move {
-            let _turn = share.list_turn().await;
+        let next_chunk = threads_for_lists.spawn(async move {
+            let _permit = share.list_turn().await;
             rest.next().await.transpose().map(|part| part.map(|part| (part, rest)))
         });
-        async { making.await.map_err(axum::Error::new)? }
+        async { next_chunk.await.map_err(axum::Error::new)? }
     };
     response.map(|body| Body::from_stream(stream::try_unfold(body.into_data_stream(), next_part)))
 }

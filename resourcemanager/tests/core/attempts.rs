@@ -5,7 +5,7 @@ use spinnery_resourcemanager::core::{CoreSettings, Input, LaunchFailure, Refusal
 use crate::rig::*;
 
 #[test]
-fn an_am_runs_on_after_its_verdict_until_it_exits() {
+fn an_am_runs_on_after_its_final_status_until_it_exits() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|_| {}).unwrap();
     let am = rig.last_am().id;
@@ -15,17 +15,17 @@ fn an_am_runs_on_after_its_verdict_until_it_exits() {
 
     rig.finish(am.attempt, FinalStatus::Failed).unwrap();
     assert_eq!((rig.state(id), rig.application(id).final_status), (Finished, FinalStatus::Failed));
-    assert_eq!(rig.diagnostics(id), "the master's account");
+    assert_eq!(rig.diagnostics(id), "the AM's diagnostics");
     rig.kill("alice", id).unwrap();
     assert_eq!(rig.report("a", vec![ContainerStatus::running(am)]).stop, []);
 
-    let orders = rig.report("a", vec![exited(am, 1)]);
-    assert_eq!((&orders.forget[..], &orders.ended_applications[..]), (&[am][..], &[id][..]));
+    let response = rig.report("a", vec![exited(am, 1)]);
+    assert_eq!((&response.forget[..], &response.ended_applications[..]), (&[am][..], &[id][..]));
     assert_eq!((rig.state(id), rig.used(), rig.launches.len()), (Finished, Resources::ZERO, 1));
 }
 
 #[test]
-fn an_am_that_lingers_after_its_verdict_is_stopped_however_often_it_calls() {
+fn an_am_that_lingers_after_its_final_status_is_stopped_however_often_it_calls() {
     let mut rig = Rig::with_nodes(&["a"]);
     rig.submit_with(|_| {}).unwrap();
     let am = rig.last_am().id;
@@ -51,7 +51,7 @@ fn the_last_failed_attempt_fails_the_application_with_its_cause() {
         format!(
             "Application {id} failed 2 times (global limit =5; local limit is =2) due to AM \
              Container for {} exited with  exitCode: 4\nFailing this attempt.Diagnostics: the \
-             node's account. Failing the application.",
+             node's diagnostics. Failing the application.",
             id.attempt(2)
         )
     );
@@ -68,7 +68,7 @@ fn an_application_gets_no_more_attempts_than_the_cluster_allows() {
 }
 
 #[test]
-fn the_clusters_doing_and_old_failures_do_not_count() {
+fn failures_that_are_old_or_caused_by_the_cluster_do_not_count() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.failure_window = Some(MINUTE)).unwrap();
     rig.end_am(1);
@@ -95,18 +95,18 @@ fn a_new_am_avoids_the_host_where_one_failed_to_launch() {
     let mut rig = Rig::with_nodes(&["a", "b"]);
     rig.submit_with(|_| {}).unwrap();
     let first = rig.last_am();
-    rig.tell(Input::AmLaunch(first.id.attempt, Err(LaunchFailure::Refused("refused".into()))));
+    rig.deliver(Input::AmLaunch(first.id.attempt, Err(LaunchFailure::Refused("refused".into()))));
     assert_eq!(rig.last_am().id.attempt.number, 2);
     assert_ne!(rig.last_am().node, first.node);
 }
 
 #[test]
-fn a_lost_reply_to_a_launch_costs_no_attempt_once_the_node_has_told_of_the_container() {
+fn a_lost_reply_to_a_launch_costs_no_attempt_once_the_node_has_reported_the_container() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
     let am = rig.last_am().id;
     rig.report("a", vec![ContainerStatus::running(am)]);
-    rig.tell(Input::AmLaunch(am.attempt, Err(LaunchFailure::Unreachable("reset".into()))));
+    rig.deliver(Input::AmLaunch(am.attempt, Err(LaunchFailure::Unreachable("reset".into()))));
     rig.register(am.attempt).unwrap();
     assert_eq!(rig.state(id), Running);
 }
@@ -119,7 +119,7 @@ fn the_first_unreachable_hosts_use_up_no_attempt() {
     for _ in 0..5 {
         assert_eq!(rig.state(id), Accepted);
         let failure = LaunchFailure::Unreachable("no route".into());
-        rig.tell(Input::AmLaunch(rig.last_am().id.attempt, Err(failure)));
+        rig.deliver(Input::AmLaunch(rig.last_am().id.attempt, Err(failure)));
     }
     assert_eq!(rig.state(id), Failed);
     assert!(rig.diagnostics(id).contains("no route"));
@@ -131,7 +131,7 @@ fn a_silent_am_expires_and_a_calling_one_does_not() {
     let silent = rig.start_unmanaged();
     let calling = rig.start_unmanaged();
     rig.wait(9 * MINUTE);
-    rig.news(calling);
+    rig.poll(calling);
     rig.wait(MINUTE);
     assert_eq!((rig.state(silent.application), rig.state(calling.application)), (Failed, Running));
     assert!(rig.diagnostics(silent.application).contains("timed out"));
@@ -147,10 +147,10 @@ fn kept_containers_and_their_ends_pass_to_the_next_am() {
     let [runs, ends, _unstarted] = rig.obtain(am.attempt, 3)[..] else { panic!() };
     rig.report("a", vec![exited(ends, 0), ContainerStatus::running(runs), exited(am, 1)]);
 
-    let welcome = rig.register(id.attempt(2)).unwrap();
-    assert_eq!(welcome.kept.iter().map(|placed| placed.grant.id).collect::<Vec<_>>(), [runs]);
-    assert_eq!(welcome.new_nodes, [node("a")]);
-    assert_eq!(rig.news(id.attempt(2)).completed, [exited(ends, 0)]);
+    let response = rig.register(id.attempt(2)).unwrap();
+    assert_eq!(response.kept.iter().map(|placed| placed.grant.id).collect::<Vec<_>>(), [runs]);
+    assert_eq!(response.new_nodes, [node("a")]);
+    assert_eq!(rig.poll(id.attempt(2)).completed, [exited(ends, 0)]);
     assert_eq!(rig.used(), GB.times(2));
 }
 

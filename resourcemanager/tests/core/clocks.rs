@@ -14,7 +14,7 @@ impl Rig {
     /// Lets time pass in which the core does not run at all.
     fn freeze(&mut self, length: Duration) {
         self.now = self.now + length;
-        self.tell(Input::Paused(length));
+        self.deliver(Input::Paused(length));
     }
 
     fn node_state(&self, host: &str) -> NodeState {
@@ -29,7 +29,7 @@ fn tokens_and_reports_follow_the_wall_clock_and_timers_and_meters_do_not() {
     let attempt = id.attempt(1);
     rig.register(attempt).unwrap();
     let wall = rig.now + HOUR;
-    rig.tell(Input::WallClockSet(wall));
+    rig.deliver(Input::WallClockSet(wall));
 
     let allocation = rig.allocate(attempt, wanting(1)).unwrap();
     assert_eq!((allocation.at, allocation.granted[0].grant.granted_at), (wall, wall));
@@ -51,9 +51,9 @@ fn tokens_and_reports_follow_the_wall_clock_and_timers_and_meters_do_not() {
 fn a_new_deadline_is_read_on_the_wall_clock_also_when_that_is_set_back() {
     let mut rig = Rig::with_nodes(&["a"]);
     let application = rig.start_unmanaged().application;
-    rig.tell(Input::WallClockSet(Timestamp(1000)));
+    rig.deliver(Input::WallClockSet(Timestamp(1000)));
     let deadline = Timestamp(1000) + MINUTE;
-    let set = rig.ask(|reply| Input::SetDeadline {
+    let set = rig.call(|reply| Input::SetDeadline {
         caller: caller("alice"),
         application,
         deadline,
@@ -74,7 +74,7 @@ fn a_lifetime_that_began_on_a_slow_clock_is_not_over_at_the_next_start() {
     stored.call(|reply| Input::Submit(Box::new(submission), reply));
     stored.write();
     let wall = stored.rig.now + HOUR;
-    stored.rig.tell(Input::WallClockSet(wall));
+    stored.rig.deliver(Input::WallClockSet(wall));
     stored.write();
 
     stored.rig.now = wall;
@@ -105,7 +105,7 @@ fn a_stored_deadline_holds_when_a_clock_that_was_wrong_at_the_start_is_corrected
         let right = stored.rig.now;
         stored.rig.now = Timestamp(right.0.strict_add_signed(error_ms));
         stored.start(settings());
-        stored.rig.tell(Input::WallClockSet(right));
+        stored.rig.deliver(Input::WallClockSet(right));
         stored.rig.wait(2 * HOUR - MINUTE);
         stored.write();
         assert_eq!(stored.rig.application(id).deadline, Some(deadline));
@@ -120,11 +120,11 @@ fn a_stored_deadline_holds_when_a_clock_that_was_wrong_at_the_start_is_corrected
 fn a_clock_that_jumps_ahead_ends_no_recovered_application() {
     let (mut stored, id, deadline) = stored_with_lifetime();
     stored.restart();
-    stored.rig.tell(Input::WallClockSet(stored.rig.now + 24 * HOUR));
+    stored.rig.deliver(Input::WallClockSet(stored.rig.now + 24 * HOUR));
     stored.rig.wait(HOUR);
     stored.write();
     assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
-    stored.rig.tell(Input::WallClockSet(stored.rig.now));
+    stored.rig.deliver(Input::WallClockSet(stored.rig.now));
     assert_eq!(stored.rig.application(id).deadline, Some(deadline));
 }
 
@@ -152,7 +152,7 @@ fn a_freeze_counts_against_no_node_am_or_unstarted_container() {
 }
 
 #[test]
-fn a_node_that_is_heard_after_a_freeze_has_the_usual_interval() {
+fn a_node_that_calls_after_a_freeze_has_the_usual_interval() {
     let mut rig = Rig::with_nodes(&["a"]);
     rig.freeze(HOUR);
     rig.report("a", Vec::new());
@@ -172,5 +172,5 @@ fn a_freeze_does_not_shorten_the_wait_for_nodes_after_a_restart() {
     stored.register(am.attempt);
     assert!(stored.rig.obtain(am.attempt, 1).is_empty());
     stored.rig.wait(MINUTE);
-    assert_eq!(stored.rig.news(am.attempt).granted.len(), 1);
+    assert_eq!(stored.rig.poll(am.attempt).granted.len(), 1);
 }

@@ -49,9 +49,9 @@ fn a_node_remembers_an_end_until_the_am_has_confirmed_it() {
     let id = rig.obtain(attempt, 1)[0];
     assert_eq!(rig.report("a", vec![exited(id, 9)]).forget, []);
     assert_eq!(rig.used(), Resources::ZERO);
-    assert_eq!(rig.news(attempt).completed, [exited(id, 9)]);
+    assert_eq!(rig.poll(attempt).completed, [exited(id, 9)]);
     assert_eq!(rig.report("a", vec![exited(id, 9)]).forget, []);
-    assert_eq!(rig.news(attempt).completed, []);
+    assert_eq!(rig.poll(attempt).completed, []);
     assert_eq!(rig.report("a", vec![exited(id, 9)]).forget, [id]);
 }
 
@@ -79,8 +79,9 @@ fn a_container_that_is_named_twice_ends_once() {
     rig.report("a", [&statuses[..], &[exited(ending, 3), exited(ending, 3)]].concat());
 
     let releases = [awaited, running, ending].repeat(2);
-    let news = rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
-    let ends = Vec::from_iter(news.completed.iter().map(|it| (it.id, it.exit_status)));
+    let allocation =
+        rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
+    let ends = Vec::from_iter(allocation.completed.iter().map(|it| (it.id, it.exit_status)));
     let aborted = ExitStatus::ABORTED;
     assert_eq!(ends, [(ending, ExitStatus(3)), (awaited, aborted), (running, aborted)]);
     assert_eq!(rig.report("a", Vec::new()).stop, [awaited, running]);
@@ -88,7 +89,7 @@ fn a_container_that_is_named_twice_ends_once() {
 }
 
 #[test]
-fn a_refused_call_can_be_made_again_mended() {
+fn a_refused_call_can_be_corrected_and_repeated() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     let asks = vec![Ask::anywhere(RequestKey::default(), GB.times(999), 1)];
@@ -109,7 +110,7 @@ fn a_container_that_is_never_started_expires() {
         rig.wait(if expected == unused { 4 * MINUTE } else { MINUTE });
         let reason = "Container expired since it was unused";
         assert_eq!(
-            rig.news(attempt).completed,
+            rig.poll(attempt).completed,
             [ContainerStatus::complete(expected, ExitStatus::ABORTED, reason)]
         );
     }

@@ -80,7 +80,7 @@ fn a_lost_node_fails_the_attempt_and_the_application_starts_only_once() {
     rig.join("a", Vec::new()).unwrap();
     assert_eq!(rig.take_outline().last().unwrap(), "attempt 1 RUNNING", "`a` was added twice");
 
-    rig.ask(|reply| Input::UnregisterNode(node("a"), reply)).unwrap();
+    rig.call(|reply| Input::UnregisterNode(node("a"), reply)).unwrap();
     rig.join("b", Vec::new()).unwrap();
     rig.register(id.attempt(2)).unwrap();
     rig.kill("alice", id).unwrap();
@@ -113,7 +113,7 @@ fn a_containers_end_has_its_grant_its_measured_use_and_wall_clock_times() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     let granted_at = rig.now + 60 * MINUTE;
-    rig.tell(Input::WallClockSet(granted_at));
+    rig.deliver(Input::WallClockSet(granted_at));
     let id = rig.obtain(attempt, 1)[0];
     rig.wait(MINUTE);
     rig.take_events();
@@ -163,7 +163,7 @@ fn a_round_has_one_list_of_events_and_a_quiet_round_has_none() {
     rig.take_events();
     let ids = rig.obtain(attempt, 5);
     rig.report("a", ids.into_iter().map(ContainerStatus::running).collect());
-    rig.news(attempt);
+    rig.poll(attempt);
     assert_eq!(Vec::from_iter(rig.events.iter().map(Vec::len)), [5]);
 }
 

@@ -21,7 +21,7 @@ impl Stored {
     }
 
     fn release(&mut self, ids: &[ApplicationId]) -> Result<Vec<ApplicationId>, Refusal> {
-        let released = self.rig.ask(|reply| Input::ReleaseApplications(ids.to_vec(), reply));
+        let released = self.rig.call(|reply| Input::ReleaseApplications(ids.to_vec(), reply));
         self.write();
         released
     }

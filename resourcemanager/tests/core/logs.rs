@@ -43,8 +43,8 @@ fn after(
         utilization: NodeUtilization::default(),
         log_reports: vec![LogAggregationReport { application, status, diagnostics: String::new() }],
     };
-    let orders = rig.ask(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
-    rig.node_response_ids.insert(node(host), orders.response_id);
+    let response = rig.call(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
+    rig.node_response_ids.insert(node(host), response.response_id);
     shown(rig, application)
 }
 
@@ -73,7 +73,7 @@ fn a_silent_node_times_out() {
     rig.kill("alice", id).unwrap();
     assert_eq!(after(&mut rig, id, "a", Succeeded), Running);
     rig.now = rig.now + 11 * MINUTE;
-    rig.tell(Input::Settle);
+    rig.deliver(Input::Settle);
     assert_eq!(shown(&rig, id), TimedOut);
 }
 

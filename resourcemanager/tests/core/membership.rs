@@ -25,12 +25,13 @@ pub fn lists(included: &str, excluded: &str) -> NodeLists {
 }
 
 impl Rig {
-    pub fn administer(&mut self, order: AdminCommand) -> Result<(), Refusal> {
-        self.ask(|reply| Input::Administer(order, reply))
+    pub fn administer(&mut self, command: AdminCommand) -> Result<(), Refusal> {
+        self.call(|reply| Input::Administer(command, reply))
     }
 
-    pub fn exclude(&mut self, hosts: &str, manner: Decommissioning) {
-        self.administer(AdminCommand::RefreshNodes(Box::new(lists("", hosts)), manner)).unwrap();
+    pub fn exclude(&mut self, hosts: &str, decommissioning: Decommissioning) {
+        self.administer(AdminCommand::RefreshNodes(Box::new(lists("", hosts)), decommissioning))
+            .unwrap();
     }
 
     pub fn resize(&mut self, host: &str, gigabytes: u64, timeout_ms: i32) -> Result<(), Refusal> {
@@ -64,9 +65,9 @@ fn is_refused<T>(answer: Result<T, Refusal>) -> bool {
 fn an_excluded_node_loses_its_containers_and_stays_out_until_it_is_taken_off_the_list() {
     let (mut rig, attempt, _) = busy(1);
     rig.exclude("A.", Decommissioning::AtOnce);
-    let news = rig.news(attempt);
-    assert_eq!(news.completed[0].exit_status, ExitStatus::ABORTED);
-    assert_eq!(news.changed_nodes[0].state, NodeState::Decommissioned);
+    let allocation = rig.poll(attempt);
+    assert_eq!(allocation.completed[0].exit_status, ExitStatus::ABORTED);
+    assert_eq!(allocation.changed_nodes[0].state, NodeState::Decommissioned);
     assert!(is_refused(rig.heartbeat(&node("a"), true, Vec::new())));
     assert!(is_refused(rig.join("a", Vec::new())));
 
@@ -80,7 +81,7 @@ fn a_draining_node_waits_for_its_containers_and_then_for_their_application() {
     let (mut rig, attempt, containers) = busy(2);
     let bystander = rig.start_unmanaged();
     rig.exclude("a", GENEROUS_TIMEOUT);
-    assert_eq!(rig.news(bystander).changed_nodes[0].state, NodeState::Decommissioning);
+    assert_eq!(rig.poll(bystander).changed_nodes[0].state, NodeState::Decommissioning);
 
     rig.report("a", vec![exited(containers[0], 0), ContainerStatus::running(containers[1])]);
     assert_eq!(rig.core.scheduler().cluster_usage().capacity, GB);
@@ -117,7 +118,7 @@ fn the_files_timeout_wins_and_a_new_one_counts_from_the_start() {
     assert_eq!(rig.states(), [NodeState::Decommissioning]);
     rig.wait(Duration::from_millis(1));
     assert_eq!(rig.states(), [NodeState::Decommissioned]);
-    assert_eq!(rig.news(attempt).completed.len(), 1);
+    assert_eq!(rig.poll(attempt).completed.len(), 1);
 }
 
 #[test]
@@ -131,8 +132,11 @@ fn a_recommissioned_node_has_its_room_back_and_no_deadline() {
 
     rig.exclude("", GENEROUS_TIMEOUT);
     rig.wait(2 * MINUTE);
-    let news = rig.news(attempt);
-    assert_eq!((news.granted.len(), news.changed_nodes[0].state), (3, NodeState::Running));
+    let allocation = rig.poll(attempt);
+    assert_eq!(
+        (allocation.granted.len(), allocation.changed_nodes[0].state),
+        (3, NodeState::Running)
+    );
 }
 
 #[test]
@@ -182,8 +186,8 @@ fn a_shrunken_node_is_told_and_without_a_timeout_keeps_what_it_runs() {
     assert_eq!(rig.report("a", running(&containers)).capacity.as_deref().copied(), Some(GB));
     assert_eq!(rig.report("a", running(&containers)).capacity, None);
     rig.wait(5 * MINUTE);
-    let news = rig.news(attempt);
-    assert!(news.completed.is_empty() && news.preemption.is_none());
+    let allocation = rig.poll(attempt);
+    assert!(allocation.completed.is_empty() && allocation.preemption.is_none());
     assert!(matches!(rig.resize("b", 1, -1), Err(Refusal::Rejected(_))));
 }
 
@@ -191,15 +195,15 @@ fn a_shrunken_node_is_told_and_without_a_timeout_keeps_what_it_runs() {
 fn the_newest_containers_are_warned_and_at_the_deadline_those_still_in_the_way_go() {
     let (mut rig, attempt, containers) = busy(4);
     rig.resize("a", 2, 60_000).unwrap();
-    assert_eq!(rig.news(attempt).preemption.as_ref().unwrap().victims, containers[2..]);
+    assert_eq!(rig.poll(attempt).preemption.as_ref().unwrap().victims, containers[2..]);
 
     rig.report("a", [vec![exited(containers[0], 0)], running(&containers[1..])].concat());
-    assert_eq!(rig.news(attempt).preemption.as_ref().unwrap().victims, containers[3..]);
+    assert_eq!(rig.poll(attempt).preemption.as_ref().unwrap().victims, containers[3..]);
     rig.wait(MINUTE);
-    let news = rig.news(attempt);
-    let ends: Vec<_> = news.completed.iter().map(|end| (end.id, end.exit_status)).collect();
+    let allocation = rig.poll(attempt);
+    let ends: Vec<_> = allocation.completed.iter().map(|end| (end.id, end.exit_status)).collect();
     assert_eq!(ends, [(containers[3], ExitStatus::PREEMPTED)]);
-    assert!(news.preemption.is_none());
+    assert!(allocation.preemption.is_none());
 }
 
 #[test]
@@ -208,7 +212,7 @@ fn growing_again_withdraws_the_warning() {
     rig.resize("a", 1, 60_000).unwrap();
     rig.resize("a", 2, -1).unwrap();
     rig.wait(MINUTE);
-    assert!(rig.news(attempt).preemption.is_none());
+    assert!(rig.poll(attempt).preemption.is_none());
     assert_eq!(rig.used(), GB.times(2));
 }
 
@@ -229,12 +233,15 @@ fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
         let plan = QueuePlan::capacity([queue("default"), queue("other")]);
         let mut rig = Rig::new(settings(), QueuePlan { preemption: Some(preemption), ..plan });
         rig.join("a", Vec::new()).unwrap();
-        let hog = rig.start_unmanaged();
-        let containers = rig.obtain(hog, 8);
+        let over_share = rig.start_unmanaged();
+        let containers = rig.obtain(over_share, 8);
         rig.report("a", running(&containers));
         let newest = containers[7];
         let is_warned = |rig: &mut Rig| {
-            rig.news(hog).preemption.as_ref().is_some_and(|found| found.victims.contains(&newest))
+            rig.poll(over_share)
+                .preemption
+                .as_ref()
+                .is_some_and(|found| found.victims.contains(&newest))
         };
 
         rig.resize("a", 7, 240_000).unwrap();
@@ -255,7 +262,7 @@ fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
         rig.wait(MINUTE);
         assert!(is_warned(&mut rig), "the warning went, with node_gives_way={node_gives_way}");
         rig.wait(3 * MINUTE);
-        assert!(rig.news(hog).completed.iter().any(|end| end.id == newest));
+        assert!(rig.poll(over_share).completed.iter().any(|end| end.id == newest));
     }
 }
 

@@ -132,7 +132,7 @@ fn an_application_follows_its_queue_to_another_parent_and_ends_only_if_that_is_g
         let label = format!(".root.{leaf}.accessible-node-labels.gpu.capacity");
         let change = [(".root.queues", &*queues), (&capacity, "50"), (&label, "100")];
         stored.start_with(settings(), plan(&change));
-        stored.rig.tell(Input::Settle);
+        stored.rig.deliver(Input::Settle);
         stored.write();
         assert_eq!(stored.rig.state(id), expected);
         assert_eq!(&*stored.rig.application(id).queue == "root.ann", leaf == "ann");

@@ -11,7 +11,7 @@ use crate::rig::*;
 use crate::stored::Stored;
 
 #[test]
-fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
+fn nothing_is_acknowledged_launched_or_shown_before_it_is_stored() {
     let mut stored = Stored::new();
     let (id, answer) = stored.submit(false);
     assert!(answer.try_recv().is_err() && stored.rig.launches.is_empty());
@@ -53,7 +53,7 @@ fn a_failing_store_refuses_new_work_and_leaves_running_work_alone() {
     let mut stored = Stored::new();
     let (am, _) = stored.running(false);
     let (caught, answer) = stored.submit(false);
-    stored.rig.tell(Input::SaveFailed("No space left on device".into()));
+    stored.rig.deliver(Input::SaveFailed("No space left on device".into()));
 
     for answer in [answer, stored.submit(false).1] {
         let refusal = answer.try_recv().unwrap().unwrap_err();
@@ -103,7 +103,7 @@ fn grants_wait_for_the_nodes_and_say_so() {
     assert!(stored.rig.obtain(am.attempt, 1).is_empty());
     assert!(stored.rig.diagnostics(am.application()).contains("scheduling-wait-ms"));
     stored.rig.wait(MINUTE);
-    assert_eq!(stored.rig.news(am.attempt).granted.len(), 1);
+    assert_eq!(stored.rig.poll(am.attempt).granted.len(), 1);
     assert_eq!(stored.rig.used(), GB.times(3));
 }
 
@@ -115,7 +115,7 @@ fn grants_resume_once_the_nodes_of_the_last_run_are_back() {
         for host in ["b", "retired"] {
             stored.rig.join(host, Vec::new()).unwrap();
         }
-        stored.rig.ask(|reply| Input::UnregisterNode(node("retired"), reply)).unwrap();
+        stored.rig.call(|reply| Input::UnregisterNode(node("retired"), reply)).unwrap();
         stored.write();
         // A run that ends before its nodes are back does not forget them.
         for _ in 0..2 {
@@ -126,7 +126,7 @@ fn grants_resume_once_the_nodes_of_the_last_run_are_back() {
             stored.write();
         }
         stored.rig.join(second_host, Vec::new()).unwrap();
-        assert_eq!(stored.rig.news(am.attempt).granted.len(), expected);
+        assert_eq!(stored.rig.poll(am.attempt).granted.len(), expected);
     }
 }
 
@@ -144,8 +144,8 @@ fn a_kept_container_whose_node_is_late_reaches_the_next_am() {
     stored.rig.join("b", vec![ContainerStatus::running(second.id)]).unwrap();
     assert!(stored.register(second.id.attempt).kept.is_empty());
     stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
-    let news = stored.rig.news(second.id.attempt);
-    assert_eq!(news.inherited.iter().map(|it| it.grant.id).collect::<Vec<_>>(), [worker]);
+    let allocation = stored.rig.poll(second.id.attempt);
+    assert_eq!(allocation.inherited.iter().map(|it| it.grant.id).collect::<Vec<_>>(), [worker]);
     assert_eq!(stored.rig.report("a", vec![ContainerStatus::running(worker)]).stop, [am]);
 }
 
@@ -251,12 +251,12 @@ fn a_container_on_a_borrowed_label_is_still_known_as_borrowed_after_a_restart() 
     };
     let mut stored = Stored::with(settings(), plan());
     let (am, _) = stored.running(false);
-    let orders = [
+    let response = [
         AdminCommand::AddLabels(vec![("spot".into(), false)]),
         AdminCommand::LabelNodes { labels: vec![(node("b"), "spot".into())], must_be_known: false },
     ];
-    for order in orders {
-        stored.call(|reply| Input::Administer(order, reply));
+    for command in response {
+        stored.call(|reply| Input::Administer(command, reply));
     }
     stored.rig.join("b", Vec::new()).unwrap();
     let mut asks = wanting(1).asks;

@@ -26,17 +26,17 @@ fn obtain_all(rig: &mut Rig, attempt: AttemptId) -> Vec<ContainerId> {
     let mut ids = rig.obtain(attempt, CONTAINERS as u32);
     rig.wait(Duration::ZERO);
     while ids.len() < CONTAINERS {
-        let news = rig.allocate(attempt, wanting((CONTAINERS - ids.len()) as u32)).unwrap();
+        let allocation = rig.allocate(attempt, wanting((CONTAINERS - ids.len()) as u32)).unwrap();
         rig.wait(Duration::ZERO);
-        assert!((1..=4000).contains(&news.granted.len()));
-        ids.extend(news.granted.iter().map(|placed| placed.grant.id));
+        assert!((1..=4000).contains(&allocation.granted.len()));
+        ids.extend(allocation.granted.iter().map(|placed| placed.grant.id));
     }
     assert_eq!(BTreeSet::from_iter(&ids).len(), CONTAINERS);
-    assert!(rig.news(attempt).granted.is_empty());
+    assert!(rig.poll(attempt).granted.is_empty());
     ids
 }
 
-fn stop_orders(rig: &mut Rig) -> BTreeSet<ContainerId> {
+fn containers_to_stop(rig: &mut Rig) -> BTreeSet<ContainerId> {
     HOSTS.into_iter().flat_map(|host| rig.report(host, Vec::new()).stop.clone()).collect()
 }
 
@@ -51,12 +51,12 @@ fn a_kill_releases_in_slices_and_stops_every_container() {
 
     rig.wait(Duration::ZERO);
     assert_eq!(rig.used(), Resources::ZERO);
-    assert_eq!(stop_orders(&mut rig), BTreeSet::from_iter(ids));
+    assert_eq!(containers_to_stop(&mut rig), BTreeSet::from_iter(ids));
     assert!(rig.core.scheduler().demand(attempt.application).is_none());
 }
 
 #[test]
-fn the_next_attempt_hears_nothing_of_what_the_last_one_left() {
+fn the_next_attempt_gets_no_ends_of_the_last_ones_containers() {
     let mut rig = large_cluster();
     let application = rig.submit_with(|_| {}).unwrap();
     rig.register(application.attempt(1)).unwrap();
@@ -68,7 +68,7 @@ fn the_next_attempt_hears_nothing_of_what_the_last_one_left() {
     rig.wait(Duration::ZERO);
     assert_eq!(rig.used(), GB);
     rig.register(application.attempt(2)).unwrap();
-    assert_eq!(rig.news(application.attempt(2)).completed, []);
+    assert_eq!(rig.poll(application.attempt(2)).completed, []);
 }
 
 #[test]
@@ -83,12 +83,12 @@ fn each_container_of_a_large_release_is_reported_once() {
     rig.wait(Duration::ZERO);
     assert_eq!(rig.used(), Resources::ZERO);
     for expected in [4000, 1000, 0] {
-        let news = rig.news(attempt);
-        assert_eq!(news.completed.len(), expected);
-        ends.extend(news.completed.iter().cloned());
+        let allocation = rig.poll(attempt);
+        assert_eq!(allocation.completed.len(), expected);
+        ends.extend(allocation.completed.iter().cloned());
     }
     assert_eq!(Vec::from_iter(ends.iter().map(|status| status.id)), ids);
-    assert_eq!(stop_orders(&mut rig), BTreeSet::from_iter(ids));
+    assert_eq!(containers_to_stop(&mut rig), BTreeSet::from_iter(ids));
 }
 
 #[test]

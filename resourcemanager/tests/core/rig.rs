@@ -59,7 +59,7 @@ pub fn wanting(count: u32) -> AllocateCall {
 }
 
 pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
-    ContainerStatus::complete(id, ExitStatus(status), "the node's account")
+    ContainerStatus::complete(id, ExitStatus(status), "the node's diagnostics")
 }
 
 pub struct Rig {
@@ -110,7 +110,7 @@ impl Rig {
     }
 
     /// Applies an input, lets the core settle, and audits its books.
-    pub fn tell(&mut self, input: Input) {
+    pub fn deliver(&mut self, input: Input) {
         let mut effects = Vec::new();
         self.core.step(self.now, input, &mut effects);
         self.core.step(self.now, Input::Settle, &mut effects);
@@ -119,7 +119,9 @@ impl Rig {
                 Effect::Reply(reply) => reply.send(),
                 Effect::LaunchAm(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => self.unsaved.push(batch),
-                Effect::RunTrial(trial) => self.tell(Input::TrialFinished(Box::new(trial.run()))),
+                Effect::RunTrial(trial) => {
+                    self.deliver(Input::TrialFinished(Box::new(trial.run())))
+                }
                 Effect::Events(events) => self.events.push(events),
                 Effect::AuthorizeAm(_) | Effect::RevokeAm(_) | Effect::ApplicationUpdated(_) => {}
             }
@@ -127,12 +129,12 @@ impl Rig {
         assert_eq!(self.core.check_invariants(), [""; 0]);
     }
 
-    pub fn ask<T: Send + 'static>(
+    pub fn call<T: Send + 'static>(
         &mut self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {
         let (sender, receiver) = mpsc::channel();
-        self.tell(input(ReplyTo::new(move |answer| sender.send(answer).unwrap())));
+        self.deliver(input(ReplyTo::new(move |answer| sender.send(answer).unwrap())));
         receiver.try_recv().expect("every call is answered")
     }
 
@@ -141,7 +143,7 @@ impl Rig {
         let end = self.now + duration;
         while let Some(due) = self.core.next_deadline().filter(|&due| due <= end) {
             self.now = self.now.max(due);
-            self.tell(Input::Settle);
+            self.deliver(Input::Settle);
         }
         self.now = end;
     }
@@ -173,7 +175,7 @@ impl Rig {
             applications: Vec::new(),
             recovered_containers,
         };
-        self.ask(|reply| Input::RegisterNode(Box::new(registration), reply))
+        self.call(|reply| Input::RegisterNode(Box::new(registration), reply))
     }
 
     pub fn heartbeat(
@@ -191,9 +193,9 @@ impl Rig {
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };
-        let orders = self.ask(|reply| Input::Heartbeat(heartbeat, reply))?;
-        self.node_response_ids.insert(id.clone(), orders.response_id);
-        Ok(orders)
+        let response = self.call(|reply| Input::Heartbeat(heartbeat, reply))?;
+        self.node_response_ids.insert(id.clone(), response.response_id);
+        Ok(response)
     }
 
     pub fn report(
@@ -205,7 +207,7 @@ impl Rig {
     }
 
     pub fn submission(&mut self) -> Submission {
-        let (id, _) = self.ask(Input::NewApplication).unwrap();
+        let (id, _) = self.call(Input::NewApplication).unwrap();
         let asks = vec![Ask::anywhere(RequestKey::default(), GB, 1)];
         Submission {
             id,
@@ -234,7 +236,7 @@ impl Rig {
         let mut submission = self.submission();
         change(&mut submission);
         let id = submission.id;
-        self.ask(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
+        self.call(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
     }
 
     /// Submits an application with an unmanaged AM, and registers that.
@@ -256,9 +258,9 @@ impl Rig {
 
     pub fn register(&mut self, attempt: AttemptId) -> Result<RegisterAmResponse, Refusal> {
         let call = AmCaller { attempt, node_key_id: self.node_key_id };
-        let welcome = self.ask(|reply| Input::RegisterAm(call, AmAddress::default(), reply))?;
+        let response = self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply))?;
         self.am_response_ids.insert(attempt, 0);
-        Ok(welcome)
+        Ok(response)
     }
 
     pub fn allocate(
@@ -268,7 +270,7 @@ impl Rig {
     ) -> Result<Arc<Allocation>, Refusal> {
         let call = AmCaller { attempt, node_key_id: self.node_key_id };
         request.response_id = self.am_response_ids.get(&attempt).copied().unwrap_or(0);
-        let allocation = self.ask(|reply| Input::Allocate(call, Box::new(request), reply))?;
+        let allocation = self.call(|reply| Input::Allocate(call, Box::new(request), reply))?;
         self.am_response_ids.insert(attempt, allocation.response_id);
         self.tokens.extend(
             allocation.granted.iter().map(|placed| (placed.grant.id, placed.grant.clone())),
@@ -276,7 +278,7 @@ impl Rig {
         Ok(allocation)
     }
 
-    pub fn news(&mut self, attempt: AttemptId) -> Arc<Allocation> {
+    pub fn poll(&mut self, attempt: AttemptId) -> Arc<Allocation> {
         self.allocate(attempt, AllocateCall::default()).unwrap()
     }
 
@@ -290,16 +292,16 @@ impl Rig {
     }
 
     pub fn finish(&mut self, attempt: AttemptId, status: FinalStatus) -> Result<(), Refusal> {
-        let verdict = AmFinalStatus {
+        let final_status = AmFinalStatus {
             status,
-            diagnostics: "the master's account".into(),
+            diagnostics: "the AM's diagnostics".into(),
             tracking_url: None,
         };
-        self.ask(|reply| Input::FinishAm(attempt, verdict, reply))
+        self.call(|reply| Input::FinishAm(attempt, final_status, reply))
     }
 
     pub fn kill(&mut self, user: &str, application: ApplicationId) -> Result<(), Refusal> {
-        self.ask(|reply| Input::Kill {
+        self.call(|reply| Input::Kill {
             caller: caller(user),
             application,
             note: String::new(),

@@ -72,14 +72,14 @@ impl Stored {
 
     /// Stops as on SIGTERM.
     pub fn stop(&mut self) {
-        self.rig.tell(Input::Stop);
+        self.rig.deliver(Input::Stop);
         self.write();
     }
 
     pub fn write(&mut self) {
         while let Some(number) = self.rig.unsaved.last().map(|batch| batch.number) {
             self.records.extend(self.rig.unsaved.drain(..).flat_map(|batch| batch.records));
-            self.rig.tell(Input::Saved(number));
+            self.rig.deliver(Input::Saved(number));
         }
     }
 
@@ -88,7 +88,7 @@ impl Stored {
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> mpsc::Receiver<Result<T, Refusal>> {
         let (sender, receiver) = mpsc::channel();
-        self.rig.tell(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+        self.rig.deliver(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
         receiver
     }
 

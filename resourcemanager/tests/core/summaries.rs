@@ -7,50 +7,50 @@ use spinnery_resourcemanager::core::{
 
 use crate::rig::*;
 
-fn summaries(rig: &Rig, user: &str, stage: ApplicationSelection) -> Vec<ApplicationSummary> {
+fn summaries(rig: &Rig, user: &str, selection: ApplicationSelection) -> Vec<ApplicationSummary> {
     let mut all = Vec::new();
     let mut next = Some(Bound::Unbounded);
     while let Some(start) = next {
-        let turn = rig.core.summaries(&caller(user), stage, start, usize::MAX);
-        all.extend(turn.items);
-        next = turn.continues_after.map(Bound::Excluded);
+        let page = rig.core.summaries(&caller(user), selection, start, usize::MAX);
+        all.extend(page.items);
+        next = page.continues_after.map(Bound::Excluded);
     }
     all
 }
 
-fn ids(rig: &Rig, user: &str, stage: ApplicationSelection) -> Vec<ApplicationId> {
-    summaries(rig, user, stage).iter().map(|summary| summary.context.id).collect()
+fn ids(rig: &Rig, user: &str, selection: ApplicationSelection) -> Vec<ApplicationId> {
+    summaries(rig, user, selection).iter().map(|summary| summary.context.id).collect()
 }
 
 #[test]
-fn turns_cover_each_application_once_from_the_newest_down() {
+fn pages_cover_each_application_once_from_the_newest_down() {
     let mut rig = Rig::with_nodes(&[]);
     let mut submit = || rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
     let mut submitted: Vec<_> = (0..600).map(|_| submit()).collect();
     submitted.reverse();
     assert_eq!(ids(&rig, "alice", ApplicationSelection::Any), submitted);
-    let first_turn = |most| {
-        rig.core.summaries(&caller("alice"), ApplicationSelection::Any, Bound::Unbounded, most)
+    let first_page = |max_items| {
+        rig.core.summaries(&caller("alice"), ApplicationSelection::Any, Bound::Unbounded, max_items)
     };
-    assert!(first_turn(usize::MAX).items.len() < 600);
-    assert_eq!((first_turn(3).items.len(), first_turn(3).continues_after), (3, Some(submitted[2])));
+    assert!(first_page(usize::MAX).items.len() < 600);
+    assert_eq!((first_page(3).items.len(), first_page(3).continues_after), (3, Some(submitted[2])));
 }
 
 #[test]
-fn unended_applications_are_found_in_one_turn_however_many_have_ended() {
+fn unended_applications_are_found_in_one_page_however_many_have_ended() {
     let mut rig = Rig::with_nodes(&[]);
     let oldest = rig.submit_with(|_| {}).unwrap();
     for _ in 0..600 {
         rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
     }
-    for stage in [
+    for selection in [
         ApplicationSelection::Unended,
         ApplicationSelection::Waiting,
         ApplicationSelection::In(ApplicationState::Accepted),
     ] {
-        let turn = rig.core.summaries(&caller("alice"), stage, Bound::Unbounded, usize::MAX);
-        let found: Vec<_> = turn.items.iter().map(|summary| summary.context.id).collect();
-        assert_eq!((found, turn.continues_after), (vec![oldest], None));
+        let page = rig.core.summaries(&caller("alice"), selection, Bound::Unbounded, usize::MAX);
+        let found: Vec<_> = page.items.iter().map(|summary| summary.context.id).collect();
+        assert_eq!((found, page.continues_after), (vec![oldest], None));
     }
 }
 
@@ -72,7 +72,7 @@ fn a_running_application_can_wait_and_a_finished_one_can_have_failed() {
 }
 
 #[test]
-fn a_stranger_learns_no_more_than_from_a_report() {
+fn a_user_without_rights_learns_no_more_than_from_a_report() {
     for (filters_lists, expected) in [(false, vec![Resources::ZERO]), (true, vec![])] {
         let mut plan = one_queue();
         (plan.acls_enabled, plan.root.acls.administer) = (true, Acl::parse("operator"));
@@ -87,7 +87,7 @@ fn a_stranger_learns_no_more_than_from_a_report() {
                 .map(|summary| summary.held)
                 .collect()
         };
-        assert_eq!((held("stranger"), held("operator")), (expected, vec![GB.times(8)]));
-        assert!(ids(&rig, "stranger", ApplicationSelection::Waiting).is_empty());
+        assert_eq!((held("outsider"), held("operator")), (expected, vec![GB.times(8)]));
+        assert!(ids(&rig, "outsider", ApplicationSelection::Waiting).is_empty());
     }
 }

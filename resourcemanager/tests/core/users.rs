@@ -14,7 +14,7 @@ fn an_application_is_killed_when_its_lifetime_is_over() {
     let start = rig.now;
     let application = rig.submit_with(|submission| submission.lifetime = Some(MINUTE)).unwrap();
     let deadline = start + 9 * MINUTE;
-    let set = rig.ask(|reply| Input::SetDeadline {
+    let set = rig.call(|reply| Input::SetDeadline {
         caller: caller("alice"),
         application,
         deadline,
@@ -52,7 +52,7 @@ fn an_application_is_open_to_its_owner_its_acls_and_administrators() {
         ("operator", true, true),
         ("viewer", true, false),
         ("editor", false, true),
-        ("stranger", false, false),
+        ("outsider", false, false),
     ];
     for (user, may_view, may_modify) in rights {
         let id = submit_shared(&mut rig);
@@ -74,7 +74,7 @@ fn lists_leave_out_what_the_caller_may_not_view_only_if_the_site_says_so() {
         let mut rig = guarded(filters_lists);
         submit_shared(&mut rig);
         let page =
-            rig.core.application_reports(&caller("stranger"), &ApplicationFilter::default(), None);
+            rig.core.application_reports(&caller("outsider"), &ApplicationFilter::default(), None);
         assert_eq!(page.items.len(), listed);
     }
 }
@@ -105,10 +105,10 @@ fn the_deadlines_of_ended_applications_do_not_pile_up() {
     churn(&mut rig);
     assert!(rig.core.next_deadline().unwrap() > rig.now + 50 * MINUTE);
 
-    let recovered_container = submit(&mut rig, 2);
+    let unended = submit(&mut rig, 2);
     churn(&mut rig);
     rig.wait(2 * MINUTE);
-    assert_eq!(rig.state(recovered_container), ApplicationState::Killed);
+    assert_eq!(rig.state(unended), ApplicationState::Killed);
 }
 
 #[test]

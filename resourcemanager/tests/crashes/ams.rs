@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use spinnery_records::*;
-use spinnery_resourcemanager::core::{AmFinalStatus as LastWord, *};
+use spinnery_resourcemanager::core::*;
 
 use crate::nodes::WORKER_EXIT;
-use crate::world::{AmFinalStatus, Pending, World};
+use crate::world::{Check, Pending, World};
 
 pub const CONTAINER: Resources = Resources::new(1024, 1);
 const TASKS: u32 = 3;
 
 #[derive(Default)]
-pub struct AmSpec {
+pub struct Am {
     reached: usize,
     /// `None` until it has registered.
     response_id: Option<i32>,
@@ -26,7 +26,7 @@ pub struct AmSpec {
 }
 
 impl World {
-    pub fn launch_am(&mut self) -> AmFinalStatus {
+    pub fn launch_am(&mut self) -> Check {
         let run = self.random.choice(self.managers.keys().copied()).unwrap();
         let Some(grant) = self.managers.get_mut(&run).unwrap().launches.pop() else {
             return Ok(());
@@ -34,8 +34,8 @@ impl World {
         let attempt = grant.id.attempt;
         // It was launched just as its application was killed or its node lost.
         if self.managers[&run].core.scheduler().container(grant.id).is_none() {
-            self.given_up.insert(grant.id);
-            self.doomed_attempts.insert(attempt);
+            self.stoppable_containers.insert(grant.id);
+            self.stoppable_attempts.insert(attempt);
         }
         let outcome = match self.start_container(&grant, run)? {
             true => Ok(()),
@@ -55,22 +55,22 @@ impl World {
             // A launch that was under way when its attempt ended starts an AM that is refused.
             let is_alone = rival.is_none() || self.may_be_stopped(grant.id);
             self.check(is_alone, || format!("{} has two masters", attempt.application))?;
-            self.ams.insert(grant.id, AmSpec { reached: run, ..AmSpec::default() });
+            self.ams.insert(grant.id, Am { reached: run, ..Am::default() });
         } else {
-            self.job_of(attempt.application).has_had_bad_luck = true;
+            self.job_of(attempt.application).may_need_retry = true;
         }
-        self.managers.get_mut(&run).unwrap().tell(Input::AmLaunch(attempt, outcome));
+        self.managers.get_mut(&run).unwrap().deliver(Input::AmLaunch(attempt, outcome));
         Ok(())
     }
 
     pub fn crash_an_am(&mut self) {
         if let Some(id) = self.random.choice(self.ams.keys().copied()) {
-            self.job_of(id.application()).has_had_bad_luck = true;
+            self.job_of(id.application()).may_need_retry = true;
             self.end_container(id, ExitStatus(1));
         }
     }
 
-    pub fn am_acts(&mut self) -> AmFinalStatus {
+    pub fn am_acts(&mut self) -> Check {
         let Some(id) = self.random.choice(self.ams.keys().copied()) else { return Ok(()) };
         let mut am = self.ams.remove(&id).unwrap();
         am.reached = self.reach(am.reached);
@@ -88,7 +88,7 @@ impl World {
         Ok(())
     }
 
-    fn register(&mut self, attempt: AttemptId, am: &mut AmSpec) -> Option<ExitStatus> {
+    fn register(&mut self, attempt: AttemptId, am: &mut Am) -> Option<ExitStatus> {
         let call = AmCaller { attempt, node_key_id: 0 };
         let pending = am.registering.take().unwrap_or_else(|| {
             self.send(am.reached, |reply| Input::RegisterAm(call, AmAddress::default(), reply))
@@ -102,14 +102,14 @@ impl World {
         None
     }
 
-    fn finish(&mut self, attempt: AttemptId, am: &mut AmSpec) -> Option<ExitStatus> {
-        let word = || LastWord {
+    fn finish(&mut self, attempt: AttemptId, am: &mut Am) -> Option<ExitStatus> {
+        let final_status = || AmFinalStatus {
             status: FinalStatus::Succeeded,
             diagnostics: String::new(),
             tracking_url: None,
         };
         let pending = (am.finishing.take()).unwrap_or_else(|| {
-            self.send(am.reached, |reply| Input::FinishAm(attempt, word(), reply))
+            self.send(am.reached, |reply| Input::FinishAm(attempt, final_status(), reply))
         });
         match pending.poll() {
             Err(is_held) => am.finishing = is_held.then_some(pending),
@@ -127,11 +127,12 @@ impl World {
     fn allocate(
         &mut self,
         attempt: AttemptId,
-        am: &mut AmSpec,
+        am: &mut Am,
         response_id: i32,
-    ) -> AmFinalStatus<Option<ExitStatus>> {
+    ) -> Check<Option<ExitStatus>> {
         // An AM notices by itself that a worker has gone with its node.
-        am.to_release.extend(am.workers.extract_if(.., |id| self.given_up.contains(id)));
+        am.to_release
+            .extend(am.workers.extract_if(.., |id| self.stoppable_containers.contains(id)));
         let wanted = TASKS.saturating_sub(am.tasks_done + am.workers.len() as u32);
         let request = || AllocateCall {
             response_id,
@@ -143,8 +144,8 @@ impl World {
         let call = AmCaller { attempt, node_key_id: 0 };
         let pending: Pending<Arc<Allocation>> =
             self.send(run, |reply| Input::Allocate(call, Box::new(request()), reply));
-        let news = match pending.poll() {
-            Ok(Ok(news)) => news,
+        let allocation = match pending.poll() {
+            Ok(Ok(allocation)) => allocation,
             Err(_) => return Ok(None),
             Ok(Err(Refusal::NotRegistered(_))) => {
                 am.response_id = None;
@@ -152,8 +153,8 @@ impl World {
             }
             Ok(Err(_)) => return Ok(Some(ExitStatus(1))),
         };
-        am.response_id = Some(news.response_id);
-        for ended in &news.completed {
+        am.response_id = Some(allocation.response_id);
+        for ended in &allocation.completed {
             am.to_release.remove(&ended.id);
             if am.workers.remove(&ended.id) {
                 let is_true = ended.exit_status == WORKER_EXIT;
@@ -163,11 +164,11 @@ impl World {
                 am.tasks_done += u32::from(is_true);
             }
         }
-        for PlacedContainer { grant, .. } in &news.granted {
+        for PlacedContainer { grant, .. } in &allocation.granted {
             self.note_grant(grant.id, run)?;
             // A repeated reply may hold a grant that has been taken back with its node since.
             if self.managers[&run].core.scheduler().container(grant.id).is_none() {
-                self.given_up.insert(grant.id);
+                self.stoppable_containers.insert(grant.id);
             }
             if self.start_container(grant, run)? {
                 am.workers.insert(grant.id);
@@ -176,7 +177,7 @@ impl World {
             }
         }
         if am.tasks_done >= TASKS {
-            self.given_up.extend(&am.workers);
+            self.stoppable_containers.extend(&am.workers);
         }
         Ok(None)
     }

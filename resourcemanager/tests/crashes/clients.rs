@@ -4,7 +4,7 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::ams::CONTAINER;
-use crate::world::{AmFinalStatus, Pending, World};
+use crate::world::{Check, Pending, World};
 
 #[derive(Default)]
 pub struct Job {
@@ -15,7 +15,7 @@ pub struct Job {
     pub end_was_acknowledged: bool,
     seen_end: Option<(ApplicationState, FinalStatus)>,
     /// Whether something has happened for which it may need another attempt.
-    pub has_had_bad_luck: bool,
+    pub may_need_retry: bool,
 }
 
 impl Job {
@@ -56,7 +56,7 @@ impl World {
         &mut self.jobs[index.expect("only a client's application has a master")]
     }
 
-    pub fn client_acts(&mut self, index: usize) -> AmFinalStatus {
+    pub fn client_acts(&mut self, index: usize) -> Check {
         let run = self.reach(self.jobs[index].reached);
         self.jobs[index].reached = run;
         let Some(id) = self.jobs[index].id else {
@@ -71,12 +71,12 @@ impl World {
             return Ok(());
         };
         if self.jobs[index].pending.is_none() {
-            self.managers.get_mut(&run).unwrap().recall(id);
+            self.managers.get_mut(&run).unwrap().load_completed(id);
             if !self.jobs[index].was_acknowledged {
                 self.jobs[index].pending =
                     Some(self.send(run, |reply| Input::Submit(submission(id), reply)));
-            } else if self.chance(0.02) || self.doomed_applications.contains(&id) {
-                self.doomed_applications.insert(id);
+            } else if self.chance(0.02) || self.stoppable_applications.contains(&id) {
+                self.stoppable_applications.insert(id);
                 let kill = |reply| Input::Kill {
                     caller: alice(),
                     application: id,
@@ -91,21 +91,21 @@ impl World {
             Some(Err(true)) => return Ok(()),
             Some(Ok(Ok(()))) if job.was_acknowledged => job.end_was_acknowledged = true,
             Some(Ok(Ok(()))) => job.was_acknowledged = true,
-            Some(_) if !job.was_acknowledged => job.has_had_bad_luck = true,
+            Some(_) if !job.was_acknowledged => job.may_need_retry = true,
             _ => {}
         }
         job.pending = None;
-        self.look_at(index)
+        self.check_report(index)
     }
 
     /// Holds the latest run's report against all that the client has been told.
-    pub fn look_at(&mut self, index: usize) -> AmFinalStatus {
+    pub fn check_report(&mut self, index: usize) -> Check {
         let Job { id: Some(id), was_acknowledged: true, end_was_acknowledged, seen_end, .. } =
             self.jobs[index]
         else {
             return Ok(());
         };
-        self.latest().recall(id);
+        self.latest().load_completed(id);
         let report = self.latest().core.application_report(&alice(), id);
         let report = report.map_err(|_| format!("{id} was acknowledged, and is lost"))?;
         let end = report.state.has_ended().then_some((report.state, report.final_status));
@@ -120,16 +120,16 @@ impl World {
     }
 
     /// Whatever befell the ResourceManager, a job with no troubles of its own needs one attempt.
-    pub fn check_ends(&mut self) -> AmFinalStatus {
-        let is_spared = |job: &&Job| !job.has_had_bad_luck;
-        let spared: Vec<ApplicationId> =
-            self.jobs.iter().filter(is_spared).filter_map(|job| job.id).collect();
-        for id in spared
+    pub fn check_ends(&mut self) -> Check {
+        let is_undisturbed = |job: &&Job| !job.may_need_retry;
+        let undisturbed: Vec<ApplicationId> =
+            self.jobs.iter().filter(is_undisturbed).filter_map(|job| job.id).collect();
+        for id in undisturbed
             .into_iter()
-            .filter(|id| !self.doomed_applications.contains(id))
+            .filter(|id| !self.stoppable_applications.contains(id))
             .collect::<Vec<_>>()
         {
-            self.latest().recall(id);
+            self.latest().load_completed(id);
             let report =
                 self.latest().core.application_report(&alice(), id).map_err(|it| it.to_string())?;
             let attempt = report.details.and_then(|details| details.attempt).map(|it| it.id.number);

@@ -9,7 +9,7 @@ mod manager;
 mod nodes;
 mod world;
 
-use manager::Cut;
+use manager::WriteFault;
 use world::{Bug, Plan, World};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -19,36 +19,36 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 #[test]
-fn the_promises_hold_for_any_seed() {
+fn the_guarantees_hold_for_any_seed() {
     let mut restarts = 0;
     let mut undisturbed = 0;
-    let mut breaches = Vec::new();
+    let mut violations = Vec::new();
     for seed in seeds() {
-        match World::run(Plan::stormy(seed)) {
+        match World::run(Plan::with_faults(seed)) {
             Ok(summary) => {
                 restarts += summary.restarts;
                 undisturbed += summary.undisturbed;
             }
-            Err(breach) => breaches.push(format!("seed {seed}: {breach}")),
+            Err(violation) => violations.push(format!("seed {seed}: {violation}")),
         }
     }
-    assert!(breaches.is_empty(), "{}", breaches.join("\n"));
+    assert!(violations.is_empty(), "{}", violations.join("\n"));
     println!("{restarts} restarts; {undisturbed} applications succeeded at their first attempt");
     assert!(seeds().count() < 10 || (restarts > 0 && undisturbed > 0));
 }
 
 #[test]
-fn the_promises_hold_for_a_crash_at_every_write() {
+fn the_guarantees_hold_for_a_crash_at_every_write() {
     for seed in seeds().take(2) {
-        let writes = World::run(Plan::calm(seed))
-            .unwrap_or_else(|breach| panic!("seed {seed}: {breach}"))
+        let writes = World::run(Plan::without_faults(seed))
+            .unwrap_or_else(|violation| panic!("seed {seed}: {violation}"))
             .writes;
         assert!(writes > 10, "seed {seed}");
         for write in 0..writes {
-            for cut in [Cut::Before, Cut::Midway, Cut::After] {
-                let plan = Plan { crash_at: Some((write, cut)), ..Plan::calm(seed) };
+            for fault in [WriteFault::Before, WriteFault::Midway, WriteFault::After] {
+                let plan = Plan { crash_at: Some((write, fault)), ..Plan::without_faults(seed) };
                 let summary = World::run(plan)
-                    .unwrap_or_else(|it| panic!("seed {seed}, {cut:?} write {write}: {it}"));
+                    .unwrap_or_else(|it| panic!("seed {seed}, {fault:?} write {write}: {it}"));
                 assert_eq!(summary.restarts, 1, "seed {seed}");
             }
         }
@@ -58,7 +58,11 @@ fn the_promises_hold_for_a_crash_at_every_write() {
 #[test]
 fn a_seed_replays_exactly() {
     let seed = seeds().start;
-    assert_eq!(World::run(Plan::stormy(seed)), World::run(Plan::stormy(seed)), "seed {seed}");
+    assert_eq!(
+        World::run(Plan::with_faults(seed)),
+        World::run(Plan::with_faults(seed)),
+        "seed {seed}"
+    );
 }
 
 #[test]
@@ -66,13 +70,13 @@ fn planted_bugs_are_caught() {
     let bugs = [
         (Bug::AcknowledgesBeforeWriting, "was acknowledged"),
         (Bug::ReusesItsEpoch, "was granted twice"),
-        (Bug::IgnoresSurvivors, "for no reason"),
+        (Bug::IgnoresRecoveredContainers, "for no reason"),
         (Bug::HasNoFence, "was acknowledged"),
         (Bug::MisreadsSizes, "is over-committed"),
     ];
     for (bug, symptom) in bugs {
         let shows = |seed| {
-            World::run(Plan { bug: Some(bug), ..Plan::stormy(seed) })
+            World::run(Plan { bug: Some(bug), ..Plan::with_faults(seed) })
                 .is_err_and(|it| it.contains(symptom))
         };
         assert!((0..300).any(shows), "{bug:?} went unnoticed");

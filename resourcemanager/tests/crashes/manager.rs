@@ -17,7 +17,7 @@ pub const EXPIRY: Duration = Duration::from_secs(60);
 
 /// How much of a write is on the disk when it goes wrong.
 #[derive(Clone, Copy, Debug)]
-pub enum Cut {
+pub enum WriteFault {
     Before,
     Midway,
     After,
@@ -28,7 +28,7 @@ pub struct Disk {
     values: BTreeMap<(Section, String), Vec<u8>>,
     /// The one run that may write.
     holder: usize,
-    pub next_write_fails: Option<Cut>,
+    pub next_write_fails: Option<WriteFault>,
 }
 
 struct Attached {
@@ -53,11 +53,11 @@ impl Backend for Attached {
         if disk.holder != self.run && self.bug != Some(Bug::HasNoFence) {
             return Err(io::Error::other("fenced"));
         }
-        let cut = disk.next_write_fails.take();
-        let done = match cut {
-            Some(Cut::Before) => 0,
-            Some(Cut::Midway) => changes.len() / 2,
-            Some(Cut::After) | None => changes.len(),
+        let fault = disk.next_write_fails.take();
+        let done = match fault {
+            Some(WriteFault::Before) => 0,
+            Some(WriteFault::Midway) => changes.len() / 2,
+            Some(WriteFault::After) | None => changes.len(),
         };
         for Change { section, name, value } in &changes[..done] {
             match value {
@@ -65,7 +65,7 @@ impl Backend for Attached {
                 None => disk.values.remove(&(*section, name.clone())),
             };
         }
-        cut.map_or(Ok(()), |_| Err(io::Error::other("the disk is full")))
+        fault.map_or(Ok(()), |_| Err(io::Error::other("the disk is full")))
     }
 }
 
@@ -112,7 +112,7 @@ impl Manager {
         if violations.is_empty() { Ok(()) } else { Err(violations.join("; ")) }
     }
 
-    pub fn tell(&mut self, input: Input) {
+    pub fn deliver(&mut self, input: Input) {
         let now = self.clock_zero + self.now;
         let mut effects = Vec::new();
         self.core.step(now, input, &mut effects);
@@ -125,7 +125,7 @@ impl Manager {
                     let number = batch.number;
                     self.unwritten.add(batch);
                     if self.bug == Some(Bug::AcknowledgesBeforeWriting) {
-                        self.tell(Input::Saved(number));
+                        self.deliver(Input::Saved(number));
                     }
                 }
                 _ => {}
@@ -145,11 +145,11 @@ impl Manager {
     }
 
     /// Does what the client port does before it passes on a call that names an application.
-    pub fn recall(&mut self, id: ApplicationId) {
+    pub fn load_completed(&mut self, id: ApplicationId) {
         if self.core.may_be_in_store(id)
             && let Some(saved) = self.store.ended(id).unwrap()
         {
-            self.tell(Input::ApplicationLoaded(Box::new(saved)));
+            self.deliver(Input::ApplicationLoaded(Box::new(saved)));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
-use crate::world::{AmFinalStatus, Bug, Pending, World};
+use crate::world::{Bug, Check, Pending, World};
 
 const CAPACITY: Resources = Resources::new(5 * 1024, 8);
 pub const WORKER_EXIT: ExitStatus = ExitStatus(7);
@@ -44,7 +44,7 @@ impl Node {
 }
 
 impl World {
-    pub fn node_acts(&mut self, index: usize) -> AmFinalStatus {
+    pub fn node_acts(&mut self, index: usize) -> Check {
         if self.nodes[index].is_cut_off {
             return Ok(());
         }
@@ -72,8 +72,8 @@ impl World {
         let Ok(answer) = call.poll() else { return Ok(()) };
         let node = &mut self.nodes[index];
         node.unanswered = None;
-        node.registered = answer.as_ref().ok().map(|orders| (token_run, orders.response_id));
-        answer.map_or(Ok(()), |orders| self.obey(index, &orders))
+        node.registered = answer.as_ref().ok().map(|response| (token_run, response.response_id));
+        answer.map_or(Ok(()), |response| self.apply_response(index, &response))
     }
 
     fn register_node(&mut self, index: usize, run: usize) {
@@ -96,7 +96,7 @@ impl World {
             granted_at: grant.granted_at,
         });
         let recovered_containers: Vec<_> =
-            recovered_containers.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
+            recovered_containers.filter(|_| bug != Some(Bug::IgnoresRecoveredContainers)).collect();
         let id = node.id.clone();
         let containers = statuses;
         let registration = || NodeRegistration {
@@ -118,22 +118,22 @@ impl World {
         }
     }
 
-    fn obey(&mut self, index: usize, orders: &HeartbeatResponse) -> AmFinalStatus {
-        let is_ordered = |id: &ContainerId| {
-            orders.stop.contains(id) || orders.ended_applications.contains(&id.application())
+    fn apply_response(&mut self, index: usize, response: &HeartbeatResponse) -> Check {
+        let must_stop = |id: &ContainerId| {
+            response.stop.contains(id) || response.ended_applications.contains(&id.application())
         };
         let victims: Vec<_> =
-            self.nodes[index].running().map(|it| it.id).filter(is_ordered).collect();
+            self.nodes[index].running().map(|it| it.id).filter(must_stop).collect();
         for id in victims {
             self.check(self.may_be_stopped(id), || format!("{id} was stopped for no reason"))?;
             self.end_container(id, ExitStatus::KILLED_BY_RESOURCE_MANAGER);
         }
-        self.nodes[index].containers.retain(|id, _| !orders.forget.contains(id));
+        self.nodes[index].containers.retain(|id, _| !response.forget.contains(id));
         Ok(())
     }
 
     /// Returns whether the node takes the token, which `run` has signed.
-    pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> AmFinalStatus<bool> {
+    pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> Check<bool> {
         let index = usize::from(grant.node.port);
         let node = &mut self.nodes[index];
         if node.is_cut_off || node.registered.is_none_or(|(token_run, _)| token_run != run) {
@@ -153,11 +153,11 @@ impl World {
             *status = ContainerStatus::complete(id, exit_status, "");
         }
         if self.ams.remove(&id).is_some() {
-            self.doomed_attempts.insert(id.attempt);
+            self.stoppable_attempts.insert(id.attempt);
         }
     }
 
-    pub fn end_a_worker(&mut self, index: usize) -> AmFinalStatus {
+    pub fn end_a_worker(&mut self, index: usize) -> Check {
         let worker = self.nodes[index].running().find(|grant| !grant.is_am).map(|grant| grant.id);
         worker.into_iter().for_each(|id| self.end_container(id, WORKER_EXIT));
         Ok(())
@@ -174,11 +174,11 @@ impl World {
             *node = Node { is_cut_off: true, reached: node.reached, ..Node::new(node.id.port) };
         }
         for grant in lost {
-            self.given_up.insert(grant.id);
-            self.doomed_attempts.extend(grant.is_am.then_some(grant.id.attempt));
+            self.stoppable_containers.insert(grant.id);
+            self.stoppable_attempts.extend(grant.is_am.then_some(grant.id.attempt));
             self.ams.retain(|&id, _| !(loses_power && id == grant.id));
         }
         // An AM that is placed there from now on cannot be launched.
-        self.jobs.iter_mut().for_each(|job| job.has_had_bad_luck = true);
+        self.jobs.iter_mut().for_each(|job| job.may_need_retry = true);
     }
 }

@@ -7,24 +7,24 @@ use std::time::Duration;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, Timestamp};
 use spinnery_resourcemanager::core::{Input, Refusal, ReplyTo};
 
-use crate::ams::AmSpec;
+use crate::ams::Am;
 use crate::clients::Job;
-use crate::manager::{Cut, Disk, EXPIRY, Manager};
+use crate::manager::{Disk, EXPIRY, Manager, WriteFault};
 use crate::nodes::Node;
 
-const STORMY_STEPS: usize = 900;
+const STEPS_WITH_FAULTS: usize = 900;
 const JOBS: usize = 6;
 const HOUR_MS: u64 = 3_600_000;
 
 /// A broken promise.
-pub type AmFinalStatus<T = ()> = Result<T, String>;
+pub type Check<T = ()> = Result<T, String>;
 
 /// Faults of the edges, planted to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     AcknowledgesBeforeWriting,
     ReusesItsEpoch,
-    IgnoresSurvivors,
+    IgnoresRecoveredContainers,
     MisreadsSizes,
     HasNoFence,
 }
@@ -32,8 +32,8 @@ pub enum Bug {
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub seed: u64,
-    pub is_stormy: bool,
-    pub crash_at: Option<(usize, Cut)>,
+    pub has_faults: bool,
+    pub crash_at: Option<(usize, WriteFault)>,
     pub bug: Option<Bug>,
 }
 
@@ -51,20 +51,20 @@ pub struct Pending<T>(mpsc::Receiver<Result<T, Refusal>>);
 pub struct World {
     pub plan: Plan,
     pub random: fastrand::Rng,
-    pub is_stormy: bool,
+    pub has_faults: bool,
     now: Duration,
     disk: Arc<Mutex<Disk>>,
     /// By run. After a failover the one before the last lingers, and does not know it.
     pub managers: BTreeMap<usize, Manager>,
     pub nodes: Vec<Node>,
-    pub ams: BTreeMap<ContainerId, AmSpec>,
+    pub ams: BTreeMap<ContainerId, Am>,
     pub jobs: Vec<Job>,
     /// Every container, with the run that granted it.
     granted: BTreeMap<ContainerId, usize>,
     /// What the ResourceManager has cause to stop.
-    pub given_up: BTreeSet<ContainerId>,
-    pub doomed_attempts: BTreeSet<AttemptId>,
-    pub doomed_applications: BTreeSet<ApplicationId>,
+    pub stoppable_containers: BTreeSet<ContainerId>,
+    pub stoppable_attempts: BTreeSet<AttemptId>,
+    pub stoppable_applications: BTreeSet<ApplicationId>,
     pub summary: Summary,
 }
 
@@ -80,12 +80,12 @@ impl Drop for PrintOnPanic {
 }
 
 impl Plan {
-    pub fn stormy(seed: u64) -> Self {
-        Plan { seed, is_stormy: true, crash_at: None, bug: None }
+    pub fn with_faults(seed: u64) -> Self {
+        Plan { seed, has_faults: true, crash_at: None, bug: None }
     }
 
-    pub fn calm(seed: u64) -> Self {
-        Plan { is_stormy: false, ..Plan::stormy(seed) }
+    pub fn without_faults(seed: u64) -> Self {
+        Plan { has_faults: false, ..Plan::with_faults(seed) }
     }
 }
 
@@ -97,12 +97,12 @@ impl<T> Pending<T> {
 }
 
 impl World {
-    pub fn run(plan: Plan) -> AmFinalStatus<Summary> {
+    pub fn run(plan: Plan) -> Check<Summary> {
         let _seed = PrintOnPanic(plan.seed);
         let mut world = World {
             plan,
             random: fastrand::Rng::with_seed(plan.seed),
-            is_stormy: plan.is_stormy,
+            has_faults: plan.has_faults,
             now: Duration::ZERO,
             disk: Arc::default(),
             managers: BTreeMap::new(),
@@ -110,17 +110,17 @@ impl World {
             ams: BTreeMap::new(),
             jobs: (0..JOBS).map(|_| Job::default()).collect(),
             granted: BTreeMap::new(),
-            given_up: BTreeSet::new(),
-            doomed_attempts: BTreeSet::new(),
-            doomed_applications: BTreeSet::new(),
+            stoppable_containers: BTreeSet::new(),
+            stoppable_attempts: BTreeSet::new(),
+            stoppable_applications: BTreeSet::new(),
             summary: Summary::default(),
         };
         world.start_manager(0)?;
-        for _ in (0..STORMY_STEPS).filter(|_| plan.is_stormy) {
-            world.misbehave()?;
+        for _ in (0..STEPS_WITH_FAULTS).filter(|_| plan.has_faults) {
+            world.inject_fault()?;
             world.step(100)?;
         }
-        world.is_stormy = false;
+        world.has_faults = false;
         world.managers.retain(|&run, _| run == world.summary.restarts);
         world.nodes.iter_mut().for_each(|node| node.is_cut_off = false);
         let limit = world.now + 10 * EXPIRY;
@@ -133,7 +133,7 @@ impl World {
         Ok(Summary { containers: world.granted.len(), ..world.summary })
     }
 
-    fn step(&mut self, max_millis: u64) -> AmFinalStatus {
+    fn step(&mut self, max_millis: u64) -> Check {
         self.now += Duration::from_millis(self.random.u64(..max_millis));
         self.managers.values_mut().for_each(|manager| manager.now = self.now);
         let node = self.random.usize(..self.nodes.len());
@@ -148,7 +148,7 @@ impl World {
         }
     }
 
-    fn misbehave(&mut self) -> AmFinalStatus {
+    fn inject_fault(&mut self) -> Check {
         let node = self.random.usize(..self.nodes.len());
         match self.random.u32(..1000) {
             0..5 => self.restart(false)?,
@@ -169,38 +169,39 @@ impl World {
         Ok(())
     }
 
-    fn write(&mut self) -> AmFinalStatus {
+    fn write(&mut self) -> Check {
         let run = self.random.choice(self.managers.keys().copied()).unwrap();
         if !self.managers[&run].has_unwritten() {
             return Ok(());
         }
         let planned = self.plan.crash_at.filter(|&(write, _)| write == self.summary.writes);
-        let any_cut = self.random.choice([Cut::Before, Cut::Midway, Cut::After]);
-        let cut = planned.map(|(_, cut)| cut).or(any_cut.filter(|_| self.chance(0.12)));
+        let any_fault =
+            self.random.choice([WriteFault::Before, WriteFault::Midway, WriteFault::After]);
+        let fault = planned.map(|(_, fault)| fault).or(any_fault.filter(|_| self.chance(0.12)));
         self.summary.writes += 1;
-        self.disk.lock().unwrap().next_write_fails = cut;
+        self.disk.lock().unwrap().next_write_fails = fault;
         let outcome = self.managers.get_mut(&run).unwrap().write();
         self.disk.lock().unwrap().next_write_fails = None;
-        if cut.is_some() && (planned.is_some() || self.random.bool()) {
+        if fault.is_some() && (planned.is_some() || self.random.bool()) {
             return self.restart(false);
         }
-        self.managers.get_mut(&run).unwrap().tell(outcome);
+        self.managers.get_mut(&run).unwrap().deliver(outcome);
         Ok(())
     }
 
-    fn restart(&mut self, is_failover: bool) -> AmFinalStatus {
+    fn restart(&mut self, is_failover: bool) -> Check {
         self.managers.retain(|&run, _| is_failover && run == self.summary.restarts);
         self.summary.restarts += 1;
         self.start_manager(self.summary.restarts)
     }
 
-    fn start_manager(&mut self, run: usize) -> AmFinalStatus {
+    fn start_manager(&mut self, run: usize) -> Check {
         // Each run's wall clock is up to a day ahead of or behind the last one's.
         let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
         let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
         manager.check_invariants()?;
         self.managers.insert(run, manager);
-        (0..JOBS).try_for_each(|job| self.look_at(job))
+        (0..JOBS).try_for_each(|job| self.check_report(job))
     }
 
     pub fn latest(&mut self) -> &mut Manager {
@@ -209,7 +210,7 @@ impl World {
 
     /// True that often, but never once the storm is over.
     pub fn chance(&mut self, probability: f32) -> bool {
-        self.is_stormy && self.random.f32() < probability
+        self.has_faults && self.random.f32() < probability
     }
 
     /// The run that a peer reaches. It may stay with one that lingers, but never goes back.
@@ -230,26 +231,26 @@ impl World {
         let is_doubled = self.chance(0.05);
         let manager = self.managers.get_mut(&run).unwrap();
         if is_doubled || is_unanswered {
-            manager.tell(call(ReplyTo::new(drop)));
+            manager.deliver(call(ReplyTo::new(drop)));
         }
         if !is_lost && !is_unanswered {
-            manager.tell(call(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+            manager.deliver(call(ReplyTo::new(move |answer| drop(sender.send(answer)))));
         }
         Pending(receiver)
     }
 
-    pub fn check(&self, holds: bool, breach: impl FnOnce() -> String) -> AmFinalStatus {
-        holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, breach()))
+    pub fn check(&self, holds: bool, violation: impl FnOnce() -> String) -> Check {
+        holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, violation()))
     }
 
-    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> AmFinalStatus {
+    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> Check {
         let is_new = self.granted.insert(id, run).is_none();
         self.check(is_new, || format!("{id} was granted twice"))
     }
 
     pub fn may_be_stopped(&self, id: ContainerId) -> bool {
-        self.given_up.contains(&id)
-            || self.doomed_attempts.contains(&id.attempt)
-            || self.doomed_applications.contains(&id.application())
+        self.stoppable_containers.contains(&id)
+            || self.stoppable_attempts.contains(&id.attempt)
+            || self.stoppable_applications.contains(&id.application())
     }
 }

@@ -57,11 +57,11 @@ impl Scale {
         fractions[..self.counted].iter().sum::<f64>() / self.counted as f64
     }
 
-    /// The share of the most of `demand` that would fit in `partition`.
-    fn alone(self, demand: Resources, partition: Fractions) -> f64 {
+    /// The share of the most of `demand` that would fit in `static_share`.
+    fn alone(self, demand: Resources, static_share: Fractions) -> f64 {
         let demand = fractions(demand, self.capacity);
         let wanted = (0..self.counted).filter(|&kind| demand[kind] > 0.0);
-        self.mean(demand) * wanted.map(|kind| partition[kind] / demand[kind]).fold(1.0, f64::min)
+        self.mean(demand) * wanted.map(|kind| static_share[kind] / demand[kind]).fold(1.0, f64::min)
     }
 }
 
@@ -97,13 +97,13 @@ impl<'a> Accounts<'a> {
             for (used, part) in account.used.iter_mut().zip(fractions(held, scale.capacity)) {
                 *used += part * seconds;
             }
-            account.entitled += scale.alone(held + pending, tenant.partition) * seconds;
+            account.entitled += scale.alone(held + pending, tenant.static_share) * seconds;
             account.waiting_tasks += waiting_tasks as f64 * seconds;
             account.since = now;
         }
         let leaf = &mut self.leaves[tenant.leaf];
         let share = scale.mean(fractions(leaf.held, scale.capacity));
-        let excess = share - scale.mean(self.tenancy.leaves[tenant.leaf].partition);
+        let excess = share - scale.mean(self.tenancy.leaves[tenant.leaf].static_share);
         leaf.shares.extend_to(now, [share, excess.max(0.0), (-excess).max(0.0)]);
     }
 
@@ -130,8 +130,9 @@ impl<'a> Accounts<'a> {
     /// Nobody can say whose room a borrower took, so all who left some lent in proportion.
     fn timelines(&self) -> Vec<Vec<Period>> {
         let means: Vec<Vec<_>> = self.leaves.iter().map(|leaf| leaf.shares.means()).collect();
-        let partitions = self.tenancy.leaves.iter().map(|leaf| self.scale.mean(leaf.partition));
-        let of_idle_queues = (1.0 - partitions.sum::<f64>()).max(0.0);
+        let static_shares =
+            self.tenancy.leaves.iter().map(|leaf| self.scale.mean(leaf.static_share));
+        let of_idle_queues = (1.0 - static_shares.sum::<f64>()).max(0.0);
         let lent_part = |period: usize| {
             let sum = |figure: usize| means.iter().map(|leaf| leaf[period].1[figure]).sum::<f64>();
             ratio(sum(1), sum(2) + of_idle_queues).min(1.0)

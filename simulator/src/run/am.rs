@@ -19,14 +19,14 @@ pub struct Am<'a> {
     /// Its own, if it has one.
     pub container: Option<(ContainerGrant, Millis)>,
     pub response_id: i32,
-    pub has_news: bool,
-    batches: Vec<Progress>,
+    pub has_updates: bool,
+    batches: Vec<BatchProgress>,
     running: FxHashMap<ContainerId, Task>,
     releases: Vec<ContainerId>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct BatchProgress {
     started: u32,
     unstarted: u32,
     /// The durations of tasks that were interrupted, and have to start again.
@@ -52,7 +52,7 @@ pub struct Load {
     pub waiting_tasks: u64,
 }
 
-impl Progress {
+impl BatchProgress {
     fn left(&self) -> u32 {
         self.unstarted + self.retries.len() as u32
     }
@@ -70,9 +70,9 @@ impl<'a> Am<'a> {
             attempt: None,
             container: None,
             response_id: 0,
-            has_news: false,
+            has_updates: false,
             batches: batches
-                .map(|it| Progress { unstarted: it.count, ..Progress::default() })
+                .map(|it| BatchProgress { unstarted: it.count, ..BatchProgress::default() })
                 .collect(),
             running: FxHashMap::default(),
             releases: Vec::new(),
@@ -80,7 +80,7 @@ impl<'a> Am<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.batches.iter().all(Progress::is_done)
+        self.batches.iter().all(BatchProgress::is_done)
     }
 
     pub fn tasks_left(&self) -> u64 {
@@ -103,7 +103,8 @@ impl<'a> Am<'a> {
                 asks.push(Ask::anywhere(key, batch.size, wanted));
             }
         }
-        let has_reason = take(&mut self.has_news) || !asks.is_empty() || !self.releases.is_empty();
+        let has_reason =
+            take(&mut self.has_updates) || !asks.is_empty() || !self.releases.is_empty();
         let response_id = self.response_id;
         let releases = take(&mut self.releases);
         has_reason

@@ -19,9 +19,9 @@ const TIMEOUT: Duration = Duration::from_hours(24 * 365 * 100);
 const RELEASES_PER_HEARTBEAT: usize = 256;
 
 /// What the core has to say to a job, which is named by its index.
-pub enum News {
+pub enum Notification {
     /// Its next `allocate` would not be in vain.
-    Waiting,
+    ApplicationUpdated,
     AmPlaced(ContainerGrant),
     AttemptEnded,
     Allocation(Result<Arc<Allocation>, Refusal>),
@@ -31,8 +31,8 @@ pub struct Cluster {
     core: Core,
     now: Timestamp,
     effects: Vec<Effect>,
-    sender: mpsc::Sender<(usize, News)>,
-    news: mpsc::Receiver<(usize, News)>,
+    sender: mpsc::Sender<(usize, Notification)>,
+    notifications: mpsc::Receiver<(usize, Notification)>,
     response_ids: BTreeMap<NodeId, i32>,
     releases_since_heartbeats: usize,
 }
@@ -68,13 +68,13 @@ impl Cluster {
             max_backlog: BacklogSize::UNLIMITED,
             ..CoreSettings::from(&scenario.settings)
         };
-        let (sender, news) = mpsc::channel();
+        let (sender, notifications) = mpsc::channel();
         let mut cluster = Cluster {
             core: Core::new(START, settings, plan, scenario.settings.resource_types.clone()),
             now: START,
             effects: Vec::new(),
             sender,
-            news,
+            notifications,
             response_ids: BTreeMap::new(),
             releases_since_heartbeats: 0,
         };
@@ -118,8 +118,8 @@ impl Cluster {
         self.step(Input::Settle);
     }
 
-    pub fn next_news(&self) -> Option<(usize, News)> {
-        self.news.try_recv().ok()
+    pub fn next_notification(&self) -> Option<(usize, Notification)> {
+        self.notifications.try_recv().ok()
     }
 
     /// Fails with the reason for which the job was turned away.
@@ -161,20 +161,21 @@ impl Cluster {
         self.releases_since_heartbeats += request.releases.len();
         let sender = self.sender.clone();
         let job = job_of(attempt.application);
-        let reply = ReplyTo::new(move |answer| drop(sender.send((job, News::Allocation(answer)))));
+        let reply =
+            ReplyTo::new(move |answer| drop(sender.send((job, Notification::Allocation(answer)))));
         let call = AmCaller { attempt, node_key_id: 0 };
         self.step(Input::Allocate(call, Box::new(request), reply));
     }
 
     /// Ends an application in good order, and then its AM's container.
     pub fn finish(&mut self, attempt: AttemptId, am: Option<&ContainerGrant>) {
-        let verdict = AmFinalStatus {
+        let final_status = AmFinalStatus {
             status: FinalStatus::Succeeded,
             diagnostics: String::new(),
             tracking_url: None,
         };
         // It can be refused only for having ended already.
-        let _ = self.call(|reply| Input::FinishAm(attempt, verdict, reply));
+        let _ = self.call(|reply| Input::FinishAm(attempt, final_status, reply));
         if let Some(am) = am {
             let ended = ContainerStatus::complete(am.id, ExitStatus::SUCCESS, "");
             self.heartbeat(am.node.clone(), vec![ended]);
@@ -212,8 +213,8 @@ impl Cluster {
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };
-        if let Ok(orders) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {
-            self.response_ids.insert(node, orders.response_id);
+        if let Ok(response) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {
+            self.response_ids.insert(node, response.response_id);
         }
     }
 
@@ -230,20 +231,20 @@ impl Cluster {
     fn step(&mut self, input: Input) {
         self.core.step(self.now, input, &mut self.effects);
         for effect in self.effects.drain(..) {
-            let (id, news) = match effect {
+            let (id, notification) = match effect {
                 Effect::Reply(reply) => {
                     reply.send();
                     continue;
                 }
-                Effect::ApplicationUpdated(id) => (id, News::Waiting),
-                Effect::RevokeAm(attempt) => (attempt.application, News::AttemptEnded),
+                Effect::ApplicationUpdated(id) => (id, Notification::ApplicationUpdated),
+                Effect::RevokeAm(attempt) => (attempt.application, Notification::AttemptEnded),
                 Effect::LaunchAm(launch) => {
-                    (launch.grant.id.application(), News::AmPlaced(launch.grant))
+                    (launch.grant.id.application(), Notification::AmPlaced(launch.grant))
                 }
                 _ => continue,
             };
             // The receiver is ours, and so is never gone.
-            let _ = self.sender.send((job_of(id), news));
+            let _ = self.sender.send((job_of(id), notification));
         }
     }
 }

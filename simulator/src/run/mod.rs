@@ -2,9 +2,9 @@
 
 mod accounts;
 mod am;
-mod clock;
 mod cluster;
-mod record;
+mod event_loop;
+mod recorder;
 mod series;
 mod tenancy;
 
@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use crate::{Outcome, Scenario};
-use clock::Run;
+use event_loop::Run;
 use tenancy::Tenancy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,10 +44,10 @@ pub fn simulate(
     let tenancy = Tenancy::of(scenario);
     let next = AtomicUsize::new(0);
     let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let policies = turns.map_while(|turn| Some((turn, scenario.policies.get(turn)?)));
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let policies = indexes.map_while(|index| Some((index, scenario.policies.get(index)?)));
         let play = |policy| Run::new(scenario, &tenancy, policy, detail).play(progress);
-        policies.map(|(turn, policy)| (turn, play(policy))).collect::<Vec<_>>()
+        policies.map(|(index, policy)| (index, play(policy))).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let mut outcomes: Vec<_> = thread::scope(|scope| {
@@ -58,6 +58,6 @@ pub fn simulate(
             .flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     });
-    outcomes.sort_by_key(|(turn, _)| *turn);
+    outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -27,14 +27,14 @@ pub struct Tenancy {
 
 pub struct Leaf {
     pub path: Arc<str>,
-    pub partition: Fractions,
+    pub static_share: Fractions,
 }
 
 /// A user within one leaf.
 pub struct User {
     pub leaf: usize,
     pub name: Arc<str>,
-    pub partition: Fractions,
+    pub static_share: Fractions,
 }
 
 pub fn fractions(amount: Resources, capacity: Resources) -> Fractions {
@@ -67,7 +67,7 @@ impl Tenancy {
             let report = reports.get(&**path);
             let part = parts.get(&**path).copied().unwrap_or_default();
             let maximum = report.map_or(scenario.capacity(), |report| report.maximum);
-            let partition = fractions(maximum, scenario.capacity()).map(|most| most.min(part));
+            let static_share = fractions(maximum, scenario.capacity()).map(|most| most.min(part));
             let limits = report.and_then(|report| report.spec.user_limits.as_ref());
             let weight = |name: &str| {
                 f64::from(limits.and_then(|it| it.weights.get(name)).copied().unwrap_or(1.0))
@@ -75,10 +75,10 @@ impl Tenancy {
             let total: f64 = members.keys().map(|name| weight(name)).sum();
             for (name, index) in members {
                 *index = users.len();
-                let partition = partition.map(|whole| whole * ratio(weight(name), total));
-                users.push(User { leaf: leaves.len(), name: name.clone(), partition });
+                let static_share = static_share.map(|whole| whole * ratio(weight(name), total));
+                users.push(User { leaf: leaves.len(), name: name.clone(), static_share });
             }
-            leaves.push(Leaf { path: path.clone(), partition });
+            leaves.push(Leaf { path: path.clone(), static_share });
         }
         let owner = |(leaf, job): (Result<Arc<str>, _>, &Job)| Ok(by_leaf[&leaf?][&job.user]);
         Tenancy {

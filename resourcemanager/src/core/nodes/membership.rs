@@ -37,7 +37,11 @@ impl Drain {
 }
 
 impl Core {
-    pub(in crate::core) fn refresh_nodes(&mut self, lists: NodeLists, manner: Decommissioning) {
+    pub(in crate::core) fn refresh_nodes(
+        &mut self,
+        lists: NodeLists,
+        decommissioning: Decommissioning,
+    ) {
         self.settings.node_lists = lists;
         // A drain that an earlier run began, of a node that has not come back, is overtaken.
         self.drains.retain(|id, _| self.nodes.get(id).is_some());
@@ -47,10 +51,10 @@ impl Core {
                 self.review_departed(&id);
                 continue;
             };
-            match (self.settings.node_lists.admits(&id, &node.addresses), manner) {
+            match (self.settings.node_lists.admits(&id, &node.addresses), decommissioning) {
                 (true, _) if node.state == NodeState::Decommissioning => self.recommission(&id),
                 (true, _) => {}
-                (false, Decommissioning::AtOnce) => self.dismiss(&id),
+                (false, Decommissioning::AtOnce) => self.decommission(&id),
                 (false, Decommissioning::Graceful(timeout)) => self.drain(&id, timeout),
             }
         }
@@ -76,13 +80,13 @@ impl Core {
         let draining =
             self.nodes.after(None).filter(|node| node.state == NodeState::Decommissioning);
         for id in draining.map(|node| node.id.clone()).collect::<Vec<_>>() {
-            self.dismiss(&id);
+            self.decommission(&id);
         }
     }
 
     /// As in `NodesListManager.handleExcludeNodeList`, a node that has only been taken off the
     /// include list does not count as decommissioned.
-    fn dismiss(&mut self, id: &NodeId) {
+    fn decommission(&mut self, id: &NodeId) {
         let Some(node) = self.nodes.get(id) else { return };
         let state = match self.settings.node_lists.untracked(id, &node.addresses) {
             Some(_) => NodeState::Shutdown,
@@ -146,7 +150,7 @@ impl Core {
         node.drain = None;
         let health = node.health.clone();
         self.nodes.set_state(id, NodeState::New);
-        self.take_health(id, health);
+        self.apply_health(id, health);
     }
 
     /// Refuses a node that the lists keep out, unless it has work to finish. The answer is whether
@@ -178,7 +182,7 @@ impl Core {
     }
 
     /// The answer to a heartbeat from a node that is not registered.
-    pub(super) fn turn_away(&self, id: &NodeId) -> Refusal {
+    pub(super) fn refuse_unregistered(&self, id: &NodeId) -> Refusal {
         match self.nodes.known(id) {
             Some(node) if !self.settings.node_lists.admits(id, &node.addresses) => {
                 Refusal::NodeRefused(format!(

@@ -1,10 +1,10 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
+mod application_nodes;
 mod application_set;
-mod footprint;
-mod gathering;
 mod membership;
 mod outbox;
+mod restart_wait;
 mod sizes;
 mod table;
 
@@ -25,10 +25,10 @@ use super::{
     ContainerExit, Core, EventKind, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal,
     next_response_id,
 };
-pub use footprint::Footprint;
-pub use gathering::NodesDigest;
+pub use application_nodes::ApplicationNodes;
 pub use membership::Drain;
 use outbox::Outbox;
+pub use restart_wait::NodesDigest;
 pub use table::{Node, Nodes};
 
 impl Core {
@@ -47,10 +47,10 @@ impl Core {
             recovered_containers,
         } = registration;
         // What a node brings back after it was given up has been reported as lost.
-        let is_first_sight = self.nodes.known(&id).is_none();
-        let overruled =
+        let is_new_to_this_run = self.nodes.known(&id).is_none();
+        let configured_size =
             self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
-        let capacity = overruled.unwrap_or(capacity);
+        let capacity = configured_size.unwrap_or(capacity);
         let minimum = self.scheduler.plan().allocation.minimum;
         if capacity.memory_mb() < minimum.memory_mb() || capacity.vcores() < minimum.vcores() {
             return Err(Refusal::NodeRefused(format!(
@@ -73,11 +73,11 @@ impl Core {
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
-        (node.registration, node.last_heard) = (registration, self.now);
+        (node.registration, node.last_contact) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
         (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
         node.outbox = Outbox::default();
-        if let Some(capacity) = overruled {
+        if let Some(capacity) = configured_size {
             node.outbox.next().capacity = Some(capacity.into());
         }
         // The ends of these may have been among the orders that it never got.
@@ -85,20 +85,20 @@ impl Core {
         earlier_applications
             .extend(self.scheduler.launch_stages_on(&id).map(|it| it.0.application()));
         self.nodes.insert_registered(node);
-        let timer = Timer::NodeSilent { registration };
+        let timer = Timer::NodeExpiry { registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
-        if is_first_sight {
-            self.adopt_survivors(&id, recovered_containers);
+        if is_new_to_this_run {
+            self.recover_containers(&id, recovered_containers);
         }
-        self.take_statuses(&id, containers, &BTreeMap::new());
-        self.take_health(&id, health);
+        self.apply_statuses(&id, containers, &BTreeMap::new());
+        self.apply_health(&id, health);
         for application in applications.into_iter().chain(earlier_applications) {
             self.note_application_on(&id, application);
         }
         if must_drain && self.nodes.get(&id).is_some_and(|node| node.drain.is_none()) {
             self.resume_drain(&id);
-        } else if !must_drain && is_first_sight {
+        } else if !must_drain && is_new_to_this_run {
             self.forget_drain(&id);
         }
         Ok(())
@@ -118,8 +118,8 @@ impl Core {
             log_reports,
         } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
-        let Some(node) = self.nodes.get_mut(&id) else { return Err(self.turn_away(&id)) };
-        (node.last_heard, node.utilization) = (self.now, utilization);
+        let Some(node) = self.nodes.get_mut(&id) else { return Err(self.refuse_unregistered(&id)) };
+        (node.last_contact, node.utilization) = (self.now, utilization);
         let expected = node.outbox.response_id;
         // The node lost the reply, and gets it again.
         if next_response_id(received) == expected {
@@ -130,21 +130,21 @@ impl Core {
             return Err(Refusal::NodeOutOfStep { expected, received });
         }
 
-        self.take_log_reports(&id, log_reports);
+        self.apply_log_reports(&id, log_reports);
         self.release_if_drained(&id, &containers)?;
-        self.take_statuses(&id, containers, &final_usage);
-        self.take_health(&id, health);
+        self.apply_statuses(&id, containers, &final_usage);
+        self.apply_health(&id, health);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
-        let orders = node.outbox.next_reply(&self.journal);
-        for &application in &orders.ended_applications {
+        let response = node.outbox.next_reply(&self.journal);
+        for &application in &response.ended_applications {
             node.applications.remove(application);
         }
-        Ok(orders)
+        Ok(response)
     }
 
     /// Brings the books in line with the node's list of its containers.
-    fn take_statuses(
+    fn apply_statuses(
         &mut self,
         id: &NodeId,
         mut statuses: Vec<ContainerStatus>,
@@ -153,11 +153,11 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
-        let mut presences = vec![None; statuses.len()];
+        let mut stages = vec![None; statuses.len()];
         let mut vanished = Vec::new();
         for (container, launch_stage) in self.scheduler.launch_stages_on(id) {
             match statuses.binary_search_by_key(&container, |status| status.id) {
-                Ok(place) => presences[place] = Some(launch_stage),
+                Ok(place) => stages[place] = Some(launch_stage),
                 Err(_) => {
                     vanished.extend((launch_stage == LaunchStage::Running).then_some(container))
                 }
@@ -171,8 +171,8 @@ impl Core {
             usage: final_usage.get(&status.id).copied(),
         };
         let mut ended = Vec::new();
-        let mut strays = Vec::new();
-        for (status, launch_stage) in statuses.into_iter().zip(presences) {
+        let mut unknown_applications = Vec::new();
+        for (status, launch_stage) in statuses.into_iter().zip(stages) {
             let has_ended = status.state == ContainerState::Complete;
             if matches!(launch_stage, Some(LaunchStage::Granted | LaunchStage::Awaited))
                 && self.settings.log_timeout.is_some()
@@ -204,12 +204,12 @@ impl Core {
                 }
                 (None, false) => {
                     node.outbox.next().stop.push(status.id);
-                    strays.push(status.id.application());
+                    unknown_applications.push(status.id.application());
                 }
             }
         }
 
-        for application in strays {
+        for application in unknown_applications {
             self.note_application_on(id, application);
         }
         // An AM's end takes its containers along, whose own ends would then go untold.
@@ -230,13 +230,13 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.applications.insert(application);
         match live(&mut self.applications, application) {
-            Some(live) => live.footprint.add(node.registration),
+            Some(live) => live.nodes.add(node.registration),
             None => node.outbox.next().ended_applications.push(application),
         }
     }
 
-    fn take_health(&mut self, id: &NodeId, mut health: NodeHealth) {
-        health.report = self.bounded(&health.report);
+    fn apply_health(&mut self, id: &NodeId, mut health: NodeHealth) {
+        health.report = self.truncate_diagnostics(&health.report);
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.health = health;
         match (node.state, node.health.is_healthy) {
@@ -246,7 +246,7 @@ impl Core {
             }
             (NodeState::New | NodeState::Running, false) => {
                 warn!(report = node.health.report, "node {id} is unhealthy");
-                self.vacate_node(id);
+                self.remove_from_scheduler(id);
                 self.nodes.set_state(id, NodeState::Unhealthy);
             }
             _ => {}
@@ -259,16 +259,16 @@ impl Core {
 
     pub(super) fn expire_node(&mut self, registration: u64) {
         let Some(node) = self.nodes.registered_as(registration) else { return };
-        let due = self.pauses.deadline(node.last_heard, self.settings.node_expiry);
+        let due = self.pauses.deadline(node.last_contact, self.settings.node_expiry);
         if due > self.now {
-            return self.timers.set(due, Timer::NodeSilent { registration });
+            return self.timers.set(due, Timer::NodeExpiry { registration });
         }
         let id = node.id.clone();
         self.deactivate_node(&id, NodeState::Lost);
     }
 
     /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
-    pub(super) fn meet_node_deadline(&mut self, id: &NodeId) {
+    pub(super) fn handle_node_deadline(&mut self, id: &NodeId) {
         self.expire_unlaunched(id);
         self.expire_drain(id);
         self.review_departed(id);
@@ -278,14 +278,14 @@ impl Core {
         self.forget_drain(id);
         if self.nodes.get(id).is_some() {
             info!("node {id} is {state}");
-            self.vacate_node(id);
+            self.remove_from_scheduler(id);
             self.nodes.set_state(id, state);
             self.events.push(EventKind::NodeRemoved { id: id.clone(), state });
             self.review_departed(id);
         }
     }
 
-    fn vacate_node(&mut self, id: &NodeId) {
+    fn remove_from_scheduler(&mut self, id: &NodeId) {
         for grant in self.scheduler.containers_on(id) {
             self.abort(grant.id, "Container released on a *lost* node");
         }

@@ -30,16 +30,16 @@ impl Outbox {
 
     pub fn next_reply(&mut self, journal: &Journal) -> Arc<HeartbeatResponse> {
         self.response_id = next_response_id(self.response_id);
-        self.last = self.next.take().map(|mut orders| {
-            orders.response_id = self.response_id;
-            for containers in [&mut orders.stop, &mut orders.forget] {
+        self.last = self.next.take().map(|mut response| {
+            response.response_id = self.response_id;
+            for containers in [&mut response.stop, &mut response.forget] {
                 containers.sort_unstable();
                 containers.dedup();
             }
-            orders.ended_applications.sort_unstable();
-            orders.ended_applications.dedup();
-            self.next = journal.withhold(&mut orders).map(Box::new);
-            orders.into()
+            response.ended_applications.sort_unstable();
+            response.ended_applications.dedup();
+            self.next = journal.withhold(&mut response).map(Box::new);
+            response.into()
         });
         self.last_reply()
     }

@@ -35,7 +35,7 @@ pub struct Node {
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
-    pub last_heard: Timestamp,
+    pub last_contact: Timestamp,
     /// The containers that it keeps reporting, until their AMs have confirmed their ends.
     pub ended: BTreeSet<ContainerId>,
     /// When the first of its awaited containers may have expired.
@@ -61,7 +61,7 @@ impl Node {
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
-            last_heard: now,
+            last_contact: now,
             ended: BTreeSet::new(),
             launch_check: None,
             outbox: Outbox::default(),

@@ -119,15 +119,15 @@ impl Encoder {
 
 fn statistics(queue: &QueueOverview) -> QueueStatistics {
     let QueueOverview { report, cluster_free, .. } = queue;
-    let tally = report.counts.applications;
+    let application_counts = report.counts.applications;
     let available = (report.maximum - report.used).each_min(*cluster_free);
     QueueStatistics {
-        num_apps_submitted: long(tally.submitted),
-        num_apps_running: long(tally.running),
-        num_apps_pending: long(tally.pending),
-        num_apps_completed: long(tally.finished),
-        num_apps_killed: long(tally.killed),
-        num_apps_failed: long(tally.failed),
+        num_apps_submitted: long(application_counts.submitted),
+        num_apps_running: long(application_counts.running),
+        num_apps_pending: long(application_counts.pending),
+        num_apps_completed: long(application_counts.finished),
+        num_apps_killed: long(application_counts.killed),
+        num_apps_failed: long(application_counts.failed),
         num_active_users: long(report.users.len()),
         available_memory_mb: long(available.memory_mb()),
         allocated_memory_mb: long(report.used.memory_mb()),

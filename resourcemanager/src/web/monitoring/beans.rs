@@ -6,8 +6,8 @@ use spinnery_records::{NodeState, Resources};
 use spinnery_schedulers::{ApplicationCounts, QueueReport};
 use spinnery_web::jmx::Bean;
 
-use super::survey::{AGES, Census, Survey};
-use crate::core::ClusterFigures;
+use super::snapshot::{AGES, QueueActivity, Snapshot};
+use crate::core::ClusterMetrics;
 use crate::service::ReportService;
 use crate::service::ServiceError;
 
@@ -16,17 +16,18 @@ pub const QUEUES: &str = "QueueMetrics";
 pub const NODES: &str = "RMNMInfo";
 
 /// All but the list of nodes.
-pub fn of(survey: &Survey) -> Vec<Bean> {
+pub fn of(snapshot: &Snapshot) -> Vec<Bean> {
     // The FIFO scheduler has one queue, and no root above it.
-    let shown = survey
+    let shown = snapshot
         .queues
         .iter()
-        .filter(|(queue, _)| survey.kind != SchedulerKind::Fifo || !queue.report.is_parent);
-    let queues = shown.map(|(queue, census)| of_queue(&queue.report, census, survey));
-    queues.chain([of_cluster(&survey.cluster)]).collect()
+        .filter(|(queue, _)| snapshot.kind != SchedulerKind::Fifo || !queue.report.is_parent);
+    let queues =
+        shown.map(|(queue, queue_activity)| of_queue(&queue.report, queue_activity, snapshot));
+    queues.chain([of_cluster(&snapshot.cluster)]).collect()
 }
 
-fn of_cluster(figures: &ClusterFigures) -> Bean {
+fn of_cluster(metrics: &ClusterMetrics) -> Bean {
     let mut bean = Bean::of_metrics(SERVICE, "ClusterMetrics", &[]);
     for (name, state) in [
         ("Active", NodeState::Running),
@@ -37,32 +38,32 @@ fn of_cluster(figures: &ClusterFigures) -> Bean {
         ("Rebooted", NodeState::Rebooted),
         ("Shutdown", NodeState::Shutdown),
     ] {
-        bean.set(&format!("Num{name}NMs"), figures.nodes_in(state));
+        bean.set(&format!("Num{name}NMs"), metrics.nodes_in(state));
     }
-    let capacity = figures.all_partitions.capacity;
+    let capacity = metrics.all_partitions.capacity;
     bean.set("tag.ClusterMetrics", SERVICE)
-        .set_rate("AMContainerAllocationDelay", figures.ams.allocation)
-        .set_rate("AMLaunchDelay", figures.ams.launch)
-        .set_rate("AMRegisterDelay", figures.ams.registration)
+        .set_rate("AMContainerAllocationDelay", metrics.ams.allocation)
+        .set_rate("AMLaunchDelay", metrics.ams.launch)
+        .set_rate("AMRegisterDelay", metrics.ams.registration)
         .set("CapabilityMB", capacity.memory_mb())
         .set("CapabilityVirtualCores", capacity.vcores())
-        .set("UtilizedMB", figures.utilized_mb)
-        .set("UtilizedVirtualCores", figures.utilized_vcores.round() as u64)
-        .set("ContainerAssignedPerSecond", figures.granted_last_second);
+        .set("UtilizedMB", metrics.utilized_mb)
+        .set("UtilizedVirtualCores", metrics.utilized_vcores.round() as u64)
+        .set("ContainerAssignedPerSecond", metrics.granted_last_second);
     bean
 }
 
-fn of_queue(report: &QueueReport, census: &Census, survey: &Survey) -> Bean {
-    let path = if survey.kind == SchedulerKind::Fifo { &report.spec.name } else { &*report.path };
+fn of_queue(report: &QueueReport, queue_activity: &QueueActivity, snapshot: &Snapshot) -> Bean {
+    let path = if snapshot.kind == SchedulerKind::Fifo { &report.spec.name } else { &*report.path };
     let levels = path.split('.').enumerate().map(|(level, name)| (format!("q{level}"), name));
     let mut bean = Bean::of_metrics(SERVICE, QUEUES, &levels.collect::<Vec<_>>());
     bean.set("tag.Queue", path);
-    for (age, count) in AGES.into_iter().zip(census.by_age) {
+    for (age, count) in AGES.into_iter().zip(queue_activity.by_age) {
         bean.set(&format!("running_{age}"), count);
     }
     let counts = &report.counts;
-    set_tally(&mut bean, "Apps", counts.applications);
-    set_tally(&mut bean, "UnmanagedApps", counts.unmanaged);
+    set_application_counts(&mut bean, "Apps", counts.applications);
+    set_application_counts(&mut bean, "UnmanagedApps", counts.unmanaged);
     set_amounts(&mut bean, "Allocated", report.used);
     set_amounts(&mut bean, "Pending", report.pending);
     set_amounts(&mut bean, "Reserved", report.reserved);
@@ -70,8 +71,8 @@ fn of_queue(report: &QueueReport, census: &Census, survey: &Survey) -> Bean {
     bean.set("AllocatedContainers", report.containers)
         .set("PendingContainers", report.pending_containers)
         .set("ReservedContainers", report.reserved_containers)
-        .set("ActiveApplications", census.asking)
-        .set("ActiveUsers", census.asking_users)
+        .set("ActiveApplications", queue_activity.asking)
+        .set("ActiveUsers", queue_activity.asking_users)
         .set("AggregateContainersAllocated", counts.allocated)
         .set("AggregateContainersReleased", counts.released)
         .set("AggregateNodeLocalContainersAllocated", counts.granted.host)
@@ -83,7 +84,7 @@ fn of_queue(report: &QueueReport, census: &Census, survey: &Survey) -> Bean {
         .set("AggregateMemoryMBSecondsPreempted", counts.preempted_millis.memory_mb() / 1000)
         .set("AggregateVcoreSecondsPreempted", counts.preempted_millis.vcores() / 1000)
         .set_rate("AppAttemptFirstContainerAllocationDelay", counts.first_waits);
-    match survey.kind {
+    match snapshot.kind {
         SchedulerKind::Capacity => set_capacities(&mut bean, report),
         SchedulerKind::Fair => set_shares(&mut bean, report),
         SchedulerKind::Fifo => {}
@@ -128,14 +129,14 @@ fn set_shares(bean: &mut Bean, report: &QueueReport) {
     bean.set("MaxApps", most_running.unwrap_or(i32::MAX)).set("tag.SchedulingPolicy", policy);
 }
 
-fn set_tally(bean: &mut Bean, stem: &str, tally: ApplicationCounts) {
+fn set_application_counts(bean: &mut Bean, stem: &str, application_counts: ApplicationCounts) {
     for (state, count) in [
-        ("Submitted", tally.submitted),
-        ("Pending", tally.pending),
-        ("Running", tally.running),
-        ("Completed", tally.finished),
-        ("Killed", tally.killed),
-        ("Failed", tally.failed),
+        ("Submitted", application_counts.submitted),
+        ("Pending", application_counts.pending),
+        ("Running", application_counts.running),
+        ("Completed", application_counts.finished),
+        ("Killed", application_counts.killed),
+        ("Failed", application_counts.failed),
     ] {
         bean.set(&format!("{stem}{state}"), count);
     }

@@ -6,8 +6,8 @@ use spinnery_records::{NodeState, ResourceTypes, Resources};
 use spinnery_schedulers::WaitKind;
 use spinnery_web::metrics::{Scrape, bytes};
 
-use super::survey::{Census, Survey};
-use crate::core::{ClusterFigures, QueueOverview};
+use super::snapshot::{QueueActivity, Snapshot};
+use crate::core::{ClusterMetrics, QueueOverview};
 use crate::service::ReportService;
 
 const NODE_STATES: [NodeState; 7] = [
@@ -22,32 +22,35 @@ const NODE_STATES: [NodeState; 7] = [
 
 type Labels<'a> = [(&'a str, &'a str)];
 
-pub fn add(scrape: &mut Scrape, survey: &Survey, reports: &ReportService) {
-    add_cluster(scrape, &survey.cluster, reports.resource_types());
+pub fn add(scrape: &mut Scrape, snapshot: &Snapshot, reports: &ReportService) {
+    add_cluster(scrape, &snapshot.cluster, reports.resource_types());
     scrape.histogram(
         "spinnery_scheduler_round_seconds",
         "How long the scheduling thread took over each batch of calls.",
         reports.round_latencies(),
     );
-    for (queue, census) in &survey.queues {
-        add_queue(scrape, queue, census, reports.resource_types());
+    for (queue, queue_activity) in &snapshot.queues {
+        add_queue(scrape, queue, queue_activity, reports.resource_types());
     }
-    let root = survey.queues.iter().find(|(queue, _)| &*queue.report.path == "root");
+    let root = snapshot.queues.iter().find(|(queue, _)| &*queue.report.path == "root");
     for kind in WaitKind::ALL {
-        let count = root.and_then(|(_, census)| census.waiting.get(&kind)).copied().unwrap_or(0);
+        let count = root
+            .and_then(|(_, queue_activity)| queue_activity.waiting.get(&kind))
+            .copied()
+            .unwrap_or(0);
         scrape
             .gauge("spinnery_waiting_applications", "Applications, by what they wait for first.")
             .with(&[("reason", kind.name())], count as f64);
     }
 }
 
-fn add_cluster(scrape: &mut Scrape, figures: &ClusterFigures, types: &ResourceTypes) {
+fn add_cluster(scrape: &mut Scrape, metrics: &ClusterMetrics, types: &ResourceTypes) {
     for state in NODE_STATES {
         scrape
             .gauge("spinnery_nodes", "Nodes, by state.")
-            .with(&[("state", &state.to_string().to_lowercase())], figures.nodes_in(state) as f64);
+            .with(&[("state", &state.to_string().to_lowercase())], metrics.nodes_in(state) as f64);
     }
-    let usage = figures.all_partitions;
+    let usage = metrics.all_partitions;
     for (measure, amounts) in [
         ("capacity", usage.capacity),
         ("allocated", usage.used),
@@ -58,24 +61,29 @@ fn add_cluster(scrape: &mut Scrape, figures: &ClusterFigures, types: &ResourceTy
     }
     scrape
         .gauge("spinnery_cluster_used_memory_bytes", "The memory that containers really use.")
-        .set(bytes(figures.utilized_mb));
+        .set(bytes(metrics.utilized_mb));
     scrape
         .gauge("spinnery_cluster_used_vcores", "The CPU that containers really use.")
-        .set(figures.utilized_vcores);
+        .set(metrics.utilized_vcores);
     scrape
         .counter(
             "spinnery_applications_rejected",
             "Submissions that failed before any queue had them.",
         )
-        .set(figures.rejected as f64);
+        .set(metrics.rejected as f64);
     scrape.histogram(
         "spinnery_container_wait_seconds",
         "How long each container took from its ask to its grant.",
-        figures.grant_waits,
+        metrics.grant_waits,
     );
 }
 
-fn add_queue(scrape: &mut Scrape, queue: &QueueOverview, census: &Census, types: &ResourceTypes) {
+fn add_queue(
+    scrape: &mut Scrape,
+    queue: &QueueOverview,
+    queue_activity: &QueueActivity,
+    types: &ResourceTypes,
+) {
     let report = &queue.report;
     let counts = &queue.report.counts;
     let own =
@@ -98,7 +106,7 @@ fn add_queue(scrape: &mut Scrape, queue: &QueueOverview, census: &Census, types:
         .with(&and("state", "killed"), applications.killed as f64);
     let waiting = scrape
         .gauge("spinnery_queue_waiting_applications", "By what they wait for first; no zeros.");
-    for (kind, &count) in &census.waiting {
+    for (kind, &count) in &queue_activity.waiting {
         waiting.with(&and("reason", kind.name()), count as f64);
     }
     scrape

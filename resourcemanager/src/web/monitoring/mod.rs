@@ -2,7 +2,7 @@
 
 mod beans;
 mod metrics;
-mod survey;
+mod snapshot;
 
 use std::sync::Arc;
 
@@ -17,9 +17,9 @@ use spinnery_web::metrics::Scrape;
 
 use crate::service::ServiceError;
 use crate::web::Front;
-use survey::Survey;
+use snapshot::Snapshot;
 
-type Plain = (StatusCode, String);
+type TextResponse = (StatusCode, String);
 
 pub fn routes() -> Router<Arc<Front>> {
     Router::new()
@@ -30,7 +30,7 @@ pub fn routes() -> Router<Arc<Front>> {
         .route("/jmx", get(jmx))
 }
 
-async fn health(State(front): State<Arc<Front>>) -> Plain {
+async fn health(State(front): State<Arc<Front>>) -> TextResponse {
     match front.ha.health().await {
         Ok(()) if front.ha.active().is_some() => (StatusCode::OK, "active\n".into()),
         Ok(()) => (StatusCode::OK, "standby\n".into()),
@@ -39,7 +39,7 @@ async fn health(State(front): State<Arc<Front>>) -> Plain {
 }
 
 /// For a load balancer, which must send nobody to a standby.
-async fn ready(State(front): State<Arc<Front>>) -> Plain {
+async fn ready(State(front): State<Arc<Front>>) -> TextResponse {
     match front.ha.active() {
         Some(_) => health(State(front)).await,
         None => (StatusCode::SERVICE_UNAVAILABLE, "standby\n".into()),
@@ -62,11 +62,11 @@ async fn scrape(
     // Anyone may know how the daemon is, but only a viewer what the cluster does.
     if let Some(active) = active
         && viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref()).is_ok()
-        && let Ok(survey) = Survey::take(&active.reports, true).await
+        && let Ok(snapshot) = Snapshot::take(&active.reports, true).await
     {
-        metrics::add(&mut scrape, &survey, &active.reports);
+        metrics::add(&mut scrape, &snapshot, &active.reports);
         if front.configuration.current().has_hadoops_metrics && uri.path() == "/prom" {
-            beans::of(&survey).iter().for_each(|bean| bean.add_to(&mut scrape));
+            beans::of(&snapshot).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
     }
     scrape
@@ -75,7 +75,7 @@ async fn scrape(
 async fn jmx(
     State(front): State<Arc<Front>>,
     Query(request): Query<jmx::Request>,
-) -> Result<Response, Plain> {
+) -> Result<Response, TextResponse> {
     viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref())?;
     let selection = match request.selection() {
         Ok(selection) => selection,
@@ -84,8 +84,8 @@ async fn jmx(
     let Some(active) = front.ha.active() else { return Ok(selection.answer(Vec::new())) };
     let unavailable =
         |refusal: ServiceError| (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n"));
-    let survey = Survey::take(&active.reports, selection.may_want(beans::QUEUES)).await;
-    let mut all = beans::of(&survey.map_err(unavailable)?);
+    let snapshot = Snapshot::take(&active.reports, selection.may_want(beans::QUEUES)).await;
+    let mut all = beans::of(&snapshot.map_err(unavailable)?);
     if selection.may_want(beans::NODES) {
         all.push(beans::of_nodes(&active.reports).await.map_err(unavailable)?);
     }

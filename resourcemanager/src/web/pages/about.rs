@@ -9,7 +9,7 @@ use spinnery_web::pages::parts::{badge, card, fact, heading};
 
 use super::{ABOUT, PageError, View};
 
-const FOR_PROGRAMS: [(&str, &str); 5] = [
+const API_LINKS: [(&str, &str); 5] = [
     ("Configuration", "/conf"),
     ("REST", "/ws/v1/cluster/metrics"),
     ("Prometheus", "/prom"),
@@ -66,8 +66,8 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     };
     let addresses = html! {
         dl {
-            @for (name, path) in FOR_PROGRAMS {
-                (fact(name, html! { a href=(view.visit.link(path)) { (path) } }))
+            @for (name, path) in API_LINKS {
+                (fact(name, html! { a href=(view.request.link(path)) { (path) } }))
             }
         }
     };

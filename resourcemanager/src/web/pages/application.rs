@@ -39,7 +39,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                     "view ACL, and to administrators. Say who you are under “Viewing as”."
                 }
             }
-            (card("facts", "Facts", context(&view, &report)))
+            (card("facts", "Facts", properties(&view, &report)))
         };
         return Ok(Page::new(APPLICATIONS, title, body));
     };
@@ -52,7 +52,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (tiles(&view, &report, usage, &containers))
         }
         (containers.cards(&view, &report.context.user, None))
-        (card("facts", "Facts", context(&view, &report)))
+        (card("facts", "Facts", properties(&view, &report)))
         @if !attempts.is_empty() {
             (card("attempts", "Attempts", attempts::list(&view, &report.context.user, &attempts)))
         }
@@ -61,7 +61,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     Ok(Page::new(APPLICATIONS, title, body))
 }
 
-pub fn name_of_wait(kind: WaitKind) -> &'static str {
+pub fn title_of_wait(kind: WaitKind) -> &'static str {
     match kind {
         WaitKind::NoHealthyNode => "No healthy node",
         WaitKind::NoNodeWithLabel => "No node has its label",
@@ -111,7 +111,7 @@ fn buttons(
         }
         @if pages.is_some() {
             a.button.main[!has_failed] #own-pages
-                href=(view.visit.link(format_args!("/proxy/{}/", context.id))) {
+                href=(view.request.link(format_args!("/proxy/{}/", context.id))) {
                 @if report.state.has_ended() { "Its history" } @else { "Its own pages" }
             }
         }
@@ -146,7 +146,7 @@ fn explanation(
                 h2 { "Why it waits" }
                 @for wait in &shown {
                     div.wait {
-                        h3 { (name_of_wait(wait.kind)) }
+                        h3 { (title_of_wait(wait.kind)) }
                         p.prose { (wait.explanation) }
                         @if let Some(key) = &wait.key {
                             p.prose { "The setting is " code { (key) } }
@@ -194,11 +194,11 @@ fn tiles(
     }
 }
 
-fn context(view: &View, report: &ApplicationReport) -> Markup {
+fn properties(view: &View, report: &ApplicationReport) -> Markup {
     let context = &report.context;
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
-    let of_user = view.visit.link_with("/cluster/apps", &[("user", &context.user)]);
+    let of_user = view.request.link_with("/cluster/apps", &[("user", &context.user)]);
     let end = report.finished_at.unwrap_or_else(|| time::now());
     let over_time = |seconds: Resources| {
         let vcores = counted(seconds.vcores(), "vcore-second");
@@ -247,7 +247,7 @@ fn context(view: &View, report: &ApplicationReport) -> Markup {
 }
 
 fn logs(report: &ApplicationReport, status: LogAggregationStatus) -> Markup {
-    let whereabouts = match status {
+    let explanation = match status {
         LogAggregationStatus::Disabled => {
             "Logs are not aggregated here. They stay on the nodes after the end, for \
              yarn.nodemanager.log.retain-seconds."
@@ -267,7 +267,7 @@ fn logs(report: &ApplicationReport, status: LogAggregationStatus) -> Markup {
         LogAggregationStatus::TimedOut => "A node has not uploaded them in time.",
     };
     html! {
-        p.prose { (whereabouts) }
+        p.prose { (explanation) }
         @if status != LogAggregationStatus::Disabled || !report.state.has_ended() {
             p.prose {
                 "To read them all: " code { "spinnery logs -applicationId " (report.context.id) }

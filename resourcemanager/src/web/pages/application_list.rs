@@ -7,7 +7,7 @@ use spinnery_web::pages::figures::{NONE, clipped, count, memory, moment, span};
 use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
 use spinnery_web::pages::{Page, PageRequest};
 
-use super::application::name_of_wait;
+use super::application::title_of_wait;
 use super::search::{ANCHOR, Search};
 use super::{APPLICATIONS, PageError, View};
 use crate::core::{ApplicationReport, ApplicationSelection};
@@ -25,24 +25,24 @@ const TABS: [(&str, &str, ApplicationSelection); 6] = [
 ];
 
 pub async fn show(view: View) -> Result<Page, PageError> {
-    let visit = &view.visit;
+    let request = &view.request;
     let state = view.subject.as_deref().map(str::to_uppercase);
-    let stage = match state.as_deref() {
+    let selection = match state.as_deref() {
         None => ApplicationSelection::Any,
         Some("WAITING") => ApplicationSelection::Waiting,
         Some("FAILED") => ApplicationSelection::Failed,
         Some(state) => ApplicationSelection::In(state.parse().map_err(PageError::bad_request)?),
     };
-    let search = Search::asked(stage, visit)?;
-    let paging = Paging::of(visit);
+    let search = Search::from_request(selection, request)?;
+    let paging = Paging::of(request);
     let found = search.run(&view, paging.needs()).await?;
     let rows = list(&view, paging.cut(&found), "No application matches.").await?;
     let anchor = found.first().filter(|_| !search.is_by_memory).map(ToString::to_string);
 
-    let tab = |(name, path, its_stage): (&str, &str, ApplicationSelection)| {
+    let tab = |(name, path, its_selection): (&str, &str, ApplicationSelection)| {
         let address =
-            visit.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
-        (html! { (name) }, address, its_stage == stage)
+            request.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
+        (html! { (name) }, address, its_selection == selection)
     };
     let title =
         state.map_or(APPLICATIONS.into(), |it| format!("{APPLICATIONS}: {}", it.to_lowercase()));
@@ -51,23 +51,23 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let body = html! {
         (heading(order, &title, tabs("States", TABS.map(tab))))
         section.card #applications {
-            (filters(visit, &search))
+            (filters(request, &search))
             (rows)
-            (paging.links(visit, found.len(), &[(ANCHOR, anchor.as_deref().unwrap_or_default())]))
+            (paging.links(request, found.len(), &[(ANCHOR, anchor.as_deref().unwrap_or_default())]))
         }
     };
     Ok(Page::new(APPLICATIONS, title, body))
 }
 
-fn filters(visit: &PageRequest, search: &Search) -> Markup {
+fn filters(request: &PageRequest, search: &Search) -> Markup {
     html! {
         form.filters role="search" {
-            (visit.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
-            input #search type="search" name="search" value=[visit.get("search")]
+            (request.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
+            input #search type="search" name="search" value=[request.get("search")]
                 aria-label="Search"
                 placeholder="Search names, ids, users and tags";
             @for (name, label) in [("user", "User"), ("queue", "Queue"), ("type", "Type")] {
-                input id=(name) name=(name) value=[visit.get(name)] placeholder=(label)
+                input id=(name) name=(name) value=[request.get(name)] placeholder=(label)
                     aria-label=(label);
             }
             select name="order" aria-label="Order" {
@@ -110,14 +110,14 @@ pub async fn list(
 
 fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Markup {
     let context = &report.context;
-    let visit = &view.visit;
+    let request = &view.request;
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
     let end = report.finished_at.unwrap_or_else(|| time::now());
     html! {
         tr id=(context.id) {
             th.clips scope="row" {
-                a href=(visit.link(format_args!("/cluster/app/{}", context.id)))
+                a href=(request.link(format_args!("/cluster/app/{}", context.id)))
                     title=(short(&context.name)) {
                     @if context.name.trim().is_empty() {
                         "Without a name"
@@ -129,7 +129,7 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
             }
             td {
                 (outcome(report))
-                @if let Some(kind) = wait { small.reason { (name_of_wait(kind)) } }
+                @if let Some(kind) = wait { small.reason { (title_of_wait(kind)) } }
             }
             td.clips.extra { (short(&context.user)) }
             td.clips.extra { (short(&report.queue)) }
@@ -146,7 +146,7 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
 pub fn outcome(report: &ApplicationReport) -> Markup {
     match (report.state, report.final_status) {
         (_, FinalStatus::Undefined) => badge(report.state),
-        (ApplicationState::Finished, verdict) => badge(verdict),
+        (ApplicationState::Finished, final_status) => badge(final_status),
         (state, _) => badge(state),
     }
 }

@@ -67,7 +67,7 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
         @for attempt in attempts.iter().rev() {
             tr id=(attempt.id) {
                 th scope="row" {
-                    a href=(view.visit.link(format_args!("/cluster/appattempt/{}", attempt.id))) {
+                    a href=(view.request.link(format_args!("/cluster/appattempt/{}", attempt.id))) {
                         "Attempt " (attempt.id.number)
                     }
                 }

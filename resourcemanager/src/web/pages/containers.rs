@@ -26,7 +26,7 @@ pub struct Containers {
 }
 
 pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, PageError> {
-    let after = view.visit.get(AFTER).map(str::parse::<ContainerId>).transpose();
+    let after = view.request.get(AFTER).map(str::parse::<ContainerId>).transpose();
     let after = after.map_err(PageError::bad_request)?;
     let ends = view.reports().ended_containers(&view.caller, id).await?;
     let read = view.read(move |core, _| {
@@ -80,7 +80,7 @@ impl Containers {
 
     fn running_table(&self, view: &View) -> Markup {
         let now = time::now();
-        let visit = &view.visit;
+        let request = &view.request;
         let rows = html! {
             @for (grant, node) in &self.running {
                 @let measured = measured(view, grant);
@@ -118,10 +118,10 @@ impl Containers {
             @if self.has_more || !self.is_first_page {
                 nav.pager aria-label="Pages of containers" {
                     @if !self.is_first_page {
-                        a.button href=(visit.changed(&[(AFTER, "")])) { "First" }
+                        a.button href=(request.changed(&[(AFTER, "")])) { "First" }
                     }
                     @if let Some(last) = &last {
-                        a.button rel="next" href=(visit.changed(&[(AFTER, last)])) { "Next" }
+                        a.button rel="next" href=(request.changed(&[(AFTER, last)])) { "Next" }
                     }
                 }
             }
@@ -189,7 +189,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             "{id} does not run, and is not among the ended containers that are remembered.\n\
              For its logs, run: spinnery logs -containerId {id}"
         );
-        return Err(PageError(StatusCode::NOT_FOUND, reason));
+        return Err(PageError::new(StatusCode::NOT_FOUND, reason));
     }
     let beside = html! {
         @match (&end, &grant) {
@@ -202,7 +202,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         }
     };
     let above = html! { "A container of " (view.application_link(application)) };
-    let attempt = view.visit.link(format_args!("/cluster/appattempt/{}", id.attempt));
+    let attempt = view.request.link(format_args!("/cluster/appattempt/{}", id.attempt));
     let about = html! {
         dl {
             (fact("Attempt", html! { a href=(attempt) { "Attempt " (id.attempt.number) } }))
@@ -241,15 +241,15 @@ fn measured(view: &View, grant: &ContainerGrant) -> Option<ContainerUsage> {
 }
 
 pub fn link(view: &View, id: ContainerId) -> Markup {
-    html! { a href=(view.visit.link(format_args!("/cluster/container/{id}"))) { (id) } }
+    html! { a href=(view.request.link(format_args!("/cluster/container/{id}"))) { (id) } }
 }
 
 /// To what the node has of the application, which includes each ended container's logs.
 pub fn node_link(view: &View, node: &NodeWebAddress, application: ApplicationId) -> Markup {
-    let address = view.visit.link(format_args!("{}/node/application/{application}", node.url()));
+    let address = view.request.link(format_args!("{}/node/application/{application}", node.url()));
     html! { a href=(address) { (node.id) } }
 }
 
 pub fn log_address(view: &View, node: &NodeWebAddress, id: ContainerId, user: &str) -> String {
-    view.visit.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
+    view.request.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
 }

@@ -32,8 +32,8 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
     });
     let (labels, unlabelled, are_enabled) = read.await?;
-    let visit = &view.visit;
-    let paging = Paging::of(&view.visit);
+    let request = &view.request;
+    let paging = Paging::of(&view.request);
     let shown = paging.cut(&labels);
     let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
     let held = held_by(&view, "root", &names).await?;
@@ -48,7 +48,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                     (bar(whole, &[("track", whole), ("held", held as f64)])) span { (memory(held)) }
                 }
             }
-            td { a href=(visit.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" } }
+            td { a href=(request.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" } }
         }
     };
     let rows = html! {
@@ -60,7 +60,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         @for (label, held) in shown.iter().zip(held) {
             tr id={ "label-" (label.name) } {
                 th.clips scope="row" {
-                    a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
+                    a href=(request.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
                         (label.name)
                     }
                 }
@@ -78,11 +78,11 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         ("To whom", ""),
     ];
     let body = html! {
-        @let above = html! { a href=(visit.link("/cluster/nodes")) { (NODES) } };
+        @let above = html! { a href=(request.link("/cluster/nodes")) { (NODES) } };
         (heading(above, "Node labels", html! {}))
         section.card #labels {
             (table(&columns, rows, ""))
-            (paging.links(visit, labels.len(), &[]))
+            (paging.links(request, labels.len(), &[]))
             @if !are_enabled {
                 p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." }
             }

@@ -46,18 +46,21 @@ const MENU: [(&str, &str); 6] = [
     (ABOUT, "/cluster/cluster"),
 ];
 /// How many rows are read from the core in one turn.
-const ROWS_PER_TURN: usize = 16;
+const ROWS_PER_READ: usize = 16;
 
 /// One request for a page.
 struct View {
     state: WebState,
-    visit: PageRequest,
+    request: PageRequest,
     caller: Caller,
     /// The last part of the path, where that names what the page is about.
     subject: Option<String>,
 }
 
-struct PageError(StatusCode, String);
+struct PageError {
+    status: StatusCode,
+    reason: String,
+}
 
 pub fn routes() -> Router<WebState> {
     let pages = [
@@ -74,7 +77,7 @@ pub fn routes() -> Router<WebState> {
         ("/nodelabels", page(labels::show)),
         ("/cluster", page(about::show)),
     ];
-    let home = async |visit: PageRequest| Redirect::temporary(&visit.link("/cluster"));
+    let home = async |request: PageRequest| Redirect::temporary(&request.link("/cluster"));
     let router = spinnery_web::pages::routes().route("/", get(home));
     pages.into_iter().fold(router, |router, (path, page)| {
         let path = format!("/cluster{path}");
@@ -83,14 +86,14 @@ pub fn routes() -> Router<WebState> {
 }
 
 /// Answers at every address that nothing else claims.
-pub async fn missing(uri: Uri, headers: HeaderMap, visit: PageRequest) -> Response {
+pub async fn missing(uri: Uri, headers: HeaderMap, request: PageRequest) -> Response {
     if uri.path().starts_with("/ws/") {
         let reason = "Spinnery's ResourceManager has no such REST route.\n";
         return (StatusCode::NOT_IMPLEMENTED, reason).into_response();
     }
     let reason = "Spinnery's ResourceManager has no page at this address.\n";
     match PageRequest::is_from_browser(&headers) {
-        true => frame(None).around(&visit, Page::fault(StatusCode::NOT_FOUND, reason)),
+        true => frame(None).around(&request, Page::fault(StatusCode::NOT_FOUND, reason)),
         false => (StatusCode::NOT_FOUND, reason).into_response(),
     }
 }
@@ -99,31 +102,35 @@ fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<WebState>
 where
     Shown: Future<Output = Result<Page, PageError>> + Send + 'static,
 {
-    get(move |State(state): State<WebState>, subject: Option<Path<String>>, visit: PageRequest| {
-        respond(state, subject.map(|Path(subject)| subject), visit, show)
-    })
+    get(
+        move |State(state): State<WebState>,
+              subject: Option<Path<String>>,
+              request: PageRequest| {
+            respond(state, subject.map(|Path(subject)| subject), request, show)
+        },
+    )
 }
 
 async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
     state: WebState,
     subject: Option<String>,
-    visit: PageRequest,
+    request: PageRequest,
     show: fn(View) -> Shown,
 ) -> Response {
     let settings = state.configuration.current();
-    let caller = match state.reader(visit.claimed()).await {
+    let caller = match state.reader(request.claimed()).await {
         Ok(caller) => caller,
         Err((status, reason)) => {
             let asked = matches!(settings.web_proxy.viewers, Viewers::Named).then(String::new);
-            return frame(asked).around(&visit, Page::fault(status, reason));
+            return frame(asked).around(&request, Page::fault(status, reason));
         }
     };
-    let shows_viewer = settings.acls_enabled || visit.claimed().is_some();
+    let shows_viewer = settings.acls_enabled || request.claimed().is_some();
     let frame = frame(shows_viewer.then(|| caller.user().to_string()));
-    let shown = show(View { state, visit: visit.clone(), caller, subject }).await;
+    let shown = show(View { state, request: request.clone(), caller, subject }).await;
     frame.around(
-        &visit,
-        shown.unwrap_or_else(|PageError(status, reason)| Page::fault(status, reason)),
+        &request,
+        shown.unwrap_or_else(|PageError { status, reason }| Page::fault(status, reason)),
     )
 }
 
@@ -143,13 +150,17 @@ impl From<ServiceError> for PageError {
             ServiceError::Refused(Refusal::MayNotView(..)) => StatusCode::FORBIDDEN,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        PageError(status, error.to_string())
+        PageError::new(status, error.to_string())
     }
 }
 
 impl PageError {
+    fn new(status: StatusCode, reason: String) -> Self {
+        PageError { status, reason }
+    }
+
     fn bad_request(reason: impl Display) -> Self {
-        PageError(StatusCode::BAD_REQUEST, reason.to_string())
+        PageError::new(StatusCode::BAD_REQUEST, reason.to_string())
     }
 }
 
@@ -186,13 +197,13 @@ impl View {
         read: impl Fn(&Core, &Identity, &Key) -> Option<Row> + Clone + Send + 'static,
     ) -> Result<Vec<Row>, ServiceError> {
         let mut rows = Vec::new();
-        for keys in keys.chunks(ROWS_PER_TURN) {
+        for keys in keys.chunks(ROWS_PER_READ) {
             let keys = keys.to_vec();
             let read = read.clone();
-            let turn = self.read(move |core, caller| {
+            let slice = self.read(move |core, caller| {
                 keys.iter().filter_map(|key| read(core, caller, key)).collect::<Vec<_>>()
             });
-            rows.extend(turn.await?);
+            rows.extend(slice.await?);
         }
         Ok(rows)
     }
@@ -202,10 +213,10 @@ impl View {
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {
-        html! { a href=(self.visit.link(format_args!("/cluster/app/{id}"))) { (id) } }
+        html! { a href=(self.request.link(format_args!("/cluster/app/{id}"))) { (id) } }
     }
 
     fn queue_address(&self, path: &str) -> String {
-        self.visit.link_with("/cluster/scheduler", &[("queue", path)])
+        self.request.link_with("/cluster/scheduler", &[("queue", path)])
     }
 }

@@ -25,19 +25,19 @@ const STATES: [NodeState; 8] = [
 ];
 
 pub async fn show(view: View) -> Result<Page, PageError> {
-    let visit = &view.visit;
+    let request = &view.request;
     let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
     let state = state.transpose().map_err(PageError::bad_request)?;
     let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
     let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
     let counts = view.read(|core, _| core.node_counts().clone()).await?;
     let number = |state: NodeState| counts.get(&state).copied().unwrap_or(0);
-    let paging = Paging::of(visit);
+    let paging = Paging::of(request);
     let in_all: usize = states.iter().map(|&it| number(it)).sum();
     let found = find(&view, states, paging.needs().min(in_all)).await?;
 
     let tab = |name: &str, path: &str, number: usize, is_shown: bool| {
-        let address = visit.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
+        let address = request.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
         (html! { (name) small { (count(number)) } }, address, is_shown)
     };
     let active = STATES.into_iter().filter(|it| it.is_active()).map(number).sum();
@@ -59,16 +59,16 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         ("Health checked", "figure extra"),
     ];
     let rows = html! { @for node in paging.cut(&found) { (row(&view, node)) } };
-    let labels = html! { a.button href=(visit.link("/cluster/nodelabels")) { "Node labels" } };
+    let labels = html! { a.button href=(request.link("/cluster/nodelabels")) { "Node labels" } };
     let body = html! {
         (heading("By name", NODES, html! { (tabs("States", all_tabs)) (labels) }))
         section.card #nodes {
             form.filters role="search" {
-                (visit.hidden_fields(&["search", LABEL, "page"]))
-                input #search type="search" name="search" value=[visit.get("search")]
+                (request.hidden_fields(&["search", LABEL, "page"]))
+                input #search type="search" name="search" value=[request.get("search")]
                     aria-label="Search"
                     placeholder="Search hosts, racks and health reports";
-                input #label name=(LABEL) value=[visit.get(LABEL)] placeholder="Label"
+                input #label name=(LABEL) value=[request.get(LABEL)] placeholder="Label"
                     aria-label="Label";
                 button { "Filter" }
             }
@@ -76,7 +76,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             @if !found.is_empty() {
                 (legend(&[("used", "Really used by containers"), ("held", "Granted")]))
             }
-            (paging.links(visit, found.len(), &[]))
+            (paging.links(request, found.len(), &[]))
         }
     };
     Ok(Page::new(NODES, NODES, body))
@@ -87,8 +87,8 @@ async fn find(
     states: Vec<NodeState>,
     limit: usize,
 ) -> Result<Vec<NodeReport>, ServiceError> {
-    let label = view.visit.get(LABEL);
-    let search = view.visit.get("search").map(str::to_lowercase);
+    let label = view.request.get(LABEL);
+    let search = view.request.get("search").map(str::to_lowercase);
     let admits = |node: &NodeReport| {
         let text = || format!("{} {} {}", node.id, node.rack, node.health.report).to_lowercase();
         label.is_none_or(|label| label == node.label)
@@ -98,9 +98,9 @@ async fn find(
     let mut after = None;
     while found.len() < limit {
         let states = states.clone();
-        let turn = view.read(move |core, _| core.node_reports(&states, after)).await?;
-        found.extend(turn.items.into_iter().filter(admits));
-        let Some(last) = turn.continues_after else { break };
+        let slice = view.read(move |core, _| core.node_reports(&states, after)).await?;
+        found.extend(slice.items.into_iter().filter(admits));
+        let Some(last) = slice.continues_after else { break };
         after = Some(last);
     }
     Ok(found)
@@ -134,7 +134,7 @@ fn row(view: &View, node: &NodeReport) -> Markup {
         tr id={ "node-" (node.id) } {
             th.clips scope="row" {
                 @if node.state.is_active() {
-                    a href=(view.visit.link(pages)) { (node.id) }
+                    a href=(view.request.link(pages)) { (node.id) }
                 } @else {
                     (node.id)
                 }

@@ -9,7 +9,7 @@ use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
 
 use super::search::Search;
 use super::{OVERVIEW, PageError, View, application_list, chart, queue_tree};
-use crate::core::{ApplicationSelection, ClusterFigures};
+use crate::core::{ApplicationSelection, ClusterMetrics};
 use crate::history::{Levels, Sample};
 use crate::time;
 
@@ -21,7 +21,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         .read(|core, _| {
             let root = core.scheduler().queue_report("root", DEFAULT_PARTITION);
             let queues = root.map(|root| root.children).unwrap_or_default();
-            (core.cluster_figures(), core.takes_new_work().err(), core.started_at(), queues)
+            (core.cluster_metrics(), core.takes_new_work().err(), core.started_at(), queues)
         })
         .await?;
     let more_queues = queues.split_off(MAX_ROWS.min(queues.len())).len();
@@ -33,7 +33,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         application_list::list(&view, &unended, "No application runs or waits.").await?;
 
     let now = time::now();
-    let visit = &view.visit;
+    let request = &view.request;
     let present = Sample::new(now, &figures);
     let mut samples = view.reports().utilization_history();
     samples.push(present);
@@ -45,18 +45,18 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     ];
     let unlabelled = figures.default_partition.capacity;
     let has_labelled_nodes = unlabelled != figures.all_partitions.capacity;
-    let queues = queue_tree::brief(&view, &queues, unlabelled, has_labelled_nodes);
+    let queues = queue_tree::compact(&view, &queues, unlabelled, has_labelled_nodes);
     let queues_title = html! {
         "Queues"
         small {
             "by memory" @if has_labelled_nodes { " on nodes without a label" }
             @if more_queues > 0 { ", and " (count(more_queues)) " more" }
         }
-        a.more href=(visit.link("/cluster/scheduler")) { "All queues" }
+        a.more href=(request.link("/cluster/scheduler")) { "All queues" }
     };
     let applications_title = html! {
         "Running and waiting" @if has_more { small { "the newest " (MAX_ROWS) } }
-        a.more href=(visit.link("/cluster/apps")) { "All applications" }
+        a.more href=(request.link("/cluster/apps")) { "All applications" }
     };
     let body = html! {
         (heading(format!("Active for {}", span(now.since(started_at))), "The cluster", html! {}))
@@ -94,36 +94,41 @@ fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
     tile(&format!("{name} granted"), figure, beneath)
 }
 
-fn applications_tile(view: &View, figures: &ClusterFigures) -> Markup {
-    let tally = figures.counts.applications;
+fn applications_tile(view: &View, figures: &ClusterMetrics) -> Markup {
+    let application_counts = figures.counts.applications;
     let cluster = &figures.all_partitions;
-    let waiting = view.visit.link("/cluster/apps/WAITING");
+    let waiting = view.request.link("/cluster/apps/WAITING");
     let beneath = html! {
         p {
             (counted(cluster.containers, "container")) ", "
             a href=(waiting) { (count(cluster.pending_containers)) " pending" }
         }
         p {
-            a href=(waiting) { (count(tally.pending)) " yet to start" } ", "
-            (count(tally.finished + tally.failed + tally.killed)) " ended"
+            a href=(waiting) { (count(application_counts.pending)) " yet to start" } ", "
+            (count(application_counts.finished + application_counts.failed + application_counts.killed)) " ended"
         }
     };
-    tile("Applications", html! { (count(tally.running)) small { " running" } }, beneath)
+    tile(
+        "Applications",
+        html! { (count(application_counts.running)) small { " running" } },
+        beneath,
+    )
 }
 
-fn nodes_tile(view: &View, figures: &ClusterFigures) -> Markup {
-    let troubles = [NodeState::Unhealthy, NodeState::Lost, NodeState::Decommissioning];
-    let troubles: Vec<_> = troubles.into_iter().filter(|&it| figures.nodes_in(it) > 0).collect();
+fn nodes_tile(view: &View, figures: &ClusterMetrics) -> Markup {
+    let bad_states = [NodeState::Unhealthy, NodeState::Lost, NodeState::Decommissioning];
+    let bad_states: Vec<_> =
+        bad_states.into_iter().filter(|&it| figures.nodes_in(it) > 0).collect();
     let beneath = html! {
-        @for state in &troubles {
+        @for state in &bad_states {
             @let name = state.to_string().to_lowercase();
             p {
-                a.reason href=(view.visit.link(format_args!("/cluster/nodes/{name}"))) {
+                a.reason href=(view.request.link(format_args!("/cluster/nodes/{name}"))) {
                     (count(figures.nodes_in(*state))) " " (name)
                 }
             }
         }
-        @if troubles.is_empty() { p { "None is unhealthy, lost or draining" } }
+        @if bad_states.is_empty() { p { "None is unhealthy, lost or draining" } }
     };
     let running = count(figures.nodes_in(NodeState::Running));
     tile("Nodes", html! { (running) small { " running" } }, beneath)

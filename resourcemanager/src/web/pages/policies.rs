@@ -12,14 +12,14 @@ use super::{POLICIES, PageError, View};
 const POLICIES_PER_PAGE: usize = 10;
 const DECISIONS_PER_PAGE: usize = 10;
 /// Of a ledger that shares its page with others.
-const MAX_LINES_IN_BRIEF: usize = 10;
+const MAX_SHORT_LEDGER_LINES: usize = 10;
 
 pub async fn show(view: View) -> Result<Page, PageError> {
-    let visit = &view.visit;
+    let request = &view.request;
     let PolicyReport { queues, mut decisions } =
         view.read(|core, caller| core.policy_report(caller)).await?;
     decisions.reverse();
-    let paging = Paging::by(visit, "page", POLICIES_PER_PAGE);
+    let paging = Paging::by(request, "page", POLICIES_PER_PAGE);
     let body = html! {
         (heading("MRYARN, QKnober and FLEX", POLICIES, html! {}))
         @if queues.is_empty() {
@@ -38,37 +38,37 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             }))
         }
         @for (index, policy) in paging.cut(&queues).iter().enumerate() {
-            (policy_card(&view, policy, brief_ledger(&view, policy)))
+            (policy_card(&view, policy, short_ledger(&view, policy)))
             // A decision holds for the queues beneath too, so it follows the topmost.
             @if index == 0 && !decisions.is_empty() { (decisions_card(&view, &decisions)) }
         }
-        (paging.links(visit, queues.len(), &[]))
+        (paging.links(request, queues.len(), &[]))
     };
     Ok(Page::new(POLICIES, POLICIES, body))
 }
 
 /// With its whole ledger, for the queue's own page.
 pub fn summary(view: &View, policy: &QueuePolicy) -> Markup {
-    let paging = Paging::by(&view.visit, "ledger", ROWS_PER_PAGE);
+    let paging = Paging::by(&view.request, "ledger", ROWS_PER_PAGE);
     let lines = html! {
         (ledger(view, paging.cut(&policy.ledger)))
-        (paging.links(&view.visit, policy.ledger.len(), &[]))
+        (paging.links(&view.request, policy.ledger.len(), &[]))
     };
     policy_card(view, policy, lines)
 }
 
-fn brief_ledger(view: &View, policy: &QueuePolicy) -> Markup {
+fn short_ledger(view: &View, policy: &QueuePolicy) -> Markup {
     let lines = &policy.ledger;
     html! {
-        (ledger(view, &lines[..lines.len().min(MAX_LINES_IN_BRIEF)]))
-        @if lines.len() > MAX_LINES_IN_BRIEF {
+        (ledger(view, &lines[..lines.len().min(MAX_SHORT_LEDGER_LINES)]))
+        @if lines.len() > MAX_SHORT_LEDGER_LINES {
             p.note { a href=(queue_address(view, policy)) { "All " (count(lines.len())) " lines" } }
         }
     }
 }
 
 fn queue_address(view: &View, policy: &QueuePolicy) -> String {
-    view.visit
+    view.request
         .link_with("/cluster/scheduler", &[("queue", &policy.queue), ("label", &policy.label)])
 }
 
@@ -118,13 +118,13 @@ fn tiles(policy: &QueuePolicy) -> Markup {
         }
         @if let Some(floor) = parameter("mryarn", "floor") {
             (tile("Floor", floor, html! {
-                (dial("used", floor, None))
+                (unit_bar("used", floor, None))
                 p { "Of its partition, kept by a borrower while it repays" }
             }))
         }
         @if let Some(knob) = knob {
             (tile("Knob", knob, html! {
-                (dial("used", knob, safe_knob))
+                (unit_bar("used", knob, safe_knob))
                 p {
                     "0 packs, 1 is DRF."
                     @if let Some(safe) = safe_knob {
@@ -146,7 +146,7 @@ fn tiles(policy: &QueuePolicy) -> Markup {
 }
 
 /// A value from 0 to 1, with a mark to hold it against.
-fn dial(class: &str, value: f64, mark: Option<f64>) -> Markup {
+fn unit_bar(class: &str, value: f64, mark: Option<f64>) -> Markup {
     let layers = [("track", 1.0), (class, value)].into_iter().chain(mark.map(|it| ("mark", it)));
     bar(1.0, &layers.collect::<Vec<_>>())
 }
@@ -163,13 +163,13 @@ fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
                         a href=(view.queue_address(&line.name)) { (line.name) }
                     }
                 }
-                td.wide.extra { (dial("held", line.share, line.partition)) }
+                td.wide.extra { (unit_bar("held", line.share, line.partition)) }
                 td.figure { (percent(line.share)) }
                 td.figure.extra { (share(line.partition)) }
                 td.figure.extra { (share(line.guarantee)) }
                 td.figure.extra { (format!("{:.1}", line.used)) }
                 td.figure.extra { (format!("{:.1}", line.entitled)) }
-                td { (standing(line)) }
+                td { (balance(line)) }
             }
         }
     };
@@ -191,18 +191,18 @@ fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
     }
 }
 
-pub fn standing(line: &LedgerLine) -> Markup {
-    let (tone, standing) = match line.beta {
+pub fn balance(line: &LedgerLine) -> Markup {
+    let (tone, balance) = match line.beta {
         ..0.995 => ("good", "has lent"),
         1.005.. => ("waits", "has borrowed"),
         _ => ("over", "even"),
     };
-    html! { span.badge.(tone) { (format!("{:.2}", line.beta)) " " (standing) } }
+    html! { span.badge.(tone) { (format!("{:.2}", line.beta)) " " (balance) } }
 }
 
 /// The latest first.
 fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
-    let paging = Paging::by(&view.visit, "decisions", DECISIONS_PER_PAGE);
+    let paging = Paging::by(&view.request, "decisions", DECISIONS_PER_PAGE);
     let shown = paging.cut(decisions);
     let mut candidates: Vec<&str> = Vec::new();
     for prediction in shown.iter().flat_map(|decision| &decision.predictions) {
@@ -237,7 +237,7 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
     };
     let body = html! {
         (table(&columns, rows, "There are no earlier ones."))
-        (paging.links(&view.visit, decisions.len(), &[]))
+        (paging.links(&view.request, decisions.len(), &[]))
     };
     card("decisions", title, body)
 }

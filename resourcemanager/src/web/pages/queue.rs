@@ -23,12 +23,12 @@ pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Service
 
 fn limits(view: &View, queue: &QueueReport) -> Markup {
     let spec = &queue.spec;
-    let tally = queue.counts.applications;
+    let application_counts = queue.counts.applications;
     let ended = format!(
         "{} finished, {} failed, {} killed",
-        count(tally.finished),
-        count(tally.failed),
-        count(tally.killed)
+        count(application_counts.finished),
+        count(application_counts.failed),
+        count(application_counts.killed)
     );
     html! {
         dl {
@@ -65,13 +65,13 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
 
 fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) -> Markup {
     users.sort_by_key(|&user| (Reverse(user.used), &user.name));
-    let paging = Paging::by(&view.visit, "users", ROWS_PER_PAGE);
+    let paging = Paging::by(&view.request, "users", ROWS_PER_PAGE);
     let rows = html! {
         @for user in paging.cut(&users) {
             @let own = [("queue", &*queue.path), ("user", &*user.name)];
             tr id={ "user-" (user.name) } {
                 th.clips scope="row" {
-                    a href=(view.visit.link_with("/cluster/apps", &own)) { (user.name) }
+                    a href=(view.request.link_with("/cluster/apps", &own)) { (user.name) }
                 }
                 td { (view.resources(user.used)) }
                 td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
@@ -91,6 +91,6 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
     ];
     html! {
         (table(&columns, rows, "Nobody has an application here."))
-        (paging.links(&view.visit, users.len(), &[]))
+        (paging.links(&view.request, users.len(), &[]))
     }
 }

@@ -38,9 +38,9 @@ pub async fn read(
 }
 
 pub async fn show(view: View) -> Result<Page, PageError> {
-    let visit = &view.visit;
-    let name = visit.get("queue").unwrap_or("root");
-    let label = visit.get("label").unwrap_or_default();
+    let request = &view.request;
+    let name = request.get("queue").unwrap_or("root");
+    let label = request.get("label").unwrap_or_default();
     let own_name = name.to_owned();
     let own_label = label.to_owned();
     let (top, paths, labels, unlabelled, scheduler, counts_memory_only) = view
@@ -60,9 +60,9 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let top = top.ok_or_else(|| {
         let place =
             if label.is_empty() { String::new() } else { format!(" on nodes labelled {label}") };
-        PageError(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
+        PageError::new(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
     })?;
-    let paging = Paging::by(visit, "page", QUEUES_PER_PAGE);
+    let paging = Paging::by(request, "page", QUEUES_PER_PAGE);
     let queues = read(&view, paging.cut(&paths), label).await?;
     let report = view.read(|core, caller| core.policy_report(caller)).await?;
     let in_partition = || report.queues.iter().filter(|policy| policy.label == label);
@@ -72,12 +72,12 @@ pub async fn show(view: View) -> Result<Page, PageError> {
 
     let types = view.reports().resource_types();
     let kind =
-        visit.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
+        request.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
     let whole = labels.iter().find(|it| *it.name == *label).map_or(unlabelled, |it| it.capacity);
     let scale = Scale { kind, whole: whole[kind], is_partial: !labels.is_empty() };
     let resource_tabs = types.iter().enumerate().map(|(index, (name, _))| {
         let shown = ["Memory", "Vcores"].get(index).copied().unwrap_or(name);
-        (html! { (shown) }, visit.changed(&[("resource", name)]), index == kind)
+        (html! { (shown) }, request.changed(&[("resource", name)]), index == kind)
     });
     let names = labels.iter().map(|it| Arc::clone(&it.name));
     let names: Vec<_> = [DEFAULT_PARTITION.into()].into_iter().chain(names).collect();
@@ -87,14 +87,14 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             @if name.is_empty() { "Nodes without a label" } @else { (name) }
             @if held[kind] > 0 { small { (amount(kind, held[kind])) } }
         };
-        (shown, visit.changed(&[("label", name), ("page", "")]), **name == *label)
+        (shown, request.changed(&[("label", name), ("page", "")]), **name == *label)
     });
     let is_root = !top.path.contains('.');
     let title = if is_root { QUEUES } else { &*top.path };
     let beside = html! {
         @if !labels.is_empty() { (tabs("Node labels", label_tabs)) }
         @if !is_root {
-            a.button href=(visit.link_with("/cluster/apps", &[("queue", &top.path)])) {
+            a.button href=(request.link_with("/cluster/apps", &[("queue", &top.path)])) {
                 "Its applications"
             }
         }
@@ -121,7 +121,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                     code { "yarn.scheduler.capacity.resource-calculator" } " changes that."
                 }
             }
-            (paging.links(visit, paths.len(), &[]))
+            (paging.links(request, paths.len(), &[]))
         }
         @if let Some(policy) = in_partition().find(|policy| *policy.queue == *top.path) {
             (policies::summary(&view, policy))
@@ -132,7 +132,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
 }
 
 /// Siblings by their memory, for the overview.
-pub fn brief(view: &View, queues: &[QueueReport], whole: Resources, is_partial: bool) -> Markup {
+pub fn compact(view: &View, queues: &[QueueReport], whole: Resources, is_partial: bool) -> Markup {
     let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb(), is_partial };
     html! { (tree(view, queues, 1, scale, &HashMap::new())) (legend(&KEYS)) }
 }
@@ -165,7 +165,7 @@ fn tree(
                 @if !ledger.is_empty() {
                     td.extra {
                         @match ledger.get(&*queue.path) {
-                            Some(line) => (policies::standing(line)),
+                            Some(line) => (policies::balance(line)),
                             None => (NONE),
                         }
                     }
@@ -190,8 +190,9 @@ fn tree(
 
 /// Of another queue, with the same label and resource.
 fn address(view: &View, path: &str) -> String {
-    let kept = |name| (name, view.visit.get(name).unwrap_or_default());
-    view.visit.link_with("/cluster/scheduler", &[("queue", path), kept("label"), kept("resource")])
+    let kept = |name| (name, view.request.get(name).unwrap_or_default());
+    view.request
+        .link_with("/cluster/scheduler", &[("queue", path), kept("label"), kept("resource")])
 }
 
 fn usage_bar(queue: &QueueReport, Scale { kind, whole, .. }: Scale) -> Markup {

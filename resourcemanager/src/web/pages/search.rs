@@ -11,13 +11,13 @@ use super::{PageError, View};
 use crate::core::{ApplicationSelection, ApplicationSummary};
 use crate::service::ServiceError;
 
-const MAX_WORDS: usize = 16;
+const MAX_TERMS: usize = 16;
 /// The newest application of a list's first page, so that later pages do not shift.
 pub const ANCHOR: &str = "from";
 
 pub struct Search<'a> {
-    stage: ApplicationSelection,
-    words: Words,
+    selection: ApplicationSelection,
+    terms: SearchTerms,
     user: Option<&'a str>,
     queue: Option<&'a str>,
     kind: Option<&'a str>,
@@ -27,30 +27,33 @@ pub struct Search<'a> {
 
 /// Each must be part of the id, name, user, queue, type or a tag, in either case.
 #[derive(Default)]
-struct Words {
+struct SearchTerms {
     lowered: Vec<String>,
     /// Writing an id costs more than all the rest, and most words cannot be part of one.
     may_be_in_id: bool,
 }
 
 impl<'a> Search<'a> {
-    pub fn at(stage: ApplicationSelection) -> Self {
-        let (words, user, queue, kind, is_by_memory) = Default::default();
-        Search { stage, words, user, queue, kind, start: Bound::Unbounded, is_by_memory }
+    pub fn at(selection: ApplicationSelection) -> Self {
+        let (terms, user, queue, kind, is_by_memory) = Default::default();
+        Search { selection, terms, user, queue, kind, start: Bound::Unbounded, is_by_memory }
     }
 
-    pub fn asked(stage: ApplicationSelection, visit: &'a PageRequest) -> Result<Self, PageError> {
-        let anchor = visit.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
+    pub fn from_request(
+        selection: ApplicationSelection,
+        request: &'a PageRequest,
+    ) -> Result<Self, PageError> {
+        let anchor = request.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
         Ok(Search {
-            stage,
-            words: Words::new(visit.get("search").unwrap_or_default())?,
-            user: visit.get("user"),
-            queue: visit.get("queue"),
-            kind: visit.get("type"),
+            selection,
+            terms: SearchTerms::new(request.get("search").unwrap_or_default())?,
+            user: request.get("user"),
+            queue: request.get("queue"),
+            kind: request.get("type"),
             start: anchor
                 .map_err(PageError::bad_request)?
                 .map_or(Bound::Unbounded, Bound::Included),
-            is_by_memory: visit.get("order") == Some("memory"),
+            is_by_memory: request.get("order") == Some("memory"),
         })
     }
 
@@ -58,17 +61,19 @@ impl<'a> Search<'a> {
     pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, ServiceError> {
         let mut found = Vec::new();
         let mut next = Some(self.start);
-        let stage = self.stage;
-        let most = if self.takes_the_first() { limit } else { usize::MAX };
-        let mut room = String::new();
+        let selection = self.selection;
+        let max_items = if self.matches_everything() { limit } else { usize::MAX };
+        let mut buffer = String::new();
         while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {
-            let turn =
-                view.read(move |core, caller| core.summaries(caller, stage, start, most)).await?;
-            let matches = turn.items.iter().filter(|summary| self.admits(summary, &mut room));
+            let page = view
+                .read(move |core, caller| core.summaries(caller, selection, start, max_items))
+                .await?;
+            let matches =
+                page.items.iter().filter(|summary| self.matches_summary(summary, &mut buffer));
             let matches =
                 matches.take(if self.is_by_memory { usize::MAX } else { limit - found.len() });
             found.extend(matches.map(|summary| (summary.context.id, summary.held.memory_mb())));
-            next = turn.continues_after.map(Bound::Excluded);
+            next = page.continues_after.map(Bound::Excluded);
         }
         if self.is_by_memory {
             found.sort_by_key(|&(_, held)| Reverse(held));
@@ -76,57 +81,60 @@ impl<'a> Search<'a> {
         Ok(found.into_iter().take(limit).map(|(id, _)| id).collect())
     }
 
-    fn takes_the_first(&self) -> bool {
-        self.words.lowered.is_empty()
+    fn matches_everything(&self) -> bool {
+        self.terms.lowered.is_empty()
             && self.user.or(self.queue).or(self.kind).is_none()
             && !self.is_by_memory
     }
 
-    fn admits(
+    fn matches_summary(
         &self,
         ApplicationSummary { context, queue, .. }: &ApplicationSummary,
-        room: &mut String,
+        buffer: &mut String,
     ) -> bool {
         let texts = [&*context.name, &context.user, queue, &context.kind];
         let texts = texts.into_iter().chain(context.tags.iter().map(String::as_str));
         self.user.is_none_or(|user| user == &*context.user)
             && self.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(&context.kind))
             && self.queue.is_none_or(|wanted| is_within(queue, wanted))
-            && self.words.are_in(context.id, texts, room)
+            && self.terms.are_in(context.id, texts, buffer)
     }
 }
 
-impl Words {
+impl SearchTerms {
     fn new(typed: &str) -> Result<Self, PageError> {
         let mut text = String::new();
         push_lowered(&mut text, typed);
         let lowered: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
-        if lowered.len() > MAX_WORDS {
-            return Err(PageError::bad_request(format!("A search may have {MAX_WORDS} words.")));
+        if lowered.len() > MAX_TERMS {
+            return Err(PageError::bad_request(format!("A search may have {MAX_TERMS} words.")));
         }
         let is_of_id = |it: char| it.is_ascii_digit() || "application_".contains(it);
-        Ok(Words { may_be_in_id: lowered.iter().any(|word| word.chars().all(is_of_id)), lowered })
+        Ok(SearchTerms {
+            may_be_in_id: lowered.iter().any(|term| term.chars().all(is_of_id)),
+            lowered,
+        })
     }
 
-    /// `room` is reused, so that an application costs no allocation.
+    /// `buffer` is reused, so that an application costs no allocation.
     fn are_in<'a>(
         &self,
         id: ApplicationId,
         texts: impl Iterator<Item = &'a str>,
-        room: &mut String,
+        buffer: &mut String,
     ) -> bool {
         if self.lowered.is_empty() {
             return true;
         }
-        room.clear();
+        buffer.clear();
         if self.may_be_in_id {
-            let _ = write!(room, "{id}");
+            let _ = write!(buffer, "{id}");
         }
         for text in texts {
-            room.push(' ');
-            push_lowered(room, text);
+            buffer.push(' ');
+            push_lowered(buffer, text);
         }
-        self.lowered.iter().all(|word| room.contains(word))
+        self.lowered.iter().all(|term| buffer.contains(term))
     }
 }
 
@@ -158,7 +166,7 @@ mod tests {
         let id = ApplicationId { cluster_timestamp: 1700, number: 42 };
         let finds = |typed| {
             let texts = ["Nightly ETL", "Überblick οδος 数据"].into_iter();
-            Words::new(typed).is_ok_and(|words| words.are_in(id, texts, &mut "stale".into()))
+            SearchTerms::new(typed).is_ok_and(|terms| terms.are_in(id, texts, &mut "stale".into()))
         };
         let found = ["", "etl NIGHT", "üBER", "ΟΔΟΣ", "数据", "0042 etl", "Application_1700_0042"];
         assert_eq!(found.map(finds), [true; 7]);

@@ -10,9 +10,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::sandbox::{self, MAX_PROLOGUE_BYTES};
-use super::target::{Wanted, host_and_target};
-use super::upstream::{Download, Turn, unreachable};
-use super::{Failure, Proxy, redirect};
+use super::target::{ProxyTarget, host_and_target};
+use super::upstream::{Download, Permit, unreachable};
+use super::{Proxy, ProxyError, redirect};
 use crate::web::VIA;
 
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
@@ -31,7 +31,7 @@ const REQUEST_HEADERS: [&str; 8] = [
 ];
 
 /// These could bring a page in a form into which the sandbox's script cannot be put.
-const FORM_HEADERS: [&str; 5] =
+const REPRESENTATION_HEADERS: [&str; 5] =
     ["accept-encoding", "if-modified-since", "if-none-match", "if-range", "range"];
 
 /// Those that concern one answer. Others, such as `Set-Cookie`, `Service-Worker-Allowed`,
@@ -61,7 +61,7 @@ const RESPONSE_HEADERS: [&str; 20] = [
 
 pub struct Exchange<'a> {
     pub proxy: &'a Proxy,
-    pub wanted: Wanted,
+    pub target: ProxyTarget,
     /// What the AM registered.
     pub base: Url,
     pub viewer: String,
@@ -70,34 +70,36 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    pub async fn pass_on(mut self, request: Request) -> Result<Response, Failure> {
+    pub async fn forward(mut self, request: Request) -> Result<Response, ProxyError> {
         let (request, body) = request.into_parts();
         if request.headers.contains_key("service-worker") {
             let reason = "An application may install no service worker.";
-            return Err(Failure(StatusCode::FORBIDDEN, reason.into()));
+            return Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()));
         }
         // Relative links need the slash.
-        if self.is_for_a_window(&request) && self.wanted.path.is_empty() {
-            return redirect(&self.wanted.on_the_proxy());
+        if self.is_page_load(&request) && self.target.path.is_empty() {
+            return redirect(&self.target.on_the_proxy());
         }
         let upstream = &self.proxy.upstream;
-        let turn = upstream.take_turn(self.wanted.application)?;
+        let permit = upstream.acquire_permit(self.target.application)?;
         let upload = timeout(upstream.timeout, to_bytes(body, MAX_UPLOAD_BYTES)).await;
         let upload = upload.ok().and_then(Result::ok).ok_or_else(|| {
             let reason =
                 format!("A request's body must come at once, and within {MAX_UPLOAD_BYTES} bytes.");
-            Failure(StatusCode::PAYLOAD_TOO_LARGE, reason)
+            ProxyError::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
         })?;
 
         for _ in 0..=MAX_REDIRECTS {
-            let url = self.wanted.beneath(&self.base);
-            let runs_here = self.proxy.runs_here(self.wanted.application);
+            let url = self.target.beneath(&self.base);
+            let runs_here = self.proxy.runs_here(self.target.application);
             let onward = self.request(&request, &url, &upload)?;
             let answer = upstream.send(&self.base, onward, runs_here).await?;
             let location = (answer.headers().get(header::LOCATION))
                 .filter(|_| answer.status().is_redirection())
                 .and_then(|location| url.join(location.to_str().ok()?).ok());
-            let Some(location) = location else { return self.relay(&request, answer, turn).await };
+            let Some(location) = location else {
+                return self.relay(&request, answer, permit).await;
+            };
             if location.path().starts_with("/proxy/redirect/") {
                 return Err(bad_gateway(
                     "The master does not take this proxy for the cluster's. On its node, the host in \
@@ -105,10 +107,10 @@ impl Exchange<'_> {
                      resolve to the address from which the proxy calls.",
                 ));
             }
-            match self.wanted.redirected(&self.base, &location) {
+            match self.target.redirected(&self.base, &location) {
                 // Hadoop's proxy follows redirects itself, so scripts expect none.
-                Some(next) if request.method.is_safe() && !self.is_for_a_window(&request) => {
-                    self.wanted = next;
+                Some(next) if request.method.is_safe() && !self.is_page_load(&request) => {
+                    self.target = next;
                 }
                 Some(next) => {
                     let mut response = redirect(&next.on_the_proxy())?;
@@ -125,17 +127,17 @@ impl Exchange<'_> {
     }
 
     /// Whether a browser is going to show the answer.
-    fn is_for_a_window(&self, request: &Parts) -> bool {
+    fn is_page_load(&self, request: &Parts) -> bool {
         request.method == Method::GET
             && !self.has_pass
             && text(&request.headers, header::ACCEPT).contains("text/html")
     }
 
     fn needs_script(&self, request: &Parts) -> bool {
-        self.proxy.settings.is_sandboxed && self.is_for_a_window(request)
+        self.proxy.settings.is_sandboxed && self.is_page_load(request)
     }
 
-    fn request(&self, original: &Parts, url: &Url, upload: &Bytes) -> Result<Request, Failure> {
+    fn request(&self, original: &Parts, url: &Url, upload: &Bytes) -> Result<Request, ProxyError> {
         let (host, target) = host_and_target(url);
         let cookie = utf8_percent_encode(&self.viewer, COOKIE_ESCAPES);
         let mut request = (Request::builder().method(&original.method).uri(target))
@@ -143,11 +145,11 @@ impl Exchange<'_> {
             .header(header::VIA, VIA)
             .header(header::COOKIE, format!("proxy-user={cookie}"))
             .body(Body::from(upload.clone()))
-            .map_err(|_| Failure(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
+            .map_err(|_| ProxyError::new(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
         let headers = request.headers_mut();
         copy(&REQUEST_HEADERS, &original.headers, headers);
         if !self.needs_script(original) {
-            copy(&FORM_HEADERS, &original.headers, headers);
+            copy(&REPRESENTATION_HEADERS, &original.headers, headers);
         }
         // An AM may share its pages with other sites, as Tez's does with its user interface.
         if !self.has_pass {
@@ -160,8 +162,8 @@ impl Exchange<'_> {
         &self,
         request: &Parts,
         answer: Response<Download>,
-        turn: Turn,
-    ) -> Result<Response, Failure> {
+        permit: Permit,
+    ) -> Result<Response, ProxyError> {
         let (answer, mut download) = answer.into_parts();
         if answer.status.is_informational() {
             return Err(bad_gateway("The master wants another protocol than HTTP."));
@@ -183,12 +185,12 @@ impl Exchange<'_> {
             {
                 start.extend(chunk);
             }
-            self.proxy.sandbox.furnish(self.wanted.application, &mut start);
+            self.proxy.sandbox.inject_script(self.target.application, &mut start);
             headers.remove(header::CONTENT_LENGTH);
             // The pass in it is good only until the proxy restarts.
             headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         }
-        let mut response = Response::new(download.stream(start.into(), turn));
+        let mut response = Response::new(download.stream(start.into(), permit));
         (*response.status_mut(), *response.headers_mut()) = (answer.status, headers);
         Ok(response)
     }
@@ -211,6 +213,6 @@ pub fn text(headers: &HeaderMap, name: header::HeaderName) -> String {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase()
 }
 
-fn bad_gateway(reason: &str) -> Failure {
-    Failure(StatusCode::BAD_GATEWAY, reason.into())
+fn bad_gateway(reason: &str) -> ProxyError {
+    ProxyError::new(StatusCode::BAD_GATEWAY, reason.into())
 }

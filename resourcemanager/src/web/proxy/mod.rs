@@ -1,7 +1,7 @@
 //! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that an AM has registered.
 
-mod directory;
 mod exchange;
+mod locator;
 mod sandbox;
 mod target;
 mod upstream;
@@ -22,10 +22,10 @@ use spinnery_web::callers::viewer;
 use tokio::sync::Mutex;
 
 use crate::service::{Services, base_url};
-use directory::{Directory, Whereabouts, addresses_of};
 use exchange::Exchange;
+use locator::{AmLocation, AmLocator, addresses_of};
 use sandbox::Sandbox;
-use target::Wanted;
+use target::ProxyTarget;
 pub use target::tracking_url;
 use upstream::{Upstream, is_local};
 
@@ -34,7 +34,7 @@ const METHODS: &str = "GET, HEAD, PUT, OPTIONS";
 
 struct Proxy {
     settings: WebProxySettings,
-    directory: Directory,
+    locator: AmLocator,
     upstream: Upstream,
     sandbox: Sandbox,
     /// The start of the ResourceManager's URLs.
@@ -43,11 +43,20 @@ struct Proxy {
 
 /// Why a request is not passed on, as plain text for its sender.
 #[derive(Debug)]
-struct Failure(StatusCode, String);
+struct ProxyError {
+    status: StatusCode,
+    reason: String,
+}
 
-impl IntoResponse for Failure {
+impl ProxyError {
+    fn new(status: StatusCode, reason: String) -> Self {
+        ProxyError { status, reason }
+    }
+}
+
+impl IntoResponse for ProxyError {
     fn into_response(self) -> Response {
-        let Failure(status, reason) = self;
+        let ProxyError { status, reason } = self;
         let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::ALLOW, METHODS)];
         (status, headers, reason + "\n").into_response()
     }
@@ -57,13 +66,13 @@ impl IntoResponse for Failure {
 pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
     let ProxyServerSettings { address, managers, user, proxy, .. } = settings;
     let client = Client::among(managers.iter().map(|manager| &manager.client), Login::User(user));
-    let directory = Directory::Remote {
+    let locator = AmLocator::Remote {
         client: Box::new(Mutex::new(client)),
         hosts: managers.iter().map(|manager| manager.client.host.clone()).collect(),
     };
     // A standby redirects, so any of them will do.
     let manager_url = managers.first().map(|manager| base_url(&manager.web)).unwrap_or_default();
-    routes(proxy, directory, &address, manager_url)
+    routes(proxy, locator, &address, manager_url)
 }
 
 /// The routes of the proxy within the ResourceManager. If the site has a proxy daemon, they only
@@ -71,26 +80,26 @@ pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
 pub fn embedded_routes(services: Arc<Services>, settings: &ResourceManagerSettings) -> Router {
     let Some(elsewhere) = &settings.web_proxy.address else {
         let url = services.reports.info().urls.own().to_owned();
-        let directory = Directory::Within { services, daemon_user: settings.user.clone() };
-        return routes(settings.web_proxy.clone(), directory, &settings.addresses.web, url);
+        let locator = AmLocator::Embedded { services, daemon_user: settings.user.clone() };
+        return routes(settings.web_proxy.clone(), locator, &settings.addresses.web, url);
     };
     let start = base_url(elsewhere);
-    let refer = async move |request: Request| {
+    let redirect_to_daemon = async move |request: Request| {
         let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
         if host.is_some() && host == start.strip_prefix("http://") {
             let reason = "yarn.web-proxy.address leads to the ResourceManager. Remove the key, or \
                           make it the same as yarn.resourcemanager.webapp.address.";
-            return Err(Failure(StatusCode::LOOP_DETECTED, reason.into()));
+            return Err(ProxyError::new(StatusCode::LOOP_DETECTED, reason.into()));
         }
         redirect(&format!("{start}{}", path_and_query(request.uri())))
     };
-    Router::new().route("/proxy/{*rest}", any(refer))
+    Router::new().route("/proxy/{*rest}", any(redirect_to_daemon))
 }
 
 /// `address` is the proxy's own, as AMs know it.
 fn routes(
     settings: WebProxySettings,
-    directory: Directory,
+    locator: AmLocator,
     address: &Address,
     manager_url: String,
 ) -> Router {
@@ -98,7 +107,7 @@ fn routes(
         upstream: Upstream::new(address, settings.timeout),
         sandbox: Sandbox::new(),
         settings,
-        directory,
+        locator,
         manager_url,
     };
     Router::new()
@@ -110,24 +119,24 @@ fn routes(
 
 /// Hadoop's `AmIpFilter` sends those who call an AM directly here. Spark's scripts take the
 /// word after `proxy` in their page's address for the application's id, so it cannot stay.
-async fn return_from_am(uri: Uri) -> Result<Response, Failure> {
+async fn return_from_am(uri: Uri) -> Result<Response, ProxyError> {
     redirect(&path_and_query(&uri).replacen("/proxy/redirect/", "/proxy/", 1))
 }
 
-async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, Failure> {
-    let wanted = Wanted::parse(request.uri())?;
-    let has_pass = proxy.sandbox.honours(&wanted);
+async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, ProxyError> {
+    let target = ProxyTarget::parse(request.uri())?;
+    let has_pass = proxy.sandbox.has_valid_pass(&target);
     match *request.method() {
         Method::GET | Method::HEAD | Method::PUT => {}
         Method::OPTIONS => return Ok(sandbox::preflight(request.headers(), has_pass)),
         _ => {
             let reason = format!("The proxy passes on only {METHODS}.");
-            return Err(Failure(StatusCode::METHOD_NOT_ALLOWED, reason));
+            return Err(ProxyError::new(StatusCode::METHOD_NOT_ALLOWED, reason));
         }
     }
-    let mut response = proxy.serve(wanted, request, has_pass).await.into_response();
+    let mut response = proxy.serve(target, request, has_pass).await.into_response();
     if proxy.settings.is_sandboxed {
-        sandbox::confine(response.headers_mut(), has_pass);
+        sandbox::add_policy_headers(response.headers_mut(), has_pass);
     }
     Ok(response)
 }
@@ -135,33 +144,34 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Res
 impl Proxy {
     async fn serve(
         &self,
-        wanted: Wanted,
+        target: ProxyTarget,
         request: Request,
         has_pass: bool,
-    ) -> Result<Response, Failure> {
-        let viewer = self.viewer(&wanted)?;
-        let id = wanted.application;
-        match self.directory.find(id).await? {
-            Whereabouts::Running(base) => {
-                Exchange { proxy: self, wanted, base, viewer, has_pass }.pass_on(request).await
+    ) -> Result<Response, ProxyError> {
+        let viewer = self.viewer(&target)?;
+        let id = target.application;
+        match self.locator.find(id).await? {
+            AmLocation::Running(base) => {
+                Exchange { proxy: self, target, base, viewer, has_pass }.forward(request).await
             }
             // A client would repeat its change there, and the job has chosen where that is.
-            _ if !request.method().is_safe() => {
-                Err(Failure(StatusCode::CONFLICT, format!("{id} has no running master to change.")))
-            }
-            Whereabouts::History(base) => redirect(wanted.beneath(&base).as_str()),
-            Whereabouts::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
+            _ if !request.method().is_safe() => Err(ProxyError::new(
+                StatusCode::CONFLICT,
+                format!("{id} has no running master to change."),
+            )),
+            AmLocation::History(base) => redirect(target.beneath(&base).as_str()),
+            AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
     }
 
     /// Whether the application's ApplicationMaster runs on the proxy's own machine. What that says
     /// of itself is not believed: only the node on which its container was placed counts.
     async fn runs_here(&self, id: ApplicationId) -> bool {
-        let shares_loopback = self.directory.is_on_this_machine().await;
+        let shares_loopback = self.locator.is_on_this_machine().await;
         if self.settings.is_one_machine && shares_loopback {
             return true;
         }
-        let Some(host) = self.directory.node_of_am(id).await else { return false };
+        let Some(host) = self.locator.node_of_am(id).await else { return false };
         // A node that goes by a loopback address is on the ResourceManager's machine.
         addresses_of(&host).await.any(|address| match is_local(address) {
             true => shares_loopback,
@@ -169,9 +179,9 @@ impl Proxy {
         })
     }
 
-    fn viewer(&self, wanted: &Wanted) -> Result<String, Failure> {
-        let viewer = viewer(&self.settings.viewers, wanted.user.as_deref());
-        viewer.map_err(|(status, reason)| Failure(status, reason))
+    fn viewer(&self, target: &ProxyTarget) -> Result<String, ProxyError> {
+        let viewer = viewer(&self.settings.viewers, target.user.as_deref());
+        viewer.map_err(|(status, reason)| ProxyError::new(status, reason))
     }
 }
 
@@ -179,8 +189,8 @@ fn path_and_query(uri: &Uri) -> &str {
     uri.path_and_query().map_or("/", |it| it.as_str())
 }
 
-fn redirect(location: &str) -> Result<Response, Failure> {
+fn redirect(location: &str) -> Result<Response, ProxyError> {
     let location = HeaderValue::from_str(location)
-        .map_err(|_| Failure(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
+        .map_err(|_| ProxyError::new(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
     Ok((StatusCode::FOUND, [(header::LOCATION, location)]).into_response())
 }

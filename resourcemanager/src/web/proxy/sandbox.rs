@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 
 use super::METHODS;
 use super::exchange::text;
-use super::target::Wanted;
+use super::target::ProxyTarget;
 
 pub const SCRIPT_PATH: &str = "/proxy/sandbox.js";
 pub const PASS_PARAMETER: &str = "spinnery.pass";
@@ -37,14 +37,14 @@ impl Sandbox {
         hex::encode(self.key.password(application.to_string().as_bytes()))
     }
 
-    pub fn honours(&self, wanted: &Wanted) -> bool {
+    pub fn has_valid_pass(&self, target: &ProxyTarget) -> bool {
         let is_right =
-            |pass: &String| pass.as_bytes().ct_eq(self.pass(wanted.application).as_bytes());
-        wanted.pass.as_ref().is_some_and(|pass| is_right(pass).into())
+            |pass: &String| pass.as_bytes().ct_eq(self.pass(target.application).as_bytes());
+        target.pass.as_ref().is_some_and(|pass| is_right(pass).into())
     }
 
     /// Puts the script before anything else in the start of a page.
-    pub fn furnish(&self, application: ApplicationId, start: &mut Vec<u8>) {
+    pub fn inject_script(&self, application: ApplicationId, start: &mut Vec<u8>) {
         let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
         if let Some(place) = end_of_prologue(start).filter(|_| !is_utf16) {
             let pass = self.pass(application);
@@ -58,7 +58,7 @@ pub async fn script() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("sandbox.js"))
 }
 
-pub fn confine(headers: &mut HeaderMap, has_pass: bool) {
+pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
     // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     // The browser fetches modules and fonts itself, without the pass. Any site can already run

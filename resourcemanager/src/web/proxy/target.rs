@@ -5,14 +5,14 @@ use percent_encoding::percent_decode_str;
 use spinnery_records::ApplicationId;
 use url::{Position, Url, form_urlencoded};
 
-use super::Failure;
+use super::ProxyError;
 use super::sandbox::PASS_PARAMETER;
 
 const USER_PARAMETER: &str = "user.name";
 const MAX_USER_BYTES: usize = 256;
 
 /// What a request asks for.
-pub struct Wanted {
+pub struct ProxyTarget {
     pub application: ApplicationId,
     /// What follows the id, still encoded: nothing, or a path that starts with a slash.
     pub path: String,
@@ -22,14 +22,17 @@ pub struct Wanted {
     pub pass: Option<String>,
 }
 
-impl Wanted {
-    pub fn parse(uri: &Uri) -> Result<Self, Failure> {
+impl ProxyTarget {
+    pub fn parse(uri: &Uri) -> Result<Self, ProxyError> {
         let rest = uri.path().strip_prefix("/proxy/").unwrap_or_default();
         let (id, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let application =
-            (id.parse()).map_err(|error| Failure(StatusCode::NOT_FOUND, format!("{error}.")))?;
-        if climbs(path) {
-            return Err(Failure(StatusCode::BAD_REQUEST, "A path may not contain `..`.".into()));
+        let application = (id.parse())
+            .map_err(|error| ProxyError::new(StatusCode::NOT_FOUND, format!("{error}.")))?;
+        if has_parent_segment(path) {
+            return Err(ProxyError::new(
+                StatusCode::BAD_REQUEST,
+                "A path may not contain `..`.".into(),
+            ));
         }
         let mut kept = Vec::new();
         let mut user = None;
@@ -43,10 +46,10 @@ impl Wanted {
         }
         if user.as_ref().is_some_and(|user| user.len() > MAX_USER_BYTES) {
             let reason = format!("A user's name has at most {MAX_USER_BYTES} bytes.");
-            return Err(Failure(StatusCode::BAD_REQUEST, reason));
+            return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason));
         }
         let user = user.filter(|user| !user.is_empty());
-        Ok(Wanted { application, path: path.to_owned(), query: kept.join("&"), user, pass })
+        Ok(ProxyTarget { application, path: path.to_owned(), query: kept.join("&"), user, pass })
     }
 
     /// Only the path and the query of `base` grow, as in `WebAppProxyServlet.buildTrackingUrl`.
@@ -63,11 +66,11 @@ impl Wanted {
 
     /// Where the proxy has what an AM's redirect names, if it lies beneath `base`. An AM
     /// that knows of the proxy puts the proxy's path in front already.
-    pub fn redirected(&self, base: &Url, location: &Url) -> Option<Wanted> {
+    pub fn redirected(&self, base: &Url, location: &Url) -> Option<ProxyTarget> {
         let prefixes = [&format!("/proxy/{}", self.application), base.path().trim_end_matches('/')];
         let path = (prefixes.iter().filter_map(|prefix| location.path().strip_prefix(prefix)))
             .find(|path| path.is_empty() || path.starts_with('/'))?;
-        (location.origin() == base.origin() && !climbs(path)).then(|| Wanted {
+        (location.origin() == base.origin() && !has_parent_segment(path)).then(|| ProxyTarget {
             application: self.application,
             path: path.to_owned(),
             query: location.query().unwrap_or_default().to_owned(),
@@ -87,7 +90,7 @@ impl Wanted {
 }
 
 /// Whether any server might take a part of the path for `..`. Java's drop what follows a `;`.
-fn climbs(path: &str) -> bool {
+fn has_parent_segment(path: &str) -> bool {
     let path = percent_decode_str(path).decode_utf8_lossy();
     path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
 }
@@ -118,8 +121,8 @@ mod tests {
 
     const ROOT: &str = "/proxy/application_1_0001";
 
-    fn wanted(rest: &str) -> Option<Wanted> {
-        Wanted::parse(&format!("{ROOT}{rest}").parse().ok()?).ok()
+    fn target(rest: &str) -> Option<ProxyTarget> {
+        ProxyTarget::parse(&format!("{ROOT}{rest}").parse().ok()?).ok()
     }
 
     #[test]
@@ -134,7 +137,7 @@ mod tests {
             (" HTTP://master/index.html ", "/?user.name=ann", "http://master/index.html"),
             ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
         ] {
-            let url = wanted(rest).unwrap().beneath(&tracking_url(registered).unwrap());
+            let url = target(rest).unwrap().beneath(&tracking_url(registered).unwrap());
             assert_eq!(url.as_str(), expected);
         }
         for no_page in ["", " ", "N/A", "file:///etc/passwd", "javascript:alert(1)"] {
@@ -146,7 +149,7 @@ mod tests {
     fn only_a_redirect_beneath_what_was_registered_stays_on_the_proxy() {
         let base = tracking_url("master:1/ui/").unwrap();
         let follow = |location: &str| {
-            let next = wanted("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
+            let next = target("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
             Some(next.on_the_proxy())
         };
         let expected = format!("{ROOT}/jobs/?id=1&user.name=a+b");
@@ -173,10 +176,10 @@ mod tests {
         #[test]
         fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
             let base = tracking_url("master:1/ui").unwrap();
-            if let Some(url) = wanted(&rest).map(|wanted| wanted.beneath(&base)) {
+            if let Some(url) = target(&rest).map(|target| target.beneath(&base)) {
                 prop_assert_eq!(url.origin(), base.origin());
                 prop_assert!(url.path() == "/ui" || url.path().starts_with("/ui/"), "{}", url);
-                prop_assert!(!climbs(url.path()));
+                prop_assert!(!has_parent_segment(url.path()));
             }
         }
     }

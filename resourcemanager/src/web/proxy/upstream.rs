@@ -20,30 +20,30 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use url::Url;
 
-use super::Failure;
+use super::ProxyError;
 
 const MAX_EXCHANGES: usize = 1024;
 /// So that one AM that hangs leaves room for the others.
 const MAX_EXCHANGES_PER_APPLICATION: usize = 64;
-const MAX_ANSWER_BYTES: u64 = 16 << 30;
-const MAX_ANSWER_TIME: Duration = Duration::from_hours(1);
+const MAX_RESPONSE_BYTES: u64 = 16 << 30;
+const MAX_RESPONSE_TIME: Duration = Duration::from_hours(1);
 
 pub struct Upstream {
     /// The proxy's own host, as AMs know it. `None` is every interface.
     own_host: Option<String>,
     pub timeout: Duration,
-    room: Arc<Semaphore>,
+    all_permits: Arc<Semaphore>,
     under_way: Arc<DashMap<ApplicationId, usize>>,
 }
 
 /// The right to one exchange with an AM.
-pub struct Turn {
+pub struct Permit {
     application: ApplicationId,
     under_way: Arc<DashMap<ApplicationId, usize>>,
-    _room: OwnedSemaphorePermit,
+    _overall: OwnedSemaphorePermit,
 }
 
-impl Drop for Turn {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.under_way.remove_if_mut(&self.application, |_, count| {
             *count -= 1;
@@ -63,25 +63,25 @@ impl Upstream {
     pub fn new(own: &Address, timeout: Option<Duration>) -> Self {
         Upstream {
             own_host: (!own.is_wildcard()).then(|| own.host.clone()),
-            timeout: timeout.unwrap_or(MAX_ANSWER_TIME),
-            room: Arc::new(Semaphore::new(MAX_EXCHANGES)),
+            timeout: timeout.unwrap_or(MAX_RESPONSE_TIME),
+            all_permits: Arc::new(Semaphore::new(MAX_EXCHANGES)),
             under_way: Arc::default(),
         }
     }
 
-    pub fn take_turn(&self, application: ApplicationId) -> Result<Turn, Failure> {
+    pub fn acquire_permit(&self, application: ApplicationId) -> Result<Permit, ProxyError> {
         let busy = |limit, whose| {
             let reason = format!("{limit} requests to {whose} are under way. Try again.");
-            Failure(StatusCode::SERVICE_UNAVAILABLE, reason)
+            ProxyError::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
-        let room = Arc::clone(&self.room).try_acquire_owned();
-        let _room = room.map_err(|_| busy(MAX_EXCHANGES, "masters"))?;
+        let all_permits = Arc::clone(&self.all_permits).try_acquire_owned();
+        let _overall = all_permits.map_err(|_| busy(MAX_EXCHANGES, "masters"))?;
         let mut count = self.under_way.entry(application).or_default();
         if *count == MAX_EXCHANGES_PER_APPLICATION {
             return Err(busy(MAX_EXCHANGES_PER_APPLICATION, "this master"));
         }
         *count += 1;
-        Ok(Turn { application, under_way: Arc::clone(&self.under_way), _room })
+        Ok(Permit { application, under_way: Arc::clone(&self.under_way), _overall })
     }
 
     /// Sends the request to the host and port of `base`, whatever the request itself names.
@@ -93,7 +93,7 @@ impl Upstream {
         base: &Url,
         request: Request<Body>,
         runs_here: impl Future<Output = bool>,
-    ) -> Result<Response<Download>, Failure> {
+    ) -> Result<Response<Download>, ProxyError> {
         let exchange = async {
             let socket = TokioIo::new(self.connect(base, runs_here).await?);
             let handshake = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(socket);
@@ -140,13 +140,13 @@ impl Upstream {
     }
 }
 
-pub fn unreachable(base: &Url, error: &io::Error) -> Failure {
+pub fn unreachable(base: &Url, error: &io::Error) -> ProxyError {
     let status = match error.kind() {
         io::ErrorKind::TimedOut => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::BAD_GATEWAY,
     };
     let am = base.origin().ascii_serialization();
-    Failure(status, format!("The application's master at {am} does not answer: {error}"))
+    ProxyError::new(status, format!("The application's master at {am} does not answer: {error}"))
 }
 
 pub fn is_local(address: IpAddr) -> bool {
@@ -182,16 +182,16 @@ impl Download {
     /// `start`, and then the rest as it comes. A task moves it, since a body is not polled while
     /// its reader stalls and so could not time out. An answer that is cut short ends in an error,
     /// which the viewer sees as a broken connection.
-    pub fn stream(mut self, start: Bytes, turn: Turn) -> Body {
+    pub fn stream(mut self, start: Bytes, permit: Permit) -> Body {
         let (sender, receiver) = mpsc::channel(1);
-        tokio::spawn(timeout(MAX_ANSWER_TIME, async move {
-            let _turn = turn;
+        tokio::spawn(timeout(MAX_RESPONSE_TIME, async move {
+            let _permit = permit;
             let mut chunk = Some(start);
             let mut bytes = 0;
             loop {
                 bytes += chunk.as_ref().map_or(0, Bytes::len) as u64;
                 let is_last = chunk.is_none();
-                if bytes > MAX_ANSWER_BYTES
+                if bytes > MAX_RESPONSE_BYTES
                     || sender.send_timeout(chunk, self.timeout).await.is_err()
                     || is_last
                 {
@@ -219,25 +219,26 @@ mod tests {
 
     #[test]
     fn addresses_that_only_the_proxys_machine_has_are_no_ams() {
-        let verdicts = |text: &str| [false, true].map(|it| may_be_an_am(text.parse().unwrap(), it));
-        assert_eq!(verdicts("192.0.2.1"), [true, true]);
+        let allowed = |text: &str| [false, true].map(|it| may_be_an_am(text.parse().unwrap(), it));
+        assert_eq!(allowed("192.0.2.1"), [true, true]);
         for local in ["127.0.0.2", "0.0.0.0", "::1", "::ffff:127.0.0.1"] {
-            assert_eq!(verdicts(local), [false, true], "{local}");
+            assert_eq!(allowed(local), [false, true], "{local}");
         }
         for link_local in ["169.254.1.1", "::ffff:169.254.1.1", "fe80::1"] {
-            assert_eq!(verdicts(link_local), [false, false], "{link_local}");
+            assert_eq!(allowed(link_local), [false, false], "{link_local}");
         }
     }
 
     #[test]
-    fn an_am_that_hangs_uses_up_only_its_own_turns() {
+    fn an_am_that_hangs_uses_up_only_its_own_permits() {
         let upstream = Upstream::new(&Address::default(), None);
         let [hanging, other] =
             ["application_1_0001", "application_1_0002"].map(|id| id.parse().unwrap());
-        let turns: Vec<Turn> = std::iter::from_fn(|| upstream.take_turn(hanging).ok()).collect();
-        assert_eq!(turns.len(), MAX_EXCHANGES_PER_APPLICATION);
-        assert!(upstream.take_turn(other).is_ok());
-        drop(turns);
+        let permits: Vec<Permit> =
+            std::iter::from_fn(|| upstream.acquire_permit(hanging).ok()).collect();
+        assert_eq!(permits.len(), MAX_EXCHANGES_PER_APPLICATION);
+        assert!(upstream.acquire_permit(other).is_ok());
+        drop(permits);
         assert!(upstream.under_way.is_empty());
     }
 
@@ -247,7 +248,7 @@ mod tests {
         let base = Url::parse(&format!("http://{}", am.local_addr().unwrap())).unwrap();
         let own = Address { host: "127.0.0.1".into(), port: 0 };
         let upstream = Upstream::new(&own, Some(Duration::from_millis(50)));
-        let Err(Failure(status, _)) =
+        let Err(ProxyError { status, .. }) =
             upstream.send(&base, Request::default(), async { true }).await
         else {
             panic!("nothing was sent");
@@ -256,15 +257,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_answer_that_stalls_is_broken_off_and_gives_up_its_turn() {
+    async fn a_response_that_stalls_is_broken_off_and_gives_up_its_permit() {
         let upstream = Upstream::new(&Address::default(), None);
-        let turn = upstream.take_turn("application_1_0001".parse().unwrap()).unwrap();
+        let permit = upstream.acquire_permit("application_1_0001".parse().unwrap()).unwrap();
         let download = Download {
             chunks: Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_data_stream(),
             timeout: Duration::from_millis(50),
             _connection: JoinSet::new(),
         };
-        assert!(axum::body::to_bytes(download.stream("a".into(), turn), 10).await.is_err());
+        assert!(axum::body::to_bytes(download.stream("a".into(), permit), 10).await.is_err());
         assert!(upstream.under_way.is_empty());
     }
 }

@@ -47,15 +47,15 @@ impl Selection {
     }
 
     /// Adds to a report what only REST shows.
-    pub fn complete(self, core: &Core, report: ApplicationReport) -> Described {
+    pub fn complete(self, core: &Core, report: ApplicationReport) -> ApplicationInfo {
         let is_wanted = report.details.is_some() && (self.requests || self.partitions);
         let demand = is_wanted.then(|| core.scheduler().demand(report.context.id)).flatten();
         let partitions = self.partitions && core.scheduler().plan().kind == SchedulerKind::Capacity;
-        Described { report, demand, selection: Selection { partitions, ..self } }
+        ApplicationInfo { report, demand, selection: Selection { partitions, ..self } }
     }
 }
 
-pub struct Described {
+pub struct ApplicationInfo {
     report: ApplicationReport,
     demand: Option<Demand>,
     selection: Selection,
@@ -71,9 +71,9 @@ pub async fn show(request: RestRequest, Path(id): Path<String>) -> Answer {
     Ok(Document::named("app", described.await?.into_value(reports)))
 }
 
-impl Described {
+impl ApplicationInfo {
     pub fn into_value(self, reports: &ReportService) -> Value {
-        let Described { report, demand, selection } = self;
+        let ApplicationInfo { report, demand, selection } = self;
         let context = &report.context;
         let details = report.details.as_ref();
         let attempt = details.and_then(|details| details.attempt.as_ref());

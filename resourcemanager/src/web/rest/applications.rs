@@ -26,7 +26,7 @@ pub async fn list(request: RestRequest) -> Result<Response, RestError> {
         limit => limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX),
     };
     let selection = Selection::read(&parameters)?;
-    let verdict = final_status(&parameters)?;
+    let wanted_status = final_status(&parameters)?;
     let mut filter = filter(&parameters)?;
     if let Some(queue) = parameters.one("queue").map(str::to_owned) {
         filter.queues = services.reports.read(move |core| Ok(queues_within(core, queue))).await??;
@@ -36,19 +36,21 @@ pub async fn list(request: RestRequest) -> Result<Response, RestError> {
         let services = Arc::clone(&services);
         let caller = caller.identity().clone();
         let filter = Arc::clone(&filter);
-        let (after, room) = cursor.map_or((None, limit), |(after, room)| (Some(after), room));
+        let (after, remaining) =
+            cursor.map_or((None, limit), |(after, remaining)| (Some(after), remaining));
         async move {
             let read = services.reports.read(move |core| {
                 let page = core.application_reports(&caller, &filter, after);
-                let wanted = (page.items.into_iter())
-                    .filter(|report| verdict.is_none_or(|verdict| verdict == report.final_status));
-                let found = wanted.take(room).map(|report| selection.complete(core, report));
+                let wanted = (page.items.into_iter()).filter(|report| {
+                    wanted_status.is_none_or(|wanted_status| wanted_status == report.final_status)
+                });
+                let found = wanted.take(remaining).map(|report| selection.complete(core, report));
                 Ok((Vec::from_iter(found), page.continues_after))
             });
             let (found, next) = read.await?;
-            let room = room - found.len();
+            let remaining = remaining - found.len();
             let items = found.into_iter().map(|described| described.into_value(&services.reports));
-            Ok((items.collect(), next.filter(|_| room > 0).map(|after| (after, room))))
+            Ok((items.collect(), next.filter(|_| remaining > 0).map(|after| (after, remaining))))
         }
     };
     Listing::named(format, "apps", "app").answer(read_after).await

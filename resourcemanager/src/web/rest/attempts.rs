@@ -36,7 +36,7 @@ pub async fn list(
     let blacklists = blacklists.unwrap_or_default();
     let none = Blacklists::default();
     let described = attempts.iter().map(|attempt| {
-        let shunned = if attempt.state().has_ended() { &none } else { &blacklists };
+        let blacklisted = if attempt.state().has_ended() { &none } else { &blacklists };
         let node = attempt.am_node.as_ref();
         let container = attempt.am_container;
         fields! {
@@ -47,8 +47,8 @@ pub async fn list(
             "nodeHttpAddress": node.map(web_address).unwrap_or_default(),
             "nodeId": node.map(|node| node.id.to_string()).unwrap_or_default(),
             "logsLink": am_logs(attempt, &context.user).unwrap_or_default(),
-            "blacklistedNodes": shunned.containers.join(", "),
-            "nodesBlacklistedBySystem": container.map(|_| shunned.ams.join(", ")),
+            "blacklistedNodes": blacklisted.containers.join(", "),
+            "nodesBlacklistedBySystem": container.map(|_| blacklisted.ams.join(", ")),
             "appAttemptId": text(attempt.id),
             // This is JSON within a string, where there is a container.
             "exportPorts": container.map_or("", |_| "null"),

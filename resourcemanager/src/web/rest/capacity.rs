@@ -11,11 +11,11 @@ use spinnery_web::fields;
 use spinnery_web::rest::{SUBCLASS, Value, text};
 
 use super::amounts;
-use super::scheduler::{Whole, java_limit};
+use super::scheduler::{ClusterOverview, java_limit};
 use crate::core::QueueOverview;
 
 pub fn describe(
-    whole: &Whole,
+    cluster: &ClusterOverview,
     queue: &QueueOverview,
     parent: Option<&QueueReport>,
     children: Value,
@@ -23,7 +23,7 @@ pub fn describe(
     let report = &queue.report;
     let spec = &queue.report.spec;
     let share = spec.share(DEFAULT_PARTITION).capacity;
-    let capacities = partitions(queue).map(|(label, report)| capacities(whole, label, report));
+    let capacities = partitions(queue).map(|(label, report)| capacities(cluster, label, report));
     let style = spec.creation_style();
     // Templates are kept as settings, and no longer as keys, so only their absence can be shown.
     let no_template = || style.is_none().then(|| fields! {});
@@ -31,14 +31,14 @@ pub fn describe(
         "queueName": &spec.name,
         "queuePath": &report.path,
         "maxParallelApps": java_limit(spec.maximum_running),
-        "isAbsoluteResource": mode(whole, share) == "absolute",
+        "isAbsoluteResource": mode(cluster, share) == "absolute",
         "queues": report.is_parent.then_some(children),
         "capacities": fields! { "queueCapacitiesByPartition": Value::from_iter(capacities) },
-        "maximumAllocation": amounts(&whole.types, report.maximum_allocation),
+        "maximumAllocation": amounts(&cluster.types, report.maximum_allocation),
         "queueAcls": access_lists(&spec.acls),
         "queuePriority": spec.priority.0,
         "orderingPolicyInfo": spec.ordering.name(),
-        "mode": mode(whole, share),
+        "mode": mode(cluster, share),
         "queueType": if report.is_parent { "parent" } else { "leaf" },
         "creationMethod": match parent.and_then(|parent| parent.spec.creation_style()) {
             _ if !report.is_automatic => "static",
@@ -58,13 +58,13 @@ pub fn describe(
     let percentages = percentages(DEFAULT_PARTITION, report);
     let Some(parent) = parent else {
         let root = fields! { SUBCLASS: "capacityScheduler" }.and(percentages).and(common);
-        return root.and(fields! { "queueCapacityVectorInfo": vector(whole, share) });
+        return root.and(fields! { "queueCapacityVectorInfo": vector(cluster, share) });
     };
     let class = (!report.is_parent).then_some("capacitySchedulerLeafQueueInfo");
     (fields! { SUBCLASS: class }.and(percentages).and(absolute_percentages(report)).and(common))
-        .and(below_the_root(whole, queue))
+        .and(below_the_root(cluster, queue))
         .and(fields! { "leafQueueTemplate": no_template() })
-        .and((!report.is_parent).then(|| leaf(whole, queue, parent)))
+        .and((!report.is_parent).then(|| leaf(cluster, queue, parent)))
 }
 
 fn is_in_use(report: &QueueReport) -> bool {
@@ -103,13 +103,13 @@ fn absolute_percentages(report: &QueueReport) -> Value {
     }
 }
 
-fn capacities(whole: &Whole, label: &str, report: &QueueReport) -> Value {
-    let show = |resources| amounts(&whole.types, resources);
+fn capacities(cluster: &ClusterOverview, label: &str, report: &QueueReport) -> Value {
+    let show = |resources| amounts(&cluster.types, resources);
     let share = report.spec.share(label);
     let for_ams = share.am_fraction.or(report.spec.am_fraction);
     let name = fields! {
         "partitionName": label,
-        "queueCapacityVectorInfo": vector(whole, share.capacity),
+        "queueCapacityVectorInfo": vector(cluster, share.capacity),
     };
     name.and(percentages(label, report)).and(absolute_percentages(report)).and(fields! {
         "maxAMLimitPercentage": for_ams.filter(|_| !report.is_parent).unwrap_or(0.0) * 100.0,
@@ -120,8 +120,8 @@ fn capacities(whole: &Whole, label: &str, report: &QueueReport) -> Value {
     })
 }
 
-fn vector(whole: &Whole, share: Amounts) -> Value {
-    let entries = whole.types.iter().zip(share.0).map(|((name, _), amount)| match amount {
+fn vector(cluster: &ClusterOverview, share: Amounts) -> Value {
+    let entries = cluster.types.iter().zip(share.0).map(|((name, _), amount)| match amount {
         Amount::Percent(percent) => (name, format!("{percent:?}%")),
         Amount::Weight(weight) => (name, format!("{weight:?}w")),
         Amount::Absolute(amount) => (name, format!("{amount}.0")),
@@ -137,14 +137,14 @@ fn vector(whole: &Whole, share: Amounts) -> Value {
     }
 }
 
-fn mode(whole: &Whole, share: Amounts) -> &'static str {
+fn mode(cluster: &ClusterOverview, share: Amounts) -> &'static str {
     let name = |amount: &Amount| match amount {
         Amount::Percent(_) => "percentage",
         Amount::Weight(_) => "weight",
         Amount::Absolute(_) => "absolute",
     };
     let first = name(&share.memory());
-    let is_uniform = share.0.iter().take(whole.types.iter().len()).all(|it| name(it) == first);
+    let is_uniform = share.0.iter().take(cluster.types.iter().len()).all(|it| name(it) == first);
     if is_uniform { first } else { "mixed" }
 }
 
@@ -169,8 +169,8 @@ fn access_lists(acls: &QueueAcls) -> Value {
     fields! { "queueAcl": Value::from_iter(lists) }
 }
 
-fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
-    let show = |resources| amounts(&whole.types, resources);
+fn below_the_root(cluster: &ClusterOverview, queue: &QueueOverview) -> Value {
+    let show = |resources| amounts(&cluster.types, resources);
     let report = &queue.report;
     let shown = partitions(queue).filter(|(label, report)| {
         *label == DEFAULT_PARTITION || !report.is_parent || is_in_use(report)
@@ -213,17 +213,17 @@ fn users_am_limit(report: &QueueReport) -> Option<Resources> {
     report.users.first().map_or(report.am_limit, |user| user.am_limit)
 }
 
-fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
+fn leaf(cluster: &ClusterOverview, queue: &QueueOverview, parent: &QueueReport) -> Value {
     let report = &queue.report;
     let spec = &queue.report.spec;
-    let show = |it: Option<Resources>| amounts(&whole.types, it.unwrap_or(Resources::ZERO));
+    let show = |it: Option<Resources>| amounts(&cluster.types, it.unwrap_or(Resources::ZERO));
     let active: u32 = report.users.iter().map(|user| user.active_applications).sum();
     let limits = spec.user_limits.as_ref();
     let rules = spec.preemption;
-    let is_preemptable = whole.preemption.is_some() && rules.preemptable;
-    let within = whole.preemption.and_then(|preemption| preemption.within_queues);
+    let is_preemptable = cluster.preemption.is_some() && rules.preemptable;
+    let within = cluster.preemption.and_then(|preemption| preemption.within_queues);
     let seconds = |time: Option<Duration>| time.map_or(Value::from(-1), |it| it.as_secs().into());
-    let users = report.users.iter().map(|it| user(whole, queue, it));
+    let users = report.users.iter().map(|it| user(cluster, queue, it));
     fields! {
         "numActiveApplications": active,
         "numPendingApplications": report.applications.saturating_sub(active),
@@ -247,8 +247,8 @@ fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
     }
 }
 
-fn user(whole: &Whole, queue: &QueueOverview, user: &UserReport) -> Value {
-    let show = |resources| amounts(&whole.types, resources);
+fn user(cluster: &ClusterOverview, queue: &QueueOverview, user: &UserReport) -> Value {
+    let show = |resources| amounts(&cluster.types, resources);
     let usages = partitions(queue).filter_map(|(label, report)| {
         let there = report.users.iter().find(|other| other.name == user.name)?;
         (label == DEFAULT_PARTITION || !(there.used + there.ams).is_zero()).then(|| {

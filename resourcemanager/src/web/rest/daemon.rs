@@ -56,12 +56,12 @@ async fn info(State(front): State<Arc<Front>>) -> Document {
 
 async fn conf(
     State(front): State<Arc<Front>>,
-    visitor: RestCaller,
+    sender: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
     let settings = front.configuration.current().rest.clone();
-    configuration::answer(settings, &visitor, &headers, &parameters).await
+    configuration::answer(settings, &sender, &headers, &parameters).await
 }
 
 pub(super) async fn user_info(State(state): State<WebState>, request: RestRequest) -> Document {

@@ -95,7 +95,7 @@ pub async fn nodes_by_label(request: RestRequest) -> Answer {
 }
 
 /// A request that names nothing has the wrong shape, and must not pass for a success.
-fn some<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, RestError> {
+fn non_empty<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, RestError> {
     match items.is_empty() {
         true => Err(RestError::bad_request(format_args!("The request lacks {name}"))),
         false => Ok(items),
@@ -109,7 +109,8 @@ pub async fn add(request: RestRequest, body: Body) -> Result<(), RestError> {
         Ok(NodeLabel { name, is_exclusive: label.parsed("exclusivity")?.unwrap_or(false) })
     };
     let labels = body.and_then(|body| {
-        let labels = some("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
+        let labels =
+            non_empty("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
         labels.iter().map(read).collect()
     });
     let labels = request.check_decoded(Operation::AddLabels, labels)?;
@@ -121,7 +122,7 @@ fn named_labels(request: &RestRequest) -> Vec<String> {
 }
 
 pub async fn remove(request: RestRequest) -> Result<(), RestError> {
-    let labels = some("labels", named_labels(&request));
+    let labels = non_empty("labels", named_labels(&request));
     let labels = request.check_decoded(Operation::RemoveLabels, labels)?;
     Ok(request.services.admin.remove_labels(&request.caller, labels).await?)
 }
@@ -130,7 +131,8 @@ pub async fn replace(request: RestRequest, body: Body) -> Result<(), RestError> 
     let read =
         |entry: &Input| assignment(&entry.required::<String>("nodeId")?, entry.texts("labels")?);
     let assignments = body.and_then(|body| {
-        let entries = some("nodeToLabels", body.within("nodeToLabelsName").each("nodeToLabels"))?;
+        let entries =
+            non_empty("nodeToLabels", body.within("nodeToLabelsName").each("nodeToLabels"))?;
         entries.iter().map(read).collect()
     });
     assign(&request, assignments).await

@@ -69,11 +69,11 @@ fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, RestErr
 }
 
 fn local_resource(input: &Input) -> Result<wire::LocalResource, RestError> {
-    let word = |name| input.required::<String>(name);
+    let required_text = |name| input.required::<String>(name);
     Ok(wire::LocalResource {
-        resource: field(url(&word("resource")?)?),
-        type_: Some(EnumOrUnknown::new(named("resource type", &word("type")?)?)),
-        visibility: Some(EnumOrUnknown::new(named("visibility", &word("visibility")?)?)),
+        resource: field(url(&required_text("resource")?)?),
+        type_: Some(EnumOrUnknown::new(named("resource type", &required_text("type")?)?)),
+        visibility: Some(EnumOrUnknown::new(named("visibility", &required_text("visibility")?)?)),
         size: input.parsed("size")?,
         timestamp: Some(input.required("timestamp")?),
         pattern: input.text("pattern")?,

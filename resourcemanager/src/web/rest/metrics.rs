@@ -9,9 +9,9 @@ use super::{RestRequest, amounts};
 
 pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
     let read =
-        services.reports.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
+        services.reports.read(|core| Ok((core.cluster_metrics(), core.scheduler().plan().kind)));
     let (figures, kind) = read.await?;
-    let tally = figures.counts.applications;
+    let application_counts = figures.counts.applications;
     let usage = figures.default_partition;
     let all = figures.all_partitions;
     let total = usage.capacity;
@@ -22,12 +22,12 @@ pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
     let across =
         |resources| has_partitions.then(|| amounts(services.reports.resource_types(), resources));
     let content = fields! {
-        "appsSubmitted": tally.submitted,
-        "appsCompleted": tally.finished,
-        "appsPending": tally.pending,
-        "appsRunning": tally.running,
-        "appsFailed": tally.failed,
-        "appsKilled": tally.killed,
+        "appsSubmitted": application_counts.submitted,
+        "appsCompleted": application_counts.finished,
+        "appsPending": application_counts.pending,
+        "appsRunning": application_counts.running,
+        "appsFailed": application_counts.failed,
+        "appsKilled": application_counts.killed,
         "reservedMB": usage.reserved.memory_mb(),
         "availableMB": available.memory_mb(),
         "allocatedMB": usage.used.memory_mb(),

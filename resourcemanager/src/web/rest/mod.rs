@@ -28,7 +28,7 @@ use request::RestRequest;
 const PREFIX: &str = "/ws/v1/cluster";
 
 /// Hadoop's routes that are not served, by how they start.
-const LACKING: [(&str, &str); 6] = [
+const UNSUPPORTED_ROUTES: [(&str, &str); 6] = [
     ("/scheduler-conf", "changing queues over REST: edit their file, and refresh them"),
     ("/scheduler-overview", "the scheduler's overview: see /ws/v1/cluster/scheduler"),
     ("/scheduler/", "the scheduler's activities or logs: diagnostics say what a job waits for"),
@@ -76,7 +76,7 @@ pub fn routes() -> Router<WebState> {
 
 async fn missing(uri: Uri) -> RestError {
     let path = uri.path().strip_prefix(PREFIX).unwrap_or_default();
-    match LACKING.iter().find(|(start, _)| path.starts_with(start)) {
+    match UNSUPPORTED_ROUTES.iter().find(|(start, _)| path.starts_with(start)) {
         Some((_, feature)) => RestError::unsupported(feature),
         None => RestError::no_route(uri.path()),
     }

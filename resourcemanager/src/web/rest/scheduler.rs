@@ -12,7 +12,7 @@ use super::{RestRequest, amounts, capacity};
 use crate::core::{Core, Identity, QueueOverview};
 
 /// What the description of each queue needs to know of the whole.
-pub struct Whole {
+pub struct ClusterOverview {
     pub types: ResourceTypes,
     pub preemption: Option<Preemption>,
     kind: SchedulerKind,
@@ -28,11 +28,11 @@ pub async fn show(request: RestRequest) -> Answer {
         let preemption = plan.preemption;
         let kind = plan.kind;
         let smallest = plan.allocation.minimum;
-        Ok(Whole { types, preemption, kind, usage, smallest })
+        Ok(ClusterOverview { types, preemption, kind, usage, smallest })
     });
-    let whole = read.await?;
-    let root = tree(&request, &whole, "root".into(), None).await?;
-    let content = match whole.kind {
+    let cluster = read.await?;
+    let root = tree(&request, &cluster, "root".into(), None).await?;
+    let content = match cluster.kind {
         SchedulerKind::Fair => fields! { SUBCLASS: "fairScheduler", "rootQueue": root },
         SchedulerKind::Capacity | SchedulerKind::Fifo => root,
     };
@@ -42,7 +42,7 @@ pub async fn show(request: RestRequest) -> Answer {
 /// Each queue is read in a turn of its own. One that has gone meanwhile is left out.
 async fn tree(
     request: &RestRequest,
-    whole: &Whole,
+    cluster: &ClusterOverview,
     path: Arc<str>,
     parent: Option<&QueueReport>,
 ) -> Result<Value, RestError> {
@@ -53,14 +53,14 @@ async fn tree(
     let mut children = Vec::new();
     for child in &queue.report.children {
         children
-            .push(Box::pin(tree(request, whole, Arc::clone(child), Some(&queue.report))).await?);
+            .push(Box::pin(tree(request, cluster, Arc::clone(child), Some(&queue.report))).await?);
     }
     children.retain(|child| *child != Value::Absent);
     let children = fields! { "queue": Value::List(children) };
-    Ok(match whole.kind {
-        SchedulerKind::Capacity => capacity::describe(whole, &queue, parent, children),
-        SchedulerKind::Fair => fair(whole, &queue.report, children),
-        SchedulerKind::Fifo => fifo(whole, &queue.report),
+    Ok(match cluster.kind {
+        SchedulerKind::Capacity => capacity::describe(cluster, &queue, parent, children),
+        SchedulerKind::Fair => fair(cluster, &queue.report, children),
+        SchedulerKind::Fifo => fifo(cluster, &queue.report),
     })
 }
 
@@ -72,10 +72,10 @@ fn overview(core: &Core, caller: &Identity, path: &str) -> Option<QueueOverview>
     Some(queue)
 }
 
-fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
-    let show = |resources| amounts(&whole.types, resources);
+fn fair(cluster: &ClusterOverview, queue: &QueueReport, children: Value) -> Value {
+    let show = |resources| amounts(&cluster.types, resources);
     let spec = &queue.spec;
-    let tally = queue.counts.applications;
+    let application_counts = queue.counts.applications;
     let is_leaf = !queue.is_parent;
     fields! {
         SUBCLASS: is_leaf.then_some("fairSchedulerLeafQueueInfo"),
@@ -88,7 +88,7 @@ fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
         "demandResources": show((queue.used + queue.pending).each_min(queue.configured_maximum)),
         "steadyFairResources": show(queue.steady_share),
         "fairResources": show(queue.guarantee),
-        "clusterResources": show(whole.usage.capacity),
+        "clusterResources": show(cluster.usage.capacity),
         "reservedResources": show(queue.reserved),
         "maxContainerAllocation": show(queue.maximum_allocation),
         "pendingContainers": queue.pending_containers,
@@ -102,26 +102,26 @@ fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
         },
         "preemptable": spec.preemption.preemptable,
         "childQueues": (!queue.children.is_empty()).then_some(children),
-        "numPendingApps": is_leaf.then_some(tally.pending),
-        "numActiveApps": is_leaf.then_some(tally.running),
+        "numPendingApps": is_leaf.then_some(application_counts.pending),
+        "numActiveApps": is_leaf.then_some(application_counts.running),
     }
 }
 
-fn fifo(whole: &Whole, root: &QueueReport) -> Value {
-    let used = whole.usage.used.memory_mb();
-    let all = whole.usage.capacity.memory_mb();
+fn fifo(cluster: &ClusterOverview, root: &QueueReport) -> Value {
+    let used = cluster.usage.used.memory_mb();
+    let all = cluster.usage.capacity.memory_mb();
     fields! {
         SUBCLASS: "fifoScheduler",
         "capacity": 1.0_f32,
         "usedCapacity": used as f32 / all as f32,
         "qstate": text(root.status),
-        "minQueueMemoryCapacity": whole.smallest.memory_mb(),
+        "minQueueMemoryCapacity": cluster.smallest.memory_mb(),
         "maxQueueMemoryCapacity": root.maximum_allocation.memory_mb(),
-        "numNodes": whole.usage.nodes,
+        "numNodes": cluster.usage.nodes,
         "usedNodeCapacity": used,
         "availNodeCapacity": all.saturating_sub(used),
         "totalNodeCapacity": all,
-        "numContainers": whole.usage.containers,
+        "numContainers": cluster.usage.containers,
     }
 }
 

@@ -30,7 +30,7 @@ enum Step {
     Restart { host: Index, keeps: bool },
     Exclude { host: Option<Index>, timeout: Option<u64> },
     Resize { host: Index, gigabytes: u64, timeout_ms: i32 },
-    WaitReason(u64),
+    Wait(u64),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -47,39 +47,39 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (index(), any::<bool>()).prop_map(|(host, keeps)| Step::Restart { host, keeps }),
         1 => (any::<Option<Index>>(), prop::option::of(0..400u64)).prop_map(|(host, timeout)| Step::Exclude { host, timeout }),
         1 => (index(), 1..9u64, prop::sample::select(&[-1, 0, 100_000])).prop_map(|(host, gigabytes, timeout_ms)| Step::Resize { host, gigabytes, timeout_ms }),
-        2 => (0..400u64).prop_map(Step::WaitReason),
+        2 => (0..400u64).prop_map(Step::Wait),
     ]
 }
 
-struct Storm {
+struct RandomCluster {
     rig: Rig,
     applications: Vec<ApplicationId>,
     attempts: Vec<AttemptId>,
     /// What the nodes run, or remember.
     on_nodes: BTreeMap<ContainerId, (NodeId, ContainerStatus)>,
     granted: BTreeSet<ContainerId>,
-    ends_heard: BTreeSet<(AttemptId, ContainerId)>,
+    ends_reported: BTreeSet<(AttemptId, ContainerId)>,
 }
 
-impl Storm {
-    fn run(steps: &[Step]) -> Storm {
-        let mut storm = Storm {
+impl RandomCluster {
+    fn run(steps: &[Step]) -> RandomCluster {
+        let mut cluster = RandomCluster {
             rig: Rig::with_nodes(&HOSTS),
             applications: Vec::new(),
             attempts: Vec::new(),
             on_nodes: BTreeMap::new(),
             granted: BTreeSet::new(),
-            ends_heard: BTreeSet::new(),
+            ends_reported: BTreeSet::new(),
         };
-        storm.apply(&Step::Submit { unmanaged: true, keeps: false });
+        cluster.apply(&Step::Submit { unmanaged: true, keeps: false });
         for step in steps {
-            storm.apply(step);
-            for am in std::mem::take(&mut storm.rig.launches) {
-                storm.attempts.push(am.id.attempt);
-                storm.start(am.id, am.node);
+            cluster.apply(step);
+            for am in std::mem::take(&mut cluster.rig.launches) {
+                cluster.attempts.push(am.id.attempt);
+                cluster.start(am.id, am.node);
             }
         }
-        storm
+        cluster
     }
 
     fn start(&mut self, id: ContainerId, node: NodeId) {
@@ -122,25 +122,25 @@ impl Storm {
             Step::Register(attempt) => {
                 let attempt = self.attempt(attempt);
                 if self.rig.register(attempt).is_ok() {
-                    self.ends_heard.retain(|&(hearer, _)| hearer != attempt);
+                    self.ends_reported.retain(|&(recipient, _)| recipient != attempt);
                 }
             }
             Step::Allocate { attempt, count, release } => {
                 let attempt = self.attempt(attempt);
                 let releases =
                     release.and_then(|index| self.container(index)).into_iter().collect();
-                let Ok(news) =
+                let Ok(allocation) =
                     self.rig.allocate(attempt, AllocateCall { releases, ..wanting(count) })
                 else {
                     return;
                 };
-                for placed in &news.granted {
+                for placed in &allocation.granted {
                     self.start(placed.grant.id, placed.grant.node.clone());
                 }
-                for ended in &news.completed {
+                for ended in &allocation.completed {
                     assert!(self.granted.contains(&ended.id), "{} ended unseen", ended.id);
                     assert!(
-                        self.ends_heard.insert((attempt, ended.id)),
+                        self.ends_reported.insert((attempt, ended.id)),
                         "{} ended twice",
                         ended.id
                     );
@@ -152,7 +152,7 @@ impl Storm {
             Step::Kill(attempt) => {
                 self.rig.kill("alice", self.attempt(attempt).application).unwrap()
             }
-            Step::FailLaunch(attempt) => self.rig.tell(Input::AmLaunch(
+            Step::FailLaunch(attempt) => self.rig.deliver(Input::AmLaunch(
                 self.attempt(attempt),
                 Err(LaunchFailure::Refused("no".into())),
             )),
@@ -174,7 +174,7 @@ impl Storm {
             Step::Resize { host, gigabytes, timeout_ms } => {
                 drop(self.rig.resize(HOSTS[host.index(HOSTS.len())], gigabytes, timeout_ms))
             }
-            Step::WaitReason(seconds) => self.rig.wait(Duration::from_secs(seconds)),
+            Step::Wait(seconds) => self.rig.wait(Duration::from_secs(seconds)),
         }
     }
 
@@ -189,11 +189,12 @@ impl Storm {
     }
 
     fn heartbeat(&mut self, host: &str, is_healthy: bool) {
-        let Ok(orders) = self.rig.heartbeat(&node(host), is_healthy, self.statuses_on(host)) else {
+        let Ok(response) = self.rig.heartbeat(&node(host), is_healthy, self.statuses_on(host))
+        else {
             return self.join(host);
         };
-        orders.stop.iter().for_each(|&id| self.end(id, -106));
-        self.on_nodes.retain(|id, _| !orders.forget.contains(id));
+        response.stop.iter().for_each(|&id| self.end(id, -106));
+        self.on_nodes.retain(|id, _| !response.forget.contains(id));
     }
 }
 
@@ -209,18 +210,18 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn the_books_balance_and_nothing_is_left_behind(steps in prop::collection::vec(step(), 0..150)) {
-        let mut storm = Storm::run(&steps);
-        prop_assert_eq!(&storm.granted, &Storm::run(&steps).granted, "the same steps gave other grants");
+    fn the_invariants_hold_and_nothing_is_left_behind(steps in prop::collection::vec(step(), 0..150)) {
+        let mut cluster = RandomCluster::run(&steps);
+        prop_assert_eq!(&cluster.granted, &RandomCluster::run(&steps).granted, "the same steps gave other grants");
 
-        for id in storm.applications.clone() {
-            storm.rig.kill("alice", id).unwrap();
+        for id in cluster.applications.clone() {
+            cluster.rig.kill("alice", id).unwrap();
         }
-        storm.rig.wait(10 * MINUTE);
+        cluster.rig.wait(10 * MINUTE);
         for host in HOSTS.repeat(3) {
-            storm.heartbeat(host, true);
+            cluster.heartbeat(host, true);
         }
-        prop_assert_eq!(storm.rig.used(), Resources::ZERO);
-        prop_assert_eq!(storm.on_nodes.len(), 0);
+        prop_assert_eq!(cluster.rig.used(), Resources::ZERO);
+        prop_assert_eq!(cluster.on_nodes.len(), 0);
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use url::Url;
 
-use super::Failure;
+use super::ProxyError;
 use super::target::tracking_url;
 use super::upstream::is_local;
 use crate::core::Refusal;
@@ -23,30 +23,31 @@ use crate::service::{ServiceError, Services};
 
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub enum Directory {
+pub enum AmLocator {
     /// The services of the ResourceManager in which the proxy runs.
-    Within { services: Arc<Services>, daemon_user: String },
+    Embedded { services: Arc<Services>, daemon_user: String },
     /// The client ports of the ResourceManagers on `hosts`.
     Remote { client: Box<Mutex<Client>>, hosts: Vec<String> },
 }
 
-pub enum Whereabouts {
+pub enum AmLocation {
     Running(Url),
     History(Url),
     /// The AM has yet to register, or has no pages.
     Nowhere,
 }
 
-impl Directory {
-    pub async fn find(&self, id: ApplicationId) -> Result<Whereabouts, Failure> {
-        let not_found =
-            || Failure(StatusCode::NOT_FOUND, format!("Application {id} could not be found."));
+impl AmLocator {
+    pub async fn find(&self, id: ApplicationId) -> Result<AmLocation, ProxyError> {
+        let not_found = || {
+            ProxyError::new(StatusCode::NOT_FOUND, format!("Application {id} could not be found."))
+        };
         let unavailable = |error: &dyn Display| {
             let reason = format!("The ResourceManager does not say where {id} is: {error}");
-            Failure(StatusCode::SERVICE_UNAVAILABLE, reason)
+            ProxyError::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
         let (state, url) = match self {
-            Directory::Within { services, daemon_user } => {
+            AmLocator::Embedded { services, daemon_user } => {
                 let report = services.reports.application_for_proxy(daemon_user, id).await;
                 let report = report.map_err(|error| match error {
                     ServiceError::Refused(Refusal::UnknownApplication(_)) => not_found(),
@@ -56,7 +57,7 @@ impl Directory {
                 let attempt = report.details.and_then(|details| details.attempt);
                 (Some(report.state), attempt.map(|attempt| urls.original_tracking_url(&attempt)))
             }
-            Directory::Remote { client, .. } => {
+            AmLocator::Remote { client, .. } => {
                 let report = remote_report(client, id).await.map_err(|error| match error {
                     CallError::Refused(exception)
                         if exception.class == ExceptionClass::APPLICATION_NOT_FOUND =>
@@ -70,15 +71,15 @@ impl Directory {
             }
         };
         Ok(match (state, url.as_deref().and_then(tracking_url)) {
-            (Some(ApplicationState::Running), Some(url)) => Whereabouts::Running(url),
-            (Some(state), Some(url)) if state.has_ended() => Whereabouts::History(url),
-            _ => Whereabouts::Nowhere,
+            (Some(ApplicationState::Running), Some(url)) => AmLocation::Running(url),
+            (Some(state), Some(url)) if state.has_ended() => AmLocation::History(url),
+            _ => AmLocation::Nowhere,
         })
     }
 
     /// Whether every ResourceManager is on the proxy's machine.
     pub async fn is_on_this_machine(&self) -> bool {
-        let Directory::Remote { hosts, .. } = self else { return true };
+        let AmLocator::Remote { hosts, .. } = self else { return true };
         let is_own = |address| is_local(address) || is_on_an_interface(address);
         for host in hosts {
             if !addresses_of(host).await.any(is_own) {
@@ -91,11 +92,11 @@ impl Directory {
     /// The host of the node that has the ApplicationMaster's container. An unmanaged one has none.
     pub async fn node_of_am(&self, id: ApplicationId) -> Option<String> {
         match self {
-            Directory::Within { services, daemon_user } => {
+            AmLocator::Embedded { services, daemon_user } => {
                 let report = services.reports.application_for_proxy(daemon_user, id).await.ok()?;
                 Some(report.details?.attempt?.am_node?.id.host.to_string())
             }
-            Directory::Remote { client, .. } => {
+            AmLocator::Remote { client, .. } => {
                 let attempt = remote_report(client, id).await.ok()?.current_application_attempt_id;
                 let request = wire::GetApplicationAttemptReportRequest {
                     application_attempt_id: attempt,

@@ -15,7 +15,7 @@ pub enum Ending {
     Interrupted,
 }
 
-pub struct Record<'a> {
+pub struct Recorder<'a> {
     scenario: &'a Scenario,
     tenancy: &'a Tenancy,
     policy: &'a Policy,
@@ -32,12 +32,12 @@ pub struct Record<'a> {
     pub started: u64,
     pub running: u64,
     /// Tasks that have finished or never will, since the progress was last told.
-    pub newly_over: u64,
+    pub newly_ended: u64,
     /// When a job's load last changed.
     pub last_change: Millis,
 }
 
-impl<'a> Record<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(
         scenario: &'a Scenario,
         tenancy: &'a Tenancy,
@@ -55,7 +55,7 @@ impl<'a> Record<'a> {
             start: None,
             end: None,
         });
-        Record {
+        Recorder {
             scenario,
             tenancy,
             policy,
@@ -70,7 +70,7 @@ impl<'a> Record<'a> {
             jobs_left: scenario.jobs.len(),
             started: 0,
             running: 0,
-            newly_over: 0,
+            newly_ended: 0,
             last_change: Millis(0),
         }
     }
@@ -93,7 +93,7 @@ impl<'a> Record<'a> {
         match ending {
             Ending::Finished => {
                 self.tasks.finished += 1;
-                self.newly_over += 1;
+                self.newly_ended += 1;
             }
             Ending::Interrupted => self.tasks.interrupted += 1,
         }
@@ -102,7 +102,7 @@ impl<'a> Record<'a> {
 
     pub fn withdrawn(&mut self, tasks: u64) {
         self.tasks.withdrawn += tasks;
-        self.newly_over += tasks;
+        self.newly_ended += tasks;
     }
 
     pub fn attempt_ended(&mut self, job: usize, am: &mut Am, ending: Ending, now: Millis) {
@@ -118,7 +118,7 @@ impl<'a> Record<'a> {
         let ending = if failure.is_some() { Ending::Interrupted } else { Ending::Finished };
         self.attempt_ended(job, am, ending, now);
         self.set_load(job, Load::default(), now);
-        self.newly_over += am.tasks_left();
+        self.newly_ended += am.tasks_left();
         self.jobs_left -= 1;
         let Some(failure) = failure else {
             self.jobs[job].end = Some(now);
@@ -169,7 +169,7 @@ impl<'a> Record<'a> {
             let (job_wait, job_time) = spreads(jobs.iter().copied());
             QueueOutcome {
                 path: leaf.path.clone(),
-                partition: leaf.partition[Resources::MEMORY],
+                partition: leaf.static_share[Resources::MEMORY],
                 jobs: jobs.len(),
                 job_wait,
                 job_time,

@@ -49,10 +49,10 @@ impl Core {
         }
     }
 
-    pub(in crate::core) fn stop_gathering_nodes(&mut self, since: Timestamp) {
+    pub(in crate::core) fn end_wait_for_nodes(&mut self, since: Timestamp) {
         let due = self.pauses.deadline(since, self.settings.node_gathering);
         if due > self.now {
-            return self.timers.set(due, Timer::NodesGathered { since });
+            return self.timers.set(due, Timer::NodeWaitOver { since });
         }
         self.scheduler.limit_allocations_to_nodes();
         self.awaits_nodes = false;

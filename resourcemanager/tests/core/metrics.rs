@@ -27,7 +27,7 @@ fn a_queue_counts_its_applications_as_pending_until_they_have_a_container() {
         assert_eq!((counts.applications, counts.unmanaged), (expected, expected));
         assert_eq!((counts.allocated, counts.released), (3, 2));
     }
-    let figures = rig.core.cluster_figures();
+    let figures = rig.core.cluster_metrics();
     assert_eq!((figures.rejected, figures.nodes_in(NodeState::Running)), (1, 1));
     assert_eq!(figures.available.memory_mb(), 7 * 1024);
 }
@@ -41,15 +41,15 @@ fn each_container_has_waited_since_its_own_ask() {
     rig.wait(Duration::from_secs(10));
     rig.obtain(second, 3);
     rig.obtain(second, 2);
-    assert_eq!(rig.core.cluster_figures().all_partitions.pending_containers, 2);
+    assert_eq!(rig.core.cluster_metrics().all_partitions.pending_containers, 2);
     rig.wait(Duration::from_secs(5));
     rig.kill("alice", first.application).unwrap();
 
-    let figures = rig.core.cluster_figures();
+    let figures = rig.core.cluster_metrics();
     let expected = Timing { count: 10, total: Duration::from_secs(15 + 5) };
     assert_eq!((figures.grant_waits.timing, figures.counts.waits), (expected, expected));
     assert_eq!(figures.all_partitions.pending_containers, 0);
     rig.wait(Duration::from_secs(1));
-    rig.news(second);
-    assert_eq!(rig.core.cluster_figures().granted_last_second, 2);
+    rig.poll(second);
+    assert_eq!(rig.core.cluster_metrics().granted_last_second, 2);
 }

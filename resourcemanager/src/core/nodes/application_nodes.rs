@@ -5,7 +5,7 @@ use roaring::RoaringTreemap;
 /// Nodes go by their registrations. A large application comes to know every node, so the sets are
 /// compressed.
 #[derive(Default)]
-pub struct Footprint {
+pub struct ApplicationNodes {
     /// Those for which the AM has a token, and that token's key.
     with_token: RoaringTreemap,
     key_id: i32,
@@ -13,7 +13,7 @@ pub struct Footprint {
     others: RoaringTreemap,
 }
 
-impl Footprint {
+impl ApplicationNodes {
     pub fn add(&mut self, node: u64) {
         if !self.with_token.contains(node) {
             self.others.insert(node);
@@ -21,7 +21,7 @@ impl Footprint {
     }
 
     /// Adds a node that the AM is told of, and says whether that needs a token signed with the key.
-    pub fn introduce(&mut self, node: u64, key_id: i32) -> bool {
+    pub fn note_token(&mut self, node: u64, key_id: i32) -> bool {
         if std::mem::replace(&mut self.key_id, key_id) != key_id {
             self.forget_tokens();
         }
@@ -43,11 +43,11 @@ mod tests {
 
     #[test]
     fn a_new_key_needs_new_tokens_and_loses_no_node() {
-        let mut footprint = Footprint::default();
-        footprint.add(1);
+        let mut nodes = ApplicationNodes::default();
+        nodes.add(1);
         let needs_token = [(2, 7), (3, 7), (2, 7), (2, 8), (1, 8), (1, 8)];
-        let needs_token = needs_token.map(|(node, key_id)| footprint.introduce(node, key_id));
+        let needs_token = needs_token.map(|(node, key_id)| nodes.note_token(node, key_id));
         assert_eq!(needs_token, [true, true, false, true, true, false]);
-        assert_eq!(Vec::from_iter(footprint.nodes()), [1, 2, 3]);
+        assert_eq!(Vec::from_iter(nodes.nodes()), [1, 2, 3]);
     }
 }

@@ -12,7 +12,7 @@ use super::Core;
 
 /// All counts start with the term.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ClusterFigures {
+pub struct ClusterMetrics {
     /// The root queue's.
     pub counts: QueueCounts,
     pub default_partition: ClusterUsage,
@@ -61,7 +61,7 @@ impl Counters {
     }
 }
 
-impl ClusterFigures {
+impl ClusterMetrics {
     pub fn nodes_in(&self, state: NodeState) -> usize {
         self.nodes.get(&state).copied().unwrap_or(0)
     }
@@ -69,7 +69,7 @@ impl ClusterFigures {
 
 impl Core {
     /// It looks at no application or container, and adds up two numbers of each node.
-    pub fn cluster_figures(&self) -> ClusterFigures {
+    pub fn cluster_metrics(&self) -> ClusterMetrics {
         let root = self.scheduler.queue_report("root", DEFAULT_PARTITION);
         let mut utilized_mb = 0;
         let mut utilized_vcores = 0.0;
@@ -79,7 +79,7 @@ impl Core {
             utilized_vcores +=
                 f64::from(if used.cpu.is_finite() { used.cpu.max(0.0) } else { 0.0 });
         }
-        ClusterFigures {
+        ClusterMetrics {
             counts: root.as_ref().map_or_else(QueueCounts::default, |root| root.counts),
             default_partition: self.scheduler.default_partition_usage(),
             all_partitions: self.scheduler.cluster_usage(),
