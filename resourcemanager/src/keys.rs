@@ -71,8 +71,8 @@ impl SavedRing {
     fn advance(&mut self, now: Timestamp) {
         if self.older.take().is_none() {
             let successor = parts(&self.ring().newest().successor());
-            (self.older, self.rolled_at) =
-                (Some(std::mem::replace(&mut self.newest, successor)), now.0);
+            self.older = Some(std::mem::replace(&mut self.newest, successor));
+            self.rolled_at = now.0;
         }
     }
 }
@@ -91,7 +91,7 @@ impl Keys {
         };
         let [am, node, container] = &saved.0;
         Keys {
-            am: key("master", am, settings.master_key_roll, settings.am_expiry),
+            am: key("ApplicationMaster", am, settings.master_key_roll, settings.am_expiry),
             node: key("node", node, settings.node_key_roll, settings.node_expiry),
             container: key(
                 "container",

@@ -62,8 +62,9 @@ impl Core {
         attempt.address = Some(Arc::new(address));
         live.completed.extend(live.unconfirmed.drain(..));
         let am_session = &mut live.am_session;
-        (am_session.last_contact, am_session.response_id, am_session.last_reply) =
-            (self.now, Some(0), None);
+        am_session.last_contact = self.now;
+        am_session.response_id = Some(0);
+        am_session.last_reply = None;
         live.nodes.forget_tokens();
         am_session.inherited.clear();
         let mut new_nodes = Vec::new();
@@ -75,7 +76,7 @@ impl Core {
             })
             .collect();
 
-        info!("the master of {id} registered");
+        info!("the ApplicationMaster of {id} registered");
         let application = self.applications.get_mut(&id.application).ok_or_else(too_late)?;
         if application.state != ApplicationState::Running {
             application.state = ApplicationState::Running;
@@ -144,8 +145,8 @@ impl Core {
                 if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
             attempt.track_at(request.tracking_url);
         }
-        (live.am_session.response_id, live.am_session.last_reply) =
-            (Some(next_response_id(expected)), None);
+        live.am_session.response_id = Some(next_response_id(expected));
+        live.am_session.last_reply = None;
         self.nodes.forget(take(&mut live.unconfirmed));
 
         self.release_requested(request.releases);
@@ -280,7 +281,8 @@ impl Core {
         // The AM goes on running: Spark deletes its staging directory after this call.
         attempt.apply(Transition::Unregister, &mut self.events);
         attempt.finished_at = Some(wall_now);
-        (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
+        attempt.progress = 1.0;
+        attempt.diagnostics = diagnostics.as_str().into();
         attempt.track_at(Some(final_status.tracking_url.unwrap_or_default()));
         live.am_session.last_contact = self.now;
         let is_unmanaged = context.is_unmanaged;

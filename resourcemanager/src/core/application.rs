@@ -176,7 +176,8 @@ impl ResourceMeter {
     }
 
     pub fn record(&mut self, now: Timestamp, gained: Resources, lost: Resources) {
-        (self.total, self.since) = (self.total(now), now);
+        self.total = self.total(now);
+        self.since = now;
         self.held = self.held + gained - lost;
     }
 

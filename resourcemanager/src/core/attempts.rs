@@ -14,6 +14,7 @@ use super::application::{
     live,
 };
 use super::attempt_state::{Attempt, Transition};
+use super::journal::EndBatch;
 use super::timers::Timer;
 use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 
@@ -71,7 +72,8 @@ impl Core {
         self.scheduler.start_attempt(id, self.epoch, context.keep_containers);
         let limit = self.settings.am_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
-        let hosts: Vec<String> = live.failed_hosts.iter().filter(|_| avoids).cloned().collect();
+        let hosts: Vec<String> =
+            if avoids { live.failed_hosts.iter().cloned().collect() } else { Vec::new() };
         self.scheduler.set_am_blacklist(id.application, &hosts);
     }
 
@@ -92,7 +94,7 @@ impl Core {
             live.nodes.add(node.registration);
         }
         attempt.am_node =
-            node.map(|it| NodeWebAddress { id: it.id.clone(), web_port: it.web_port });
+            node.map(|node| NodeWebAddress { id: node.id.clone(), web_port: node.web_port });
         let id = context.id;
         let submitted_at = context.submitted_at;
         let log_rules = context.log_rules.clone();
@@ -318,9 +320,11 @@ impl Core {
         let Some(application) = self.applications.get_mut(&id) else { return };
         info!(%status, diagnostics, "{id} is {state}");
         self.scheduler.count_end(id, state);
-        application.batches.ended = Some((self.journal.next_batch(), application.state));
+        application.batches.ended =
+            Some(EndBatch { number: self.journal.next_batch(), earlier_state: application.state });
         self.journal.note_change(id);
-        (application.state, application.final_status) = (state, status);
+        application.state = state;
+        application.final_status = status;
         application.diagnostics = diagnostics.into();
         application.finished_at = Some(self.wall_clock.to_wall(self.now));
         let diagnostics = Arc::clone(&application.diagnostics);

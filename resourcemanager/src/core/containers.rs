@@ -93,10 +93,9 @@ impl Core {
         if node.launch_check.take_if(|due| *due <= self.now).is_none() {
             return;
         }
-        let dues = self
-            .scheduler
-            .awaited_on(id)
-            .map(|(it, since)| (it, self.pauses.deadline(since, self.settings.launch_expiry)));
+        let dues = self.scheduler.awaited_on(id).map(|(container, since)| {
+            (container, self.pauses.deadline(since, self.settings.launch_expiry))
+        });
         let (mut expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
         expired.sort_unstable();
         if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {

@@ -47,7 +47,7 @@ impl Core {
         let correct = |time: Timestamp| Timestamp(time.0.saturating_add_signed(-step_ms));
         for &id in &self.inherited.deadlines {
             if let Some(deadline) =
-                self.applications.get_mut(&id).and_then(|it| it.deadline.as_mut())
+                self.applications.get_mut(&id).and_then(|application| application.deadline.as_mut())
             {
                 *deadline = correct(*deadline);
                 self.timers.set(*deadline, Timer::LifetimeOver(id));

@@ -190,7 +190,7 @@ pub struct EncodedLaunchContext(pub Arc<[u8]>);
 /// It holds credentials, so only its size is shown.
 impl std::fmt::Debug for EncodedLaunchContext {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "LaunchSpec({} bytes)", self.0.len())
+        write!(f, "EncodedLaunchContext({} bytes)", self.0.len())
     }
 }
 

@@ -51,8 +51,15 @@ struct Waiting {
 #[derive(Clone, Copy, Default)]
 pub struct BatchNumbers {
     pub submitted: u64,
-    /// With the state that readers see until then.
-    pub ended: Option<(u64, ApplicationState)>,
+    pub ended: Option<EndBatch>,
+}
+
+/// The batch that holds the end of an application.
+#[derive(Clone, Copy)]
+pub struct EndBatch {
+    pub number: u64,
+    /// The state that readers see until that batch is stored.
+    pub earlier_state: ApplicationState,
 }
 
 impl Journal {
@@ -110,7 +117,7 @@ impl Journal {
             ended_applications: ended,
             ..HeartbeatResponse::default()
         })
-        .filter(|it| !it.forget.is_empty() || !it.ended_applications.is_empty())
+        .filter(|withheld| !withheld.forget.is_empty() || !withheld.ended_applications.is_empty())
     }
 
     /// The state that readers see: never an end that a crash could still undo.
@@ -120,7 +127,7 @@ impl Journal {
             // Its submitter has been told that it was not stored.
             Some(_) if submitted > self.last_saved && self.failure.is_some() => application.state,
             _ if submitted > self.last_saved => ApplicationState::NewSaving,
-            Some((batch, before)) if batch > self.last_saved => before,
+            Some(end) if end.number > self.last_saved => end.earlier_state,
             _ => application.state,
         }
     }
@@ -162,7 +169,8 @@ impl Core {
     }
 
     fn is_in_store(&self, id: ApplicationId) -> bool {
-        self.application(id).is_ok_and(|it| it.batches.submitted <= self.journal.last_saved)
+        self.application(id)
+            .is_ok_and(|application| application.batches.submitted <= self.journal.last_saved)
     }
 
     /// Notes progress: a change to what an application has used, or to the status of its logs.
@@ -223,7 +231,9 @@ impl Core {
         self.journal.unsaved.retain(|_, last| *last > batch);
         // Or every later batch would cost as much as the largest.
         self.journal.unsaved.shrink_to(SMALL_BATCH);
-        for Waiting { effect, .. } in self.journal.waiting.extract_if(.., |it| it.batch <= batch) {
+        for Waiting { effect, .. } in
+            self.journal.waiting.extract_if(.., |waiting| waiting.batch <= batch)
+        {
             let is_outdated = matches!(&effect, Effect::LaunchAm(launch)
                 if current(&mut self.applications, launch.grant.id.attempt).is_none());
             self.effects.extend((!is_outdated).then_some(effect));

@@ -62,7 +62,7 @@ impl Core {
     pub(super) fn awaits_logs_from(&self, node: &NodeId) -> bool {
         self.applications.values().any(|application| {
             let status = application.logs.unfinished.get(node);
-            status.is_some_and(|&it| it != LogAggregationStatus::Failed)
+            status.is_some_and(|&status| status != LogAggregationStatus::Failed)
                 && !self.are_logs_overdue(application)
         })
     }

@@ -45,19 +45,28 @@ pub struct Counters {
     pub rejected: u64,
     pub ams: AmTimings,
     /// The grants of the latest two seconds that had any, by the seconds' parity.
-    recent_grants: [(u64, u64); 2],
+    recent_grants: [SecondOfGrants; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+struct SecondOfGrants {
+    second: u64,
+    count: u64,
 }
 
 impl Counters {
     pub fn count_grant(&mut self, now: Timestamp) {
         let second = now.0 / 1000;
         let slot = &mut self.recent_grants[second as usize % 2];
-        *slot = (second, if slot.0 == second { slot.1 + 1 } else { 1 });
+        if slot.second != second {
+            *slot = SecondOfGrants { second, count: 0 };
+        }
+        slot.count += 1;
     }
 
     fn granted_before(&self, now: Timestamp) -> u64 {
-        let last = self.recent_grants.iter().find(|(second, _)| second + 1 == now.0 / 1000);
-        last.map_or(0, |&(_, count)| count)
+        let last = self.recent_grants.iter().find(|slot| slot.second + 1 == now.0 / 1000);
+        last.map_or(0, |slot| slot.count)
     }
 }
 

@@ -267,7 +267,7 @@ impl Core {
 
     /// When the core next needs an [`Input::Settle`], if nothing else happens before.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let placement = self.scheduler.next_deadline().filter(|_| !self.awaits_nodes);
+        let placement = if self.awaits_nodes { None } else { self.scheduler.next_deadline() };
         let releases = self.releases.are_pending().then_some(self.now);
         [self.timers.next(), placement, releases].into_iter().flatten().min()
     }

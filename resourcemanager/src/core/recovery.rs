@@ -29,10 +29,13 @@ pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
 /// A stored application has no place in the queues any more, and the site wants no start then.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0} cannot be recovered: {1}. Put that right, or set \
+    "{id} cannot be recovered: {cause}. Put that right, or set \
      yarn.scheduler.capacity.application.fail-fast to false to have it killed"
 )]
-pub struct UnrecoverableApplication(ApplicationId, String);
+pub struct UnrecoverableApplication {
+    id: ApplicationId,
+    cause: String,
+}
 
 impl Core {
     /// A core that goes on from what a store held, and has its changes stored.
@@ -54,12 +57,14 @@ impl Core {
             ledgers,
         } = recovered;
         let mut core = Core::new(now, settings, plan, types);
-        (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
+        core.epoch = epoch;
+        core.started_at = cluster_timestamp;
+        core.journal = Journal::kept();
         core.scheduler.catch_up(now);
         core.restore_labels(labels);
         core.restore_drains(drains);
         core.stored_nodes = nodes;
-        if let Some(Err(refusal)) = ledgers.map(|it| core.scheduler.restore(now, it)) {
+        if let Some(Err(refusal)) = ledgers.map(|ledgers| core.scheduler.restore(now, ledgers)) {
             warn!("the policies' ledgers start empty: {refusal}");
         }
         core.timers.set(now + LEDGER_INTERVAL, Timer::SaveLedgers);
@@ -123,7 +128,7 @@ impl Core {
             Ok(_) if has_ended || !lacks_launch => return Ok(attempt),
             Ok(_) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
             Err(refusal) if self.settings.refuses_misfits && !has_ended => {
-                return Err(UnrecoverableApplication(id, refusal.to_string()));
+                return Err(UnrecoverableApplication { id, cause: refusal.to_string() });
             }
             Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
         };
@@ -140,7 +145,8 @@ impl Core {
     }
 
     fn has_am_container(&mut self, id: AttemptId) -> bool {
-        current(&mut self.applications, id).is_some_and(|it| it.attempt.am_container.is_some())
+        current(&mut self.applications, id)
+            .is_some_and(|found| found.attempt.am_container.is_some())
     }
 
     fn recover_attempt(&mut self, id: AttemptId) {
@@ -257,7 +263,8 @@ impl Core {
         // The restart came between its grant and its launch, which must cost no attempt.
         attempt.apply(Transition::LoseLaunch, &mut self.events);
         attempt.am_container = None;
-        (attempt.am_node, live.am_node) = (None, None);
+        attempt.am_node = None;
+        live.am_node = None;
         self.journal.note_change(id.application);
         self.queue_attempt(id);
     }
@@ -300,7 +307,7 @@ impl Core {
             Record::Labels(SavedLabels {
                 labels: labels.map(|label| (label.name.to_string(), label.exclusive)).collect(),
                 nodes: nodes
-                    .map(|(id, it)| (id.host.to_string(), id.port, it.to_string()))
+                    .map(|(id, label)| (id.host.to_string(), id.port, label.to_string()))
                     .collect(),
             })
         });

@@ -92,13 +92,12 @@ pub struct ApplicationFilter {
 impl Default for ApplicationFilter {
     fn default() -> Self {
         let always = Timestamp(0)..=Timestamp(u64::MAX);
-        let (kinds, states, users, queues, tags) = Default::default();
         ApplicationFilter {
-            kinds,
-            states,
-            users,
-            queues,
-            tags,
+            kinds: BTreeSet::new(),
+            states: BTreeSet::new(),
+            users: BTreeSet::new(),
+            queues: BTreeSet::new(),
+            tags: BTreeSet::new(),
             name: None,
             started: always.clone(),
             finished: always,
@@ -171,7 +170,7 @@ impl Core {
                 false => FinalStatus::Undefined,
             },
             launched_at: application.launched_at,
-            finished_at: application.finished_at.filter(|_| state.has_ended()),
+            finished_at: if state.has_ended() { application.finished_at } else { None },
             deadline: application.deadline.map(|deadline| self.wall_clock.to_wall(deadline)),
             details: self.may_view(caller, application).then(|| ApplicationDetails {
                 attempt: application.attempts.back().cloned(),
@@ -196,7 +195,7 @@ impl Core {
                 if self.journal.is_unsaved(application.context.id)
                     && let Some(cause) = self.journal.failure() =>
             {
-                &format!("Its master starts when the ResourceManager can write its store: {cause}")
+                &format!("Its AM starts when the ResourceManager can write its store: {cause}")
             }
             Some(AttemptState::Allocated) => {
                 "Scheduler has assigned a container for AM, waiting for AM container to be launched"

@@ -300,7 +300,7 @@ impl Core {
             am_container: attempt.am_container.map(Text),
             am_node: attempt.am_node.clone().map(|node| (Text(node.id), node.web_port)),
             address: (attempt.address.as_deref())
-                .map(|it| (it.host.clone(), it.port, it.tracking_url.clone())),
+                .map(|address| (address.host.clone(), address.port, address.tracking_url.clone())),
             progress: attempt.progress,
             diagnostics: match Some(attempt.id) == last {
                 true => attempt.diagnostics.to_string(),
@@ -322,14 +322,14 @@ impl Core {
             keep_containers: context.keep_containers,
             view_acl: context.acls.view.clone(),
             modify_acl: context.acls.modify.clone(),
-            log_rules: context.log_rules.as_deref().cloned().map(|it| {
+            log_rules: context.log_rules.as_deref().cloned().map(|rules| {
                 [
-                    it.include,
-                    it.exclude,
-                    it.rolled_include,
-                    it.rolled_exclude,
-                    it.policy,
-                    it.policy_parameters,
+                    rules.include,
+                    rules.exclude,
+                    rules.rolled_include,
+                    rules.rolled_exclude,
+                    rules.policy,
+                    rules.policy_parameters,
                 ]
             }),
             queue: application.queue.to_string(),

@@ -44,7 +44,10 @@ impl CoreHandle {
         &self,
         answer: oneshot::Receiver<Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
-        answer.await.ok().filter(|_| self.is_active()).unwrap_or(Err(Refusal::Stopping))
+        match answer.await {
+            Ok(answer) if self.is_active() => answer,
+            _ => Err(Refusal::Stopping),
+        }
     }
 
     pub fn send(&self, input: Input) {

@@ -163,7 +163,8 @@ impl Drop for WakeOnPanic<'_> {
 
 impl Driver {
     fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
-        let (now, began) = (self.clock.monotonic(), Instant::now());
+        let now = self.clock.monotonic();
+        let began = Instant::now();
         for input in self.clock_monitor.observe(now, time::now()).into_iter().flatten() {
             self.core.step(now, input, &mut self.effects);
         }
@@ -188,8 +189,10 @@ impl Driver {
 
     /// Whether the core's thread would now sleep too long. It is said once.
     fn advance_wake_time(&mut self) -> bool {
-        let sooner =
-            self.core.next_deadline().filter(|&due| self.wake_at.is_none_or(|it| due < it));
+        let sooner = self
+            .core
+            .next_deadline()
+            .filter(|&due| self.wake_at.is_none_or(|planned| due < planned));
         self.wake_at = sooner.or(self.wake_at);
         sooner.is_some()
     }

@@ -75,7 +75,7 @@ impl Session {
             ..Default::default()
         };
         let holder =
-            holder.write_to_bytes().map_err(|it| Error::UnexpectedError(it.to_string()))?;
+            holder.write_to_bytes().map_err(|error| Error::UnexpectedError(error.to_string()))?;
         while !retrying(|| self.try_lock(election, &lock, &holder)).await? {}
         Ok(lock)
     }

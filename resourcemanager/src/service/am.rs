@@ -30,7 +30,7 @@ impl AmService {
         caller: AmCaller,
         address: AmAddress,
     ) -> Result<RegisterAmResponse> {
-        check_length("master's host", &address.host)?;
+        check_length("ApplicationMaster's host", &address.host)?;
         check_tracking_url(address.tracking_url.as_deref())?;
         Ok(self.core.call(|reply| Input::RegisterAm(caller, address, reply)).await?)
     }

@@ -60,7 +60,7 @@ impl SubmissionRequest {
         let launch = self.am_launch_context;
         if launch.as_ref().is_some_and(|launch| launch.0.len() > MAX_LAUNCH_CONTEXT_BYTES) {
             return Err(ServiceError::Invalid(format!(
-                "The master's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes"
+                "The ApplicationMaster's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes"
             )));
         }
         let size_check = settings.recovery.check_submission_size(self.id, self.size_bytes);
@@ -74,7 +74,7 @@ impl SubmissionRequest {
             _ if self.is_unmanaged => None,
             Some(launch) => Some(AmSpec { asks: am_asks(self.am_size, self.am_asks)?, launch }),
             None => {
-                let missing = "The submission has no launch context for its master";
+                let missing = "The submission has no launch context for its ApplicationMaster";
                 return Err(ServiceError::Invalid(missing.into()));
             }
         };

@@ -32,7 +32,7 @@ pub async fn limit(
     request: Request,
     next: Next,
 ) -> Response {
-    let share = shares.of(claimed.map_or(address.to_string(), |it| Shares::name_of_user(&it)));
+    let share = shares.of(claimed.map_or(address.to_string(), |user| Shares::name_of_user(&user)));
     let Some(place) = share.place(0) else {
         let refusal = share.turn_away().await.message + "\n";
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], refusal)

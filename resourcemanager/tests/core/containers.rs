@@ -81,7 +81,8 @@ fn a_container_that_is_named_twice_ends_once() {
     let releases = [awaited, running, ending].repeat(2);
     let allocation =
         rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
-    let ends = Vec::from_iter(allocation.completed.iter().map(|it| (it.id, it.exit_status)));
+    let ends =
+        Vec::from_iter(allocation.completed.iter().map(|status| (status.id, status.exit_status)));
     let aborted = ExitStatus::ABORTED;
     assert_eq!(ends, [(ending, ExitStatus(3)), (awaited, aborted), (running, aborted)]);
     assert_eq!(rig.report("a", Vec::new()).stop, [awaited, running]);

@@ -94,7 +94,10 @@ fn the_rules_go_with_each_grant() {
     let mut rig = Rig::with_nodes(&["a"]);
     let rules =
         Some(Arc::new(LogAggregationContext { include: Some("out".into()), ..Default::default() }));
-    let submitted = rig.submit_with(|it| (it.am, it.log_rules) = (None, rules.clone()));
+    let submitted = rig.submit_with(|submission| {
+        submission.am = None;
+        submission.log_rules = rules.clone();
+    });
     let attempt = submitted.unwrap().attempt(1);
     rig.register(attempt).unwrap();
     assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);

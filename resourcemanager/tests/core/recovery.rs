@@ -145,7 +145,10 @@ fn a_kept_container_whose_node_is_late_reaches_the_next_am() {
     assert!(stored.register(second.id.attempt).kept.is_empty());
     stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     let allocation = stored.rig.poll(second.id.attempt);
-    assert_eq!(allocation.inherited.iter().map(|it| it.grant.id).collect::<Vec<_>>(), [worker]);
+    assert_eq!(
+        allocation.inherited.iter().map(|placed| placed.grant.id).collect::<Vec<_>>(),
+        [worker]
+    );
     assert_eq!(stored.rig.report("a", vec![ContainerStatus::running(worker)]).stop, [am]);
 }
 

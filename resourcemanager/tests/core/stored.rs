@@ -61,7 +61,8 @@ impl Stored {
         }
         let types = ResourceTypes::default();
         self.rig.core = Core::recover(self.rig.now, settings, plan, types, recovered).unwrap();
-        (self.rig.unsaved, self.rig.launches) = Default::default();
+        self.rig.unsaved.clear();
+        self.rig.launches.clear();
         self.epoch += 1;
     }
 

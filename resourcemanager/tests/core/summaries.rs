@@ -75,7 +75,8 @@ fn a_running_application_can_wait_and_a_finished_one_can_have_failed() {
 fn a_user_without_rights_learns_no_more_than_from_a_report() {
     for (filters_lists, expected) in [(false, vec![Resources::ZERO]), (true, vec![])] {
         let mut plan = one_queue();
-        (plan.acls_enabled, plan.root.acls.administer) = (true, Acl::parse("operator"));
+        plan.acls_enabled = true;
+        plan.root.acls.administer = Acl::parse("operator");
         let access = Access { is_enforced: true, admins: Acl::parse("root"), filters_lists };
         let mut rig = Rig::new(CoreSettings { access, ..settings() }, plan);
         rig.join("a", Vec::new()).unwrap();

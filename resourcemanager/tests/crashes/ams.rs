@@ -7,7 +7,7 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::nodes::WORKER_EXIT;
-use crate::world::{Check, Pending, World};
+use crate::world::{Check, NoReply, Pending, World};
 
 pub const CONTAINER: Resources = Resources::new(1024, 1);
 const TASKS: u32 = 3;
@@ -54,7 +54,7 @@ impl World {
                 .find(|id| id.application() == attempt.application && !self.may_be_stopped(**id));
             // A launch that was under way when its attempt ended starts an AM that is refused.
             let is_alone = rival.is_none() || self.may_be_stopped(grant.id);
-            self.check(is_alone, || format!("{} has two masters", attempt.application))?;
+            self.check(is_alone, || format!("{} has two AMs", attempt.application))?;
             self.ams.insert(grant.id, Am { reached: run, ..Am::default() });
         } else {
             self.job_of(attempt.application).may_need_retry = true;
@@ -82,7 +82,7 @@ impl World {
         self.ams.insert(id, am);
         if let Some(exit_status) = exit_status {
             let has_cause = exit_status == ExitStatus::SUCCESS || self.may_be_stopped(id);
-            self.check(has_cause, || format!("the master in {id} was turned away for no reason"))?;
+            self.check(has_cause, || format!("the AM in {id} was refused for no reason"))?;
             self.end_container(id, exit_status);
         }
         Ok(())
@@ -94,7 +94,7 @@ impl World {
             self.send(am.reached, |reply| Input::RegisterAm(call, AmAddress::default(), reply))
         });
         match pending.poll() {
-            Err(is_held) => am.registering = is_held.then_some(pending),
+            Err(reason) => am.registering = (reason == NoReply::Held).then_some(pending),
             Ok(Ok(_) | Err(Refusal::AlreadyRegistered(_))) => am.response_id = Some(0),
             Ok(Err(Refusal::Unsaved(_))) => {}
             Ok(Err(_)) => return Some(ExitStatus(1)),
@@ -112,7 +112,7 @@ impl World {
             self.send(am.reached, |reply| Input::FinishAm(attempt, final_status(), reply))
         });
         match pending.poll() {
-            Err(is_held) => am.finishing = is_held.then_some(pending),
+            Err(reason) => am.finishing = (reason == NoReply::Held).then_some(pending),
             Ok(Ok(())) => {
                 self.job_of(attempt.application).end_was_acknowledged = true;
                 return Some(ExitStatus::SUCCESS);

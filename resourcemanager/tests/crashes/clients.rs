@@ -4,7 +4,7 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::ams::CONTAINER;
-use crate::world::{Check, Pending, World};
+use crate::world::{Check, NoReply, Pending, World};
 
 #[derive(Default)]
 pub struct Job {
@@ -53,7 +53,7 @@ fn submission(id: ApplicationId) -> Box<Submission> {
 impl World {
     pub fn job_of(&mut self, id: ApplicationId) -> &mut Job {
         let index = self.jobs.iter().position(|job| job.id == Some(id));
-        &mut self.jobs[index.expect("only a client's application has a master")]
+        &mut self.jobs[index.expect("only a client's application has an AM")]
     }
 
     pub fn client_acts(&mut self, index: usize) -> Check {
@@ -88,7 +88,7 @@ impl World {
         }
         let job = &mut self.jobs[index];
         match job.pending.as_ref().map(Pending::poll) {
-            Some(Err(true)) => return Ok(()),
+            Some(Err(NoReply::Held)) => return Ok(()),
             Some(Ok(Ok(()))) if job.was_acknowledged => job.end_was_acknowledged = true,
             Some(Ok(Ok(()))) => job.was_acknowledged = true,
             Some(_) if !job.was_acknowledged => job.may_need_retry = true,
@@ -130,9 +130,13 @@ impl World {
             .collect::<Vec<_>>()
         {
             self.latest().load_completed(id);
-            let report =
-                self.latest().core.application_report(&alice(), id).map_err(|it| it.to_string())?;
-            let attempt = report.details.and_then(|details| details.attempt).map(|it| it.id.number);
+            let report = self
+                .latest()
+                .core
+                .application_report(&alice(), id)
+                .map_err(|refusal| refusal.to_string())?;
+            let attempt =
+                report.details.and_then(|details| details.attempt).map(|attempt| attempt.id.number);
             let status = report.final_status;
             self.check((status, attempt) == (FinalStatus::Succeeded, Some(1)), || {
                 format!("{id} ended as {status} in attempt {attempt:?}")

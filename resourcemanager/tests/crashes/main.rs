@@ -47,8 +47,9 @@ fn the_guarantees_hold_for_a_crash_at_every_write() {
         for write in 0..writes {
             for fault in [WriteFault::Before, WriteFault::Midway, WriteFault::After] {
                 let plan = Plan { crash_at: Some((write, fault)), ..Plan::without_faults(seed) };
-                let summary = World::run(plan)
-                    .unwrap_or_else(|it| panic!("seed {seed}, {fault:?} write {write}: {it}"));
+                let summary = World::run(plan).unwrap_or_else(|violation| {
+                    panic!("seed {seed}, {fault:?} write {write}: {violation}")
+                });
                 assert_eq!(summary.restarts, 1, "seed {seed}");
             }
         }
@@ -77,7 +78,7 @@ fn planted_bugs_are_caught() {
     for (bug, symptom) in bugs {
         let shows = |seed| {
             World::run(Plan { bug: Some(bug), ..Plan::with_faults(seed) })
-                .is_err_and(|it| it.contains(symptom))
+                .is_err_and(|violation| violation.contains(symptom))
         };
         assert!((0..300).any(shows), "{bug:?} went unnoticed");
     }

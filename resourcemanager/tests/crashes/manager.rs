@@ -84,7 +84,8 @@ impl Manager {
     pub fn start(
         disk: &Arc<Mutex<Disk>>,
         run: usize,
-        (clock_zero, now): (Timestamp, Duration),
+        clock_zero: Timestamp,
+        now: Duration,
         bug: Option<Bug>,
     ) -> Self {
         disk.lock().unwrap().holder = run;
@@ -103,7 +104,8 @@ impl Manager {
         let plan = QueuePlan::capacity([queue]);
         let types = ResourceTypes::default();
         let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
-        let (unwritten, launches) = Default::default();
+        let unwritten = Unwritten::default();
+        let launches = Vec::new();
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
     }
 
@@ -141,7 +143,7 @@ impl Manager {
     pub fn write(&mut self) -> Input {
         self.unwritten
             .write_to(&mut self.store)
-            .map_or_else(|it| Input::SaveFailed(it.to_string()), Input::Saved)
+            .map_or_else(|error| Input::SaveFailed(error.to_string()), Input::Saved)
     }
 
     /// Does what the client port does before it passes on a call that names an application.

@@ -24,9 +24,15 @@ pub struct Node {
 
 impl Node {
     pub fn new(number: u16) -> Self {
-        let (containers, reached, registered, unanswered, is_cut_off) = Default::default();
         let id = NodeId::new(&format!("node{number}"), number);
-        Node { id, containers, reached, registered, unanswered, is_cut_off }
+        Node {
+            id,
+            containers: BTreeMap::new(),
+            reached: 0,
+            registered: None,
+            unanswered: None,
+            is_cut_off: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,8 +101,11 @@ impl World {
             version: grant.version,
             granted_at: grant.granted_at,
         });
-        let recovered_containers: Vec<_> =
-            recovered_containers.filter(|_| bug != Some(Bug::IgnoresRecoveredContainers)).collect();
+        let recovered_containers: Vec<_> = if bug == Some(Bug::IgnoresRecoveredContainers) {
+            Vec::new()
+        } else {
+            recovered_containers.collect()
+        };
         let id = node.id.clone();
         let containers = statuses;
         let registration = || NodeRegistration {
@@ -123,7 +132,7 @@ impl World {
             response.stop.contains(id) || response.ended_applications.contains(&id.application())
         };
         let victims: Vec<_> =
-            self.nodes[index].running().map(|it| it.id).filter(must_stop).collect();
+            self.nodes[index].running().map(|grant| grant.id).filter(must_stop).collect();
         for id in victims {
             self.check(self.may_be_stopped(id), || format!("{id} was stopped for no reason"))?;
             self.end_container(id, ExitStatus::KILLED_BY_RESOURCE_MANAGER);
@@ -140,8 +149,8 @@ impl World {
             return Ok(false);
         }
         node.containers.insert(grant.id, (grant.clone(), ContainerStatus::running(grant.id)));
-        let wanted = self.nodes[index].running().filter(|it| !self.may_be_stopped(it.id));
-        let used: Resources = wanted.map(|it| it.resources).sum();
+        let wanted = self.nodes[index].running().filter(|grant| !self.may_be_stopped(grant.id));
+        let used: Resources = wanted.map(|grant| grant.resources).sum();
         self.check(used.fits_in(&CAPACITY), || {
             format!("{} is over-committed: {used}", grant.node)
         })?;
@@ -169,7 +178,7 @@ impl World {
         let node = &mut self.nodes[index];
         node.is_cut_off = true;
         let lost: Vec<ContainerGrant> =
-            node.containers.values().map(|(it, _)| it.clone()).collect();
+            node.containers.values().map(|(grant, _)| grant.clone()).collect();
         if loses_power {
             *node = Node { is_cut_off: true, reached: node.reached, ..Node::new(node.id.port) };
         }

@@ -48,6 +48,14 @@ pub struct Summary {
 /// A call whose reply has not been read. Its caller sends it again if none comes.
 pub struct Pending<T>(mpsc::Receiver<Result<T, Refusal>>);
 
+/// Why a call has no reply.
+#[derive(PartialEq)]
+pub enum NoReply {
+    /// The ResourceManager holds it until its change is stored.
+    Held,
+    Lost,
+}
+
 pub struct World {
     pub plan: Plan,
     pub random: fastrand::Rng,
@@ -90,9 +98,11 @@ impl Plan {
 }
 
 impl<T> Pending<T> {
-    /// `Err(true)` while the ResourceManager holds the call, and `Err(false)` if it is lost.
-    pub fn poll(&self) -> Result<Result<T, Refusal>, bool> {
-        self.0.try_recv().map_err(|error| error == mpsc::TryRecvError::Empty)
+    pub fn poll(&self) -> Result<Result<T, Refusal>, NoReply> {
+        self.0.try_recv().map_err(|error| match error {
+            mpsc::TryRecvError::Empty => NoReply::Held,
+            mpsc::TryRecvError::Disconnected => NoReply::Lost,
+        })
     }
 }
 
@@ -116,7 +126,8 @@ impl World {
             summary: Summary::default(),
         };
         world.start_manager(0)?;
-        for _ in (0..STEPS_WITH_FAULTS).filter(|_| plan.has_faults) {
+        let steps_with_faults = if plan.has_faults { STEPS_WITH_FAULTS } else { 0 };
+        for _ in 0..steps_with_faults {
             world.inject_fault()?;
             world.step(100)?;
         }
@@ -157,9 +168,9 @@ impl World {
             40 => self.lose_node(node),
             41..45 => self.nodes[node].is_cut_off = false,
             45 => self.crash_an_am(),
-            46..48 => {
+            46..48 if self.nodes[node].is_cut_off => {
                 // A node that is cut off outlasts its expiry, while the others are heard from.
-                for _ in (0..1000).filter(|_| self.nodes[node].is_cut_off).collect::<Vec<_>>() {
+                for _ in 0..1000 {
                     self.step(150)?;
                 }
             }
@@ -177,7 +188,8 @@ impl World {
         let planned = self.plan.crash_at.filter(|&(write, _)| write == self.summary.writes);
         let any_fault =
             self.random.choice([WriteFault::Before, WriteFault::Midway, WriteFault::After]);
-        let fault = planned.map(|(_, fault)| fault).or(any_fault.filter(|_| self.chance(0.12)));
+        let random_fault = if self.chance(0.12) { any_fault } else { None };
+        let fault = planned.map(|(_, fault)| fault).or(random_fault);
         self.summary.writes += 1;
         self.disk.lock().unwrap().next_write_fails = fault;
         let outcome = self.managers.get_mut(&run).unwrap().write();
@@ -198,7 +210,7 @@ impl World {
     fn start_manager(&mut self, run: usize) -> Check {
         // Each run's wall clock is up to a day ahead of or behind the last one's.
         let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
-        let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
+        let manager = Manager::start(&self.disk, run, clock_zero, self.now, self.plan.bug);
         manager.check_invariants()?;
         self.managers.insert(run, manager);
         (0..JOBS).try_for_each(|job| self.check_report(job))

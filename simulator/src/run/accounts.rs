@@ -111,7 +111,8 @@ impl<'a> Accounts<'a> {
     pub fn close(mut self, end: Millis, makespan: Millis) -> Totals {
         (0..self.users.len()).for_each(|user| self.accrue(user, end));
         let total = |of: &dyn Fn(&UserAccount) -> f64| self.users.iter().map(of).sum::<f64>();
-        let utilization = [0, 1].map(|kind| ratio(total(&|it| it.used[kind]), makespan.seconds()));
+        let utilization =
+            [0, 1].map(|kind| ratio(total(&|account| account.used[kind]), makespan.seconds()));
         let users = self.users.iter().zip(&self.tenancy.users).map(|(account, user)| UserOutcome {
             queue: self.tenancy.leaves[user.leaf].path.clone(),
             user: user.name.clone(),

@@ -17,12 +17,18 @@ pub struct Am<'a> {
     /// Set while it is registered.
     pub attempt: Option<AttemptId>,
     /// Its own, if it has one.
-    pub container: Option<(ContainerGrant, Millis)>,
+    pub container: Option<AmContainer>,
     pub response_id: i32,
     pub has_updates: bool,
     batches: Vec<BatchProgress>,
     running: FxHashMap<ContainerId, Task>,
     releases: Vec<ContainerId>,
+}
+
+/// The container in which an AM itself runs.
+pub struct AmContainer {
+    pub grant: ContainerGrant,
+    pub start: Millis,
 }
 
 #[derive(Default)]
@@ -72,7 +78,7 @@ impl<'a> Am<'a> {
             response_id: 0,
             has_updates: false,
             batches: batches
-                .map(|it| BatchProgress { unstarted: it.count, ..BatchProgress::default() })
+                .map(|batch| BatchProgress { unstarted: batch.count, ..BatchProgress::default() })
                 .collect(),
             running: FxHashMap::default(),
             releases: Vec::new(),
@@ -123,7 +129,8 @@ impl<'a> Am<'a> {
         }
         let duration = progress.retries.pop().unwrap_or_else(|| {
             let number = progress.started as usize;
-            (progress.started, progress.unstarted) = (progress.started + 1, progress.unstarted - 1);
+            progress.started += 1;
+            progress.unstarted -= 1;
             batch.durations[number % batch.durations.len()]
         });
         progress.running += 1;
@@ -152,7 +159,8 @@ impl<'a> Am<'a> {
 
     /// Loses all that the attempt had but its finished work, and returns the tasks that ran.
     pub fn lose_attempt(&mut self) -> Vec<Task> {
-        (self.attempt, self.response_id) = (None, 0);
+        self.attempt = None;
+        self.response_id = 0;
         self.releases.clear();
         self.batches.iter_mut().for_each(|progress| progress.asked = 0);
         let mut ids: Vec<ContainerId> = self.running.keys().copied().collect();

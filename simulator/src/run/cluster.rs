@@ -195,7 +195,8 @@ impl Cluster {
         if self.core.scheduler().application_usage(id).is_some() {
             return None;
         }
-        let details = self.core.application_report(&caller(job), id).ok().and_then(|it| it.details);
+        let details =
+            self.core.application_report(&caller(job), id).ok().and_then(|report| report.details);
         Some(details.map_or("It was ended.".to_owned(), |details| details.diagnostics.to_string()))
     }
 

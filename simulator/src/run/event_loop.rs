@@ -7,7 +7,7 @@ use spinnery_conf::queues::{Ordering, QueueSpec};
 use spinnery_records::{AttemptId, ContainerId, ExitStatus};
 use spinnery_resourcemanager::core::{Allocation, Refusal};
 
-use super::am::Am;
+use super::am::{Am, AmContainer};
 use super::cluster::{Cluster, Notification, application_id};
 use super::recorder::{Ending, Recorder};
 use super::tenancy::Tenancy;
@@ -197,7 +197,7 @@ impl<'a> Run<'a> {
             Notification::ApplicationUpdated => am.has_updates = true,
             Notification::AmPlaced(grant) => {
                 let attempt = grant.id.attempt;
-                am.container = Some((grant, self.now));
+                am.container = Some(AmContainer { grant, start: self.now });
                 self.register(job, attempt);
             }
             Notification::Allocation(Ok(allocation)) => self.receive(job, &allocation),
@@ -217,9 +217,12 @@ impl<'a> Run<'a> {
 
     fn receive(&mut self, job: usize, allocation: &Allocation) {
         let Some(am) = &mut self.ams[job] else { return };
-        (am.response_id, am.has_updates) = (allocation.response_id, false);
-        let preempted =
-            allocation.completed.iter().filter(|it| it.exit_status == ExitStatus::PREEMPTED);
+        am.response_id = allocation.response_id;
+        am.has_updates = false;
+        let preempted = allocation
+            .completed
+            .iter()
+            .filter(|status| status.exit_status == ExitStatus::PREEMPTED);
         for task in preempted.filter_map(|status| am.interrupt(status.id)) {
             self.recorder.task_ended(job, task, Ending::Interrupted, self.now);
         }
@@ -235,9 +238,11 @@ impl<'a> Run<'a> {
     /// Ends a job, which has done its work unless there is a `failure`.
     fn end_job(&mut self, job: usize, failure: Option<String>) {
         let Some(mut am) = self.ams[job].take() else { return };
-        match am.attempt.filter(|_| failure.is_none()) {
-            Some(attempt) => self.cluster.finish(attempt, am.container.as_ref().map(|it| &it.0)),
-            None => self.cluster.kill(job, &self.scenario.jobs[job]),
+        match am.attempt {
+            Some(attempt) if failure.is_none() => {
+                self.cluster.finish(attempt, am.container.as_ref().map(|own| &own.grant))
+            }
+            _ => self.cluster.kill(job, &self.scenario.jobs[job]),
         }
         self.recorder.job_ended(job, &mut am, failure, self.now);
     }

@@ -55,7 +55,7 @@ pub fn simulate(
             (0..threads.min(scenario.policies.len())).map(|_| scope.spawn(work)).collect();
         let finished = workers.into_iter().map(|worker| worker.join());
         finished
-            .flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     });
     outcomes.sort_by_key(|(index, _)| *index);

@@ -5,7 +5,7 @@ use spinnery_records::Resources;
 
 use super::Detail;
 use super::accounts::Accounts;
-use super::am::{Am, Load, Task};
+use super::am::{Am, AmContainer, Load, Task};
 use super::tenancy::{Tenancy, ratio};
 use crate::*;
 
@@ -13,6 +13,13 @@ use crate::*;
 pub enum Ending {
     Finished,
     Interrupted,
+}
+
+/// Where and since when a container has run.
+struct Placement {
+    node: std::sync::Arc<str>,
+    size: Resources,
+    start: Millis,
 }
 
 pub struct Recorder<'a> {
@@ -77,7 +84,9 @@ impl<'a> Recorder<'a> {
 
     pub fn set_load(&mut self, job: usize, load: Load, now: Millis) {
         let before = std::mem::replace(&mut self.loads[job], load);
-        if let (Ok(user), true) = (&self.tenancy.owners[job], before != load) {
+        if before != load
+            && let Ok(user) = &self.tenancy.owners[job]
+        {
             self.accounts.replace(*user, before, load, now);
             self.last_change = now;
         }
@@ -85,7 +94,8 @@ impl<'a> Recorder<'a> {
 
     pub fn task_started(&mut self, job: usize, now: Millis) {
         self.jobs[job].start.get_or_insert(now);
-        (self.started, self.running) = (self.started + 1, self.running + 1);
+        self.started += 1;
+        self.running += 1;
     }
 
     pub fn task_ended(&mut self, job: usize, task: Task, ending: Ending, now: Millis) {
@@ -97,7 +107,13 @@ impl<'a> Recorder<'a> {
             }
             Ending::Interrupted => self.tasks.interrupted += 1,
         }
-        self.container_ended(job, (task.node, task.size, task.start), false, ending, now);
+        self.container_ended(
+            job,
+            Placement { node: task.node, size: task.size, start: task.start },
+            false,
+            ending,
+            now,
+        );
     }
 
     pub fn withdrawn(&mut self, tasks: u64) {
@@ -109,8 +125,16 @@ impl<'a> Recorder<'a> {
         for task in am.lose_attempt() {
             self.task_ended(job, task, Ending::Interrupted, now);
         }
-        if let Some(((grant, start), size)) = am.container.take().zip(self.scenario.jobs[job].am) {
-            self.container_ended(job, (grant.node.host, size, start), true, ending, now);
+        if let Some((AmContainer { grant, start }, size)) =
+            am.container.take().zip(self.scenario.jobs[job].am)
+        {
+            self.container_ended(
+                job,
+                Placement { node: grant.node.host, size, start },
+                true,
+                ending,
+                now,
+            );
         }
     }
 
@@ -132,7 +156,7 @@ impl<'a> Recorder<'a> {
     fn container_ended(
         &mut self,
         job: usize,
-        (node, size, start): (std::sync::Arc<str>, Resources, Millis),
+        Placement { node, size, start }: Placement,
         am: bool,
         ending: Ending,
         end: Millis,

@@ -28,7 +28,7 @@ impl<const N: usize> Series<N> {
         while end.0 > self.period_ms * MAX_PERIODS {
             self.period_ms *= 2;
             let merged =
-                |pair: &[[f64; N]]| std::array::from_fn(|i| pair.iter().map(|it| it[i]).sum());
+                |pair: &[[f64; N]]| std::array::from_fn(|i| pair.iter().map(|sums| sums[i]).sum());
             self.sums = self.sums.chunks(2).map(merged).collect();
         }
         while self.end < end {

@@ -70,7 +70,9 @@ impl Tenancy {
             let static_share = fractions(maximum, scenario.capacity()).map(|most| most.min(part));
             let limits = report.and_then(|report| report.spec.user_limits.as_ref());
             let weight = |name: &str| {
-                f64::from(limits.and_then(|it| it.weights.get(name)).copied().unwrap_or(1.0))
+                f64::from(
+                    limits.and_then(|limits| limits.weights.get(name)).copied().unwrap_or(1.0),
+                )
             };
             let total: f64 = members.keys().map(|name| weight(name)).sum();
             for (name, index) in members {
@@ -122,7 +124,10 @@ fn parts_of_cluster<'a>(
     kind: SchedulerKind,
 ) -> BTreeMap<&'a str, f64> {
     if kind != SchedulerKind::Fair {
-        return reports.iter().map(|(&path, it)| (path, it.absolute_capacity.into())).collect();
+        return reports
+            .iter()
+            .map(|(&path, report)| (path, report.absolute_capacity.into()))
+            .collect();
     }
     // Fair's own steady shares are rounded to whole vcores, which is much in a small cluster.
     let weight = |path: &Arc<str>| {
@@ -134,7 +139,9 @@ fn parts_of_cluster<'a>(
     for (path, report) in reports {
         let own = *parts.entry(*path).or_insert(1.0);
         let total: f64 = report.children.iter().map(weight).sum();
-        parts.extend(report.children.iter().map(|it| (&**it, own * ratio(weight(it), total))));
+        parts.extend(
+            report.children.iter().map(|child| (&**child, own * ratio(weight(child), total))),
+        );
     }
     parts
 }

@@ -33,7 +33,9 @@ impl ApplicationNodes {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = u64> {
-        self.with_token.iter().chain(self.others.iter().filter(|&it| !self.with_token.contains(it)))
+        self.with_token
+            .iter()
+            .chain(self.others.iter().filter(|&node| !self.with_token.contains(node)))
     }
 }
 

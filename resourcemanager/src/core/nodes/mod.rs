@@ -73,17 +73,23 @@ impl Core {
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
-        (node.registration, node.last_contact) = (registration, self.now);
-        (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
-        (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
+        node.registration = registration;
+        node.last_contact = self.now;
+        node.addresses = addresses.into();
+        node.web_port = web_port;
+        node.rack = rack;
+        node.capacity = capacity;
+        node.health = health.clone();
+        node.version = version;
         node.outbox = Outbox::default();
         if let Some(capacity) = configured_size {
             node.outbox.next().capacity = Some(capacity.into());
         }
         // The ends of these may have been among the orders that it never got.
         let mut earlier_applications = Vec::from_iter(take(&mut node.applications).iter());
-        earlier_applications
-            .extend(self.scheduler.launch_stages_on(&id).map(|it| it.0.application()));
+        earlier_applications.extend(
+            self.scheduler.launch_stages_on(&id).map(|(container, _)| container.application()),
+        );
         self.nodes.insert_registered(node);
         let timer = Timer::NodeExpiry { registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
@@ -119,7 +125,8 @@ impl Core {
         } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
         let Some(node) = self.nodes.get_mut(&id) else { return Err(self.refuse_unregistered(&id)) };
-        (node.last_contact, node.utilization) = (self.now, utilization);
+        node.last_contact = self.now;
+        node.utilization = utilization;
         let expected = node.outbox.response_id;
         // The node lost the reply, and gets it again.
         if next_response_id(received) == expected {

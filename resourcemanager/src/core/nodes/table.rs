@@ -72,10 +72,15 @@ impl Node {
     }
 }
 
+struct Entry {
+    node: Node,
+    /// The number of its last change of state.
+    change: u64,
+}
+
 #[derive(Default)]
 pub struct Nodes {
-    /// Each node with the number of its last change of state.
-    entries: Slab<(Node, u64)>,
+    entries: Slab<Entry>,
     by_id: FxHashMap<NodeId, usize>,
     in_order: BTreeSet<NodeId>,
     by_registration: FxHashMap<u64, usize>,
@@ -102,11 +107,11 @@ impl Nodes {
 
     /// A node that is registered, or has departed.
     pub fn known(&self, id: &NodeId) -> Option<&Node> {
-        self.by_id.get(id).map(|&key| &self.entries[key].0)
+        self.by_id.get(id).map(|&key| &self.entries[key].node)
     }
 
     pub fn known_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
-        self.by_id.get(id).map(|&key| &mut self.entries[key].0)
+        self.by_id.get(id).map(|&key| &mut self.entries[key].node)
     }
 
     /// A node that is registered at present.
@@ -120,7 +125,7 @@ impl Nodes {
 
     /// The node that has this registration, and no later one.
     pub fn registered_as(&mut self, registration: u64) -> Option<&mut Node> {
-        self.by_registration.get(&registration).map(|&key| &mut self.entries[key].0)
+        self.by_registration.get(&registration).map(|&key| &mut self.entries[key].node)
     }
 
     pub fn next_registration(&mut self) -> u64 {
@@ -142,7 +147,7 @@ impl Nodes {
 
     /// In no particular order.
     pub fn registered(&self) -> impl Iterator<Item = &Node> {
-        self.entries.iter().map(|(_, (node, _))| node).filter(|node| node.state.is_active())
+        self.entries.iter().map(|(_, entry)| &entry.node).filter(|node| node.state.is_active())
     }
 
     /// Departed nodes too, by id.
@@ -153,7 +158,7 @@ impl Nodes {
 
     /// The nodes whose state has changed since, each with the number of its last change.
     pub fn changed_since(&self, change: u64) -> impl Iterator<Item = (u64, &Node)> {
-        self.by_change.range(change + 1..).map(|(&change, &key)| (change, &self.entries[key].0))
+        self.by_change.range(change + 1..).map(|(&change, &key)| (change, &self.entries[key].node))
     }
 
     /// Adds a node, in place of the entry that stood for its host.
@@ -181,13 +186,13 @@ impl Nodes {
         self.in_order.insert(node.id.clone());
         self.by_change.insert(self.last_change, key);
         self.by_id.insert(node.id.clone(), key);
-        self.entries.insert((node, self.last_change));
+        self.entries.insert(Entry { node, change: self.last_change });
 
         if self.departed.len() > MAX_DEPARTED_REMEMBERED
             && let Some(&oldest) =
                 self.departed.pop_front().and_then(|change| self.by_change.get(&change))
         {
-            self.remove(&self.entries[oldest].0.id.clone());
+            self.remove(&self.entries[oldest].node.id.clone());
         }
     }
 
@@ -204,7 +209,7 @@ impl Nodes {
     }
 
     pub fn remove(&mut self, id: &NodeId) -> Option<Node> {
-        let (node, change) = self.entries.remove(self.by_id.remove(id)?);
+        let Entry { node, change } = self.entries.remove(self.by_id.remove(id)?);
         self.in_order.remove(id);
         self.by_change.remove(&change);
         self.by_registration.remove(&node.registration);

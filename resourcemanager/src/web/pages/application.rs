@@ -39,20 +39,21 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                     "view ACL, and to administrators. Say who you are under “Viewing as”."
                 }
             }
-            (card("facts", "Facts", properties(&view, &report)))
+            (card("facts", "Details", properties(&view, &report)))
         };
         return Ok(Page::new(APPLICATIONS, title, body));
     };
+    let live_usage = if report.state.has_ended() { None } else { details.usage.as_ref() };
     let containers = containers::read(&view, id).await?;
     let beside = html! { (outcome(&report)) (buttons(&view, &report, &attempts, &containers)) };
     let body = html! {
         (heading(id.to_string(), &title, beside))
         (explanation(&report, details, &waits))
-        @if let Some(usage) = details.usage.as_ref().filter(|_| !report.state.has_ended()) {
+        @if let Some(usage) = live_usage {
             (tiles(&view, &report, usage, &containers))
         }
         (containers.cards(&view, &report.context.user, None))
-        (card("facts", "Facts", properties(&view, &report)))
+        (card("facts", "Details", properties(&view, &report)))
         @if !attempts.is_empty() {
             (card("attempts", "Attempts", attempts::list(&view, &report.context.user, &attempts)))
         }
@@ -68,8 +69,8 @@ pub fn title_of_wait(kind: WaitKind) -> &'static str {
         WaitKind::NoNodeLargeEnough => "No node is large enough",
         WaitKind::QueueRunningLimit => "Queue runs all it may",
         WaitKind::UserRunningLimit => "User runs all they may",
-        WaitKind::QueueAmLimit => "Queue's limit on masters",
-        WaitKind::UserAmLimit => "User's limit on masters",
+        WaitKind::QueueAmLimit => "Queue's limit on AMs",
+        WaitKind::UserAmLimit => "User's limit on AMs",
         WaitKind::QueueMaximum => "Queue is at its maximum",
         WaitKind::UserLimit => "User is at their limit",
         WaitKind::Preempting => "Preempting others",
@@ -93,15 +94,17 @@ fn buttons(
 ) -> Markup {
     let context = &report.context;
     let last = attempts.last();
-    let am_log =
-        attempts.iter().rev().find_map(|it| attempts::log_address(view, &context.user, it));
+    let am_log = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempts::log_address(view, &context.user, attempt));
     let has_failed = report.final_status == FinalStatus::Failed;
     // The proxy is the only way there, so no link has an address that the job chose.
     let pages =
         last.and_then(|attempt| tracking_url(attempt.address.as_ref()?.tracking_url.as_ref()?));
     html! {
         @if let Some(address) = &am_log {
-            a.button.main[has_failed] #am-log href=(address) { "Master's log" }
+            a.button.main[has_failed] #am-log href=(address) { "AM log" }
         }
         @if let Some(address) = containers.first_failure(view, &context.user)
             .filter(|address| has_failed && Some(address) != am_log.as_ref()) {
@@ -189,7 +192,7 @@ fn tiles(
                 }
             }))
             @let layers = [("track", 1.0), ("used", progress)];
-            (tile("Progress, by its own account", percent(progress), bar(1.0, &layers)))
+            (tile("Progress, as it reports it", percent(progress), bar(1.0, &layers)))
         }
     }
 }
@@ -208,7 +211,7 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
         ("Submitted", Some(context.submitted_at)),
         ("Launched", report.launched_at),
         ("Ended", report.finished_at),
-        ("Is killed at", report.deadline.filter(|_| !report.state.has_ended())),
+        ("Is killed at", if report.state.has_ended() { None } else { report.deadline }),
     ];
     html! {
         dl {
@@ -232,13 +235,13 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
                     (fact("Lost to preemption", over_time(details.preempted_seconds)))
                 }
             }
-            @if let Some(label) = context.partition.as_deref().filter(|it| !it.is_empty()) {
+            @if let Some(label) = context.partition.as_deref().filter(|label| !label.is_empty()) {
                 (fact("Node label", label))
             }
             @if !context.tags.is_empty() {
                 (fact("Tags", html! { @for tag in &context.tags { span.tag { (tag) } } }))
             }
-            @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) {
+            @if let Some(url) = tracking_url.filter(|url| !url.trim().is_empty()) {
                 (fact("Tracking URL", url))
             }
             @if context.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &context.name)) }

@@ -37,15 +37,15 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let paging = Paging::of(request);
     let found = search.run(&view, paging.needs()).await?;
     let rows = list(&view, paging.cut(&found), "No application matches.").await?;
-    let anchor = found.first().filter(|_| !search.is_by_memory).map(ToString::to_string);
+    let anchor = if search.is_by_memory { None } else { found.first().map(ToString::to_string) };
 
     let tab = |(name, path, its_selection): (&str, &str, ApplicationSelection)| {
         let address =
             request.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
         (html! { (name) }, address, its_selection == selection)
     };
-    let title =
-        state.map_or(APPLICATIONS.into(), |it| format!("{APPLICATIONS}: {}", it.to_lowercase()));
+    let title = state
+        .map_or(APPLICATIONS.into(), |state| format!("{APPLICATIONS}: {}", state.to_lowercase()));
     let order =
         if search.is_by_memory { "Those with the most memory first" } else { "The newest first" };
     let body = html! {
@@ -134,8 +134,8 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
             td.clips.extra { (short(&context.user)) }
             td.clips.extra { (short(&report.queue)) }
             td.clips.extra { (short(&context.kind)) }
-            td.figure.extra { (usage.map_or(NONE.into(), |it| count(it.containers))) }
-            td.figure.extra { (usage.map_or(NONE.into(), |it| memory(it.used.memory_mb()))) }
+            td.figure.extra { (usage.map_or(NONE.into(), |usage| count(usage.containers))) }
+            td.figure.extra { (usage.map_or(NONE.into(), |usage| memory(usage.used.memory_mb()))) }
             td.figure.extra { (moment(context.submitted_at)) }
             td.figure.extra { (span(end.since(context.submitted_at))) }
         }

@@ -22,7 +22,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let beside = html! {
         (badge(attempt.state()))
         @if let Some(address) = log_address(&view, &context.user, &attempt) {
-            a.button.main href=(address) { "Master's log" }
+            a.button.main href=(address) { "AM log" }
         }
     };
     let about = html! {
@@ -30,13 +30,13 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (fact("Started", moment(attempt.started_at)))
             @if let Some(time) = attempt.finished_at { (fact("Ended", moment(time))) }
             @if let Some(container) = attempt.am_container {
-                (fact("Master's container", containers::link(&view, container)))
+                (fact("AM container", containers::link(&view, container)))
             }
             @if let Some(node) = &attempt.am_node {
-                (fact("Master's node", containers::node_link(&view, node, id.application)))
+                (fact("AM node", containers::node_link(&view, node, id.application)))
             }
-            @if let Some(address) = attempt.address.as_ref().filter(|it| !it.host.is_empty()) {
-                (fact("Master's address", format!("{}:{}", address.host, address.port)))
+            @if let Some(address) = attempt.address.as_ref().filter(|address| !address.host.is_empty()) {
+                (fact("AM address", format!("{}:{}", address.host, address.port)))
             }
         }
     };
@@ -49,7 +49,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                 pre { (attempt.diagnostics.trim()) }
             }
         }
-        (card("facts", "Facts", about))
+        (card("facts", "Details", about))
         (containers.cards(&view, &context.user, Some(&attempt)))
     };
     Ok(Page::new(APPLICATIONS, id, body))
@@ -93,7 +93,7 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
     let columns = [
         ("Attempt", ""),
         ("State", ""),
-        ("Master's node", "extra"),
+        ("AM node", "extra"),
         ("Started", "extra"),
         ("Ended", "extra"),
         ("Log", ""),

@@ -20,9 +20,9 @@ pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
     let oldest = samples.first().map_or(0.0, age);
     // It widens with the history, and each quarter of it is whole minutes.
     let minutes = 4 * ((oldest / 4.0).round() as u64).max(1);
-    let height = |it: Levels| {
-        let demand = (it.held + it.wanted).min(it.capacity * MAX_TIMES_CAPACITY);
-        demand.max(it.capacity).max(it.held)
+    let height = |levels: Levels| {
+        let demand = (levels.held + levels.wanted).min(levels.capacity * MAX_TIMES_CAPACITY);
+        demand.max(levels.capacity).max(levels.held)
     };
     let highest = samples.iter().map(|sample| height(sample.levels[kind])).fold(0.0, f64::max);
     let step = grid_step(highest, kind);
@@ -49,10 +49,10 @@ pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
                 }
             }
             svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" {
-                path.wanted d=(area(|it| it.held + it.wanted)) {}
-                path.held d=(area(|it| it.held)) {}
-                path.used d=(area(|it| it.used)) {}
-                path.limit d=(line(|it| it.capacity)) {}
+                path.wanted d=(area(|levels| levels.held + levels.wanted)) {}
+                path.held d=(area(|levels| levels.held)) {}
+                path.used d=(area(|levels| levels.used)) {}
+                path.limit d=(line(|levels| levels.capacity)) {}
             }
         }
     }
@@ -65,7 +65,11 @@ fn grid_step(highest: f64, kind: usize) -> u64 {
         return least.next_power_of_two();
     }
     let power = 10u64.pow(least.ilog10());
-    [1, 2, 5].map(|digit| digit * power).into_iter().find(|&it| it >= least).unwrap_or(10 * power)
+    [1, 2, 5]
+        .map(|digit| digit * power)
+        .into_iter()
+        .find(|&step| step >= least)
+        .unwrap_or(10 * power)
 }
 
 /// Each level holds until the next sample, so a level that stays adds nothing.

@@ -49,8 +49,11 @@ impl Containers {
     /// In MB, if all containers are on this page and all are measured.
     pub fn memory_in_use(&self, view: &View) -> Option<u64> {
         let is_whole = self.is_first_page && !self.has_more && !self.running.is_empty();
-        let each = self.running.iter().map(|(grant, _)| measured(view, grant));
-        each.filter(|_| is_whole).map(|it| Some(it?.memory_mb)).reduce(|a, b| a?.checked_add(b?))?
+        if !is_whole {
+            return None;
+        }
+        let mut each = self.running.iter().map(|(grant, _)| measured(view, grant));
+        each.try_fold(0u64, |sum, usage| sum.checked_add(usage?.memory_mb))
     }
 
     /// The address of its log.
@@ -86,7 +89,7 @@ impl Containers {
                 @let measured = measured(view, grant);
                 tr id=(grant.id) {
                     th.clips.container scope="row" {
-                        (link(view, grant.id)) @if grant.is_am { small { "the master" } }
+                        (link(view, grant.id)) @if grant.is_am { small { "the ApplicationMaster" } }
                     }
                     td.extra { (node_link(view, node, grant.id.application())) }
                     td.extra { (view.resources(grant.resources)) }
@@ -106,7 +109,11 @@ impl Containers {
             ("Age", "figure extra"),
             ("Log", ""),
         ];
-        let last = self.running.last().filter(|_| self.has_more).map(|(it, _)| it.id.to_string());
+        let last = if self.has_more {
+            self.running.last().map(|(grant, _)| grant.id.to_string())
+        } else {
+            None
+        };
         html! {
             (table(&columns, rows, "There are no more."))
             @if self.running.iter().any(|(grant, _)| measured(view, grant).is_none()) {
@@ -179,7 +186,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         let attempt = core.attempt_report(caller, id.attempt)?;
         let grant = core.scheduler().container(id);
         let node = grant.as_ref().map(|grant| &grant.node).or(ended_on.as_ref());
-        let as_am = attempt.am_node.filter(|_| attempt.am_container == Some(id));
+        let as_am = if attempt.am_container == Some(id) { attempt.am_node } else { None };
         let node = node.and_then(|node| core.node_web_address_of(node)).or(as_am);
         Ok((grant, node, core.application_report(caller, application)?.context))
     });
@@ -231,7 +238,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                 pre { (end.diagnostics) }
             }
         }
-        (card("facts", "Facts", about))
+        (card("facts", "Details", about))
     };
     Ok(Page::new(APPLICATIONS, id, body))
 }

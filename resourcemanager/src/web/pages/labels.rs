@@ -21,7 +21,11 @@ pub async fn held_by(
 ) -> Result<Vec<Resources>, ServiceError> {
     let queue = queue.to_owned();
     let held = view.read_rows(labels, move |core, _, label| {
-        Some(core.scheduler().queue_report(&queue, label).map_or(Resources::ZERO, |it| it.used))
+        Some(
+            core.scheduler()
+                .queue_report(&queue, label)
+                .map_or(Resources::ZERO, |report| report.used),
+        )
     });
     held.await
 }

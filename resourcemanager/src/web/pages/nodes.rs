@@ -28,26 +28,29 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let request = &view.request;
     let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
     let state = state.transpose().map_err(PageError::bad_request)?;
-    let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
+    let is_wanted =
+        |candidate: &NodeState| state.map_or(candidate.is_active(), |state| state == *candidate);
     let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
     let counts = view.read(|core, _| core.node_counts().clone()).await?;
     let number = |state: NodeState| counts.get(&state).copied().unwrap_or(0);
     let paging = Paging::of(request);
-    let in_all: usize = states.iter().map(|&it| number(it)).sum();
+    let in_all: usize = states.iter().map(|&state| number(state)).sum();
     let found = find(&view, states, paging.needs().min(in_all)).await?;
 
     let tab = |name: &str, path: &str, number: usize, is_shown: bool| {
         let address = request.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
         (html! { (name) small { (count(number)) } }, address, is_shown)
     };
-    let active = STATES.into_iter().filter(|it| it.is_active()).map(number).sum();
-    let is_offered = |&it: &NodeState| {
-        number(it) > 0 || Some(it) == state || matches!(it, NodeState::Unhealthy | NodeState::Lost)
+    let active = STATES.into_iter().filter(|state| state.is_active()).map(number).sum();
+    let is_offered = |&candidate: &NodeState| {
+        number(candidate) > 0
+            || Some(candidate) == state
+            || matches!(candidate, NodeState::Unhealthy | NodeState::Lost)
     };
-    let by_state = STATES.into_iter().filter(is_offered).map(|it| {
-        let name = it.to_string().to_lowercase();
+    let by_state = STATES.into_iter().filter(is_offered).map(|candidate| {
+        let name = candidate.to_string().to_lowercase();
         let capitalized = name[..1].to_uppercase() + &name[1..];
-        tab(&capitalized, &format!("/{name}"), number(it), Some(it) == state)
+        tab(&capitalized, &format!("/{name}"), number(candidate), Some(candidate) == state)
     });
     let all_tabs = [tab("Active", "", active, state.is_none())].into_iter().chain(by_state);
     let columns = [
@@ -129,7 +132,7 @@ fn row(view: &View, node: &NodeReport) -> Markup {
         }
     };
     let pages = NodeWebAddress { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
-    let drain = node.drain.filter(|_| is_draining);
+    let drain = if is_draining { node.drain } else { None };
     html! {
         tr id={ "node-" (node.id) } {
             th.clips scope="row" {

@@ -118,7 +118,7 @@ fn applications_tile(view: &View, figures: &ClusterMetrics) -> Markup {
 fn nodes_tile(view: &View, figures: &ClusterMetrics) -> Markup {
     let bad_states = [NodeState::Unhealthy, NodeState::Lost, NodeState::Decommissioning];
     let bad_states: Vec<_> =
-        bad_states.into_iter().filter(|&it| figures.nodes_in(it) > 0).collect();
+        bad_states.into_iter().filter(|&state| figures.nodes_in(state) > 0).collect();
     let beneath = html! {
         @for state in &bad_states {
             @let name = state.to_string().to_lowercase();

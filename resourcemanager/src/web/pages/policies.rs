@@ -91,7 +91,8 @@ fn policy_card(view: &View, policy: &QueuePolicy, ledger: Markup) -> Markup {
 fn tiles(policy: &QueuePolicy) -> Markup {
     let chosen = policy.active_candidate.as_deref();
     let parameter = |ordering: &str, name: &str| {
-        let of_candidate = chosen.and_then(|it| it.strip_prefix(ordering)?.strip_prefix(':'));
+        let of_candidate =
+            chosen.and_then(|candidate| candidate.strip_prefix(ordering)?.strip_prefix(':'));
         of_candidate.or(policy.settings.get(name).map(String::as_str))?.parse::<f64>().ok()
     };
     let knob = parameter("qknober", "knob");
@@ -108,12 +109,12 @@ fn tiles(policy: &QueuePolicy) -> Markup {
                 }
             }))
         }
-        @if let Some(loss) = policy.settings.get("max-loss").and_then(|it| it.parse().ok()) {
+        @if let Some(loss) = policy.settings.get("max-loss").and_then(|value| value.parse().ok()) {
             (tile("Loss allowed", percent(loss), html! {
                 p { "The fairness that efficiency may cost" }
             }))
         }
-        @if let Some(gain) = policy.settings.get("min-gain").and_then(|it| it.parse().ok()) {
+        @if let Some(gain) = policy.settings.get("min-gain").and_then(|value| value.parse().ok()) {
             (tile("Gain wanted", percent(gain), html! { p { "In efficiency, over drf" } }))
         }
         @if let Some(floor) = parameter("mryarn", "floor") {
@@ -147,7 +148,8 @@ fn tiles(policy: &QueuePolicy) -> Markup {
 
 /// A value from 0 to 1, with a mark to hold it against.
 fn unit_bar(class: &str, value: f64, mark: Option<f64>) -> Markup {
-    let layers = [("track", 1.0), (class, value)].into_iter().chain(mark.map(|it| ("mark", it)));
+    let layers =
+        [("track", 1.0), (class, value)].into_iter().chain(mark.map(|mark| ("mark", mark)));
     bar(1.0, &layers.collect::<Vec<_>>())
 }
 
@@ -221,8 +223,8 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
                 td.chosen { (decision.chosen) }
                 @for &candidate in &candidates {
                     td.figure.extra.chosen[candidate == decision.chosen] {
-                        @for it in decision.predictions.iter().filter(|it| it.candidate == candidate) {
-                            (percent(it.efficiency)) small { "loss " (percent(it.loss)) }
+                        @for prediction in decision.predictions.iter().filter(|prediction| prediction.candidate == candidate) {
+                            (percent(prediction.efficiency)) small { "loss " (percent(prediction.loss)) }
                         }
                     }
                 }

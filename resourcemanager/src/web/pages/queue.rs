@@ -32,7 +32,7 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
     );
     html! {
         dl {
-            (fact("State", html! { (queue.status) @if queue.is_automatic { ", made on demand" } }))
+            (fact("State", html! { (queue.status) @if queue.is_automatic { ", created on demand" } }))
             (fact("Guarantee", view.resources(guarantee(queue))))
             (fact("Limit", view.resources(queue.maximum)))
             @if !queue.minimum.is_zero() { (fact("Minimum", view.resources(queue.minimum))) }
@@ -42,20 +42,20 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
             (fact("Containers", count(queue.containers)))
             @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
             @if !queue.is_parent {
-                (fact("Masters hold", view.resources(queue.ams)))
+                (fact("AMs hold", view.resources(queue.ams)))
                 (fact("Largest container", view.resources(queue.maximum_allocation)))
             }
             @if let Some(limit) = queue.am_limit {
-                (fact("Masters may hold", view.resources(limit)))
+                (fact("AMs may hold", view.resources(limit)))
             }
             @if let Some((all, each)) = queue.maximum_applications {
                 @let most = format!("{}, and {} of one user", count(all), count(each));
                 (fact("Applications at most", most))
             }
-            @if let Some(limit) = spec.maximum_running.filter(|&it| it < i32::MAX as u32) {
+            @if let Some(limit) = spec.maximum_running.filter(|&limit| limit < i32::MAX as u32) {
                 (fact("Running at most", count(limit)))
             }
-            @if let Some(label) = spec.default_label.as_ref().filter(|it| !it.is_empty()) {
+            @if let Some(label) = spec.default_label.as_ref().filter(|label| !label.is_empty()) {
                 (fact("Default node label", label))
             }
             (fact("Since the start", ended))
@@ -85,7 +85,7 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
         ("User", ""),
         ("Granted", ""),
         ("Limit", ""),
-        ("Masters hold", "extra"),
+        ("AMs hold", "extra"),
         ("Weight", "figure extra"),
         ("Applications", "figure"),
     ];

@@ -73,13 +73,16 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let types = view.reports().resource_types();
     let kind =
         request.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
-    let whole = labels.iter().find(|it| *it.name == *label).map_or(unlabelled, |it| it.capacity);
+    let whole = labels
+        .iter()
+        .find(|known| *known.name == *label)
+        .map_or(unlabelled, |known| known.capacity);
     let scale = Scale { kind, whole: whole[kind], is_partial: !labels.is_empty() };
     let resource_tabs = types.iter().enumerate().map(|(index, (name, _))| {
         let shown = ["Memory", "Vcores"].get(index).copied().unwrap_or(name);
         (html! { (shown) }, request.changed(&[("resource", name)]), index == kind)
     });
-    let names = labels.iter().map(|it| Arc::clone(&it.name));
+    let names = labels.iter().map(|label| Arc::clone(&label.name));
     let names: Vec<_> = [DEFAULT_PARTITION.into()].into_iter().chain(names).collect();
     let held = super::labels::held_by(&view, &top.path, &names).await?;
     let label_tabs = names.iter().zip(held).map(|(name, held)| {
@@ -197,7 +200,8 @@ fn address(view: &View, path: &str) -> String {
 
 fn usage_bar(queue: &QueueReport, Scale { kind, whole, .. }: Scale) -> Markup {
     let [held, wanted, guarantee, limit] =
-        [queue.used, queue.pending, guarantee(queue), queue.maximum].map(|it| it[kind] as f64);
+        [queue.used, queue.pending, guarantee(queue), queue.maximum]
+            .map(|amounts| amounts[kind] as f64);
     let demand = (held + wanted).min(limit);
     bar(whole as f64, &[("track", limit), ("wanted", demand), ("held", held), ("mark", guarantee)])
 }

@@ -35,8 +35,15 @@ struct SearchTerms {
 
 impl<'a> Search<'a> {
     pub fn at(selection: ApplicationSelection) -> Self {
-        let (terms, user, queue, kind, is_by_memory) = Default::default();
-        Search { selection, terms, user, queue, kind, start: Bound::Unbounded, is_by_memory }
+        Search {
+            selection,
+            terms: SearchTerms::default(),
+            user: None,
+            queue: None,
+            kind: None,
+            start: Bound::Unbounded,
+            is_by_memory: false,
+        }
     }
 
     pub fn from_request(
@@ -64,7 +71,9 @@ impl<'a> Search<'a> {
         let selection = self.selection;
         let max_items = if self.matches_everything() { limit } else { usize::MAX };
         let mut buffer = String::new();
-        while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {
+        while let Some(start) = next
+            && (self.is_by_memory || found.len() < limit)
+        {
             let page = view
                 .read(move |core, caller| core.summaries(caller, selection, start, max_items))
                 .await?;
@@ -109,7 +118,8 @@ impl SearchTerms {
         if lowered.len() > MAX_TERMS {
             return Err(PageError::bad_request(format!("A search may have {MAX_TERMS} words.")));
         }
-        let is_of_id = |it: char| it.is_ascii_digit() || "application_".contains(it);
+        let is_of_id =
+            |character: char| character.is_ascii_digit() || "application_".contains(character);
         Ok(SearchTerms {
             may_be_in_id: lowered.iter().any(|term| term.chars().all(is_of_id)),
             lowered,
@@ -153,7 +163,7 @@ fn push_lowered(to: &mut String, text: &str) {
 fn is_within(path: &str, wanted: &str) -> bool {
     let mut tails = path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([path]);
     tails.any(|tail| {
-        tail.strip_prefix(wanted).is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        tail.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     })
 }
 

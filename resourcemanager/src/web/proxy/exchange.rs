@@ -94,15 +94,18 @@ impl Exchange<'_> {
             let runs_here = self.proxy.runs_here(self.target.application);
             let onward = self.request(&request, &url, &upload)?;
             let answer = upstream.send(&self.base, onward, runs_here).await?;
-            let location = (answer.headers().get(header::LOCATION))
-                .filter(|_| answer.status().is_redirection())
-                .and_then(|location| url.join(location.to_str().ok()?).ok());
+            let location = match answer.headers().get(header::LOCATION) {
+                Some(location) if answer.status().is_redirection() => {
+                    location.to_str().ok().and_then(|location| url.join(location).ok())
+                }
+                _ => None,
+            };
             let Some(location) = location else {
                 return self.relay(&request, answer, permit).await;
             };
             if location.path().starts_with("/proxy/redirect/") {
                 return Err(bad_gateway(
-                    "The master does not take this proxy for the cluster's. On its node, the host in \
+                    "The ApplicationMaster does not take this proxy for the cluster's. On its node, the host in \
                      yarn.web-proxy.address (or else yarn.resourcemanager.webapp.address) must \
                      resolve to the address from which the proxy calls.",
                 ));
@@ -120,10 +123,14 @@ impl Exchange<'_> {
                 None if request.method.is_safe() && location.scheme().starts_with("http") => {
                     return redirect(location.as_str());
                 }
-                None => return Err(bad_gateway("The master redirects this away from its pages.")),
+                None => {
+                    return Err(bad_gateway(
+                        "The ApplicationMaster redirects this away from its pages.",
+                    ));
+                }
             }
         }
-        Err(bad_gateway("The master redirects in a circle."))
+        Err(bad_gateway("The ApplicationMaster redirects in a circle."))
     }
 
     /// Whether a browser is going to show the answer.
@@ -166,7 +173,7 @@ impl Exchange<'_> {
     ) -> Result<Response, ProxyError> {
         let (answer, mut download) = answer.into_parts();
         if answer.status.is_informational() {
-            return Err(bad_gateway("The master wants another protocol than HTTP."));
+            return Err(bad_gateway("The ApplicationMaster wants another protocol than HTTP."));
         }
         let mut headers = HeaderMap::new();
         copy(&RESPONSE_HEADERS, &answer.headers, &mut headers);
@@ -191,7 +198,8 @@ impl Exchange<'_> {
             headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         }
         let mut response = Response::new(download.stream(start.into(), permit));
-        (*response.status_mut(), *response.headers_mut()) = (answer.status, headers);
+        *response.status_mut() = answer.status;
+        *response.headers_mut() = headers;
         Ok(response)
     }
 }

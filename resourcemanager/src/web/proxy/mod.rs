@@ -157,7 +157,7 @@ impl Proxy {
             // A client would repeat its change there, and the job has chosen where that is.
             _ if !request.method().is_safe() => Err(ProxyError::new(
                 StatusCode::CONFLICT,
-                format!("{id} has no running master to change."),
+                format!("{id} has no running ApplicationMaster to change."),
             )),
             AmLocation::History(base) => redirect(target.beneath(&base).as_str()),
             AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
@@ -186,7 +186,7 @@ impl Proxy {
 }
 
 fn path_and_query(uri: &Uri) -> &str {
-    uri.path_and_query().map_or("/", |it| it.as_str())
+    uri.path_and_query().map_or("/", |target| target.as_str())
 }
 
 fn redirect(location: &str) -> Result<Response, ProxyError> {

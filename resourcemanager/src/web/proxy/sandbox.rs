@@ -46,7 +46,7 @@ impl Sandbox {
     /// Puts the script before anything else in the start of a page.
     pub fn inject_script(&self, application: ApplicationId, start: &mut Vec<u8>) {
         let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
-        if let Some(place) = end_of_prologue(start).filter(|_| !is_utf16) {
+        if !is_utf16 && let Some(place) = end_of_prologue(start) {
             let pass = self.pass(application);
             let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"></script>"#);
             start.splice(place..place, tag.into_bytes());
@@ -90,7 +90,7 @@ pub fn preflight(request: &HeaderMap, has_pass: bool) -> Response {
 pub fn end_of_prologue(page: &[u8]) -> Option<usize> {
     const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     let after = |rest: &[u8], end: &[u8]| {
-        rest.windows(end.len()).position(|it| it == end).map(|at| at + end.len())
+        rest.windows(end.len()).position(|window| window == end).map(|at| at + end.len())
     };
     let mut rest = page.strip_prefix(BYTE_ORDER_MARK).unwrap_or(page);
     loop {

@@ -82,7 +82,8 @@ impl ProxyTarget {
     /// The address on the proxy, for the same viewer.
     pub fn on_the_proxy(&self) -> String {
         let mut query = form_urlencoded::Serializer::for_suffix(self.query.clone(), 0);
-        let query = query.extend_pairs(self.user.iter().map(|it| (USER_PARAMETER, it))).finish();
+        let query =
+            query.extend_pairs(self.user.iter().map(|user| (USER_PARAMETER, user))).finish();
         let path = self.path.strip_prefix('/').unwrap_or_default();
         let mark = if query.is_empty() { "" } else { "?" };
         format!("/proxy/{}/{path}{mark}{query}", self.application)
@@ -128,13 +129,13 @@ mod tests {
     #[test]
     fn the_rest_goes_beneath_what_was_registered() {
         for (registered, rest, expected) in [
-            ("master:4040", "", "http://master:4040/"),
+            ("host:4040", "", "http://host:4040/"),
             (
-                "master:4040/ui?a=http://b",
+                "host:4040/ui?a=http://b",
                 "/x%20y/?c=%2F",
-                "http://master:4040/ui/x%20y/?a=http://b&c=%2F",
+                "http://host:4040/ui/x%20y/?a=http://b&c=%2F",
             ),
-            (" HTTP://master/index.html ", "/?user.name=ann", "http://master/index.html"),
+            (" HTTP://host/index.html ", "/?user.name=ann", "http://host/index.html"),
             ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
         ] {
             let url = target(rest).unwrap().beneath(&tracking_url(registered).unwrap());
@@ -147,17 +148,16 @@ mod tests {
 
     #[test]
     fn only_a_redirect_beneath_what_was_registered_stays_on_the_proxy() {
-        let base = tracking_url("master:1/ui/").unwrap();
+        let base = tracking_url("host:1/ui/").unwrap();
         let follow = |location: &str| {
             let next = target("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
             Some(next.on_the_proxy())
         };
         let expected = format!("{ROOT}/jobs/?id=1&user.name=a+b");
-        for inside in ["jobs/?id=1", "http://master:1/ui/jobs/?id=1", &format!("{ROOT}/jobs/?id=1")]
-        {
+        for inside in ["jobs/?id=1", "http://host:1/ui/jobs/?id=1", &format!("{ROOT}/jobs/?id=1")] {
             assert_eq!(follow(inside).as_ref(), Some(&expected));
         }
-        for outside in ["/uix", "../x", "..%2fx", "//master:2/ui/", "http://master:1@other:1/ui/"] {
+        for outside in ["/uix", "../x", "..%2fx", "//host:2/ui/", "http://host:1@other:1/ui/"] {
             assert_eq!(follow(outside), None, "{outside}");
         }
     }
@@ -175,7 +175,7 @@ mod tests {
 
         #[test]
         fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
-            let base = tracking_url("master:1/ui").unwrap();
+            let base = tracking_url("host:1/ui").unwrap();
             if let Some(url) = target(&rest).map(|target| target.beneath(&base)) {
                 prop_assert_eq!(url.origin(), base.origin());
                 prop_assert!(url.path() == "/ui" || url.path().starts_with("/ui/"), "{}", url);

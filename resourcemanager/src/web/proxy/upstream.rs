@@ -75,10 +75,10 @@ impl Upstream {
             ProxyError::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
         let all_permits = Arc::clone(&self.all_permits).try_acquire_owned();
-        let _overall = all_permits.map_err(|_| busy(MAX_EXCHANGES, "masters"))?;
+        let _overall = all_permits.map_err(|_| busy(MAX_EXCHANGES, "ApplicationMasters"))?;
         let mut count = self.under_way.entry(application).or_default();
         if *count == MAX_EXCHANGES_PER_APPLICATION {
-            return Err(busy(MAX_EXCHANGES_PER_APPLICATION, "this master"));
+            return Err(busy(MAX_EXCHANGES_PER_APPLICATION, "this ApplicationMaster"));
         }
         *count += 1;
         Ok(Permit { application, under_way: Arc::clone(&self.under_way), _overall })
@@ -146,7 +146,7 @@ pub fn unreachable(base: &Url, error: &io::Error) -> ProxyError {
         _ => StatusCode::BAD_GATEWAY,
     };
     let am = base.origin().ascii_serialization();
-    ProxyError::new(status, format!("The application's master at {am} does not answer: {error}"))
+    ProxyError::new(status, format!("The ApplicationMaster at {am} does not answer: {error}"))
 }
 
 pub fn is_local(address: IpAddr) -> bool {
@@ -219,7 +219,9 @@ mod tests {
 
     #[test]
     fn addresses_that_only_the_proxys_machine_has_are_no_ams() {
-        let allowed = |text: &str| [false, true].map(|it| may_be_an_am(text.parse().unwrap(), it));
+        let allowed = |text: &str| {
+            [false, true].map(|runs_here| may_be_an_am(text.parse().unwrap(), runs_here))
+        };
         assert_eq!(allowed("192.0.2.1"), [true, true]);
         for local in ["127.0.0.2", "0.0.0.0", "::1", "::ffff:127.0.0.1"] {
             assert_eq!(allowed(local), [false, true], "{local}");

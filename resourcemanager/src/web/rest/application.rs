@@ -34,7 +34,8 @@ impl Selection {
 
     pub fn read(parameters: &Parameters) -> Result<Self, RestError> {
         let unwanted = parameters.all("deSelects");
-        let is_known = |name: &str| Self::NAMES.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_known =
+            |name: &str| Self::NAMES.iter().any(|known| known.eq_ignore_ascii_case(name));
         if let Some(name) = unwanted.iter().find(|name| !is_known(name)) {
             return Err(RestError::bad_request(format_args!(
                 "Invalid deSelects string {name} specified. It should be one of [{}]",
@@ -42,7 +43,7 @@ impl Selection {
             )));
         }
         let [requests, timeouts, label, am_label, partitions] =
-            Self::NAMES.map(|name| !unwanted.iter().any(|it| it.eq_ignore_ascii_case(name)));
+            Self::NAMES.map(|name| !unwanted.iter().any(|given| given.eq_ignore_ascii_case(name)));
         Ok(Selection { requests, timeouts, label, am_label, partitions })
     }
 
@@ -83,7 +84,7 @@ impl ApplicationInfo {
             ApplicationState::Running => Some("ApplicationMaster"),
             state => state.has_ended().then_some("History"),
         };
-        let if_shown = |time: Option<Timestamp>| time.filter(|_| details.is_some());
+        let if_shown = |time: Option<Timestamp>| details.and(time);
         let end = report.finished_at.unwrap_or_else(|| time::now());
         let summary = fields! {
             "id": text(context.id),
@@ -94,7 +95,7 @@ impl ApplicationInfo {
             "finalStatus": text(report.final_status),
             "progress": attempt.map_or(0.0, |attempt| attempt.progress * 100.0),
             "trackingUI": tracking_ui.unwrap_or("UNASSIGNED"),
-            "trackingUrl": tracking_ui.and(details).map(|it| tracking_url(reports, &report, it)),
+            "trackingUrl": tracking_ui.and(details).map(|details| tracking_url(reports, &report, details)),
             "diagnostics": details.map_or("", |details| &*details.diagnostics),
             "clusterId": reports.info().id,
             "applicationType": &context.kind,
@@ -104,23 +105,27 @@ impl ApplicationInfo {
             "launchTime": if_shown(report.launched_at).unwrap_or_default(),
             "finishedTime": if_shown(report.finished_at).unwrap_or_default(),
             "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(context.submitted_at.0)),
-            "amContainerLogs": attempt.and_then(|it| attempts::am_logs(it, &context.user)),
+            "amContainerLogs": attempt.and_then(|attempt| attempts::am_logs(attempt, &context.user)),
             "amHostHttpAddress": am_node.map(attempts::web_address),
             "amRPCAddress": (address.filter(|address| address.port != -1))
                 .map(|address| format!("{}:{}", address.host, address.port)),
             "masterNodeId": am_node.map_or_else(String::new, |node| node.id.to_string()),
         };
-        let asks = demand.iter().filter(|_| selection.requests).flat_map(|demand| &demand.asks);
-        let partitions = demand.as_ref().filter(|_| selection.partitions).map(|demand| {
-            let usages = demand.partitions.iter().map(|it| partition(reports, it));
+        let asks = match &demand {
+            Some(demand) if selection.requests => &demand.asks[..],
+            _ => &[],
+        };
+        let partitions = if selection.partitions { demand.as_ref() } else { None };
+        let partitions = partitions.map(|demand| {
+            let usages = demand.partitions.iter().map(|usage| partition(reports, usage));
             fields! { "resourceUsagesByPartition": Value::from_iter(usages) }
         });
         let has_am_label = selection.am_label && !context.is_unmanaged;
         summary.and(usage(reports, details)).and(fields! {
-            "resourceRequests": Value::from_iter(asks.map(|ask| request(reports, ask))),
+            "resourceRequests": Value::from_iter(asks.iter().map(|ask| request(reports, ask))),
             "logAggregationStatus": details.map(|details| log_status(details.log_status)),
             "unmanagedApplication": context.is_unmanaged,
-            "appNodeLabelExpression": context.partition.as_ref().filter(|_| selection.label),
+            "appNodeLabelExpression": if selection.label { context.partition.as_ref() } else { None },
             "amNodeLabelExpression": has_am_label.then_some(&context.am_partition),
             "resourceInfo": partitions,
             "timeouts": selection.timeouts.then(|| timeouts(&report)),
@@ -153,11 +158,11 @@ fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value
     let lost_seconds = details.map_or(Resources::ZERO, |details| details.preempted_seconds);
     let preemptions = details.map(|details| details.preemptions).unwrap_or_default();
     fields! {
-        "allocatedMB": held(|it| it.used.memory_mb()),
-        "allocatedVCores": held(|it| it.used.vcores()),
-        "reservedMB": held(|it| it.reserved.memory_mb()),
-        "reservedVCores": held(|it| it.reserved.vcores()),
-        "runningContainers": held(|it| it.containers as u64),
+        "allocatedMB": held(|usage| usage.used.memory_mb()),
+        "allocatedVCores": held(|usage| usage.used.vcores()),
+        "reservedMB": held(|usage| usage.reserved.memory_mb()),
+        "reservedVCores": held(|usage| usage.reserved.vcores()),
+        "runningContainers": held(|usage| usage.containers as u64),
         "memorySeconds": seconds.memory_mb(),
         "vcoreSeconds": seconds.vcores(),
         "queueUsagePercentage": usage.map_or(0.0, |usage| usage.queue_fraction * 100.0),

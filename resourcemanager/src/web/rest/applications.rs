@@ -50,7 +50,8 @@ pub async fn list(request: RestRequest) -> Result<Response, RestError> {
             let (found, next) = read.await?;
             let remaining = remaining - found.len();
             let items = found.into_iter().map(|described| described.into_value(&services.reports));
-            Ok((items.collect(), next.filter(|_| remaining > 0).map(|after| (after, remaining))))
+            let cursor = if remaining > 0 { next.map(|after| (after, remaining)) } else { None };
+            Ok((items.collect(), cursor))
         }
     };
     Listing::named(format, "apps", "app").answer(read_after).await
@@ -124,8 +125,9 @@ fn period(
 }
 
 pub async fn statistics(RestRequest { services, caller, parameters, .. }: RestRequest) -> Answer {
-    let kinds =
-        BTreeSet::from_iter(parameters.all("applicationTypes").iter().map(|it| it.to_lowercase()));
+    let kinds = BTreeSet::from_iter(
+        parameters.all("applicationTypes").iter().map(|kind| kind.to_lowercase()),
+    );
     if kinds.len() > 1 {
         return Err(RestError::bad_request(format_args!(
             "# of applicationTypes = {}, we temporarily support at most one applicationType",
@@ -142,8 +144,9 @@ pub async fn statistics(RestRequest { services, caller, parameters, .. }: RestRe
             Ok(core.summaries(&caller, ApplicationSelection::In(state), start, usize::MAX))
         });
         let summaries = summaries.await?;
-        let counted =
-            summaries.iter().filter(|it| kind == "*" || it.context.kind.to_lowercase() == kind);
+        let counted = summaries
+            .iter()
+            .filter(|summary| kind == "*" || summary.context.kind.to_lowercase() == kind);
         items.push(fields! { "state": text(state), "type": kind, "count": counted.count() });
     }
     Ok(Document::named("appStatInfo", fields! { "statItem": Value::List(items) }))

@@ -106,13 +106,14 @@ fn absolute_percentages(report: &QueueReport) -> Value {
 fn capacities(cluster: &ClusterOverview, label: &str, report: &QueueReport) -> Value {
     let show = |resources| amounts(&cluster.types, resources);
     let share = report.spec.share(label);
-    let for_ams = share.am_fraction.or(report.spec.am_fraction);
+    let for_ams =
+        if report.is_parent { None } else { share.am_fraction.or(report.spec.am_fraction) };
     let name = fields! {
         "partitionName": label,
         "queueCapacityVectorInfo": vector(cluster, share.capacity),
     };
     name.and(percentages(label, report)).and(absolute_percentages(report)).and(fields! {
-        "maxAMLimitPercentage": for_ams.filter(|_| !report.is_parent).unwrap_or(0.0) * 100.0,
+        "maxAMLimitPercentage": for_ams.unwrap_or(0.0) * 100.0,
         "configuredMinResource": show(share.capacity.absolute_part()),
         "configuredMaxResource": show(share.maximum.absolute_part()),
         "effectiveMinResource": show(report.guarantee),
@@ -144,7 +145,8 @@ fn mode(cluster: &ClusterOverview, share: Amounts) -> &'static str {
         Amount::Absolute(_) => "absolute",
     };
     let first = name(&share.memory());
-    let is_uniform = share.0.iter().take(cluster.types.iter().len()).all(|it| name(it) == first);
+    let is_uniform =
+        share.0.iter().take(cluster.types.iter().len()).all(|amount| name(amount) == first);
     if is_uniform { first } else { "mixed" }
 }
 
@@ -152,8 +154,10 @@ fn access_lists(acls: &QueueAcls) -> Value {
     let bracket = |acl: &PriorityAcl| {
         let who = acl.who.to_string();
         let (users, groups) = who.split_once(' ').unwrap_or((&who, ""));
-        let default =
-            acl.default.map(|it| format!(" default_priority={}", it.0)).unwrap_or_default();
+        let default = acl
+            .default
+            .map(|priority| format!(" default_priority={}", priority.0))
+            .unwrap_or_default();
         format!("[user={users} group={groups} max_priority={}{default}]", acl.maximum.0)
     };
     let priorities = match &acls.priorities[..] {
@@ -216,14 +220,17 @@ fn users_am_limit(report: &QueueReport) -> Option<Resources> {
 fn leaf(cluster: &ClusterOverview, queue: &QueueOverview, parent: &QueueReport) -> Value {
     let report = &queue.report;
     let spec = &queue.report.spec;
-    let show = |it: Option<Resources>| amounts(&cluster.types, it.unwrap_or(Resources::ZERO));
+    let show = |resources: Option<Resources>| {
+        amounts(&cluster.types, resources.unwrap_or(Resources::ZERO))
+    };
     let active: u32 = report.users.iter().map(|user| user.active_applications).sum();
     let limits = spec.user_limits.as_ref();
     let rules = spec.preemption;
     let is_preemptable = cluster.preemption.is_some() && rules.preemptable;
     let within = cluster.preemption.and_then(|preemption| preemption.within_queues);
-    let seconds = |time: Option<Duration>| time.map_or(Value::from(-1), |it| it.as_secs().into());
-    let users = report.users.iter().map(|it| user(cluster, queue, it));
+    let seconds =
+        |time: Option<Duration>| time.map_or(Value::from(-1), |time| time.as_secs().into());
+    let users = report.users.iter().map(|report| user(cluster, queue, report));
     fields! {
         "numActiveApplications": active,
         "numPendingApplications": report.applications.saturating_sub(active),

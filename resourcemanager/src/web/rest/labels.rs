@@ -44,8 +44,9 @@ pub async fn partitions(request: RestRequest) -> Answer {
     let nodes = usage.nodes;
     let capacity = usage.capacity;
     let all = [LabelReport { name, exclusive: true, nodes, capacity }].into_iter().chain(labels);
-    let all =
-        all.map(|it| describe(&it).and(size(&request, &it)).and(fields! { "activeNMs": it.nodes }));
+    let all = all.map(|label| {
+        describe(&label).and(size(&request, &label)).and(fields! { "activeNMs": label.nodes })
+    });
     Ok(Document::bare("nodeLabelsInfo", listed(all)))
 }
 
