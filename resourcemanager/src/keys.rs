@@ -1,4 +1,5 @@
-//! The three keys that sign tokens, and their regular replacement.
+//! The three master keys that sign tokens, and their regular replacement, which Hadoop calls a
+//! roll.
 
 use std::io;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
@@ -15,10 +16,10 @@ use tracing::{info, warn};
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const WAIT_SLICE: Duration = Duration::from_secs(1);
 
-/// After a roll, the older key stays valid for long enough that every live peer has heard of the
-/// new one.
+/// The master keys of the tokens of ApplicationMasters (AMs), nodes and containers.
 ///
-/// AMs' tokens are checked here, so they are signed with the newest key at once. The other
+/// After a roll, the older key stays valid for long enough that every live peer has received the
+/// new one. AMs' tokens are checked here, so they are signed with the newest key at once. The other
 /// two are checked by nodes, so they are signed with the oldest.
 pub struct Keys {
     pub am: RollingKey,
@@ -26,10 +27,12 @@ pub struct Keys {
     pub container: RollingKey,
 }
 
+/// One master key, with its predecessor while that is still valid.
 pub struct RollingKey {
     name: &'static str,
     ring: RwLock<KeyRing>,
     interval: Duration,
+    /// How long the older key stays valid after a roll.
     overlap: Duration,
 }
 
@@ -39,20 +42,21 @@ pub struct SavedKeys([SavedRing; 3]);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct SavedRing {
-    /// Id and secret.
+    /// The key's id and its secret.
     newest: (i32, Vec<u8>),
     older: Option<(i32, Vec<u8>)>,
     rolled_at: u64,
 }
 
 impl SavedKeys {
-    /// Fresh keys where none were stored.
+    /// The keys with which a term starts: those that were stored, or else fresh ones.
     pub fn resumed(stored: Option<SavedKeys>, now: Timestamp) -> Self {
         let fresh =
             |_| SavedRing { newest: parts(&MasterKey::generate()), older: None, rolled_at: now.0 };
         let rings = stored.map_or_else(|| std::array::from_fn(fresh), |stored| stored.0);
         SavedKeys(rings.map(|ring| {
-            // Peers heard of no new key while we were away, so an overlap begins anew.
+            // Peers received no new key while no ResourceManager was active, so an overlap begins
+            // anew.
             let rolled_at = if ring.older.is_some() { now.0 } else { ring.rolled_at.min(now.0) };
             SavedRing { rolled_at, ..ring }
         }))
@@ -102,7 +106,8 @@ impl Keys {
         }
     }
 
-    /// No key is used before it is stored, or a restart would lock its holders out.
+    /// Rolls the keys, and never returns. No key is used before `save` has stored it, or a restart
+    /// would lock its holders out.
     pub async fn keep_rolling<Saving: Future<Output = io::Result<()>>>(
         &self,
         mut saved: SavedKeys,
@@ -120,7 +125,7 @@ impl Keys {
             let Some((wait, index)) = waits.into_iter().zip(0..).min() else { return };
             if !wait.is_zero() {
                 // Counting in slices leaves out the time for which the process is frozen. No peer
-                // can hear of a new key then, so that time must not shorten the overlap.
+                // can receive a new key then, so that time must not shorten the overlap.
                 let slice = wait.min(WAIT_SLICE);
                 sleep(slice).await;
                 waits = waits.map(|wait| wait - slice);

@@ -1,4 +1,4 @@
-//! Starts ApplicationMasters on their nodes.
+//! Starts ApplicationMasters (AMs) on their nodes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,7 +23,8 @@ const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// How long an unreachable node is tried, if another can take the AM at no cost.
 const TIMEOUT_BEFORE_MOVING: Duration = Duration::from_secs(15);
-/// The same if it would cost an attempt. Hadoop waits this long, which outlasts a node's restart.
+/// How long it is tried if to give up would cost an attempt. Hadoop waits this long, which outlasts
+/// a node's restart.
 const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 
 /// Hadoop's `ApplicationMasterLauncher`.

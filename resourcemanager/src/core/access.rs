@@ -7,9 +7,10 @@ use spinnery_records::{Acl, ApplicationId};
 use super::application::Application;
 use super::{Core, Identity, Refusal};
 
+/// The cluster-wide settings that decide who may see or change an application.
 #[derive(Clone, Debug)]
 pub struct Access {
-    /// `yarn.acl.enable`. Without it everyone may do everything.
+    /// Whether `yarn.acl.enable` is set. Without it everyone may do everything.
     pub is_enforced: bool,
     pub admins: Acl,
     /// Whether lists leave out the applications that the caller may not see.
@@ -56,6 +57,7 @@ impl Core {
         self.is_allowed(caller, application, &application.viewers)
     }
 
+    /// Returns the application if the caller may view it.
     pub(super) fn viewable(
         &self,
         caller: &Identity,
@@ -66,6 +68,7 @@ impl Core {
             .ok_or_else(|| Refusal::MayNotView(caller.user.clone(), id))
     }
 
+    /// Returns the application if the caller may change it.
     pub(super) fn modifiable(
         &self,
         caller: &Identity,

@@ -1,4 +1,4 @@
-//! What only a look at each application tells: why it waits, and for how long it has run.
+//! What the metrics and the audit log need to know of single applications.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ impl Core {
         )
     }
 
-    /// Why an application that was submitted got into no queue, if it did not.
+    /// Why no queue took an application that was submitted. `None` if one did.
     pub fn rejection(&self, id: ApplicationId) -> Option<Arc<str>> {
         let application = self.application(id).ok()?;
         application.attempts.is_empty().then(|| Arc::clone(&application.diagnostics))

@@ -1,4 +1,4 @@
-//! What administrators change while the cluster runs.
+//! The commands by which administrators change queues, labels and nodes while the cluster runs.
 
 use spinnery_records::NodeId;
 

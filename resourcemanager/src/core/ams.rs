@@ -1,4 +1,4 @@
-//! The exchange with ApplicationMasters: register, allocate, finish.
+//! The core's side of the ApplicationMaster (AM) protocol: register, allocate and finish.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -19,11 +19,12 @@ use super::{
     PreemptionWarning, Refusal, RegisterAmResponse, ReplyTo, SubmissionContext, next_response_id,
 };
 
-/// The rest follow in later replies. Each reply is kept until its AM's next call, so without a
-/// limit, thousands of nodes that join would cost memory for each pair of node and AM.
+/// The most changed nodes in one reply; the rest follow in later ones. Each reply is kept until its
+/// AM's next call, so without a limit, thousands of nodes that join would cost memory for each pair
+/// of node and AM.
 const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
-/// Of grants, and of ends. The rest follow in later replies, since to gather and sign a hundred
-/// thousand would hold up every heartbeat meanwhile.
+/// The most grants in one reply, and the most ends. The rest follow in later replies, since to
+/// gather and sign a hundred thousand would hold up every heartbeat meanwhile.
 const MAX_CONTAINERS_PER_REPLY: usize = 4000;
 
 impl Core {
@@ -93,7 +94,8 @@ impl Core {
         })
     }
 
-    /// Answers at once only to refuse. Any other reply waits for placement.
+    /// Applies an `allocate` call, and returns its reply only if that is a refusal. Any other reply
+    /// waits for the round's placement, so that it can carry the call's own grants.
     pub(super) fn allocate(
         &mut self,
         call: AmCaller,
@@ -163,7 +165,8 @@ impl Core {
         }
     }
 
-    /// The news for an AM, gathered once for each response id.
+    /// Builds the reply to `allocate`. That is done once for each response id, and a repeated call
+    /// gets the same reply.
     fn allocation(&mut self, call: AmCaller) -> Option<Arc<Allocation>> {
         let application = call.attempt.application;
         let priority = self.applications.get(&application)?.priority;
@@ -209,7 +212,7 @@ impl Core {
                 &mut new_nodes,
             )
         };
-        // It is kept until the next call, so it has no room to spare.
+        // The reply is kept until the next call, so this list gets no spare capacity.
         let mut placed = Vec::with_capacity(granted.len());
         placed.extend(granted.into_keys().filter_map(&mut place));
         let inherited = inherited.into_iter().filter_map(&mut place).collect();
@@ -262,7 +265,7 @@ impl Core {
         id: AttemptId,
         final_status: AmFinalStatus,
     ) -> Result<(), Refusal> {
-        // The AM repeats the call until it hears yes, and may have been killed meanwhile.
+        // The AM repeats the call until it succeeds, and may have been killed meanwhile.
         if self
             .applications
             .get(&id.application)
@@ -302,6 +305,7 @@ impl Core {
 }
 
 impl Attempt {
+    /// Changes the tracking URL of a registered AM, if a URL is given.
     fn track_at(&mut self, url: Option<String>) {
         if let (Some(address), Some(_)) = (&mut self.address, &url)
             && address.tracking_url != url
@@ -311,8 +315,9 @@ impl Attempt {
     }
 }
 
-/// An ask's count is what its ApplicationMaster has not received. While grants wait for room in a
-/// reply, each call would so ask for them anew, and get them twice.
+/// Lowers each ask by the grants that its AM has not received yet. An ask's count is what the AM
+/// still lacks, so while grants wait for room in a reply, each call would ask for them anew, and
+/// get them twice.
 fn subtract_undelivered(mut asks: Vec<Ask>, am_session: &AmSession) -> Vec<Ask> {
     let is_behind =
         am_session.has_undelivered_grants || am_session.granted.len() > MAX_CONTAINERS_PER_REPLY;
@@ -329,7 +334,8 @@ fn subtract_undelivered(mut asks: Vec<Ask>, am_session: &AmSession) -> Vec<Ask> 
     asks
 }
 
-/// Readies a grant for the AM, and adds its node to `new_nodes` if the AM lacks a token.
+/// Adds to a grant what its AM needs, and adds its node to `new_nodes` if the AM lacks a token for
+/// it.
 fn prepare_for_am(
     nodes: &Nodes,
     context: &SubmissionContext,

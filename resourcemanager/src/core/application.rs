@@ -22,25 +22,33 @@ use super::nodes::ApplicationNodes;
 use super::resizing::PendingResize;
 use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
 
-/// What is settled at submission.
+/// What is fixed about an application when it is submitted.
 #[derive(Debug)]
 pub struct SubmissionContext {
     pub id: ApplicationId,
     pub user: Arc<str>,
     pub name: String,
+    /// The application's type, such as `SPARK`.
     pub kind: String,
     pub tags: Vec<String>,
+    /// The node label of the asks that name none.
     pub partition: Option<Arc<str>>,
+    /// The node label under which the ApplicationMaster (AM) runs.
     pub am_partition: Arc<str>,
     pub is_unmanaged: bool,
     pub submitted_at: Timestamp,
     pub max_attempts: u32,
+    /// How long a failed attempt counts against `max_attempts`. `None` is for ever.
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub acls: ApplicationAcls,
     pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
+/// The core's record of one application.
+///
+/// An application *ends* when its state becomes final. It is *retired* when it holds no containers
+/// either, which after a good end is a little later. Only its report remains then.
 pub struct Application {
     pub context: Arc<SubmissionContext>,
     pub viewers: Acl,
@@ -54,18 +62,18 @@ pub struct Application {
     pub diagnostics: Arc<str>,
     pub launched_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
-    /// The latest attempts, oldest first. An application that was turned away has none.
+    /// The latest attempts, oldest first. An application that no queue took has none.
     pub attempts: VecDeque<Attempt>,
     pub meter: ResourceMeter,
     pub batches: BatchNumbers,
     pub logs: LogProgress,
     /// See [`Core::defer_progress`].
     pub has_unsaved_progress: bool,
-    /// Gone once the application's containers are, so that an ended one takes little memory.
+    /// `None` once the application is retired, so that an ended one takes little memory.
     pub live: Option<Box<LiveState>>,
 }
 
-/// A node, with the port of its pages.
+/// A node's id, with the port of its web server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeWebAddress {
     pub id: NodeId,
@@ -83,9 +91,10 @@ impl NodeWebAddress {
     }
 }
 
+/// The part of an application's record that is needed only until it is retired.
 #[derive(Default)]
 pub struct LiveState {
-    /// `None` if it is unmanaged.
+    /// How to launch its AM. `None` if that is unmanaged.
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
     pub is_held: bool,
@@ -93,6 +102,7 @@ pub struct LiveState {
     pub am_node: Option<NodeId>,
     /// When the attempts that count against the limit failed, in monotonic time.
     pub failures: Vec<Timestamp>,
+    /// The hosts on which its AMs have failed, which later ones avoid.
     pub failed_hosts: BTreeSet<String>,
     pub nodes: ApplicationNodes,
     pub resizing: BTreeMap<ContainerId, PendingResize>,
@@ -100,49 +110,54 @@ pub struct LiveState {
     pub preemption_warnings: BTreeSet<ContainerId>,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
-    /// Ends that the AM has not heard of.
+    /// The ends of containers that have not been sent to the AM.
     pub completed: VecDeque<Completion>,
     /// Ends that are in the last reply, which the AM has not confirmed.
     pub unconfirmed: Vec<Completion>,
     pub am_session: AmSession,
 }
 
+/// The end of a container, on its way to the AM.
 pub struct Completion {
-    /// The node that told of it, and goes on doing so until it may forget it.
+    /// The node that reported the end. It repeats that until the AM has confirmed it, so that a
+    /// restart of the ResourceManager cannot lose it.
     pub reported_by: Option<NodeId>,
     pub status: ContainerStatus,
 }
 
-/// The exchange with the current attempt's AM.
+/// The state of the exchange with the current attempt's AM.
 #[derive(Default)]
 pub struct AmSession {
     pub last_contact: Timestamp,
-    /// `None` until the AM registers.
+    /// The id of the last reply. `None` until the AM registers with this run.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
-    /// The grants that the ApplicationMaster has not heard of.
+    /// The grants that have not been sent to the AM.
     pub granted: BTreeMap<ContainerId, RequestKey>,
     /// Whether the last reply had no room for all of them.
     pub has_undelivered_grants: bool,
+    /// Containers of earlier attempts, whose nodes came back after the AM had registered.
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(ResizeDirection, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
+    /// The number of the last change of a node's state that the AM has been sent.
     pub seen_node_changes: u64,
 }
 
-/// Adds up what an application has held over time, in amounts times milliseconds.
+/// The sum of what an application has held over time, in amounts times milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ResourceMeter {
     held: Resources,
     since: Timestamp,
     total: Resources,
-    /// Up to when an earlier run has counted.
+    /// The time up to which an earlier run has counted.
     counted_until: Timestamp,
+    /// What the preempted containers had held, in the same unit as the total.
     pub preempted: Resources,
     pub preemptions: Preemptions,
 }
 
-/// The containers that were taken from an application.
+/// The count and the size of the containers that were preempted from an application.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemptions {
     pub ams: u32,
@@ -203,8 +218,11 @@ pub struct CurrentAttempt<'a> {
     pub live: &'a mut LiveState,
 }
 
+/// The applications in the core's memory, oldest first.
 pub type Applications = BTreeMap<ApplicationId, Box<Application>>;
 
+/// Returns the attempt if it is its application's latest and has not ended. This takes the map and
+/// not the core, so that the core's other fields can be borrowed beside the result.
 pub fn current(applications: &mut Applications, id: AttemptId) -> Option<CurrentAttempt<'_>> {
     let Application { context, attempts, live, .. } =
         &mut **applications.get_mut(&id.application)?;
@@ -213,6 +231,7 @@ pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current
     Some(CurrentAttempt { context, attempt, live: live.as_mut()? })
 }
 
+/// Returns the live state of an application that has not been retired.
 pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut LiveState> {
     applications.get_mut(&id)?.live.as_deref_mut()
 }
@@ -224,7 +243,7 @@ impl Core {
         known.ok_or(Refusal::UnknownApplication(id))
     }
 
-    /// Takes in an application that is yet to be retired.
+    /// Adds an application that is yet to be retired.
     pub(super) fn insert_application(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
             self.backlog.add(&application.context.user, live.am.as_ref());

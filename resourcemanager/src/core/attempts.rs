@@ -1,4 +1,5 @@
-//! How attempts begin and end, and applications with them.
+//! How attempts begin and end, and applications with them. An attempt is one run of an
+//! ApplicationMaster (AM); [`attempt_state`](super::attempt_state) has its states.
 
 use std::sync::Arc;
 
@@ -18,12 +19,13 @@ use super::journal::EndBatch;
 use super::timers::Timer;
 use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 
-/// Attempts that do not count can go on for ever, so older ones are forgotten.
+/// Attempts that do not count against the limit can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
 /// An application leaves this many unreachable hosts at no cost. Past that the fault is more likely
 /// the ResourceManager's own network, and the application should fail and say so.
 const MAX_FREE_MOVES: usize = 3;
 
+/// Why an attempt has failed, and whether that uses up one of the application's attempts.
 pub struct AttemptFailure {
     diagnostics: String,
     counts_against_limit: bool,
@@ -61,7 +63,7 @@ impl Core {
         }
     }
 
-    /// Puts the attempt in line for its AM's container.
+    /// Asks the scheduler for the container of the attempt's AM.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
         let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
             return;
@@ -77,6 +79,7 @@ impl Core {
         self.scheduler.set_am_blacklist(id.application, &hosts);
     }
 
+    /// Has the AM launched in its container, once the store knows of that container.
     pub(super) fn launch_am(&mut self, grant: ContainerGrant) {
         let wall_now = self.wall_now();
         let Some(CurrentAttempt { context, attempt, live }) =
@@ -107,6 +110,7 @@ impl Core {
         self.once_saved(id, Effect::LaunchAm(Box::new(launch)));
     }
 
+    /// Applies the launcher's report on how the node took the AM.
     pub(super) fn note_am_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
         // The AM may have registered, or ended, before the node's answer came.
         let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
@@ -118,7 +122,7 @@ impl Core {
             return;
         };
         let (error, counts_against_limit) = match outcome {
-            // The reply was lost, but the node's heartbeat has told of the container.
+            // The reply was lost, but the node's heartbeat has reported the container.
             _ if self.scheduler.launch_stage(container) == Some(LaunchStage::Running) => {
                 return self.await_am(id);
             }
@@ -135,7 +139,7 @@ impl Core {
         self.fail_attempt(id, AttemptFailure { diagnostics, counts_against_limit });
     }
 
-    /// From now on the AM has to be heard from.
+    /// Marks the AM as launched, and starts the timeout within which it has to call.
     pub(super) fn await_am(&mut self, id: AttemptId) {
         let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
@@ -155,6 +159,7 @@ impl Core {
         }
     }
 
+    /// Ends the attempt if its AM has been silent for too long, and else sets the timer again.
     pub(super) fn expire_am(&mut self, id: AttemptId) {
         let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
@@ -176,6 +181,7 @@ impl Core {
         }
     }
 
+    /// Ends an attempt because its AM's container has ended.
     pub(super) fn am_ended(&mut self, status: &ContainerStatus) {
         let ContainerStatus { id, exit_status, diagnostics, .. } = status;
         let Some(CurrentAttempt { attempt, .. }) = current(&mut self.applications, id.attempt)
@@ -208,6 +214,7 @@ impl Core {
         }
     }
 
+    /// Fails an attempt, and starts the next one or fails the application.
     pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: AttemptFailure) {
         let AttemptFailure { diagnostics, counts_against_limit } = failure;
         let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
@@ -245,7 +252,7 @@ impl Core {
         }
     }
 
-    /// Ends the attempt of an AM that has given its verdict.
+    /// Ends the attempt of an AM that has given its final status, and retires its application.
     pub(super) fn complete_attempt(&mut self, id: AttemptId) {
         self.end_attempt(id, Transition::Finish, false);
         self.retire(id.application);
@@ -309,7 +316,7 @@ impl Core {
         self.effects.push(Effect::RevokeAm(id));
     }
 
-    /// Settles how the application ended. Its containers may run a little longer.
+    /// Sets the application's final state. Its containers may run a little longer.
     pub(super) fn finish_application(
         &mut self,
         id: ApplicationId,
@@ -336,7 +343,8 @@ impl Core {
         });
     }
 
-    /// Lets go of all but the report of an application that has no containers left.
+    /// Drops all but the report of an application that holds no containers, and lets its nodes
+    /// delete its files.
     pub(super) fn retire(&mut self, id: ApplicationId) {
         let live = self.applications.get_mut(&id).and_then(|application| {
             let live = application.live.take()?;
@@ -367,6 +375,7 @@ impl Core {
             && !self.applications.get(&id).is_some_and(|application| is_changing(application))
     }
 
+    /// Drops the ended applications beyond the limit from memory. The store may still have them.
     pub(super) fn forget_oldest_ended(&mut self) {
         while self.ended.len() > self.settings.max_ended_applications
             && let Some(&oldest) = self.ended.front()
@@ -395,6 +404,7 @@ pub fn may_be_nodes_fault(status: ExitStatus) -> bool {
     status != ExitStatus::SUCCESS && !explained.contains(&status.0)
 }
 
+/// The diagnostics of an application whose last attempt has failed, in Hadoop's words.
 fn last_failure(context: &SubmissionContext, cluster_limit: u32, cause: &str) -> String {
     let SubmissionContext { id, max_attempts, .. } = *context;
     if context.is_unmanaged {

@@ -1,14 +1,15 @@
-//! How much unended work there may be, whatever the queues allow, so that memory has a bound.
+//! A limit on the unended applications, whatever the queues allow, so that memory has a bound.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{AmSpec, Refusal};
 
+/// An amount of unended applications, or a limit on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BacklogSize {
     pub applications: u64,
-    /// Of the AMs' launch contexts.
+    /// The size of their ApplicationMasters' launch contexts.
     pub bytes: u64,
 }
 
@@ -30,6 +31,7 @@ fn bytes_of(am: Option<&AmSpec>) -> u64 {
     am.map_or(0, |am| am.launch.0.len() as u64)
 }
 
+/// The running totals of unended applications, in all and by user.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Backlog {
     all: BacklogSize,
@@ -37,7 +39,8 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    /// One user may have half of `limit`, so that a flood leaves room for the others.
+    /// Refuses an application that would pass `limit`. One user may have half of it, so that a
+    /// flood leaves room for the others.
     pub fn admits(
         &self,
         user: &str,

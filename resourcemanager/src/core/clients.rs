@@ -1,4 +1,4 @@
-//! What users ask for: submit, kill, signal, move and the like.
+//! The core's side of users' calls: submit, kill, signal, move and the like.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -69,7 +69,8 @@ impl Core {
                 self.insert_submitted(application);
                 self.start_attempt(id.attempt(1));
             }
-            // Hadoop takes such a submission and then fails it, which is where clients look.
+            // Hadoop takes such a submission and then fails it, and clients expect the reason in
+            // its diagnostics.
             Err(Rejection::Failed(reason)) => {
                 self.counters.rejected += 1;
                 self.insert_submitted(self.build_application(submission, Arc::default()));

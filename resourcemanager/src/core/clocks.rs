@@ -16,7 +16,7 @@ use super::Core;
 /// Past this many, the two oldest pauses count as one.
 const MAX_PAUSES: usize = 1024;
 
-/// Converts between monotonic and wall-clock time.
+/// The offset that converts between monotonic and wall-clock time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WallClock {
     /// How far the wall clock is ahead of monotonic time.
@@ -37,14 +37,14 @@ impl WallClock {
         Timestamp(wall.0.saturating_add_signed(-self.offset_ms))
     }
 
-    /// A grant of the scheduler's, as tokens and reports state it.
+    /// Converts a grant of the scheduler's to wall-clock time, as tokens and reports state it.
     pub fn outgoing(self, grant: ContainerGrant) -> ContainerGrant {
         ContainerGrant { granted_at: self.to_wall(grant.granted_at), ..grant }
     }
 }
 
-/// The stretches in which the ResourceManager could not listen, because its process was frozen or
-/// its core was busy. A peer's silence during them is not the peer's fault.
+/// The periods in which the ResourceManager could not receive calls, because its process was frozen
+/// or its core was busy. A peer's silence during them is not the peer's fault.
 #[derive(Default)]
 pub struct Pauses {
     /// Oldest first.

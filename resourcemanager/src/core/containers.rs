@@ -1,4 +1,5 @@
-//! A container from its grant to its end.
+//! A container from its grant to its end, and what its ApplicationMaster (AM) and its node learn of
+//! that.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -15,11 +16,12 @@ use super::releases::ATTEMPT_ENDED;
 use super::timers::Timer;
 use super::{ContainerExit, Core, Effect, EventKind};
 
-/// One node's unlaunched containers are looked through at most this often.
+/// One node's unlaunched containers are checked for expiry at most this often.
 const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
 const RELEASED: &str = "Container released by application";
 
 impl Core {
+    /// Runs the scheduler, and applies its decisions.
     pub(super) fn place(&mut self) {
         if self.awaits_nodes {
             return self.scheduler.catch_up(self.now);
@@ -78,7 +80,7 @@ impl Core {
         }
     }
 
-    /// Starts the clock on a container whose token has gone out.
+    /// Starts the timeout within which a container whose token has gone out must be launched.
     pub(super) fn await_launch(&mut self, grant: &ContainerGrant) {
         let Some(node) = self.nodes.get_mut(&grant.node) else { return };
         self.scheduler.await_launch(grant.id, self.now);
@@ -88,6 +90,7 @@ impl Core {
         }
     }
 
+    /// Takes back the node's containers that were not launched in time.
     pub(super) fn expire_unlaunched(&mut self, id: &NodeId) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         if node.launch_check.take_if(|due| *due <= self.now).is_none() {
@@ -134,6 +137,7 @@ impl Core {
         }
     }
 
+    /// Ends a container with the exit status `ABORTED`.
     pub(super) fn abort(&mut self, id: ContainerId, reason: impl Into<Cow<'static, str>>) {
         self.end_container(id, ContainerExit::aborted(reason));
     }

@@ -1,4 +1,4 @@
-//! Everything that the core asks of its edges.
+//! The core's outputs: the work that it asks its driver to do, and the replies to calls.
 
 use std::sync::Arc;
 
@@ -14,18 +14,19 @@ use super::reports::NodeReport;
 use super::saved::Batch;
 use super::{Event, NodeWebAddress};
 
-/// Effects are carried out in order.
+/// Something that the core asks its driver to do. Effects are carried out in order.
 pub enum Effect {
     Reply(Reply),
-    /// From now on the attempt's token opens connections.
+    /// From here on the token of the attempt's ApplicationMaster (AM) opens connections.
     AuthorizeAm(AttemptId),
+    /// From here on it does not.
     RevokeAm(AttemptId),
     /// The outcome comes back as [`Input::AmLaunch`](super::Input::AmLaunch).
     LaunchAm(Box<AmLaunch>),
     /// The outcome comes back as [`Input::Saved`](super::Input::Saved).
     Save(Batch),
-    /// The scheduler has granted or preempted containers. Real AMs keep calling, and so find
-    /// out; simulated ones call only when there is something to hear.
+    /// The application's next `allocate` has something to report. Real AMs keep calling, and so
+    /// find out; simulated ones call only after this.
     ApplicationUpdated(ApplicationId),
     /// FLEX's dry runs. The outcome comes back as
     /// [`Input::TrialFinished`](super::Input::TrialFinished).
@@ -34,11 +35,11 @@ pub enum Effect {
     Events(Vec<Event>),
 }
 
-/// Where the answer to a call goes.
+/// The destination of a call's result.
 pub struct ReplyTo<T>(Box<dyn FnOnce(Result<T, Refusal>) + Send>);
 
-/// An answer that is ready to go. The core never sends one itself, so that its driver decides
-/// when a caller may learn of a change.
+/// A result that is ready to be sent. The core never sends one itself, so that it can be held until
+/// the change that it reports is stored.
 pub struct Reply(Box<dyn FnOnce(Option<Refusal>) + Send>);
 
 impl<T: Send + 'static> ReplyTo<T> {
@@ -61,6 +62,7 @@ impl Reply {
     }
 }
 
+/// What the launcher needs to start an AM on its node.
 #[derive(Debug)]
 pub struct AmLaunch {
     pub grant: ContainerGrant,
@@ -76,7 +78,7 @@ pub struct AmLaunch {
 pub struct PlacedContainer {
     pub grant: ContainerGrant,
     pub node_web_port: u16,
-    /// For its token.
+    /// The application's log aggregation context, which goes into the container's token.
     pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
@@ -86,6 +88,7 @@ impl PlacedContainer {
     }
 }
 
+/// The reply to `registerApplicationMaster`.
 #[derive(Debug)]
 pub struct RegisterAmResponse {
     pub user: Arc<str>,
@@ -93,7 +96,7 @@ pub struct RegisterAmResponse {
     pub maximum_allocation: Resources,
     pub schedules_vcores: bool,
     pub acls: ApplicationAcls,
-    /// What earlier attempts left running.
+    /// The containers that earlier attempts left running.
     pub kept: Vec<PlacedContainer>,
     /// The nodes for which the AM needs a token.
     pub new_nodes: Vec<NodeId>,
@@ -113,6 +116,7 @@ pub struct Allocation {
     pub new_nodes: Vec<NodeId>,
     pub completed: Vec<ContainerStatus>,
     pub changed_nodes: Vec<NodeReport>,
+    /// How much more the application could be granted at present.
     pub headroom: Resources,
     pub cluster_nodes: usize,
     pub priority: Priority,
@@ -121,6 +125,7 @@ pub struct Allocation {
     pub preemption: Option<Box<PreemptionWarning>>,
 }
 
+/// A request to resize a container, with the reason for which it is refused.
 #[derive(Debug)]
 pub struct RefusedResize {
     pub resize: Resize,
@@ -141,9 +146,11 @@ pub struct PreemptionWarning {
 #[derive(Debug, Default)]
 pub struct HeartbeatResponse {
     pub response_id: i32,
+    /// Containers that the node must stop.
     pub stop: Vec<ContainerId>,
     /// Ended containers that need not be reported again.
     pub forget: Vec<ContainerId>,
+    /// Applications whose files the node may delete, and whose logs it should upload.
     pub ended_applications: Vec<ApplicationId>,
     pub signals: Vec<(ContainerId, Signal)>,
     pub resized: Vec<PlacedContainer>,

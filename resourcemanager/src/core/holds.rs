@@ -60,8 +60,8 @@ impl Core {
         }
     }
 
-    /// Goes on as a restart would have. `registering` is a node whose containers are yet to be
-    /// read.
+    /// Goes on as a restart would have. `registering` is a node that is registering, and whose
+    /// containers are yet to be recovered.
     fn lift_hold(&mut self, id: ApplicationId, registering: Option<&NodeId>) {
         let Some(live) = live(&mut self.applications, id).filter(|live| live.is_held) else {
             return;

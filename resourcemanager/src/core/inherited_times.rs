@@ -5,8 +5,8 @@
 //! end nothing early:
 //!
 //! - After a step back, the times keep their wall-clock reading, which moves them later.
-//! - After a step forward they stay, unless the clock was earlier at the start than a stored record.
-//!   Then it is known to have been slow, and the times keep their wall-clock reading too.
+//! - After a step forward they stay, unless the clock was earlier at the start than a stored
+//!   record. Then it is known to have been slow, and the times keep their wall-clock reading too.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +15,7 @@ use spinnery_records::{ApplicationId, Timestamp};
 use super::Core;
 use super::timers::Timer;
 
+/// What is needed to correct the deadlines and drains that come from the store.
 #[derive(Default)]
 pub struct InheritedTimes {
     /// The start of this run, in monotonic time. What happened before it comes from the store.
@@ -53,7 +54,8 @@ impl Core {
                 self.timers.set(*deadline, Timer::LifetimeOver(id));
             }
         }
-        // A drain's start is never later than this run's, so only a step back can have made it early.
+        // A drain's start is never later than this run's, so only a step back can have made it
+        // early.
         for (id, drain) in self.drains.iter_mut().filter(|(_, drain)| drain.since < started_at) {
             drain.since = correct(drain.since).clamp(drain.since, started_at);
             if let Some(node) = self.nodes.get_mut(id).filter(|node| node.drain.is_some()) {

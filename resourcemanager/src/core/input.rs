@@ -1,4 +1,4 @@
-//! Everything that can happen to the core.
+//! The core's inputs: everything that can happen to it.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -16,7 +16,9 @@ use spinnery_records::{
 use super::effect::{Allocation, HeartbeatResponse, RegisterAmResponse, ReplyTo};
 use super::saved::SavedApplication;
 
+/// One call, or one report from the driver, for [`Core::step`](super::Core::step) to apply.
 pub enum Input {
+    /// Asks for an unused id, and for the size of the largest container.
     NewApplication(ReplyTo<(ApplicationId, Resources)>),
     Submit(Box<Submission>, ReplyTo<()>),
     Kill {
@@ -59,7 +61,7 @@ pub enum Input {
     /// Lets held applications go on: those named or, if none is, all. The reply lists them.
     ReleaseApplications(Vec<ApplicationId>, ReplyTo<Vec<ApplicationId>>),
 
-    /// How the node took the request to start an attempt's AM.
+    /// How the node took the request to start an attempt's ApplicationMaster (AM).
     AmLaunch(AttemptId, Result<(), LaunchFailure>),
     RegisterAm(AmCaller, AmAddress, ReplyTo<RegisterAmResponse>),
     Allocate(AmCaller, Box<AllocateCall>, ReplyTo<Arc<Allocation>>),
@@ -75,21 +77,22 @@ pub enum Input {
     SaveFailed(String),
     /// An ended application that was read back from the store, because a caller asks for it.
     ApplicationLoaded(Box<SavedApplication>),
+    /// The result of an [`Effect::RunTrial`](super::Effect::RunTrial).
     TrialFinished(Box<spinnery_schedulers::TrialResult>),
     /// The system's clock has been set, and now reads this.
     WallClockSet(Timestamp),
-    /// For this long, up to now, the ResourceManager could not listen to its peers.
+    /// For this long, up to now, the ResourceManager could not receive its peers' calls.
     Paused(Duration),
     /// The daemon is about to stop, so what is stored only from time to time is stored now.
     Stop,
 
-    /// Nothing more is waiting at this instant: fire the timers that are due, place what fits,
-    /// and answer the `allocate` calls, which so carry their own grants.
+    /// Ends a round: fires the timers that are due, places what fits, and answers the `allocate`
+    /// calls, which so carry their own grants. The round's changes and events leave as effects.
     Settle,
 }
 
 impl Input {
-    /// The application about which the reply says something that a restart must not undo.
+    /// The application whose changes must be stored before this input's reply is sent.
     pub(super) fn must_be_durable_for(&self) -> Option<ApplicationId> {
         match self {
             Input::Submit(submission, _) => Some(submission.id),
@@ -108,13 +111,13 @@ impl Input {
 /// Why an ApplicationMaster's container was not started.
 #[derive(Debug)]
 pub enum LaunchFailure {
-    /// The node answered, and would not.
+    /// The node has refused it.
     Refused(String),
     /// No answer came in time.
     Unreachable(String),
 }
 
-/// A user at the client or the admin port.
+/// A user as the core needs one to apply ACLs: name, groups and address.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub user: Arc<str>,
@@ -123,12 +126,12 @@ pub struct Identity {
     pub address: IpAddr,
 }
 
-/// A change by someone whom the edge has found to be an administrator.
+/// A change by a user whom the service layer has found to be an administrator.
 #[derive(Debug)]
 pub enum AdminCommand {
     RefreshQueues(Arc<QueuePlan>),
     SetAdmins(Acl),
-    /// Each with whether it is exclusive.
+    /// Adds node labels, each given with whether it is exclusive.
     AddLabels(Vec<(String, bool)>),
     RemoveLabels(Vec<String>),
     /// Port 0 stands for every node on the host, and an empty label for none.
@@ -139,12 +142,13 @@ pub enum AdminCommand {
     RefreshNodes(Box<NodeLists>, Decommissioning),
     /// Decommissions the nodes that are draining, whatever they still run.
     StopWaitingForNodes,
-    /// Until each registers again.
+    /// Resizes nodes until each registers again.
     ResizeNodes(BTreeMap<NodeId, NodeSize>),
+    /// Applies dynamic-resources.xml, whose sizes hold also when a node registers again.
     RefreshNodeSizes(NodeSizes),
 }
 
-/// How the nodes go that the lists no longer admit.
+/// How the nodes leave that the include and exclude lists no longer admit.
 #[derive(Clone, Copy, Debug)]
 pub enum Decommissioning {
     AtOnce,
@@ -152,6 +156,7 @@ pub enum Decommissioning {
     Graceful(Option<Duration>),
 }
 
+/// An application as it is submitted, after the service layer's checks.
 #[derive(Debug)]
 pub struct Submission {
     pub id: ApplicationId,
@@ -168,7 +173,7 @@ pub struct Submission {
     /// `None` for an unmanaged AM, which its user starts.
     pub am: Option<AmSpec>,
     pub max_attempts: Option<u32>,
-    /// Failures older than this are forgiven.
+    /// Failures older than this do not count against `max_attempts`.
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub lifetime: Option<Duration>,
@@ -176,6 +181,7 @@ pub struct Submission {
     pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
+/// How to place and launch the AM of a managed application.
 #[derive(Debug)]
 pub struct AmSpec {
     /// Where it may run. The first is the ask for anywhere.
@@ -183,7 +189,7 @@ pub struct AmSpec {
     pub launch: EncodedLaunchContext,
 }
 
-/// An AM's launch context, which only the edges can read.
+/// An AM's `ContainerLaunchContext` in Hadoop's encoding. The core stores it without reading it.
 #[derive(Clone)]
 pub struct EncodedLaunchContext(pub Arc<[u8]>);
 
@@ -202,6 +208,7 @@ pub struct AmCaller {
     pub node_key_id: i32,
 }
 
+/// Where an AM says that its clients and its web pages can reach it.
 #[derive(Clone, Debug, Default)]
 pub struct AmAddress {
     pub host: String,
@@ -209,6 +216,7 @@ pub struct AmAddress {
     pub tracking_url: Option<String>,
 }
 
+/// The arguments of an AM's `allocate`.
 #[derive(Debug, Default)]
 pub struct AllocateCall {
     /// The id of the last reply that the AM got.
@@ -222,6 +230,7 @@ pub struct AllocateCall {
     pub resizes: Vec<Resize>,
 }
 
+/// An AM's request to change the size of a running container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resize {
     pub container: ContainerId,
@@ -231,13 +240,14 @@ pub struct Resize {
     pub size: Resources,
 }
 
+/// Whether an AM calls a resize an increase or a decrease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResizeDirection {
     Increase,
     Decrease,
 }
 
-/// An AM's last word.
+/// The outcome that an AM reports when it unregisters.
 #[derive(Debug)]
 pub struct AmFinalStatus {
     pub status: FinalStatus,
@@ -245,6 +255,7 @@ pub struct AmFinalStatus {
     pub tracking_url: Option<String>,
 }
 
+/// What a NodeManager says of itself when it registers, with its addresses and rack.
 #[derive(Debug)]
 pub struct NodeRegistration {
     pub id: NodeId,
@@ -262,6 +273,7 @@ pub struct NodeRegistration {
     pub recovered_containers: Vec<RecoveredContainer>,
 }
 
+/// A container's grant as its node remembers it.
 #[derive(Clone, Debug)]
 pub struct RecoveredContainer {
     pub id: ContainerId,
@@ -274,13 +286,14 @@ pub struct RecoveredContainer {
     pub granted_at: Timestamp,
 }
 
+/// A NodeManager's regular report on its health and its containers.
 #[derive(Debug)]
 pub struct Heartbeat {
     pub node: NodeId,
-    /// The id of the last orders that the node got.
+    /// The id of the last response that the node got.
     pub response_id: i32,
     pub health: NodeHealth,
-    /// Every running container, and the ended ones that the node was not yet told to forget.
+    /// Every running container, and the ended ones that the node has not been allowed to forget.
     pub containers: Vec<ContainerStatus>,
     /// The last measurement of each of those that have ended, where there is one.
     pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
@@ -288,12 +301,14 @@ pub struct Heartbeat {
     pub log_reports: Vec<LogAggregationReport>,
 }
 
+/// What a node's containers really use together, and what the whole machine does.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct NodeUtilization {
     pub containers: Utilization,
     pub whole_node: Utilization,
 }
 
+/// Hadoop's `ResourceUtilization`: measured memory and CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Utilization {
     pub physical_memory_mb: i32,

@@ -1,8 +1,9 @@
-//! What must be in the store before whom is told.
+//! Tracks unsaved changes, and holds each reply until the changes that it reports are durable.
 //!
-//! The changes of one round leave as one numbered [`Batch`]. A reply that promises one of them, or
-//! an AM's launch, waits for that number to come back in [`Input::Saved`](super::Input::Saved).
-//! Everything else goes on, so running work does not wait for the disk.
+//! The changes of one round leave as one numbered [`Batch`]. A reply that reports one of them, or
+//! the launch of an ApplicationMaster, waits for that number to come back in
+//! [`Input::Saved`](super::Input::Saved). Everything else goes on, so running work does not wait
+//! for the disk.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -22,9 +23,10 @@ const SMALL_BATCH: usize = 64;
 /// A crash loses at most this much of an application's progress: see [`Core::defer_progress`].
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(60);
 
+/// The changes that are not in the store yet, and the effects that wait for them.
 #[derive(Default)]
 pub struct Journal {
-    /// Without a store every change counts as saved at once.
+    /// Whether there is a store. Without one, every change counts as saved at once.
     is_kept: bool,
     last_sent: u64,
     last_saved: u64,
@@ -41,13 +43,14 @@ pub struct Journal {
     failure: Option<Arc<str>>,
 }
 
+/// An effect that is held until a batch is stored.
 struct Waiting {
     batch: u64,
     application: Option<ApplicationId>,
     effect: Effect,
 }
 
-/// The batches that first hold an application, and its end.
+/// The numbers of the batches that hold an application's submission and its end.
 #[derive(Clone, Copy, Default)]
 pub struct BatchNumbers {
     pub submitted: u64,
@@ -63,6 +66,7 @@ pub struct EndBatch {
 }
 
 impl Journal {
+    /// The journal of a core that has a store.
     pub fn kept() -> Self {
         Journal { is_kept: true, ..Journal::default() }
     }
@@ -72,6 +76,7 @@ impl Journal {
         self.last_sent + u64::from(self.is_kept)
     }
 
+    /// Has the application's record written with the next batch. Replies about it wait for that.
     pub fn note_change(&mut self, id: ApplicationId) {
         if self.is_kept {
             self.changed.insert(id);
@@ -98,7 +103,7 @@ impl Journal {
         self.unsaved.contains_key(&id)
     }
 
-    /// In no order.
+    /// The applications with changes that are not stored yet, in no order.
     pub fn unsaved(&self) -> impl Iterator<Item = ApplicationId> {
         self.unsaved.keys().copied()
     }
@@ -107,7 +112,8 @@ impl Journal {
         self.failure.as_deref()
     }
 
-    /// Takes out the orders that would have a node destroy what a restart still needs from it.
+    /// Takes out of a response what would let the node delete something that a restart still needs,
+    /// and returns that part for a later response.
     pub fn withhold(&self, response: &mut HeartbeatResponse) -> Option<HeartbeatResponse> {
         let forget =
             response.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
@@ -124,7 +130,7 @@ impl Journal {
     pub fn shown_state(&self, application: &Application) -> ApplicationState {
         let BatchNumbers { submitted, ended } = application.batches;
         match ended {
-            // Its submitter has been told that it was not stored.
+            // Its submission has been refused, since it could not be stored.
             Some(_) if submitted > self.last_saved && self.failure.is_some() => application.state,
             _ if submitted > self.last_saved => ApplicationState::NewSaving,
             Some(end) if end.number > self.last_saved => end.earlier_state,
@@ -134,6 +140,7 @@ impl Journal {
 }
 
 impl Core {
+    /// Fails while the store cannot be written.
     pub fn takes_new_work(&self) -> Result<(), Refusal> {
         self.journal.failure.clone().map_or(Ok(()), |cause| Err(Refusal::StoreFailing(cause)))
     }
@@ -154,6 +161,7 @@ impl Core {
         self.hold(Waiting { batch: self.journal.next_batch(), application: None, effect });
     }
 
+    /// Holds an effect for its batch. While the store fails, a reply becomes a refusal instead.
     fn hold(&mut self, waiting: Waiting) {
         match (&self.journal.failure, waiting.effect) {
             (Some(cause), Effect::Reply(reply)) => {
@@ -191,8 +199,8 @@ impl Core {
         }
     }
 
-    /// For a stop. What running containers have used is stored too, in case their nodes are gone
-    /// before the next start.
+    /// Stores all progress, before the daemon stops. What running containers have used is stored
+    /// too, in case their nodes are gone before the next start.
     pub(super) fn save_all_progress(&mut self) {
         for (&id, application) in &self.applications {
             if application.has_unsaved_progress || !application.meter.held().is_zero() {
@@ -229,7 +237,7 @@ impl Core {
         }
         self.journal.last_saved = batch;
         self.journal.unsaved.retain(|_, last| *last > batch);
-        // Or every later batch would cost as much as the largest.
+        // Otherwise every later batch would cost as much as the largest.
         self.journal.unsaved.shrink_to(SMALL_BATCH);
         for Waiting { effect, .. } in
             self.journal.waiting.extract_if(.., |waiting| waiting.batch <= batch)

@@ -8,6 +8,7 @@ use tracing::warn;
 use super::Core;
 use super::application::Application;
 
+/// The status of one application's log aggregation, by node.
 #[derive(Default)]
 pub struct LogProgress {
     /// A node that has succeeded is dropped, so that an ended application takes little memory.
@@ -67,7 +68,8 @@ impl Core {
         })
     }
 
-    /// The same for an application, and any of its nodes.
+    /// Whether any node still has logs of the application to upload that are neither overdue nor
+    /// failed.
     pub(super) fn awaits_logs_of(&self, application: &Application) -> bool {
         self.settings.log_timeout.is_some()
             && application.logs.is_under_way()

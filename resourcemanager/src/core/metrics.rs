@@ -10,10 +10,10 @@ use spinnery_schedulers::{ClusterUsage, QueueCounts};
 
 use super::Core;
 
-/// All counts start with the term.
+/// The cluster's totals at one instant. All counts start at zero with each term.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterMetrics {
-    /// The root queue's.
+    /// The counts of the root queue.
     pub counts: QueueCounts,
     pub default_partition: ClusterUsage,
     pub all_partitions: ClusterUsage,
@@ -23,16 +23,16 @@ pub struct ClusterMetrics {
     /// What the containers really use, by their nodes' last heartbeats.
     pub utilized_mb: u64,
     pub utilized_vcores: f64,
-    /// In the last whole second.
+    /// How many containers were granted in the last whole second.
     pub granted_last_second: u64,
     /// The submissions that failed before they were in a queue.
     pub rejected: u64,
-    /// From each container's ask to its grant.
+    /// How long containers took from their ask to their grant.
     pub grant_waits: Latencies,
     pub ams: AmTimings,
 }
 
-/// The three steps by which an AM comes to run.
+/// How long ApplicationMasters took over each of the three steps by which they come to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AmTimings {
     pub allocation: Timing,
@@ -40,6 +40,7 @@ pub struct AmTimings {
     pub registration: Timing,
 }
 
+/// The counts that the core keeps itself, since they belong to no queue.
 #[derive(Default)]
 pub struct Counters {
     pub rejected: u64,
@@ -77,7 +78,7 @@ impl ClusterMetrics {
 }
 
 impl Core {
-    /// It looks at no application or container, and adds up two numbers of each node.
+    /// This visits no application or container, and adds up two numbers of each node.
     pub fn cluster_metrics(&self) -> ClusterMetrics {
         let root = self.scheduler.queue_report("root", DEFAULT_PARTITION);
         let mut utilized_mb = 0;

@@ -1,8 +1,13 @@
 //! The ResourceManager's whole state, changed only by [`Core::step`].
 //!
 //! The core has no clock, no randomness and no I/O, so the same inputs always give the same
-//! effects. It keeps the lifecycles of applications, attempts, containers and nodes; who holds
-//! what, and who is next, is the [`Scheduler`]'s business.
+//! effects. It keeps the lifecycles of applications, attempts, containers and nodes. The
+//! [`Scheduler`] decides who holds what, and who is next.
+//!
+//! To follow a call, start at its variant of [`Input`] in [`Core::step`]. Users' calls lead to
+//! `clients`, those of ApplicationMasters (AMs) to `ams`, and those of NodeManagers to `nodes`.
+//! They meet in `attempts` and `containers`. `journal` says what waits for the store, and `reports`
+//! what readers see.
 
 mod access;
 mod activities;
@@ -72,11 +77,12 @@ pub use settings::CoreSettings;
 pub use summaries::{ApplicationSelection, ApplicationSummary};
 use timers::{Timer, Timers};
 
+/// The state machine of the ResourceManager: [`Input`]s go in, and [`Effect`]s come out.
 pub struct Core {
     settings: CoreSettings,
-    /// The first part of the ids that this core issues.
+    /// The cluster timestamp, which is the first part of the application ids that this core issues.
     started_at: Timestamp,
-    /// Counts the restarts, and is part of every container's id.
+    /// The number of restarts, which is part of every container's id.
     epoch: u32,
     /// Monotonic time: see [`clocks`].
     now: Timestamp,
@@ -86,13 +92,14 @@ pub struct Core {
     types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
-    /// The applications that are yet to be retired, so that a list of them need not look at all.
+    /// The applications that are yet to be retired, so that a list of them need not visit all.
     unretired: BTreeSet<ApplicationId>,
     backlog: Backlog,
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
     /// The highest number, among this run's applications, of one that only the store remembers.
     highest_evicted: u32,
+    /// Completed applications that were read back from the store for a caller, newest first.
     loaded: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
@@ -115,7 +122,7 @@ pub struct Core {
 }
 
 impl Core {
-    /// A core without a store, whose replies wait for nothing.
+    /// Creates a core without a store, whose replies wait for nothing.
     pub fn new(
         now: Timestamp,
         settings: CoreSettings,
@@ -255,12 +262,12 @@ impl Core {
         effects.append(&mut self.effects);
     }
 
-    /// Has FLEX's dry runs leave as [`Effect::RunTrial`], where they would hold up placement.
+    /// Makes FLEX's dry runs leave as [`Effect::RunTrial`], so that they do not hold up placement.
     pub fn hand_out_trials(&mut self) {
         self.scheduler.hand_out_trials();
     }
 
-    /// Tells this run from every other that had the same store.
+    /// The cluster timestamp, which differs from that of every other run with the same store.
     pub fn started_at(&self) -> Timestamp {
         self.started_at
     }

@@ -1,4 +1,4 @@
-//! A queue in all its partitions, and the policies' ledgers.
+//! Reports on queues and on the policies' ledgers.
 
 use std::sync::Arc;
 
@@ -9,16 +9,18 @@ use spinnery_schedulers::{PolicyReport, QueueReport};
 use super::reports::page;
 use super::{Core, Identity, Page};
 
+/// A queue's reports in all the node partitions that it may use.
 pub struct QueueOverview {
-    /// In the default partition.
+    /// Its report in the default partition.
     pub report: QueueReport,
-    /// In each labelled partition that the queue may use.
+    /// Its report under each node label that it may use.
     pub labelled: Vec<(String, QueueReport)>,
     pub cluster_free: Resources,
 }
 
 impl Core {
-    /// Where lists are filtered by user, so are the users' lines of the ledgers.
+    /// The policies' ledgers and decisions. Where lists are filtered by user, so are the users'
+    /// lines of the ledgers.
     pub fn policy_report(&self, caller: &Identity) -> PolicyReport {
         let mut report = self.scheduler.policy_report(self.now);
         for decision in &mut report.decisions {

@@ -1,7 +1,7 @@
-//! A restart that leaves running work alone.
+//! Recovery after a restart, which leaves running work alone.
 //!
-//! The store knows applications and their attempts. Nodes know the containers, and tell of them
-//! when they register again. AMs know what they still want, and ask for it again.
+//! The store knows applications and their attempts. Nodes know the containers, and report them when
+//! they register again. ApplicationMasters (AMs) know what they still want, and ask for it again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
 use super::timers::Timer;
 use super::{Core, CoreSettings, Effect, RecoveredContainer};
 
-/// Ended applications that were read back from the store for a caller who asked by id.
+/// How many completed applications are kept after they were read back from the store for a caller.
 const MAX_LOADED: usize = 256;
 const MAX_EARLY_RELEASES: usize = 100_000;
 /// A crash loses at most this much of the ledgers.
@@ -32,13 +32,15 @@ pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
     "{id} cannot be recovered: {cause}. Put that right, or set \
      yarn.scheduler.capacity.application.fail-fast to false to have it killed"
 )]
+/// The error for a stored application that no queue takes any more, where the site wants the start
+/// to fail then.
 pub struct UnrecoverableApplication {
     id: ApplicationId,
     cause: String,
 }
 
 impl Core {
-    /// A core that goes on from what a store held, and has its changes stored.
+    /// Creates a core that goes on from what a store held, and has its changes stored.
     pub fn recover(
         now: Timestamp,
         settings: CoreSettings,
@@ -165,7 +167,7 @@ impl Core {
         self.resume_attempt(id);
     }
 
-    /// Puts a stored attempt back in the scheduler, and expects to hear from its AM again.
+    /// Puts a stored attempt back in the scheduler, and expects its AM to call again.
     pub(super) fn resume_attempt(&mut self, id: AttemptId) {
         let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
@@ -186,7 +188,7 @@ impl Core {
         }
     }
 
-    /// Books the containers of earlier runs that a node has when it first registers. Its list of
+    /// Records the containers of earlier runs that a node has when it first registers. Its list of
     /// statuses, which is taken next, then says which of them have ended meanwhile.
     pub(super) fn recover_containers(
         &mut self,
@@ -204,6 +206,8 @@ impl Core {
         }
     }
 
+    /// Gives a container back to its application, if that still wants it. Any other is unknown to
+    /// the core, and so is stopped.
     fn recover_container(&mut self, node_id: &NodeId, container: RecoveredContainer) {
         let RecoveredContainer { id, resources, request, partition, version, granted_at, .. } =
             container;
@@ -246,7 +250,7 @@ impl Core {
         }
     }
 
-    /// Deals with an AM whose node has come back, in case that was without it.
+    /// Handles an attempt whose AM's node has come back, if that no longer has the AM's container.
     pub(super) fn check_recovered_am(&mut self, id: AttemptId) {
         let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
@@ -269,7 +273,7 @@ impl Core {
         self.queue_attempt(id);
     }
 
-    /// An AM may release a container before its node is back to tell of it.
+    /// Remembers a release that comes before the container's node is back to report it.
     pub(super) fn note_early_release(&mut self, id: ContainerId) {
         if id.epoch() < u64::from(self.epoch)
             && let Some(live) = live(&mut self.applications, id.application())
@@ -285,6 +289,7 @@ impl Core {
         !is_new && self.application(id).is_err()
     }
 
+    /// Keeps a completed application that was read back from the store, for the call that needs it.
     pub(super) fn keep_loaded(&mut self, saved: SavedApplication) {
         if saved.is_retired() && self.application(saved.id()).is_err() {
             self.loaded.truncate(MAX_LOADED - 1);

@@ -1,10 +1,11 @@
-//! Why the core turns a call down. Clients parse some of these messages, so they are Hadoop's.
+//! The errors of the core.
 
 use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, NodeId};
 use spinnery_schedulers::AskError;
 
+/// Why the core has refused a call. Clients parse some of these messages, so they are Hadoop's.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(
@@ -51,10 +52,10 @@ pub enum Refusal {
     #[error("Cannot release container : {0} not belonging to this application attempt : {1}")]
     ForeignRelease(ContainerId, AttemptId),
 
-    /// The node is told to shut down.
+    /// The node must shut down.
     #[error("{0}")]
     NodeRefused(String),
-    /// The node is told to register again.
+    /// The node must register again.
     #[error("Node not found resyncing {0}")]
     UnknownNode(NodeId),
     #[error("Too far behind rm response id:{expected} nm response id:{received}")]
@@ -65,6 +66,7 @@ pub enum Refusal {
     /// The change is in force, and is stored as soon as that can be done.
     #[error("The ResourceManager cannot write its store, so a restart would undo this: {0}")]
     Unsaved(Arc<str>),
+    /// A limit on pending work has been reached, so the same call may succeed later.
     #[error("{0}")]
     Overloaded(String),
     #[error("The ResourceManager is stopping")]

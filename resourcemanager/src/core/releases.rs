@@ -4,8 +4,8 @@
 //! hold up every heartbeat meanwhile. So a step releases a slice, and the rest follow in the rounds
 //! after it.
 //!
-//! When an attempt ends, the containers beyond the first slice are *abandoned*: their application no
-//! longer holds them, while the scheduler and their nodes still do. Code that asks what an
+//! When an attempt ends, the containers beyond the first slice are *abandoned*: their application
+//! no longer holds them, while the scheduler and their nodes still do. Code that asks what an
 //! application holds therefore uses [`Core::held_container`] and [`Core::held_containers`], and not
 //! the scheduler.
 

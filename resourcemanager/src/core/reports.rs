@@ -1,4 +1,5 @@
-//! What readers get to see. Long lists come in pages, so that no reader holds up scheduling.
+//! Reports on applications, attempts, containers and nodes. Long lists come in pages, so that no
+//! reader holds up scheduling.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, RangeInclusive};
@@ -18,19 +19,21 @@ use super::{
     SubmissionContext,
 };
 
-/// How many entries are looked at for one page.
+/// How many entries are examined for one page. A filter may leave fewer in it.
 const PAGE_SIZE: usize = 128;
 const MAX_WAITS_EXPLAINED: usize = 8;
 const AWAITS_NODES: &str = "The ResourceManager has restarted, and grants nothing until the nodes \
     have had time to report what they run \
     (yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms).";
 
+/// One part of a list, and where the next part starts.
 pub struct Page<Cursor, T> {
     pub items: Vec<T>,
     /// `None` on the last page.
     pub continues_after: Option<Cursor>,
 }
 
+/// The state of an application, as one caller may see it.
 pub struct ApplicationReport {
     pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
@@ -44,11 +47,12 @@ pub struct ApplicationReport {
     pub details: Option<ApplicationDetails>,
 }
 
+/// The part of an application's report that needs the right to view it.
 pub struct ApplicationDetails {
     pub attempt: Option<Attempt>,
     /// How the application ended, or what it waits for.
     pub diagnostics: Arc<str>,
-    /// `None` once it has ended.
+    /// What it holds and asks for. `None` once it has ended.
     pub usage: Option<ApplicationUsage>,
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
@@ -56,11 +60,12 @@ pub struct ApplicationDetails {
     pub log_status: LogAggregationStatus,
 }
 
+/// The state of a node, registered or departed.
 #[derive(Debug)]
 pub struct NodeReport {
     pub id: NodeId,
     pub web_port: u16,
-    /// Of Hadoop, as its NodeManager gave it.
+    /// The version of Hadoop that its NodeManager gave.
     pub version: Arc<str>,
     pub rack: Arc<str>,
     pub label: String,
@@ -74,9 +79,9 @@ pub struct NodeReport {
     pub drain: Option<Drain>,
 }
 
-/// An empty set lets everything through.
+/// The conditions on a list of applications. An empty set lets everything through.
 pub struct ApplicationFilter {
-    /// In lower case.
+    /// Application types, in lower case.
     pub kinds: BTreeSet<String>,
     pub states: BTreeSet<ApplicationState>,
     pub users: BTreeSet<String>,
@@ -123,7 +128,7 @@ impl ApplicationFilter {
 }
 
 impl Core {
-    /// For questions about queues and labels, which the core has nothing to add to.
+    /// The scheduler, for questions about queues and labels, to which the core has nothing to add.
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }
@@ -265,7 +270,7 @@ impl Core {
         })
     }
 
-    /// With no states, the nodes in any.
+    /// One page of the nodes in these states, or with no states, of all.
     pub fn node_reports(
         &self,
         states: &[NodeState],
@@ -280,7 +285,7 @@ impl Core {
         )
     }
 
-    /// Of a node that is registered, or has departed.
+    /// The report on a node that is registered, or has departed.
     pub fn find_node_report(&self, id: &NodeId) -> Option<NodeReport> {
         self.nodes.known(id).map(|node| self.node_report(node))
     }
@@ -310,6 +315,7 @@ impl Core {
     }
 }
 
+/// Makes a page from the first entries. `report` leaves an entry out by returning `None`.
 pub(super) fn page<Entry, Cursor, T>(
     entries: impl Iterator<Item = Entry>,
     cursor: impl FnOnce(&Entry) -> Cursor,

@@ -48,6 +48,7 @@ impl Core {
         }
     }
 
+    /// Announces a new size to the ApplicationMaster, and if need be to the node.
     pub(super) fn resized(&mut self, grant: ContainerGrant) {
         self.defer_progress(grant.id.application());
         self.events.push(EventKind::ContainerResized { container: self.container_info(&grant) });

@@ -1,4 +1,4 @@
-//! What the core asks to have stored, and gets back after a restart.
+//! The records that the core has stored, and gets back after a restart.
 //!
 //! These field names are the stored format. A new field needs a default, and none may be renamed:
 //! `tests/fixtures` holds stores that every version must open. All times are the wall clock's.
@@ -24,22 +24,24 @@ use super::{
     AmAddress, AmSpec, Attempt, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions,
 };
 
-/// Of an attempt before the last, so that a hundred of them make a small record.
+/// The limit on the diagnostics of an attempt before the last, so that a hundred of them make a
+/// small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
 const MAX_FAILED_HOSTS: usize = 100;
-/// Of the nodes in each status of log upload, so that a record stays far below the size of a
-/// ZooKeeper node. The others count again as soon as they report.
+/// The limit on the nodes in each status of log upload, so that a record stays far below the size
+/// of a ZooKeeper node. The others count again as soon as they report.
 const MAX_LOG_NODES: usize = 500;
 
+/// The changes of one round, which are written together. Batches are numbered from 1.
 pub struct Batch {
     pub number: u64,
     pub records: Vec<Record>,
 }
 
-/// Each replaces the earlier one of its kind and id.
+/// One value for the store. Each replaces the earlier one of its kind and id.
 #[derive(Clone, Debug)]
 pub enum Record {
-    /// Written once, since it can be large.
+    /// The launch context of an ApplicationMaster. It is written once, since it can be large.
     Launch(ApplicationId, EncodedLaunchContext),
     Application(Box<SavedApplication>),
     /// A later version of a retired application's record. It keeps the place that the first has in
@@ -59,14 +61,16 @@ pub struct Recovered {
     /// The first part of this run's application ids, which no earlier run had.
     pub cluster_timestamp: Timestamp,
     pub unended: Vec<(SavedApplication, Option<EncodedLaunchContext>)>,
-    /// The latest, oldest first.
+    /// The applications that ended last, oldest first.
     pub ended: Vec<SavedApplication>,
+    /// The labels, each with whether it is exclusive.
     pub labels: SavedLabels,
     pub drains: SavedDrains,
     pub nodes: NodesDigest,
     pub ledgers: Option<PolicyState>,
 }
 
+/// The stored form of the node labels, and of which nodes have them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedLabels {
     /// Each with whether it is exclusive.
@@ -75,12 +79,13 @@ pub struct SavedLabels {
     pub(super) nodes: Vec<(String, u16, String)>,
 }
 
-/// The graceful decommissionings that are under way.
+/// The stored form of the graceful decommissionings that are under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedDrains {
     pub(super) nodes: Vec<SavedDrain>,
 }
 
+/// The stored form of one node's graceful decommissioning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedDrain {
     pub node: Text<NodeId>,
@@ -88,6 +93,7 @@ pub(super) struct SavedDrain {
     pub timeout_ms: Option<u64>,
 }
 
+/// The stored form of an application and its attempts, without its launch context.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedApplication {
     pub(super) id: Text<ApplicationId>,
@@ -184,7 +190,7 @@ struct SavedAttempt {
     finished_at: Option<u64>,
     #[serde(rename = "master_container")]
     am_container: Option<Text<ContainerId>>,
-    /// With its web port.
+    /// The node, with its web port.
     #[serde(default)]
     #[serde(rename = "master_node")]
     am_node: Option<(Text<NodeId>, u16)>,
@@ -216,7 +222,7 @@ struct SavedAsk {
     partition: Option<String>,
 }
 
-/// By the type's name, since a site may reorder its resource types between two runs.
+/// Resources by the name of their type, since a site may reorder its types between two runs.
 type Amounts = BTreeMap<String, u64>;
 
 /// A value that is stored as Hadoop prints it.

@@ -1,3 +1,5 @@
+//! The settings of the core.
+
 use std::time::Duration;
 
 use spinnery_conf::ResourceManagerSettings;
@@ -8,14 +10,15 @@ use super::{Access, BacklogSize};
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
 pub struct CoreSettings {
-    /// For an application that names no limit.
+    /// The limit on the attempts of an application that names none.
     pub default_attempts: u32,
     pub max_attempts: u32,
     pub am_expiry: Duration,
     pub node_expiry: Duration,
-    /// How long an AM has to start a container that it was given.
+    /// How long an ApplicationMaster (AM) has to start a container that it was given.
     pub launch_expiry: Duration,
-    /// How long after the start the largest node that has registered is taken to be the largest.
+    /// How long after the start the core waits for nodes to register. From then on, the largest
+    /// node limits the size of a container.
     pub node_gathering: Duration,
     /// A new AM avoids the hosts on which earlier ones failed, unless those make up this
     /// fraction of the nodes.
@@ -23,7 +26,7 @@ pub struct CoreSettings {
     pub max_ended_applications: usize,
     pub max_backlog: BacklogSize,
     pub max_diagnostics_bytes: usize,
-    /// Whether nodes are told of a container's increase, which is otherwise its AM's task.
+    /// Whether nodes are sent a container's increase, which is otherwise its AM's task.
     pub push_increases: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_timeout: Option<Duration>,

@@ -1,4 +1,5 @@
-//! Cheap looks for the pages, which search and sort at the edge what they get from here.
+//! Summaries of applications, which are cheap enough for the pages to search and sort all of them
+//! off the core's thread.
 
 use std::cmp::Reverse;
 use std::ops::{Bound, RangeBounds};
@@ -9,13 +10,14 @@ use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, NodeId, Res
 use super::application::Application;
 use super::{Core, Identity, NodeWebAddress, Page, SubmissionContext};
 
-/// How many applications are looked at in one turn. Each costs far less than a report.
+/// How many applications are examined in one read. Each costs far less than a report.
 const SUMMARIES_PER_SLICE: usize = 512;
 
+/// What a search needs to know of an application.
 pub struct ApplicationSummary {
     pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
-    /// Nothing, for a caller who may not view the application.
+    /// The resources that it holds. They are zero for a caller who may not view it.
     pub held: Resources,
 }
 
@@ -24,9 +26,9 @@ pub struct ApplicationSummary {
 pub enum ApplicationSelection {
     Any,
     Unended,
-    /// Those that wait for their AM, or for other containers.
+    /// Those that wait for their ApplicationMaster, or for other containers.
     Waiting,
-    /// By their state, or by their own verdict: a Spark job that fails is `FINISHED`.
+    /// Those whose final status is `FAILED`, in any state: a Spark job that fails is `FINISHED`.
     Failed,
     In(ApplicationState),
 }
@@ -42,7 +44,7 @@ impl ApplicationSelection {
 }
 
 impl Core {
-    /// The newest first, from `start` on. It stops when it has found `max_items`.
+    /// One page of summaries, newest first, from `start` on, with at most `max_items`.
     pub fn summaries(
         &self,
         caller: &Identity,
@@ -120,7 +122,7 @@ impl Core {
         }
     }
 
-    /// A node that is registered, or has departed.
+    /// The web address of a node that is registered, or has departed.
     pub fn node_web_address_of(&self, id: &NodeId) -> Option<NodeWebAddress> {
         self.nodes
             .known(id)

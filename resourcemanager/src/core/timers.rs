@@ -1,5 +1,7 @@
-//! Deadlines. A timer is never cancelled or moved: when it fires, its owner looks whether it is
-//! really due, and sets it again if not. So a heartbeat costs one store and no reordering.
+//! The core's timers.
+//!
+//! A timer is never cancelled or moved: when it fires, its handler checks whether it is really due,
+//! and sets it again if not. So a heartbeat only updates a time in its node, and reorders nothing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,20 +13,29 @@ use super::recovery::LEDGER_INTERVAL;
 
 const MIN_TIMERS_TO_SWEEP: usize = 64;
 
+/// What a timer is for.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
-    NodeWaitOver { since: Timestamp },
+    /// The end of the wait for nodes after a start.
+    NodeWaitOver {
+        since: Timestamp,
+    },
     SaveLedgers,
     SaveProgress(ApplicationId),
     AmExpiry(AttemptId),
-    NodeExpiry { registration: u64 },
+    NodeExpiry {
+        registration: u64,
+    },
+    /// Any of a node's other deadlines: for a launch, for its drain, or until it is forgotten.
     NodeDeadline(NodeId),
     LifetimeOver(ApplicationId),
 }
 
+/// The timers that are set, ordered by when they are due.
 #[derive(Default)]
 pub struct Timers {
     heap: BinaryHeap<Reverse<(Timestamp, Timer)>>,
+    /// How many timers the last sweep left.
     after_sweep: usize,
 }
 

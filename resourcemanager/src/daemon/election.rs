@@ -1,4 +1,4 @@
-//! The loop that makes this daemon active and a standby in turn, under ZooKeeper.
+//! The loop that makes this daemon active or a standby, under ZooKeeper.
 //!
 //! With high availability it follows the election, or an administrator's requests. A single
 //! ResourceManager whose store is in ZooKeeper is active whenever ZooKeeper can be reached. A
@@ -19,10 +19,11 @@ use crate::ha::{Loss, Session, Takeover, Tenure};
 use crate::service::HaState;
 use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl, effective_acl};
 
-/// It also gives another the first try at the lock, after we have stepped down.
+/// The pause also gives another daemon the first chance at the lock, after this one has stepped
+/// down.
 const PAUSE_BETWEEN_TERMS: Duration = Duration::from_secs(1);
 
-/// Why a try at being active came to an end.
+/// Why a term, or the attempt to begin one, came to an end.
 enum TermEnd {
     /// Another try may follow.
     Interrupted(String),
@@ -30,12 +31,12 @@ enum TermEnd {
     Stopped,
 }
 
-/// Decides from whom a daemon may take the store under manual failover. On an administrator's
-/// request, from anyone. After losing ZooKeeper, only from itself: the administrator may have
-/// named another meanwhile.
+/// What decides from whom a daemon may take the store under manual failover. On an administrator's
+/// request, from anyone. After losing ZooKeeper, only from itself: the administrator may have named
+/// another meanwhile.
 struct TakeoverRights {
     requests: watch::Receiver<HaState>,
-    /// Names this process in the store's fence.
+    /// The id of this process's first ZooKeeper session, which names it in the store's fence.
     first_session: Option<i64>,
     has_been_active: bool,
 }
@@ -80,6 +81,7 @@ pub async fn run(
     }
 }
 
+/// Waits until this daemon may be active, and then runs one term.
 async fn try_one_term(
     daemon: &Arc<Daemon>,
     settings: &ZooKeeperSettings,
@@ -98,7 +100,8 @@ async fn try_one_term(
         tokio::select! {
             () = stopped => TermEnd::Stopped,
             () = async { drop(requests.wait_for(|&state| state == HaState::Standby).await) } => {
-                // As in Hadoop, one that is told to stand by under an election stands again.
+                // As in Hadoop, a daemon that is asked to stand by under an election becomes a
+                // candidate again.
                 if is_elected {
                     daemon.ha.request(HaState::Active);
                 }
@@ -151,7 +154,8 @@ async fn try_one_term(
     end
 }
 
-/// Also returns the configured ACL, as ZooKeeper stores it.
+/// Connects to ZooKeeper, wins the election if there is one, and takes the store's fence. It also
+/// returns the configured ACL, as ZooKeeper stores it.
 async fn begin_tenure(
     daemon: &Daemon,
     settings: &ZooKeeperSettings,

@@ -34,6 +34,7 @@ use threads::Threads;
 /// How long a stop waits for the last write.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// Why the ResourceManager or the proxy server could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
@@ -53,6 +54,7 @@ pub enum StartError {
     UnknownMember(usize),
 }
 
+/// Why a running ResourceManager has stopped by itself.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error("a part of the ResourceManager has failed, so all of it stops")]
@@ -144,11 +146,14 @@ impl ResourceManager {
         Ok(ResourceManager { addresses, stop, parts })
     }
 
-    /// With the ports that the system chose, where the site asked for port 0.
+    /// The addresses that it listens on, with the ports that the system chose where the site asked
+    /// for port 0.
     pub fn addresses(&self) -> &Addresses {
         &self.addresses
     }
 
+    /// Runs until `shutdown` completes or a part fails. After `shutdown` it waits for the store's
+    /// last write.
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
         let ended = tokio::select! {
             ended = self.parts.join_next() => ended,
@@ -177,7 +182,7 @@ impl Daemon {
         }
     }
 
-    /// Runs what opens or reads the store, which may block and, on a ruined file, panic.
+    /// Runs what opens or reads the store, which may block and, on a damaged file, panic.
     async fn open_store<T: Send + 'static>(
         &self,
         open: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
@@ -188,6 +193,7 @@ impl Daemon {
         opened.map_err(|cause| StartError::Store { place: self.store_place(), cause })
     }
 
+    /// Opens the embedded store, if that is the configured one.
     async fn local_store(&self) -> Result<Option<Box<dyn Backend>>, StartError> {
         let StoreKind::Directory(directory) = self.configuration.current().recovery.store.clone()
         else {

@@ -76,7 +76,7 @@ impl Term {
         // Taking over is a restart. Until the term ends, only refreshes change the configuration.
         let configuration_lock = daemon.configuration.lock_for_term(lease.is_some()).await;
         let settings = daemon.configuration.current();
-        // Callers who come while the store is read wait, and are not turned away for 30 seconds.
+        // Callers who come while the store is read wait, and are not refused for 30 seconds.
         let (listeners, addresses) = Listeners::bind(&settings).await?;
 
         let clock = Clock::start();
@@ -230,7 +230,8 @@ impl Drop for Term {
     }
 }
 
-/// FLEX's dry runs, one at a time. A fault in one ends the term, since its queue may wait for it.
+/// Runs FLEX's dry runs, one at a time. A panic in one ends the term, since its queue may wait for
+/// it.
 async fn run_trials(core: Arc<CoreHandle>, mut trials: mpsc::UnboundedReceiver<Box<Trial>>) {
     while let Some(trial) = trials.recv().await
         && let Ok(choice) = spawn_blocking(|| trial.run()).await

@@ -1,19 +1,23 @@
-//! Threads for each kind of caller, so that the kernel keeps one kind from holding up another.
+//! A tokio runtime for each kind of caller, so that the kernel keeps one kind from holding up
+//! another.
 
 use std::io;
 use std::thread::available_parallelism;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// More would only wait for the core.
+/// More threads would only wait for the core.
 const MAX_THREADS_PER_RUNTIME: usize = 16;
 
+/// The runtimes that serve calls. They stop when this is dropped.
 pub struct Threads {
-    /// For nodes and AMs.
+    /// Runs the calls of nodes and ApplicationMasters.
     pub cluster: Handle,
+    /// Runs the calls to the client port.
     pub clients: Handle,
-    /// For long lists, by RPC or REST, which take milliseconds to encode.
+    /// Encodes long lists for RPC and REST, which would hold up other calls.
     pub lists: Handle,
+    /// Runs the web port.
     pub web: Handle,
     _runtimes: Runtimes,
 }

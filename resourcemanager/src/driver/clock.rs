@@ -1,4 +1,5 @@
-//! The two clocks, and the watch that tells the core when either has done something unusual.
+//! The core's monotonic clock, and the monitor that notices pauses and changes of the system's
+//! clock.
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ const SMALLEST_CLOCK_STEP_MS: u64 = 500;
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 
+/// The source of the core's monotonic time.
 #[derive(Clone, Copy)]
 pub struct Clock {
     started_at: Timestamp,
@@ -30,20 +32,20 @@ impl Clock {
     }
 }
 
-/// Notices, at the start of each round, that the system's clock was set or that the process stood
-/// still.
+/// A monitor that notices, at the start of each round, that the system's clock was set or that the
+/// process stood still.
 ///
 /// A frozen process gets no notice of it. So the core's thread runs a round at least once a tick,
 /// and a much longer gap between two rounds is a pause.
 pub struct ClockMonitor {
     tick: Duration,
     last_round: Timestamp,
-    /// As the core knows it.
+    /// The wall clock's offset as the core knows it.
     wall_clock: WallClock,
 }
 
 impl ClockMonitor {
-    /// For a core that started at the monotonic time `started_at`.
+    /// Creates the monitor of a core that started at the monotonic time `started_at`.
     pub fn new(started_at: Timestamp, tick: Duration) -> Self {
         ClockMonitor { tick, last_round: started_at, wall_clock: WallClock::default() }
     }
@@ -58,7 +60,7 @@ impl ClockMonitor {
         self.tick
     }
 
-    /// What the core has to be told before the inputs of the round that begins now.
+    /// The inputs that the core must get before those of the round that begins at `now`.
     pub fn observe(&mut self, now: Timestamp, wall: Timestamp) -> [Option<Input>; 2] {
         let gap = now.since(std::mem::replace(&mut self.last_round, now));
         let pause = (gap > 2 * self.tick).then(|| Input::Paused(gap - self.tick));

@@ -1,4 +1,4 @@
-//! The edges' way to the core.
+//! The handle through which other threads call and read the core.
 
 use std::sync::{Arc, PoisonError};
 
@@ -14,6 +14,8 @@ use crate::store::StoreHandle;
 /// How many reads may come between two rounds of placement.
 const MAX_READS_PER_BATCH: usize = 4;
 
+/// The way to a running core. Every result is [`Refusal::Stopping`] once the core has stopped, or
+/// this daemon's lease has run out.
 pub struct CoreHandle {
     lease: Option<Arc<Lease>>,
     core_lock: Arc<CoreLock>,
@@ -50,10 +52,12 @@ impl CoreHandle {
         }
     }
 
+    /// Sends an input that has no reply.
     pub fn send(&self, input: Input) {
         self.core_lock.send(Message::Input(input));
     }
 
+    /// Sends an input, and waits for its reply.
     pub async fn call<T: Send + 'static>(
         &self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
@@ -65,7 +69,7 @@ impl CoreHandle {
     }
 
     /// Like [`CoreHandle::call`], but runs the round on this thread if the core is idle. So the
-    /// input may overtake those that were told before it.
+    /// input may overtake those that were sent before it.
     pub async fn run_inline<T: Send + 'static>(
         &self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
@@ -75,8 +79,8 @@ impl CoreHandle {
         self.receive(receiver).await
     }
 
-    /// Looks at the core between two rounds of placement. `read` must be brief: take a long list
-    /// with [`CoreHandle::read_pages`].
+    /// Reads the core between two rounds of placement. `read` must be brief: take a long list with
+    /// [`CoreHandle::read_pages`].
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Core) -> Result<T, Refusal> + Send + 'static,
@@ -130,6 +134,7 @@ impl CoreHandle {
         *self.core_lock.status.rounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether the attempt has begun and not ended. This does not wait for the core.
     pub fn is_live(&self, attempt: AttemptId) -> bool {
         self.core_lock.status.live_attempts.contains(&attempt)
     }

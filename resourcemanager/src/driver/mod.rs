@@ -1,4 +1,5 @@
-//! Runs the core against the real clock, and lets the edges reach it.
+//! Runs the core against the real clock, and lets the service layer reach it through a
+//! [`CoreHandle`].
 
 mod clock;
 mod handle;
@@ -14,6 +15,7 @@ pub use rounds::{CoreThread, WorkQueues};
 
 type Read = Box<dyn FnOnce(&Core) + Send>;
 
+/// What the core's thread receives.
 enum Message {
     Input(Input),
     Read(Read),
@@ -22,7 +24,7 @@ enum Message {
     Stop,
 }
 
-/// The way to a core whose thread has not started yet.
+/// The channel to a core whose thread has not started yet. The store's thread needs it first.
 pub struct Inbox {
     sender: mpsc::Sender<Message>,
     receiver: mpsc::Receiver<Message>,
@@ -30,12 +32,13 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Once the lease has run out, nothing that the core says gets through.
+    /// Once `lease` has run out, no result of the core reaches its caller.
     pub fn new(lease: Option<Arc<Lease>>) -> Self {
         let (sender, receiver) = mpsc::channel();
         Inbox { sender, receiver, lease }
     }
 
+    /// A function that sends inputs to the core.
     pub fn input_sender(&self) -> impl Fn(Input) + Send + use<> {
         let sender = self.sender.clone();
         move |input| drop(sender.send(Message::Input(input)))

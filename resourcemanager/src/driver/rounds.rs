@@ -1,8 +1,8 @@
 //! Runs the core, one round at a time: some inputs, placement, their effects, and then reads.
 //!
 //! Rounds are mostly the work of the core's own thread. To wake that thread and be woken by it
-//! costs more than a heartbeat does, so a node or AM that finds the core idle runs its round
-//! itself.
+//! costs more than a heartbeat does, so a node or an ApplicationMaster (AM) that finds the core
+//! idle runs its round itself.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,16 +23,17 @@ use crate::time;
 /// Inputs that arrive together share one round of placement, up to this many.
 const MAX_BATCH: usize = 512;
 
-/// Where slow work goes. Whoever takes it goes away only when the whole term does.
+/// The queues of the work that is too slow for the core's thread. Their readers last for the whole
+/// term.
 pub struct WorkQueues {
     pub launches: UnboundedSender<Box<AmLaunch>>,
     pub trials: UnboundedSender<Box<Trial>>,
     pub events: Arc<EventQueue>,
 }
 
-/// Whoever holds its lock runs the core.
+/// The lock around the core. Whichever thread holds it runs the rounds.
 pub(super) struct CoreLock {
-    /// Gone once the core has stopped.
+    /// `None` once the core has stopped.
     driver: Mutex<Option<Driver>>,
     /// Set while the core's thread has work, which callers must not keep it from.
     is_claimed: AtomicBool,
@@ -40,18 +41,20 @@ pub(super) struct CoreLock {
     pub status: Arc<SharedStatus>,
 }
 
-/// What the edges can see without asking the core.
+/// What other threads can read without a call to the core.
 #[derive(Default)]
 pub(super) struct SharedStatus {
     pub live_attempts: DashSet<AttemptId>,
     pub rounds: Mutex<Latencies>,
 }
 
+/// The body of the thread that runs the core.
 pub struct CoreThread {
     core_lock: Arc<CoreLock>,
     messages: mpsc::Receiver<Message>,
 }
 
+/// The core, with what carries out its effects.
 struct Driver {
     core: Core,
     clock: Clock,
@@ -106,8 +109,8 @@ impl CoreThread {
         }
     }
 
-    /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's
-    /// hands.
+    /// Runs one round, and returns how long the thread can then wait. `None` means that the core
+    /// has stopped, or has panicked on a caller's thread.
     fn run_batch(&self, first: Message) -> Option<Duration> {
         let mut core_lock = self.core_lock.driver.lock().ok()?;
         let driver = core_lock.as_mut()?;
@@ -122,7 +125,7 @@ impl CoreThread {
 }
 
 impl Drop for CoreThread {
-    /// Also after a panic: the term ends when the core's errands do.
+    /// Drops the core, after a panic too. That closes the work queues, which ends the term.
     fn drop(&mut self) {
         self.core_lock.is_claimed.store(true, Ordering::Relaxed);
         self.core_lock.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -134,6 +137,7 @@ impl CoreLock {
         let _ = self.messages.send(message);
     }
 
+    /// Runs a round with this input on the calling thread if the core is idle, and else sends it.
     pub fn run_or_send(&self, input: Input) {
         if !self.is_claimed.load(Ordering::Relaxed)
             && let Ok(mut core_lock) = self.driver.try_lock()
@@ -187,7 +191,8 @@ impl Driver {
         flow
     }
 
-    /// Whether the core's thread would now sleep too long. It is said once.
+    /// Returns whether the core's thread would sleep past a new deadline. That is true once for
+    /// each such deadline.
     fn advance_wake_time(&mut self) -> bool {
         let sooner = self
             .core
@@ -246,7 +251,7 @@ mod tests {
         }
     }
 
-    /// Nothing is due in it, and it gives a node up after a millisecond.
+    /// A running core in which nothing is due, and which loses a node after a millisecond.
     fn idle_core() -> (Arc<CoreLock>, JoinHandle<()>) {
         let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
         let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());

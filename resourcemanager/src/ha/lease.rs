@@ -1,10 +1,11 @@
-//! How long this daemon may take itself for the active one without hearing from ZooKeeper.
+//! The lease under which this daemon acts as the active ResourceManager.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-/// It runs out before ZooKeeper could let another in, also while the process is frozen, and once
-/// out it stays out.
+/// The time until which this daemon may act as the active one without a reply from ZooKeeper. It
+/// runs out before ZooKeeper could elect another, also while the process is frozen, and once out it
+/// stays out.
 pub struct Lease(Mutex<Instant>);
 
 impl Lease {
@@ -27,6 +28,7 @@ impl Lease {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
+    /// Waits until the lease has run out.
     pub async fn lapsed(&self) {
         while self.holds() {
             tokio::time::sleep_until(self.end().into()).await;

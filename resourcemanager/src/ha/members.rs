@@ -36,7 +36,7 @@ async fn is_on_this_machine(address: &Address) -> bool {
     false
 }
 
-/// Asks each, so that it works whether the active one is ours or Apache's.
+/// Finds the active ResourceManager by calling each, which works for Apache's too.
 pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Member> {
     members.first()?;
     let calls = members.iter().map(|member| {

@@ -10,17 +10,17 @@ use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Err
 /// Hadoop's `ActiveStandbyElector` competes for the same node.
 const LOCK: &str = "ActiveStandbyElectorLock";
 
-/// Exists since ZooKeeper 3.5, and anyone may read it.
+/// A node that exists since ZooKeeper 3.5, and that anyone may read.
 const CONFIG_NODE: &str = "/zookeeper/config";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A server is given up after this fraction of the session's timeout. The client then picks any
 /// server, perhaps the frozen one again, and both waits must fit within the lease of two thirds.
 const CONNECTION_TIMEOUT_DIVISOR: u32 = 4;
 
-/// Dropping the last holder closes the session, and frees the lock at once.
+/// A ZooKeeper session. To drop it closes the session, and frees the election's lock at once.
 pub struct Session {
     pub client: Client,
-    /// Of the store.
+    /// The path of the store.
     pub root: String,
     pub acl: Vec<Acl>,
     /// False for ZooKeeper 3.4, which lacks the operation that our client uses for that.
@@ -44,6 +44,7 @@ impl Session {
         Ok(Session { client, root: settings.root.clone(), acl, can_create_in_transactions })
     }
 
+    /// The path of the node whose version every write to the store checks.
     pub fn fence(&self) -> String {
         format!("{}/fence", self.root)
     }
@@ -57,6 +58,7 @@ impl Session {
         }
     }
 
+    /// The options for a persistent node with the configured ACL.
     pub fn lasting(&self) -> CreateOptions<'_> {
         CreateMode::Persistent.with_acls(Acls::new(&self.acl))
     }
@@ -80,7 +82,7 @@ impl Session {
         Ok(lock)
     }
 
-    /// Returns false when it is worth trying again.
+    /// Tries once to take the lock. It returns false when another try may succeed.
     async fn try_lock(
         &self,
         election: &Election,

@@ -19,11 +19,12 @@ const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 /// Starts the name of a writer that restores the store. No daemon may use it meanwhile.
 const RESTORING: &str = "restoring-";
 
+/// The leadership of one process: its right to write the store, and its lease.
 pub struct Tenure {
     pub session: Arc<Session>,
     pub lease: Arc<Lease>,
     fence_version: i32,
-    /// Where there is an election.
+    /// The path of the election's lock, where there is an election.
     lock: Option<String>,
 }
 
@@ -39,6 +40,7 @@ pub enum Takeover {
     Restore,
 }
 
+/// Why leadership was lost, or could not be taken.
 #[derive(Debug, thiserror::Error)]
 pub enum Loss {
     #[error("another ResourceManager has taken the store")]
@@ -52,7 +54,8 @@ pub enum Loss {
 }
 
 impl Tenure {
-    /// `process` is the id of this process's first session, which no other process can have.
+    /// Takes the fence. `process` is the id of this process's first session, which no other process
+    /// can have.
     pub async fn begin(
         session: Arc<Session>,
         process: i64,
@@ -166,8 +169,9 @@ impl Tenure {
         }
     }
 
-    /// Returns when it was asked. This goes through ZooKeeper's leader, whereas a read could be
-    /// answered by a server that is cut off.
+    /// Checks that the fence and the lock are still ours, and returns the time at which it asked.
+    /// This goes through ZooKeeper's leader, whereas a read could be answered by a server that is
+    /// cut off.
     async fn confirm(&self) -> Result<Instant, Error> {
         let asked_at = Instant::now();
         let mut request = self.fenced_request()?;
@@ -183,7 +187,7 @@ impl Tenure {
     }
 }
 
-/// The ephemeral node which shows that this session's writer lives.
+/// The path of the ephemeral node which shows that this session's writer is alive.
 fn writer_node(session: &Session) -> String {
     format!("{}/{}", session.fence(), session.client.session_id())
 }

@@ -13,16 +13,19 @@ use crate::time;
 const INTERVAL: Duration = Duration::from_secs(5);
 const MAX_SAMPLES: usize = 720;
 
+/// The samples of the last hour.
 #[derive(Default)]
 pub struct UtilizationHistory(Mutex<VecDeque<Sample>>);
 
+/// The cluster's memory and vcores at one instant.
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub at: Timestamp,
-    /// Of memory in MB, and of vcores.
+    /// The levels of memory in MB, and of vcores, indexed as in [`Resources`].
     pub levels: [Levels; 2],
 }
 
+/// How much of one resource the cluster has, has granted, really uses, and is asked for.
 #[derive(Clone, Copy, Default)]
 pub struct Levels {
     pub capacity: f64,
@@ -47,7 +50,7 @@ impl Sample {
 }
 
 impl UtilizationHistory {
-    /// The oldest first.
+    /// The samples, oldest first.
     pub fn samples(&self) -> Vec<Sample> {
         self.lock().iter().copied().collect()
     }

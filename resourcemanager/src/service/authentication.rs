@@ -2,8 +2,8 @@
 //!
 //! An interface finds out who is at the other end, and states that as a [`Claim`]: see
 //! `rpc::authenticate` and `web::authentication`. With Hadoop's simple authentication, which is the
-//! only kind so far, that is the name that the peer gives. [`Authenticator::authenticate`] then adds
-//! the user's groups and applies the proxy-user rules, alike for every interface.
+//! only kind so far, that is the name that the peer gives. [`Authenticator::authenticate`] then
+//! adds the user's groups and applies the proxy-user rules, alike for every interface.
 
 use std::fmt;
 use std::net::IpAddr;

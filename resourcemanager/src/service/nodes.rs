@@ -44,7 +44,8 @@ impl NodeService {
         running_usage: Vec<(ContainerId, ContainerUsage)>,
     ) -> Result<Arc<HeartbeatResponse>> {
         let node = heartbeat.node.clone();
-        // Where an end comes without a measurement, the last one of the running container stands in.
+        // Where an end comes without a measurement, the last one of the running container stands
+        // in.
         for status in &heartbeat.containers {
             if status.state == ContainerState::Complete
                 && !heartbeat.final_usage.contains_key(&status.id)

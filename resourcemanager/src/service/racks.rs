@@ -20,7 +20,8 @@ use tokio::time::timeout;
 use tracing::{error, warn};
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a script's standard error may stay open after its end, held by a process that it left.
+/// How long a script's standard error may stay open after its end, held by a process that it left
+/// behind.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_SCRIPT_OUTPUT_BYTES: u64 = 4096;
 /// After a restart every node registers at once.
@@ -115,7 +116,7 @@ async fn rack_from(
     }
 }
 
-/// Kills a script's process group, unless the script has been waited for.
+/// A running script. To drop it kills its process group, unless it has been waited for.
 struct ScriptProcess(Child);
 
 impl Drop for ScriptProcess {
@@ -126,7 +127,7 @@ impl Drop for ScriptProcess {
     }
 }
 
-/// The script's status and its standard output.
+/// Runs the script, and returns its status and its standard output.
 async fn run(
     script: &Program,
     address: &str,
@@ -159,7 +160,8 @@ async fn run(
     }
 }
 
-/// Reads to the end, so that the script is never kept waiting.
+/// Keeps the start of a pipe's output. It reads the rest too, so that the script is never kept
+/// waiting.
 async fn read_prefix(pipe: Option<impl AsyncRead + Unpin>, start: &mut Vec<u8>) -> io::Result<()> {
     let Some(mut pipe) = pipe else { return Ok(()) };
     (&mut pipe).take(MAX_SCRIPT_OUTPUT_BYTES).read_to_end(start).await?;

@@ -40,7 +40,8 @@ impl WebUrls {
 
     /// Where a user finds an attempt's pages: as a rule, through the proxy.
     pub fn tracking_url(&self, attempt: &Attempt) -> String {
-        // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged ApplicationMaster is called directly.
+        // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged ApplicationMaster is called
+        // directly.
         let is_unmanaged = attempt.address.is_some() && attempt.am_container.is_none();
         if is_unmanaged || has_failed_or_was_killed(attempt) {
             return self.original_tracking_url(attempt);

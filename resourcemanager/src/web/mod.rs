@@ -69,7 +69,8 @@ pub async fn serve(listener: TcpListener, router: Router) {
     spinnery_web::server::serve(listener, router.layer(from_fn(refuse_the_proxy))).await;
 }
 
-/// An AM may register this very server as its address, to make a loop or to borrow a viewer.
+/// Refuses the web proxy's own requests. An ApplicationMaster may register this very server as its
+/// address, to make a loop or to act in a viewer's name.
 async fn refuse_the_proxy(request: Request, next: Next) -> Response {
     if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
         let reason =

@@ -7,6 +7,7 @@ use spinnery_web::callers::{RestCaller, is_foreign};
 
 use crate::service::audit_foreign_origin;
 
+/// A middleware that only writes the audit line. `refuse_other_origins` refuses the request.
 pub async fn audit(request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     if is_foreign(&head.headers)

@@ -10,11 +10,12 @@ use super::WebState;
 use crate::core::{Core, Identity, Refusal};
 use crate::service::ServiceError;
 
+/// The parameters of the query.
 #[derive(Deserialize)]
 pub struct PolicyQuery {
-    /// A full path.
+    /// The full path of the one queue to report on.
     queue: Option<String>,
-    /// How many of the latest.
+    /// How many of the latest decisions to report.
     decisions: Option<usize>,
     #[serde(rename = "user.name")]
     user: Option<String>,

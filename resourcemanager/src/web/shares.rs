@@ -1,4 +1,4 @@
-//! Each visitor has a share of the web port, as each user has of the client port.
+//! Limits each caller to a share of the web port, as each user has of the client port.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub async fn limit(
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], refusal)
             .into_response();
     };
-    // Whatever is only looked at may be long, and waits for nothing but the processor.
+    // A response to a read may be long, and waits for nothing but the processor.
     let permit =
         if request.method().is_safe() { share.list_turn().await } else { place.turn().await };
     let response = next.run(request).await;
@@ -47,7 +47,7 @@ pub async fn limit(
     if response.size_hint().exact().is_some() {
         return response;
     }
-    // A long list is read from the core while it is sent, and each part of it takes a turn.
+    // A long list is read from the core while it is sent, and each part of it needs a permit.
     let next_part = move |mut rest: BodyDataStream| {
         let share = Arc::clone(&share);
         let next_chunk = threads_for_lists.spawn(async move {

@@ -1,3 +1,5 @@
+//! How attempts and their applications fail, finish and are killed.
+
 use spinnery_records::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
 use spinnery_records::{ContainerStatus, ExitStatus, FinalStatus, Resources};
 use spinnery_resourcemanager::core::{CoreSettings, Input, LaunchFailure, Refusal};

@@ -1,3 +1,5 @@
+//! Containers between their grant and their end, as ApplicationMasters and nodes see them.
+
 use std::sync::Arc;
 
 use spinnery_records::{Ask, ContainerStatus, ExitStatus, RequestKey, Resources};

@@ -28,6 +28,7 @@ fn shown(rig: &Rig, id: ApplicationId) -> LogAggregationStatus {
     rig.application(id).details.unwrap().log_status
 }
 
+/// Has a node report `status`, and returns the status that the application then shows.
 fn after(
     rig: &mut Rig,
     application: ApplicationId,

@@ -1,4 +1,4 @@
-//! The core on a virtual clock, driven as its edges drive it.
+//! Tests of the core on a virtual clock, driven as the daemon drives it.
 
 mod attempts;
 mod clocks;

@@ -1,3 +1,5 @@
+//! The counts and timings of queues and of the cluster.
+
 use std::time::Duration;
 
 use spinnery_records::{FinalStatus, NodeState, Timing};

@@ -1,3 +1,5 @@
+//! Nodes that register, report, fall silent and come back.
+
 use spinnery_records::{ContainerStatus, ExitStatus, NodeState, Resources};
 use spinnery_resourcemanager::core::Refusal;
 

@@ -1,4 +1,5 @@
-//! AMs and nodes that do everything in any order. The rig audits the books after each step.
+//! ApplicationMasters (AMs) and nodes that do everything in any order. The rig checks the
+//! invariants after each step.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -51,6 +52,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+/// The rig, with what its nodes and AMs have seen.
 struct RandomCluster {
     rig: Rig,
     applications: Vec<ApplicationId>,
@@ -198,7 +200,8 @@ impl RandomCluster {
     }
 }
 
-/// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed here.
+/// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed
+/// here.
 fn config() -> ProptestConfig {
     let usual = ProptestConfig::default();
     let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };

@@ -1,4 +1,5 @@
-//! What waits for the store, and what a restart makes of the nodes' and AMs' accounts.
+//! What waits for the store, and what a restart makes of the reports of nodes and
+//! ApplicationMasters.
 
 use std::ops::Bound;
 use std::time::Duration;

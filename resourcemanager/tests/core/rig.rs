@@ -1,4 +1,4 @@
-//! A core, with nodes and AMs that keep count of their response ids.
+//! The harness of the core's tests.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -62,6 +62,7 @@ pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
     ContainerStatus::complete(id, ExitStatus(status), "the node's diagnostics")
 }
 
+/// A core, with nodes and ApplicationMasters (AMs) that keep count of their response ids.
 pub struct Rig {
     pub core: Core,
     pub now: Timestamp,
@@ -69,13 +70,13 @@ pub struct Rig {
     pub launches: Vec<ContainerGrant>,
     /// What a core with a store has asked to have written.
     pub unsaved: Vec<Batch>,
-    /// Every grant that an ApplicationMaster has been told of, as its token states it.
+    /// Every grant that an ApplicationMaster has received, as its token states it.
     pub tokens: BTreeMap<ContainerId, ContainerGrant>,
     /// The lifecycle events, a list for each round that had any.
     pub events: Vec<Vec<Event>>,
     /// What the next heartbeat says that its ended containers have used.
     pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
-    /// That of the nodes that join.
+    /// The size of the nodes that join.
     pub node_size: Resources,
     pub node_key_id: i32,
     pub am_response_ids: BTreeMap<AttemptId, i32>,
@@ -109,7 +110,7 @@ impl Rig {
         rig
     }
 
-    /// Applies an input, lets the core settle, and audits its books.
+    /// Applies an input, lets the core settle, and checks the invariants.
     pub fn deliver(&mut self, input: Input) {
         let mut effects = Vec::new();
         self.core.step(self.now, input, &mut effects);
@@ -148,6 +149,7 @@ impl Rig {
         self.now = end;
     }
 
+    /// Registers a node.
     pub fn join(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Result<(), Refusal> {
         self.node_response_ids.insert(node(host), 0);
         let recovered_container = |status: &ContainerStatus| RecoveredContainer {
@@ -198,6 +200,7 @@ impl Rig {
         Ok(response)
     }
 
+    /// Sends a healthy node's heartbeat.
     pub fn report(
         &mut self,
         host: &str,
@@ -278,10 +281,12 @@ impl Rig {
         Ok(allocation)
     }
 
+    /// Calls `allocate` without asking for anything.
     pub fn poll(&mut self, attempt: AttemptId) -> Arc<Allocation> {
         self.allocate(attempt, AllocateCall::default()).unwrap()
     }
 
+    /// Asks for `count` containers, and returns those that the reply grants.
     pub fn obtain(&mut self, attempt: AttemptId, count: u32) -> Vec<ContainerId> {
         self.allocate(attempt, wanting(count))
             .unwrap()

@@ -10,6 +10,7 @@ use spinnery_resourcemanager::core::*;
 
 use crate::rig::*;
 
+/// A rig, with the records that its store holds.
 pub struct Stored {
     pub rig: Rig,
     epoch: u32,
@@ -21,7 +22,7 @@ impl Stored {
         Stored::with(settings(), one_queue())
     }
 
-    /// With the node `a`.
+    /// Starts a core with a store, and registers the node `a`.
     pub fn with(settings: CoreSettings, plan: QueuePlan) -> Self {
         let mut stored = Stored { rig: Rig::with_nodes(&[]), epoch: 0, records: Vec::new() };
         stored.start_with(settings, plan);
@@ -77,6 +78,7 @@ impl Stored {
         self.write();
     }
 
+    /// Writes all batches, and reports that to the core.
     pub fn write(&mut self) {
         while let Some(number) = self.rig.unsaved.last().map(|batch| batch.number) {
             self.records.extend(self.rig.unsaved.drain(..).flat_map(|batch| batch.records));

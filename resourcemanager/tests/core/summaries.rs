@@ -1,3 +1,5 @@
+//! The summaries of applications that the pages search.
+
 use std::ops::Bound;
 
 use spinnery_records::{Acl, ApplicationId, ApplicationState, FinalStatus, Resources};

@@ -1,3 +1,5 @@
+//! What users may see and do: ACLs, lifetimes, and the limit on unended applications.
+
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState};
 use spinnery_resourcemanager::core::{

@@ -1,4 +1,4 @@
-//! ApplicationMasters, which each see three tasks through, as `AMRMClient` would.
+//! ApplicationMasters (AMs), which each run three tasks, as with `AMRMClient`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,12 +12,13 @@ use crate::world::{Check, NoReply, Pending, World};
 pub const CONTAINER: Resources = Resources::new(1024, 1);
 const TASKS: u32 = 3;
 
+/// What a simulated AM remembers.
 #[derive(Default)]
 pub struct Am {
     reached: usize,
     /// `None` until it has registered.
     response_id: Option<i32>,
-    /// A registration or a last word that the ResourceManager holds until it is stored.
+    /// A registration or a final status that the ResourceManager holds until it is stored.
     registering: Option<Pending<RegisterAmResponse>>,
     finishing: Option<Pending<()>>,
     workers: BTreeSet<ContainerId>,

@@ -1,4 +1,4 @@
-//! Clients, which submit, sometimes kill, and remember all that they were ever told.
+//! Clients, which submit, sometimes kill, and remember every reply.
 
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
@@ -6,6 +6,7 @@ use spinnery_resourcemanager::core::*;
 use crate::ams::CONTAINER;
 use crate::world::{Check, NoReply, Pending, World};
 
+/// One application, as its client knows it.
 #[derive(Default)]
 pub struct Job {
     id: Option<ApplicationId>,
@@ -60,7 +61,7 @@ impl World {
         let run = self.reach(self.jobs[index].reached);
         self.jobs[index].reached = run;
         let Some(id) = self.jobs[index].id else {
-            // Jobs come one by one, so that the storm meets them at every stage.
+            // Jobs come one by one, so that the faults meet them at every stage.
             if !self.chance(0.85) {
                 let issued = self.send(run, Input::NewApplication).poll();
                 let id = issued.ok().and_then(Result::ok).map(|(id, _)| id);
@@ -98,7 +99,7 @@ impl World {
         self.check_report(index)
     }
 
-    /// Holds the latest run's report against all that the client has been told.
+    /// Holds the latest run's report against every reply that the client has had.
     pub fn check_report(&mut self, index: usize) -> Check {
         let Job { id: Some(id), was_acknowledged: true, end_was_acknowledged, seen_end, .. } =
             self.jobs[index]
@@ -119,7 +120,8 @@ impl World {
         Ok(())
     }
 
-    /// Whatever befell the ResourceManager, a job with no troubles of its own needs one attempt.
+    /// Checks that a job with no faults of its own needed one attempt, whatever happened to the
+    /// ResourceManager.
     pub fn check_ends(&mut self) -> Check {
         let is_undisturbed = |job: &&Job| !job.may_need_retry;
         let undisturbed: Vec<ApplicationId> =

@@ -23,6 +23,7 @@ pub enum WriteFault {
     After,
 }
 
+/// The store's contents, with the fence that lets only the latest run write.
 #[derive(Default)]
 pub struct Disk {
     values: BTreeMap<(Section, String), Vec<u8>>,
@@ -69,6 +70,7 @@ impl Backend for Attached {
     }
 }
 
+/// One run of the ResourceManager: a core and its store.
 pub struct Manager {
     pub core: Core,
     store: Store,
@@ -146,7 +148,7 @@ impl Manager {
             .map_or_else(|error| Input::SaveFailed(error.to_string()), Input::Saved)
     }
 
-    /// Does what the client port does before it passes on a call that names an application.
+    /// Does what the service layer does before it passes on a call that names an application.
     pub fn load_completed(&mut self, id: ApplicationId) {
         if self.core.may_be_in_store(id)
             && let Some(saved) = self.store.ended(id).unwrap()

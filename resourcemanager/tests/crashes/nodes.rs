@@ -11,11 +11,12 @@ use crate::world::{Bug, Check, Pending, World};
 const CAPACITY: Resources = Resources::new(5 * 1024, 8);
 pub const WORKER_EXIT: ExitStatus = ExitStatus(7);
 
+/// What a simulated NodeManager remembers.
 pub struct Node {
     id: NodeId,
     containers: BTreeMap<ContainerId, (ContainerGrant, ContainerStatus)>,
     reached: usize,
-    /// The run whose tokens it takes, and the id of that run's last orders.
+    /// The run whose tokens it takes, and the id of that run's last response.
     registered: Option<(usize, i32)>,
     /// A heartbeat whose reply was lost is sent again as it was.
     unanswered: Option<Vec<ContainerStatus>>,

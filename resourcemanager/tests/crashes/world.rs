@@ -1,4 +1,4 @@
-//! The loop that picks who acts next and what goes wrong, and the promises that it checks.
+//! The loop that picks who acts next and what goes wrong, and the guarantees that it checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, mpsc};
@@ -16,10 +16,10 @@ const STEPS_WITH_FAULTS: usize = 900;
 const JOBS: usize = 6;
 const HOUR_MS: u64 = 3_600_000;
 
-/// A broken promise.
+/// The result of a step. An error describes the guarantee that was broken.
 pub type Check<T = ()> = Result<T, String>;
 
-/// Faults of the edges, planted to show that the checks can fail.
+/// Faults outside the core, planted to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     AcknowledgesBeforeWriting,
@@ -29,6 +29,7 @@ pub enum Bug {
     HasNoFence,
 }
 
+/// What one run of the simulation does.
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub seed: u64,
@@ -37,6 +38,7 @@ pub struct Plan {
     pub bug: Option<Bug>,
 }
 
+/// What has happened in a run that broke no guarantee.
 #[derive(Debug, Default, PartialEq)]
 pub struct Summary {
     pub restarts: usize,
@@ -56,13 +58,15 @@ pub enum NoReply {
     Lost,
 }
 
+/// The whole simulation: ResourceManagers, nodes, ApplicationMasters, clients and their network.
 pub struct World {
     pub plan: Plan,
     pub random: fastrand::Rng,
     pub has_faults: bool,
     now: Duration,
     disk: Arc<Mutex<Disk>>,
-    /// By run. After a failover the one before the last lingers, and does not know it.
+    /// The ResourceManagers by run. After a failover the one before the last lingers, and does not
+    /// know it.
     pub managers: BTreeMap<usize, Manager>,
     pub nodes: Vec<Node>,
     pub ams: BTreeMap<ContainerId, Am>,
@@ -169,7 +173,7 @@ impl World {
             41..45 => self.nodes[node].is_cut_off = false,
             45 => self.crash_an_am(),
             46..48 if self.nodes[node].is_cut_off => {
-                // A node that is cut off outlasts its expiry, while the others are heard from.
+                // A node that is cut off outlasts its expiry, while the others send heartbeats.
                 for _ in 0..1000 {
                     self.step(150)?;
                 }
@@ -220,7 +224,7 @@ impl World {
         self.managers.values_mut().next_back().unwrap()
     }
 
-    /// True that often, but never once the storm is over.
+    /// True that often, but never once the faults have stopped.
     pub fn chance(&mut self, probability: f32) -> bool {
         self.has_faults && self.random.f32() < probability
     }

@@ -1,5 +1,5 @@
-//! What each user and leaf held over time. These books are kept apart from any policy's own, and
-//! forget nothing, so that all policies are judged alike.
+//! What each user and leaf queue held over time. These accounts are kept apart from any policy's
+//! own ledger, and forget nothing, so that all policies are judged alike.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ use super::series::Series;
 use super::tenancy::{Fractions, Tenancy, fractions, ratio};
 use crate::{Millis, Period, Scenario, UserOutcome};
 
+/// The running sums of all users and leaf queues.
 pub struct Accounts<'a> {
     tenancy: &'a Tenancy,
     scale: Scale,
@@ -38,11 +39,11 @@ struct UserAccount {
 #[derive(Clone, Default)]
 struct LeafAccount {
     held: Resources,
-    /// Its share, how far that is above its partition, and how far below.
+    /// Its share of the cluster, how far that is above its static share, and how far below.
     shares: Series<3>,
 }
 
-/// The closed books.
+/// The sums at the end of a run.
 pub struct Totals {
     pub users: Vec<UserOutcome>,
     /// One for each leaf.
@@ -57,7 +58,7 @@ impl Scale {
         fractions[..self.counted].iter().sum::<f64>() / self.counted as f64
     }
 
-    /// The share of the most of `demand` that would fit in `static_share`.
+    /// The share that a user would have alone: the most of `demand` that fits in `static_share`.
     fn alone(self, demand: Resources, static_share: Fractions) -> f64 {
         let demand = fractions(demand, self.capacity);
         let wanted = (0..self.counted).filter(|&kind| demand[kind] > 0.0);
@@ -107,7 +108,7 @@ impl<'a> Accounts<'a> {
         leaf.shares.extend_to(now, [share, excess.max(0.0), (-excess).max(0.0)]);
     }
 
-    /// `end` is later than `makespan` if jobs went on waiting in vain.
+    /// Adds up the accounts. `end` is later than `makespan` if jobs went on waiting in vain.
     pub fn close(mut self, end: Millis, makespan: Millis) -> Totals {
         (0..self.users.len()).for_each(|user| self.accrue(user, end));
         let total = |of: &dyn Fn(&UserAccount) -> f64| self.users.iter().map(of).sum::<f64>();
@@ -128,7 +129,8 @@ impl<'a> Accounts<'a> {
         }
     }
 
-    /// Nobody can say whose room a borrower took, so all who left some lent in proportion.
+    /// Each leaf's share over time. Nobody can say whose room a borrower took, so all who left some
+    /// unused count as having lent in proportion.
     fn timelines(&self) -> Vec<Vec<Period>> {
         let means: Vec<Vec<_>> = self.leaves.iter().map(|leaf| leaf.shares.means()).collect();
         let static_shares =

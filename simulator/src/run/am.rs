@@ -1,4 +1,4 @@
-//! A job under way, as its ApplicationMaster sees it.
+//! The simulated ApplicationMaster (AM) of a job.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -12,11 +12,12 @@ use spinnery_resourcemanager::core::AllocateCall;
 use crate::Millis;
 use crate::job::Job;
 
+/// A job's AM: which tasks are left, which run, and what it has asked for.
 pub struct Am<'a> {
     job: &'a Job,
     /// Set while it is registered.
     pub attempt: Option<AttemptId>,
-    /// Its own, if it has one.
+    /// The container in which it runs itself, if it has one.
     pub container: Option<AmContainer>,
     pub response_id: i32,
     pub has_updates: bool,
@@ -31,6 +32,7 @@ pub struct AmContainer {
     pub start: Millis,
 }
 
+/// How far one batch of the job's tasks has come.
 #[derive(Default)]
 struct BatchProgress {
     started: u32,
@@ -42,6 +44,7 @@ struct BatchProgress {
     asked: u32,
 }
 
+/// A task that runs in a container.
 pub struct Task {
     batch: usize,
     duration: Millis,
@@ -93,7 +96,7 @@ impl<'a> Am<'a> {
         self.batches.iter().map(|batch| u64::from(batch.left() + batch.running)).sum()
     }
 
-    /// The next call of `allocate`, if there is anything to say or to hear.
+    /// The next call of `allocate`, if there is anything to send or to fetch.
     pub fn next_call(&mut self) -> Option<(AttemptId, AllocateCall)> {
         let attempt = self.attempt?;
         let unfinished = self.batches.iter().position(|progress| !progress.is_done());
@@ -140,7 +143,7 @@ impl<'a> Am<'a> {
         Some(duration)
     }
 
-    /// `None` if the task was interrupted before it came to its end.
+    /// Ends a task, and queues its container's release. `None` if the task was interrupted before.
     pub fn complete(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         self.batches[task.batch].running -= 1;
@@ -148,7 +151,7 @@ impl<'a> Am<'a> {
         Some(task)
     }
 
-    /// The task will start again from its beginning.
+    /// Ends a task that was preempted or lost. It will start again from its beginning.
     pub fn interrupt(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         let progress = &mut self.batches[task.batch];

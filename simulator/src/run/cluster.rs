@@ -1,4 +1,5 @@
-//! The core's edge: what RPC does for a real cluster, with nodes that never fail.
+//! The simulator's driver of the core. It does what the daemon does for a real cluster, with nodes
+//! that never fail.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -13,20 +14,22 @@ use crate::{Millis, Scenario};
 
 /// When every scenario begins. The core takes a time of 0 for none.
 const START: Timestamp = Timestamp(20_000 * Millis::DAY.0);
-/// Longer than any simulation, whose AMs and nodes call only when they have reason to.
+/// Longer than any simulation, whose ApplicationMasters (AMs) and nodes call only when they have
+/// reason to.
 const TIMEOUT: Duration = Duration::from_hours(24 * 365 * 100);
-/// The core keeps orders for a node until its next heartbeat, so each sends one now and then.
+/// The core keeps what it has for a node until its next heartbeat, so each sends one now and then.
 const RELEASES_PER_HEARTBEAT: usize = 256;
 
-/// What the core has to say to a job, which is named by its index.
+/// What the core has for a job, which is named by its index.
 pub enum Notification {
-    /// Its next `allocate` would not be in vain.
+    /// Its next `allocate` has something to report.
     ApplicationUpdated,
     AmPlaced(ContainerGrant),
     AttemptEnded,
     Allocation(Result<Arc<Allocation>, Refusal>),
 }
 
+/// The core, with the scenario's nodes registered.
 pub struct Cluster {
     core: Core,
     now: Timestamp,
@@ -122,7 +125,7 @@ impl Cluster {
         self.notifications.try_recv().ok()
     }
 
-    /// Fails with the reason for which the job was turned away.
+    /// Submits a job. The error is the reason for which it was refused.
     pub fn submit(&mut self, index: usize, job: &Job, queue: &str) -> Result<(), String> {
         let am = |size| AmSpec {
             asks: vec![Ask::anywhere(RequestKey::default(), size, 1)],
@@ -156,7 +159,7 @@ impl Cluster {
         self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply)).map(drop)
     }
 
-    /// The reply comes as news, after the next [`Cluster::settle`].
+    /// Calls `allocate`. The reply comes as a notification, after the next [`Cluster::settle`].
     pub fn allocate(&mut self, attempt: AttemptId, request: AllocateCall) {
         self.releases_since_heartbeats += request.releases.len();
         let sender = self.sender.clone();
@@ -182,7 +185,7 @@ impl Cluster {
         }
     }
 
-    /// Does nothing to an application that has ended, or was never accepted.
+    /// Kills a job. This does nothing to one that has ended, or was never accepted.
     pub fn kill(&mut self, index: usize, job: &Job) {
         let caller = caller(job);
         let application = application_id(index);

@@ -1,4 +1,5 @@
-//! One policy's run: from each instant at which something happens to the next.
+//! The event loop of one policy's run, which jumps from each instant at which something happens to
+//! the next.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -18,7 +19,8 @@ use crate::{Millis, Outcome, Policy, Scenario};
 const MAX_AT_ONCE: u64 = 2_000_000;
 const MAX_DAYS: u64 = 1000;
 /// With no task running and none to come, only the core's timers can still help a job: by
-/// preempting an AM, say. After this long without any change they are taken not to.
+/// preempting an ApplicationMaster (AM), say. After this long without any change they are taken not
+/// to.
 const GRACE: Millis = Millis::HOUR;
 /// The leaf that all jobs share under `fifo`, where the queues are the scenario's own.
 const SINGLE_QUEUE: &str = "default";
@@ -29,6 +31,7 @@ enum Event {
     End(ContainerId),
 }
 
+/// One run of a scenario under one policy.
 pub struct Run<'a> {
     scenario: &'a Scenario,
     tenancy: &'a Tenancy,
@@ -37,7 +40,7 @@ pub struct Run<'a> {
     now: Millis,
     /// Each event with the index of its job.
     pending_events: BTreeMap<Millis, Vec<(usize, Event)>>,
-    /// By job, from its submission to its end.
+    /// The AMs by job, each from its submission to its end.
     ams: Vec<Option<Box<Am<'a>>>>,
     /// The jobs that may have a call to make at this instant.
     ready_jobs: Vec<usize>,
@@ -82,6 +85,7 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Runs until every job has ended, or can never run.
     pub fn play(mut self, progress: &dyn Fn(u64)) -> Result<Outcome, TooLarge> {
         while self.recorder.jobs_left > 0
             && let Some(next) = self.next_instant()
@@ -143,14 +147,15 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// It is refused only if the attempt is over already, and then news of that follows.
+    /// Registers an AM. That is refused only if the attempt is over already, and then a
+    /// notification of that follows.
     fn register(&mut self, job: usize, attempt: AttemptId) {
         if let Some(am) = &mut self.ams[job] {
             am.attempt = self.cluster.register(attempt).ok().map(|()| attempt);
         }
     }
 
-    /// Lets AMs and the core talk, with no time passing, until neither has more to say.
+    /// Lets the AMs call and the core respond, with no time passing, until nothing more changes.
     fn settle(&mut self) -> Result<(), TooLarge> {
         let mut is_placed = false;
         loop {

@@ -1,4 +1,5 @@
-//! Playing a scenario.
+//! Runs a scenario: the ResourceManager's real core on a virtual clock, with simulated
+//! ApplicationMasters and nodes.
 
 mod accounts;
 mod am;
@@ -15,6 +16,7 @@ use crate::{Outcome, Scenario};
 use event_loop::Run;
 use tenancy::Tenancy;
 
+/// How much of a run its outcome keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Totals,
@@ -33,9 +35,10 @@ pub enum TooLarge {
     Days(u64),
 }
 
-/// Plays the scenario under each of its policies, on as many threads as there are cores.
+/// Runs the scenario under each of its policies, on as many threads as there are cores.
 ///
-/// `progress` is told whenever more tasks are over, which each will be once for every policy.
+/// `progress` is called with the number of tasks that have newly ended. Each task ends once for
+/// every policy.
 pub fn simulate(
     scenario: &Scenario,
     detail: Detail,

@@ -9,6 +9,7 @@ use super::am::{Am, AmContainer, Load, Task};
 use super::tenancy::{Tenancy, ratio};
 use crate::*;
 
+/// Whether a container did its work to the end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Finished,
@@ -22,13 +23,14 @@ struct Placement {
     start: Millis,
 }
 
+/// The record of one run, which becomes its [`Outcome`].
 pub struct Recorder<'a> {
     scenario: &'a Scenario,
     tenancy: &'a Tenancy,
     policy: &'a Policy,
     detail: Detail,
     accounts: Accounts<'a>,
-    /// By job, as the accounts have it.
+    /// Each job's load, as the accounts have it.
     loads: Vec<Load>,
     jobs: Vec<JobOutcome>,
     containers: Vec<Container>,
@@ -38,7 +40,7 @@ pub struct Recorder<'a> {
     pub jobs_left: usize,
     pub started: u64,
     pub running: u64,
-    /// Tasks that have finished or never will, since the progress was last told.
+    /// Tasks that have finished or never will, since progress was last reported.
     pub newly_ended: u64,
     /// When a job's load last changed.
     pub last_change: Millis,

@@ -7,7 +7,7 @@ use crate::Millis;
 /// More than a chart has room to show.
 const MAX_PERIODS: u64 = 400;
 
-/// Sums over periods of one length, which doubles whenever there would be too many.
+/// A time series: sums over periods of one length, which doubles whenever there would be too many.
 #[derive(Clone)]
 pub struct Series<const N: usize> {
     period_ms: u64,
@@ -17,7 +17,8 @@ pub struct Series<const N: usize> {
 
 impl<const N: usize> Default for Series<N> {
     fn default() -> Self {
-        // Doubling leads from this to 15 seconds and a minute, on which rounds of tasks tend to end.
+        // Doubling leads from this to 15 seconds and a minute, on which rounds of tasks tend to
+        // end.
         Series { period_ms: 1875, end: Millis(0), sums: Vec::new() }
     }
 }

@@ -1,7 +1,8 @@
 //! Which leaf each job goes to, and what part of the cluster is each leaf's and each user's own.
 //!
 //! The accounts need both before the clock starts, and with placement rules and queues that are
-//! made on demand only the scheduler knows. So every job is first shown to a spare one.
+//! created on demand only the scheduler knows. So every job is first submitted to a spare
+//! scheduler.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,14 +18,17 @@ use crate::job::Job;
 /// Fractions of the cluster's memory and vcores.
 pub type Fractions = [f64; 2];
 
+/// The leaf queues and users of a scenario, each with its static share: the part of the cluster
+/// that it would have if the cluster were divided once and for all.
 pub struct Tenancy {
-    /// By path.
+    /// The leaves, sorted by path.
     pub leaves: Vec<Leaf>,
     pub users: Vec<User>,
     /// For each job its index in `users`, or why it can never run.
     pub owners: Vec<Result<usize, String>>,
 }
 
+/// A leaf queue that some job goes to.
 pub struct Leaf {
     pub path: Arc<str>,
     pub static_share: Fractions,
@@ -106,7 +110,8 @@ fn check_sizes(scenario: &Scenario, job: &Job) -> Result<(), String> {
     }
 }
 
-/// A queue that this makes stays, as no time passes in which it could expire.
+/// Returns the leaf that a job goes to. A queue that this creates stays, as no time passes in which
+/// it could expire.
 fn place(scheduler: &mut Scheduler, index: usize, job: &Job) -> Result<Arc<str>, String> {
     let id = application_id(index);
     let accepted = scheduler.submit(Submission {

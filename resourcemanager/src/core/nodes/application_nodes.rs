@@ -1,9 +1,12 @@
-//! The nodes that an application has to do with.
+//! The nodes that an application has used.
 
 use roaring::RoaringTreemap;
 
-/// Nodes go by their registrations. A large application comes to know every node, so the sets are
-/// compressed.
+/// The nodes that may hold an application's files, and for which of them its ApplicationMaster (AM)
+/// has a token.
+///
+/// A node goes by the number of its registration. A large application comes to use every node, so
+/// the sets are compressed.
 #[derive(Default)]
 pub struct ApplicationNodes {
     /// Those for which the AM has a token, and that token's key.
@@ -20,7 +23,8 @@ impl ApplicationNodes {
         }
     }
 
-    /// Adds a node that the AM is told of, and says whether that needs a token signed with the key.
+    /// Adds a node that is named to the AM. Returns whether the AM still needs a token for it that
+    /// is signed with this key.
     pub fn note_token(&mut self, node: u64, key_id: i32) -> bool {
         if std::mem::replace(&mut self.key_id, key_id) != key_id {
             self.forget_tokens();

@@ -1,12 +1,12 @@
-//! A set of applications.
+//! A compressed set of application ids.
 
 use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 use spinnery_records::ApplicationId;
 
-/// It takes two bytes for each, since on a busy cluster every node comes to know every large
-/// application.
+/// A set of application ids. It takes about two bytes for each, since on a busy cluster every node
+/// comes to know every large application.
 #[derive(Default)]
 pub struct ApplicationSet {
     /// The numbers under each cluster timestamp. None of these sets is empty.
@@ -30,7 +30,7 @@ impl ApplicationSet {
         self.numbers.is_empty()
     }
 
-    /// Oldest first.
+    /// The ids, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = ApplicationId> {
         self.numbers.iter().flat_map(|(&cluster_timestamp, numbers)| {
             numbers.iter().map(move |number| ApplicationId { cluster_timestamp, number })

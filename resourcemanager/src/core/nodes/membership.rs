@@ -1,4 +1,5 @@
-//! Who may belong to the cluster: the include and exclude lists, and decommissioning.
+//! Which nodes may belong to the cluster: the include and exclude lists, and decommissioning. A
+//! node *drains* while it is decommissioned gracefully.
 //!
 //! ```text
 //! RUNNING, UNHEALTHY ─► DECOMMISSIONING ─► DECOMMISSIONED    when idle, out of time, or forced
@@ -21,7 +22,7 @@ use crate::core::{Core, Decommissioning, NodeRegistration, Refusal};
 /// How many of the exclude file's entries that match no node draw a warning.
 const MAX_UNMATCHED_SHOWN: usize = 20;
 
-/// A graceful decommissioning.
+/// The start and the timeout of a graceful decommissioning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drain {
     /// Monotonic time within the core, and wall-clock time in a report.
@@ -43,7 +44,7 @@ impl Core {
         decommissioning: Decommissioning,
     ) {
         self.settings.node_lists = lists;
-        // A drain that an earlier run began, of a node that has not come back, is overtaken.
+        // A drain that an earlier run began, of a node that has not come back, is dropped.
         self.drains.retain(|id, _| self.nodes.get(id).is_some());
         self.journal.note_drains();
         for id in self.nodes.after(None).map(|node| node.id.clone()).collect::<Vec<_>>() {
@@ -61,7 +62,7 @@ impl Core {
     }
 
     /// A warning for each of the first entries of the exclude file that match no node. The usual
-    /// slip is a short name in the file for a node that registers with its full one.
+    /// mistake is a short name in the file for a node that registers with its full one.
     pub fn unmatched_exclusions(&self) -> Vec<Problem> {
         let known: BTreeSet<NodeId> = (self.nodes.after(None))
             .flat_map(|node| HostList::spellings(&node.id, &node.addresses))
@@ -84,8 +85,9 @@ impl Core {
         }
     }
 
-    /// As in `NodesListManager.handleExcludeNodeList`, a node that has only been taken off the
-    /// include list does not count as decommissioned.
+    /// Removes a node that the lists no longer admit. As in
+    /// `NodesListManager.handleExcludeNodeList`, one that has only been taken off the include list
+    /// counts as shut down.
     fn decommission(&mut self, id: &NodeId) {
         let Some(node) = self.nodes.get(id) else { return };
         let state = match self.settings.node_lists.untracked(id, &node.addresses) {
@@ -95,7 +97,8 @@ impl Core {
         self.deactivate_node(id, state);
     }
 
-    /// A timeout in the exclude file wins over `timeout`. Either counts from the drain's start.
+    /// Starts or updates a node's graceful decommissioning. A timeout in the exclude file wins over
+    /// `timeout`. Either counts from the drain's start.
     pub(super) fn drain(&mut self, id: &NodeId, timeout: Option<Duration>) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         let entry = self.settings.node_lists.excluded.find(id, &node.addresses);
@@ -153,8 +156,8 @@ impl Core {
         self.apply_health(id, health);
     }
 
-    /// Refuses a node that the lists keep out, unless it has work to finish. The answer is whether
-    /// it has to drain.
+    /// Refuses a node that the lists keep out, unless it has work to finish. It returns whether it
+    /// has to drain.
     pub(super) fn admit(&mut self, registration: &NodeRegistration) -> Result<bool, Refusal> {
         let NodeRegistration { id, addresses, applications, containers, .. } = registration;
         if self.settings.node_lists.admits(id, addresses) {
@@ -194,8 +197,8 @@ impl Core {
         }
     }
 
-    /// Lets a draining node go once it runs nothing, and has been told that every application
-    /// which may have shuffle data on it has ended, and has uploaded their logs.
+    /// Lets a draining node go once it runs nothing, and has learnt that every application which
+    /// may have shuffle data on it has ended, and has uploaded their logs.
     pub(super) fn release_if_drained(
         &mut self,
         id: &NodeId,

@@ -1,4 +1,4 @@
-//! The exchange with NodeManagers: register, heartbeat, leave.
+//! The core's side of the NodeManagers' protocol: register, heartbeat and unregister.
 
 mod application_nodes;
 mod application_set;
@@ -46,7 +46,7 @@ impl Core {
             applications,
             recovered_containers,
         } = registration;
-        // What a node brings back after it was given up has been reported as lost.
+        // What a node brings back after it had departed has been reported as lost.
         let is_new_to_this_run = self.nodes.known(&id).is_none();
         let configured_size =
             self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
@@ -85,7 +85,7 @@ impl Core {
         if let Some(capacity) = configured_size {
             node.outbox.next().capacity = Some(capacity.into());
         }
-        // The ends of these may have been among the orders that it never got.
+        // It may have missed the response that announced the end of one of these applications.
         let mut earlier_applications = Vec::from_iter(take(&mut node.applications).iter());
         earlier_applications.extend(
             self.scheduler.launch_stages_on(&id).map(|(container, _)| container.application()),
@@ -150,7 +150,7 @@ impl Core {
         Ok(response)
     }
 
-    /// Brings the books in line with the node's list of its containers.
+    /// Reconciles the containers that the scheduler has on a node with those that the node reports.
     fn apply_statuses(
         &mut self,
         id: &NodeId,
@@ -219,7 +219,8 @@ impl Core {
         for application in unknown_applications {
             self.note_application_on(id, application);
         }
-        // An AM's end takes its containers along, whose own ends would then go untold.
+        // The end of an ApplicationMaster releases its other containers, so their own ends come
+        // first.
         ended.sort_by_key(|(container, _)| self.scheduler.is_am(*container));
         for (container, exit) in ended {
             self.end_container(container, exit);
@@ -232,7 +233,7 @@ impl Core {
         }
     }
 
-    /// Sees to it that the node is told when it can delete the application's files.
+    /// Makes sure that the node learns when it can delete the application's files.
     fn note_application_on(&mut self, id: &NodeId, application: ApplicationId) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.applications.insert(application);
@@ -242,6 +243,7 @@ impl Core {
         }
     }
 
+    /// Adds the node to the scheduler, or removes it, if its health has changed.
     fn apply_health(&mut self, id: &NodeId, mut health: NodeHealth) {
         health.report = self.truncate_diagnostics(&health.report);
         let Some(node) = self.nodes.get_mut(id) else { return };
@@ -264,6 +266,7 @@ impl Core {
         self.deactivate_node(id, NodeState::Shutdown);
     }
 
+    /// Marks a node as lost if it has been silent for too long, and else sets the timer again.
     pub(super) fn expire_node(&mut self, registration: u64) {
         let Some(node) = self.nodes.registered_as(registration) else { return };
         let due = self.pauses.deadline(node.last_contact, self.settings.node_expiry);
@@ -274,13 +277,14 @@ impl Core {
         self.deactivate_node(&id, NodeState::Lost);
     }
 
-    /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
+    /// Checks each of the deadlines that share [`Timer::NodeDeadline`].
     pub(super) fn handle_node_deadline(&mut self, id: &NodeId) {
         self.expire_unlaunched(id);
         self.expire_drain(id);
         self.review_departed(id);
     }
 
+    /// Takes a registered node out of the cluster, with its containers, and leaves it in `state`.
     fn deactivate_node(&mut self, id: &NodeId, state: NodeState) {
         self.forget_drain(id);
         if self.nodes.get(id).is_some() {

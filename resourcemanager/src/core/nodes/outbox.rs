@@ -1,14 +1,15 @@
-//! What a node is yet to be told, and what it was told last. Mostly that is nothing, which takes
-//! no room.
+//! The heartbeat responses of one node.
 
 use std::sync::Arc;
 
 use crate::core::journal::Journal;
 use crate::core::{HeartbeatResponse, next_response_id};
 
+/// What a node's next response will say, and the last one, in case that has to be repeated. Most
+/// responses are empty, and those take no memory.
 #[derive(Default)]
 pub struct Outbox {
-    /// That of the last reply.
+    /// The id of the last response.
     pub response_id: i32,
     last: Option<Arc<HeartbeatResponse>>,
     next: Option<Box<HeartbeatResponse>>,
@@ -28,6 +29,7 @@ impl Outbox {
         self.last.clone().unwrap_or_else(empty)
     }
 
+    /// Takes the next response, except for what must wait for the store.
     pub fn next_reply(&mut self, journal: &Journal) -> Arc<HeartbeatResponse> {
         self.response_id = next_response_id(self.response_id);
         self.last = self.next.take().map(|mut response| {

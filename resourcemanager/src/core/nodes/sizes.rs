@@ -8,7 +8,8 @@ use tracing::info;
 
 use crate::core::{Core, Refusal};
 
-/// dynamic-resources.xml has no word for other resource types, which stay as they are.
+/// Replaces the memory and the vcores. dynamic-resources.xml cannot name other resource types, so
+/// those stay as they are.
 pub(super) fn with_size(mut capacity: Resources, size: &NodeSize) -> Resources {
     capacity[Resources::MEMORY] = size.capacity.memory_mb();
     capacity[Resources::VCORES] = size.capacity.vcores();

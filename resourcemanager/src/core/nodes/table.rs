@@ -22,9 +22,10 @@ use crate::core::application::Completion;
 /// A NodeManager without a fixed port leaves another id behind at each restart.
 const MAX_DEPARTED_REMEMBERED: usize = 10_000;
 
+/// The core's record of a node, which stays for a while after the node has departed.
 pub struct Node {
     pub id: NodeId,
-    /// Tells this registration from earlier ones of the same id.
+    /// A number that differs for each registration, also of the same id.
     pub registration: u64,
     /// What its host name resolved to, for lists that name it by address.
     pub addresses: Box<[IpAddr]>,
@@ -36,12 +37,13 @@ pub struct Node {
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
     pub last_contact: Timestamp,
-    /// The containers that it keeps reporting, until their AMs have confirmed their ends.
+    /// The containers that it keeps reporting, until their ApplicationMasters (AMs) have confirmed
+    /// their ends.
     pub ended: BTreeSet<ContainerId>,
     /// When the first of its awaited containers may have expired.
     pub launch_check: Option<Timestamp>,
     pub outbox: Outbox,
-    /// Those that have run a container here, until the node is told of their end.
+    /// The applications that have run a container here, until their end has been sent to the node.
     pub applications: ApplicationSet,
     pub drain: Option<Drain>,
     /// When a departed node that is in neither list leaves the reports.
@@ -78,6 +80,7 @@ struct Entry {
     change: u64,
 }
 
+/// All known nodes, indexed by id, by registration, and by their last change of state.
 #[derive(Default)]
 pub struct Nodes {
     entries: Slab<Entry>,
@@ -85,12 +88,13 @@ pub struct Nodes {
     in_order: BTreeSet<NodeId>,
     by_registration: FxHashMap<u64, usize>,
     last_registration: u64,
-    /// AMs read this at their own pace, so a change costs the same however many there are.
+    /// The nodes by their last change. AMs read this at their own pace, so a change costs the same
+    /// however many AMs there are.
     by_change: BTreeMap<u64, usize>,
     last_change: u64,
     departed: VecDeque<u64>,
     counts: BTreeMap<NodeState, usize>,
-    /// Of the nodes that are registered at present.
+    /// The digest of the nodes that are registered at present.
     digest: NodesDigest,
 }
 
@@ -145,12 +149,12 @@ impl Nodes {
         self.digest
     }
 
-    /// In no particular order.
+    /// The registered nodes, in no particular order.
     pub fn registered(&self) -> impl Iterator<Item = &Node> {
         self.entries.iter().map(|(_, entry)| &entry.node).filter(|node| node.state.is_active())
     }
 
-    /// Departed nodes too, by id.
+    /// The nodes after `cursor` in the order of their ids, departed ones included.
     pub fn after(&self, cursor: Option<&NodeId>) -> impl Iterator<Item = &Node> {
         let start = cursor.map_or(Bound::Unbounded, Bound::Excluded);
         self.in_order.range((start, Bound::Unbounded)).filter_map(|id| self.known(id))

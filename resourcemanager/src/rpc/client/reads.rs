@@ -1,4 +1,4 @@
-//! The clients' calls that only look.
+//! The clients' calls that only read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -253,7 +253,7 @@ impl ClientPort {
         Ok(reply)
     }
 
-    /// No node has any, since the calls that would give it one are refused.
+    /// No node has any attribute, since the calls that would give it one are refused.
     pub(super) async fn attributes(
         self: Arc<Self>,
         _: Caller,

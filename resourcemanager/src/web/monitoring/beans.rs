@@ -1,4 +1,4 @@
-//! The ResourceManager's beans, with Hadoop's names.
+//! The ResourceManager's JMX beans, with Hadoop's names.
 
 use serde_json::json;
 use spinnery_conf::queues::{Amount, DEFAULT_PARTITION, SchedulerKind};
@@ -15,7 +15,7 @@ const SERVICE: &str = "ResourceManager";
 pub const QUEUES: &str = "QueueMetrics";
 pub const NODES: &str = "RMNMInfo";
 
-/// All but the list of nodes.
+/// All beans but the list of nodes.
 pub fn of(snapshot: &Snapshot) -> Vec<Bean> {
     // The FIFO scheduler has one queue, and no root above it.
     let shown = snapshot
@@ -142,7 +142,7 @@ fn set_application_counts(bean: &mut Bean, stem: &str, application_counts: Appli
     }
 }
 
-/// Within a Java `long` and `int`.
+/// Sets memory and vcores, capped at the largest Java `long` and `int`.
 fn set_amounts(bean: &mut Bean, stem: &str, amounts: Resources) {
     bean.set(&format!("{stem}MB"), i64::try_from(amounts.memory_mb()).unwrap_or(i64::MAX))
         .set(&format!("{stem}VCores"), i32::try_from(amounts.vcores()).unwrap_or(i32::MAX));
@@ -163,7 +163,7 @@ pub async fn of_nodes(reports: &ReportService) -> Result<Bean, ServiceError> {
             "HealthReport": node.health.report,
             "NodeManagerVersion": &*node.version,
         });
-        // An unhealthy node is not the scheduler's.
+        // An unhealthy node is not in the scheduler.
         if node.state != NodeState::Unhealthy {
             entry["NumContainers"] = node.containers.into();
             entry["UsedMemoryMB"] = node.used.memory_mb().into();

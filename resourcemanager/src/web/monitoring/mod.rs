@@ -1,4 +1,5 @@
-//! What monitoring systems ask for. A standby answers for itself, so that nothing counts twice.
+//! The routes for monitoring systems: health checks, Prometheus and JMX. A standby answers for
+//! itself, so that nothing counts twice.
 
 mod beans;
 mod metrics;
@@ -38,7 +39,7 @@ async fn health(State(front): State<Arc<Front>>) -> TextResponse {
     }
 }
 
-/// For a load balancer, which must send nobody to a standby.
+/// The check for a load balancer, which must send nobody to a standby.
 async fn ready(State(front): State<Arc<Front>>) -> TextResponse {
     match front.ha.active() {
         Some(_) => health(State(front)).await,

@@ -1,4 +1,4 @@
-//! Gathers the figures from the core, a page at a time, and adds them up away from its thread.
+//! Reads the metrics from the core, a page at a time, and adds them up away from its thread.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -15,16 +15,19 @@ use crate::time;
 /// the next N.
 pub const AGES: [u64; 4] = [0, 60, 300, 1440];
 
+/// The numbers behind one response to Prometheus or JMX.
 pub struct Snapshot {
     pub kind: SchedulerKind,
     pub cluster: ClusterMetrics,
     pub queues: Vec<(QueueOverview, QueueActivity)>,
 }
 
-/// Of the applications in a queue and beneath it.
+/// What the applications in a queue and beneath it are doing.
 #[derive(Default)]
 pub struct QueueActivity {
+    /// How many have requests outstanding.
     pub asking: u64,
+    /// How many are running, by the ranges of [`AGES`].
     pub by_age: [u64; AGES.len()],
     pub waiting: BTreeMap<WaitKind, u64>,
     pub asking_users: usize,

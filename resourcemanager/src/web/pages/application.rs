@@ -162,7 +162,7 @@ fn explanation(
     }
 }
 
-/// Of an application that has not ended.
+/// The tiles at the top of the page of an application that has not ended.
 fn tiles(
     view: &View,
     report: &ApplicationReport,

@@ -79,6 +79,7 @@ fn filters(request: &PageRequest, search: &Search) -> Markup {
     }
 }
 
+/// The table of these applications, which the overview shows too.
 pub async fn list(
     view: &View,
     ids: &[ApplicationId],
@@ -142,7 +143,7 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
     }
 }
 
-/// Its state or, once it has finished, its own verdict.
+/// A badge with the application's state or, once it is `FINISHED`, its final status.
 pub fn outcome(report: &ApplicationReport) -> Markup {
     match (report.state, report.final_status) {
         (_, FinalStatus::Undefined) => badge(report.state),

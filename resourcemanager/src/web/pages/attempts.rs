@@ -55,13 +55,14 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     Ok(Page::new(APPLICATIONS, id, body))
 }
 
+/// The URL of the log of the attempt's ApplicationMaster.
 pub fn log_address(view: &View, user: &str, attempt: &Attempt) -> Option<String> {
     let node = attempt.am_node.as_ref()?;
     let container = attempt.am_container?;
     Some(containers::log_address(view, node, container, user))
 }
 
-/// The latest first.
+/// The table of attempts, with the latest first.
 pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
     let rows = html! {
         @for attempt in attempts.iter().rev() {

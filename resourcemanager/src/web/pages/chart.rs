@@ -1,4 +1,5 @@
-//! One resource over time. The drawing stretches to any width, and its text keeps its size.
+//! The chart of one resource over time. The drawing stretches to any width, and its text keeps its
+//! size.
 
 use std::fmt::Write;
 
@@ -14,7 +15,7 @@ const GRID_STEPS: u64 = 4;
 /// The width and the height of the drawing's own grid.
 const SIDE: f64 = 1000.0;
 
-/// `samples` has the oldest first. `kind` is memory or vcores.
+/// Draws `samples`, which has the oldest first. `kind` is the index of memory or of vcores.
 pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
     let age = |sample: &Sample| now.since(sample.at).as_secs_f64() / 60.0;
     let oldest = samples.first().map_or(0.0, age);

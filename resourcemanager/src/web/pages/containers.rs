@@ -14,9 +14,10 @@ use crate::core::{Attempt, NodeWebAddress};
 use crate::history::{EndedContainer, MAX_PER_APPLICATION};
 use crate::time;
 
-/// The last container of the page before.
+/// The parameter that names the last container of the page before.
 const AFTER: &str = "after";
 
+/// One page of an application's running containers, and the ended ones that are remembered.
 pub struct Containers {
     running: Vec<(ContainerGrant, NodeWebAddress)>,
     is_first_page: bool,
@@ -46,7 +47,7 @@ pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, PageErro
 }
 
 impl Containers {
-    /// In MB, if all containers are on this page and all are measured.
+    /// The memory that they really use, in MB, if all are on this page and all are measured.
     pub fn memory_in_use(&self, view: &View) -> Option<u64> {
         let is_whole = self.is_first_page && !self.has_more && !self.running.is_empty();
         if !is_whole {
@@ -56,13 +57,14 @@ impl Containers {
         each.try_fold(0u64, |sum, usage| sum.checked_add(usage?.memory_mb))
     }
 
-    /// The address of its log.
+    /// The URL of the log of the first container that failed.
     pub fn first_failure(&self, view: &View, user: &str) -> Option<String> {
         let (end, node) = self.ended.iter().find(|(end, _)| end.is_failure())?;
         Some(log_address(view, node.as_ref()?, end.id, user))
     }
 
-    /// With an attempt, only those that are its own: the live one has taken over all that run.
+    /// The tables of running and ended containers. With an attempt they show only its own, and the
+    /// live attempt has taken over all that run.
     pub fn cards(&self, view: &View, user: &str, attempt: Option<&Attempt>) -> Markup {
         let has_running = !(self.running.is_empty() && self.is_first_page)
             && attempt.is_none_or(|attempt| !attempt.state().has_ended());
@@ -251,7 +253,7 @@ pub fn link(view: &View, id: ContainerId) -> Markup {
     html! { a href=(view.request.link(format_args!("/cluster/container/{id}"))) { (id) } }
 }
 
-/// To what the node has of the application, which includes each ended container's logs.
+/// A link to the node's page on the application, which includes each ended container's logs.
 pub fn node_link(view: &View, node: &NodeWebAddress, application: ApplicationId) -> Markup {
     let address = view.request.link(format_args!("{}/node/application/{application}", node.url()));
     html! { a href=(address) { (node.id) } }

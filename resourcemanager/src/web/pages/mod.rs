@@ -1,4 +1,4 @@
-//! The pages, at Hadoop's addresses. Each reads only what it shows, in short turns with the core.
+//! The pages, at Hadoop's addresses. Each reads only what it shows, in short reads of the core.
 
 mod about;
 mod application;
@@ -45,10 +45,10 @@ const MENU: [(&str, &str); 6] = [
     (NODES, "/cluster/nodes"),
     (ABOUT, "/cluster/cluster"),
 ];
-/// How many rows are read from the core in one turn.
+/// How many rows one read of the core gathers.
 const ROWS_PER_READ: usize = 16;
 
-/// One request for a page.
+/// One request for a page, with its caller and the way to the services.
 struct View {
     state: WebState,
     request: PageRequest,
@@ -57,6 +57,7 @@ struct View {
     subject: Option<String>,
 }
 
+/// Why a page cannot be shown.
 struct PageError {
     status: StatusCode,
     reason: String,
@@ -181,7 +182,7 @@ impl View {
         self.reports().read(move |core| Ok(read(core, &caller))).await
     }
 
-    /// About one application, also if only the store still knows it.
+    /// Reads about one application, also if only the store still has it.
     async fn read_application<T: Send + 'static>(
         &self,
         id: ApplicationId,
@@ -190,7 +191,7 @@ impl View {
         self.reports().read_application(&self.caller, id, read).await
     }
 
-    /// One row for each key that still has one.
+    /// Reads one row for each key that still has one, a few at a time.
     async fn read_rows<Key: Clone + Send + Sync + 'static, Row: Send + 'static>(
         &self,
         keys: &[Key],

@@ -10,7 +10,7 @@ use super::{NODES, PageError, View};
 use crate::core::{NodeReport, NodeWebAddress};
 use crate::service::ServiceError;
 
-/// Hadoop's name for the parameter.
+/// The parameter that selects a node label. The name is Hadoop's.
 pub const LABEL: &str = "node.label";
 const MAX_REPORT_CHARACTERS: usize = 1000;
 const STATES: [NodeState; 8] = [

@@ -1,4 +1,4 @@
-//! `/cluster`: the cluster at a glance.
+//! `/cluster`: the overview of the cluster.
 
 use maud::{Markup, html};
 use spinnery_conf::queues::DEFAULT_PARTITION;

@@ -11,7 +11,7 @@ use super::{POLICIES, PageError, View};
 
 const POLICIES_PER_PAGE: usize = 10;
 const DECISIONS_PER_PAGE: usize = 10;
-/// Of a ledger that shares its page with others.
+/// How many lines of a ledger are shown where it shares its page with others.
 const MAX_SHORT_LEDGER_LINES: usize = 10;
 
 pub async fn show(view: View) -> Result<Page, PageError> {
@@ -47,7 +47,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     Ok(Page::new(POLICIES, POLICIES, body))
 }
 
-/// With its whole ledger, for the queue's own page.
+/// A policy's card with its whole ledger, for the queue's own page.
 pub fn summary(view: &View, policy: &QueuePolicy) -> Markup {
     let paging = Paging::by(&view.request, "ledger", ROWS_PER_PAGE);
     let lines = html! {
@@ -146,7 +146,7 @@ fn tiles(policy: &QueuePolicy) -> Markup {
     }
 }
 
-/// A value from 0 to 1, with a mark to hold it against.
+/// A bar for a value from 0 to 1, with a mark to compare it with.
 fn unit_bar(class: &str, value: f64, mark: Option<f64>) -> Markup {
     let layers =
         [("track", 1.0), (class, value)].into_iter().chain(mark.map(|mark| ("mark", mark)));
@@ -193,6 +193,7 @@ fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
     }
 }
 
+/// A badge that says whether a user or a queue has lent or borrowed.
 pub fn balance(line: &LedgerLine) -> Markup {
     let (tone, balance) = match line.beta {
         ..0.995 => ("good", "has lent"),
@@ -202,7 +203,7 @@ pub fn balance(line: &LedgerLine) -> Markup {
     html! { span.badge.(tone) { (format!("{:.2}", line.beta)) " " (balance) } }
 }
 
-/// The latest first.
+/// The card of FLEX's decisions, which come with the latest first.
 fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
     let paging = Paging::by(&view.request, "decisions", DECISIONS_PER_PAGE);
     let shown = paging.cut(decisions);

@@ -1,4 +1,4 @@
-//! One queue's other limits, and its users.
+//! The cards with one queue's users and limits, beneath the queue tree.
 
 use std::cmp::Reverse;
 

@@ -134,7 +134,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     Ok(Page::new(QUEUES, title, body))
 }
 
-/// Siblings by their memory, for the overview.
+/// A table of sibling queues by their memory, for the overview.
 pub fn compact(view: &View, queues: &[QueueReport], whole: Resources, is_partial: bool) -> Markup {
     let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb(), is_partial };
     html! { (tree(view, queues, 1, scale, &HashMap::new())) (legend(&KEYS)) }
@@ -191,7 +191,7 @@ fn tree(
     table(columns, rows, "There is no queue yet.")
 }
 
-/// Of another queue, with the same label and resource.
+/// The URL of another queue's page, with the same label and resource.
 fn address(view: &View, path: &str) -> String {
     let kept = |name| (name, view.request.get(name).unwrap_or_default());
     view.request
@@ -206,7 +206,7 @@ fn usage_bar(queue: &QueueReport, Scale { kind, whole, .. }: Scale) -> Markup {
     bar(whole as f64, &[("track", limit), ("wanted", demand), ("held", held), ("mark", guarantee)])
 }
 
-/// Fair gives an idle queue no share, but it can count on its steady one.
+/// What a queue can count on. Fair gives an idle queue no share, so that is then its steady one.
 pub fn guarantee(queue: &QueueReport) -> Resources {
     if queue.guarantee.is_zero() { queue.steady_share } else { queue.guarantee }
 }

@@ -1,4 +1,5 @@
-//! Finding applications. The core hands out glances, and they are matched here, off its thread.
+//! The search for applications. The core hands out summaries, and they are matched here, off its
+//! thread.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -12,9 +13,11 @@ use crate::core::{ApplicationSelection, ApplicationSummary};
 use crate::service::ServiceError;
 
 const MAX_TERMS: usize = 16;
-/// The newest application of a list's first page, so that later pages do not shift.
+/// The parameter that names the newest application of a list's first page, so that later pages do
+/// not shift.
 pub const ANCHOR: &str = "from";
 
+/// The conditions and the order of a list of applications.
 pub struct Search<'a> {
     selection: ApplicationSelection,
     terms: SearchTerms,
@@ -25,11 +28,13 @@ pub struct Search<'a> {
     pub is_by_memory: bool,
 }
 
-/// Each must be part of the id, name, user, queue, type or a tag, in either case.
+/// The words that were typed. Each must be part of the id, name, user, queue, type or a tag, in
+/// upper or lower case.
 #[derive(Default)]
 struct SearchTerms {
     lowered: Vec<String>,
-    /// Writing an id costs more than all the rest, and most words cannot be part of one.
+    /// Whether any term could be part of an id. To format an id costs more than the rest of a
+    /// match.
     may_be_in_id: bool,
 }
 
@@ -64,7 +69,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The first `limit` that match. In the order of age, it looks no further than it must.
+    /// The first `limit` applications that match. In the order of age, it reads no further than it
+    /// must.
     pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, ServiceError> {
         let mut found = Vec::new();
         let mut next = Some(self.start);
@@ -159,7 +165,7 @@ fn push_lowered(to: &mut String, text: &str) {
     }
 }
 
-/// `wanted` is any run of whole names in a path, so it takes in the queues beneath it.
+/// Whether `wanted` is a run of whole names in `path`. So a queue matches those beneath it too.
 fn is_within(path: &str, wanted: &str) -> bool {
     let mut tails = path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([path]);
     tails.any(|tail| {

@@ -1,4 +1,4 @@
-//! One request to a running AM: what goes there, and what comes back.
+//! Forwards one request to a running ApplicationMaster (AM), and relays its response.
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
@@ -18,7 +18,8 @@ use crate::web::VIA;
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 8;
 
-/// All else stays behind: cookies, credentials, and whatever a gateway adds.
+/// The headers that are forwarded. All others stay behind: cookies, credentials, and whatever a
+/// gateway adds.
 const REQUEST_HEADERS: [&str; 8] = [
     "accept",
     "accept-charset",
@@ -30,12 +31,14 @@ const REQUEST_HEADERS: [&str; 8] = [
     "x-requested-with",
 ];
 
-/// These could bring a page in a form into which the sandbox's script cannot be put.
+/// These are forwarded too, except for a page load: they could bring the page in a form into which
+/// the sandbox's script cannot be put.
 const REPRESENTATION_HEADERS: [&str; 5] =
     ["accept-encoding", "if-modified-since", "if-none-match", "if-range", "range"];
 
-/// Those that concern one answer. Others, such as `Set-Cookie`, `Service-Worker-Allowed`,
-/// `Clear-Site-Data` and `WWW-Authenticate`, would speak for the proxy's whole address.
+/// The headers that are relayed, which concern only one response. Others, such as `Set-Cookie`,
+/// `Service-Worker-Allowed`, `Clear-Site-Data` and `WWW-Authenticate`, would speak for the proxy's
+/// whole address.
 const RESPONSE_HEADERS: [&str; 20] = [
     "accept-ranges",
     "access-control-allow-credentials",
@@ -59,10 +62,11 @@ const RESPONSE_HEADERS: [&str; 20] = [
     "x-frame-options",
 ];
 
+/// One request on its way to an AM.
 pub struct Exchange<'a> {
     pub proxy: &'a Proxy,
     pub target: ProxyTarget,
-    /// What the AM registered.
+    /// The tracking URL that the AM registered.
     pub base: Url,
     pub viewer: String,
     /// Whether the request comes from one of the application's own pages.
@@ -133,7 +137,7 @@ impl Exchange<'_> {
         Err(bad_gateway("The ApplicationMaster redirects in a circle."))
     }
 
-    /// Whether a browser is going to show the answer.
+    /// Whether a browser is going to show the response.
     fn is_page_load(&self, request: &Parts) -> bool {
         request.method == Method::GET
             && !self.has_pass
@@ -216,7 +220,7 @@ fn copy(names: &[&'static str], from: &HeaderMap, to: &mut HeaderMap) {
     }
 }
 
-/// In lower case, and empty if there is none.
+/// A header's value in lower case, or empty if there is none.
 pub fn text(headers: &HeaderMap, name: header::HeaderName) -> String {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase()
 }

@@ -1,4 +1,4 @@
-//! Where an application's pages are.
+//! Finds out where an application's web pages are.
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -23,6 +23,7 @@ use crate::service::{ServiceError, Services};
 
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The proxy's source of reports on applications and their ApplicationMasters (AMs).
 pub enum AmLocator {
     /// The services of the ResourceManager in which the proxy runs.
     Embedded { services: Arc<Services>, daemon_user: String },
@@ -30,8 +31,11 @@ pub enum AmLocator {
     Remote { client: Box<Mutex<Client>>, hosts: Vec<String> },
 }
 
+/// Where an application's pages are.
 pub enum AmLocation {
+    /// At its running AM.
     Running(Url),
+    /// At the URL that its AM gave when it finished, such as a history server's.
     History(Url),
     /// The AM has yet to register, or has no pages.
     Nowhere,

@@ -1,4 +1,5 @@
-//! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that an AM has registered.
+//! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that an ApplicationMaster (AM) has
+//! registered.
 
 mod exchange;
 mod locator;
@@ -32,6 +33,7 @@ use upstream::{Upstream, is_local};
 /// Hadoop's proxy takes no `POST` or `DELETE`, and AMs count on that.
 const METHODS: &str = "GET, HEAD, PUT, OPTIONS";
 
+/// The state of the proxy's handlers.
 struct Proxy {
     settings: WebProxySettings,
     locator: AmLocator,
@@ -96,7 +98,7 @@ pub fn embedded_routes(services: Arc<Services>, settings: &ResourceManagerSettin
     Router::new().route("/proxy/{*rest}", any(redirect_to_daemon))
 }
 
-/// `address` is the proxy's own, as AMs know it.
+/// The proxy's routes. `address` is its own, as AMs know it.
 fn routes(
     settings: WebProxySettings,
     locator: AmLocator,
@@ -164,8 +166,8 @@ impl Proxy {
         }
     }
 
-    /// Whether the application's ApplicationMaster runs on the proxy's own machine. What that says
-    /// of itself is not believed: only the node on which its container was placed counts.
+    /// Whether the application's ApplicationMaster runs on the proxy's own machine. What the AM
+    /// says of itself is not believed: only the node on which its container was placed counts.
     async fn runs_here(&self, id: ApplicationId) -> bool {
         let shares_loopback = self.locator.is_on_this_machine().await;
         if self.settings.is_one_machine && shares_loopback {

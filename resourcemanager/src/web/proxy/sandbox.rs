@@ -2,8 +2,9 @@
 //!
 //! They come from the cluster's address, so a browser would let their scripts do whatever the
 //! cluster's pages can. A sandbox gives each an origin of its own instead. That also cuts a page
-//! off from its own AM, so it gets a pass: a secret, good for one application, which a script
-//! adds to its requests, and for which alone the proxy lets the browser show it the answer.
+//! off from its own ApplicationMaster (AM), so it gets a pass: a secret, good for one application,
+//! which a script adds to its requests, and for which alone the proxy lets the browser show it the
+//! response.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -20,10 +21,11 @@ pub const PASS_PARAMETER: &str = "spinnery.pass";
 /// How far into a page its first element is looked for.
 pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 
-/// Above all without `allow-same-origin`. Windows that a page opens stay in the sandbox.
+/// The sandbox, which above all lacks `allow-same-origin`. Windows that a page opens stay in it.
 const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
 const ANYONE: HeaderValue = HeaderValue::from_static("*");
 
+/// The issuer of passes. Its key is new at each start.
 pub struct Sandbox {
     key: MasterKey,
 }
@@ -58,6 +60,7 @@ pub async fn script() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("sandbox.js"))
 }
 
+/// Adds the headers that put a response in the sandbox.
 pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
     // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
@@ -71,7 +74,8 @@ pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
     }
 }
 
-/// A browser asks before a page's `PUT`, and does not send it without leave.
+/// Answers the `OPTIONS` request that a browser sends before a page's `PUT`. Only a page with a
+/// pass is allowed to go on.
 pub fn preflight(request: &HeaderMap, has_pass: bool) -> Response {
     let mut response = (StatusCode::OK, [(header::ALLOW, METHODS)]).into_response();
     if has_pass {

@@ -1,4 +1,4 @@
-//! From an address on the proxy to one on the AM, and back.
+//! Converts a URL on the proxy to one on the ApplicationMaster (AM), and back.
 
 use axum::http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
@@ -11,12 +11,12 @@ use super::sandbox::PASS_PARAMETER;
 const USER_PARAMETER: &str = "user.name";
 const MAX_USER_BYTES: usize = 256;
 
-/// What a request asks for.
+/// The application, the path and the query that a request to the proxy names.
 pub struct ProxyTarget {
     pub application: ApplicationId,
     /// What follows the id, still encoded: nothing, or a path that starts with a slash.
     pub path: String,
-    /// Without the two parameters below, which are for the proxy alone.
+    /// The query without the two parameters below, which are for the proxy alone.
     query: String,
     pub user: Option<String>,
     pub pass: Option<String>,
@@ -52,7 +52,8 @@ impl ProxyTarget {
         Ok(ProxyTarget { application, path: path.to_owned(), query: kept.join("&"), user, pass })
     }
 
-    /// Only the path and the query of `base` grow, as in `WebAppProxyServlet.buildTrackingUrl`.
+    /// The URL on the AM. Only the path and the query of `base` grow, as in
+    /// `WebAppProxyServlet.buildTrackingUrl`.
     pub fn beneath(&self, base: &Url) -> Url {
         let mut url = base.clone();
         if self.path.len() > 1 {
@@ -96,7 +97,8 @@ fn has_parent_segment(path: &str) -> bool {
     path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
 }
 
-/// What an AM registered. Hadoop takes one without a scheme, such as `host:4040`, for HTTP.
+/// Parses the URL that an AM registered. Hadoop takes one without a scheme, such as `host:4040`,
+/// for HTTP.
 pub fn tracking_url(text: &str) -> Option<Url> {
     let text = text.trim();
     let start = text.split(['/', '?']).next().unwrap_or(text);
@@ -162,7 +164,8 @@ mod tests {
         }
     }
 
-    /// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed here.
+    /// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed
+    /// here.
     fn config() -> ProptestConfig {
         let usual = ProptestConfig::default();
         let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };

@@ -1,4 +1,4 @@
-//! Connections to AMs, and the limits on them.
+//! The proxy's connections to ApplicationMasters (AMs), and the limits on them.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -23,11 +23,12 @@ use url::Url;
 use super::ProxyError;
 
 const MAX_EXCHANGES: usize = 1024;
-/// So that one AM that hangs leaves room for the others.
+/// This is lower, so that one AM that hangs leaves room for the others.
 const MAX_EXCHANGES_PER_APPLICATION: usize = 64;
 const MAX_RESPONSE_BYTES: u64 = 16 << 30;
 const MAX_RESPONSE_TIME: Duration = Duration::from_hours(1);
 
+/// The HTTP client with which the proxy calls AMs.
 pub struct Upstream {
     /// The proxy's own host, as AMs know it. `None` is every interface.
     own_host: Option<String>,
@@ -52,7 +53,7 @@ impl Drop for Permit {
     }
 }
 
-/// The body of an AM's answer. Dropping it closes the connection.
+/// The body of an AM's response. Dropping it closes the connection.
 pub struct Download {
     chunks: BodyDataStream,
     timeout: Duration,
@@ -179,9 +180,9 @@ impl Download {
         timeout(self.timeout, self.chunks.next()).await?.transpose().map_err(io::Error::other)
     }
 
-    /// `start`, and then the rest as it comes. A task moves it, since a body is not polled while
-    /// its reader stalls and so could not time out. An answer that is cut short ends in an error,
-    /// which the viewer sees as a broken connection.
+    /// A body with `start`, and then the rest as it comes. A task moves it, since a body is not
+    /// polled while its reader stalls and so could not time out. A response that is cut short ends
+    /// in an error, which the viewer sees as a broken connection.
     pub fn stream(mut self, start: Bytes, permit: Permit) -> Body {
         let (sender, receiver) = mpsc::channel(1);
         tokio::spawn(timeout(MAX_RESPONSE_TIME, async move {

@@ -56,6 +56,7 @@ impl Selection {
     }
 }
 
+/// An application's report, with what only REST shows.
 pub struct ApplicationInfo {
     report: ApplicationReport,
     demand: Option<Demand>,
@@ -147,7 +148,8 @@ fn tracking_url(
     }
 }
 
-/// What is held now is -1 once the application has ended. All is 0 to one who may not view it.
+/// The fields on resources. What is held is -1 once the application has ended, and all is 0 to a
+/// caller who may not view it.
 fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value {
     let usage = details.and_then(|details| details.usage.as_ref());
     let held = |amount: fn(&ApplicationUsage) -> u64| match usage {

@@ -71,7 +71,8 @@ fn filter(parameters: &Parameters) -> Result<ApplicationFilter, RestError> {
     })
 }
 
-/// Under the other schedulers, applications may have ended in a queue that is gone.
+/// The paths of a queue and those beneath it. Only the Capacity Scheduler refuses an unknown queue:
+/// under the others, applications may have ended in one that is gone.
 fn queues_within(core: &Core, name: String) -> Result<BTreeSet<String>, RestError> {
     match &core.scheduler().queue_paths(&name)[..] {
         [] if core.scheduler().plan().kind == SchedulerKind::Capacity => {

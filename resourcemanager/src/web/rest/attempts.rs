@@ -58,7 +58,7 @@ pub async fn list(
     Ok(Document::named("appAttempts", fields! { "appAttempt": Value::from_iter(described) }))
 }
 
-/// Hadoop gives one attempt another shape than those in the list.
+/// One attempt, to which Hadoop gives another shape than those in the list.
 pub async fn show(request: RestRequest, Path((application, id)): Path<(String, String)>) -> Answer {
     let id = attempt_id(&application, &id)?;
     let reports = &request.services.reports;

@@ -1,4 +1,4 @@
-//! A queue of the Capacity Scheduler.
+//! A queue in the shape of Hadoop's `CapacitySchedulerQueueInfo`.
 
 use std::time::Duration;
 
@@ -25,7 +25,8 @@ pub fn describe(
     let share = spec.share(DEFAULT_PARTITION).capacity;
     let capacities = partitions(queue).map(|(label, report)| capacities(cluster, label, report));
     let style = spec.creation_style();
-    // Templates are kept as settings, and no longer as keys, so only their absence can be shown.
+    // The keys of a template are not kept after it has been parsed, so only their absence can be
+    // shown.
     let no_template = || style.is_none().then(|| fields! {});
     let common = fields! {
         "queueName": &spec.name,
@@ -71,7 +72,7 @@ fn is_in_use(report: &QueueReport) -> bool {
     !(report.used + report.pending).is_zero()
 }
 
-/// The default one, and those in which the queue has a share or holds or wants something.
+/// The default partition, and those in which the queue has a share or holds or wants something.
 fn partitions(queue: &QueueOverview) -> impl Iterator<Item = (&str, &QueueReport)> {
     let labelled = queue
         .labelled

@@ -1,4 +1,4 @@
-//! What a standby answers for itself.
+//! The REST routes about the daemon itself. A standby answers `/info` and `/conf` too.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Node labels.
+//! The routes that read and change node labels.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ fn describe(label: &LabelReport) -> Value {
     fields! { "name": &label.name, "exclusivity": label.exclusive }
 }
 
-/// Hadoop calls a partition's whole size available.
+/// A label's `partitionInfo`. Hadoop calls a partition's whole size available.
 fn size(request: &RestRequest, label: &LabelReport) -> Value {
     let available = fields! { "resourceAvailable": amounts(request.services.reports.resource_types(), label.capacity) };
     fields! { "partitionInfo": available }
@@ -95,7 +95,8 @@ pub async fn nodes_by_label(request: RestRequest) -> Answer {
     Ok(Document::bare("labelsToNodesInfo", fields! { "labelsToNodes": Value::entries(entries) }))
 }
 
-/// A request that names nothing has the wrong shape, and must not pass for a success.
+/// Refuses an empty list: a request that names nothing has the wrong shape, and must not pass for a
+/// success.
 fn non_empty<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, RestError> {
     match items.is_empty() {
         true => Err(RestError::bad_request(format_args!("The request lacks {name}"))),

@@ -1,4 +1,4 @@
-//! The nodes, present and departed.
+//! The routes that list and resize nodes, registered and departed.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! A REST request with its authenticated caller, and the status codes of the service layer's errors.
+//! A REST request with its authenticated caller, and the status codes of the service layer's
+//! errors.
 
 use std::sync::Arc;
 

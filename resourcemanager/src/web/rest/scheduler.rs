@@ -11,7 +11,7 @@ use spinnery_web::rest::{Answer, Document, RestError, SUBCLASS, Value, text};
 use super::{RestRequest, amounts, capacity};
 use crate::core::{Core, Identity, QueueOverview};
 
-/// What the description of each queue needs to know of the whole.
+/// What the description of each queue needs to know of the whole cluster.
 pub struct ClusterOverview {
     pub types: ResourceTypes,
     pub preemption: Option<Preemption>,
@@ -39,7 +39,8 @@ pub async fn show(request: RestRequest) -> Answer {
     Ok(Document::named("scheduler", fields! { "schedulerInfo": content }))
 }
 
-/// Each queue is read in a turn of its own. One that has gone meanwhile is left out.
+/// A queue and those beneath it, each in a read of its own. One that has gone meanwhile is left
+/// out.
 async fn tree(
     request: &RestRequest,
     cluster: &ClusterOverview,
@@ -125,7 +126,7 @@ fn fifo(cluster: &ClusterOverview, root: &QueueReport) -> Value {
     }
 }
 
-/// No limit is the largest `int`.
+/// A limit as Hadoop shows it, for which none is the largest `int`.
 pub fn java_limit(limit: Option<u32>) -> i32 {
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(i32::MAX)
 }
