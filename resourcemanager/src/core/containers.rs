@@ -2,6 +2,7 @@
 //! that.
 
 use std::borrow::Cow;
+use std::slice;
 use std::time::Duration;
 
 use spinnery_records::{
@@ -152,7 +153,7 @@ impl Core {
         // The AM has counted on a container that it never saw, and will not ask for it again.
         if live.am_session.granted.remove(&id).is_some() {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
-                self.detach(&grant);
+                self.detach(slice::from_ref(&grant));
                 self.note_released(&grant, launch_stage, exit);
             }
             return;
@@ -162,7 +163,7 @@ impl Core {
         }
         let Some(grant) = self.scheduler.release(id) else { return };
         let status = ContainerStatus::complete(id, exit.status, &*exit.diagnostics);
-        self.detach(&grant);
+        self.detach(slice::from_ref(&grant));
         self.note_released(&grant, launch_stage, exit);
         let reported_by = (launch_stage == LaunchStage::Ended).then_some(grant.node);
         if let Some(node) = reported_by.as_ref().and_then(|node| self.nodes.get_mut(node)) {
@@ -179,16 +180,21 @@ impl Core {
         }
     }
 
-    /// Removes a container from its application's state: the application is no longer charged for
-    /// it, and its AM gets no more warnings or resizes of it.
-    pub(super) fn detach(&mut self, grant: &ContainerGrant) {
-        let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
+    /// Removes containers from their application's state: it is no longer charged for them, and its
+    /// AM gets no more warnings or resizes of them. All must belong to one application.
+    pub(super) fn detach(&mut self, grants: &[ContainerGrant]) {
+        let Some(id) = grants.first().map(|grant| grant.id.application()) else { return };
+        let Some(application) = self.applications.get_mut(&id) else { return };
         let Some(live) = &mut application.live else { return };
-        application.meter.record(self.now, Resources::ZERO, grant.resources);
-        live.resizing.remove(&grant.id);
-        live.preemption_warnings.remove(&grant.id);
+        let mut size = Resources::ZERO;
+        for grant in grants {
+            size += grant.resources;
+            live.resizing.remove(&grant.id);
+            live.preemption_warnings.remove(&grant.id);
+        }
+        application.meter.record(self.now, Resources::ZERO, size);
         if !application.has_unsaved_progress {
-            self.defer_progress(grant.id.application());
+            self.defer_progress(id);
         }
     }
 

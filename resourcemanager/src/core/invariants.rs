@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn resources_that_are_subtracted_once_too_often_are_reported() {
         let (mut core, grant) = core_with_a_container();
-        core.detach(&grant);
+        core.detach(&[grant]);
         let [violation] = &core.check_invariants()[..] else { panic!("not one violation") };
         assert!(violation.contains("but is charged for"), "{violation}");
     }

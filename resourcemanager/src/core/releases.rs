@@ -86,14 +86,12 @@ impl Core {
 
     /// Takes back the containers of an attempt that has ended. No AM learns of their ends.
     pub(super) fn abandon(&mut self, grants: &[ContainerGrant]) {
-        for (index, grant) in grants.iter().enumerate() {
-            self.detach(grant);
-            if index < RELEASES_PER_STEP {
-                self.release_detached(grant.id, ContainerExit::aborted(ATTEMPT_ENDED));
-            } else {
-                self.releases.abandoned.insert(grant.id);
-            }
+        self.detach(grants);
+        let (first, rest) = grants.split_at(grants.len().min(RELEASES_PER_STEP));
+        for grant in first {
+            self.release_detached(grant.id, ContainerExit::aborted(ATTEMPT_ENDED));
         }
+        self.releases.abandoned.extend(rest.iter().map(|grant| grant.id));
     }
 
     pub(super) fn release_slice(&mut self) {

@@ -117,7 +117,7 @@ impl Stored {
         answer.try_recv().unwrap().unwrap()
     }
 
-    /// A registered AM and one worker, both running on node `a`.
+    /// A registered ApplicationMaster and one worker, both running on node `a`.
     pub fn running(&mut self, keeps: bool) -> (ContainerId, ContainerId) {
         self.submit(keeps);
         self.write();

@@ -188,7 +188,7 @@ impl World {
             self.stoppable_attempts.extend(grant.is_am.then_some(grant.id.attempt));
             self.ams.retain(|&id, _| !(loses_power && id == grant.id));
         }
-        // An AM that is placed there from now on cannot be launched.
+        // An ApplicationMaster that is placed there from now on cannot be launched.
         self.jobs.iter_mut().for_each(|job| job.may_need_retry = true);
     }
 }
