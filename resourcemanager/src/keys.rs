@@ -135,7 +135,8 @@ impl Keys {
             let mut next = saved.clone();
             next.0[index].advance(clock());
             if let Err(error) = save(next.clone()).await {
-                warn!(%error, "the key of {} tokens stays, since it cannot be stored", keys[index].name);
+                let name = keys[index].name;
+                warn!(%error, "the key of {name} tokens stays, since it cannot be stored");
                 sleep(RETRY_PAUSE).await;
                 continue;
             }

@@ -141,7 +141,9 @@ async fn try_one_term(
 
     let end = tokio::select! {
         end = cancelled => end,
-        loss = lost.join_next() => after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed)),
+        loss = lost.join_next() => {
+            after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed))
+        }
         failure = term.failure() => match failure {
             RunError::Store(cause) if daemon.ha.is_ha_enabled() || !tenure.lease.holds() => {
                 TermEnd::Interrupted(cause)

@@ -202,7 +202,7 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
     let of_user = view.request.link_with("/cluster/apps", &[("user", &context.user)]);
-    let end = report.finished_at.unwrap_or_else(|| time::now());
+    let end = report.finished_at.unwrap_or_else(time::now);
     let over_time = |seconds: Resources| {
         let vcores = counted(seconds.vcores(), "vcore-second");
         format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))
@@ -244,7 +244,9 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
             @if let Some(url) = tracking_url.filter(|url| !url.trim().is_empty()) {
                 (fact("Tracking URL", url))
             }
-            @if context.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &context.name)) }
+            @if context.name.chars().count() > MAX_TITLE_CHARACTERS {
+                (fact("Name", &context.name))
+            }
         }
     }
 }

@@ -114,7 +114,7 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
     let request = &view.request;
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
-    let end = report.finished_at.unwrap_or_else(|| time::now());
+    let end = report.finished_at.unwrap_or_else(time::now);
     html! {
         tr id=(context.id) {
             th.clips scope="row" {

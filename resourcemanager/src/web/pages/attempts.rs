@@ -25,6 +25,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             a.button.main href=(address) { "AM log" }
         }
     };
+    let am_address = attempt.address.as_ref().filter(|address| !address.host.is_empty());
     let about = html! {
         dl {
             (fact("Started", moment(attempt.started_at)))
@@ -35,7 +36,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             @if let Some(node) = &attempt.am_node {
                 (fact("AM node", containers::node_link(&view, node, id.application)))
             }
-            @if let Some(address) = attempt.address.as_ref().filter(|address| !address.host.is_empty()) {
+            @if let Some(address) = am_address {
                 (fact("AM address", format!("{}:{}", address.host, address.port)))
             }
         }

@@ -52,7 +52,9 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                     (bar(whole, &[("track", whole), ("held", held as f64)])) span { (memory(held)) }
                 }
             }
-            td { a href=(request.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" } }
+            td {
+                a href=(request.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" }
+            }
         }
     };
     let rows = html! {

@@ -124,7 +124,8 @@ fn row(view: &View, node: &NodeReport) -> Markup {
                         (amount(kind, held))
                         span.quiet {
                             // Its capacity shrinks to what it holds, so it would look full.
-                            @if is_draining { " to drain" } @else { " of " (amount(kind, capacity)) }
+                            @if is_draining { " to drain" }
+                            @else { " of " (amount(kind, capacity)) }
                         }
                     }
                 }

@@ -95,7 +95,7 @@ fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
 }
 
 fn applications_tile(view: &View, figures: &ClusterMetrics) -> Markup {
-    let application_counts = figures.counts.applications;
+    let counts = figures.counts.applications;
     let cluster = &figures.all_partitions;
     let waiting = view.request.link("/cluster/apps/WAITING");
     let beneath = html! {
@@ -104,15 +104,11 @@ fn applications_tile(view: &View, figures: &ClusterMetrics) -> Markup {
             a href=(waiting) { (count(cluster.pending_containers)) " pending" }
         }
         p {
-            a href=(waiting) { (count(application_counts.pending)) " yet to start" } ", "
-            (count(application_counts.finished + application_counts.failed + application_counts.killed)) " ended"
+            a href=(waiting) { (count(counts.pending)) " yet to start" } ", "
+            (count(counts.finished + counts.failed + counts.killed)) " ended"
         }
     };
-    tile(
-        "Applications",
-        html! { (count(application_counts.running)) small { " running" } },
-        beneath,
-    )
+    tile("Applications", html! { (count(counts.running)) small { " running" } }, beneath)
 }
 
 fn nodes_tile(view: &View, figures: &ClusterMetrics) -> Markup {

@@ -129,7 +129,8 @@ fn tiles(policy: &QueuePolicy) -> Markup {
                 p {
                     "0 packs, 1 is DRF."
                     @if let Some(safe) = safe_knob {
-                        (format!(" From {safe:.2} up, each is guaranteed what it would have alone."))
+                        (format!(" From {safe:.2} up, "))
+                        "each is guaranteed what it would have alone."
                     }
                 }
             }))
@@ -224,8 +225,11 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
                 td.chosen { (decision.chosen) }
                 @for &candidate in &candidates {
                     td.figure.extra.chosen[candidate == decision.chosen] {
-                        @for prediction in decision.predictions.iter().filter(|prediction| prediction.candidate == candidate) {
-                            (percent(prediction.efficiency)) small { "loss " (percent(prediction.loss)) }
+                        @for prediction in &decision.predictions {
+                            @if prediction.candidate == candidate {
+                                (percent(prediction.efficiency))
+                                small { "loss " (percent(prediction.loss)) }
+                            }
                         }
                     }
                 }

@@ -32,7 +32,9 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
     );
     html! {
         dl {
-            (fact("State", html! { (queue.status) @if queue.is_automatic { ", created on demand" } }))
+            (fact("State", html! {
+                (queue.status) @if queue.is_automatic { ", created on demand" }
+            }))
             (fact("Guarantee", view.resources(guarantee(queue))))
             (fact("Limit", view.resources(queue.maximum)))
             @if !queue.minimum.is_zero() { (fact("Minimum", view.resources(queue.minimum))) }

@@ -109,9 +109,10 @@ impl Exchange<'_> {
             };
             if location.path().starts_with("/proxy/redirect/") {
                 return Err(bad_gateway(
-                    "The ApplicationMaster does not take this proxy for the cluster's. On its node, the host in \
-                     yarn.web-proxy.address (or else yarn.resourcemanager.webapp.address) must \
-                     resolve to the address from which the proxy calls.",
+                    "The ApplicationMaster does not take this proxy for the cluster's. On its \
+                     node, the host in yarn.web-proxy.address (or else \
+                     yarn.resourcemanager.webapp.address) must resolve to the address from which \
+                     the proxy calls.",
                 ));
             }
             match self.target.redirected(&self.base, &location) {

@@ -86,7 +86,7 @@ impl ApplicationInfo {
             state => state.has_ended().then_some("History"),
         };
         let if_shown = |time: Option<Timestamp>| details.and(time);
-        let end = report.finished_at.unwrap_or_else(|| time::now());
+        let end = report.finished_at.unwrap_or_else(time::now);
         let summary = fields! {
             "id": text(context.id),
             "user": &context.user,
@@ -96,7 +96,8 @@ impl ApplicationInfo {
             "finalStatus": text(report.final_status),
             "progress": attempt.map_or(0.0, |attempt| attempt.progress * 100.0),
             "trackingUI": tracking_ui.unwrap_or("UNASSIGNED"),
-            "trackingUrl": tracking_ui.and(details).map(|details| tracking_url(reports, &report, details)),
+            "trackingUrl":
+                tracking_ui.and(details).map(|details| tracking_url(reports, &report, details)),
             "diagnostics": details.map_or("", |details| &*details.diagnostics),
             "clusterId": reports.info().id,
             "applicationType": &context.kind,
@@ -106,7 +107,8 @@ impl ApplicationInfo {
             "launchTime": if_shown(report.launched_at).unwrap_or_default(),
             "finishedTime": if_shown(report.finished_at).unwrap_or_default(),
             "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(context.submitted_at.0)),
-            "amContainerLogs": attempt.and_then(|attempt| attempts::am_logs(attempt, &context.user)),
+            "amContainerLogs":
+                attempt.and_then(|attempt| attempts::am_logs(attempt, &context.user)),
             "amHostHttpAddress": am_node.map(attempts::web_address),
             "amRPCAddress": (address.filter(|address| address.port != -1))
                 .map(|address| format!("{}:{}", address.host, address.port)),
@@ -126,7 +128,8 @@ impl ApplicationInfo {
             "resourceRequests": Value::from_iter(asks.iter().map(|ask| request(reports, ask))),
             "logAggregationStatus": details.map(|details| log_status(details.log_status)),
             "unmanagedApplication": context.is_unmanaged,
-            "appNodeLabelExpression": if selection.label { context.partition.as_ref() } else { None },
+            "appNodeLabelExpression":
+                if selection.label { context.partition.as_ref() } else { None },
             "amNodeLabelExpression": has_am_label.then_some(&context.am_partition),
             "resourceInfo": partitions,
             "timeouts": selection.timeouts.then(|| timeouts(&report)),
@@ -152,6 +155,7 @@ fn tracking_url(
 /// caller who may not view it.
 fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value {
     let usage = details.and_then(|details| details.usage.as_ref());
+    let types = reports.resource_types();
     let held = |amount: fn(&ApplicationUsage) -> u64| match usage {
         Some(usage) => Value::from(amount(usage)),
         None => Value::from(if details.is_some() { -1 } else { 0 }),
@@ -169,7 +173,7 @@ fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value
         "vcoreSeconds": seconds.vcores(),
         "queueUsagePercentage": usage.map_or(0.0, |usage| usage.queue_fraction * 100.0),
         "clusterUsagePercentage": usage.map_or(0.0, |usage| usage.cluster_fraction * 100.0),
-        "resourceSecondsMap": details.map(|_| amounts_by_name(reports.resource_types(), seconds)),
+        "resourceSecondsMap": details.map(|_| amounts_by_name(types, seconds)),
         "preemptedResourceMB": preemptions.memory_mb,
         "preemptedResourceVCores": preemptions.vcores,
         "numNonAMContainerPreempted": preemptions.others,
@@ -177,7 +181,7 @@ fn usage(reports: &ReportService, details: Option<&ApplicationDetails>) -> Value
         "preemptedMemorySeconds": lost_seconds.memory_mb(),
         "preemptedVcoreSeconds": lost_seconds.vcores(),
         "preemptedResourceSecondsMap":
-            (!lost_seconds.is_zero()).then(|| amounts_by_name(reports.resource_types(), lost_seconds)),
+            (!lost_seconds.is_zero()).then(|| amounts_by_name(types, lost_seconds)),
     }
 }
 

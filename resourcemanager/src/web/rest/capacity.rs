@@ -275,7 +275,8 @@ fn user(cluster: &ClusterOverview, queue: &QueueOverview, user: &UserReport) -> 
     fields! {
         "username": &user.name,
         "resourcesUsed": show(user.used),
-        "numPendingApplications": user.applications.saturating_sub(user.active_applications as usize),
+        "numPendingApplications":
+            user.applications.saturating_sub(user.active_applications as usize),
         "numActiveApplications": user.active_applications,
         "AMResourceUsed": show(user.ams),
         "userResourceLimit": show(user.limit.unwrap_or(queue.report.maximum)),

@@ -22,7 +22,8 @@ fn describe(label: &LabelReport) -> Value {
 
 /// A label's `partitionInfo`. Hadoop calls a partition's whole size available.
 fn size(request: &RestRequest, label: &LabelReport) -> Value {
-    let available = fields! { "resourceAvailable": amounts(request.services.reports.resource_types(), label.capacity) };
+    let types = request.services.reports.resource_types();
+    let available = fields! { "resourceAvailable": amounts(types, label.capacity) };
     fields! { "partitionInfo": available }
 }
 
