@@ -51,7 +51,8 @@ async fn start() -> ResourceManager {
         Site::from_pairs(Addresses::any_on_loopback()).with([
             ("yarn.resourcemanager.recovery.enabled", "false"),
             ("yarn.webapp.enable-rest-app-submissions", "true"),
-            ("yarn.admin.acl", "boss"),
+            ("yarn.admin.acl", "boss,operator"),
+            ("yarn.node-labels.enabled", "true"),
             ("hadoop.proxyuser.gateway.users", "ann"),
             ("hadoop.proxyuser.gateway.hosts", "*"),
         ])
@@ -161,4 +162,50 @@ async fn the_peak_that_a_node_sends_with_a_containers_end_reaches_its_page() {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     assert!(page.contains("321") && page.contains("it failed"), "{page}");
+}
+
+#[tokio::test]
+async fn each_change_over_rest_reaches_its_service_and_each_refusal_has_its_status() {
+    let manager = start().await;
+    let mut tracker = Client::new(&manager.addresses().tracker, Login::User("node".into()));
+    let size = wire::Resource::encode(&Resources::new(8192, 8), &ResourceTypes::default());
+    let registration = wire::RegisterNodeManagerRequest {
+        node_id: field(&NodeId::new("127.0.0.1", 1)),
+        resource: field(size),
+        ..Default::default()
+    };
+    tracker.call(&registration).await.unwrap();
+
+    // The only application is unmanaged, so nothing is launched on that node.
+    let steps = r#"
+        POST /apps/new-application | | 200 | maximum-resource-capability
+        POST /apps | {"application-id": "application_1_0001"} | 400 | no launch context
+        POST /apps | {"application-id": "application_1_0001", "reservation-id": "r"} | 400 | reservation system
+        POST /apps | {"application-id": "application_1_0001", "unmanaged-AM": true} | 202 | /apps/application_1_0001
+        GET /apps/application_1_0001 | | 200 | "applicationType":"YARN"
+        GET /apps/application_1_0001/appattempts/appattempt_1_0001_000001 | | 200 | "host":"N/A","rpcPort":-1
+        PUT /apps/application_1_0001/priority | {"priority": 0} | 200 | "priority":0
+        PUT /apps/application_1_0001/queue | {"queue": "absent"} | 400 | absent
+        PUT /apps/application_1_0001/timeout | {"type": "LIFETIME", "expiryTime": "soon"} | 400 | ISO8601
+        PUT /apps/application_1_0001/timeout | {"type": "LIFETIME", "expiryTime": "2200-01-01T00:00:00.000+0000"} | 200 | 2200-01-01
+        POST /containers/container_1_0001_01_000009/signal/wave | | 400 | valid are: [OUTPUT_THREAD_DUMP,
+        POST /containers/container_1_0001_01_000009/signal/graceful_shutdown | | 400 | absent container
+        PUT /apps/application_1_0002/state | {"state": "KILLED"} | 404 | not found
+        PUT /apps/application_1_0001/state | {"state": "KILLED"} | 200 | KILLED
+        POST /add-node-labels | {"nodeLabelInfo": [{"name": "gpu"}]} | 200 | OK
+        POST /replace-node-to-labels | {"nodeToLabels": [{"nodeId": "a b", "labels": ["gpu"]}]} | 400 | host name
+        POST /replace-node-to-labels | {"nodeToLabels": [{"nodeId": "a", "labels": ["x", "y"]}]} | 400 | 2 labels
+        POST /replace-node-to-labels | {"nodeToLabels": [{"nodeId": "127.0.0.1", "labels": ["gpu"]}]} | 200 | OK
+        GET /nodes/127.0.0.1:1/get-labels | | 200 | "name":"gpu","exclusivity":false
+        POST /nodes/127.0.0.1:1/resource | {"resource": {"memory": -1}} | 400 | less than 0
+        POST /nodes/127.0.0.1:1/resource | {"resource": {"memory": 2048, "vCores": 2}} | 200 | "memory":2048
+    "#;
+    for step in steps.trim().lines() {
+        let parts = Vec::from_iter(step.split('|').map(str::trim));
+        let [request, body, status, text] = parts[..] else { panic!("{step}") };
+        let (method, path) = request.split_once(' ').unwrap();
+        let target = format!("/ws/v1/cluster{path}?user.name=operator");
+        let (found, response) = http(&manager, method, &target, body).await;
+        assert!(found.to_string() == status && response.contains(text), "{step}: {response}");
+    }
 }
