@@ -1,4 +1,4 @@
-//! The exchange with ApplicationMasters: register, allocate, finish.
+//! The core's side of the ApplicationMaster (AM) protocol: register, allocate and finish.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -11,18 +11,20 @@ use spinnery_records::{
 };
 use tracing::info;
 
-use super::application::{Attempt, Current, Dialogue, current};
-use super::nodes::{Footprint, Nodes};
+use super::application::{AmSession, CurrentAttempt, current};
+use super::attempt_state::{Attempt, Transition};
+use super::nodes::{ApplicationNodes, Nodes};
 use super::{
     AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Core, Effect, PlacedContainer,
     PreemptionWarning, Refusal, RegisterAmResponse, ReplyTo, SubmissionContext, next_response_id,
 };
 
-/// The rest follow in later replies. Each reply is kept until its AM's next call, so without a
-/// limit, thousands of nodes that join would cost memory for each pair of node and AM.
+/// The most changed nodes in one reply; the rest follow in later ones. Each reply is kept until its
+/// AM's next call, so without a limit, thousands of nodes that join would cost memory for each pair
+/// of node and AM.
 const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
-/// Of grants, and of ends. The rest follow in later replies, since to gather and sign a hundred
-/// thousand would hold up every heartbeat meanwhile.
+/// The most grants in one reply, and the most ends. The rest follow in later replies, since to
+/// gather and sign a hundred thousand would hold up every heartbeat meanwhile.
 const MAX_CONTAINERS_PER_REPLY: usize = 4000;
 
 impl Core {
@@ -34,45 +36,48 @@ impl Core {
         let id = call.attempt;
         self.confirm_by_am(id);
         let too_late = || Refusal::AmTooLate(id);
-        let Current { context, attempt, live } =
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         let keeps_containers = context.keep_containers;
-        match attempt.state {
+        match attempt.state() {
             AttemptState::Allocated => self.await_am(id),
             AttemptState::Launched => {}
             // It registered with an earlier run.
-            AttemptState::Running if live.dialogue.response_id.is_none() => {}
+            AttemptState::Running if live.am_session.response_id.is_none() => {}
             // An unmanaged AM that keeps its containers may be restarted by its user.
             AttemptState::Running if context.is_unmanaged && context.keep_containers => {}
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
         }
 
-        let Current { context, attempt, live } =
+        let held: Vec<ContainerGrant> = if keeps_containers {
+            self.held_containers(id.application).collect()
+        } else {
+            Vec::new()
+        };
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
-        if attempt.state == AttemptState::Launched {
-            self.counters.ams.registration.record(self.now.since(live.dialogue.last_heard));
+        if attempt.state() == AttemptState::Launched {
+            self.counters.ams.registration.record(self.now.since(live.am_session.last_contact));
         }
-        (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
+        attempt.apply(Transition::Register, &mut self.events);
+        attempt.address = Some(Arc::new(address));
         live.completed.extend(live.unconfirmed.drain(..));
-        let dialogue = &mut live.dialogue;
-        (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
-            (self.now, Some(0), None);
-        live.footprint.forget_tokens();
-        dialogue.inherited.clear();
+        let am_session = &mut live.am_session;
+        am_session.last_contact = self.now;
+        am_session.response_id = Some(0);
+        am_session.last_reply = None;
+        live.nodes.forget_tokens();
+        am_session.inherited.clear();
         let mut new_nodes = Vec::new();
-        let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
-            .take_while(|_| keeps_containers)
-            .filter(|grant| !grant.is_am && !dialogue.granted.contains_key(&grant.id))
-            .filter(|grant| !self.releases.is_abandoned(grant.id))
-            .collect();
-        let kept = (kept.into_iter())
+        let kept = (held.into_iter())
+            .filter(|grant| !grant.is_am && !am_session.granted.contains_key(&grant.id))
             .filter_map(|grant| {
                 let grant = self.wall_clock.outgoing(grant);
-                introduce(&self.nodes, context, &mut live.footprint, call, grant, &mut new_nodes)
+                prepare_for_am(&self.nodes, context, &mut live.nodes, call, grant, &mut new_nodes)
             })
             .collect();
 
-        info!("the master of {id} registered");
+        info!("the ApplicationMaster of {id} registered");
         let application = self.applications.get_mut(&id.application).ok_or_else(too_late)?;
         if application.state != ApplicationState::Running {
             application.state = ApplicationState::Running;
@@ -89,14 +94,15 @@ impl Core {
         })
     }
 
-    /// Answers at once only to refuse. Any other reply waits for placement.
+    /// Applies an `allocate` call, and returns its reply only if that is a refusal. Any other reply
+    /// waits for the round's placement, so that it can carry the call's own grants.
     pub(super) fn allocate(
         &mut self,
         call: AmCaller,
         request: AllocateCall,
         reply: ReplyTo<Arc<Allocation>>,
     ) -> Option<Effect> {
-        match self.take_allocate_call(call.attempt, request) {
+        match self.apply_allocate_call(call.attempt, request) {
             Ok(()) => {
                 self.allocating.push((call, reply));
                 None
@@ -105,14 +111,14 @@ impl Core {
         }
     }
 
-    fn take_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
-        let Current { context, attempt, live } =
+    fn apply_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
-        let expected = live.dialogue.response_id.ok_or(Refusal::NotRegistered(id))?;
+        let expected = live.am_session.response_id.ok_or(Refusal::NotRegistered(id))?;
         let received = request.response_id;
-        let is_finishing = attempt.state == AttemptState::Finishing;
+        let is_finishing = attempt.state() == AttemptState::Finishing;
         if !is_finishing {
-            live.dialogue.last_heard = self.now;
+            live.am_session.last_contact = self.now;
         }
         // The AM lost the reply, and gets it again.
         if next_response_id(received) == expected {
@@ -128,6 +134,7 @@ impl Core {
         if let Some(&foreign) = request.releases.iter().find(is_foreign) {
             return Err(Refusal::ForeignRelease(foreign, id));
         }
+        self.releases.check_room_for(&request.releases)?;
         if !is_finishing {
             self.scheduler.update_blacklist(
                 id.application,
@@ -135,13 +142,13 @@ impl Core {
                 &request.blacklist_removals,
             )?;
             self.scheduler
-                .set_asks(id.application, less_held_back(request.asks, &live.dialogue))?;
+                .set_asks(id.application, subtract_undelivered(request.asks, &live.am_session))?;
             attempt.progress =
                 if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
             attempt.track_at(request.tracking_url);
         }
-        (live.dialogue.response_id, live.dialogue.last_reply) =
-            (Some(next_response_id(expected)), None);
+        live.am_session.response_id = Some(next_response_id(expected));
+        live.am_session.last_reply = None;
         self.nodes.forget(take(&mut live.unconfirmed));
 
         self.release_requested(request.releases);
@@ -158,53 +165,54 @@ impl Core {
         }
     }
 
-    /// The news for an AM, gathered once for each response id.
+    /// Builds the reply to `allocate`. That is done once for each response id, and a repeated call
+    /// gets the same reply.
     fn allocation(&mut self, call: AmCaller) -> Option<Arc<Allocation>> {
         let application = call.attempt.application;
         let priority = self.applications.get(&application)?.priority;
-        let Current { context, live, .. } = current(&mut self.applications, call.attempt)?;
-        if let Some(repeated) = &live.dialogue.last_reply {
+        let CurrentAttempt { context, live, .. } = current(&mut self.applications, call.attempt)?;
+        if let Some(repeated) = &live.am_session.last_reply {
             return Some(Arc::clone(repeated));
         }
-        let response_id = live.dialogue.response_id?;
-        let victims = live.warnings.victims();
-        let changed = self.nodes.changed_since(live.dialogue.seen_node_changes);
+        let response_id = live.am_session.response_id?;
+        let victims = Vec::from_iter(live.preemption_warnings.iter().copied());
+        let changed = self.nodes.changed_since(live.am_session.seen_node_changes);
         let changed: Vec<_> = changed.take(MAX_NODE_CHANGES_PER_REPLY).collect();
         if let Some(&(last, _)) = changed.last() {
-            live.dialogue.seen_node_changes = last;
+            live.am_session.seen_node_changes = last;
         }
         let changed: Vec<NodeId> = changed.into_iter().map(|(_, node)| node.id.clone()).collect();
-        let told = live.completed.len().min(MAX_CONTAINERS_PER_REPLY);
-        let completed = live.completed.range(..told).map(|end| end.status.clone()).collect();
-        live.unconfirmed.extend(live.completed.drain(..told));
+        let reported = live.completed.len().min(MAX_CONTAINERS_PER_REPLY);
+        let completed = live.completed.range(..reported).map(|end| end.status.clone()).collect();
+        live.unconfirmed.extend(live.completed.drain(..reported));
 
-        let dialogue = &mut live.dialogue;
-        let granted = match dialogue.granted.keys().nth(MAX_CONTAINERS_PER_REPLY) {
+        let am_session = &mut live.am_session;
+        let granted = match am_session.granted.keys().nth(MAX_CONTAINERS_PER_REPLY) {
             Some(&first_left) => {
-                let left = dialogue.granted.split_off(&first_left);
-                std::mem::replace(&mut dialogue.granted, left)
+                let left = am_session.granted.split_off(&first_left);
+                std::mem::replace(&mut am_session.granted, left)
             }
-            None => take(&mut dialogue.granted),
+            None => take(&mut am_session.granted),
         };
-        dialogue.has_held_back_grants = !dialogue.granted.is_empty();
-        if dialogue.has_held_back_grants || !live.completed.is_empty() {
+        am_session.has_undelivered_grants = !am_session.granted.is_empty();
+        if am_session.has_undelivered_grants || !live.completed.is_empty() {
             self.effects.push(Effect::ApplicationUpdated(application));
         }
-        let resized = take(&mut dialogue.resized);
-        let inherited = take(&mut dialogue.inherited);
-        let refused_resizes = take(&mut dialogue.refused_resizes);
+        let resized = take(&mut am_session.resized);
+        let inherited = take(&mut am_session.inherited);
+        let refused_resizes = take(&mut am_session.refused_resizes);
         let mut new_nodes = Vec::new();
         let mut place = |id| {
-            introduce(
+            prepare_for_am(
                 &self.nodes,
                 context,
-                &mut live.footprint,
+                &mut live.nodes,
                 call,
                 self.wall_clock.outgoing(self.scheduler.container(id)?),
                 &mut new_nodes,
             )
         };
-        // It is kept until the next call, so it has no room to spare.
+        // The reply is kept until the next call, so this list gets no spare capacity.
         let mut placed = Vec::with_capacity(granted.len());
         placed.extend(granted.into_keys().filter_map(&mut place));
         let inherited = inherited.into_iter().filter_map(&mut place).collect();
@@ -232,7 +240,7 @@ impl Core {
             refused_resizes,
             preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims).into()),
         });
-        current(&mut self.applications, call.attempt)?.live.dialogue.last_reply =
+        current(&mut self.applications, call.attempt)?.live.am_session.last_reply =
             Some(Arc::clone(&allocation));
         Some(allocation)
     }
@@ -255,9 +263,9 @@ impl Core {
     pub(super) fn finish_am(
         &mut self,
         id: AttemptId,
-        verdict: AmFinalStatus,
+        final_status: AmFinalStatus,
     ) -> Result<(), Refusal> {
-        // The AM repeats the call until it hears yes, and may have been killed meanwhile.
+        // The AM repeats the call until it succeeds, and may have been killed meanwhile.
         if self
             .applications
             .get(&id.application)
@@ -266,22 +274,29 @@ impl Core {
             return Ok(());
         }
         self.confirm_by_am(id);
-        let diagnostics = self.bounded(&verdict.diagnostics);
+        let diagnostics = self.truncate_diagnostics(&final_status.diagnostics);
         let wall_now = self.wall_now();
-        let Current { context, attempt, live } =
+        let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AmTooLate(id))?;
-        if attempt.state != AttemptState::Running {
+        if attempt.state() != AttemptState::Running {
             return Err(Refusal::FinishBeforeRegister(id.application));
         }
         // The AM goes on running: Spark deletes its staging directory after this call.
-        (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(wall_now));
-        (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
-        attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
-        live.dialogue.last_heard = self.now;
+        attempt.apply(Transition::Unregister, &mut self.events);
+        attempt.finished_at = Some(wall_now);
+        attempt.progress = 1.0;
+        attempt.diagnostics = diagnostics.as_str().into();
+        attempt.track_at(Some(final_status.tracking_url.unwrap_or_default()));
+        live.am_session.last_contact = self.now;
         let is_unmanaged = context.is_unmanaged;
 
         self.scheduler.end_attempt(id.application);
-        self.conclude(id.application, ApplicationState::Finished, verdict.status, &diagnostics);
+        self.finish_application(
+            id.application,
+            ApplicationState::Finished,
+            final_status.status,
+            &diagnostics,
+        );
         if is_unmanaged {
             self.complete_attempt(id);
         }
@@ -290,6 +305,7 @@ impl Core {
 }
 
 impl Attempt {
+    /// Changes the tracking URL of a registered AM, if a URL is given.
     fn track_at(&mut self, url: Option<String>) {
         if let (Some(address), Some(_)) = (&mut self.address, &url)
             && address.tracking_url != url
@@ -299,16 +315,17 @@ impl Attempt {
     }
 }
 
-/// An ask's count is what its ApplicationMaster has not received. While grants wait for room in a
-/// reply, each call would so ask for them anew, and get them twice.
-fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
+/// Lowers each ask by the grants that its AM has not received yet. An ask's count is what the AM
+/// still lacks, so while grants wait for room in a reply, each call would ask for them anew, and
+/// get them twice.
+fn subtract_undelivered(mut asks: Vec<Ask>, am_session: &AmSession) -> Vec<Ask> {
     let is_behind =
-        dialogue.has_held_back_grants || dialogue.granted.len() > MAX_CONTAINERS_PER_REPLY;
+        am_session.has_undelivered_grants || am_session.granted.len() > MAX_CONTAINERS_PER_REPLY;
     if !is_behind || asks.is_empty() {
         return asks;
     }
     let mut unseen = BTreeMap::<RequestKey, u32>::new();
-    for &key in dialogue.granted.values() {
+    for &key in am_session.granted.values() {
         *unseen.entry(key).or_default() += 1;
     }
     for ask in asks.iter_mut().filter(|ask| ask.location == Location::Anywhere) {
@@ -317,17 +334,18 @@ fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
     asks
 }
 
-/// Readies a grant for the AM, and adds its node to `new_nodes` if the AM lacks a token.
-fn introduce(
+/// Adds to a grant what its AM needs, and adds its node to `new_nodes` if the AM lacks a token for
+/// it.
+fn prepare_for_am(
     nodes: &Nodes,
     context: &SubmissionContext,
-    footprint: &mut Footprint,
+    application_nodes: &mut ApplicationNodes,
     call: AmCaller,
     grant: ContainerGrant,
     new_nodes: &mut Vec<NodeId>,
 ) -> Option<PlacedContainer> {
     let node = nodes.get(&grant.node)?;
-    if footprint.introduce(node.registration, call.node_key_id) {
+    if application_nodes.note_token(node.registration, call.node_key_id) {
         new_nodes.push(grant.node.clone());
     }
     Some(PlacedContainer {

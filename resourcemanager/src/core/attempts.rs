@@ -1,4 +1,5 @@
-//! How attempts begin and end, and applications with them.
+//! How attempts begin and end, and applications with them. An attempt is one run of an
+//! ApplicationMaster (AM); [`attempt_state`](super::attempt_state) has its states.
 
 use std::sync::Arc;
 
@@ -10,26 +11,30 @@ use spinnery_schedulers::LaunchStage;
 use tracing::info;
 
 use super::application::{
-    Application, Attempt, Current, Dialogue, Live, NodeWebAddress, SubmissionContext, current, live,
+    AmSession, Application, CurrentAttempt, LiveState, NodeWebAddress, SubmissionContext, current,
+    live,
 };
+use super::attempt_state::{Attempt, Transition};
+use super::journal::EndBatch;
 use super::timers::Timer;
-use super::{AmLaunch, Core, Effect, LaunchFailure};
+use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 
-/// Attempts that do not count can go on for ever, so older ones are forgotten.
+/// Attempts that do not count against the limit can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
 /// An application leaves this many unreachable hosts at no cost. Past that the fault is more likely
 /// the ResourceManager's own network, and the application should fail and say so.
 const MAX_FREE_MOVES: usize = 3;
 
-pub struct Failure {
+/// Why an attempt has failed, and whether that uses up one of the application's attempts.
+pub struct AttemptFailure {
     diagnostics: String,
     counts_against_limit: bool,
 }
 
-impl Failure {
+impl AttemptFailure {
     /// A failure that is the application's own.
     pub fn own(diagnostics: String) -> Self {
-        Failure { diagnostics, counts_against_limit: true }
+        AttemptFailure { diagnostics, counts_against_limit: true }
     }
 }
 
@@ -38,8 +43,8 @@ impl Core {
         let started_at = self.wall_now();
         let Some(application) = self.applications.get_mut(&id.application) else { return };
         let Some(live) = &mut application.live else { return };
-        live.dialogue =
-            Dialogue { seen_node_changes: self.nodes.last_change(), ..Dialogue::default() };
+        live.am_session =
+            AmSession { seen_node_changes: self.nodes.last_change(), ..AmSession::default() };
         live.am_node = None;
         application.state = ApplicationState::Accepted;
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
@@ -47,17 +52,7 @@ impl Core {
         }
         // Most have only one, and many are remembered.
         application.attempts.reserve_exact(1);
-        application.attempts.push_back(Attempt {
-            id,
-            state: AttemptState::Scheduled,
-            started_at,
-            finished_at: None,
-            am_container: None,
-            am_node: None,
-            address: None,
-            progress: 0.0,
-            diagnostics: Arc::default(),
-        });
+        application.attempts.push_back(Attempt::begin(id, started_at, &mut self.events));
         let is_unmanaged = application.context.is_unmanaged;
 
         self.journal.note_change(id.application);
@@ -68,9 +63,9 @@ impl Core {
         }
     }
 
-    /// Puts the attempt in line for its AM's container.
+    /// Asks the scheduler for the container of the attempt's AM.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
-        let Some(Current { context, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         if live.is_held {
@@ -79,13 +74,15 @@ impl Core {
         self.scheduler.start_attempt(id, self.epoch, context.keep_containers);
         let limit = self.settings.am_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
-        let hosts: Vec<String> = live.failed_hosts.iter().filter(|_| avoids).cloned().collect();
+        let hosts: Vec<String> =
+            if avoids { live.failed_hosts.iter().cloned().collect() } else { Vec::new() };
         self.scheduler.set_am_blacklist(id.application, &hosts);
     }
 
+    /// Has the AM launched in its container, once the store knows of that container.
     pub(super) fn launch_am(&mut self, grant: ContainerGrant) {
         let wall_now = self.wall_now();
-        let Some(Current { context, attempt, live }) =
+        let Some(CurrentAttempt { context, attempt, live }) =
             current(&mut self.applications, grant.id.attempt)
         else {
             return;
@@ -93,13 +90,14 @@ impl Core {
         let Some(launch) = live.am.as_ref().map(|am| am.launch.clone()) else { return };
         live.am_node = Some(grant.node.clone());
         self.counters.ams.allocation.record(wall_now.since(attempt.started_at));
-        (attempt.state, attempt.am_container) = (AttemptState::Allocated, Some(grant.id));
+        attempt.apply(Transition::Allocate, &mut self.events);
+        attempt.am_container = Some(grant.id);
         let node = self.nodes.get(&grant.node);
         if let Some(node) = node {
-            live.footprint.add(node.registration);
+            live.nodes.add(node.registration);
         }
         attempt.am_node =
-            node.map(|it| NodeWebAddress { id: it.id.clone(), web_port: it.web_port });
+            node.map(|node| NodeWebAddress { id: node.id.clone(), web_port: node.web_port });
         let id = context.id;
         let submitted_at = context.submitted_at;
         let log_rules = context.log_rules.clone();
@@ -112,17 +110,19 @@ impl Core {
         self.once_saved(id, Effect::LaunchAm(Box::new(launch)));
     }
 
+    /// Applies the launcher's report on how the node took the AM.
     pub(super) fn note_am_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
         // The AM may have registered, or ended, before the node's answer came.
-        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
+        else {
             return;
         };
-        let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.am_container)
+        let (AttemptState::Allocated, Some(container)) = (attempt.state(), attempt.am_container)
         else {
             return;
         };
         let (error, counts_against_limit) = match outcome {
-            // The reply was lost, but the node's heartbeat has told of the container.
+            // The reply was lost, but the node's heartbeat has reported the container.
             _ if self.scheduler.launch_stage(container) == Some(LaunchStage::Running) => {
                 return self.await_am(id);
             }
@@ -134,53 +134,61 @@ impl Core {
             }
         };
         self.avoid_host_of(container);
-        let diagnostics = format!("Error launching {id}. Got exception: {}", self.bounded(&error));
-        self.fail_attempt(id, Failure { diagnostics, counts_against_limit });
+        let diagnostics =
+            format!("Error launching {id}. Got exception: {}", self.truncate_diagnostics(&error));
+        self.fail_attempt(id, AttemptFailure { diagnostics, counts_against_limit });
     }
 
-    /// From now on the AM has to be heard from.
+    /// Marks the AM as launched, and starts the timeout within which it has to call.
     pub(super) fn await_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         if let Some(grant) = attempt.am_container.and_then(|id| self.scheduler.container(id)) {
             self.counters.ams.launch.record(self.now.since(grant.granted_at));
         }
-        (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
-        self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
+        attempt.apply(Transition::Launch, &mut self.events);
+        live.am_session.last_contact = self.now;
+        self.timers.set(self.now + self.settings.am_expiry, Timer::AmExpiry(id));
         let wall_now = self.wall_now();
-        self.applications.entry(id.application).and_modify(|application| {
-            application.launched_at.get_or_insert(wall_now);
-        });
+        if let Some(application) = self.applications.get_mut(&id.application)
+            && application.launched_at.is_none()
+        {
+            application.launched_at = Some(wall_now);
+            self.events.push(EventKind::ApplicationStarted { id: id.application });
+        }
     }
 
+    /// Ends the attempt if its AM has been silent for too long, and else sets the timer again.
     pub(super) fn expire_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.am_expiry);
+        let due = self.pauses.deadline(live.am_session.last_contact, self.settings.am_expiry);
         // A restart has sent it back to wait for a container.
-        if matches!(attempt.state, AttemptState::Scheduled | AttemptState::Allocated) {
+        if matches!(attempt.state(), AttemptState::Scheduled | AttemptState::Allocated) {
             return;
         }
         if due > self.now {
-            self.timers.set(due, Timer::AmSilent(id));
-        } else if attempt.state == AttemptState::Finishing {
+            self.timers.set(due, Timer::AmExpiry(id));
+        } else if attempt.state() == AttemptState::Finishing {
             self.complete_attempt(id);
         } else {
             self.fail_attempt(
                 id,
-                Failure::own(format!("ApplicationMaster for attempt {id} timed out")),
+                AttemptFailure::own(format!("ApplicationMaster for attempt {id} timed out")),
             );
         }
     }
 
+    /// Ends an attempt because its AM's container has ended.
     pub(super) fn am_ended(&mut self, status: &ContainerStatus) {
         let ContainerStatus { id, exit_status, diagnostics, .. } = status;
-        let Some(Current { attempt, .. }) = current(&mut self.applications, id.attempt) else {
+        let Some(CurrentAttempt { attempt, .. }) = current(&mut self.applications, id.attempt)
+        else {
             return;
         };
-        if attempt.state == AttemptState::Finishing {
+        if attempt.state() == AttemptState::Finishing {
             return self.complete_attempt(id.attempt);
         }
         let diagnostics = format!(
@@ -190,7 +198,10 @@ impl Core {
         );
         self.fail_attempt(
             id.attempt,
-            Failure { diagnostics, counts_against_limit: !exit_status.is_caused_by_cluster() },
+            AttemptFailure {
+                diagnostics,
+                counts_against_limit: !exit_status.is_caused_by_cluster(),
+            },
         );
     }
 
@@ -203,9 +214,11 @@ impl Core {
         }
     }
 
-    pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
-        let Failure { diagnostics, counts_against_limit } = failure;
-        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
+    /// Fails an attempt, and starts the next one or fails the application.
+    pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: AttemptFailure) {
+        let AttemptFailure { diagnostics, counts_against_limit } = failure;
+        let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
+        else {
             return;
         };
         attempt.diagnostics = diagnostics.as_str().into();
@@ -220,76 +233,81 @@ impl Core {
             || context.max_attempts <= 1
             || live.failures.len() >= context.max_attempts as usize;
         let keeps_containers = context.keep_containers && !is_last;
-        let verdict =
+        let message =
             is_last.then(|| last_failure(context, self.settings.max_attempts, &diagnostics));
 
         info!(diagnostics, "{id} failed");
-        self.end_attempt(id, AttemptState::Failed, keeps_containers);
-        match verdict {
+        self.end_attempt(id, Transition::Fail, keeps_containers);
+        match message {
             None => self.start_attempt(id.application.attempt(id.number.saturating_add(1))),
-            Some(verdict) => {
-                self.conclude(
+            Some(message) => {
+                self.finish_application(
                     id.application,
                     ApplicationState::Failed,
                     FinalStatus::Failed,
-                    &verdict,
+                    &message,
                 );
                 self.retire(id.application);
             }
         }
     }
 
-    /// Ends the attempt of an AM that has given its verdict.
+    /// Ends the attempt of an AM that has given its final status, and retires its application.
     pub(super) fn complete_attempt(&mut self, id: AttemptId) {
-        self.end_attempt(id, AttemptState::Finished, false);
+        self.end_attempt(id, Transition::Finish, false);
         self.retire(id.application);
     }
 
     pub(super) fn kill_application(&mut self, id: ApplicationId, reason: &str) {
-        self.cut_short(id, ApplicationState::Killed, reason);
+        self.terminate_application(id, ApplicationState::Killed, reason);
     }
 
     /// Ends an application as killed or failed, unless it has ended.
-    pub(super) fn cut_short(&mut self, id: ApplicationId, state: ApplicationState, reason: &str) {
+    pub(super) fn terminate_application(
+        &mut self,
+        id: ApplicationId,
+        state: ApplicationState,
+        reason: &str,
+    ) {
         let unended =
             self.applications.get(&id).filter(|application| !application.state.has_ended());
         let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
             return;
         };
-        let (attempt_state, status) = match state {
-            ApplicationState::Killed => (AttemptState::Killed, FinalStatus::Killed),
-            _ => (AttemptState::Failed, FinalStatus::Failed),
+        let (transition, status) = match state {
+            ApplicationState::Killed => (Transition::Kill, FinalStatus::Killed),
+            _ => (Transition::Fail, FinalStatus::Failed),
         };
-        self.end_attempt(attempt.id, attempt_state, false);
-        self.conclude(id, state, status, reason);
+        self.end_attempt(attempt.id, transition, false);
+        self.finish_application(id, state, status, reason);
         self.retire(id);
     }
 
-    fn end_attempt(&mut self, id: AttemptId, state: AttemptState, keeps_containers: bool) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+    fn end_attempt(&mut self, id: AttemptId, transition: Transition, keeps_containers: bool) {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        (attempt.state, attempt.progress) = (state, 1.0);
+        attempt.apply(transition, &mut self.events);
+        attempt.progress = 1.0;
         attempt.finished_at.get_or_insert(self.wall_clock.to_wall(self.now));
-        if state != AttemptState::Finished {
+        if transition != Transition::Finish {
             attempt.address = None;
         }
         let am = attempt.am_container;
-        let unseen = std::mem::take(&mut live.dialogue.granted);
+        let unseen = std::mem::take(&mut live.am_session.granted);
         live.completed.extend(live.unconfirmed.drain(..));
 
         self.scheduler.end_attempt(id.application);
         // The next AM could not start what this one had not, for lack of its token.
-        let is_doomed = |id| {
+        let must_end = |id| {
             !keeps_containers
                 || Some(id) == am
                 || unseen.contains_key(&id)
                 || self.scheduler.launch_stage(id) == Some(LaunchStage::Awaited)
         };
-        let doomed: Vec<_> = (self.scheduler.containers(id.application))
-            .filter(|grant| is_doomed(grant.id) && !self.releases.is_abandoned(grant.id))
-            .collect();
-        self.abandon(id.application, &doomed);
+        let to_release: Vec<_> =
+            self.held_containers(id.application).filter(|grant| must_end(grant.id)).collect();
+        self.abandon(&to_release);
         if !keeps_containers
             && let Some(live) = super::application::live(&mut self.applications, id.application)
         {
@@ -298,8 +316,8 @@ impl Core {
         self.effects.push(Effect::RevokeAm(id));
     }
 
-    /// Settles how the application ended. Its containers may run a little longer.
-    pub(super) fn conclude(
+    /// Sets the application's final state. Its containers may run a little longer.
+    pub(super) fn finish_application(
         &mut self,
         id: ApplicationId,
         state: ApplicationState,
@@ -309,21 +327,31 @@ impl Core {
         let Some(application) = self.applications.get_mut(&id) else { return };
         info!(%status, diagnostics, "{id} is {state}");
         self.scheduler.count_end(id, state);
-        application.milestones.ended = Some((self.journal.next_batch(), application.state));
+        application.batches.ended =
+            Some(EndBatch { number: self.journal.next_batch(), earlier_state: application.state });
         self.journal.note_change(id);
-        (application.state, application.final_status) = (state, status);
+        application.state = state;
+        application.final_status = status;
         application.diagnostics = diagnostics.into();
         application.finished_at = Some(self.wall_clock.to_wall(self.now));
+        let diagnostics = Arc::clone(&application.diagnostics);
+        self.events.push(EventKind::ApplicationFinished {
+            id,
+            state,
+            final_status: status,
+            diagnostics,
+        });
     }
 
-    /// Lets go of all but the report of an application that has no containers left.
+    /// Drops all but the report of an application that holds no containers, and lets its nodes
+    /// delete its files.
     pub(super) fn retire(&mut self, id: ApplicationId) {
         let live = self.applications.get_mut(&id).and_then(|application| {
             let live = application.live.take()?;
             self.backlog.remove(&application.context.user, live.am.as_ref());
             Some(live)
         });
-        for node in live.iter().flat_map(|live| live.footprint.nodes()) {
+        for node in live.iter().flat_map(|live| live.nodes.nodes()) {
             if let Some(node) = self.nodes.registered_as(node) {
                 node.outbox.next().ended_applications.push(id);
             }
@@ -347,6 +375,7 @@ impl Core {
             && !self.applications.get(&id).is_some_and(|application| is_changing(application))
     }
 
+    /// Drops the ended applications beyond the limit from memory. The store may still have them.
     pub(super) fn forget_oldest_ended(&mut self) {
         while self.ended.len() > self.settings.max_ended_applications
             && let Some(&oldest) = self.ended.front()
@@ -355,7 +384,7 @@ impl Core {
             self.ended.pop_front();
             self.applications.remove(&oldest);
             if oldest.cluster_timestamp == self.started_at.0 {
-                self.highest_shelved = self.highest_shelved.max(oldest.number);
+                self.highest_evicted = self.highest_evicted.max(oldest.number);
             }
         }
     }
@@ -363,7 +392,7 @@ impl Core {
 
 /// Whether the application may leave this node, if it cannot be reached, without using up an
 /// attempt.
-fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &Live) -> bool {
+fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &LiveState) -> bool {
     context.max_attempts > 1
         && live.failed_hosts.len() < MAX_FREE_MOVES
         && !live.failed_hosts.contains(&*node.host)
@@ -375,6 +404,7 @@ pub fn may_be_nodes_fault(status: ExitStatus) -> bool {
     status != ExitStatus::SUCCESS && !explained.contains(&status.0)
 }
 
+/// The diagnostics of an application whose last attempt has failed, in Hadoop's words.
 fn last_failure(context: &SubmissionContext, cluster_limit: u32, cause: &str) -> String {
     let SubmissionContext { id, max_attempts, .. } = *context;
     if context.is_unmanaged {
@@ -382,12 +412,12 @@ fn last_failure(context: &SubmissionContext, cluster_limit: u32, cause: &str) ->
             "Unmanaged application {id} failed due to {cause}. Failing the application."
         );
     }
-    let mut verdict = format!("Application {id} failed {max_attempts} times");
+    let mut message = format!("Application {id} failed {max_attempts} times");
     if let Some(window) = context.failure_window {
-        verdict += &format!(" in previous {} milliseconds", window.as_millis());
+        message += &format!(" in previous {} milliseconds", window.as_millis());
     }
     if max_attempts != cluster_limit {
-        verdict += &format!(" (global limit ={cluster_limit}; local limit is ={max_attempts})");
+        message += &format!(" (global limit ={cluster_limit}; local limit is ={max_attempts})");
     }
-    format!("{verdict} due to {cause}. Failing the application.")
+    format!("{message} due to {cause}. Failing the application.")
 }

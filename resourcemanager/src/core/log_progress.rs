@@ -8,6 +8,7 @@ use tracing::warn;
 use super::Core;
 use super::application::Application;
 
+/// The status of one application's log aggregation, by node.
 #[derive(Default)]
 pub struct LogProgress {
     /// A node that has succeeded is dropped, so that an ended application takes little memory.
@@ -29,18 +30,18 @@ impl LogProgress {
 }
 
 impl Core {
-    pub(super) fn take_log_reports(&mut self, node: &NodeId, reports: Vec<LogAggregationReport>) {
+    pub(super) fn apply_log_reports(&mut self, node: &NodeId, reports: Vec<LogAggregationReport>) {
         for LogAggregationReport { application: id, status, diagnostics } in reports {
             if matches!(
                 status,
                 LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure
             ) {
-                let cause = self.bounded(&diagnostics);
+                let cause = self.truncate_diagnostics(&diagnostics);
                 warn!(?cause, "node {node} could not upload the logs of {id}");
             }
             let Some(application) = self.applications.get_mut(&id) else { continue };
             let logs = &mut application.logs;
-            let is_news = if status == LogAggregationStatus::Succeeded
+            let has_changed = if status == LogAggregationStatus::Succeeded
                 || self.settings.log_timeout.is_none()
             {
                 let is_first = !std::mem::replace(&mut logs.has_any_succeeded, true);
@@ -48,7 +49,7 @@ impl Core {
             } else {
                 logs.unfinished.insert(node.clone(), status) != Some(status)
             };
-            if is_news {
+            if has_changed {
                 // No node repeats its last report, so the outcome is stored at once.
                 if application.live.is_none() && !logs.is_under_way() {
                     self.journal.note_progress(id);
@@ -62,12 +63,13 @@ impl Core {
     pub(super) fn awaits_logs_from(&self, node: &NodeId) -> bool {
         self.applications.values().any(|application| {
             let status = application.logs.unfinished.get(node);
-            status.is_some_and(|&it| it != LogAggregationStatus::Failed)
+            status.is_some_and(|&status| status != LogAggregationStatus::Failed)
                 && !self.are_logs_overdue(application)
         })
     }
 
-    /// The same for an application, and any of its nodes.
+    /// Whether any node still has logs of the application to upload that are neither overdue nor
+    /// failed.
     pub(super) fn awaits_logs_of(&self, application: &Application) -> bool {
         self.settings.log_timeout.is_some()
             && application.logs.is_under_way()

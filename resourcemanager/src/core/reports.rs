@@ -1,4 +1,5 @@
-//! What readers get to see. Long lists come in pages, so that no reader holds up scheduling.
+//! Reports on applications, attempts, containers and nodes. Long lists come in pages, so that no
+//! reader holds up scheduling.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, RangeInclusive};
@@ -14,23 +15,25 @@ use super::application::Application;
 use super::holds::HELD;
 use super::nodes::Node;
 use super::{
-    Attempt, Caller, Core, Drain, NodeUtilization, PlacedContainer, Preemptions, Refusal,
+    Attempt, Core, Drain, Identity, NodeUtilization, PlacedContainer, Preemptions, Refusal,
     SubmissionContext,
 };
 
-/// How many entries are looked at for one page.
+/// How many entries are examined for one page. A filter may leave fewer in it.
 const PAGE_SIZE: usize = 128;
 const MAX_WAITS_EXPLAINED: usize = 8;
 const AWAITS_NODES: &str = "The ResourceManager has restarted, and grants nothing until the nodes \
     have had time to report what they run \
     (yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms).";
 
+/// One part of a list, and where the next part starts.
 pub struct Page<Cursor, T> {
     pub items: Vec<T>,
     /// `None` on the last page.
     pub continues_after: Option<Cursor>,
 }
 
+/// The state of an application, as one caller may see it.
 pub struct ApplicationReport {
     pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
@@ -44,11 +47,12 @@ pub struct ApplicationReport {
     pub details: Option<ApplicationDetails>,
 }
 
+/// The part of an application's report that needs the right to view it.
 pub struct ApplicationDetails {
     pub attempt: Option<Attempt>,
     /// How the application ended, or what it waits for.
     pub diagnostics: Arc<str>,
-    /// `None` once it has ended.
+    /// What it holds and asks for. `None` once it has ended.
     pub usage: Option<ApplicationUsage>,
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
@@ -56,11 +60,12 @@ pub struct ApplicationDetails {
     pub log_status: LogAggregationStatus,
 }
 
+/// The state of a node, registered or departed.
 #[derive(Debug)]
 pub struct NodeReport {
     pub id: NodeId,
     pub web_port: u16,
-    /// Of Hadoop, as its NodeManager gave it.
+    /// The version of Hadoop that its NodeManager gave.
     pub version: Arc<str>,
     pub rack: Arc<str>,
     pub label: String,
@@ -74,9 +79,9 @@ pub struct NodeReport {
     pub drain: Option<Drain>,
 }
 
-/// An empty set lets everything through.
+/// The conditions on a list of applications. An empty set lets everything through.
 pub struct ApplicationFilter {
-    /// In lower case.
+    /// Application types, in lower case.
     pub kinds: BTreeSet<String>,
     pub states: BTreeSet<ApplicationState>,
     pub users: BTreeSet<String>,
@@ -92,13 +97,12 @@ pub struct ApplicationFilter {
 impl Default for ApplicationFilter {
     fn default() -> Self {
         let always = Timestamp(0)..=Timestamp(u64::MAX);
-        let (kinds, states, users, queues, tags) = Default::default();
         ApplicationFilter {
-            kinds,
-            states,
-            users,
-            queues,
-            tags,
+            kinds: BTreeSet::new(),
+            states: BTreeSet::new(),
+            users: BTreeSet::new(),
+            queues: BTreeSet::new(),
+            tags: BTreeSet::new(),
             name: None,
             started: always.clone(),
             finished: always,
@@ -124,14 +128,14 @@ impl ApplicationFilter {
 }
 
 impl Core {
-    /// For questions about queues and labels, which the core has nothing to add to.
+    /// The scheduler, for questions about queues and labels, to which the core has nothing to add.
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }
 
     pub fn application_report(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<ApplicationReport, Refusal> {
         Ok(self.report_on(caller, self.application(id)?))
@@ -139,7 +143,7 @@ impl Core {
 
     pub fn application_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         filter: &ApplicationFilter,
         after: Option<ApplicationId>,
     ) -> Page<ApplicationId, ApplicationReport> {
@@ -158,7 +162,7 @@ impl Core {
         )
     }
 
-    fn report_on(&self, caller: &Caller, application: &Application) -> ApplicationReport {
+    fn report_on(&self, caller: &Identity, application: &Application) -> ApplicationReport {
         let seconds = |total: Resources| total.map(|millis| millis / 1000);
         let state = self.journal.shown_state(application);
         ApplicationReport {
@@ -171,7 +175,7 @@ impl Core {
                 false => FinalStatus::Undefined,
             },
             launched_at: application.launched_at,
-            finished_at: application.finished_at.filter(|_| state.has_ended()),
+            finished_at: if state.has_ended() { application.finished_at } else { None },
             deadline: application.deadline.map(|deadline| self.wall_clock.to_wall(deadline)),
             details: self.may_view(caller, application).then(|| ApplicationDetails {
                 attempt: application.attempts.back().cloned(),
@@ -186,7 +190,7 @@ impl Core {
     }
 
     fn diagnostics(&self, application: &Application) -> Arc<str> {
-        let waiting_for = match application.attempts.back().map(|attempt| attempt.state) {
+        let waiting_for = match application.attempts.back().map(|attempt| attempt.state()) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
             _ if self.is_held(application.context.id) => HELD,
             Some(AttemptState::Launched) if application.context.is_unmanaged => {
@@ -196,7 +200,7 @@ impl Core {
                 if self.journal.is_unsaved(application.context.id)
                     && let Some(cause) = self.journal.failure() =>
             {
-                &format!("Its master starts when the ResourceManager can write its store: {cause}")
+                &format!("Its AM starts when the ResourceManager can write its store: {cause}")
             }
             Some(AttemptState::Allocated) => {
                 "Scheduler has assigned a container for AM, waiting for AM container to be launched"
@@ -224,13 +228,13 @@ impl Core {
         lines.join("\n")
     }
 
-    pub fn attempt_report(&self, caller: &Caller, id: AttemptId) -> Result<Attempt, Refusal> {
+    pub fn attempt_report(&self, caller: &Identity, id: AttemptId) -> Result<Attempt, Refusal> {
         self.viewable(caller, id.application)?.attempt(id).cloned()
     }
 
     pub fn attempt_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ApplicationId,
     ) -> Result<Vec<Attempt>, Refusal> {
         Ok(self.viewable(caller, id)?.attempts.iter().cloned().collect())
@@ -238,7 +242,7 @@ impl Core {
 
     pub fn container_report(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: ContainerId,
     ) -> Result<PlacedContainer, Refusal> {
         self.attempt_report(caller, id.attempt)?;
@@ -248,7 +252,7 @@ impl Core {
     /// As in Hadoop, these are the application's live containers, whichever attempt is named.
     pub fn container_reports(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         id: AttemptId,
         after: Option<ContainerId>,
     ) -> Result<Page<ContainerId, PlacedContainer>, Refusal> {
@@ -266,7 +270,7 @@ impl Core {
         })
     }
 
-    /// With no states, the nodes in any.
+    /// One page of the nodes in these states, or with no states, of all.
     pub fn node_reports(
         &self,
         states: &[NodeState],
@@ -281,7 +285,7 @@ impl Core {
         )
     }
 
-    /// Of a node that is registered, or has departed.
+    /// The report on a node that is registered, or has departed.
     pub fn find_node_report(&self, id: &NodeId) -> Option<NodeReport> {
         self.nodes.known(id).map(|node| self.node_report(node))
     }
@@ -297,7 +301,7 @@ impl Core {
             label: self.scheduler.node_label(&node.id).to_owned(),
             state: node.state,
             health: node.health.clone(),
-            capacity: if node.state == NodeState::Decommissioning { used } else { *node.capacity },
+            capacity: if node.state == NodeState::Decommissioning { used } else { node.capacity },
             used,
             containers: usage.map_or(0, |usage| usage.containers),
             utilization: node.utilization,
@@ -311,6 +315,7 @@ impl Core {
     }
 }
 
+/// Makes a page from the first entries. `report` leaves an entry out by returning `None`.
 pub(super) fn page<Entry, Cursor, T>(
     entries: impl Iterator<Item = Entry>,
     cursor: impl FnOnce(&Entry) -> Cursor,

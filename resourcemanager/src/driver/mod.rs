@@ -1,4 +1,5 @@
-//! Runs the core against the real clock, and lets the edges reach it.
+//! Runs the core against the real clock, and lets the service layer reach it through a
+//! [`CoreHandle`].
 
 mod clock;
 mod handle;
@@ -8,12 +9,13 @@ use std::sync::{Arc, mpsc};
 
 use crate::core::{Core, Input};
 use crate::ha::Lease;
-pub use clock::{Clock, ClockWatch};
+pub use clock::{Clock, ClockMonitor};
 pub use handle::CoreHandle;
 pub use rounds::{CoreThread, WorkQueues};
 
 type Read = Box<dyn FnOnce(&Core) + Send>;
 
+/// What the core's thread receives.
 enum Message {
     Input(Input),
     Read(Read),
@@ -22,20 +24,21 @@ enum Message {
     Stop,
 }
 
-/// The way to a core whose thread has not started yet.
-pub struct Mailbox {
+/// The channel to a core whose thread has not started yet. The store's thread needs it first.
+pub struct Inbox {
     sender: mpsc::Sender<Message>,
     receiver: mpsc::Receiver<Message>,
     lease: Option<Arc<Lease>>,
 }
 
-impl Mailbox {
-    /// Once the lease has run out, nothing that the core says gets through.
+impl Inbox {
+    /// Once `lease` has run out, no result of the core reaches its caller.
     pub fn new(lease: Option<Arc<Lease>>) -> Self {
         let (sender, receiver) = mpsc::channel();
-        Mailbox { sender, receiver, lease }
+        Inbox { sender, receiver, lease }
     }
 
+    /// A function that sends inputs to the core.
     pub fn input_sender(&self) -> impl Fn(Input) + Send + use<> {
         let sender = self.sender.clone();
         move |input| drop(sender.send(Message::Input(input)))

@@ -15,15 +15,16 @@ use super::{Lease, Session};
 
 /// The lease is two thirds of the session's timeout, and is renewed this many times within it.
 const RENEWALS: u32 = 6;
-const RESIGN_LIMIT: Duration = Duration::from_secs(2);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 /// Starts the name of a writer that restores the store. No daemon may use it meanwhile.
 const RESTORING: &str = "restoring-";
 
+/// The leadership of one process: its right to write the store, and its lease.
 pub struct Tenure {
     pub session: Arc<Session>,
     pub lease: Arc<Lease>,
     fence_version: i32,
-    /// Where there is an election.
+    /// The path of the election's lock, where there is an election.
     lock: Option<String>,
 }
 
@@ -39,6 +40,7 @@ pub enum Takeover {
     Restore,
 }
 
+/// Why leadership was lost, or could not be taken.
 #[derive(Debug, thiserror::Error)]
 pub enum Loss {
     #[error("another ResourceManager has taken the store")]
@@ -52,7 +54,8 @@ pub enum Loss {
 }
 
 impl Tenure {
-    /// `process` is the id of this process's first session, which no other process can have.
+    /// Takes the fence. `process` is the id of this process's first session, which no other process
+    /// can have.
     pub async fn begin(
         session: Arc<Session>,
         process: i64,
@@ -65,7 +68,7 @@ impl Tenure {
         let own_process = format!("{prefix}{process}/");
         let own_name = format!("{own_process}{}", client.session_id().0);
         session.make_path(&fence).await?;
-        session.create_ephemeral(&launch_stage(&session)).await?;
+        session.create_ephemeral(&writer_node(&session)).await?;
 
         // The write is repeated until a read shows it, since its reply may be lost.
         let asked_at = Instant::now();
@@ -142,13 +145,13 @@ impl Tenure {
         let is_ours = self.lease.holds();
         self.lease.give_up();
         let release = async {
-            let _ = self.session.client.delete(&launch_stage(&self.session), None).await;
+            let _ = self.session.client.delete(&writer_node(&self.session), None).await;
             if let Some(lock) = &self.lock {
                 let _ = self.session.client.delete(lock, None).await;
             }
         };
         if is_ours {
-            let _ = tokio::time::timeout(RESIGN_LIMIT, release).await;
+            let _ = tokio::time::timeout(RESIGN_TIMEOUT, release).await;
         }
     }
 
@@ -166,8 +169,9 @@ impl Tenure {
         }
     }
 
-    /// Returns when it was asked. This goes through ZooKeeper's leader, whereas a read could be
-    /// answered by a server that is cut off.
+    /// Checks that the fence and the lock are still ours, and returns the time at which it asked.
+    /// This goes through ZooKeeper's leader, whereas a read could be answered by a server that is
+    /// cut off.
     async fn confirm(&self) -> Result<Instant, Error> {
         let asked_at = Instant::now();
         let mut request = self.fenced_request()?;
@@ -183,8 +187,8 @@ impl Tenure {
     }
 }
 
-/// The ephemeral node which shows that this session's writer lives.
-fn launch_stage(session: &Session) -> String {
+/// The path of the ephemeral node which shows that this session's writer is alive.
+fn writer_node(session: &Session) -> String {
     format!("{}/{}", session.fence(), session.client.session_id())
 }
 

@@ -1,43 +1,41 @@
 //! `GET /ws/v1/spinnery/policies`: the ledgers, QKnober's bound and FLEX's decisions.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use spinnery_schedulers::PolicyReport;
 
-use super::{reader, viewer};
-use crate::Cluster;
-use crate::core::{Caller, Core, Refusal};
+use super::WebState;
+use crate::core::{Core, Identity, Refusal};
+use crate::service::ServiceError;
 
+/// The parameters of the query.
 #[derive(Deserialize)]
-pub struct Wanted {
-    /// A full path.
+pub struct PolicyQuery {
+    /// The full path of the one queue to report on.
     queue: Option<String>,
-    /// How many of the latest.
+    /// How many of the latest decisions to report.
     decisions: Option<usize>,
     #[serde(rename = "user.name")]
     user: Option<String>,
 }
 
 pub async fn report(
-    State(cluster): State<Arc<Cluster>>,
-    Query(wanted): Query<Wanted>,
+    State(state): State<WebState>,
+    Query(query): Query<PolicyQuery>,
 ) -> Result<Json<PolicyReport>, (StatusCode, String)> {
-    let user = viewer(&cluster.settings.web_proxy.viewers, wanted.user.as_deref())?;
-    let caller = reader(&cluster, user).await;
-    let report = cluster.core.read(move |core| select(core, &caller, &wanted)).await;
-    report.map(Json).map_err(|refusal| match refusal {
-        Refusal::Rejected(why) => (StatusCode::NOT_FOUND, why + "\n"),
+    let caller = state.reader(query.user.as_deref()).await?;
+    let read = move |core: &Core| select(core, caller.identity(), &query);
+    state.services.reports.read(read).await.map(Json).map_err(|refusal| match refusal {
+        ServiceError::Refused(Refusal::Rejected(why)) => (StatusCode::NOT_FOUND, why + "\n"),
         refusal => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     })
 }
 
-fn select(core: &Core, caller: &Caller, wanted: &Wanted) -> Result<PolicyReport, Refusal> {
+fn select(core: &Core, caller: &Identity, query: &PolicyQuery) -> Result<PolicyReport, Refusal> {
     let mut report = core.policy_report(caller);
-    if let Some(path) = &wanted.queue {
+    if let Some(path) = &query.queue {
         report.queues.retain(|policy| policy.queue == *path);
         // A decision also holds for the queues beneath the one that it names.
         let is_within = |top: &str| {
@@ -51,7 +49,7 @@ fn select(core: &Core, caller: &Caller, wanted: &Wanted) -> Result<PolicyReport,
             return Err(Refusal::Rejected(why));
         }
     }
-    let excess = report.decisions.len().saturating_sub(wanted.decisions.unwrap_or(usize::MAX));
+    let excess = report.decisions.len().saturating_sub(query.decisions.unwrap_or(usize::MAX));
     report.decisions.drain(..excess);
     Ok(report)
 }

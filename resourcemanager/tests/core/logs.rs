@@ -28,6 +28,7 @@ fn shown(rig: &Rig, id: ApplicationId) -> LogAggregationStatus {
     rig.application(id).details.unwrap().log_status
 }
 
+/// Has a node report `status`, and returns the status that the application then shows.
 fn after(
     rig: &mut Rig,
     application: ApplicationId,
@@ -39,11 +40,12 @@ fn after(
         response_id: rig.node_response_ids[&node(host)],
         health: NodeHealth::healthy(rig.now),
         containers: Vec::new(),
+        final_usage: Default::default(),
         utilization: NodeUtilization::default(),
         log_reports: vec![LogAggregationReport { application, status, diagnostics: String::new() }],
     };
-    let orders = rig.ask(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
-    rig.node_response_ids.insert(node(host), orders.response_id);
+    let response = rig.call(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
+    rig.node_response_ids.insert(node(host), response.response_id);
     shown(rig, application)
 }
 
@@ -72,7 +74,7 @@ fn a_silent_node_times_out() {
     rig.kill("alice", id).unwrap();
     assert_eq!(after(&mut rig, id, "a", Succeeded), Running);
     rig.now = rig.now + 11 * MINUTE;
-    rig.tell(Input::Settle);
+    rig.deliver(Input::Settle);
     assert_eq!(shown(&rig, id), TimedOut);
 }
 
@@ -93,7 +95,10 @@ fn the_rules_go_with_each_grant() {
     let mut rig = Rig::with_nodes(&["a"]);
     let rules =
         Some(Arc::new(LogAggregationContext { include: Some("out".into()), ..Default::default() }));
-    let submitted = rig.submit_with(|it| (it.am, it.log_rules) = (None, rules.clone()));
+    let submitted = rig.submit_with(|submission| {
+        submission.am = None;
+        submission.log_rules = rules.clone();
+    });
     let attempt = submitted.unwrap().attempt(1);
     rig.register(attempt).unwrap();
     assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);

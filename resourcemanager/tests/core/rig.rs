@@ -1,4 +1,4 @@
-//! A core, with nodes and AMs that keep count of their response ids.
+//! The harness of the core's tests.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -39,8 +39,8 @@ pub fn one_queue() -> QueuePlan {
     }])
 }
 
-pub fn caller(user: &str) -> Caller {
-    Caller {
+pub fn caller(user: &str) -> Identity {
+    Identity {
         user: user.into(),
         groups: [format!("{user}-group")].into(),
         address: [127, 0, 0, 1].into(),
@@ -59,9 +59,10 @@ pub fn wanting(count: u32) -> AllocateCall {
 }
 
 pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
-    ContainerStatus::complete(id, ExitStatus(status), "the node's account")
+    ContainerStatus::complete(id, ExitStatus(status), "the node's diagnostics")
 }
 
+/// A core, with nodes and ApplicationMasters (AMs) that keep count of their response ids.
 pub struct Rig {
     pub core: Core,
     pub now: Timestamp,
@@ -69,9 +70,13 @@ pub struct Rig {
     pub launches: Vec<ContainerGrant>,
     /// What a core with a store has asked to have written.
     pub unsaved: Vec<Batch>,
-    /// Every grant that an ApplicationMaster has been told of, as its token states it.
+    /// Every grant that an ApplicationMaster has received, as its token states it.
     pub tokens: BTreeMap<ContainerId, ContainerGrant>,
-    /// That of the nodes that join.
+    /// The lifecycle events, a list for each round that had any.
+    pub events: Vec<Vec<Event>>,
+    /// What the next heartbeat says that its ended containers have used.
+    pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
+    /// The size of the nodes that join.
     pub node_size: Resources,
     pub node_key_id: i32,
     pub am_response_ids: BTreeMap<AttemptId, i32>,
@@ -87,6 +92,8 @@ impl Rig {
             launches: Vec::new(),
             unsaved: Vec::new(),
             tokens: BTreeMap::new(),
+            events: Vec::new(),
+            final_usage: BTreeMap::new(),
             node_size: GB.times(8),
             node_key_id: 0,
             am_response_ids: BTreeMap::new(),
@@ -103,8 +110,8 @@ impl Rig {
         rig
     }
 
-    /// Applies an input, lets the core settle, and audits its books.
-    pub fn tell(&mut self, input: Input) {
+    /// Applies an input, lets the core settle, and checks the invariants.
+    pub fn deliver(&mut self, input: Input) {
         let mut effects = Vec::new();
         self.core.step(self.now, input, &mut effects);
         self.core.step(self.now, Input::Settle, &mut effects);
@@ -113,19 +120,22 @@ impl Rig {
                 Effect::Reply(reply) => reply.send(),
                 Effect::LaunchAm(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => self.unsaved.push(batch),
-                Effect::RunTrial(trial) => self.tell(Input::TrialFinished(Box::new(trial.run()))),
+                Effect::RunTrial(trial) => {
+                    self.deliver(Input::TrialFinished(Box::new(trial.run())))
+                }
+                Effect::Events(events) => self.events.push(events),
                 Effect::AuthorizeAm(_) | Effect::RevokeAm(_) | Effect::ApplicationUpdated(_) => {}
             }
         }
-        self.core.check_invariants().unwrap();
+        assert_eq!(self.core.check_invariants(), [""; 0]);
     }
 
-    pub fn ask<T: Send + 'static>(
+    pub fn call<T: Send + 'static>(
         &mut self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {
         let (sender, receiver) = mpsc::channel();
-        self.tell(input(ReplyTo::new(move |answer| sender.send(answer).unwrap())));
+        self.deliver(input(ReplyTo::new(move |answer| sender.send(answer).unwrap())));
         receiver.try_recv().expect("every call is answered")
     }
 
@@ -134,11 +144,12 @@ impl Rig {
         let end = self.now + duration;
         while let Some(due) = self.core.next_deadline().filter(|&due| due <= end) {
             self.now = self.now.max(due);
-            self.tell(Input::Settle);
+            self.deliver(Input::Settle);
         }
         self.now = end;
     }
 
+    /// Registers a node.
     pub fn join(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Result<(), Refusal> {
         self.node_response_ids.insert(node(host), 0);
         let recovered_container = |status: &ContainerStatus| RecoveredContainer {
@@ -166,7 +177,7 @@ impl Rig {
             applications: Vec::new(),
             recovered_containers,
         };
-        self.ask(|reply| Input::RegisterNode(Box::new(registration), reply))
+        self.call(|reply| Input::RegisterNode(Box::new(registration), reply))
     }
 
     pub fn heartbeat(
@@ -180,14 +191,16 @@ impl Rig {
             response_id: self.node_response_ids.get(id).copied().unwrap_or(0),
             health: NodeHealth { is_healthy, ..NodeHealth::healthy(self.now) },
             containers,
+            final_usage: std::mem::take(&mut self.final_usage),
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };
-        let orders = self.ask(|reply| Input::Heartbeat(heartbeat, reply))?;
-        self.node_response_ids.insert(id.clone(), orders.response_id);
-        Ok(orders)
+        let response = self.call(|reply| Input::Heartbeat(heartbeat, reply))?;
+        self.node_response_ids.insert(id.clone(), response.response_id);
+        Ok(response)
     }
 
+    /// Sends a healthy node's heartbeat.
     pub fn report(
         &mut self,
         host: &str,
@@ -197,7 +210,7 @@ impl Rig {
     }
 
     pub fn submission(&mut self) -> Submission {
-        let (id, _) = self.ask(Input::NewApplication).unwrap();
+        let (id, _) = self.call(Input::NewApplication).unwrap();
         let asks = vec![Ask::anywhere(RequestKey::default(), GB, 1)];
         Submission {
             id,
@@ -226,7 +239,7 @@ impl Rig {
         let mut submission = self.submission();
         change(&mut submission);
         let id = submission.id;
-        self.ask(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
+        self.call(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
     }
 
     /// Submits an application with an unmanaged AM, and registers that.
@@ -248,9 +261,9 @@ impl Rig {
 
     pub fn register(&mut self, attempt: AttemptId) -> Result<RegisterAmResponse, Refusal> {
         let call = AmCaller { attempt, node_key_id: self.node_key_id };
-        let welcome = self.ask(|reply| Input::RegisterAm(call, AmAddress::default(), reply))?;
+        let response = self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply))?;
         self.am_response_ids.insert(attempt, 0);
-        Ok(welcome)
+        Ok(response)
     }
 
     pub fn allocate(
@@ -260,7 +273,7 @@ impl Rig {
     ) -> Result<Arc<Allocation>, Refusal> {
         let call = AmCaller { attempt, node_key_id: self.node_key_id };
         request.response_id = self.am_response_ids.get(&attempt).copied().unwrap_or(0);
-        let allocation = self.ask(|reply| Input::Allocate(call, Box::new(request), reply))?;
+        let allocation = self.call(|reply| Input::Allocate(call, Box::new(request), reply))?;
         self.am_response_ids.insert(attempt, allocation.response_id);
         self.tokens.extend(
             allocation.granted.iter().map(|placed| (placed.grant.id, placed.grant.clone())),
@@ -268,10 +281,12 @@ impl Rig {
         Ok(allocation)
     }
 
-    pub fn news(&mut self, attempt: AttemptId) -> Arc<Allocation> {
+    /// Calls `allocate` without asking for anything.
+    pub fn poll(&mut self, attempt: AttemptId) -> Arc<Allocation> {
         self.allocate(attempt, AllocateCall::default()).unwrap()
     }
 
+    /// Asks for `count` containers, and returns those that the reply grants.
     pub fn obtain(&mut self, attempt: AttemptId, count: u32) -> Vec<ContainerId> {
         self.allocate(attempt, wanting(count))
             .unwrap()
@@ -282,16 +297,16 @@ impl Rig {
     }
 
     pub fn finish(&mut self, attempt: AttemptId, status: FinalStatus) -> Result<(), Refusal> {
-        let verdict = AmFinalStatus {
+        let final_status = AmFinalStatus {
             status,
-            diagnostics: "the master's account".into(),
+            diagnostics: "the AM's diagnostics".into(),
             tracking_url: None,
         };
-        self.ask(|reply| Input::FinishAm(attempt, verdict, reply))
+        self.call(|reply| Input::FinishAm(attempt, final_status, reply))
     }
 
     pub fn kill(&mut self, user: &str, application: ApplicationId) -> Result<(), Refusal> {
-        self.ask(|reply| Input::Kill {
+        self.call(|reply| Input::Kill {
             caller: caller(user),
             application,
             note: String::new(),

@@ -10,6 +10,7 @@ use spinnery_resourcemanager::core::*;
 
 use crate::rig::*;
 
+/// A rig, with the records that its store holds.
 pub struct Stored {
     pub rig: Rig,
     epoch: u32,
@@ -21,7 +22,7 @@ impl Stored {
         Stored::with(settings(), one_queue())
     }
 
-    /// With the node `a`.
+    /// Starts a core with a store, and registers the node `a`.
     pub fn with(settings: CoreSettings, plan: QueuePlan) -> Self {
         let mut stored = Stored { rig: Rig::with_nodes(&[]), epoch: 0, records: Vec::new() };
         stored.start_with(settings, plan);
@@ -61,7 +62,8 @@ impl Stored {
         }
         let types = ResourceTypes::default();
         self.rig.core = Core::recover(self.rig.now, settings, plan, types, recovered).unwrap();
-        (self.rig.unsaved, self.rig.launches) = Default::default();
+        self.rig.unsaved.clear();
+        self.rig.launches.clear();
         self.epoch += 1;
     }
 
@@ -72,14 +74,15 @@ impl Stored {
 
     /// Stops as on SIGTERM.
     pub fn stop(&mut self) {
-        self.rig.tell(Input::Stop);
+        self.rig.deliver(Input::Stop);
         self.write();
     }
 
+    /// Writes all batches, and reports that to the core.
     pub fn write(&mut self) {
         while let Some(number) = self.rig.unsaved.last().map(|batch| batch.number) {
             self.records.extend(self.rig.unsaved.drain(..).flat_map(|batch| batch.records));
-            self.rig.tell(Input::Saved(number));
+            self.rig.deliver(Input::Saved(number));
         }
     }
 
@@ -88,7 +91,7 @@ impl Stored {
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> mpsc::Receiver<Result<T, Refusal>> {
         let (sender, receiver) = mpsc::channel();
-        self.rig.tell(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+        self.rig.deliver(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
         receiver
     }
 
@@ -114,7 +117,7 @@ impl Stored {
         answer.try_recv().unwrap().unwrap()
     }
 
-    /// A registered AM and one worker, both running on node `a`.
+    /// A registered ApplicationMaster and one worker, both running on node `a`.
     pub fn running(&mut self, keeps: bool) -> (ContainerId, ContainerId) {
         self.submit(keeps);
         self.write();

@@ -17,18 +17,19 @@ pub const EXPIRY: Duration = Duration::from_secs(60);
 
 /// How much of a write is on the disk when it goes wrong.
 #[derive(Clone, Copy, Debug)]
-pub enum Cut {
+pub enum WriteFault {
     Before,
     Midway,
     After,
 }
 
+/// The store's contents, with the fence that lets only the latest run write.
 #[derive(Default)]
 pub struct Disk {
     values: BTreeMap<(Section, String), Vec<u8>>,
     /// The one run that may write.
     holder: usize,
-    pub next_write_fails: Option<Cut>,
+    pub next_write_fails: Option<WriteFault>,
 }
 
 struct Attached {
@@ -53,11 +54,11 @@ impl Backend for Attached {
         if disk.holder != self.run && self.bug != Some(Bug::HasNoFence) {
             return Err(io::Error::other("fenced"));
         }
-        let cut = disk.next_write_fails.take();
-        let done = match cut {
-            Some(Cut::Before) => 0,
-            Some(Cut::Midway) => changes.len() / 2,
-            Some(Cut::After) | None => changes.len(),
+        let fault = disk.next_write_fails.take();
+        let done = match fault {
+            Some(WriteFault::Before) => 0,
+            Some(WriteFault::Midway) => changes.len() / 2,
+            Some(WriteFault::After) | None => changes.len(),
         };
         for Change { section, name, value } in &changes[..done] {
             match value {
@@ -65,10 +66,11 @@ impl Backend for Attached {
                 None => disk.values.remove(&(*section, name.clone())),
             };
         }
-        cut.map_or(Ok(()), |_| Err(io::Error::other("the disk is full")))
+        fault.map_or(Ok(()), |_| Err(io::Error::other("the disk is full")))
     }
 }
 
+/// One run of the ResourceManager: a core and its store.
 pub struct Manager {
     pub core: Core,
     store: Store,
@@ -84,7 +86,8 @@ impl Manager {
     pub fn start(
         disk: &Arc<Mutex<Disk>>,
         run: usize,
-        (clock_zero, now): (Timestamp, Duration),
+        clock_zero: Timestamp,
+        now: Duration,
         bug: Option<Bug>,
     ) -> Self {
         disk.lock().unwrap().holder = run;
@@ -103,11 +106,17 @@ impl Manager {
         let plan = QueuePlan::capacity([queue]);
         let types = ResourceTypes::default();
         let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
-        let (unwritten, launches) = Default::default();
+        let unwritten = Unwritten::default();
+        let launches = Vec::new();
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
     }
 
-    pub fn tell(&mut self, input: Input) {
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let violations = self.core.check_invariants();
+        if violations.is_empty() { Ok(()) } else { Err(violations.join("; ")) }
+    }
+
+    pub fn deliver(&mut self, input: Input) {
         let now = self.clock_zero + self.now;
         let mut effects = Vec::new();
         self.core.step(now, input, &mut effects);
@@ -120,7 +129,7 @@ impl Manager {
                     let number = batch.number;
                     self.unwritten.add(batch);
                     if self.bug == Some(Bug::AcknowledgesBeforeWriting) {
-                        self.tell(Input::Saved(number));
+                        self.deliver(Input::Saved(number));
                     }
                 }
                 _ => {}
@@ -136,15 +145,15 @@ impl Manager {
     pub fn write(&mut self) -> Input {
         self.unwritten
             .write_to(&mut self.store)
-            .map_or_else(|it| Input::SaveFailed(it.to_string()), Input::Saved)
+            .map_or_else(|error| Input::SaveFailed(error.to_string()), Input::Saved)
     }
 
-    /// Does what the client port does before it passes on a call that names an application.
-    pub fn recall(&mut self, id: ApplicationId) {
+    /// Does what the service layer does before it passes on a call that names an application.
+    pub fn load_completed(&mut self, id: ApplicationId) {
         if self.core.may_be_in_store(id)
             && let Some(saved) = self.store.ended(id).unwrap()
         {
-            self.tell(Input::ApplicationLoaded(Box::new(saved)));
+            self.deliver(Input::ApplicationLoaded(Box::new(saved)));
         }
     }
 }

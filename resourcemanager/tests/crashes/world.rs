@@ -1,4 +1,4 @@
-//! The loop that picks who acts next and what goes wrong, and the promises that it checks.
+//! The loop that picks who acts next and what goes wrong, and the guarantees that it checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, mpsc};
@@ -7,36 +7,38 @@ use std::time::Duration;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, Timestamp};
 use spinnery_resourcemanager::core::{Input, Refusal, ReplyTo};
 
-use crate::ams::AmSpec;
+use crate::ams::Am;
 use crate::clients::Job;
-use crate::manager::{Cut, Disk, EXPIRY, Manager};
+use crate::manager::{Disk, EXPIRY, Manager, WriteFault};
 use crate::nodes::Node;
 
-const STORMY_STEPS: usize = 900;
+const STEPS_WITH_FAULTS: usize = 900;
 const JOBS: usize = 6;
 const HOUR_MS: u64 = 3_600_000;
 
-/// A broken promise.
-pub type AmFinalStatus<T = ()> = Result<T, String>;
+/// The result of a step. An error describes the guarantee that was broken.
+pub type Check<T = ()> = Result<T, String>;
 
-/// Faults of the edges, planted to show that the checks can fail.
+/// Faults outside the core, planted to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     AcknowledgesBeforeWriting,
     ReusesItsEpoch,
-    IgnoresSurvivors,
+    IgnoresRecoveredContainers,
     MisreadsSizes,
     HasNoFence,
 }
 
+/// What one run of the simulation does.
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub seed: u64,
-    pub is_stormy: bool,
-    pub crash_at: Option<(usize, Cut)>,
+    pub has_faults: bool,
+    pub crash_at: Option<(usize, WriteFault)>,
     pub bug: Option<Bug>,
 }
 
+/// What has happened in a run that broke no guarantee.
 #[derive(Debug, Default, PartialEq)]
 pub struct Summary {
     pub restarts: usize,
@@ -48,49 +50,73 @@ pub struct Summary {
 /// A call whose reply has not been read. Its caller sends it again if none comes.
 pub struct Pending<T>(mpsc::Receiver<Result<T, Refusal>>);
 
+/// Why a call has no reply.
+#[derive(PartialEq)]
+pub enum NoReply {
+    /// The ResourceManager holds it until its change is stored.
+    Held,
+    Lost,
+}
+
+/// The whole simulation: ResourceManagers, nodes, ApplicationMasters, clients and their network.
 pub struct World {
     pub plan: Plan,
     pub random: fastrand::Rng,
-    pub is_stormy: bool,
+    pub has_faults: bool,
     now: Duration,
     disk: Arc<Mutex<Disk>>,
-    /// By run. After a failover the one before the last lingers, and does not know it.
+    /// The ResourceManagers by run. After a failover the one before the last lingers, and does not
+    /// know it.
     pub managers: BTreeMap<usize, Manager>,
     pub nodes: Vec<Node>,
-    pub ams: BTreeMap<ContainerId, AmSpec>,
+    pub ams: BTreeMap<ContainerId, Am>,
     pub jobs: Vec<Job>,
     /// Every container, with the run that granted it.
     granted: BTreeMap<ContainerId, usize>,
     /// What the ResourceManager has cause to stop.
-    pub given_up: BTreeSet<ContainerId>,
-    pub doomed_attempts: BTreeSet<AttemptId>,
-    pub doomed_applications: BTreeSet<ApplicationId>,
+    pub stoppable_containers: BTreeSet<ContainerId>,
+    pub stoppable_attempts: BTreeSet<AttemptId>,
+    pub stoppable_applications: BTreeSet<ApplicationId>,
     pub summary: Summary,
 }
 
+/// Prints a run's seed if the code under test panics.
+struct PrintOnPanic(u64);
+
+impl Drop for PrintOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("this run had SEEDS={}..{}", self.0, self.0 + 1);
+        }
+    }
+}
+
 impl Plan {
-    pub fn stormy(seed: u64) -> Self {
-        Plan { seed, is_stormy: true, crash_at: None, bug: None }
+    pub fn with_faults(seed: u64) -> Self {
+        Plan { seed, has_faults: true, crash_at: None, bug: None }
     }
 
-    pub fn calm(seed: u64) -> Self {
-        Plan { is_stormy: false, ..Plan::stormy(seed) }
+    pub fn without_faults(seed: u64) -> Self {
+        Plan { has_faults: false, ..Plan::with_faults(seed) }
     }
 }
 
 impl<T> Pending<T> {
-    /// `Err(true)` while the ResourceManager holds the call, and `Err(false)` if it is lost.
-    pub fn poll(&self) -> Result<Result<T, Refusal>, bool> {
-        self.0.try_recv().map_err(|error| error == mpsc::TryRecvError::Empty)
+    pub fn poll(&self) -> Result<Result<T, Refusal>, NoReply> {
+        self.0.try_recv().map_err(|error| match error {
+            mpsc::TryRecvError::Empty => NoReply::Held,
+            mpsc::TryRecvError::Disconnected => NoReply::Lost,
+        })
     }
 }
 
 impl World {
-    pub fn run(plan: Plan) -> AmFinalStatus<Summary> {
+    pub fn run(plan: Plan) -> Check<Summary> {
+        let _seed = PrintOnPanic(plan.seed);
         let mut world = World {
             plan,
             random: fastrand::Rng::with_seed(plan.seed),
-            is_stormy: plan.is_stormy,
+            has_faults: plan.has_faults,
             now: Duration::ZERO,
             disk: Arc::default(),
             managers: BTreeMap::new(),
@@ -98,17 +124,18 @@ impl World {
             ams: BTreeMap::new(),
             jobs: (0..JOBS).map(|_| Job::default()).collect(),
             granted: BTreeMap::new(),
-            given_up: BTreeSet::new(),
-            doomed_attempts: BTreeSet::new(),
-            doomed_applications: BTreeSet::new(),
+            stoppable_containers: BTreeSet::new(),
+            stoppable_attempts: BTreeSet::new(),
+            stoppable_applications: BTreeSet::new(),
             summary: Summary::default(),
         };
         world.start_manager(0)?;
-        for _ in (0..STORMY_STEPS).filter(|_| plan.is_stormy) {
-            world.misbehave()?;
+        let steps_with_faults = if plan.has_faults { STEPS_WITH_FAULTS } else { 0 };
+        for _ in 0..steps_with_faults {
+            world.inject_fault()?;
             world.step(100)?;
         }
-        world.is_stormy = false;
+        world.has_faults = false;
         world.managers.retain(|&run, _| run == world.summary.restarts);
         world.nodes.iter_mut().for_each(|node| node.is_cut_off = false);
         let limit = world.now + 10 * EXPIRY;
@@ -117,11 +144,11 @@ impl World {
             world.check(world.now < limit, || "the work never came to an end".into())?;
         }
         world.check_ends()?;
-        world.latest().core.check_invariants()?;
+        world.latest().check_invariants()?;
         Ok(Summary { containers: world.granted.len(), ..world.summary })
     }
 
-    fn step(&mut self, max_millis: u64) -> AmFinalStatus {
+    fn step(&mut self, max_millis: u64) -> Check {
         self.now += Duration::from_millis(self.random.u64(..max_millis));
         self.managers.values_mut().for_each(|manager| manager.now = self.now);
         let node = self.random.usize(..self.nodes.len());
@@ -136,7 +163,7 @@ impl World {
         }
     }
 
-    fn misbehave(&mut self) -> AmFinalStatus {
+    fn inject_fault(&mut self) -> Check {
         let node = self.random.usize(..self.nodes.len());
         match self.random.u32(..1000) {
             0..5 => self.restart(false)?,
@@ -145,59 +172,61 @@ impl World {
             40 => self.lose_node(node),
             41..45 => self.nodes[node].is_cut_off = false,
             45 => self.crash_an_am(),
-            46..48 => {
-                // A node that is cut off outlasts its expiry, while the others are heard from.
-                for _ in (0..1000).filter(|_| self.nodes[node].is_cut_off).collect::<Vec<_>>() {
+            46..48 if self.nodes[node].is_cut_off => {
+                // A node that is cut off outlasts its expiry, while the others send heartbeats.
+                for _ in 0..1000 {
                     self.step(150)?;
                 }
             }
-            48..100 => self.latest().core.check_invariants()?,
+            48..100 => self.latest().check_invariants()?,
             _ => {}
         }
         Ok(())
     }
 
-    fn write(&mut self) -> AmFinalStatus {
+    fn write(&mut self) -> Check {
         let run = self.random.choice(self.managers.keys().copied()).unwrap();
         if !self.managers[&run].has_unwritten() {
             return Ok(());
         }
         let planned = self.plan.crash_at.filter(|&(write, _)| write == self.summary.writes);
-        let any_cut = self.random.choice([Cut::Before, Cut::Midway, Cut::After]);
-        let cut = planned.map(|(_, cut)| cut).or(any_cut.filter(|_| self.chance(0.12)));
+        let any_fault =
+            self.random.choice([WriteFault::Before, WriteFault::Midway, WriteFault::After]);
+        let random_fault = if self.chance(0.12) { any_fault } else { None };
+        let fault = planned.map(|(_, fault)| fault).or(random_fault);
         self.summary.writes += 1;
-        self.disk.lock().unwrap().next_write_fails = cut;
+        self.disk.lock().unwrap().next_write_fails = fault;
         let outcome = self.managers.get_mut(&run).unwrap().write();
         self.disk.lock().unwrap().next_write_fails = None;
-        if cut.is_some() && (planned.is_some() || self.random.bool()) {
+        if fault.is_some() && (planned.is_some() || self.random.bool()) {
             return self.restart(false);
         }
-        self.managers.get_mut(&run).unwrap().tell(outcome);
+        self.managers.get_mut(&run).unwrap().deliver(outcome);
         Ok(())
     }
 
-    fn restart(&mut self, is_failover: bool) -> AmFinalStatus {
+    fn restart(&mut self, is_failover: bool) -> Check {
         self.managers.retain(|&run, _| is_failover && run == self.summary.restarts);
         self.summary.restarts += 1;
         self.start_manager(self.summary.restarts)
     }
 
-    fn start_manager(&mut self, run: usize) -> AmFinalStatus {
+    fn start_manager(&mut self, run: usize) -> Check {
         // Each run's wall clock is up to a day ahead of or behind the last one's.
         let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
-        let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
-        manager.core.check_invariants()?;
+        let manager = Manager::start(&self.disk, run, clock_zero, self.now, self.plan.bug);
+        manager.check_invariants()?;
         self.managers.insert(run, manager);
-        (0..JOBS).try_for_each(|job| self.look_at(job))
+        (0..JOBS).try_for_each(|job| self.check_report(job))
     }
 
     pub fn latest(&mut self) -> &mut Manager {
         self.managers.values_mut().next_back().unwrap()
     }
 
-    /// True that often, but never once the storm is over.
+    /// True that often, but never once the faults have stopped.
     pub fn chance(&mut self, probability: f32) -> bool {
-        self.is_stormy && self.random.f32() < probability
+        self.has_faults && self.random.f32() < probability
     }
 
     /// The run that a peer reaches. It may stay with one that lingers, but never goes back.
@@ -218,26 +247,26 @@ impl World {
         let is_doubled = self.chance(0.05);
         let manager = self.managers.get_mut(&run).unwrap();
         if is_doubled || is_unanswered {
-            manager.tell(call(ReplyTo::new(drop)));
+            manager.deliver(call(ReplyTo::new(drop)));
         }
         if !is_lost && !is_unanswered {
-            manager.tell(call(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+            manager.deliver(call(ReplyTo::new(move |answer| drop(sender.send(answer)))));
         }
         Pending(receiver)
     }
 
-    pub fn check(&self, holds: bool, breach: impl FnOnce() -> String) -> AmFinalStatus {
-        holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, breach()))
+    pub fn check(&self, holds: bool, violation: impl FnOnce() -> String) -> Check {
+        holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, violation()))
     }
 
-    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> AmFinalStatus {
+    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> Check {
         let is_new = self.granted.insert(id, run).is_none();
         self.check(is_new, || format!("{id} was granted twice"))
     }
 
     pub fn may_be_stopped(&self, id: ContainerId) -> bool {
-        self.given_up.contains(&id)
-            || self.doomed_attempts.contains(&id.attempt)
-            || self.doomed_applications.contains(&id.application())
+        self.stoppable_containers.contains(&id)
+            || self.stoppable_attempts.contains(&id.attempt)
+            || self.stoppable_applications.contains(&id.application())
     }
 }

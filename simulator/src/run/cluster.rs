@@ -1,4 +1,5 @@
-//! The core's edge: what RPC does for a real cluster, with nodes that never fail.
+//! The simulator's driver of the core. It does what the daemon does for a real cluster, with nodes
+//! that never fail.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -13,26 +14,28 @@ use crate::{Millis, Scenario};
 
 /// When every scenario begins. The core takes a time of 0 for none.
 const START: Timestamp = Timestamp(20_000 * Millis::DAY.0);
-/// Longer than any simulation, whose AMs and nodes call only when they have reason to.
+/// Longer than any simulation, whose ApplicationMasters (AMs) and nodes call only when they have
+/// reason to.
 const TIMEOUT: Duration = Duration::from_hours(24 * 365 * 100);
-/// The core keeps orders for a node until its next heartbeat, so each sends one now and then.
+/// The core keeps what it has for a node until its next heartbeat, so each sends one now and then.
 const RELEASES_PER_HEARTBEAT: usize = 256;
 
-/// What the core has to say to a job, which is named by its index.
-pub enum News {
-    /// Its next `allocate` would not be in vain.
-    Waiting,
+/// What the core has for a job, which is named by its index.
+pub enum Notification {
+    /// Its next `allocate` has something to report.
+    ApplicationUpdated,
     AmPlaced(ContainerGrant),
     AttemptEnded,
     Allocation(Result<Arc<Allocation>, Refusal>),
 }
 
+/// The core, with the scenario's nodes registered.
 pub struct Cluster {
     core: Core,
     now: Timestamp,
     effects: Vec<Effect>,
-    sender: mpsc::Sender<(usize, News)>,
-    news: mpsc::Receiver<(usize, News)>,
+    sender: mpsc::Sender<(usize, Notification)>,
+    notifications: mpsc::Receiver<(usize, Notification)>,
     response_ids: BTreeMap<NodeId, i32>,
     releases_since_heartbeats: usize,
 }
@@ -50,8 +53,8 @@ pub fn nodes(scenario: &Scenario) -> impl Iterator<Item = (NodeId, Resources)> {
     (1..).zip(sizes).map(|(number, size)| (NodeId::new(&format!("node{number}"), 1), size))
 }
 
-fn caller(job: &Job) -> Caller {
-    Caller { user: job.user.clone(), groups: job.groups.clone(), address: [127, 0, 0, 1].into() }
+fn caller(job: &Job) -> Identity {
+    Identity { user: job.user.clone(), groups: job.groups.clone(), address: [127, 0, 0, 1].into() }
 }
 
 impl Cluster {
@@ -68,13 +71,13 @@ impl Cluster {
             max_backlog: BacklogSize::UNLIMITED,
             ..CoreSettings::from(&scenario.settings)
         };
-        let (sender, news) = mpsc::channel();
+        let (sender, notifications) = mpsc::channel();
         let mut cluster = Cluster {
             core: Core::new(START, settings, plan, scenario.settings.resource_types.clone()),
             now: START,
             effects: Vec::new(),
             sender,
-            news,
+            notifications,
             response_ids: BTreeMap::new(),
             releases_since_heartbeats: 0,
         };
@@ -118,11 +121,11 @@ impl Cluster {
         self.step(Input::Settle);
     }
 
-    pub fn next_news(&self) -> Option<(usize, News)> {
-        self.news.try_recv().ok()
+    pub fn next_notification(&self) -> Option<(usize, Notification)> {
+        self.notifications.try_recv().ok()
     }
 
-    /// Fails with the reason for which the job was turned away.
+    /// Submits a job. The error is the reason for which it was refused.
     pub fn submit(&mut self, index: usize, job: &Job, queue: &str) -> Result<(), String> {
         let am = |size| AmSpec {
             asks: vec![Ask::anywhere(RequestKey::default(), size, 1)],
@@ -156,32 +159,33 @@ impl Cluster {
         self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply)).map(drop)
     }
 
-    /// The reply comes as news, after the next [`Cluster::settle`].
+    /// Calls `allocate`. The reply comes as a notification, after the next [`Cluster::settle`].
     pub fn allocate(&mut self, attempt: AttemptId, request: AllocateCall) {
         self.releases_since_heartbeats += request.releases.len();
         let sender = self.sender.clone();
         let job = job_of(attempt.application);
-        let reply = ReplyTo::new(move |answer| drop(sender.send((job, News::Allocation(answer)))));
+        let reply =
+            ReplyTo::new(move |answer| drop(sender.send((job, Notification::Allocation(answer)))));
         let call = AmCaller { attempt, node_key_id: 0 };
         self.step(Input::Allocate(call, Box::new(request), reply));
     }
 
     /// Ends an application in good order, and then its AM's container.
     pub fn finish(&mut self, attempt: AttemptId, am: Option<&ContainerGrant>) {
-        let verdict = AmFinalStatus {
+        let final_status = AmFinalStatus {
             status: FinalStatus::Succeeded,
             diagnostics: String::new(),
             tracking_url: None,
         };
         // It can be refused only for having ended already.
-        let _ = self.call(|reply| Input::FinishAm(attempt, verdict, reply));
+        let _ = self.call(|reply| Input::FinishAm(attempt, final_status, reply));
         if let Some(am) = am {
             let ended = ContainerStatus::complete(am.id, ExitStatus::SUCCESS, "");
             self.heartbeat(am.node.clone(), vec![ended]);
         }
     }
 
-    /// Does nothing to an application that has ended, or was never accepted.
+    /// Kills a job. This does nothing to one that has ended, or was never accepted.
     pub fn kill(&mut self, index: usize, job: &Job) {
         let caller = caller(job);
         let application = application_id(index);
@@ -194,7 +198,8 @@ impl Cluster {
         if self.core.scheduler().application_usage(id).is_some() {
             return None;
         }
-        let details = self.core.application_report(&caller(job), id).ok().and_then(|it| it.details);
+        let details =
+            self.core.application_report(&caller(job), id).ok().and_then(|report| report.details);
         Some(details.map_or("It was ended.".to_owned(), |details| details.diagnostics.to_string()))
     }
 
@@ -208,11 +213,12 @@ impl Cluster {
             node: node.clone(),
             health: NodeHealth::healthy(self.now),
             containers,
+            final_usage: Default::default(),
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };
-        if let Ok(orders) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {
-            self.response_ids.insert(node, orders.response_id);
+        if let Ok(response) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {
+            self.response_ids.insert(node, response.response_id);
         }
     }
 
@@ -229,20 +235,20 @@ impl Cluster {
     fn step(&mut self, input: Input) {
         self.core.step(self.now, input, &mut self.effects);
         for effect in self.effects.drain(..) {
-            let (id, news) = match effect {
+            let (id, notification) = match effect {
                 Effect::Reply(reply) => {
                     reply.send();
                     continue;
                 }
-                Effect::ApplicationUpdated(id) => (id, News::Waiting),
-                Effect::RevokeAm(attempt) => (attempt.application, News::AttemptEnded),
+                Effect::ApplicationUpdated(id) => (id, Notification::ApplicationUpdated),
+                Effect::RevokeAm(attempt) => (attempt.application, Notification::AttemptEnded),
                 Effect::LaunchAm(launch) => {
-                    (launch.grant.id.application(), News::AmPlaced(launch.grant))
+                    (launch.grant.id.application(), Notification::AmPlaced(launch.grant))
                 }
                 _ => continue,
             };
             // The receiver is ours, and so is never gone.
-            let _ = self.sender.send((job_of(id), news));
+            let _ = self.sender.send((job_of(id), notification));
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which leaf each job goes to, and what part of the cluster is each leaf's and each user's own.
 //!
 //! The accounts need both before the clock starts, and with placement rules and queues that are
-//! made on demand only the scheduler knows. So every job is first shown to a spare one.
+//! created on demand only the scheduler knows. So every job is first submitted to a spare
+//! scheduler.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,24 +18,27 @@ use crate::job::Job;
 /// Fractions of the cluster's memory and vcores.
 pub type Fractions = [f64; 2];
 
+/// The leaf queues and users of a scenario, each with its static share: the part of the cluster
+/// that it would have if the cluster were divided once and for all.
 pub struct Tenancy {
-    /// By path.
+    /// The leaves, sorted by path.
     pub leaves: Vec<Leaf>,
     pub users: Vec<User>,
     /// For each job its index in `users`, or why it can never run.
     pub owners: Vec<Result<usize, String>>,
 }
 
+/// A leaf queue that some job goes to.
 pub struct Leaf {
     pub path: Arc<str>,
-    pub partition: Fractions,
+    pub static_share: Fractions,
 }
 
 /// A user within one leaf.
 pub struct User {
     pub leaf: usize,
     pub name: Arc<str>,
-    pub partition: Fractions,
+    pub static_share: Fractions,
 }
 
 pub fn fractions(amount: Resources, capacity: Resources) -> Fractions {
@@ -67,18 +71,20 @@ impl Tenancy {
             let report = reports.get(&**path);
             let part = parts.get(&**path).copied().unwrap_or_default();
             let maximum = report.map_or(scenario.capacity(), |report| report.maximum);
-            let partition = fractions(maximum, scenario.capacity()).map(|most| most.min(part));
+            let static_share = fractions(maximum, scenario.capacity()).map(|most| most.min(part));
             let limits = report.and_then(|report| report.spec.user_limits.as_ref());
             let weight = |name: &str| {
-                f64::from(limits.and_then(|it| it.weights.get(name)).copied().unwrap_or(1.0))
+                f64::from(
+                    limits.and_then(|limits| limits.weights.get(name)).copied().unwrap_or(1.0),
+                )
             };
             let total: f64 = members.keys().map(|name| weight(name)).sum();
             for (name, index) in members {
                 *index = users.len();
-                let partition = partition.map(|whole| whole * ratio(weight(name), total));
-                users.push(User { leaf: leaves.len(), name: name.clone(), partition });
+                let static_share = static_share.map(|whole| whole * ratio(weight(name), total));
+                users.push(User { leaf: leaves.len(), name: name.clone(), static_share });
             }
-            leaves.push(Leaf { path: path.clone(), partition });
+            leaves.push(Leaf { path: path.clone(), static_share });
         }
         let owner = |(leaf, job): (Result<Arc<str>, _>, &Job)| Ok(by_leaf[&leaf?][&job.user]);
         Tenancy {
@@ -104,7 +110,8 @@ fn check_sizes(scenario: &Scenario, job: &Job) -> Result<(), String> {
     }
 }
 
-/// A queue that this makes stays, as no time passes in which it could expire.
+/// Returns the leaf that a job goes to. A queue that this creates stays, as no time passes in which
+/// it could expire.
 fn place(scheduler: &mut Scheduler, index: usize, job: &Job) -> Result<Arc<str>, String> {
     let id = application_id(index);
     let accepted = scheduler.submit(Submission {
@@ -122,7 +129,10 @@ fn parts_of_cluster<'a>(
     kind: SchedulerKind,
 ) -> BTreeMap<&'a str, f64> {
     if kind != SchedulerKind::Fair {
-        return reports.iter().map(|(&path, it)| (path, it.absolute_capacity.into())).collect();
+        return reports
+            .iter()
+            .map(|(&path, report)| (path, report.absolute_capacity.into()))
+            .collect();
     }
     // Fair's own steady shares are rounded to whole vcores, which is much in a small cluster.
     let weight = |path: &Arc<str>| {
@@ -134,7 +144,9 @@ fn parts_of_cluster<'a>(
     for (path, report) in reports {
         let own = *parts.entry(*path).or_insert(1.0);
         let total: f64 = report.children.iter().map(weight).sum();
-        parts.extend(report.children.iter().map(|it| (&**it, own * ratio(weight(it), total))));
+        parts.extend(
+            report.children.iter().map(|child| (&**child, own * ratio(weight(child), total))),
+        );
     }
     parts
 }

@@ -1,12 +1,12 @@
-//! A set of applications.
+//! A compressed set of application ids.
 
 use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 use spinnery_records::ApplicationId;
 
-/// It takes two bytes for each, since on a busy cluster every node comes to know every large
-/// application.
+/// A set of application ids. It takes about two bytes for each, since on a busy cluster every node
+/// comes to know every large application.
 #[derive(Default)]
 pub struct ApplicationSet {
     /// The numbers under each cluster timestamp. None of these sets is empty.
@@ -30,10 +30,31 @@ impl ApplicationSet {
         self.numbers.is_empty()
     }
 
-    /// Oldest first.
+    /// The ids, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = ApplicationId> {
         self.numbers.iter().flat_map(|(&cluster_timestamp, numbers)| {
             numbers.iter().map(move |number| ApplicationId { cluster_timestamp, number })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_keeps_the_ids_of_several_runs_apart_and_in_order() {
+        let id = |cluster_timestamp, number| ApplicationId { cluster_timestamp, number };
+        let mut set = ApplicationSet::default();
+        for added in [id(2, 1), id(1, u32::MAX), id(1, 1), id(2, 1)] {
+            set.insert(added);
+        }
+        set.remove(id(3, 1));
+        assert_eq!(Vec::from_iter(set.iter()), [id(1, 1), id(1, u32::MAX), id(2, 1)]);
+        for removed in [id(1, 1), id(2, 1), id(1, u32::MAX)] {
+            assert!(!set.is_empty());
+            set.remove(removed);
+        }
+        assert!(set.is_empty());
     }
 }

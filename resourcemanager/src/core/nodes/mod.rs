@@ -1,29 +1,34 @@
-//! The exchange with NodeManagers: register, heartbeat, leave.
+//! The core's side of the NodeManagers' protocol: register, heartbeat and unregister.
 
+mod application_nodes;
 mod application_set;
-mod footprint;
-mod gathering;
 mod membership;
 mod outbox;
+mod restart_wait;
 mod sizes;
 mod table;
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
+    ApplicationId, ContainerId, ContainerState, ContainerStatus, ContainerUsage, NodeHealth,
+    NodeId, NodeState,
 };
 use spinnery_schedulers::LaunchStage;
 use tracing::{info, warn};
 
-use super::application::live;
+use super::application::{keep_end, live};
 use super::timers::Timer;
-use super::{Core, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal, next_response_id};
-pub use footprint::Footprint;
-pub use gathering::NodesDigest;
+use super::{
+    ContainerExit, Core, EventKind, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal,
+    next_response_id,
+};
+pub use application_nodes::ApplicationNodes;
 pub use membership::Drain;
 use outbox::Outbox;
+pub use restart_wait::NodesDigest;
 pub use table::{Node, Nodes};
 
 impl Core {
@@ -41,11 +46,11 @@ impl Core {
             applications,
             recovered_containers,
         } = registration;
-        // What a node brings back after it was given up has been reported as lost.
-        let is_first_sight = self.nodes.known(&id).is_none();
-        let overruled =
+        // What a node brings back after it had departed has been reported as lost.
+        let is_new_to_this_run = self.nodes.known(&id).is_none();
+        let configured_size =
             self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
-        let capacity = overruled.unwrap_or(capacity);
+        let capacity = configured_size.unwrap_or(capacity);
         let minimum = self.scheduler.plan().allocation.minimum;
         if capacity.memory_mb() < minimum.memory_mb() || capacity.vcores() < minimum.vcores() {
             return Err(Refusal::NodeRefused(format!(
@@ -61,36 +66,45 @@ impl Core {
 
         // A node that was only out of touch, or restarted quickly, keeps its containers.
         let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
+        if known.is_none() {
+            self.events.push(EventKind::NodeAdded { id: id.clone(), capacity });
+        }
         let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
-        (node.registration, node.last_heard) = (registration, self.now);
-        (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
-        (node.capacity, node.health, node.version) = (capacity.into(), health.clone(), version);
+        node.registration = registration;
+        node.last_contact = self.now;
+        node.addresses = addresses.into();
+        node.web_port = web_port;
+        node.rack = rack;
+        node.capacity = capacity;
+        node.health = health.clone();
+        node.version = version;
         node.outbox = Outbox::default();
-        if let Some(capacity) = overruled {
+        if let Some(capacity) = configured_size {
             node.outbox.next().capacity = Some(capacity.into());
         }
-        // The ends of these may have been among the orders that it never got.
+        // It may have missed the response that announced the end of one of these applications.
         let mut earlier_applications = Vec::from_iter(take(&mut node.applications).iter());
-        earlier_applications
-            .extend(self.scheduler.launch_stages_on(&id).map(|it| it.0.application()));
+        earlier_applications.extend(
+            self.scheduler.launch_stages_on(&id).map(|(container, _)| container.application()),
+        );
         self.nodes.insert_registered(node);
-        let timer = Timer::NodeSilent { registration };
+        let timer = Timer::NodeExpiry { registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
-        if is_first_sight {
-            self.adopt_survivors(&id, recovered_containers);
+        if is_new_to_this_run {
+            self.recover_containers(&id, recovered_containers);
         }
-        self.take_statuses(&id, containers);
-        self.take_health(&id, health);
+        self.apply_statuses(&id, containers, &BTreeMap::new());
+        self.apply_health(&id, health);
         for application in applications.into_iter().chain(earlier_applications) {
             self.note_application_on(&id, application);
         }
         if must_drain && self.nodes.get(&id).is_some_and(|node| node.drain.is_none()) {
             self.resume_drain(&id);
-        } else if !must_drain && is_first_sight {
+        } else if !must_drain && is_new_to_this_run {
             self.forget_drain(&id);
         }
         Ok(())
@@ -105,12 +119,14 @@ impl Core {
             response_id: received,
             health,
             containers,
+            final_usage,
             utilization,
             log_reports,
         } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
-        let Some(node) = self.nodes.get_mut(&id) else { return Err(self.turn_away(&id)) };
-        (node.last_heard, node.utilization) = (self.now, utilization);
+        let Some(node) = self.nodes.get_mut(&id) else { return Err(self.refuse_unregistered(&id)) };
+        node.last_contact = self.now;
+        node.utilization = utilization;
         let expected = node.outbox.response_id;
         // The node lost the reply, and gets it again.
         if next_response_id(received) == expected {
@@ -121,30 +137,34 @@ impl Core {
             return Err(Refusal::NodeOutOfStep { expected, received });
         }
 
-        self.take_log_reports(&id, log_reports);
+        self.apply_log_reports(&id, log_reports);
         self.release_if_drained(&id, &containers)?;
-        self.take_statuses(&id, containers);
-        self.take_health(&id, health);
-        self.review_overcommitment(&id);
+        self.apply_statuses(&id, containers, &final_usage);
+        self.apply_health(&id, health);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
-        let orders = node.outbox.next_reply(&self.journal);
-        for &application in &orders.ended_applications {
+        let response = node.outbox.next_reply(&self.journal);
+        for &application in &response.ended_applications {
             node.applications.remove(application);
         }
-        Ok(orders)
+        Ok(response)
     }
 
-    /// Brings the books in line with the node's list of its containers.
-    fn take_statuses(&mut self, id: &NodeId, mut statuses: Vec<ContainerStatus>) {
+    /// Reconciles the containers that the scheduler has on a node with those that the node reports.
+    fn apply_statuses(
+        &mut self,
+        id: &NodeId,
+        mut statuses: Vec<ContainerStatus>,
+        final_usage: &BTreeMap<ContainerId, ContainerUsage>,
+    ) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
-        let mut presences = vec![None; statuses.len()];
+        let mut stages = vec![None; statuses.len()];
         let mut vanished = Vec::new();
         for (container, launch_stage) in self.scheduler.launch_stages_on(id) {
             match statuses.binary_search_by_key(&container, |status| status.id) {
-                Ok(place) => presences[place] = Some(launch_stage),
+                Ok(place) => stages[place] = Some(launch_stage),
                 Err(_) => {
                     vanished.extend((launch_stage == LaunchStage::Running).then_some(container))
                 }
@@ -152,9 +172,14 @@ impl Core {
         }
         vanished.sort_unstable();
 
+        let exit_of = |status: &ContainerStatus| ContainerExit {
+            status: status.exit_status,
+            diagnostics: keep_end(&status.diagnostics, self.settings.max_diagnostics_bytes).into(),
+            usage: final_usage.get(&status.id).copied(),
+        };
         let mut ended = Vec::new();
-        let mut strays = Vec::new();
-        for (status, launch_stage) in statuses.into_iter().zip(presences) {
+        let mut unknown_applications = Vec::new();
+        for (status, launch_stage) in statuses.into_iter().zip(stages) {
             let has_ended = status.state == ContainerState::Complete;
             if matches!(launch_stage, Some(LaunchStage::Granted | LaunchStage::Awaited))
                 && self.settings.log_timeout.is_some()
@@ -165,68 +190,72 @@ impl Core {
             match (launch_stage, has_ended) {
                 (Some(LaunchStage::Running), false) => {}
                 (None, _) if node.ended.contains(&status.id) => {}
-                // Its application may be over, and the node may have been told so already.
-                (Some(_), true) if self.releases.is_abandoned(status.id) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
-                    ended.push(status);
+                (Some(_), _) => {
+                    let stage = if has_ended { LaunchStage::Ended } else { LaunchStage::Running };
+                    self.scheduler.set_launch_stage(status.id, stage);
+                    // An abandoned container's application may be over, and the node may know it.
+                    if !self.releases.is_abandoned(status.id) {
+                        node.applications.insert(status.id.application());
+                    }
+                    if has_ended {
+                        ended.push((status.id, exit_of(&status)));
+                    }
                 }
-                (Some(_), false) if self.releases.is_abandoned(status.id) => {}
-                (Some(_), false) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Running);
-                    node.applications.insert(status.id.application());
+                (None, true) => {
+                    node.outbox.next().forget.push(status.id);
+                    self.events.push(EventKind::ReleasedContainerExited {
+                        id: status.id,
+                        node: id.clone(),
+                        exit: exit_of(&status),
+                    });
                 }
-                (Some(_), true) => {
-                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
-                    node.applications.insert(status.id.application());
-                    ended.push(status);
-                }
-                (None, true) => node.outbox.next().forget.push(status.id),
                 (None, false) => {
                     node.outbox.next().stop.push(status.id);
-                    strays.push(status.id.application());
+                    unknown_applications.push(status.id.application());
                 }
             }
         }
 
-        for application in strays {
+        for application in unknown_applications {
             self.note_application_on(id, application);
         }
-        // An AM's end takes its containers along, whose own ends would then go untold.
-        ended.sort_by_key(|status| self.scheduler.is_am(status.id));
-        for mut status in ended {
-            status.diagnostics = self.bounded(&status.diagnostics);
-            self.end_container(status);
+        // The end of an ApplicationMaster releases its other containers, so their own ends come
+        // first.
+        ended.sort_by_key(|(container, _)| self.scheduler.is_am(*container));
+        for (container, exit) in ended {
+            self.end_container(container, exit);
         }
         for container in vanished {
             self.abort(
                 container,
-                &format!("Container {container} was running but not reported from {id}"),
+                format!("Container {container} was running but not reported from {id}"),
             );
         }
     }
 
-    /// Sees to it that the node is told when it can delete the application's files.
+    /// Makes sure that the node learns when it can delete the application's files.
     fn note_application_on(&mut self, id: &NodeId, application: ApplicationId) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.applications.insert(application);
         match live(&mut self.applications, application) {
-            Some(live) => live.footprint.add(node.registration),
+            Some(live) => live.nodes.add(node.registration),
             None => node.outbox.next().ended_applications.push(application),
         }
     }
 
-    fn take_health(&mut self, id: &NodeId, mut health: NodeHealth) {
-        health.report = self.bounded(&health.report);
+    /// Adds the node to the scheduler, or removes it, if its health has changed.
+    fn apply_health(&mut self, id: &NodeId, mut health: NodeHealth) {
+        health.report = self.truncate_diagnostics(&health.report);
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.health = health;
         match (node.state, node.health.is_healthy) {
             (NodeState::New | NodeState::Unhealthy, true) => {
-                self.scheduler.add_node(id.clone(), &node.rack, *node.capacity);
+                self.scheduler.add_node(id.clone(), &node.rack, node.capacity);
                 self.nodes.set_state(id, NodeState::Running);
             }
             (NodeState::New | NodeState::Running, false) => {
                 warn!(report = node.health.report, "node {id} is unhealthy");
-                self.vacate_node(id);
+                self.remove_from_scheduler(id);
                 self.nodes.set_state(id, NodeState::Unhealthy);
             }
             _ => {}
@@ -237,35 +266,37 @@ impl Core {
         self.deactivate_node(id, NodeState::Shutdown);
     }
 
+    /// Marks a node as lost if it has been silent for too long, and else sets the timer again.
     pub(super) fn expire_node(&mut self, registration: u64) {
         let Some(node) = self.nodes.registered_as(registration) else { return };
-        let due = self.pauses.deadline(node.last_heard, self.settings.node_expiry);
+        let due = self.pauses.deadline(node.last_contact, self.settings.node_expiry);
         if due > self.now {
-            return self.timers.set(due, Timer::NodeSilent { registration });
+            return self.timers.set(due, Timer::NodeExpiry { registration });
         }
         let id = node.id.clone();
         self.deactivate_node(&id, NodeState::Lost);
     }
 
-    /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
-    pub(super) fn meet_node_deadline(&mut self, id: &NodeId) {
+    /// Checks each of the deadlines that share [`Timer::NodeDeadline`].
+    pub(super) fn handle_node_deadline(&mut self, id: &NodeId) {
         self.expire_unlaunched(id);
-        self.review_overcommitment(id);
         self.expire_drain(id);
         self.review_departed(id);
     }
 
+    /// Takes a registered node out of the cluster, with its containers, and leaves it in `state`.
     fn deactivate_node(&mut self, id: &NodeId, state: NodeState) {
         self.forget_drain(id);
         if self.nodes.get(id).is_some() {
             info!("node {id} is {state}");
-            self.vacate_node(id);
+            self.remove_from_scheduler(id);
             self.nodes.set_state(id, state);
+            self.events.push(EventKind::NodeRemoved { id: id.clone(), state });
             self.review_departed(id);
         }
     }
 
-    fn vacate_node(&mut self, id: &NodeId) {
+    fn remove_from_scheduler(&mut self, id: &NodeId) {
         for grant in self.scheduler.containers_on(id) {
             self.abort(grant.id, "Container released on a *lost* node");
         }

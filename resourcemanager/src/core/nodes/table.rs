@@ -16,36 +16,36 @@ use super::NodesDigest;
 use super::application_set::ApplicationSet;
 use super::membership::Drain;
 use super::outbox::Outbox;
-use super::sizes::Overcommitment;
 use crate::core::NodeUtilization;
 use crate::core::application::Completion;
 
 /// A NodeManager without a fixed port leaves another id behind at each restart.
 const MAX_DEPARTED_REMEMBERED: usize = 10_000;
 
+/// The core's record of a node, which stays for a while after the node has departed.
 pub struct Node {
     pub id: NodeId,
-    /// Tells this registration from earlier ones of the same id.
+    /// A number that differs for each registration, also of the same id.
     pub registration: u64,
     /// What its host name resolved to, for lists that name it by address.
     pub addresses: Box<[IpAddr]>,
     pub web_port: u16,
     pub version: Arc<str>,
     pub rack: Arc<str>,
-    pub capacity: Arc<Resources>,
+    pub capacity: Resources,
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
-    pub last_heard: Timestamp,
-    /// The containers that it keeps reporting, until their AMs have confirmed their ends.
+    pub last_contact: Timestamp,
+    /// The containers that it keeps reporting, until their ApplicationMasters (AMs) have confirmed
+    /// their ends.
     pub ended: BTreeSet<ContainerId>,
     /// When the first of its awaited containers may have expired.
     pub launch_check: Option<Timestamp>,
     pub outbox: Outbox,
-    /// Those that have run a container here, until the node is told of their end.
+    /// The applications that have run a container here, until their end has been sent to the node.
     pub applications: ApplicationSet,
     pub drain: Option<Drain>,
-    pub overcommitment: Option<Box<Overcommitment>>,
     /// When a departed node that is in neither list leaves the reports.
     pub forgotten_at: Option<Timestamp>,
 }
@@ -59,36 +59,42 @@ impl Node {
             web_port: 0,
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
-            capacity: Arc::default(),
+            capacity: Resources::ZERO,
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
-            last_heard: now,
+            last_contact: now,
             ended: BTreeSet::new(),
             launch_check: None,
             outbox: Outbox::default(),
             applications: ApplicationSet::default(),
             drain: None,
-            overcommitment: None,
             forgotten_at: None,
         }
     }
 }
 
+struct Entry {
+    node: Node,
+    /// The number of its last change of state.
+    change: u64,
+}
+
+/// All known nodes, indexed by id, by registration, and by their last change of state.
 #[derive(Default)]
 pub struct Nodes {
-    /// Each node with the number of its last change of state.
-    entries: Slab<(Node, u64)>,
+    entries: Slab<Entry>,
     by_id: FxHashMap<NodeId, usize>,
     in_order: BTreeSet<NodeId>,
     by_registration: FxHashMap<u64, usize>,
     last_registration: u64,
-    /// AMs read this at their own pace, so a change costs the same however many there are.
+    /// The nodes by their last change. AMs read this at their own pace, so a change costs the same
+    /// however many AMs there are.
     by_change: BTreeMap<u64, usize>,
     last_change: u64,
     departed: VecDeque<u64>,
     counts: BTreeMap<NodeState, usize>,
-    /// Of the nodes that are registered at present.
+    /// The digest of the nodes that are registered at present.
     digest: NodesDigest,
 }
 
@@ -105,11 +111,11 @@ impl Nodes {
 
     /// A node that is registered, or has departed.
     pub fn known(&self, id: &NodeId) -> Option<&Node> {
-        self.by_id.get(id).map(|&key| &self.entries[key].0)
+        self.by_id.get(id).map(|&key| &self.entries[key].node)
     }
 
     pub fn known_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
-        self.by_id.get(id).map(|&key| &mut self.entries[key].0)
+        self.by_id.get(id).map(|&key| &mut self.entries[key].node)
     }
 
     /// A node that is registered at present.
@@ -123,7 +129,7 @@ impl Nodes {
 
     /// The node that has this registration, and no later one.
     pub fn registered_as(&mut self, registration: u64) -> Option<&mut Node> {
-        self.by_registration.get(&registration).map(|&key| &mut self.entries[key].0)
+        self.by_registration.get(&registration).map(|&key| &mut self.entries[key].node)
     }
 
     pub fn next_registration(&mut self) -> u64 {
@@ -143,12 +149,12 @@ impl Nodes {
         self.digest
     }
 
-    /// In no particular order.
+    /// The registered nodes, in no particular order.
     pub fn registered(&self) -> impl Iterator<Item = &Node> {
-        self.entries.iter().map(|(_, (node, _))| node).filter(|node| node.state.is_active())
+        self.entries.iter().map(|(_, entry)| &entry.node).filter(|node| node.state.is_active())
     }
 
-    /// Departed nodes too, by id.
+    /// The nodes after `cursor` in the order of their ids, departed ones included.
     pub fn after(&self, cursor: Option<&NodeId>) -> impl Iterator<Item = &Node> {
         let start = cursor.map_or(Bound::Unbounded, Bound::Excluded);
         self.in_order.range((start, Bound::Unbounded)).filter_map(|id| self.known(id))
@@ -156,7 +162,7 @@ impl Nodes {
 
     /// The nodes whose state has changed since, each with the number of its last change.
     pub fn changed_since(&self, change: u64) -> impl Iterator<Item = (u64, &Node)> {
-        self.by_change.range(change + 1..).map(|(&change, &key)| (change, &self.entries[key].0))
+        self.by_change.range(change + 1..).map(|(&change, &key)| (change, &self.entries[key].node))
     }
 
     /// Adds a node, in place of the entry that stood for its host.
@@ -184,13 +190,13 @@ impl Nodes {
         self.in_order.insert(node.id.clone());
         self.by_change.insert(self.last_change, key);
         self.by_id.insert(node.id.clone(), key);
-        self.entries.insert((node, self.last_change));
+        self.entries.insert(Entry { node, change: self.last_change });
 
         if self.departed.len() > MAX_DEPARTED_REMEMBERED
             && let Some(&oldest) =
                 self.departed.pop_front().and_then(|change| self.by_change.get(&change))
         {
-            self.remove(&self.entries[oldest].0.id.clone());
+            self.remove(&self.entries[oldest].node.id.clone());
         }
     }
 
@@ -198,15 +204,16 @@ impl Nodes {
         if let Some(mut node) = self.remove(id) {
             node.state = state;
             if !state.is_active() {
-                (node.ended, node.outbox) = Default::default();
-                (node.applications, node.overcommitment) = Default::default();
+                node.ended.clear();
+                node.outbox = Outbox::default();
+                node.applications = ApplicationSet::default();
             }
             self.insert(node);
         }
     }
 
     pub fn remove(&mut self, id: &NodeId) -> Option<Node> {
-        let (node, change) = self.entries.remove(self.by_id.remove(id)?);
+        let Entry { node, change } = self.entries.remove(self.by_id.remove(id)?);
         self.in_order.remove(id);
         self.by_change.remove(&change);
         self.by_registration.remove(&node.registration);
@@ -219,8 +226,8 @@ impl Nodes {
 
     /// Lets nodes stop reporting these ends.
     pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
-        for Completion { input_sender, status } in completions {
-            if let Some(node) = input_sender.and_then(|node| self.get_mut(&node))
+        for Completion { reported_by, status } in completions {
+            if let Some(node) = reported_by.and_then(|node| self.get_mut(&node))
                 && node.ended.remove(&status.id)
             {
                 node.outbox.next().forget.push(status.id);

@@ -1,27 +1,27 @@
-use spinnery_conf::queues::{AccessibleLabels, Amount, DEFAULT_PARTITION, SchedulerKind};
+//! Encodes queues as Hadoop's `QueueInfo`.
+
+use spinnery_conf::queues::{
+    AccessibleLabels, Amount, DEFAULT_PARTITION, Preemption, SchedulerKind,
+};
 use spinnery_protocol::wire::queue_info::{
     QueueConfigurations, QueueConfigurationsMap, QueueState, QueueStatistics,
 };
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_schedulers::{QueueReport, QueueStatus};
 
+use super::Encoder;
 use super::{int, long};
-use crate::Cluster;
-use crate::core::{QueueOverview, Refusal};
+use crate::core::QueueOverview;
 
-impl Cluster {
-    /// A queue with `depth` levels of the queues beneath it, read one at a time.
-    pub async fn queue_report(
+impl Encoder {
+    /// Encodes a queue without its children and applications.
+    pub fn queue_info(
         &self,
-        name: String,
-        depth: usize,
-    ) -> Result<Option<wire::QueueInfo>, Refusal> {
-        let found = self.core.read(move |core| {
-            let plan = core.scheduler().plan();
-            Ok(core.queue_overview(&name).map(|queue| (queue, plan.kind, plan.preemption)))
-        });
-        let Some((queue, kind, preemption)) = found.await? else { return Ok(None) };
-        let mut message = self.describe_queue(&queue, kind);
+        queue: &QueueOverview,
+        kind: SchedulerKind,
+        preemption: Option<Preemption>,
+    ) -> wire::QueueInfo {
+        let mut message = self.describe_queue(queue, kind);
         if kind == SchedulerKind::Capacity {
             let rules = queue.report.spec.preemption;
             let within = preemption.and_then(|preemption| preemption.within_queues);
@@ -29,12 +29,7 @@ impl Cluster {
             message.intra_queue_preemption_disabled =
                 Some(within.is_none() || !rules.preemptable || !rules.preemptable_within);
         }
-        for child in queue.report.children.iter().filter(|_| depth > 0) {
-            message
-                .child_queues
-                .extend(Box::pin(self.queue_report(child.to_string(), depth - 1)).await?);
-        }
-        Ok(Some(message))
+        message
     }
 
     fn describe_queue(&self, queue: &QueueOverview, kind: SchedulerKind) -> wire::QueueInfo {
@@ -124,15 +119,15 @@ impl Cluster {
 
 fn statistics(queue: &QueueOverview) -> QueueStatistics {
     let QueueOverview { report, cluster_free, .. } = queue;
-    let tally = report.counts.applications;
+    let application_counts = report.counts.applications;
     let available = (report.maximum - report.used).each_min(*cluster_free);
     QueueStatistics {
-        num_apps_submitted: long(tally.submitted),
-        num_apps_running: long(tally.running),
-        num_apps_pending: long(tally.pending),
-        num_apps_completed: long(tally.finished),
-        num_apps_killed: long(tally.killed),
-        num_apps_failed: long(tally.failed),
+        num_apps_submitted: long(application_counts.submitted),
+        num_apps_running: long(application_counts.running),
+        num_apps_pending: long(application_counts.pending),
+        num_apps_completed: long(application_counts.finished),
+        num_apps_killed: long(application_counts.killed),
+        num_apps_failed: long(application_counts.failed),
         num_active_users: long(report.users.len()),
         available_memory_mb: long(available.memory_mb()),
         allocated_memory_mb: long(report.used.memory_mb()),

@@ -9,16 +9,17 @@ use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
 
 use super::application_list::outcome;
 use super::containers::{self, Containers};
-use super::{APPLICATIONS, RestError, View, attempts};
+use super::{APPLICATIONS, PageError, View, attempts};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt};
+use crate::time;
 use crate::web::proxy::tracking_url;
 
 const MAX_WAITS: usize = 8;
 const MAX_TITLE_CHARACTERS: usize = 200;
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let id: ApplicationId = view.id()?;
-    let read = view.read_about(id, move |core, caller| {
+    let read = view.read_application(id, move |core, caller| {
         let report = core.application_report(caller, id)?;
         let waits: Vec<WaitReason> = core.scheduler().waits(id).take(MAX_WAITS).collect();
         Ok((report, waits, core.attempt_reports(caller, id).unwrap_or_default()))
@@ -32,26 +33,27 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         let body = html! {
             (heading(id.to_string(), &title, outcome(&report)))
             section.card.waits #closed {
-                h2 { "The rest is not for " (view.caller.user) }
+                h2 { "The rest is not for " (view.caller.user()) }
                 p.prose {
                     "Its diagnostics, containers and logs are shown to its owner, to those in its "
                     "view ACL, and to administrators. Say who you are under “Viewing as”."
                 }
             }
-            (card("facts", "Facts", context(&view, &report)))
+            (card("facts", "Details", properties(&view, &report)))
         };
         return Ok(Page::new(APPLICATIONS, title, body));
     };
+    let live_usage = if report.state.has_ended() { None } else { details.usage.as_ref() };
     let containers = containers::read(&view, id).await?;
     let beside = html! { (outcome(&report)) (buttons(&view, &report, &attempts, &containers)) };
     let body = html! {
         (heading(id.to_string(), &title, beside))
         (explanation(&report, details, &waits))
-        @if let Some(usage) = details.usage.as_ref().filter(|_| !report.state.has_ended()) {
+        @if let Some(usage) = live_usage {
             (tiles(&view, &report, usage, &containers))
         }
         (containers.cards(&view, &report.context.user, None))
-        (card("facts", "Facts", context(&view, &report)))
+        (card("facts", "Details", properties(&view, &report)))
         @if !attempts.is_empty() {
             (card("attempts", "Attempts", attempts::list(&view, &report.context.user, &attempts)))
         }
@@ -60,15 +62,15 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     Ok(Page::new(APPLICATIONS, title, body))
 }
 
-pub fn name_of_wait(kind: WaitKind) -> &'static str {
+pub fn title_of_wait(kind: WaitKind) -> &'static str {
     match kind {
         WaitKind::NoHealthyNode => "No healthy node",
         WaitKind::NoNodeWithLabel => "No node has its label",
         WaitKind::NoNodeLargeEnough => "No node is large enough",
         WaitKind::QueueRunningLimit => "Queue runs all it may",
         WaitKind::UserRunningLimit => "User runs all they may",
-        WaitKind::QueueAmLimit => "Queue's limit on masters",
-        WaitKind::UserAmLimit => "User's limit on masters",
+        WaitKind::QueueAmLimit => "Queue's limit on AMs",
+        WaitKind::UserAmLimit => "User's limit on AMs",
         WaitKind::QueueMaximum => "Queue is at its maximum",
         WaitKind::UserLimit => "User is at their limit",
         WaitKind::Preempting => "Preempting others",
@@ -92,15 +94,17 @@ fn buttons(
 ) -> Markup {
     let context = &report.context;
     let last = attempts.last();
-    let am_log =
-        attempts.iter().rev().find_map(|it| attempts::log_address(view, &context.user, it));
+    let am_log = attempts
+        .iter()
+        .rev()
+        .find_map(|attempt| attempts::log_address(view, &context.user, attempt));
     let has_failed = report.final_status == FinalStatus::Failed;
     // The proxy is the only way there, so no link has an address that the job chose.
     let pages =
         last.and_then(|attempt| tracking_url(attempt.address.as_ref()?.tracking_url.as_ref()?));
     html! {
         @if let Some(address) = &am_log {
-            a.button.main[has_failed] #am-log href=(address) { "Master's log" }
+            a.button.main[has_failed] #am-log href=(address) { "AM log" }
         }
         @if let Some(address) = containers.first_failure(view, &context.user)
             .filter(|address| has_failed && Some(address) != am_log.as_ref()) {
@@ -110,7 +114,7 @@ fn buttons(
         }
         @if pages.is_some() {
             a.button.main[!has_failed] #own-pages
-                href=(view.visit.link(format_args!("/proxy/{}/", context.id))) {
+                href=(view.request.link(format_args!("/proxy/{}/", context.id))) {
                 @if report.state.has_ended() { "Its history" } @else { "Its own pages" }
             }
         }
@@ -145,7 +149,7 @@ fn explanation(
                 h2 { "Why it waits" }
                 @for wait in &shown {
                     div.wait {
-                        h3 { (name_of_wait(wait.kind)) }
+                        h3 { (title_of_wait(wait.kind)) }
                         p.prose { (wait.explanation) }
                         @if let Some(key) = &wait.key {
                             p.prose { "The setting is " code { (key) } }
@@ -158,7 +162,7 @@ fn explanation(
     }
 }
 
-/// Of an application that has not ended.
+/// The tiles at the top of the page of an application that has not ended.
 fn tiles(
     view: &View,
     report: &ApplicationReport,
@@ -188,17 +192,17 @@ fn tiles(
                 }
             }))
             @let layers = [("track", 1.0), ("used", progress)];
-            (tile("Progress, by its own account", percent(progress), bar(1.0, &layers)))
+            (tile("Progress, as it reports it", percent(progress), bar(1.0, &layers)))
         }
     }
 }
 
-fn context(view: &View, report: &ApplicationReport) -> Markup {
+fn properties(view: &View, report: &ApplicationReport) -> Markup {
     let context = &report.context;
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
-    let of_user = view.visit.link_with("/cluster/apps", &[("user", &context.user)]);
-    let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
+    let of_user = view.request.link_with("/cluster/apps", &[("user", &context.user)]);
+    let end = report.finished_at.unwrap_or_else(time::now);
     let over_time = |seconds: Resources| {
         let vcores = counted(seconds.vcores(), "vcore-second");
         format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))
@@ -207,7 +211,7 @@ fn context(view: &View, report: &ApplicationReport) -> Markup {
         ("Submitted", Some(context.submitted_at)),
         ("Launched", report.launched_at),
         ("Ended", report.finished_at),
-        ("Is killed at", report.deadline.filter(|_| !report.state.has_ended())),
+        ("Is killed at", if report.state.has_ended() { None } else { report.deadline }),
     ];
     html! {
         dl {
@@ -231,22 +235,24 @@ fn context(view: &View, report: &ApplicationReport) -> Markup {
                     (fact("Lost to preemption", over_time(details.preempted_seconds)))
                 }
             }
-            @if let Some(label) = context.partition.as_deref().filter(|it| !it.is_empty()) {
+            @if let Some(label) = context.partition.as_deref().filter(|label| !label.is_empty()) {
                 (fact("Node label", label))
             }
             @if !context.tags.is_empty() {
                 (fact("Tags", html! { @for tag in &context.tags { span.tag { (tag) } } }))
             }
-            @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) {
+            @if let Some(url) = tracking_url.filter(|url| !url.trim().is_empty()) {
                 (fact("Tracking URL", url))
             }
-            @if context.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &context.name)) }
+            @if context.name.chars().count() > MAX_TITLE_CHARACTERS {
+                (fact("Name", &context.name))
+            }
         }
     }
 }
 
 fn logs(report: &ApplicationReport, status: LogAggregationStatus) -> Markup {
-    let whereabouts = match status {
+    let explanation = match status {
         LogAggregationStatus::Disabled => {
             "Logs are not aggregated here. They stay on the nodes after the end, for \
              yarn.nodemanager.log.retain-seconds."
@@ -266,7 +272,7 @@ fn logs(report: &ApplicationReport, status: LogAggregationStatus) -> Markup {
         LogAggregationStatus::TimedOut => "A node has not uploaded them in time.",
     };
     html! {
-        p.prose { (whereabouts) }
+        p.prose { (explanation) }
         @if status != LogAggregationStatus::Disabled || !report.state.has_ended() {
             p.prose {
                 "To read them all: " code { "spinnery logs -applicationId " (report.context.id) }

@@ -7,10 +7,12 @@ use spinnery_web::pages::figures::{NONE, clipped, count, memory, moment, span};
 use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
 use spinnery_web::pages::{Page, PageRequest};
 
-use super::application::name_of_wait;
+use super::application::title_of_wait;
 use super::search::{ANCHOR, Search};
-use super::{APPLICATIONS, RestError, View};
-use crate::core::{ApplicationReport, ApplicationSelection, Refusal};
+use super::{APPLICATIONS, PageError, View};
+use crate::core::{ApplicationReport, ApplicationSelection};
+use crate::service::ServiceError;
+use crate::time;
 
 const MAX_CELL_CHARACTERS: usize = 200;
 const TABS: [(&str, &str, ApplicationSelection); 6] = [
@@ -22,50 +24,50 @@ const TABS: [(&str, &str, ApplicationSelection); 6] = [
     ("Killed", "/KILLED", ApplicationSelection::In(ApplicationState::Killed)),
 ];
 
-pub async fn show(view: View) -> Result<Page, RestError> {
-    let visit = &view.visit;
+pub async fn show(view: View) -> Result<Page, PageError> {
+    let request = &view.request;
     let state = view.subject.as_deref().map(str::to_uppercase);
-    let stage = match state.as_deref() {
+    let selection = match state.as_deref() {
         None => ApplicationSelection::Any,
         Some("WAITING") => ApplicationSelection::Waiting,
         Some("FAILED") => ApplicationSelection::Failed,
-        Some(state) => ApplicationSelection::In(state.parse().map_err(RestError::bad_request)?),
+        Some(state) => ApplicationSelection::In(state.parse().map_err(PageError::bad_request)?),
     };
-    let search = Search::asked(stage, visit)?;
-    let paging = Paging::of(visit);
+    let search = Search::from_request(selection, request)?;
+    let paging = Paging::of(request);
     let found = search.run(&view, paging.needs()).await?;
     let rows = list(&view, paging.cut(&found), "No application matches.").await?;
-    let anchor = found.first().filter(|_| !search.is_by_memory).map(ToString::to_string);
+    let anchor = if search.is_by_memory { None } else { found.first().map(ToString::to_string) };
 
-    let tab = |(name, path, its_stage): (&str, &str, ApplicationSelection)| {
+    let tab = |(name, path, its_selection): (&str, &str, ApplicationSelection)| {
         let address =
-            visit.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
-        (html! { (name) }, address, its_stage == stage)
+            request.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
+        (html! { (name) }, address, its_selection == selection)
     };
-    let title =
-        state.map_or(APPLICATIONS.into(), |it| format!("{APPLICATIONS}: {}", it.to_lowercase()));
+    let title = state
+        .map_or(APPLICATIONS.into(), |state| format!("{APPLICATIONS}: {}", state.to_lowercase()));
     let order =
         if search.is_by_memory { "Those with the most memory first" } else { "The newest first" };
     let body = html! {
         (heading(order, &title, tabs("States", TABS.map(tab))))
         section.card #applications {
-            (filters(visit, &search))
+            (filters(request, &search))
             (rows)
-            (paging.links(visit, found.len(), &[(ANCHOR, anchor.as_deref().unwrap_or_default())]))
+            (paging.links(request, found.len(), &[(ANCHOR, anchor.as_deref().unwrap_or_default())]))
         }
     };
     Ok(Page::new(APPLICATIONS, title, body))
 }
 
-fn filters(visit: &PageRequest, search: &Search) -> Markup {
+fn filters(request: &PageRequest, search: &Search) -> Markup {
     html! {
         form.filters role="search" {
-            (visit.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
-            input #search type="search" name="search" value=[visit.get("search")]
+            (request.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
+            input #search type="search" name="search" value=[request.get("search")]
                 aria-label="Search"
                 placeholder="Search names, ids, users and tags";
             @for (name, label) in [("user", "User"), ("queue", "Queue"), ("type", "Type")] {
-                input id=(name) name=(name) value=[visit.get(name)] placeholder=(label)
+                input id=(name) name=(name) value=[request.get(name)] placeholder=(label)
                     aria-label=(label);
             }
             select name="order" aria-label="Order" {
@@ -77,7 +79,12 @@ fn filters(visit: &PageRequest, search: &Search) -> Markup {
     }
 }
 
-pub async fn list(view: &View, ids: &[ApplicationId], if_empty: &str) -> Result<Markup, Refusal> {
+/// The table of these applications, which the overview shows too.
+pub async fn list(
+    view: &View,
+    ids: &[ApplicationId],
+    if_empty: &str,
+) -> Result<Markup, ServiceError> {
     let rows = view.read_rows(ids, |core, caller, &id| {
         let report = core.application_report(caller, id).ok()?;
         let wait = report.details.as_ref().and_then(|_| core.scheduler().why(id));
@@ -104,14 +111,14 @@ pub async fn list(view: &View, ids: &[ApplicationId], if_empty: &str) -> Result<
 
 fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Markup {
     let context = &report.context;
-    let visit = &view.visit;
+    let request = &view.request;
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
-    let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
+    let end = report.finished_at.unwrap_or_else(time::now);
     html! {
         tr id=(context.id) {
             th.clips scope="row" {
-                a href=(visit.link(format_args!("/cluster/app/{}", context.id)))
+                a href=(request.link(format_args!("/cluster/app/{}", context.id)))
                     title=(short(&context.name)) {
                     @if context.name.trim().is_empty() {
                         "Without a name"
@@ -123,24 +130,24 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
             }
             td {
                 (outcome(report))
-                @if let Some(kind) = wait { small.reason { (name_of_wait(kind)) } }
+                @if let Some(kind) = wait { small.reason { (title_of_wait(kind)) } }
             }
             td.clips.extra { (short(&context.user)) }
             td.clips.extra { (short(&report.queue)) }
             td.clips.extra { (short(&context.kind)) }
-            td.figure.extra { (usage.map_or(NONE.into(), |it| count(it.containers))) }
-            td.figure.extra { (usage.map_or(NONE.into(), |it| memory(it.used.memory_mb()))) }
+            td.figure.extra { (usage.map_or(NONE.into(), |usage| count(usage.containers))) }
+            td.figure.extra { (usage.map_or(NONE.into(), |usage| memory(usage.used.memory_mb()))) }
             td.figure.extra { (moment(context.submitted_at)) }
             td.figure.extra { (span(end.since(context.submitted_at))) }
         }
     }
 }
 
-/// Its state or, once it has finished, its own verdict.
+/// A badge with the application's state or, once it is `FINISHED`, its final status.
 pub fn outcome(report: &ApplicationReport) -> Markup {
     match (report.state, report.final_status) {
         (_, FinalStatus::Undefined) => badge(report.state),
-        (ApplicationState::Finished, verdict) => badge(verdict),
+        (ApplicationState::Finished, final_status) => badge(final_status),
         (state, _) => badge(state),
     }
 }

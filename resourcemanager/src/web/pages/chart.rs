@@ -1,4 +1,5 @@
-//! One resource over time. The drawing stretches to any width, and its text keeps its size.
+//! The chart of one resource over time. The drawing stretches to any width, and its text keeps its
+//! size.
 
 use std::fmt::Write;
 
@@ -6,7 +7,7 @@ use maud::{Markup, html};
 use spinnery_records::{Resources, Timestamp};
 use spinnery_web::pages::figures::amount;
 
-use super::history::{Levels, Sample};
+use crate::history::{Levels, Sample};
 
 /// Demand can be any number of times the cluster, and would flatten all else.
 const MAX_TIMES_CAPACITY: f64 = 1.5;
@@ -14,15 +15,15 @@ const GRID_STEPS: u64 = 4;
 /// The width and the height of the drawing's own grid.
 const SIDE: f64 = 1000.0;
 
-/// `samples` has the oldest first. `kind` is memory or vcores.
+/// Draws `samples`, which has the oldest first. `kind` is the index of memory or of vcores.
 pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
     let age = |sample: &Sample| now.since(sample.at).as_secs_f64() / 60.0;
     let oldest = samples.first().map_or(0.0, age);
     // It widens with the history, and each quarter of it is whole minutes.
     let minutes = 4 * ((oldest / 4.0).round() as u64).max(1);
-    let height = |it: Levels| {
-        let demand = (it.held + it.wanted).min(it.capacity * MAX_TIMES_CAPACITY);
-        demand.max(it.capacity).max(it.held)
+    let height = |levels: Levels| {
+        let demand = (levels.held + levels.wanted).min(levels.capacity * MAX_TIMES_CAPACITY);
+        demand.max(levels.capacity).max(levels.held)
     };
     let highest = samples.iter().map(|sample| height(sample.levels[kind])).fold(0.0, f64::max);
     let step = grid_step(highest, kind);
@@ -49,10 +50,10 @@ pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
                 }
             }
             svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" {
-                path.wanted d=(area(|it| it.held + it.wanted)) {}
-                path.held d=(area(|it| it.held)) {}
-                path.used d=(area(|it| it.used)) {}
-                path.limit d=(line(|it| it.capacity)) {}
+                path.wanted d=(area(|levels| levels.held + levels.wanted)) {}
+                path.held d=(area(|levels| levels.held)) {}
+                path.used d=(area(|levels| levels.used)) {}
+                path.limit d=(line(|levels| levels.capacity)) {}
             }
         }
     }
@@ -65,7 +66,11 @@ fn grid_step(highest: f64, kind: usize) -> u64 {
         return least.next_power_of_two();
     }
     let power = 10u64.pow(least.ilog10());
-    [1, 2, 5].map(|digit| digit * power).into_iter().find(|&it| it >= least).unwrap_or(10 * power)
+    [1, 2, 5]
+        .map(|digit| digit * power)
+        .into_iter()
+        .find(|&step| step >= least)
+        .unwrap_or(10 * power)
 }
 
 /// Each level holds until the next sample, so a level that stays adds nothing.

@@ -9,26 +9,27 @@ use spinnery_web::pages::parts::{
 };
 use spinnery_web::pages::{Page, encode};
 
-use super::sightings::{End, MAX_ENDS_PER_APPLICATION};
-use super::{APPLICATIONS, RestError, View};
+use super::{APPLICATIONS, PageError, View};
 use crate::core::{Attempt, NodeWebAddress};
+use crate::history::{EndedContainer, MAX_PER_APPLICATION};
+use crate::time;
 
-/// The last container of the page before.
+/// The parameter that names the last container of the page before.
 const AFTER: &str = "after";
 
+/// One page of an application's running containers, and the ended ones that are remembered.
 pub struct Containers {
     running: Vec<(ContainerGrant, NodeWebAddress)>,
     is_first_page: bool,
     has_more: bool,
     /// A node that has been forgotten has no pages to link to.
-    ended: Vec<(End, Option<NodeWebAddress>)>,
+    ended: Vec<(EndedContainer, Option<NodeWebAddress>)>,
 }
 
-/// Whoever calls this has found that the viewer may see the application.
-pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, RestError> {
-    let after = view.visit.get(AFTER).map(str::parse::<ContainerId>).transpose();
-    let after = after.map_err(RestError::bad_request)?;
-    let ends = view.cluster.recent.sightings.ends_of(id);
+pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, PageError> {
+    let after = view.request.get(AFTER).map(str::parse::<ContainerId>).transpose();
+    let after = after.map_err(PageError::bad_request)?;
+    let ends = view.reports().ended_containers(&view.caller, id).await?;
     let read = view.read(move |core, _| {
         let mut grants = core.scheduler().containers_after(id, after);
         let page = grants.by_ref().take(ROWS_PER_PAGE);
@@ -46,29 +47,34 @@ pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, RestErro
 }
 
 impl Containers {
-    /// In MB, if all containers are on this page and all are measured.
+    /// The memory that they really use, in MB, if all are on this page and all are measured.
     pub fn memory_in_use(&self, view: &View) -> Option<u64> {
         let is_whole = self.is_first_page && !self.has_more && !self.running.is_empty();
-        let each = self.running.iter().map(|(grant, _)| measured(view, grant));
-        each.filter(|_| is_whole).map(|it| Some(it?.memory_mb)).reduce(|a, b| a?.checked_add(b?))?
+        if !is_whole {
+            return None;
+        }
+        let mut each = self.running.iter().map(|(grant, _)| measured(view, grant));
+        each.try_fold(0u64, |sum, usage| sum.checked_add(usage?.memory_mb))
     }
 
-    /// The address of its log.
+    /// The URL of the log of the first container that failed.
     pub fn first_failure(&self, view: &View, user: &str) -> Option<String> {
         let (end, node) = self.ended.iter().find(|(end, _)| end.is_failure())?;
         Some(log_address(view, node.as_ref()?, end.id, user))
     }
 
-    /// With an attempt, only those that are its own: the live one has taken over all that run.
+    /// The tables of running and ended containers. With an attempt they show only its own, and the
+    /// live attempt has taken over all that run.
     pub fn cards(&self, view: &View, user: &str, attempt: Option<&Attempt>) -> Markup {
         let has_running = !(self.running.is_empty() && self.is_first_page)
-            && attempt.is_none_or(|attempt| !attempt.state.has_ended());
-        let is_wanted = |end: &End| attempt.is_none_or(|attempt| end.id.attempt == attempt.id);
+            && attempt.is_none_or(|attempt| !attempt.state().has_ended());
+        let is_wanted =
+            |end: &EndedContainer| attempt.is_none_or(|attempt| end.id.attempt == attempt.id);
         let ended: Vec<_> = self.ended.iter().filter(|(end, _)| is_wanted(end)).collect();
         let ended_title = html! {
             "Ended containers"
-            @if self.ended.len() == MAX_ENDS_PER_APPLICATION {
-                small { (MAX_ENDS_PER_APPLICATION) " are remembered, failures first" }
+            @if self.ended.len() == MAX_PER_APPLICATION {
+                small { (MAX_PER_APPLICATION) " are remembered, failures first" }
             }
         };
         html! {
@@ -78,14 +84,14 @@ impl Containers {
     }
 
     fn running_table(&self, view: &View) -> Markup {
-        let now = view.cluster.clock.now();
-        let visit = &view.visit;
+        let now = time::now();
+        let request = &view.request;
         let rows = html! {
             @for (grant, node) in &self.running {
                 @let measured = measured(view, grant);
                 tr id=(grant.id) {
                     th.clips.container scope="row" {
-                        (link(view, grant.id)) @if grant.is_am { small { "the master" } }
+                        (link(view, grant.id)) @if grant.is_am { small { "the ApplicationMaster" } }
                     }
                     td.extra { (node_link(view, node, grant.id.application())) }
                     td.extra { (view.resources(grant.resources)) }
@@ -105,7 +111,11 @@ impl Containers {
             ("Age", "figure extra"),
             ("Log", ""),
         ];
-        let last = self.running.last().filter(|_| self.has_more).map(|(it, _)| it.id.to_string());
+        let last = if self.has_more {
+            self.running.last().map(|(grant, _)| grant.id.to_string())
+        } else {
+            None
+        };
         html! {
             (table(&columns, rows, "There are no more."))
             @if self.running.iter().any(|(grant, _)| measured(view, grant).is_none()) {
@@ -117,10 +127,10 @@ impl Containers {
             @if self.has_more || !self.is_first_page {
                 nav.pager aria-label="Pages of containers" {
                     @if !self.is_first_page {
-                        a.button href=(visit.changed(&[(AFTER, "")])) { "First" }
+                        a.button href=(request.changed(&[(AFTER, "")])) { "First" }
                     }
                     @if let Some(last) = &last {
-                        a.button rel="next" href=(visit.changed(&[(AFTER, last)])) { "Next" }
+                        a.button rel="next" href=(request.changed(&[(AFTER, last)])) { "Next" }
                     }
                 }
             }
@@ -128,7 +138,11 @@ impl Containers {
     }
 }
 
-fn ended_table(view: &View, user: &str, ended: &[&(End, Option<NodeWebAddress>)]) -> Markup {
+fn ended_table(
+    view: &View,
+    user: &str,
+    ended: &[&(EndedContainer, Option<NodeWebAddress>)],
+) -> Markup {
     let size = |megabytes: Option<u64>| megabytes.map_or(NONE.into(), memory);
     let rows = html! {
         @for (end, node) in ended {
@@ -164,16 +178,17 @@ fn ended_table(view: &View, user: &str, ended: &[&(End, Option<NodeWebAddress>)]
     table(&columns, rows, "")
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let id: ContainerId = view.id()?;
     let application = id.application();
-    let end = view.cluster.recent.sightings.ends_of(application).into_iter().find(|it| it.id == id);
+    let ended = view.reports().ended_containers(&view.caller, application).await?;
+    let end = ended.into_iter().find(|ended| ended.id == id);
     let ended_on = end.as_ref().map(|end| end.node.clone());
-    let read = view.read_about(application, move |core, caller| {
+    let read = view.read_application(application, move |core, caller| {
         let attempt = core.attempt_report(caller, id.attempt)?;
         let grant = core.scheduler().container(id);
         let node = grant.as_ref().map(|grant| &grant.node).or(ended_on.as_ref());
-        let as_am = attempt.am_node.filter(|_| attempt.am_container == Some(id));
+        let as_am = if attempt.am_container == Some(id) { attempt.am_node } else { None };
         let node = node.and_then(|node| core.node_web_address_of(node)).or(as_am);
         Ok((grant, node, core.application_report(caller, application)?.context))
     });
@@ -183,7 +198,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
             "{id} does not run, and is not among the ended containers that are remembered.\n\
              For its logs, run: spinnery logs -containerId {id}"
         );
-        return Err(RestError(StatusCode::NOT_FOUND, reason));
+        return Err(PageError::new(StatusCode::NOT_FOUND, reason));
     }
     let beside = html! {
         @match (&end, &grant) {
@@ -196,7 +211,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         }
     };
     let above = html! { "A container of " (view.application_link(application)) };
-    let attempt = view.visit.link(format_args!("/cluster/appattempt/{}", id.attempt));
+    let attempt = view.request.link(format_args!("/cluster/appattempt/{}", id.attempt));
     let about = html! {
         dl {
             (fact("Attempt", html! { a href=(attempt) { "Attempt " (id.attempt.number) } }))
@@ -225,25 +240,25 @@ pub async fn show(view: View) -> Result<Page, RestError> {
                 pre { (end.diagnostics) }
             }
         }
-        (card("facts", "Facts", about))
+        (card("facts", "Details", about))
     };
     Ok(Page::new(APPLICATIONS, id, body))
 }
 
 fn measured(view: &View, grant: &ContainerGrant) -> Option<ContainerUsage> {
-    view.cluster.recent.sightings.measured(&grant.node, grant.id)
+    view.reports().usage_of(grant)
 }
 
 pub fn link(view: &View, id: ContainerId) -> Markup {
-    html! { a href=(view.visit.link(format_args!("/cluster/container/{id}"))) { (id) } }
+    html! { a href=(view.request.link(format_args!("/cluster/container/{id}"))) { (id) } }
 }
 
-/// To what the node has of the application, which includes each ended container's logs.
+/// A link to the node's page on the application, which includes each ended container's logs.
 pub fn node_link(view: &View, node: &NodeWebAddress, application: ApplicationId) -> Markup {
-    let address = view.visit.link(format_args!("{}/node/application/{application}", node.url()));
+    let address = view.request.link(format_args!("{}/node/application/{application}", node.url()));
     html! { a href=(address) { (node.id) } }
 }
 
 pub fn log_address(view: &View, node: &NodeWebAddress, id: ContainerId, user: &str) -> String {
-    view.visit.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
+    view.request.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
 }

@@ -10,30 +10,34 @@ use spinnery_web::pages::figures::{count, memory};
 use spinnery_web::pages::parts::{Paging, bar, heading, table};
 
 use super::nodes::LABEL;
-use super::{NODES, RestError, View};
-use crate::core::Refusal;
+use super::{NODES, PageError, View};
+use crate::service::ServiceError;
 
 /// What a queue holds under each of these labels.
 pub async fn held_by(
     view: &View,
     queue: &str,
     labels: &[Arc<str>],
-) -> Result<Vec<Resources>, Refusal> {
+) -> Result<Vec<Resources>, ServiceError> {
     let queue = queue.to_owned();
     let held = view.read_rows(labels, move |core, _, label| {
-        Some(core.scheduler().queue_report(&queue, label).map_or(Resources::ZERO, |it| it.used))
+        Some(
+            core.scheduler()
+                .queue_report(&queue, label)
+                .map_or(Resources::ZERO, |report| report.used),
+        )
     });
     held.await
 }
 
-pub async fn show(view: View) -> Result<Page, RestError> {
+pub async fn show(view: View) -> Result<Page, PageError> {
     let read = view.read(|core, _| {
         let scheduler = core.scheduler();
         (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
     });
     let (labels, unlabelled, are_enabled) = read.await?;
-    let visit = &view.visit;
-    let paging = Paging::of(&view.visit);
+    let request = &view.request;
+    let paging = Paging::of(&view.request);
     let shown = paging.cut(&labels);
     let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
     let held = held_by(&view, "root", &names).await?;
@@ -48,7 +52,9 @@ pub async fn show(view: View) -> Result<Page, RestError> {
                     (bar(whole, &[("track", whole), ("held", held as f64)])) span { (memory(held)) }
                 }
             }
-            td { a href=(visit.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" } }
+            td {
+                a href=(request.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" }
+            }
         }
     };
     let rows = html! {
@@ -60,7 +66,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         @for (label, held) in shown.iter().zip(held) {
             tr id={ "label-" (label.name) } {
                 th.clips scope="row" {
-                    a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
+                    a href=(request.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
                         (label.name)
                     }
                 }
@@ -78,11 +84,11 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         ("To whom", ""),
     ];
     let body = html! {
-        @let above = html! { a href=(visit.link("/cluster/nodes")) { (NODES) } };
+        @let above = html! { a href=(request.link("/cluster/nodes")) { (NODES) } };
         (heading(above, "Node labels", html! {}))
         section.card #labels {
             (table(&columns, rows, ""))
-            (paging.links(visit, labels.len(), &[]))
+            (paging.links(request, labels.len(), &[]))
             @if !are_enabled {
                 p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." }
             }

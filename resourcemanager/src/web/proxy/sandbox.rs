@@ -2,8 +2,9 @@
 //!
 //! They come from the cluster's address, so a browser would let their scripts do whatever the
 //! cluster's pages can. A sandbox gives each an origin of its own instead. That also cuts a page
-//! off from its own AM, so it gets a pass: a secret, good for one application, which a script
-//! adds to its requests, and for which alone the proxy lets the browser show it the answer.
+//! off from its own ApplicationMaster (AM), so it gets a pass: a secret, good for one application,
+//! which a script adds to its requests, and for which alone the proxy lets the browser show it the
+//! response.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -13,17 +14,18 @@ use subtle::ConstantTimeEq;
 
 use super::METHODS;
 use super::exchange::text;
-use super::target::Wanted;
+use super::target::ProxyTarget;
 
 pub const SCRIPT_PATH: &str = "/proxy/sandbox.js";
 pub const PASS_PARAMETER: &str = "spinnery.pass";
 /// How far into a page its first element is looked for.
 pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 
-/// Above all without `allow-same-origin`. Windows that a page opens stay in the sandbox.
+/// The sandbox, which above all lacks `allow-same-origin`. Windows that a page opens stay in it.
 const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
 const ANYONE: HeaderValue = HeaderValue::from_static("*");
 
+/// The issuer of passes. Its key is new at each start.
 pub struct Sandbox {
     key: MasterKey,
 }
@@ -37,16 +39,16 @@ impl Sandbox {
         hex::encode(self.key.password(application.to_string().as_bytes()))
     }
 
-    pub fn honours(&self, wanted: &Wanted) -> bool {
+    pub fn has_valid_pass(&self, target: &ProxyTarget) -> bool {
         let is_right =
-            |pass: &String| pass.as_bytes().ct_eq(self.pass(wanted.application).as_bytes());
-        wanted.pass.as_ref().is_some_and(|pass| is_right(pass).into())
+            |pass: &String| pass.as_bytes().ct_eq(self.pass(target.application).as_bytes());
+        target.pass.as_ref().is_some_and(|pass| is_right(pass).into())
     }
 
     /// Puts the script before anything else in the start of a page.
-    pub fn furnish(&self, application: ApplicationId, start: &mut Vec<u8>) {
+    pub fn inject_script(&self, application: ApplicationId, start: &mut Vec<u8>) {
         let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
-        if let Some(place) = end_of_prologue(start).filter(|_| !is_utf16) {
+        if !is_utf16 && let Some(place) = end_of_prologue(start) {
             let pass = self.pass(application);
             let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"></script>"#);
             start.splice(place..place, tag.into_bytes());
@@ -58,7 +60,8 @@ pub async fn script() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("sandbox.js"))
 }
 
-pub fn confine(headers: &mut HeaderMap, has_pass: bool) {
+/// Adds the headers that put a response in the sandbox.
+pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
     // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     // The browser fetches modules and fonts itself, without the pass. Any site can already run
@@ -71,7 +74,8 @@ pub fn confine(headers: &mut HeaderMap, has_pass: bool) {
     }
 }
 
-/// A browser asks before a page's `PUT`, and does not send it without leave.
+/// Answers the `OPTIONS` request that a browser sends before a page's `PUT`. Only a page with a
+/// pass is allowed to go on.
 pub fn preflight(request: &HeaderMap, has_pass: bool) -> Response {
     let mut response = (StatusCode::OK, [(header::ALLOW, METHODS)]).into_response();
     if has_pass {
@@ -90,7 +94,7 @@ pub fn preflight(request: &HeaderMap, has_pass: bool) -> Response {
 pub fn end_of_prologue(page: &[u8]) -> Option<usize> {
     const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     let after = |rest: &[u8], end: &[u8]| {
-        rest.windows(end.len()).position(|it| it == end).map(|at| at + end.len())
+        rest.windows(end.len()).position(|window| window == end).map(|at| at + end.len())
     };
     let mut rest = page.strip_prefix(BYTE_ORDER_MARK).unwrap_or(page);
     loop {
