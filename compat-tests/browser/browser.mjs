@@ -46,7 +46,7 @@ export async function follow(page, selector) {
   await Promise.all([page.waitForEvent("load"), page.locator(selector).first().click()]);
 }
 
-/** Keeps a picture of the page where `COMPAT_SCREENSHOTS` names a folder. */
+/** Keeps a picture of the page where `COMPAT_SCREENSHOTS` names a directory. */
 export async function picture(page, name) {
   if (process.env.COMPAT_SCREENSHOTS) {
     const path = join(process.env.COMPAT_SCREENSHOTS, `${name}.png`);
@@ -55,8 +55,8 @@ export async function picture(page, name) {
 }
 
 function findChromium() {
-  const folders = process.env.PATH.split(delimiter);
-  const candidates = folders.flatMap((it) => [join(it, "chromium"), join(it, "chromium-browser")]);
+  const directories = process.env.PATH.split(delimiter);
+  const candidates = directories.flatMap((it) => [join(it, "chromium"), join(it, "chromium-browser")]);
   for (const path of process.env.CHROMIUM ? [process.env.CHROMIUM] : candidates) {
     try {
       accessSync(path, constants.X_OK);
@@ -76,20 +76,20 @@ export async function browse(walk) {
     const viewport = { width: 1280, height: 800 };
     const page = await browser.newPage({ viewport, timezoneId: "Asia/Shanghai" });
     page.setDefaultTimeout(LIMIT_MS);
-    const mishaps = [];
-    page.on("pageerror", (error) => mishaps.push(error.message));
-    page.on("dialog", (dialog) => mishaps.push(`dialog ${dialog.message()}`) && dialog.dismiss());
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("dialog", (dialog) => errors.push(`dialog ${dialog.message()}`) && dialog.dismiss());
     page.on("console", (message) => {
       if (/Content.Security.Policy/i.test(message.text())) {
-        mishaps.push(message.text());
+        errors.push(message.text());
       }
     });
     page.on("request", (request) => {
       if (!/^(data:|http:\/\/(127\.0\.0\.1|localhost)[:/])/.test(request.url())) {
-        mishaps.push(`a request for ${request.url()}`);
+        errors.push(`a request for ${request.url()}`);
       }
     });
-    await walk(page, mishaps);
+    await walk(page, errors);
   } finally {
     await browser.close();
   }

@@ -1,7 +1,7 @@
 // The lists, with ten thousand applications. See cases/Pages.java.
 import { browse, follow, given, see, texts } from "./browser.mjs";
 
-await browse(async (page, mishaps) => {
+await browse(async (page, errors) => {
   const names = async (path) => {
     const reply = await page.goto(`${given.home}/cluster/apps${path}`);
     const all = await texts(page, "tbody th a");
@@ -15,5 +15,5 @@ await browse(async (page, mishaps) => {
   see("pages after it", await page.locator("a[rel=next]").count());
   see("the oldest, by search", await names("?search=CROWD-00001"));
   see("those that wait", await names("/WAITING?user=carol"));
-  see("mishaps", mishaps.length ? mishaps : "none");
+  see("errors", errors.length ? errors : "none");
 });

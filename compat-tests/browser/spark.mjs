@@ -1,7 +1,7 @@
 // From the overview to a running Spark job, its logs and its own pages. See cases/SparkPages.java.
 import { browse, follow, given, picture, see, texts, until } from "./browser.mjs";
 
-await browse(async (page, mishaps) => {
+await browse(async (page, errors) => {
   await page.goto(given.home);
   await follow(page, "#applications th a");
   const application = page.url();
@@ -12,7 +12,7 @@ await browse(async (page, mishaps) => {
   await follow(page, "#containers tr:nth-child(2) a:text('Log')");
   await page.locator("#end-of-stderr:has-text('Running task')").waitFor();
   see("the executor's log", "shows its task");
-  see("mishaps", mishaps.length ? mishaps : "none");
+  see("errors", errors.length ? errors : "none");
 
   await page.goto(application);
   await follow(page, "#own-pages");

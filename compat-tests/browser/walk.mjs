@@ -69,13 +69,13 @@ async function nodePages(page) {
   see("node's health", await texts(page, "#heading .badge"));
   await follow(page, "#containers tr:has(.busy) th a");
   see("node's container", await texts(page, "#heading .badge"));
-  const asStranger = page.url().replace("alice", "mallory");
+  const asAnotherUser = page.url().replace("alice", "mallory");
   await follow(page, "a.main:text('Log')");
   const log = page.url().replace("user.name=alice", "user.name=mallory");
   const status = async (address) => (await page.goto(address)).status();
-  see("stranger on the node", [await status(asStranger), await status(log)]);
+  see("another user on the node", [await status(asAnotherUser), await status(log)]);
   await follow(page, ".top nav a:text-is('Containers')");
-  see("stranger's list on the node", await texts(page, "main .empty"));
+  see("another user's list on the node", await texts(page, "main .empty"));
   await follow(page, ".top nav a:text-is('The cluster')");
   see("back in the cluster", await texts(page, "h1"));
 }
@@ -179,10 +179,10 @@ async function narrowAndDark(page) {
   see("too wide for a phone", tooWide.length ? tooWide : "none");
 }
 
-await browse(async (page, mishaps) => {
+await browse(async (page, errors) => {
   const parts = [overview, application, growingLog, nodePages, failure, queuesAndNodes];
   for (const part of [...parts, list, liveness, narrowAndDark]) {
     await part(page);
   }
-  see("mishaps", mishaps.length ? mishaps : "none");
+  see("errors", errors.length ? errors : "none");
 });

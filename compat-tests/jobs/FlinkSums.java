@@ -4,7 +4,7 @@ import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** Sums the numbers up to 1000 by their remainder, in a shuffle. Argument: the output folder. */
+/** Sums the numbers up to 1000 by their remainder, in a shuffle. Argument: the output directory. */
 public final class FlinkSums {
   private FlinkSums() {}
 

@@ -10,8 +10,8 @@ import scala.Tuple2;
 /**
  * Counts words in a shuffle, leaving out those in a shipped file. It suits Spark 2.4 to 4.
  *
- * <p>Arguments: the input, the output, and a local folder. Once the output is written, the job
- * leaves {@code waiting} in that folder, with its versions, and goes on until {@code open} is
+ * <p>Arguments: the input, the output, and a local directory. Once the output is written, the job
+ * leaves {@code waiting} in that directory, with its versions, and goes on until {@code open} is
  * there.
  */
 public final class SparkWords {

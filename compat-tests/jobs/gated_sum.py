@@ -1,7 +1,7 @@
 """Sums squares in a shuffle whose last stage waits at a gate, so that it can be preempted there.
 
-Arguments: a folder, and the number of executors to wait for. Each waiting task leaves a file
-in the folder. The job ends once the folder has a file `open`, and writes `answer` there.
+Arguments: a directory, and the number of executors to wait for. Each waiting task leaves a file
+in the directory. The job ends once the directory has a file `open`, and writes `answer` there.
 """
 
 import sys
@@ -19,10 +19,10 @@ def wait_until(condition):
         time.sleep(0.2)
 
 
-def main(folder, executors):
+def main(directory, executors):
     def at_the_gate(pairs):
-        Path(folder, f"waiting-{TaskContext.get().partitionId()}").touch()
-        wait_until(Path(folder, "open").exists)
+        Path(directory, f"waiting-{TaskContext.get().partitionId()}").touch()
+        wait_until(Path(directory, "open").exists)
         return pairs
 
     spark = SparkContext()
@@ -30,7 +30,7 @@ def main(folder, executors):
     squares = spark.parallelize(range(1000), executors).map(lambda n: (n % 3, n * n))
     sums = squares.reduceByKey(lambda left, right: left + right, executors)
     answer = sorted(sums.mapPartitions(at_the_gate).collect())
-    Path(folder, "answer").write_text(str(answer))
+    Path(directory, "answer").write_text(str(answer))
     spark.stop()
 
 

@@ -4,7 +4,7 @@ import static harness.Records.show;
 
 import harness.Application;
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import java.nio.ByteBuffer;
@@ -28,15 +28,15 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 /** An application's life as its client sees it: submission, reports, and the ways to end. */
 public final class Applications extends LifecycleSuite {
   @Case
-  public void managedMasterSucceeds() throws Exception {
+  public void managedAmSucceeds() throws Exception {
     Application application = application();
     application.context.setApplicationType("LOOM");
     application.context.setApplicationTags(Set.of("Nightly", "etl"));
     application.context.setResource(Records.resource(200, 1));
-    Master master = application.submit().awaitMaster(1);
+    ApplicationMaster am = application.submit().awaitAm(1);
     seeState("before registering", application.report());
-    master.register();
-    master.allocate(AllocateRequest.newBuilder().progress(0.25f).build());
+    am.register();
+    am.allocate(AllocateRequest.newBuilder().progress(0.25f).build());
     application.await(YarnApplicationState.RUNNING);
     ApplicationReport report =
         Wait.until("progress", application::report, seen -> seen.getProgress() > 0);
@@ -45,26 +45,26 @@ public final class Applications extends LifecycleSuite {
         "user, queue, type",
         List.of(report.getUser(), report.getQueue(), report.getApplicationType()));
     see("tags", new TreeSet<>(report.getApplicationTags()));
-    see("master", report.getHost() + " port " + report.getRpcPort());
+    see("AM", report.getHost() + " port " + report.getRpcPort());
     see("progress and priority", report.getProgress() + ", " + report.getPriority());
     see("tracking URL", report.getTrackingUrl());
-    see("offers the master's token", report.getAMRMToken() != null);
+    see("offers the AM's token", report.getAMRMToken() != null);
     var usage = report.getApplicationResourceUsageReport();
     see("uses", usage.getNumUsedContainers() + " container, " + show(usage.getUsedResources()));
 
-    master.finish(FinalApplicationStatus.SUCCEEDED, "all spun");
+    am.finish(FinalApplicationStatus.SUCCEEDED, "all spun");
     seeState("unregistered", application.report());
     Thread.sleep(1000);
     see(
-        "master may clean up afterwards",
-        isAlive(Files.readString(application.masterFile(1, "pid"))));
-    application.exitMaster(1, 0);
+        "AM may clean up afterwards",
+        isAlive(Files.readString(application.amFile(1, "pid"))));
+    application.exitAm(1, 0);
     Wait.until(
         "the attempt to finish",
         () ->
             cluster
                 .client
-                .getApplicationAttemptReport(master.attempt)
+                .getApplicationAttemptReport(am.attempt)
                 .getYarnApplicationAttemptState()
                 .name(),
         "FINISHED"::equals);
@@ -81,7 +81,7 @@ public final class Applications extends LifecycleSuite {
   }
 
   @Case
-  public void masterGetsItsEnvironmentAndTheClientsCredentials() throws Exception {
+  public void amGetsItsEnvironmentAndTheClientsCredentials() throws Exception {
     Credentials sent = new Credentials();
     sent.addSecretKey(new Text("shuffle"), new byte[300]);
     sent.addToken(
@@ -94,7 +94,7 @@ public final class Applications extends LifecycleSuite {
         .context
         .getAMContainerSpec()
         .setTokens(ByteBuffer.wrap(bytes.getData(), 0, bytes.getLength()));
-    Credentials received = application.submit().masterCredentials(1);
+    Credentials received = application.submit().amCredentials(1);
     see(
         "tokens",
         received.getAllTokens().stream()
@@ -104,18 +104,18 @@ public final class Applications extends LifecycleSuite {
     see("secret's length", received.getSecretKey(new Text("shuffle")).length);
     seePhrases(
         "environment",
-        Files.readString(application.masterFile(1, "env")),
+        Files.readString(application.amFile(1, "env")),
         "CONTAINER_ID=.*",
         "APPLICATION_WEB_PROXY_BASE=.*",
         "APP_SUBMIT_TIME_ENV=.*");
   }
 
   @Case
-  public void killEndsMasterAndWorkers() throws Exception {
+  public void killEndsAmAndWorkers() throws Exception {
     Application application = application().submit();
-    Master master = application.awaitMaster(1).registered();
-    String worker = new Task(master, WAIT_FOREVER).start().awaitLine();
-    String masterProcess = Files.readString(application.masterFile(1, "pid"));
+    ApplicationMaster am = application.awaitAm(1).registered();
+    String worker = new Task(am, WAIT_FOREVER).start().awaitLine();
+    String amProcess = Files.readString(application.amFile(1, "pid"));
     cluster.client.killApplication(application.id, "over budget");
     ApplicationReport report = application.report();
     seeState("ended", report);
@@ -127,10 +127,10 @@ public final class Applications extends LifecycleSuite {
     seeAttempts(application);
     seeOutcome(
         "waiting for the processes to end",
-        () -> Wait.until("their end", () -> !isAlive(worker) && !isAlive(masterProcess)));
+        () -> Wait.until("their end", () -> !isAlive(worker) && !isAlive(amProcess)));
     seeOutcome(
-        "the master allocates",
-        master::heartbeat,
+        "the AM allocates",
+        am::heartbeat,
         "doesn't exist in ApplicationMasterService cache");
     seeOutcome("killing again", application::kill);
   }
@@ -148,22 +148,22 @@ public final class Applications extends LifecycleSuite {
   }
 
   @Case
-  public void unmanagedMaster() throws Exception {
+  public void unmanagedAm() throws Exception {
     Application application = application();
-    Master master = application.submitUnmanaged();
+    ApplicationMaster am = application.submitUnmanaged();
     seeState("before registering", application.report());
-    master.register();
+    am.register();
     see("is unmanaged", application.await(YarnApplicationState.RUNNING).isUnmanagedApp());
-    Task task = new Task(master, "echo $CONTAINER_ID");
+    Task task = new Task(am, "echo $CONTAINER_ID");
     see("first container", task.run());
-    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+    am.finish(FinalApplicationStatus.SUCCEEDED, "");
     seeState("ended", application.awaitEnd());
   }
 
   @Case
   public void repeatedSubmitChangesNothing() throws Exception {
     Application application = application().submit();
-    application.awaitMaster(1);
+    application.awaitAm(1);
     application.context.setApplicationName("another name");
     seeOutcome("while it runs", application::submit);
     see("name", application.report().getName());
@@ -186,11 +186,11 @@ public final class Applications extends LifecycleSuite {
   }
 
   @Case
-  public void masterSizeGivenAsARequest() throws Exception {
+  public void amSizeGivenAsARequest() throws Exception {
     Application application = application();
     application.context.setResource(null);
     application.context.setAMContainerResourceRequests(List.of(Records.ask(0, "*", 300, 1)));
-    application.submit().awaitMaster(1);
+    application.submit().awaitAm(1);
     var container = cluster.client.getContainers(application.attempt(1)).get(0);
     see(
         "container",

@@ -4,7 +4,7 @@ import static harness.Records.launchContext;
 
 import harness.Application;
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Wait;
 import org.apache.hadoop.yarn.api.protocolrecords.FailApplicationAttemptRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
@@ -13,7 +13,7 @@ import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** When a master gets another attempt, and what that attempt inherits. */
+/** When an AM gets another attempt, and what that attempt inherits. */
 public final class Attempts extends LifecycleSuite {
   private Application failingAtOnce(int maxAttempts) throws Exception {
     Application application = application();
@@ -25,8 +25,8 @@ public final class Attempts extends LifecycleSuite {
   @Case
   public void unregisteringAsFailedIsNotRetried() throws Exception {
     Application application = application().submit();
-    application.awaitMaster(1).registered().finish(FinalApplicationStatus.FAILED, "bad input");
-    application.exitMaster(1, 1);
+    application.awaitAm(1).registered().finish(FinalApplicationStatus.FAILED, "bad input");
+    application.exitAm(1, 1);
     ApplicationReport report = application.awaitEnd();
     seeState("ended", report);
     see("diagnostics", report.getDiagnostics());
@@ -61,13 +61,13 @@ public final class Attempts extends LifecycleSuite {
   @Case
   public void exitingWithoutUnregisteringIsAFailure() throws Exception {
     Application application = application().submit();
-    Master first = application.awaitMaster(1).registered();
-    application.exitMaster(1, 0);
-    Master second = application.awaitMaster(2);
+    ApplicationMaster first = application.awaitAm(1).registered();
+    application.exitAm(1, 0);
+    ApplicationMaster second = application.awaitAm(2);
     seeState("between attempts", application.report());
-    seeOutcome("the first master allocates", first::heartbeat);
+    seeOutcome("the first AM allocates", first::heartbeat);
     second.registered().finish(FinalApplicationStatus.SUCCEEDED, "");
-    application.exitMaster(2, 0);
+    application.exitAm(2, 0);
     seeState("ended", application.awaitEnd());
     var failed = cluster.client.getApplicationAttemptReport(first.attempt);
     see(
@@ -83,11 +83,11 @@ public final class Attempts extends LifecycleSuite {
     application.context.setAttemptFailuresValidityInterval(1000);
     application.submit();
     for (int attempt = 1; attempt <= 3; attempt++) {
-      application.awaitMaster(attempt);
+      application.awaitAm(attempt);
       Thread.sleep(1500);
-      application.exitMaster(attempt, 1);
+      application.exitAm(attempt, 1);
     }
-    see("attempt after three spaced failures, of 2 allowed", application.awaitMaster(4).attempt);
+    see("attempt after three spaced failures, of 2 allowed", application.awaitAm(4).attempt);
   }
 
   @Case
@@ -102,9 +102,9 @@ public final class Attempts extends LifecycleSuite {
   public void containersEndWithTheirAttempt() throws Exception {
     Application application = application().submit();
     String worker =
-        new Task(application.awaitMaster(1).registered(), WAIT_FOREVER).start().awaitLine();
-    application.exitMaster(1, 1);
-    see("handed over", application.awaitMaster(2).register().getContainersFromPreviousAttempts());
+        new Task(application.awaitAm(1).registered(), WAIT_FOREVER).start().awaitLine();
+    application.exitAm(1, 1);
+    see("handed over", application.awaitAm(2).register().getContainersFromPreviousAttempts());
     seeOutcome(
         "waiting for the worker to end", () -> Wait.until("its end", () -> !isAlive(worker)));
   }
@@ -113,33 +113,33 @@ public final class Attempts extends LifecycleSuite {
   public void containersAreKeptAcrossAttempts() throws Exception {
     Application application = application();
     application.context.setKeepContainersAcrossApplicationAttempts(true);
-    Master first = application.submit().awaitMaster(1).registered();
+    ApplicationMaster first = application.submit().awaitAm(1).registered();
     Task kept = new Task(first, WAIT_FOREVER).start();
     String worker = kept.awaitLine();
     ContainerId id = kept.container.getId();
     kept.awaitReported();
-    application.exitMaster(1, 1);
+    application.exitAm(1, 1);
 
-    Master second = application.awaitMaster(2);
+    ApplicationMaster second = application.awaitAm(2);
     var handedOver = second.register();
     see(
         "handed over",
         handedOver.getContainersFromPreviousAttempts().stream().map(Container::getId).toList());
     see("node tokens", handedOver.getNMTokensFromPreviousAttempts().size());
     see("still runs", isAlive(worker));
-    see("the new master sees", second.nodeOf(kept.container).status(id).getState());
+    see("the new AM sees", second.nodeOf(kept.container).status(id).getState());
     second.nodeOf(kept.container).stop(id);
-    see("exit status, stopped by the new master", second.awaitEnd(id).getExitStatus());
+    see("exit status, stopped by the new AM", second.awaitEnd(id).getExitStatus());
   }
 
   @Case
   public void failApplicationAttempt() throws Exception {
     Application application = application().submit();
-    Master first = application.awaitMaster(1).registered();
+    ApplicationMaster first = application.awaitAm(1).registered();
     application.await(YarnApplicationState.RUNNING);
     application.protocol.failApplicationAttempt(
         FailApplicationAttemptRequest.newInstance(first.attempt));
-    Master second = application.awaitMaster(2).registered();
+    ApplicationMaster second = application.awaitAm(2).registered();
     application.await(YarnApplicationState.RUNNING);
     seeAttempts(application);
     seePhrases(
@@ -151,12 +151,12 @@ public final class Attempts extends LifecycleSuite {
   }
 
   @Case
-  public void unmanagedMasterGetsOneAttempt() throws Exception {
+  public void unmanagedAmGetsOneAttempt() throws Exception {
     Application application = application();
     application.context.setMaxAppAttempts(3);
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     application.await(YarnApplicationState.RUNNING);
-    cluster.client.failApplicationAttempt(master.attempt);
+    cluster.client.failApplicationAttempt(am.attempt);
     ApplicationReport report = application.awaitEnd();
     seeState("ended", report);
     seePhrases("diagnostics", report.getDiagnostics(), "Unmanaged application \\S+ failed");

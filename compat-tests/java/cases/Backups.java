@@ -11,8 +11,8 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import recovery.Daemon;
 import recovery.Deployment;
 import recovery.RecoverySuite;
-import recovery.SteadyMaster;
-import recovery.SteadyMaster.Worker;
+import recovery.RetryingAm;
+import recovery.RetryingAm.Worker;
 import recovery.ZooKeeperTree;
 
 /** {@code spinnery store} beside running jobs, as the manual tells an administrator to use it. */
@@ -32,12 +32,12 @@ public final class Backups extends RecoverySuite {
   @Case(spinneryOnly = true)
   public void emptiedDatabaseIsRefusedAndRestored() throws Exception {
     Path store = useEmbeddedStore();
-    Daemon manager = site.resourceManager();
+    Daemon resourceManager = site.resourceManager();
     restoreUnderRunningWork(
-        manager,
+        resourceManager,
         () -> {
           Files.write(store.resolve("state.redb"), new byte[0]);
-          seeOutcome("a start", manager::start, "the file is empty", "spinnery store restore");
+          seeOutcome("a start", resourceManager::start, "the file is empty", "spinnery store restore");
         });
   }
 
@@ -47,11 +47,11 @@ public final class Backups extends RecoverySuite {
     site.useFailover();
     site.set("hadoop.zk.timeout-ms = 6000");
     cluster = site.enter();
-    Daemon manager = site.resourceManager("rm1");
+    Daemon resourceManager = site.resourceManager("rm1");
     site.awaitRole("rm1", "active");
     ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
     restoreUnderRunningWork(
-        manager, () -> tree.write("/rmstore/SpinneryRoot/cluster/keys", "\0moth-eaten"));
+        resourceManager, () -> tree.write("/rmstore/SpinneryRoot/cluster/keys", "\0moth-eaten"));
   }
 
   @Case(spinneryOnly = true)
@@ -59,50 +59,50 @@ public final class Backups extends RecoverySuite {
     site = deployment();
     site.useFailover();
     cluster = site.enter();
-    Daemon manager = site.resourceManager("rm1");
+    Daemon resourceManager = site.resourceManager("rm1");
     site.awaitRole("rm1", "active");
     Application application = application().submit();
     String backup = scratch.resolve("backup").toString();
     site.store("backup", backup);
-    manager.stop();
+    resourceManager.stop();
     closedAtEnd(site.zooKeeperTree()).write("/rmstore/SpinneryRoot/fence", "restoring-1");
-    manager.start();
-    Wait.until("it to refuse the store", () -> manager.log().contains("has not finished"));
+    resourceManager.start();
+    Wait.until("it to refuse the store", () -> resourceManager.log().contains("has not finished"));
     see("meanwhile", site.rmadmin("-getServiceState", "rm1"));
     seePhrases("restore", site.store("restore", backup), "^0", COUNTS);
     site.awaitRole("rm1", "active");
     see("the application", application.report().getYarnApplicationState());
   }
 
-  private void restoreUnderRunningWork(Daemon manager, Action damage) throws Exception {
+  private void restoreUnderRunningWork(Daemon resourceManager, Action damage) throws Exception {
     site.nodeManager();
     Application running = application().submit();
-    SteadyMaster master = new SteadyMaster(cluster, running, scratch);
+    RetryingAm am = new RetryingAm(cluster, running, scratch);
     Application killed = application().submit();
     Application released = application().submit();
-    killed.awaitMaster(1);
-    released.awaitMaster(1);
+    killed.awaitAm(1);
+    released.awaitAm(1);
     String backup = scratch.resolve("backup").toString();
     seePhrases("backup", site.store("backup", backup), "^0", COUNTS);
     seePhrases("restore too early", site.store("restore", backup), "^1", "stop .* first");
 
-    Worker worker = master.startWorker();
+    Worker worker = am.startWorker();
     for (Application application : List.of(killed, released)) {
-      long pid = Long.parseLong(Files.readString(application.masterFile(1, "pid")).strip());
+      long pid = Long.parseLong(Files.readString(application.amFile(1, "pid")).strip());
       application.kill();
       Wait.until("its end", () -> ProcessHandle.of(pid).isEmpty());
     }
     Wait.until(
         "the node to report those ends",
         () -> cluster.client.getNodeReports().get(0).getNumContainers() == 2);
-    manager.kill();
+    resourceManager.kill();
     damage.run();
     seePhrases("verify", site.store("verify"), "^1", "is damaged");
     seePhrases("verify the backup", site.store("verify", backup), "^0", "is sound");
     seePhrases("restore", site.store("restore", backup), "^0", COUNTS, "are held");
-    manager.start();
+    resourceManager.start();
 
-    Worker later = master.startWorker();
+    Worker later = am.startWorker();
     see("the epoch has jumped", later.container().getId().getContainerId() >> 40 > 1000);
     see("the earlier worker runs on", worker.isAlive());
     see("the running one is held", isHeld(running));
@@ -110,12 +110,12 @@ public final class Backups extends RecoverySuite {
     site.spinnery("rmadmin", "-releaseApplications", released.id.toString());
     see("the released one is held", isHeld(released));
     site.spinnery("applicationattempt", "-fail", released.attempt(1).toString());
-    released.awaitMaster(2);
-    see("the other has started again", Files.exists(killed.masterFile(2, "pid")));
+    released.awaitAm(2);
+    see("the other has started again", Files.exists(killed.amFile(2, "pid")));
     killed.kill();
     see("it can be killed", killed.report().getYarnApplicationState());
-    master.finish();
-    running.exitMaster(1, 0);
+    am.finish();
+    running.exitAm(1, 0);
     ApplicationReport end = running.awaitEnd();
     see("ended", end.getFinalApplicationStatus() + ", " + end.getCurrentApplicationAttemptId());
   }
@@ -127,23 +127,23 @@ public final class Backups extends RecoverySuite {
   @Case(spinneryOnly = true)
   public void flippedBitIsSalvagedUnderRunningWork() throws Exception {
     Path store = useEmbeddedStore();
-    Daemon manager = site.resourceManager();
+    Daemon resourceManager = site.resourceManager();
     site.nodeManager();
     Application running = application().submit();
-    SteadyMaster master = new SteadyMaster(cluster, running, scratch);
-    Worker worker = master.startWorker();
+    RetryingAm am = new RetryingAm(cluster, running, scratch);
+    Worker worker = am.startWorker();
     Application ended = application().submit();
     ended.kill();
-    manager.kill();
+    resourceManager.kill();
     byte[] bytes = Files.readAllBytes(store.resolve("state.redb"));
     // The roots of both commits, from which all records are reached.
     bytes[72] ^= 8;
     bytes[200] ^= 8;
     Files.write(store.resolve("state.redb"), bytes);
-    seeOutcome("a start", manager::start, "it is damaged");
+    seeOutcome("a start", resourceManager::start, "it is damaged");
     seePhrases("restore", site.store("restore", store.toString()), "^0", "source is damaged");
-    manager.start();
-    master.startWorker();
+    resourceManager.start();
+    am.startWorker();
     see("the earlier worker runs on", worker.isAlive());
     see("the ended one", ended.await(YarnApplicationState.KILLED).getYarnApplicationState());
   }

@@ -7,7 +7,7 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.NodeClient;
 import harness.RawConnection;
 import harness.Records;
@@ -80,7 +80,7 @@ public final class BadInput extends ContainerSuite {
     see("a healthy application", task("echo is served").run());
   }
 
-  private static byte[] noise(int length) {
+  private static byte[] randomBytes(int length) {
     byte[] bytes = new byte[length];
     new Random(1).nextBytes(bytes);
     return bytes;
@@ -92,7 +92,7 @@ public final class BadInput extends ContainerSuite {
 
   @Case
   public void wrongPreamble() throws Exception {
-    onEveryPort("garbage", port -> port.send(noise(7)).repliesToTheEnd());
+    onEveryPort("garbage", port -> port.send(randomBytes(7)).repliesToTheEnd());
     onEveryPort(
         "a later version",
         port -> port.send(new byte[] {'h', 'r', 'p', 'c', 10, 0, 0}).repliesToTheEnd());
@@ -105,9 +105,9 @@ public final class BadInput extends ContainerSuite {
 
   @Case
   public void badFrames() throws Exception {
-    see("garbage", client().send(frame(noise(100))).repliesToTheEnd());
+    see("garbage", client().send(frame(randomBytes(100))).repliesToTheEnd());
     see("empty", client().send(length(0)).stopSending().repliesToTheEnd());
-    see("truncated", client().send(length(100)).send(noise(10)).stopSending().repliesToTheEnd());
+    see("truncated", client().send(length(100)).send(randomBytes(10)).stopSending().repliesToTheEnd());
     see("oversized", client().send(length((128 << 20) + 1)).repliesToTheEnd());
     see("negative length", client().send(length(-2)).repliesToTheEnd());
     onEveryPort(
@@ -152,7 +152,7 @@ public final class BadInput extends ContainerSuite {
       for (int connection = 0; connection < 20; connection++) {
         open(address);
         open(address).send(Arrays.copyOf(PREAMBLE, 3));
-        open(address).send(SASL_PREAMBLE).send(length(1000)).send(noise(10));
+        open(address).send(SASL_PREAMBLE).send(length(1000)).send(randomBytes(10));
       }
     }
     byte[] request = call(CLIENT, 1, "getClusterNodes", EMPTY_REQUEST);
@@ -168,9 +168,9 @@ public final class BadInput extends ContainerSuite {
   }
 
   @Case
-  public void masterTokens() throws Exception {
-    Master master = master();
-    Token<?> real = master.token;
+  public void amTokens() throws Exception {
+    ApplicationMaster am = am();
+    Token<?> real = am.token;
     AllocateRequest request = AllocateRequest.newBuilder().build();
     InetSocketAddress scheduler = cluster.address("scheduler.address");
     seeOutcome(
@@ -181,10 +181,10 @@ public final class BadInput extends ContainerSuite {
                 .allocate(request),
         "SIMPLE authentication is not enabled");
 
-    Master victim = application().submitUnmanaged().registered();
+    ApplicationMaster victim = application().submitUnmanaged().registered();
     var identifier = AMRMTokenIdentifierProto.parseFrom(real.getIdentifier());
     Map<String, Token<?>> forgeries = new LinkedHashMap<>();
-    forgeries.put("wrong password", forged(real, real.getIdentifier(), noise(20)));
+    forgeries.put("wrong password", forged(real, real.getIdentifier(), randomBytes(20)));
     forgeries.put(
         "another attempt's name", forged(real, victim.token.getIdentifier(), real.getPassword()));
     byte[] unknownKey =
@@ -192,21 +192,21 @@ public final class BadInput extends ContainerSuite {
     forgeries.put("unknown key", forged(real, unknownKey, real.getPassword()));
     forgeries.forEach(
         (label, token) ->
-            seeOutcome(label, () -> new Master(cluster, master.attempt, token).heartbeat()));
+            seeOutcome(label, () -> new ApplicationMaster(cluster, am.attempt, token).heartbeat()));
 
     var ended = application();
-    Master gone = ended.submitUnmanaged();
+    ApplicationMaster gone = ended.submitUnmanaged();
     ended.kill();
     // Apache YARN revokes the token a moment after it has answered the kill.
     Wait.until("the token to be revoked", () -> isRevoked(gone));
     seeOutcome(
-        "of an ended attempt", () -> new Master(cluster, gone.attempt, gone.token).register());
+        "of an ended attempt", () -> new ApplicationMaster(cluster, gone.attempt, gone.token).register());
     seeOthersServed();
   }
 
-  private boolean isRevoked(Master master) {
+  private boolean isRevoked(ApplicationMaster am) {
     try {
-      new Master(cluster, master.attempt, master.token).heartbeat();
+      new ApplicationMaster(cluster, am.attempt, am.token).heartbeat();
       return false;
     } catch (Exception refused) {
       return refused instanceof InvalidToken;
@@ -228,11 +228,11 @@ public final class BadInput extends ContainerSuite {
         "no node token",
         () -> anonymous.status(container.getId()),
         "SIMPLE authentication is not enabled");
-    var nodeToken = master().nodeTokens.get(container.getNodeId());
-    var wrongPassword = altered(nodeToken, bytes(nodeToken.getIdentifier()), noise(20));
+    var nodeToken = am().nodeTokens.get(container.getNodeId());
+    var wrongPassword = altered(nodeToken, bytes(nodeToken.getIdentifier()), randomBytes(20));
     seeOutcome(
         "node token with a wrong password",
-        () -> master().connect(container.getNodeId(), wrongPassword).status(container.getId()));
+        () -> am().connect(container.getNodeId(), wrongPassword).status(container.getId()));
 
     var real = container.getContainerToken();
     var identifier = ContainerTokenIdentifierProto.parseFrom(bytes(real.getIdentifier()));
@@ -243,7 +243,7 @@ public final class BadInput extends ContainerSuite {
     var launch = Records.launchContext("true");
     seeOutcome(
         "container token with a wrong password",
-        () -> task.node().start(altered(real, identifier.toByteArray(), noise(20)), launch));
+        () -> task.node().start(altered(real, identifier.toByteArray(), randomBytes(20)), launch));
     seeOutcome(
         "container token with more memory",
         () ->

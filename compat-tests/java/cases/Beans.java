@@ -4,7 +4,7 @@ import harness.Application;
 import harness.Browser;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import java.net.URLEncoder;
@@ -24,39 +24,39 @@ import org.apache.hadoop.yarn.api.records.ResourceRequest;
 
 /** What exporters read at /jmx, and at /prom under Hadoop's names, in one state of the cluster. */
 public final class Beans extends ContainerSuite {
-  private static final String MANAGER = "Hadoop:service=ResourceManager,name=";
+  private static final String RESOURCE_MANAGER = "Hadoop:service=ResourceManager,name=";
   private static final String NODE = "Hadoop:service=NodeManager,name=NodeManagerMetrics";
   private static final Pattern MEASURED =
       Pattern.compile(
           ".*(AvgTime|Hostname|Utiliz|Used.?MemGB|PerSecond|HealthUpdate).*");
-  private static final Pattern MACHINERY =
+  private static final Pattern INTERNALS =
       Pattern.compile(".*(EventProc|EventQueue|BytesDeleted|BeforeClean|CostTime|Gpu).*");
 
   private final ObjectMapper json = new ObjectMapper();
 
   @Case(alone = true)
   public void beans() throws Exception {
-    bringAboutTheState();
-    for (JsonNode bean : byName(query(managerUrl(), MANAGER + "QueueMetrics,*"))) {
+    createApplicationsAndContainers();
+    for (JsonNode bean : byName(query(resourceManagerUrl(), RESOURCE_MANAGER + "QueueMetrics,*"))) {
       String name = bean.get("name").asText();
       seeBean(name.substring(name.indexOf("q0=")), bean);
     }
-    seeBean("cluster", only(managerUrl(), MANAGER + "ClusterMetrics"));
+    seeBean("cluster", only(resourceManagerUrl(), RESOURCE_MANAGER + "ClusterMetrics"));
     seeBean("node", only(nodeUrl(), NODE));
-    JsonNode nodes = only(managerUrl(), MANAGER + "RMNMInfo");
+    JsonNode nodes = only(resourceManagerUrl(), RESOURCE_MANAGER + "RMNMInfo");
     see("nodes modelerType", nodes.get("modelerType").asText());
     seeBean("nodes", json.readTree(nodes.get("LiveNodeManagers").asText()).get(0));
-    see("users' beans", query(managerUrl(), MANAGER + "QueueMetrics,user=*,*").size());
+    see("users' beans", query(resourceManagerUrl(), RESOURCE_MANAGER + "QueueMetrics,user=*,*").size());
     seeQueries();
     seeHadoopsMetrics();
   }
 
   /** Applications and containers that have ended in each way, and some that run and wait. */
-  private void bringAboutTheState() throws Exception {
+  private void createApplicationsAndContainers() throws Exception {
     Application failed = application();
     failed.context.setMaxAppAttempts(1);
-    failed.submit().awaitMaster(1).register();
-    failed.exitMaster(1, 1);
+    failed.submit().awaitAm(1).register();
+    failed.exitAm(1, 1);
     failed.awaitEnd();
     Application killed = application();
     killed.submitUnmanaged().register();
@@ -71,15 +71,15 @@ public final class Beans extends ContainerSuite {
     stopped.node().stop(stopped.container.getId());
     stopped.awaitEnd();
     task("echo up; sleep 600").start().awaitLine();
-    Master master = master();
-    master.obtain(1, Records.ask(1, ResourceRequest.ANY, 1024, 1));
+    ApplicationMaster am = am();
+    am.obtain(1, Records.ask(1, ResourceRequest.ANY, 1024, 1));
     ResourceRequest nowhere = Records.ask(2, ResourceRequest.ANY, 512, 3);
     nowhere.setRelaxLocality(false);
-    master.ask(nowhere);
+    am.ask(nowhere);
 
-    String root = MANAGER + "QueueMetrics,q0=root";
-    await(managerUrl(), root, "AppsCompleted", 1);
-    await(managerUrl(), root, "PendingContainers", 3);
+    String root = RESOURCE_MANAGER + "QueueMetrics,q0=root";
+    await(resourceManagerUrl(), root, "AppsCompleted", 1);
+    await(resourceManagerUrl(), root, "PendingContainers", 3);
     await(nodeUrl(), NODE, "ContainersRunning", 1);
     await(nodeUrl(), NODE, "ContainersKilled", 1);
     if (System.getenv("COMPAT_SPINNERY") == null) {
@@ -102,23 +102,23 @@ public final class Beans extends ContainerSuite {
             "Hadoop:name=QueueMetrics,q1=*,*",
             "Hadoop:name=Absent,*")) {
       StringJoiner names = new StringJoiner(" ");
-      byName(query(managerUrl(), pattern)).forEach(bean -> names.add(bean.get("name").asText()));
+      byName(query(resourceManagerUrl(), pattern)).forEach(bean -> names.add(bean.get("name").asText()));
       see("qry " + pattern.replace(':', ';'), names);
     }
-    String cluster = MANAGER + "ClusterMetrics";
+    String cluster = RESOURCE_MANAGER + "ClusterMetrics";
     for (String request :
         List.of(
             "get=" + cluster + "::NumActiveNMs",
             "get=" + cluster + "::Absent",
-            "get=" + MANAGER + "Absent::NumActiveNMs",
+            "get=" + RESOURCE_MANAGER + "Absent::NumActiveNMs",
             "get=" + cluster,
             "qry=nonsense",
             "qry=Hadoop:name")) {
-      HttpResponse<String> answer = Browser.get(managerUrl() + "/jmx?" + request);
+      HttpResponse<String> answer = Browser.get(resourceManagerUrl() + "/jmx?" + request);
       String body = answer.statusCode() == 200 ? " " + json.readTree(answer.body()) : "";
       see(request.replace(':', ';'), answer.statusCode() + body);
     }
-    see("type", Browser.header(Browser.get(managerUrl() + "/jmx?qry=" + cluster), "Content-Type"));
+    see("type", Browser.header(Browser.get(resourceManagerUrl() + "/jmx?qry=" + cluster), "Content-Type"));
   }
 
   /** The names and labels that hadoop.prometheus.endpoint.enabled gives these beans' numbers. */
@@ -129,7 +129,7 @@ public final class Beans extends ContainerSuite {
                 + "|cluster_metrics_(num_active_n_ms|am_launch_delay_num_ops)"
                 + "|node_manager_metrics_(containers_launched|available_gb))\\{.*");
     TreeSet<String> lines = new TreeSet<>();
-    for (String url : List.of(managerUrl(), nodeUrl())) {
+    for (String url : List.of(resourceManagerUrl(), nodeUrl())) {
       for (String line : Browser.get(url + "/prom").body().split("\n")) {
         if (wanted.matcher(line).matches() && !line.contains("user=")) {
           String[] parts = line.replaceAll("hostname=\"[^\"]*\"", "hostname").split("[{}]");
@@ -144,12 +144,12 @@ public final class Beans extends ContainerSuite {
   private void seeBean(String label, JsonNode bean) {
     Map<String, JsonNode> fields = new TreeMap<>();
     bean.fieldNames().forEachRemaining(name -> fields.put(name, bean.get(name)));
-    List<String> machinery = fields.keySet().stream().filter(MACHINERY.asMatchPredicate()).toList();
-    fields.keySet().removeAll(machinery);
+    List<String> internals = fields.keySet().stream().filter(INTERNALS.asMatchPredicate()).toList();
+    fields.keySet().removeAll(internals);
     fields.forEach(
         (name, value) ->
             see(label + " " + name, MEASURED.matcher(name).matches() ? kindOf(value) : value));
-    see(label + " machinery", machinery);
+    see(label + " internals", internals);
   }
 
   private static String kindOf(JsonNode value) {
@@ -179,7 +179,7 @@ public final class Beans extends ContainerSuite {
     return sorted.values();
   }
 
-  private String managerUrl() {
+  private String resourceManagerUrl() {
     return "http://" + cluster.configuration.get("yarn.resourcemanager.webapp.address");
   }
 

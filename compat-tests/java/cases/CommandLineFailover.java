@@ -14,7 +14,7 @@ public final class CommandLineFailover extends CommandSuite {
 
   @Override
   protected Path configuration() {
-    return site.folder;
+    return site.directory;
   }
 
   @Case(alone = true)
@@ -28,17 +28,17 @@ public final class CommandLineFailover extends CommandSuite {
     for (String id : Deployment.IDS) {
       site.awaitRole(id, "standby");
     }
-    change(SPINNERYS, "rm1 to active", "rmadmin -transitionToActive rm1");
-    change(SPINNERYS, "rm2 too", "rmadmin -transitionToActive rm2");
-    yarn("state", "rmadmin -getServiceState rm1");
-    agree("all states", "rmadmin -getAllServiceState", it -> it.replace("localhost", "127.0.0.1"));
-    yarn("health", "rmadmin -checkHealth rm2");
-    yarn("an unknown id", "rmadmin -getServiceState rm3");
-    change(SPINNERYS, "rm1 to standby", "rmadmin -transitionToStandby rm1");
-    change(SPINNERYS, "rm2 to active", "rmadmin -transitionToActive --forceactive rm2");
-    yarn("past the standby", "node -list");
+    seeChangeBy(SPINNERYS, "rm1 to active", "rmadmin -transitionToActive rm1");
+    seeChangeBy(SPINNERYS, "rm2 too", "rmadmin -transitionToActive rm2");
+    seeOutputOf("state", "rmadmin -getServiceState rm1");
+    seeStatusOf("all states", "rmadmin -getAllServiceState", output -> output.replace("localhost", "127.0.0.1"));
+    seeOutputOf("health", "rmadmin -checkHealth rm2");
+    seeOutputOf("an unknown id", "rmadmin -getServiceState rm3");
+    seeChangeBy(SPINNERYS, "rm1 to standby", "rmadmin -transitionToStandby rm1");
+    seeChangeBy(SPINNERYS, "rm2 to active", "rmadmin -transitionToActive --forceactive rm2");
+    seeOutputOf("past the standby", "node -list");
     first.kill();
-    yarn("past the dead one", "rmadmin -refreshQueues");
-    change(SPINNERYS, "its health", "rmadmin -checkHealth rm1");
+    seeOutputOf("past the dead one", "rmadmin -refreshQueues");
+    seeChangeBy(SPINNERYS, "its health", "rmadmin -checkHealth rm1");
   }
 }

@@ -12,9 +12,9 @@ public final class CommandLineUnderFair extends CommandSuite {
     Wait.until(
         "its share",
         () -> cluster.client.getQueueInfo("root.batch.nightly").getSteadyFairShareMemory() > 1024);
-    agree("all", "queue -list all");
-    yarn("children", "queue -list root.batch");
+    seeStatusOf("all", "queue -list all");
+    seeOutputOf("children", "queue -list root.batch");
     // `QueueInfoPBImpl.getMinResourceMemory` gives the maximum's vcores. Here the two are equal.
-    yarn("status", "queue -status root.batch.nightly");
+    seeOutputOf("status", "queue -status root.batch.nightly");
   }
 }

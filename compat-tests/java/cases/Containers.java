@@ -4,7 +4,7 @@ import static harness.Records.launchContext;
 
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.NodeClient;
 import harness.Wait;
 import java.nio.ByteBuffer;
@@ -163,7 +163,7 @@ public final class Containers extends ContainerSuite {
   public void releaseStopsTheProcess() throws Exception {
     Task task = task("echo $$; " + WAIT).start();
     String process = task.awaitLine();
-    master().release(task.container.getId());
+    am().release(task.container.getId());
     see("exit status", task.awaitEnd().getExitStatus());
     seeEnds("the process", process);
   }
@@ -227,18 +227,18 @@ public final class Containers extends ContainerSuite {
   }
 
   @Case
-  public void foldersAreCleanedUp() throws Exception {
-    String[] folders =
+  public void directoriesAreCleanedUp() throws Exception {
+    String[] directories =
         task("echo $PWD $LOCAL_DIRS $LOG_DIRS; echo kept >&2").run().strip().split(" ");
     seeOutcome(
-        "waiting for the work folder to go",
-        () -> Wait.until("it", () -> Files.notExists(Path.of(folders[0]))));
-    see("the application's folder stays meanwhile", Files.exists(Path.of(folders[1])));
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+        "waiting for the work directory to go",
+        () -> Wait.until("it", () -> Files.notExists(Path.of(directories[0]))));
+    see("the application's directory stays meanwhile", Files.exists(Path.of(directories[1])));
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     seeOutcome(
         "waiting for that to go",
-        () -> Wait.until("it", () -> Files.notExists(Path.of(folders[1]))));
-    see("the log", Files.readString(Path.of(folders[2], "stderr")));
+        () -> Wait.until("it", () -> Files.notExists(Path.of(directories[1]))));
+    see("the log", Files.readString(Path.of(directories[2], "stderr")));
   }
 
   @Case
@@ -254,7 +254,7 @@ public final class Containers extends ContainerSuite {
   @Case
   public void unknownContainer() throws Exception {
     Task task = task("true").start();
-    ContainerId unknown = ContainerId.newContainerId(master().attempt, 99);
+    ContainerId unknown = ContainerId.newContainerId(am().attempt, 99);
     seeOutcome("status", () -> task.node().status(unknown), "is not handled by this NodeManager");
     seeOutcome("stop", () -> task.node().stop(unknown), "is not handled by this NodeManager");
     seeOutcome(
@@ -291,7 +291,7 @@ public final class Containers extends ContainerSuite {
     Task running = task("echo $$; " + WAIT).start();
     String process = running.awaitLine();
     Task granted = task("true");
-    Master intruder = applicationOf("mallory").submitUnmanaged().registered();
+    ApplicationMaster intruder = applicationOf("mallory").submitUnmanaged().registered();
     NodeClient node = intruder.nodeOf(intruder.obtain());
     seeOutcome(
         "start",

@@ -28,7 +28,7 @@ public class EncryptedShuffle extends ContainerSuite {
         "the service to start",
         Duration.ofMinutes(4),
         () -> task(ShuffleJob.SCRIPT).run().strip(),
-        told -> told.contains(" "));
+        output -> output.contains(" "));
 
     var trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
     trust.init(KeyStore.getInstance(keys.toFile(), PASSWORD.toCharArray()));

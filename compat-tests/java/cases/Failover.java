@@ -2,7 +2,7 @@ package cases;
 
 import harness.Application;
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import java.net.http.HttpResponse;
@@ -102,7 +102,7 @@ public final class Failover extends RecoverySuite {
       }
       String scrape = site.fetch(id, "/prom").body();
       seePhrases(id + " role", scrape, "(?m)^spinnery_resourcemanager_active .*");
-      see(id + " tells of queues", scrape.contains("spinnery_queue_"));
+      see(id + " has queue metrics", scrape.contains("spinnery_queue_"));
       see(id + " has beans", site.fetch(id, "/jmx").body().contains("Hadoop:"));
     }
   }
@@ -122,15 +122,15 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     Files.createFile(scratch.resolve("gate"));
     see("ranks", run.get(4, TimeUnit.MINUTES).lines().sorted().toList());
-    see("verdict", cluster.client.getApplications().get(0).getFinalApplicationStatus());
+    see("final status", cluster.client.getApplications().get(0).getFinalApplicationStatus());
   }
 
   @Case(spinneryOnly = true)
   public void frozenActiveCanWriteAndGrantNothing() throws Exception {
     Daemon frozen = startPair();
     site.nodeManager();
-    Master master = application().submitUnmanaged().registered();
-    master.obtain();
+    ApplicationMaster am = application().submitUnmanaged().registered();
+    am.obtain();
     Application late = application();
     ApplicationClientProtocol direct =
         cluster.connect(ApplicationClientProtocol.class, site.address("address", "rm1"), "bob");
@@ -138,7 +138,7 @@ public final class Failover extends RecoverySuite {
 
     // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
     frozen.freeze();
-    var grant = inBackground(() -> master.ask(Records.ask(1, "*", 128, 1)));
+    var grant = inBackground(() -> am.ask(Records.ask(1, "*", 128, 1)));
     var write =
         inBackground(
             () -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
@@ -198,10 +198,10 @@ public final class Failover extends RecoverySuite {
     see("the active one's exit status", active.stop());
     site.awaitRole("rm2", "active");
     site.nodeManager();
-    application.awaitMaster(1);
+    application.awaitAm(1);
     see(
-        "the master's environment is whole",
-        Files.size(application.masterFile(1, "env")) > 1_200_000);
+        "the AM's environment is whole",
+        Files.size(application.amFile(1, "env")) > 1_200_000);
   }
 
   private Application withLargeEnvironment() throws Exception {
@@ -218,13 +218,13 @@ public final class Failover extends RecoverySuite {
   @Case(spinneryOnly = true)
   public void storeOfFormatOneOpensWhole() throws Exception {
     configure(LARGER, "yarn.node-labels.enabled = true");
-    Path fixture = cluster.suiteFolder.resolve("store-1.gz");
+    Path fixture = cluster.suiteDirectory.resolve("store-1.gz");
     ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
     boolean isKept = Files.exists(fixture);
     if (isKept) {
       tree.load(fixture);
     }
-    Daemon manager = site.resourceManager("rm1");
+    Daemon resourceManager = site.resourceManager("rm1");
     site.awaitRole("rm1", "active");
     if (!isKept) {
       site.rmadmin("-addToClusterNodeLabels", "gpu");
@@ -236,9 +236,9 @@ public final class Failover extends RecoverySuite {
           .setCommands(List.of("exit $((${#V0} + ${#V11} - 199958))"));
       large.context.setMaxAppAttempts(1);
       large.submit();
-      manager.stop();
+      resourceManager.stop();
       tree.save("/rmstore", fixture);
-      manager.start();
+      resourceManager.start();
       throw new AssertionError("commit " + fixture);
     }
     List<ApplicationReport> reports = cluster.client.getApplications();
@@ -247,7 +247,7 @@ public final class Failover extends RecoverySuite {
     site.nodeManager();
     ApplicationReport end =
         Wait.until(
-            "the stored master to run",
+            "the stored AM to run",
             () -> cluster.client.getApplicationReport(reports.get(1).getApplicationId()),
             report -> report.getFinishTime() > 0);
     seePhrases("it found its environment", end.getDiagnostics(), "exitCode: \\d+");

@@ -14,7 +14,7 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 
-/** Flink's own client, master and workers, with their jars and their output on HDFS. */
+/** Flink's own client, AM and workers, with their jars and their output on HDFS. */
 public final class Flink extends Suite {
   private static final String JVM_OPTIONS =
       "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
@@ -56,23 +56,23 @@ public final class Flink extends Suite {
 
   /** Flink without its SQL and Scala parts, and with the Hadoop client that a site would add. */
   private Path libraries() throws IOException {
-    Path folder = Files.createDirectory(scratch.resolve("lib"));
+    Path directory = Files.createDirectory(scratch.resolve("lib"));
     String wanted = "(flink-(dist|connector)|log4j|hadoop-client-(api|runtime)|commons-logging).*";
     try (Stream<Path> flink = Files.list(Path.of(System.getenv("COMPAT_FLINK_HOME"), "lib"))) {
       Stream<Path> own = Stream.of(System.getProperty("java.class.path").split(":")).map(Path::of);
       for (Path jar : Stream.concat(flink, own).toList()) {
         if (jar.getFileName().toString().matches(wanted)) {
-          Files.copy(jar, folder.resolve(jar.getFileName()));
+          Files.copy(jar, directory.resolve(jar.getFileName()));
         }
       }
     }
-    return folder;
+    return directory;
   }
 
   private Path configuration() throws IOException {
-    Path folder = Files.createDirectory(scratch.resolve("conf"));
+    Path directory = Files.createDirectory(scratch.resolve("conf"));
     Files.write(
-        folder.resolve("config.yaml"),
+        directory.resolve("config.yaml"),
         List.of(
             "env.java.opts.all: " + JVM_OPTIONS,
             "jobmanager.memory.process.size: 1024m",
@@ -84,6 +84,6 @@ public final class Flink extends Suite {
             // A loaded machine must not be taken for a lost one.
             "pekko.ask.timeout: 5 min",
             "heartbeat.timeout: 5 min"));
-    return folder;
+    return directory;
   }
 }

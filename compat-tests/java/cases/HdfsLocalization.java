@@ -11,7 +11,7 @@ import harness.Archives;
 import harness.Case;
 import harness.HdfsDaemons;
 import harness.LocalizationSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.NodeMemory;
 import harness.Wait;
 import java.io.IOException;
@@ -44,10 +44,10 @@ public final class HdfsLocalization extends LocalizationSuite {
   }
 
   /** The same resource, with another start of its URL in place of {@code hdfs://SERVICE/user}. */
-  private static LocalResource under(String start, LocalResource it) throws Exception {
-    String path = start + it.getResource().getFile().substring("/user".length());
+  private static LocalResource under(String start, LocalResource original) throws Exception {
+    String path = start + original.getResource().getFile().substring("/user".length());
     return LocalResource.newInstance(
-        URL.fromPath(new Path(path)), FILE, it.getVisibility(), it.getSize(), it.getTimestamp());
+        URL.fromPath(new Path(path)), FILE, original.getVisibility(), original.getSize(), original.getTimestamp());
   }
 
   private String nameNode(String id) {
@@ -55,7 +55,7 @@ public final class HdfsLocalization extends LocalizationSuite {
     return new HdfsConfiguration().get(key);
   }
 
-  private static byte[] noise(int length) {
+  private static byte[] randomBytes(int length) {
     byte[] bytes = new byte[length];
     new Random(length).nextBytes(bytes);
     return bytes;
@@ -64,7 +64,7 @@ public final class HdfsLocalization extends LocalizationSuite {
   @Case
   public void everyType() throws Exception {
     String[] entries = {"classes/A.class", "1", "other/b.txt", "2"};
-    byte[] blocks = noise(3 * BLOCK_BYTES + 1000);
+    byte[] blocks = randomBytes(3 * BLOCK_BYTES + 1000);
     Task task = task("sha256sum <blocks; cat empty 'odd'; " + listing("zip tgz jar folder"));
     task.with(
         "blocks", hdfs().resource(hdfs().write("blocks", blocks, BLOCK_BYTES), FILE, PRIVATE));
@@ -122,23 +122,23 @@ public final class HdfsLocalization extends LocalizationSuite {
     LocalResource inside = hdfs().resource(hdfs().write("closed/data", ""), FILE, PUBLIC);
     // The NodeManager's user could pass through it, but not everyone.
     hdfs().withMode(hdfs().path("closed"), 0754);
-    seeFailure("private folder", "it", inside);
+    seeFailure("private directory", "it", inside);
     seeFailure("the same through viewfs", "it", under("viewfs://estate/homes", inside));
     hdfs().withMode(hdfs().write("libs/secret.jar", ""), 0600);
     LocalResource libs = hdfs().resource(hdfs().path("libs"), FILE, PUBLIC);
-    seeFailure("private file in a folder", "it", libs, refusal);
+    seeFailure("private file in a directory", "it", libs, refusal);
   }
 
   @Case
   public void oneDownloadForAllWhoShareIt() throws Exception {
-    Master other = applicationOf("bob").submitUnmanaged().registered();
+    ApplicationMaster other = applicationOf("bob").submitUnmanaged().registered();
     List<Path> sources = new ArrayList<>();
     List<Task> tasks = new ArrayList<>();
-    for (Master master : List.of(master(), master(), master(), other)) {
-      tasks.add(new Task(master, "cat PUBLIC PRIVATE APPLICATION | wc -c"));
+    for (ApplicationMaster am : List.of(am(), am(), am(), other)) {
+      tasks.add(new Task(am, "cat PUBLIC PRIVATE APPLICATION | wc -c"));
     }
     for (LocalResourceVisibility visibility : LocalResourceVisibility.values()) {
-      Path source = hdfs().write(visibility.name(), noise(4 * BLOCK_BYTES), BLOCK_BYTES);
+      Path source = hdfs().write(visibility.name(), randomBytes(4 * BLOCK_BYTES), BLOCK_BYTES);
       LocalResource resource = hdfs().resource(source, FILE, visibility);
       tasks.forEach(task -> task.with(visibility.name(), resource));
       sources.add(source);
@@ -188,7 +188,7 @@ public final class HdfsLocalization extends LocalizationSuite {
 
   @Case
   public void damagedBlock() throws Exception {
-    Path source = hdfs().write("half-sound", noise(3 * BLOCK_BYTES), BLOCK_BYTES);
+    Path source = hdfs().write("half-sound", randomBytes(3 * BLOCK_BYTES), BLOCK_BYTES);
     var blocks = ((DistributedFileSystem) hdfs().files).getClient();
     String last =
         blocks.getLocatedBlocks(source.toUri().getPath(), 0).get(2).getBlock().getBlockName();
@@ -206,15 +206,15 @@ public final class HdfsLocalization extends LocalizationSuite {
     Task task = task("for it in untouched grown blocks new empty; do cksum <$it; done; cat zip/a");
     for (String name : List.of("untouched", "grown", "blocks")) {
       int length = name.equals("blocks") ? 2 * BLOCK_BYTES + 8907 : 8907;
-      Path source = hdfs().write(name, noise(length), BLOCK_BYTES);
+      Path source = hdfs().write(name, randomBytes(length), BLOCK_BYTES);
       FSDataOutputStream appending = closedAtEnd(hdfs().files.append(source));
       if (!name.equals("untouched")) {
-        appending.write(noise(1000));
+        appending.write(randomBytes(1000));
         appending.hflush();
       }
       task.with(name, hdfs().resource(source, FILE, PRIVATE));
     }
-    task.with("new", hdfs().resource(flushed("new", noise(70_000)), FILE, PRIVATE));
+    task.with("new", hdfs().resource(flushed("new", randomBytes(70_000)), FILE, PRIVATE));
     task.with("empty", hdfs().resource(flushed("empty", new byte[0]), FILE, PRIVATE));
     byte[] zip = Files.readAllBytes(Archives.zip(scratch.resolve("a.zip"), "a", "unpacked"));
     task.with("zip", hdfs().resource(flushed("a.zip", zip), ARCHIVE, PRIVATE));
@@ -248,7 +248,7 @@ public final class HdfsLocalization extends LocalizationSuite {
 
   @Case(alone = true, slow = true, spinneryOnly = true)
   public void aGigabyteTakesLittleMemory() throws Exception {
-    byte[] megabyte = noise(1 << 20);
+    byte[] megabyte = randomBytes(1 << 20);
     try (OutputStream out = hdfs().files.create(hdfs().path("large"))) {
       for (int count = 0; count < 1024; count++) {
         out.write(megabyte);

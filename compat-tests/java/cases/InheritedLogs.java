@@ -3,7 +3,7 @@ package cases;
 import harness.Application;
 import harness.Case;
 import harness.LogSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.OwnDaemon;
 import harness.Wait;
 import java.time.Duration;
@@ -19,15 +19,15 @@ public final class InheritedLogs extends LogSuite {
     OwnDaemon apache = closedAtEnd(OwnDaemon.startApache(cluster, "nodemanager", "node1"));
     Wait.until("Apache's node", TIMEOUT, cluster::runningNodes, count -> count == 1);
     Application uploaded = application();
-    Master master = uploaded.submitUnmanaged().registered();
-    new Task(master, "echo uploaded >&2").run();
-    finish(uploaded, master);
+    ApplicationMaster am = uploaded.submitUnmanaged().registered();
+    new Task(am, "echo uploaded >&2").run();
+    finish(uploaded, am);
     Application interrupted = application();
-    master = interrupted.submitUnmanaged().registered();
-    Task task = new Task(master, "echo interrupted >&2");
+    am = interrupted.submitUnmanaged().registered();
+    Task task = new Task(am, "echo interrupted >&2");
     task.run();
     apache.close();
-    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+    am.finish(FinalApplicationStatus.SUCCEEDED, "");
 
     OwnDaemon spinnery = closedAtEnd(OwnDaemon.start(cluster, "nodemanager", "node1"));
     Wait.until(
@@ -43,6 +43,6 @@ public final class InheritedLogs extends LogSuite {
   }
 
   private static List<String> texts(List<Log> logs) {
-    return logs.stream().filter(Log::isJobs).map(log -> log.start().strip()).toList();
+    return logs.stream().filter(Log::isFromTheJob).map(log -> log.start().strip()).toList();
   }
 }

@@ -4,7 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Wait;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -29,25 +29,25 @@ public class JavaServices extends ContainerSuite {
     awaitLines("stop container", 3);
     see("the service throws", withData("echo ran", "throw").run());
     awaitLines("stop container", 4);
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     see("journal", awaitLines("stop application", 1));
   }
 
   @Case
-  public void aMastersContainer() throws Exception {
+  public void containerOfAnAm() throws Exception {
     var application = application();
     application.context.getAMContainerSpec().setServiceData(Map.of("journal", UTF_8.encode("m")));
-    Master master = application.submit().awaitMaster(1);
+    ApplicationMaster am = application.submit().awaitAm(1);
     application.kill();
-    Wait.until("its stop", () -> about(master, journal()).contains("stop application"));
-    see("journal", about(master, journal()));
+    Wait.until("its stop", () -> about(am, journal()).contains("stop application"));
+    see("journal", about(am, journal()));
   }
 
   @Case(alone = true, spinneryOnly = true)
-  public void aKilledHostComesBackAndHearsWhatItMissed() throws Exception {
+  public void aKilledHostRestartsAndGetsTheEventsItMissed() throws Exception {
     Task running = withData("echo ready; exec sleep 600", "secret").start();
     running.awaitLine();
-    Master ended = application().submitUnmanaged().registered();
+    ApplicationMaster ended = application().submitUnmanaged().registered();
     new Task(ended, "true").run();
     Wait.until("its stop", () -> about(ended, journal()).contains("stop container"));
 
@@ -58,8 +58,8 @@ public class JavaServices extends ContainerSuite {
     Wait.until("the host to freeze", () -> Files.readString(status).contains(") T "));
     ended.finish(FinalApplicationStatus.SUCCEEDED, "");
     String application = ended.attempt.getApplicationId().toString();
-    Path folder = cluster.root.resolve("node1/local/usercache/alice/appcache/" + application);
-    Wait.until("the node to hear of the end", () -> !Files.exists(folder));
+    Path directory = cluster.root.resolve("node1/local/usercache/alice/appcache/" + application);
+    Wait.until("the node to hear of the end", () -> !Files.exists(directory));
     int before = journal().size();
     ProcessHandle.of(host).orElseThrow().destroyForcibly();
 
@@ -82,12 +82,12 @@ public class JavaServices extends ContainerSuite {
   }
 
   private long host() throws IOException {
-    List<String> starts = journal().stream().filter(it -> it.startsWith("process")).toList();
+    List<String> starts = journal().stream().filter(line -> line.startsWith("process")).toList();
     return Long.parseLong(starts.get(starts.size() - 1).split(" ")[1]);
   }
 
-  private static String about(Master master, List<String> lines) {
-    String number = master.attempt.getApplicationId().toString().replace("application", "");
+  private static String about(ApplicationMaster am, List<String> lines) {
+    String number = am.attempt.getApplicationId().toString().replace("application", "");
     return String.join("\n", lines.stream().filter(line -> line.contains(number)).toList());
   }
 
@@ -95,7 +95,7 @@ public class JavaServices extends ContainerSuite {
   private String awaitLines(String start, int count) throws Exception {
     return Wait.until(
         start,
-        () -> about(master(), journal()),
+        () -> about(am(), journal()),
         text -> text.lines().filter(line -> line.startsWith(start)).count() >= count);
   }
 }

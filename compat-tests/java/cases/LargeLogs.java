@@ -2,7 +2,7 @@ package cases;
 
 import harness.Application;
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.NodeMemory;
 import harness.Wait;
 import java.time.Duration;
@@ -19,22 +19,22 @@ public final class LargeLogs extends LogsOfOtherUsers {
   public void aGigabyte() throws Exception {
     // A cluster's first upload takes three helpers in turn, whose peaks would be added up.
     Application first = application();
-    Master firstMaster = first.submitUnmanaged().registered();
-    new Task(firstMaster, "true").run();
-    finish(first, firstMaster);
+    ApplicationMaster firstAm = first.submitUnmanaged().registered();
+    new Task(firstAm, "true").run();
+    finish(first, firstAm);
 
     Application application = application();
-    Master master = application.submitUnmanaged().registered();
-    ContainerId id = new Task(master, WRITE_A_GIGABYTE).start().container.getId();
+    ApplicationMaster am = application.submitUnmanaged().registered();
+    ContainerId id = new Task(am, WRITE_A_GIGABYTE).start().container.getId();
     Wait.until(
         "the log",
         Duration.ofMinutes(5),
-        () -> master.heartbeat() != null && master.completed.containsKey(id),
+        () -> am.heartbeat() != null && am.completed.containsKey(id),
         Boolean::booleanValue);
-    String written = digest(localFolders(application).get(0).resolve(id + "/large"));
+    String written = digest(localDirectories(application).get(0).resolve(id + "/large"));
 
     NodeMemory memory = new NodeMemory(cluster, "--helper=logs");
-    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+    am.finish(FinalApplicationStatus.SUCCEEDED, "");
     long megabytes =
         memory.growthInMegabytes(
             () -> application.report().getLogAggregationStatus() == LogAggregationStatus.SUCCEEDED);

@@ -3,7 +3,7 @@ package cases;
 import harness.Application;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
 import harness.Wait;
@@ -25,7 +25,7 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos.ContainerTokenIdentifierProto;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
-/** What happens to masters, nodes and grants that fall silent, with expiry set to ten seconds. */
+/** What happens to AMs, nodes and grants that fall silent, with expiry set to ten seconds. */
 public final class Liveness extends ContainerSuite {
   private static final int TWO_EXPIRIES_MS = 20_000;
 
@@ -38,19 +38,19 @@ public final class Liveness extends ContainerSuite {
     rack.setRelaxLocality(false);
     anywhere.setRelaxLocality(false);
     Container container =
-        master().obtain(1, Records.ask(1, "127.0.1.1", 128, 1), rack, anywhere).get(0);
+        am().obtain(1, Records.ask(1, "127.0.1.1", 128, 1), rack, anywhere).get(0);
     node.run(container);
     node.heartbeat(0);
-    node.fallSilent();
-    ContainerStatus end = master().awaitEnd(container.getId());
+    node.stopHeartbeats();
+    ContainerStatus end = am().awaitEnd(container.getId());
     see("its container", end.getExitStatus() + ", " + end.getDiagnostics());
     see("state", node.await(NodeState.LOST).getNodeState());
-    master()
+    am()
         .heartbeatUntil(
             "word of the node",
             () ->
-                master().updatedNodes.stream()
-                    .anyMatch(told -> told.getNodeState() == NodeState.LOST));
+                am().updatedNodes.stream()
+                    .anyMatch(update -> update.getNodeState() == NodeState.LOST));
     see("lost nodes", cluster.client.getYarnClusterMetrics().getNumLostNodeManagers());
     see("a late heartbeat", node.heartbeat(0).getNodeAction());
     node.join();
@@ -58,11 +58,11 @@ public final class Liveness extends ContainerSuite {
   }
 
   @Case
-  public void silentMasterIsReplaced() throws Exception {
+  public void silentAmIsReplaced() throws Exception {
     Application application = application().submit();
-    Master first = application.awaitMaster(1).registered();
-    String process = Files.readString(application.masterFile(1, "pid"));
-    see("next", application.awaitMaster(2).attempt);
+    ApplicationMaster first = application.awaitAm(1).registered();
+    String process = Files.readString(application.amFile(1, "pid"));
+    see("next", application.awaitAm(2).attempt);
     seePhrases(
         "diagnostics",
         cluster.client.getApplicationAttemptReport(first.attempt).getDiagnostics(),
@@ -71,7 +71,7 @@ public final class Liveness extends ContainerSuite {
   }
 
   @Case
-  public void masterThatNeverRegisters() throws Exception {
+  public void amThatNeverRegisters() throws Exception {
     Application application = application();
     application.submitUnmanaged();
     ApplicationReport report = application.awaitEnd();
@@ -80,10 +80,10 @@ public final class Liveness extends ContainerSuite {
   }
 
   @Case
-  public void masterThatLingersAfterUnregistering() throws Exception {
+  public void amThatLingersAfterUnregistering() throws Exception {
     Application application = application().submit();
-    application.awaitMaster(1).registered().finish(FinalApplicationStatus.SUCCEEDED, "");
-    String process = Files.readString(application.masterFile(1, "pid"));
+    application.awaitAm(1).registered().finish(FinalApplicationStatus.SUCCEEDED, "");
+    String process = Files.readString(application.amFile(1, "pid"));
     seeOutcome("waiting for its process to end", () -> Wait.until("it", () -> !isAlive(process)));
     see("final status", application.awaitEnd().getFinalApplicationStatus());
   }
@@ -101,24 +101,24 @@ public final class Liveness extends ContainerSuite {
     String process = task("echo $$; exec sleep 600").start().awaitLine();
     for (int waited = 0; waited < TWO_EXPIRIES_MS; waited += 500) {
       Thread.sleep(500);
-      master().heartbeat();
+      am().heartbeat();
     }
     see("container runs", isAlive(process));
-    see("containers ended", master().completed.size());
+    see("containers ended", am().completed.size());
   }
 
   /** Keys roll every 31 seconds here, and a new one takes over 15 seconds later. */
   @Case
   public void keysRoll() throws Exception {
-    Master master = master();
+    ApplicationMaster am = am();
     Task first = task("true");
     first.run();
     var rolled =
-        Wait.until("a new token", () -> master.heartbeat().getAMRMToken(), token -> token != null);
-    Master renewed =
-        new Master(cluster, master.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
-    renewed.responseId = master.responseId;
-    seeOutcome("the new master token", renewed::heartbeat);
+        Wait.until("a new token", () -> am.heartbeat().getAMRMToken(), token -> token != null);
+    ApplicationMaster renewed =
+        new ApplicationMaster(cluster, am.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
+    renewed.responseId = am.responseId;
+    seeOutcome("the new AM token", renewed::heartbeat);
     see("it is sent again", renewed.heartbeat().getAMRMToken() != null);
 
     // Registering twice changes nothing, and is refused in another way than a token is.
@@ -127,7 +127,7 @@ public final class Liveness extends ContainerSuite {
           renewed.heartbeat();
           Thread.sleep(500);
           try {
-            return new Master(cluster, master.attempt, master.token).register() == null;
+            return new ApplicationMaster(cluster, am.attempt, am.token).register() == null;
           } catch (YarnException alreadyRegistered) {
             return false;
           } catch (InvalidToken refused) {
@@ -143,13 +143,13 @@ public final class Liveness extends ContainerSuite {
             () -> pausedTask(renewed),
             task -> keyOf(task) != keyOf(first) && !renewed.nodeTokens.isEmpty());
     NodeId node = later.container.getNodeId();
-    see("the node token is new", !renewed.nodeTokens.get(node).equals(master.nodeTokens.get(node)));
+    see("the node token is new", !renewed.nodeTokens.get(node).equals(am.nodeTokens.get(node)));
     see("that container", later.run());
   }
 
-  private Task pausedTask(Master master) throws Exception {
+  private Task pausedTask(ApplicationMaster am) throws Exception {
     Thread.sleep(1000);
-    return new Task(master, "echo runs");
+    return new Task(am, "echo runs");
   }
 
   private static int keyOf(Task task) {

@@ -10,7 +10,7 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PUBLIC;
 import harness.Archives;
 import harness.Case;
 import harness.LocalizationSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -23,7 +23,7 @@ import org.apache.hadoop.yarn.api.records.LocalResource;
 import org.apache.hadoop.yarn.api.records.LocalResourceVisibility;
 import org.apache.hadoop.yarn.api.records.URL;
 
-/** What a container finds in its folder, for each type and visibility of resource. */
+/** What a container finds in its directory, for each type and visibility of resource. */
 public final class Localization extends LocalizationSuite {
   private Path file(String name, String text) throws IOException {
     return Files.writeString(scratch.resolve(name), text);
@@ -60,7 +60,7 @@ public final class Localization extends LocalizationSuite {
   public void oneSourceUnderTwoNames() throws Exception {
     LocalResource resource = resource(file("data", "wool"), FILE, APPLICATION);
     see(
-        "links made",
+        "links created",
         task("find . -name one -o -name two | wc -l")
             .with("one", resource)
             .with("two", resource)
@@ -115,27 +115,27 @@ public final class Localization extends LocalizationSuite {
   }
 
   @Case
-  public void folders() throws Exception {
-    Path folder = Files.createDirectories(scratch.resolve("libs/sub")).getParent();
+  public void directories() throws Exception {
+    Path directory = Files.createDirectories(scratch.resolve("libs/sub")).getParent();
     file("libs/a.jar", "");
     file("libs/sub/b.jar", "");
-    see("by name", listing(resource(folder, FILE, APPLICATION)));
+    see("by name", listing(resource(directory, FILE, APPLICATION)));
     see(
         "by wildcard",
-        task("ls -dL a.jar sub/b.jar").with("*", resource(folder, FILE, APPLICATION)).run());
+        task("ls -dL a.jar sub/b.jar").with("*", resource(directory, FILE, APPLICATION)).run());
   }
 
   @Case
   public void visibilityDecidesWhoSharesACopy() throws Exception {
-    Master sameUser = application().submitUnmanaged().registered();
-    Master otherUser = applicationOf("bob").submitUnmanaged().registered();
+    ApplicationMaster sameUser = application().submitUnmanaged().registered();
+    ApplicationMaster otherUser = applicationOf("bob").submitUnmanaged().registered();
     for (LocalResourceVisibility visibility : LocalResourceVisibility.values()) {
       LocalResource resource = resource(file("data-" + visibility, "wool"), FILE, visibility);
       String first = task("readlink it").with("it", resource).run();
       see(visibility + " is kept in", first.replaceAll("filecache/\\d+", "filecache/N"));
       List<Boolean> shared = new ArrayList<>();
-      for (Master master : List.of(master(), sameUser, otherUser)) {
-        shared.add(new Task(master, "readlink it").with("it", resource).run().equals(first));
+      for (ApplicationMaster am : List.of(am(), sameUser, otherUser)) {
+        shared.add(new Task(am, "readlink it").with("it", resource).run().equals(first));
       }
       see(visibility + " is shared with the application, the user, others", shared);
     }
@@ -178,10 +178,10 @@ public final class Localization extends LocalizationSuite {
         Files.setPosixFilePermissions(
             file("secret", ""), PosixFilePermissions.fromString("rw-------"));
     seeFailure("private file", "it", resource(secret, FILE, PUBLIC), "is not publicly accessible");
-    Path folder = Files.createDirectory(scratch.resolve("closed"));
-    Files.setPosixFilePermissions(folder, PosixFilePermissions.fromString("rwx------"));
+    Path directory = Files.createDirectory(scratch.resolve("closed"));
+    Files.setPosixFilePermissions(directory, PosixFilePermissions.fromString("rwx------"));
     seeFailure(
-        "private folder",
+        "private directory",
         "it",
         resource(file("closed/data", ""), FILE, PUBLIC),
         "is not publicly accessible");
@@ -194,7 +194,7 @@ public final class Localization extends LocalizationSuite {
   }
 
   @Case
-  public void archiveEntriesThatLeaveTheirFolder() throws Exception {
+  public void archiveEntriesThatLeaveTheirDirectory() throws Exception {
     Path outside = Files.createDirectory(scratch.resolve("outside"));
     String upwards = "../".repeat(20) + outside.toString().substring(1) + "/escaped";
     seeFailure(
@@ -217,7 +217,7 @@ public final class Localization extends LocalizationSuite {
   }
 
   @Case
-  public void resourceNamesThatLeaveTheirFolder() throws Exception {
+  public void resourceNamesThatLeaveTheirDirectory() throws Exception {
     LocalResource resource = resource(file("data", "wool"), FILE, APPLICATION);
     seeFailure("absolute", scratch + "/absolute", resource);
     see("an absolute name escaped", Files.isSymbolicLink(scratch.resolve("absolute")));

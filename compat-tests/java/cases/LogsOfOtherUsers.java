@@ -3,7 +3,7 @@ package cases;
 import harness.Application;
 import harness.Case;
 import harness.LogSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -20,16 +20,16 @@ public class LogsOfOtherUsers extends LogSuite {
 
   @Case(spinneryOnly = true)
   public void privateFilesAndLinks() throws Exception {
-    Path logFolder = Path.of(cluster.configuration.get(YarnConfiguration.NM_LOG_DIRS));
+    Path logDirectory = Path.of(cluster.configuration.get(YarnConfiguration.NM_LOG_DIRS));
     Path secret = Files.writeString(scratch.resolve("secret"), "the NodeManager's own");
-    Files.setOwner(secret, Files.getOwner(logFolder));
+    Files.setOwner(secret, Files.getOwner(logDirectory));
     Files.setPosixFilePermissions(secret, PosixFilePermissions.fromString("rw-------"));
 
     Application application = application();
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     String script = "cd $LOG_DIRS; (umask 077; echo mine > private); mkfifo pipe; ln -s %s link";
-    see("output", new Task(master, script.formatted(secret)).run().isEmpty() ? "none" : "some");
-    finish(application, master);
-    see("names", jobsNames(yarnLogs(application)));
+    see("output", new Task(am, script.formatted(secret)).run().isEmpty() ? "none" : "some");
+    finish(application, am);
+    see("names", namesOfJobLogs(yarnLogs(application)));
   }
 }

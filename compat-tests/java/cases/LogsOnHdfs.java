@@ -4,7 +4,7 @@ import harness.Application;
 import harness.Case;
 import harness.HdfsDaemons;
 import harness.LogSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Wait;
 import java.nio.file.Files;
 import java.time.Duration;
@@ -42,13 +42,13 @@ public final class LogsOnHdfs extends LogSuite {
         .context
         .getAMContainerSpec()
         .setApplicationACLs(Map.of(ApplicationAccessType.VIEW_APP, "not on the node"));
-    Master master = application.submitUnmanaged().registered();
-    Task task = new Task(master, "true");
+    ApplicationMaster am = application.submitUnmanaged().registered();
+    Task task = new Task(am, "true");
     task.launch.setApplicationACLs(
         Map.of(ApplicationAccessType.VIEW_APP, "bob ops", ApplicationAccessType.MODIFY_APP, "eve"));
     task.run();
     see("while it runs", application.report().getLogAggregationStatus());
-    finish(application, master);
+    finish(application, am);
 
     Path file = remoteFiles(application).get(0).getPath();
     String node = task.container.getNodeId().toString().replace(':', '_');
@@ -71,11 +71,11 @@ public final class LogsOnHdfs extends LogSuite {
     Application application = application();
     application.context.setLogAggregationContext(
         LogAggregationContext.newInstance("out|\\.log$", "^prelaunch|secret"));
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     String script = "cd ${LOG_DIRS%,*}; touch about a.log a.log.1 secret.log; cd ${LOG_DIRS#*,}; ";
-    script += "touch other-disk.log; mkdir folder.log; touch folder.log/in.log";
-    new Task(master, script).run();
-    finish(application, master);
+    script += "touch other-disk.log; mkdir directory.log; touch directory.log/in.log";
+    new Task(am, script).run();
+    finish(application, am);
     see("names", yarnLogs(application).stream().map(Log::name).toList());
   }
 
@@ -83,11 +83,11 @@ public final class LogsOnHdfs extends LogSuite {
   public void links() throws Exception {
     Files.writeString(scratch.resolve("elsewhere"), "from elsewhere");
     Application application = application();
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     String script = "cd ${LOG_DIRS%,*}; printf beside >gc.log.1; ln -s gc.log.1 gc.log; ";
-    new Task(master, script + "ln -s " + scratch + "/elsewhere linked; ln gc.log.1 hard").run();
-    finish(application, master);
-    var logs = yarnLogs(application).stream().filter(Log::isJobs);
+    new Task(am, script + "ln -s " + scratch + "/elsewhere linked; ln gc.log.1 hard").run();
+    finish(application, am);
+    var logs = yarnLogs(application).stream().filter(Log::isFromTheJob);
     see("logs", logs.map(log -> log.name() + "=" + log.start()).toList());
   }
 
@@ -102,18 +102,18 @@ public final class LogsOnHdfs extends LogSuite {
     }
     Map<ContainerId, String> roles = new TreeMap<>();
     for (Application application : applications.values()) {
-      Master master = application.awaitMaster(1).registered();
-      roles.put(ContainerId.newContainerId(master.attempt, 1), "master");
+      ApplicationMaster am = application.awaitAm(1).registered();
+      roles.put(ContainerId.newContainerId(am.attempt, 1), "master");
       for (String script : List.of("exit 0", "exit 1", "exit 143", "echo up; sleep 600")) {
-        Task task = new Task(master, script).start();
+        Task task = new Task(am, script).start();
         if (script.contains("sleep")) {
           task.awaitLine();
           task.node().stop(task.container.getId());
         }
         roles.put(task.container.getId(), "status " + task.awaitEnd().getExitStatus());
       }
-      master.finish(FinalApplicationStatus.SUCCEEDED, "");
-      application.exitMaster(1, 0);
+      am.finish(FinalApplicationStatus.SUCCEEDED, "");
+      application.exitAm(1, 0);
     }
     for (var entry : applications.entrySet()) {
       await(entry.getValue(), LogAggregationStatus.SUCCEEDED);
@@ -133,20 +133,20 @@ public final class LogsOnHdfs extends LogSuite {
   @Case
   public void excessLogs() throws Exception {
     Application application = withPolicy("LimitSizeContainer");
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     Map<String, String> scripts =
         Map.of(
             "on one disk", "mkdir ${LOG_DIRS%,*}/in; truncate -s 11M ${LOG_DIRS%,*}/in/big",
             "on two disks", "truncate -s 8M ${LOG_DIRS%,*}/big ${LOG_DIRS#*,}/big");
     for (var script : new TreeMap<>(scripts).entrySet()) {
-      ContainerStatus end = new Task(master, script.getValue() + "; sleep 600").start().awaitEnd();
+      ContainerStatus end = new Task(am, script.getValue() + "; sleep 600").start().awaitEnd();
       see("status " + script.getKey(), end.getExitStatus());
       seePhrases(
           script.getKey(), end.getDiagnostics(), "is logging .*", "Limit: \\d+", "Killing.*");
     }
-    new Task(master, "touch ${LOG_DIRS%,*}/modest").run();
-    finish(application, master);
-    var names = jobsNames(yarnLogs(application)).stream();
+    new Task(am, "touch ${LOG_DIRS%,*}/modest").run();
+    finish(application, am);
+    var names = namesOfJobLogs(yarnLogs(application)).stream();
     see("uploaded", names.filter(name -> !name.equals("stderr")).toList());
   }
 
@@ -154,25 +154,25 @@ public final class LogsOnHdfs extends LogSuite {
   @Case(spinneryOnly = true)
   public void refusedUpload() throws Exception {
     Application application = applicationOf("bob");
-    Master master = application.submitUnmanaged().registered();
-    new Task(master, "echo precious >&2").run();
-    Path folder = remoteFolder(application);
+    ApplicationMaster am = application.submitUnmanaged().registered();
+    new Task(am, "echo precious >&2").run();
+    Path directory = remoteDirectory(application);
     // The root is the NodeManager's to make.
     Application first = application();
-    Master other = first.submitUnmanaged().registered();
+    ApplicationMaster other = first.submitUnmanaged().registered();
     new Task(other, "true").run();
     finish(first, other);
-    asSuperuser().mkdirs(folder);
+    asSuperuser().mkdirs(directory);
 
-    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+    am.finish(FinalApplicationStatus.SUCCEEDED, "");
     await(application, LogAggregationStatus.FAILED);
-    String log = master.granted.get(0).getId() + "/stderr";
-    var kept = localFolders(application).stream().map(local -> local.resolve(log));
+    String log = am.granted.get(0).getId() + "/stderr";
+    var kept = localDirectories(application).stream().map(local -> local.resolve(log));
     see("still on the node", kept.filter(Files::exists).count());
-    asSuperuser().setOwner(folder, "bob", null);
-    asSuperuser().setPermission(folder, new FsPermission("775"));
+    asSuperuser().setOwner(directory, "bob", null);
+    asSuperuser().setPermission(directory, new FsPermission("775"));
     await(application, LogAggregationStatus.SUCCEEDED);
-    Wait.until("the local logs to go", () -> localFolders(application), List::isEmpty);
+    Wait.until("the local logs to go", () -> localDirectories(application), List::isEmpty);
     see("uploaded later", remoteFiles(application).stream().map(FileStatus::getOwner).toList());
   }
 
@@ -180,11 +180,11 @@ public final class LogsOnHdfs extends LogSuite {
   @Case(spinneryOnly = true)
   public void retention() throws Exception {
     Application application = application();
-    Master master = application.submitUnmanaged().registered();
-    new Task(master, "true").run();
-    finish(application, master);
+    ApplicationMaster am = application.submitUnmanaged().registered();
+    new Task(am, "true").run();
+    finish(application, am);
     FileSystem files = asSuperuser();
-    Path young = remoteFolder(application);
+    Path young = remoteDirectory(application);
     long now = System.currentTimeMillis();
     files.setTimes(new Path("/tmp/logs/.retention-start"), now - Duration.ofDays(3).toMillis(), -1);
     Path earlier = plant(new Path(young.getParent(), "application_1_0001"), 1000);
@@ -195,14 +195,14 @@ public final class LogsOnHdfs extends LogSuite {
     see("files from before Spinnery came", files.listStatus(earlier).length);
   }
 
-  /** Makes an application's folder with one file, both of the given time. */
-  private Path plant(Path folder, long time) throws Exception {
-    FileSystem.mkdirs(FileSystem.get(cluster.configuration), folder, new FsPermission("770"));
+  /** Makes an application's directory with one file, both of the given time. */
+  private Path plant(Path directory, long time) throws Exception {
+    FileSystem.mkdirs(FileSystem.get(cluster.configuration), directory, new FsPermission("770"));
     FileSystem files = asSuperuser();
-    files.create(new Path(folder, "node_1")).close();
-    files.setTimes(new Path(folder, "node_1"), time, -1);
-    files.setTimes(folder, time, -1);
-    return folder;
+    files.create(new Path(directory, "node_1")).close();
+    files.setTimes(new Path(directory, "node_1"), time, -1);
+    files.setTimes(directory, time, -1);
+    return directory;
   }
 
   private FileSystem asSuperuser() throws Exception {

@@ -28,11 +28,11 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
     String sorted = hdfs().path("sorted").toString();
     // The jobs before and after it need no shuffle, so they run in the client.
     List<String> inClient = List.of("mapreduce.framework.name=local", "hadoop.tmp.dir=" + scratch);
-    String made = example("teragen", inClient, "100000", input);
+    String generated = example("teragen", inClient, "100000", input);
     example("terasort", settings, input, sorted);
     example("teravalidate", inClient, sorted, hdfs().path("report").toString());
     see("parts", hdfs().files.globStatus(hdfs().path("sorted/part-*")).length);
-    long checksum = Long.parseLong(made.replaceAll("(?s).*CHECKSUM=(\\d+).*", "$1"));
+    long checksum = Long.parseLong(generated.replaceAll("(?s).*CHECKSUM=(\\d+).*", "$1"));
     see(
         "TeraValidate reports the input's checksum, and no error",
         hdfs().linesOf("report/part-*").equals("checksum\t" + Long.toHexString(checksum)));
@@ -61,7 +61,7 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
   }
 
   private String awaitService(String phrase) throws Exception {
-    return Wait.until(phrase, Duration.ofMinutes(4), this::useService, it -> it.contains(phrase));
+    return Wait.until(phrase, Duration.ofMinutes(4), this::useService, output -> output.contains(phrase));
   }
 
   private Task waiting;

@@ -6,7 +6,7 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.APPLICA
 import harness.Application;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import java.nio.file.Files;
@@ -21,13 +21,13 @@ import org.apache.hadoop.yarn.api.records.NodeState;
 /** One NodeManager of each make. Each has room for one container, so two make use of both. */
 public final class Mixed extends ContainerSuite {
   /** Prints the node's name and make, which it finds among its own ancestors, and a file. */
-  private static final String INTRODUCTION =
+  private static final String DESCRIBE_NODE =
       """
-      make=Spinnery
+      implementation=Spinnery
       for ((pid = $$; pid > 1; pid = $(sed -n 's/^PPid:\\s*//p' /proc/$pid/status))); do
-        grep -qa nodemanager.NodeManager /proc/$pid/cmdline && make=Apache
+        grep -qa nodemanager.NodeManager /proc/$pid/cmdline && implementation=Apache
       done
-      echo "$(basename "${LOCAL_DIRS%%/local/*}") $make $(cat gift)"
+      echo "$(basename "${LOCAL_DIRS%%/local/*}") $implementation $(cat data)"
       """;
 
   @Case(alone = true)
@@ -40,41 +40,41 @@ public final class Mixed extends ContainerSuite {
     for (var node : oneOnEachNode("echo $$; exec sleep 600").entrySet()) {
       Task task = node.getValue();
       String output = Wait.until("its pid", task::output, text -> text.matches("(?s).*\n\\d+\n"));
-      master().release(task.container.getId());
+      am().release(task.container.getId());
       see("released on " + node.getKey(), task.awaitEnd().getExitStatus());
       Wait.until("the process to end", () -> !isAlive(output.split("\n")[1]));
     }
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     for (String node : List.of("node1", "node2")) {
       Path files =
           cluster.root.resolve(
-              node + "/local/usercache/alice/appcache/" + master().attempt.getApplicationId());
+              node + "/local/usercache/alice/appcache/" + am().attempt.getApplicationId());
       Wait.until(node + " to clean up", () -> !Files.exists(files));
     }
   }
 
   @Case(alone = true)
-  public void masters() throws Exception {
+  public void oneAmOnEachNode() throws Exception {
     List<Application> applications = List.of(application().submit(), application().submit());
-    List<Master> masters = new ArrayList<>();
+    List<ApplicationMaster> ams = new ArrayList<>();
     for (Application application : applications) {
-      masters.add(application.awaitMaster(1).registered());
+      ams.add(application.awaitAm(1).registered());
     }
     var nodes = cluster.client.getNodeReports(NodeState.RUNNING);
     see("on each node", nodes.stream().map(node -> Records.show(node.getUsed())).toList());
     for (int index = 0; index < 2; index++) {
-      masters.get(index).finish(FinalApplicationStatus.SUCCEEDED, "");
-      applications.get(index).exitMaster(1, 0);
+      ams.get(index).finish(FinalApplicationStatus.SUCCEEDED, "");
+      applications.get(index).exitAm(1, 0);
       see("end " + index, applications.get(index).awaitEnd().getFinalApplicationStatus());
     }
   }
 
   /** Both containers are granted before either starts, so that they are on different nodes. */
   private Map<String, Task> oneOnEachNode(String script) throws Exception {
-    Path gift = Files.writeString(Files.createTempFile(scratch, "gift", ""), "wool");
+    Path data = Files.writeString(Files.createTempFile(scratch, "data", ""), "wool");
     Map<String, Task> tasks = new TreeMap<>();
-    for (Task task : List.of(task(INTRODUCTION + script), task(INTRODUCTION + script))) {
-      task.with("gift", resource(gift, FILE, APPLICATION)).start();
+    for (Task task : List.of(task(DESCRIBE_NODE + script), task(DESCRIBE_NODE + script))) {
+      task.with("data", resource(data, FILE, APPLICATION)).start();
       tasks.put(task.awaitLine().split(" ")[0], task);
     }
     return tasks;

@@ -20,7 +20,7 @@ import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import recovery.Daemon;
 import recovery.Deployment;
-import recovery.SteadyMaster;
+import recovery.RetryingAm;
 import scheduling.Site;
 
 /** One NodeManager with recovery on, killed or stopped and started again. */
@@ -44,9 +44,9 @@ public final class NodeRestart extends ContainerSuite {
 
   /** A container that prints its pid, and runs until it is told to exit. */
   private Task worker() throws Exception {
-    String mailbox = scratch + "/$CONTAINER_ID.exit";
+    String exitPipe = scratch + "/$CONTAINER_ID.exit";
     Task task =
-        task("mkfifo %s; echo $$; read -r code < %1$s; exit $code".formatted(mailbox));
+        task("mkfifo %s; echo $$; read -r code < %1$s; exit $code".formatted(exitPipe));
     task.start().awaitLine();
     return task;
   }
@@ -58,11 +58,11 @@ public final class NodeRestart extends ContainerSuite {
 
   /** Where either make of NodeManager looks for a container's exit code, once it is there. */
   private Path exitFileOf(Task task) {
-    Path folder = cluster.root.resolve(scratch.getFileName() + "-node1/local/nmPrivate");
+    Path directory = cluster.root.resolve(scratch.getFileName() + "-node1/local/nmPrivate");
     ContainerId id = task.container.getId();
-    String apaches = task.master.attempt.getApplicationId() + "/" + id + "/" + id + ".pid.exitcode";
+    String apaches = task.am.attempt.getApplicationId() + "/" + id + "/" + id + ".pid.exitcode";
     return Stream.of(id + ".exit", apaches)
-        .map(folder::resolve)
+        .map(directory::resolve)
         .filter(Files::exists)
         .findAny()
         .orElse(null);
@@ -94,7 +94,7 @@ public final class NodeRestart extends ContainerSuite {
 
     down.run();
     exit(ending, 7);
-    master().release(released.container.getId());
+    am().release(released.container.getId());
     exit(lost, 9);
     Files.delete(Wait.until("its exit file", () -> exitFileOf(lost), file -> file != null));
     up.run();
@@ -152,22 +152,22 @@ public final class NodeRestart extends ContainerSuite {
   @Case
   public void bothDaemonsRestartTogether() throws Exception {
     deploy();
-    Daemon manager = site.resourceManager();
+    Daemon resourceManager = site.resourceManager();
     Daemon node = site.nodeManager();
     var application = application();
-    var master = new SteadyMaster(cluster, application.submit(), scratch);
-    var ending = master.startWorker();
-    var staying = master.startWorker();
-    manager.kill();
+    var am = new RetryingAm(cluster, application.submit(), scratch);
+    var ending = am.startWorker();
+    var staying = am.startWorker();
+    resourceManager.kill();
     node.kill();
     ending.exit(7);
-    manager.start();
+    resourceManager.start();
     node.start();
-    see("exit status of the one that ended meanwhile", master.awaitExitStatus(ending));
+    see("exit status of the one that ended meanwhile", am.awaitExitStatus(ending));
     staying.exit(0);
-    see("of the one that ends afterwards", master.awaitExitStatus(staying));
-    master.finish();
-    application.exitMaster(1, 0);
+    see("of the one that ends afterwards", am.awaitExitStatus(staying));
+    am.finish();
+    application.exitAm(1, 0);
     see("ended in", application.awaitEnd().getCurrentApplicationAttemptId());
   }
 
@@ -178,26 +178,26 @@ public final class NodeRestart extends ContainerSuite {
         start(NM + "aux-services = mapreduce_shuffle", "mapreduce.shuffle.port = " + port);
     ShuffleJob job = new ShuffleJob(task(ShuffleJob.SCRIPT), "secret");
     job.write(job.map(0), "first", "second");
-    Task witness = worker();
+    Task running = worker();
     node.kill();
     node.start();
-    awaitAnswer(witness);
+    awaitAnswer(running);
     see("a partition", job.fetch(job.query(1, job.map(0))));
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
-    Wait.until("the outputs to go", () -> !Files.exists(job.folder));
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
+    Wait.until("the outputs to go", () -> !Files.exists(job.directory));
     see("after the job's end", job.fetch(job.query(1, job.map(0))));
   }
 
   @Case(spinneryOnly = true, slow = true)
-  public void aServiceInJavaKeepsItsFilesAndHearsOfWhatRuns() throws Exception {
+  public void aServiceInJavaKeepsItsFilesAndLearnsWhatRuns() throws Exception {
     Path journal = scratch.resolve("journal");
     deploy(
         "journal.file = " + journal,
         NM + "aux-services = journal",
         NM + "aux-services.journal.class = harness.JournalService",
-        NM + "aux-services.journal.classpath = " + Deployment.placeOf(JournalService.class));
+        NM + "aux-services.journal.classpath = " + Deployment.locationOf(JournalService.class));
     Files.writeString(
-        site.folder.resolve("yarn-env.sh"),
+        site.directory.resolve("yarn-env.sh"),
         "export HADOOP_HOME=%s JAVA_HOME=%s\n"
             .formatted(cluster.root.resolve("hadoop"), System.getProperty("java.home")));
     site.resourceManager();
@@ -210,11 +210,11 @@ public final class NodeRestart extends ContainerSuite {
     Wait.until("the service to stop", () -> !isAlive(host));
     Files.delete(journal);
     node.start();
-    String heard =
+    String events =
         Wait.until(
             "the service to hear",
             () -> Files.exists(journal) ? Files.readString(journal) : "",
             text -> text.endsWith("<secret>\n"));
-    see("the new host", heard.replaceAll("process \\d+", "process"));
+    see("the new host", events.replaceAll("process \\d+", "process"));
   }
 }

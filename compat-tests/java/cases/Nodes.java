@@ -6,7 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import harness.Case;
 import harness.Cluster;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.OwnDaemon;
 import harness.Records;
 import harness.SimulatedNode;
@@ -63,10 +63,10 @@ public final class Nodes extends ContainerSuite {
     exclude("<host><name>127.0.1.1</name></host>");
     rmadmin("-refreshNodes");
     see("size", show(node.await(NodeState.DECOMMISSIONED).getCapability()));
-    seeEnd("container", master().awaitEnd(container.getId()));
-    seeNews("master", NodeState.DECOMMISSIONED);
-    var orders = node.heartbeat(0);
-    see("heartbeat", orders.getNodeAction() + " " + orders.getDiagnosticsMessage());
+    seeEnd("container", am().awaitEnd(container.getId()));
+    seeNodeUpdate("AM", NodeState.DECOMMISSIONED);
+    var response = node.heartbeat(0);
+    see("heartbeat", response.getNodeAction() + " " + response.getDiagnosticsMessage());
   }
 
   @Case(alone = true)
@@ -88,17 +88,17 @@ public final class Nodes extends ContainerSuite {
     exclude("<host><name>127.0.3.1</name></host>");
     rmadmin("-refreshNodes -g 900 -server");
     seeNode("while it runs a container", awaitSize(node, NodeState.DECOMMISSIONING, 128));
-    seeNews("master", NodeState.DECOMMISSIONING);
+    seeNodeUpdate("AM", NodeState.DECOMMISSIONING);
     see("draining", admin().checkForDecommissioningNodes(check()).getDecommissioningNodes());
 
     node.end(container.getId(), 0, "");
-    seeEnd("container", master().awaitEnd(container.getId()));
+    seeEnd("container", am().awaitEnd(container.getId()));
     seeNode("while it may hold shuffle data", awaitSize(node, NodeState.DECOMMISSIONING, 0));
     SimulatedNode other = node("127.0.3.2", 1024, 8);
     see("next container", runOn(other).getNodeId());
     see("heartbeat", node.heartbeat(0).getNodeAction());
 
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     node.await(NodeState.DECOMMISSIONED);
     see("heartbeat at the end", node.heartbeat(0).getNodeAction());
   }
@@ -121,7 +121,7 @@ public final class Nodes extends ContainerSuite {
     exclude("<host><name>127.0.4.1</name></host>");
     rmadmin("-refreshNodes -graceful 2 -server");
     node.await(NodeState.DECOMMISSIONED);
-    seeEnd("container", master().awaitEnd(container.getId()));
+    seeEnd("container", am().awaitEnd(container.getId()));
   }
 
   @Case(alone = true)
@@ -133,7 +133,7 @@ public final class Nodes extends ContainerSuite {
     var command = new FutureTask<>(() -> run("-refreshNodes -g 600 -client", output));
     new Thread(command).start();
     Wait.until("word of the wait", () -> output.toString(UTF_8).contains("still"));
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     see("exit status", command.get());
     seePhrases(
         "output",
@@ -150,12 +150,12 @@ public final class Nodes extends ContainerSuite {
     exclude("<host><name>127.0.6.1</name></host>");
     rmadmin("-refreshNodes -g -1 -server");
     awaitSize(node, NodeState.DECOMMISSIONING, 128);
-    seeNews("master, at first", NodeState.DECOMMISSIONING);
+    seeNodeUpdate("AM, at first", NodeState.DECOMMISSIONING);
 
     exclude("");
     rmadmin("-refreshNodes");
     see("size again", show(awaitSize(node, NodeState.RUNNING, 1024).getCapability()));
-    seeNews("master, then", NodeState.RUNNING);
+    seeNodeUpdate("AM, then", NodeState.RUNNING);
     see("next container", runOn(node).getNodeId());
 
     exclude("<host><name>127.0.6.1</name></host>");
@@ -163,7 +163,7 @@ public final class Nodes extends ContainerSuite {
     node.await(NodeState.DECOMMISSIONING);
     admin().refreshNodes(RefreshNodesRequest.newInstance(DecommissionType.FORCEFUL));
     node.await(NodeState.DECOMMISSIONED);
-    seeEnd("container", master().awaitEnd(container.getId()));
+    seeEnd("container", am().awaitEnd(container.getId()));
   }
 
   @Case(alone = true)
@@ -187,20 +187,20 @@ public final class Nodes extends ContainerSuite {
     SimulatedNode node = node("127.0.7.1", 1024, 8);
     Container older = runOn(node);
     Container newer = runOn(node);
-    node.fallSilent();
+    node.stopHeartbeats();
     rmadmin("-updateNodeResource " + node.id + " 128 2");
     seeNode("without a timeout", awaitSize(node, NodeState.RUNNING, 128));
-    see("the node is told", show(node.heartbeat(0).getResource()));
-    see("and told again", show(node.heartbeat(0).getResource()));
+    see("the node is notified", show(node.heartbeat(0).getResource()));
+    see("the next heartbeat", show(node.heartbeat(0).getResource()));
 
     rmadmin("-updateNodeResource " + node.id + " 128 3 600000");
     PreemptionMessage warning =
         Wait.until(
-            "a warning", () -> master().heartbeat().getPreemptionMessage(), sent -> sent != null);
-    see("warned", warning.getContract().getContainers().stream().map(it -> it.getId()).toList());
+            "a warning", () -> am().heartbeat().getPreemptionMessage(), sent -> sent != null);
+    see("warned", warning.getContract().getContainers().stream().map(container -> container.getId()).toList());
     rmadmin("-updateNodeResource " + node.id + " 128 4 0");
-    seeEnd("the newer container", master().awaitEnd(newer.getId()));
-    see("the older has ended", master().completed.containsKey(older.getId()));
+    seeEnd("the newer container", am().awaitEnd(newer.getId()));
+    see("the older has ended", am().completed.containsKey(older.getId()));
     ByteArrayOutputStream output = new ByteArrayOutputStream();
     see("an unknown node", run("-updateNodeResource 127.0.7.2:1 128 2", output));
     seePhrases("why", output.toString(UTF_8), "an unrecognized node: 127.0.7.2:1");
@@ -216,10 +216,10 @@ public final class Nodes extends ContainerSuite {
             + property.formatted(node.id + ".vcores", 3);
     String file = "<configuration>" + sizes + "</configuration>";
     write("dynamic-resources.xml", file, "<configuration/>");
-    node.fallSilent();
+    node.stopHeartbeats();
     rmadmin("-refreshNodesResources");
     seeNode("report", awaitSize(node, NodeState.RUNNING, 4096));
-    see("the node is told", show(node.heartbeat(0).getResource()));
+    see("the node is notified", show(node.heartbeat(0).getResource()));
 
     node.unregister();
     node.await(NodeState.SHUTDOWN);
@@ -229,17 +229,17 @@ public final class Nodes extends ContainerSuite {
         "an unrecognized node");
     node.register();
     seeNode("once it is back", node.await(NodeState.RUNNING));
-    see("the node is told again", show(node.heartbeat(0).getResource()));
+    see("the node is notified again", show(node.heartbeat(0).getResource()));
   }
 
   /** A container of which the ResourceManager has heard that it runs. */
   private Container runOn(SimulatedNode node) throws Exception {
-    Master master = master();
-    Container container = master.obtain();
+    ApplicationMaster am = am();
+    Container container = am.obtain();
     node.run(container);
-    Container witness = master.obtain();
-    node.end(witness.getId(), 0, "");
-    master.awaitEnd(witness.getId());
+    Container later = am.obtain();
+    node.end(later.getId(), 0, "");
+    am.awaitEnd(later.getId());
     return container;
   }
 
@@ -322,17 +322,17 @@ public final class Nodes extends ContainerSuite {
     see(label, end.getExitStatus() + " " + end.getDiagnostics());
   }
 
-  /** Waits until the master is told of a node in this state. */
-  private void seeNews(String label, NodeState state) throws Exception {
-    Master master = master();
-    master.heartbeatUntil(
+  /** Waits until the AM is told of a node in this state. */
+  private void seeNodeUpdate(String label, NodeState state) throws Exception {
+    ApplicationMaster am = am();
+    am.heartbeatUntil(
         "word of a node that is " + state,
         () -> {
-          master.updatedNodes.removeIf(node -> node.getNodeState() != state);
-          return !master.updatedNodes.isEmpty();
+          am.updatedNodes.removeIf(node -> node.getNodeState() != state);
+          return !am.updatedNodes.isEmpty();
         });
-    NodeReport node = master.updatedNodes.get(master.updatedNodes.size() - 1);
-    master.updatedNodes.clear();
+    NodeReport node = am.updatedNodes.get(am.updatedNodes.size() - 1);
+    am.updatedNodes.clear();
     see(label, node.getNodeId() + " " + node.getNodeUpdateType());
   }
 }

@@ -4,7 +4,7 @@ import harness.Application;
 import harness.Case;
 import harness.Chromium;
 import harness.ContainerSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
 import java.nio.file.Files;
@@ -24,9 +24,9 @@ public final class Pages extends ContainerSuite {
 
   @Case(alone = true, spinneryOnly = true)
   public void aWalkThroughEveryPage() throws Exception {
-    SimulatedNode sick = node("127.0.1.1", 4096, 4);
-    sick.setHealth(false, ODD_TEXT);
-    sick.await(NodeState.UNHEALTHY);
+    SimulatedNode unhealthy = node("127.0.1.1", 4096, 4);
+    unhealthy.setHealth(false, ODD_TEXT);
+    unhealthy.await(NodeState.UNHEALTHY);
     Path gate = scratch.resolve("gate");
     Application failed = failedJob();
     Application running = runningJob(gate);
@@ -41,9 +41,9 @@ public final class Pages extends ContainerSuite {
   }
 
   private Application failedJob() throws Exception {
-    Path words = Files.writeString(scratch.resolve("words"), "cause=" + ODD_TEXT + "=cause\n");
+    Path cause = Files.writeString(scratch.resolve("words"), "cause=" + ODD_TEXT + "=cause\n");
     ContainerLaunchContext launch =
-        Records.launchContext("cat " + words + " ><LOG_DIR>/stderr; exit 3");
+        Records.launchContext("cat " + cause + " ><LOG_DIR>/stderr; exit 3");
     launch.setApplicationACLs(Map.of(ApplicationAccessType.VIEW_APP, "bob"));
     Application failed = application();
     failed.context.setAMContainerSpec(launch);
@@ -59,10 +59,10 @@ public final class Pages extends ContainerSuite {
     running.context.setApplicationName(ODD_TEXT);
     running.context.setApplicationTags(Set.of(MARKUP));
     running.context.setQueue("etl");
-    Master master = running.submit().awaitMaster(1);
-    master.protocol.registerApplicationMaster(
+    ApplicationMaster am = running.submit().awaitAm(1);
+    am.protocol.registerApplicationMaster(
         RegisterApplicationMasterRequest.newInstance("localhost", 1, "javascript:alert(1)"));
-    new Task(master, "exit 7").start().awaitEnd();
+    new Task(am, "exit 7").start().awaitEnd();
     String script =
         """
         seq 30000 >&2
@@ -71,8 +71,8 @@ public final class Pages extends ContainerSuite {
         { seq 100; echo after the gate; } >&2
         sleep 900
         """;
-    new Task(master, script.formatted(gate)).start().awaitLine();
-    master.obtain(2, Records.ask(1, ResourceRequest.ANY, 128, 5));
+    new Task(am, script.formatted(gate)).start().awaitLine();
+    am.obtain(2, Records.ask(1, ResourceRequest.ANY, 128, 5));
     return running;
   }
 

@@ -6,7 +6,7 @@ import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
 
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Suite;
 import java.util.List;
 import java.util.Map;
@@ -28,7 +28,7 @@ public final class Placement extends Suite {
   /** Long enough for many heartbeats, had there been anything to grant. */
   private static final int QUIET_MS = 1500;
 
-  private Master masterOnFourNodes() throws Exception {
+  private ApplicationMaster amOnFourNodes() throws Exception {
     for (String host : List.of(EAST_1, EAST_2, WEST_1, WEST_2)) {
       node(host, 4096, 8);
     }
@@ -46,21 +46,21 @@ public final class Placement extends Suite {
             groupingBy(container -> container.getNodeId().getHost(), TreeMap::new, counting()));
   }
 
-  private static int grantedAfterAWhile(Master master) throws Exception {
+  private static int grantedAfterAWhile(ApplicationMaster am) throws Exception {
     Thread.sleep(QUIET_MS);
-    master.heartbeat();
-    return master.granted.size();
+    am.heartbeat();
+    return am.granted.size();
   }
 
-  private static void blacklist(Master master, List<String> added, List<String> removed)
+  private static void blacklist(ApplicationMaster am, List<String> added, List<String> removed)
       throws Exception {
     var change = ResourceBlacklistRequest.newInstance(added, removed);
-    master.allocate(AllocateRequest.newBuilder().resourceBlacklistRequest(change).build());
+    am.allocate(AllocateRequest.newBuilder().resourceBlacklistRequest(change).build());
   }
 
   @Case(alone = true)
   public void racksComeFromTheTable() throws Exception {
-    masterOnFourNodes();
+    amOnFourNodes();
     node("127.0.3.1", 1024, 1);
     Map<String, String> racks = new TreeMap<>();
     cluster
@@ -72,25 +72,25 @@ public final class Placement extends Suite {
 
   @Case(alone = true)
   public void strictNodeRequest() throws Exception {
-    Master master = masterOnFourNodes();
-    master.obtain(
+    ApplicationMaster am = amOnFourNodes();
+    am.obtain(
         4, ask(1, WEST_2, 1024, 6), strict(ask(1, "/west", 1024, 6)), strict(ask(1, "*", 1024, 6)));
-    see("granted of 6, when 4 fit the node", grantedAfterAWhile(master));
-    see("hosts", byHost(master.granted));
+    see("granted of 6, when 4 fit the node", grantedAfterAWhile(am));
+    see("hosts", byHost(am.granted));
   }
 
   @Case(alone = true)
   public void strictRackRequest() throws Exception {
-    Master master = masterOnFourNodes();
-    master.obtain(8, ask(1, "/east", 1024, 10), strict(ask(1, "*", 1024, 10)));
-    see("granted of 10, when 8 fit the rack", grantedAfterAWhile(master));
-    see("hosts", byHost(master.granted));
+    ApplicationMaster am = amOnFourNodes();
+    am.obtain(8, ask(1, "/east", 1024, 10), strict(ask(1, "*", 1024, 10)));
+    see("granted of 10, when 8 fit the rack", grantedAfterAWhile(am));
+    see("hosts", byHost(am.granted));
   }
 
   @Case(alone = true)
   public void preferredRackWithRoom() throws Exception {
-    Master master = masterOnFourNodes();
-    List<Container> granted = master.obtain(2, ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2));
+    ApplicationMaster am = amOnFourNodes();
+    List<Container> granted = am.obtain(2, ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2));
     see(
         "in the west",
         granted.stream().filter(got -> WEST.contains(got.getNodeId().getHost())).count());
@@ -98,59 +98,59 @@ public final class Placement extends Suite {
 
   @Case(alone = true)
   public void preferenceRelaxesWhenTheNodeIsFull() throws Exception {
-    Master master = masterOnFourNodes();
-    master.obtain(14, ask(1, WEST_1, 1024, 14), ask(1, "/west", 1024, 14), ask(1, "*", 1024, 14));
-    see("granted", grantedAfterAWhile(master));
-    see("on the preferred node", byHost(master.granted).get(WEST_1));
+    ApplicationMaster am = amOnFourNodes();
+    am.obtain(14, ask(1, WEST_1, 1024, 14), ask(1, "/west", 1024, 14), ask(1, "*", 1024, 14));
+    see("granted", grantedAfterAWhile(am));
+    see("on the preferred node", byHost(am.granted).get(WEST_1));
   }
 
   @Case(alone = true)
   public void blacklistedHostsAndRacks() throws Exception {
-    Master master = masterOnFourNodes();
-    blacklist(master, List.of("/east", WEST_1), List.of());
-    master.obtain(4, ask(1, "*", 1024, 8));
-    see("granted of 8, with one node left", grantedAfterAWhile(master));
-    see("hosts", byHost(master.granted));
-    blacklist(master, List.of(), List.of(WEST_1));
-    master.heartbeatUntil("the rest", () -> master.granted.size() == 8);
-    see("hosts, after one is taken off the list", byHost(master.granted));
+    ApplicationMaster am = amOnFourNodes();
+    blacklist(am, List.of("/east", WEST_1), List.of());
+    am.obtain(4, ask(1, "*", 1024, 8));
+    see("granted of 8, with one node left", grantedAfterAWhile(am));
+    see("hosts", byHost(am.granted));
+    blacklist(am, List.of(), List.of(WEST_1));
+    am.heartbeatUntil("the rest", () -> am.granted.size() == 8);
+    see("hosts, after one is taken off the list", byHost(am.granted));
     seeOutcome(
         "blacklisting *",
-        () -> blacklist(master, List.of("*"), List.of()),
+        () -> blacklist(am, List.of("*"), List.of()),
         "Cannot add \\* to the blacklist");
   }
 
   @Case(alone = true)
   public void anAskReplacesTheEarlierCount() throws Exception {
-    Master master = application().submitUnmanaged().registered();
-    master.ask(ask(1, "*", 1024, 5), ask(2, "*", 1024, 3));
-    master.ask(ask(1, "*", 1024, 2), ask(2, "*", 1024, 0));
+    ApplicationMaster am = application().submitUnmanaged().registered();
+    am.ask(ask(1, "*", 1024, 5), ask(2, "*", 1024, 3));
+    am.ask(ask(1, "*", 1024, 2), ask(2, "*", 1024, 0));
     node(EAST_1, 8192, 8);
-    master.heartbeatUntil("two containers", () -> master.granted.size() >= 2);
-    see("granted", grantedAfterAWhile(master));
-    see("priorities", master.granted.stream().map(Container::getPriority).toList());
+    am.heartbeatUntil("two containers", () -> am.granted.size() >= 2);
+    see("granted", grantedAfterAWhile(am));
+    see("priorities", am.granted.stream().map(Container::getPriority).toList());
   }
 
   @Case(alone = true)
   public void lowerPriorityNumbersComeFirst() throws Exception {
-    Master master = application().submitUnmanaged().registered();
-    master.ask(ask(20, "*", 1024, 4), ask(10, "*", 1024, 3));
+    ApplicationMaster am = application().submitUnmanaged().registered();
+    am.ask(ask(20, "*", 1024, 4), ask(10, "*", 1024, 3));
     node(EAST_1, 4096, 8);
-    master.heartbeatUntil("a full node", () -> master.granted.size() >= 4);
+    am.heartbeatUntil("a full node", () -> am.granted.size() >= 4);
     see(
         "priorities",
-        master.granted.stream().map(got -> got.getPriority().getPriority()).sorted().toList());
+        am.granted.stream().map(got -> got.getPriority().getPriority()).sorted().toList());
   }
 
   @Case(alone = true)
   public void releaseMakesRoom() throws Exception {
     node(EAST_1, 4096, 8);
-    Master master = application().submitUnmanaged().registered();
-    List<Container> first = master.obtain(2, ask(1, "*", 2048, 3));
-    see("granted of 3, when 2 fit", grantedAfterAWhile(master));
-    see("headroom", master.heartbeat().getAvailableResources().getMemorySize());
-    master.release(first.get(0).getId());
-    master.heartbeatUntil("the third", () -> master.granted.size() == 3);
-    see("the third", show(master.granted.get(2).getResource()));
+    ApplicationMaster am = application().submitUnmanaged().registered();
+    List<Container> first = am.obtain(2, ask(1, "*", 2048, 3));
+    see("granted of 3, when 2 fit", grantedAfterAWhile(am));
+    see("headroom", am.heartbeat().getAvailableResources().getMemorySize());
+    am.release(first.get(0).getId());
+    am.heartbeatUntil("the third", () -> am.granted.size() == 3);
+    see("the third", show(am.granted.get(2).getResource()));
   }
 }

@@ -1,7 +1,7 @@
 package cases;
 
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.Suite;
 import harness.Wait;
@@ -30,7 +30,7 @@ public final class Policies extends Suite {
       """;
 
   private Deployment site;
-  private Daemon manager;
+  private Daemon resourceManager;
   private String node;
 
   /** Two queues, a and b, which each may use all of one node. */
@@ -49,21 +49,21 @@ public final class Policies extends Suite {
         "root.b.user-limit-factor = -1");
     site.setQueues(ordering);
     cluster = site.enter();
-    manager = site.resourceManager();
+    resourceManager = site.resourceManager();
   }
 
-  private Master asking(String queue, int gigabytes) throws Exception {
+  private ApplicationMaster asking(String queue, int gigabytes) throws Exception {
     var application = application();
     application.context.setQueue(queue);
-    Master master = application.submitUnmanaged().registered();
-    master.ask(Records.ask(1, ResourceRequest.ANY, gigabytes * 1024, 300));
-    return master;
+    ApplicationMaster am = application.submitUnmanaged().registered();
+    am.ask(Records.ask(1, ResourceRequest.ANY, gigabytes * 1024, 300));
+    return am;
   }
 
   /** The core has placed all that it can before it answers a call. */
-  private static int granted(Master master) throws Exception {
-    master.heartbeat();
-    return master.granted.size();
+  private static int granted(ApplicationMaster am) throws Exception {
+    am.heartbeat();
+    return am.granted.size();
   }
 
   /** How many containers of each queue start at {@code second}, on the same queue files. */
@@ -85,10 +85,10 @@ public final class Policies extends Suite {
   }
 
   /** A memory-hungry and a CPU-hungry job meet an empty cluster. */
-  private Master pack(String... ordering) throws Exception {
+  private ApplicationMaster pack(String... ordering) throws Exception {
     start(200, 1000, ordering);
-    Master a = asking("a", 6);
-    Master b = asking("b", 2);
+    ApplicationMaster a = asking("a", 6);
+    ApplicationMaster b = asking("b", 2);
     site.nodeManager();
     // FLEX places nothing until its first dry runs, on other threads, have ended.
     int first = Wait.until("a grant", () -> granted(a), count -> count > 0);
@@ -123,13 +123,13 @@ public final class Policies extends Suite {
   }
 
   /** Queue b has had the cluster to itself for five seconds when a wants it too. */
-  private Master lend(String... ordering) throws Exception {
+  private ApplicationMaster lend(String... ordering) throws Exception {
     start(100, 100, ordering);
     site.nodeManager();
-    Master b = asking("b", 1);
+    ApplicationMaster b = asking("b", 1);
     int borrowed = granted(b);
     Thread.sleep(5000);
-    Master a = asking("a", 1);
+    ApplicationMaster a = asking("a", 1);
     var all = b.granted.stream().map(Container::getId).toList();
     b.allocate(AllocateRequest.newBuilder().releaseList(all).build());
     see("live", granted(a) + " and " + (granted(b) - borrowed));
@@ -151,7 +151,7 @@ public final class Policies extends Suite {
   public void ledgerOutlivesRefreshAndRestarts() throws Exception {
     start(100, 100, "root.ordering-policy = mryarn", "root.ordering-policy.mryarn.half-life = -1");
     site.nodeManager();
-    Master b = asking("b", 1);
+    ApplicationMaster b = asking("b", 1);
     Wait.until("b to borrow", this::usedByB, used -> used > 2);
     cluster.client.killApplication(b.attempt.getApplicationId());
     double used = usedByB();
@@ -160,11 +160,11 @@ public final class Policies extends Suite {
     site.setQueues("root.ordering-policy.mryarn.floor = 0.5");
     see("refresh", site.rmadmin("-refreshQueues"));
     see("is the same after that", usedByB() == used);
-    manager.stop();
-    manager.start();
+    resourceManager.stop();
+    resourceManager.start();
     see("after a stop", usedByB() == used);
-    manager.kill();
-    manager.start();
+    resourceManager.kill();
+    resourceManager.start();
     see("after a crash", usedByB() == used);
   }
 

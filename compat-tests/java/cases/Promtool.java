@@ -20,13 +20,13 @@ public final class Promtool extends ContainerSuite {
     application.context.setQueue("集\"群\\");
     Task task = new Task(application.submitUnmanaged().registered(), "true");
     task.run();
-    task.master.ask(Records.ask(1, ResourceRequest.ANY, 8192, 3));
-    String manager = cluster.configuration.get("yarn.resourcemanager.webapp.address");
+    task.am.ask(Records.ask(1, ResourceRequest.ANY, 8192, 3));
+    String resourceManager = cluster.configuration.get("yarn.resourcemanager.webapp.address");
     String node = task.container.getNodeHttpAddress();
-    for (String daemon : List.of(manager, node)) {
+    for (String daemon : List.of(resourceManager, node)) {
       String scrape = Browser.get("http://" + daemon + "/prom").body();
       Path file = Files.writeString(scratch.resolve("scrape"), scrape);
-      String name = daemon.equals(manager) ? "resourcemanager" : "nodemanager";
+      String name = daemon.equals(resourceManager) ? "resourcemanager" : "nodemanager";
       see(name, promtool(file, "check", "metrics"));
       see(name + " names the queue", scrape.contains("queue=\"root.集\\\"群\\\\\""));
     }
@@ -35,7 +35,7 @@ public final class Promtool extends ContainerSuite {
   @Case(spinneryOnly = true)
   public void alerts() throws Exception {
     see("check", promtool(null, "check", "rules", shipped("alerts.yml").toString()));
-    see("test", promtool(null, "test", "rules", cluster.suiteFolder + "/alerts-test.yml"));
+    see("test", promtool(null, "test", "rules", cluster.suiteDirectory + "/alerts-test.yml"));
   }
 
   @Case(spinneryOnly = true)
@@ -53,7 +53,7 @@ public final class Promtool extends ContainerSuite {
   }
 
   private Path shipped(String name) {
-    return cluster.suiteFolder.resolve("../../../../packaging/monitoring").resolve(name);
+    return cluster.suiteDirectory.resolve("../../../../packaging/monitoring").resolve(name);
   }
 
   private static String promtool(Path input, String... arguments) throws Exception {
@@ -61,7 +61,7 @@ public final class Promtool extends ContainerSuite {
     command.add(0, System.getenv("PROMTOOL"));
     ProcessBuilder tool = new ProcessBuilder(command).redirectErrorStream(true);
     Process running = (input == null ? tool : tool.redirectInput(input.toFile())).start();
-    String said = new String(running.getInputStream().readAllBytes());
-    return running.waitFor() == 0 ? "accepted" : said;
+    String output = new String(running.getInputStream().readAllBytes());
+    return running.waitFor() == 0 ? "accepted" : output;
   }
 }

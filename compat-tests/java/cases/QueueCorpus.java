@@ -21,7 +21,7 @@ import scheduling.SpinneryDaemon;
 /** Whether queue files from real clusters load: at start-up, on a refresh, and in {@code check}. */
 public final class QueueCorpus extends Suite {
   /** How many applications the one queue may run before a refresh. No file has this limit. */
-  private static final int MARK = 4242;
+  private static final int MARKER_LIMIT = 4242;
 
   private static final List<String> LABELS_AND_GPUS =
       List.of(
@@ -34,20 +34,20 @@ public final class QueueCorpus extends Suite {
 
   @Case(alone = true)
   public void capacity() throws Exception {
-    judgeAll("capacity-scheduler", List.of());
+    seeWhetherEachLoads("capacity-scheduler", List.of());
   }
 
   @Case(alone = true)
   public void capacityWithLabelsAndGpus() throws Exception {
-    judgeAll("capacity-scheduler", LABELS_AND_GPUS);
+    seeWhetherEachLoads("capacity-scheduler", LABELS_AND_GPUS);
   }
 
   @Case(alone = true)
   public void fair() throws Exception {
-    judgeAll("fair-scheduler", List.of());
+    seeWhetherEachLoads("fair-scheduler", List.of());
   }
 
-  private void judgeAll(String kind, List<String> settings) throws Exception {
+  private void seeWhetherEachLoads(String kind, List<String> settings) throws Exception {
     String target = kind + ".xml";
     try (Stream<Path> files = Files.list(Path.of(System.getenv("COMPAT_NEEDED"), kind))) {
       for (Path file : files.filter(path -> path.toString().endsWith(".xml")).sorted().toList()) {
@@ -66,12 +66,12 @@ public final class QueueCorpus extends Suite {
     site.edit(
         target,
         target.equals(Site.FAIR)
-            ? List.of("<queue name='retired'><maxRunningApps>" + MARK + "</maxRunningApps></queue>")
+            ? List.of("<queue name='retired'><maxRunningApps>" + MARKER_LIMIT + "</maxRunningApps></queue>")
             : List.of(
                 "root.queues = retired",
                 "root.retired.capacity = 100",
                 "root.retired.state = STOPPED",
-                "root.retired.max-parallel-apps = " + MARK));
+                "root.retired.max-parallel-apps = " + MARKER_LIMIT));
     return site;
   }
 
@@ -126,7 +126,7 @@ public final class QueueCorpus extends Suite {
   /** Whether the retired queue still has its limit. The Fair Scheduler removes it only later. */
   private static boolean isMarked(QueueInfo root) {
     return root.getChildQueues().stream()
-        .anyMatch(queue -> queue.getMaxRunningApp() == MARK || queue.getMaxParallelApps() == MARK);
+        .anyMatch(queue -> queue.getMaxRunningApp() == MARKER_LIMIT || queue.getMaxParallelApps() == MARKER_LIMIT);
   }
 
   private static long countBelow(QueueInfo parent) {

@@ -3,7 +3,7 @@ package cases;
 import harness.Application;
 import harness.Browser;
 import harness.Case;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import java.net.http.HttpResponse;
 import java.nio.file.Files;
@@ -82,7 +82,7 @@ public final class Rest extends Changes {
     seeRefusal("a malformed attempt", api(attempts + "bad"));
     seeRefusal("an unknown attempt", api(attempts + own.attempt(9)));
     seeRefusal("a malformed container", api(attempts + own.attempt(1) + "/containers/bad"));
-    String node = "http://" + master().obtain().getNodeHttpAddress() + "/ws/v1/node";
+    String node = "http://" + am().obtain().getNodeHttpAddress() + "/ws/v1/node";
     for (String route :
         List.of(
             "/apps/application_1_0001",
@@ -160,8 +160,8 @@ public final class Rest extends Changes {
 
   @Case
   public void configuration() throws Exception {
-    String node = "http://" + master().obtain().getNodeHttpAddress();
-    for (String daemon : List.of(manager(), node)) {
+    String node = "http://" + am().obtain().getNodeHttpAddress();
+    for (String daemon : List.of(resourceManagerUrl(), node)) {
       String where = daemon.equals(node) ? "node " : "";
       for (String key : List.of("site.reference", "site.db.password", "site.db.url")) {
         String url = as("alice", daemon + "/conf?name=" + key);
@@ -180,14 +180,14 @@ public final class Rest extends Changes {
   @Case
   public void logsOfRunningContainers() throws Exception {
     Application application = application();
-    Master master = application.submit().awaitMaster(1).registered();
-    Task task = new Task(master, "echo hello >\"$LOG_DIRS/日志 1\"; echo up; sleep 600").start();
+    ApplicationMaster am = application.submit().awaitAm(1).registered();
+    Task task = new Task(am, "echo hello >\"$LOG_DIRS/日志 1\"; echo up; sleep 600").start();
     task.awaitLine();
     application.await(YarnApplicationState.RUNNING);
     String container = logsOf(task).replaceAll("/logs/$", "");
     await(as("alice", container), "/container/state", "RUNNING");
     for (Log log : yarnLogs(application)) {
-      if (log.isJobs()) {
+      if (log.isFromTheJob()) {
         see("yarn logs " + log.name(), log.container() + " " + log.start());
       }
     }
@@ -204,9 +204,9 @@ public final class Rest extends Changes {
     String older = file.replace("/containers/", "/containerlogs/").replace("/logs/", "/");
     see("by the older route", Browser.get(as("alice", older)).body().equals(whole));
     see("no such file", Browser.get(as("alice", logsOf(task) + "none")).statusCode());
-    see("a file, to a stranger", Browser.get(as("eve", file)).statusCode());
-    see("the list, to a stranger", Browser.get(as("eve", logsOf(task))).statusCode());
-    see("the names, to a stranger", json(as("eve", container)).findValues("containerLogFiles"));
+    see("a file, to another user", Browser.get(as("eve", file)).statusCode());
+    see("the list, to another user", Browser.get(as("eve", logsOf(task))).statusCode());
+    see("the names, to another user", json(as("eve", container)).findValues("containerLogFiles"));
   }
 
   private static String logsOf(Task task) {
@@ -215,11 +215,11 @@ public final class Rest extends Changes {
   }
 
   @Case(spinneryOnly = true)
-  public void logsStayInTheirFolder() throws Exception {
+  public void logsStayInTheirDirectory() throws Exception {
     Path secret = Files.writeString(scratch.resolve("secret"), "hunter2");
     Task neighbour = task("echo hunter2 >$LOG_DIRS/own; echo up; sleep 600").start();
     neighbour.awaitLine();
-    String links = "ln -s %1$s soft && ln %1$s hard && ln -s %2$s folder && mkfifo pipe";
+    String links = "ln -s %1$s soft && ln %1$s hard && ln -s %2$s directory && mkfifo pipe";
     Task linker =
         task("cd $LOG_DIRS && " + links.formatted(secret, scratch) + " && echo up; sleep 600");
     linker.start().awaitLine();
@@ -230,7 +230,7 @@ public final class Rest extends Changes {
     List<String> urls = new ArrayList<>(List.of(logsOf(swapper) + "secret"));
     String beside = "..%2F" + neighbour.container.getId() + "%2Fown";
     String absolute = secret.toString().replace("/", "%2F");
-    for (String name : List.of("soft", "hard", "pipe", "folder%2Fsecret", beside, absolute)) {
+    for (String name : List.of("soft", "hard", "pipe", "directory%2Fsecret", beside, absolute)) {
       urls.add(logsOf(linker) + name);
     }
     List<String> answers = new ArrayList<>();
@@ -238,20 +238,20 @@ public final class Rest extends Changes {
       HttpResponse<String> reply = Browser.get(as("alice", url));
       answers.add(reply.statusCode() + (reply.body().contains("hunter2") ? " leaks" : ""));
     }
-    see("ways out", answers);
+    see("escape attempts", answers);
     var listed = json(as("alice", logsOf(linker))).findValuesAsText("fileName");
     see(
         "listed",
         listed.stream().filter(Set.of("soft", "hard", "pipe", "stderr")::contains).toList());
     see(
-        "listed through a linked folder",
+        "listed through a linked directory",
         json(as("alice", logsOf(swapper))).findValues("fileName"));
     see("a file of its own", Browser.get(as("alice", logsOf(neighbour) + "own")).statusCode());
   }
 
   @Case
   public void yarnApiClient() throws Exception {
-    var python = new ProcessBuilder("python3", cluster.suiteFolder + "/client.py", manager());
+    var python = new ProcessBuilder("python3", cluster.suiteDirectory + "/client.py", resourceManagerUrl());
     python.environment().put("PYTHONPATH", System.getenv("COMPAT_YARN_API_CLIENT"));
     python.environment().put("no_proxy", "*");
     for (String line : run(python).lines().toList()) {

@@ -16,14 +16,14 @@ public final class RestUnderFair extends RestSuite {
     working.context.setQueue("eng.etl");
     working.submitUnmanaged().registered().obtain(2, Records.ask(1, ResourceRequest.ANY, 1024, 2));
     application().submitUnmanaged().registered();
-    // It is held back, so no master is ever started on the simulated node.
+    // It is held back, so no AM is ever started on the simulated node.
     application().submit();
     await(api("/scheduler"), "/scheduler/schedulerInfo/rootQueue/demandResources/memory", 2176);
     await(
         api("/scheduler"),
         reply ->
             reply.findValues("fairResources").stream()
-                .allMatch(it -> it.get("memory").asInt() > 0));
+                .allMatch(share -> share.get("memory").asInt() > 0));
     await(api("/apps?states=RUNNING"), reply -> reply.at("/apps/app").size() == 2);
     for (String route : List.of("scheduler", "metrics", "apps")) {
       seeReply(route, api("/" + route));

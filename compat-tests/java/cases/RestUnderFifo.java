@@ -10,7 +10,7 @@ public final class RestUnderFifo extends RestSuite {
   @Case
   public void scheduler() throws Exception {
     node("127.0.1.1", 8192, 8);
-    master().obtain(2, Records.ask(1, ResourceRequest.ANY, 1024, 2));
+    am().obtain(2, Records.ask(1, ResourceRequest.ANY, 1024, 2));
     seeReply("scheduler", api("/scheduler"));
   }
 }

@@ -39,15 +39,15 @@ public final class Restart extends RecoverySuite {
 
   @Case
   public void runningWorkGoesOn() throws Exception {
-    Daemon manager = start();
+    Daemon resourceManager = start();
     site.nodeManager();
-    runThrough(manager::kill, manager::start);
+    runThrough(resourceManager::kill, resourceManager::start);
   }
 
   /** One container ends while the ResourceManager is away, and the other has yet to be granted. */
   @Case(spinneryOnly = true)
   public void spinneryRunGoesOn() throws Exception {
-    Daemon manager = start("yarn.nodemanager.resource.memory-mb = 1024");
+    Daemon resourceManager = start("yarn.nodemanager.resource.memory-mb = 1024");
     site.nodeManager();
     String script =
         "cd \"$0\"; touch started; until [ -e gate ]; do sleep 0.1; done;"
@@ -57,24 +57,24 @@ public final class Restart extends RecoverySuite {
             () -> site.spinnery("run", "-n2", "--", "sh", "-c", script, scratch.toString()));
     new Thread(run).start();
     Wait.until("the first to start", () -> Files.exists(scratch.resolve("started")));
-    manager.kill();
+    resourceManager.kill();
     Files.createFile(scratch.resolve("gate"));
     Wait.until("the first to end", () -> Files.exists(scratch.resolve("ended")));
-    manager.start();
+    resourceManager.start();
     see("ranks", run.get(4, TimeUnit.MINUTES).lines().sorted().toList());
-    see("verdict", cluster.client.getApplications().get(0).getFinalApplicationStatus());
+    see("final status", cluster.client.getApplications().get(0).getFinalApplicationStatus());
   }
 
   @Case
   public void waitingApplicationIsKeptAsItWasChanged() throws Exception {
-    Daemon manager = start("yarn.cluster.max-application-priority = 9");
+    Daemon resourceManager = start("yarn.cluster.max-application-priority = 9");
     Application application = application();
     application.context.setApplicationTags(Set.of("nightly", "etl"));
     application.context.setApplicationType("LOOM");
     ApplicationReport before = application.submit().await(YarnApplicationState.ACCEPTED);
     cluster.client.updateApplicationPriority(application.id, Priority.newInstance(4));
-    manager.kill();
-    manager.start();
+    resourceManager.kill();
+    resourceManager.start();
     ApplicationReport after = application.await(YarnApplicationState.ACCEPTED);
     see(
         "name, type, user",
@@ -87,16 +87,16 @@ public final class Restart extends RecoverySuite {
         application().id.getClusterTimestamp() > application.id.getClusterTimestamp());
     site.nodeManager();
     int attempt = application.report().getCurrentApplicationAttemptId().getAttemptId();
-    see("its master starts, in attempt", application.awaitMaster(attempt).attempt.getAttemptId());
+    see("its AM starts, in attempt", application.awaitAm(attempt).attempt.getAttemptId());
   }
 
   @Case
   public void labelsAreKept() throws Exception {
-    Daemon manager = start("yarn.node-labels.enabled = true");
+    Daemon resourceManager = start("yarn.node-labels.enabled = true");
     see("adding", site.rmadmin("-addToClusterNodeLabels", "gpu(exclusive=false),ssd"));
     see("labelling", site.rmadmin("-replaceLabelsOnNode", "127.0.1.1:8041=gpu"));
-    manager.stop();
-    manager.start();
+    resourceManager.stop();
+    resourceManager.start();
     see(
         "labels",
         cluster.client.getClusterNodeLabels().stream().map(Object::toString).sorted().toList());
@@ -119,7 +119,7 @@ public final class Restart extends RecoverySuite {
   @Case(spinneryOnly = true)
   public void fullDiskRefusesNewWorkAndLosesNothing() throws Exception {
     Path disk = smallDisk();
-    Daemon manager = start("spinnery.resourcemanager.store.dir = " + disk.resolve("store"));
+    Daemon resourceManager = start("spinnery.resourcemanager.store.dir = " + disk.resolve("store"));
     List<Application> acknowledged = new ArrayList<>(List.of(application().submit()));
     Path filler = disk.resolve("filler");
     seeOutcome("filling the disk", () -> Files.write(filler, new byte[64 << 20]), NO_SPACE);
@@ -129,10 +129,10 @@ public final class Restart extends RecoverySuite {
     see("the earlier one", acknowledged.get(0).report().getYarnApplicationState());
 
     Files.delete(filler);
-    Wait.until("the store to work", () -> manager.log().contains("can be written again"));
+    Wait.until("the store to work", () -> resourceManager.log().contains("can be written again"));
     acknowledged.add(application().submit());
-    manager.kill();
-    manager.start();
+    resourceManager.kill();
+    resourceManager.start();
     for (Application application : acknowledged) {
       see(
           "after a restart, " + application.id.getId(),
@@ -143,17 +143,17 @@ public final class Restart extends RecoverySuite {
 
   /** A tmpfs of 32 MB, reached through the process in whose namespace it is mounted. */
   private Path smallDisk() throws Exception {
-    Path folder = Files.createDirectory(scratch.resolve("disk"));
+    Path directory = Files.createDirectory(scratch.resolve("disk"));
     String script = "mount -t tmpfs -o size=32m,mode=700 tmpfs \"$0\" && echo && exec cat";
     Process holder =
-        new ProcessBuilder("unshare", "-rm", "sh", "-c", script, folder.toString())
+        new ProcessBuilder("unshare", "-rm", "sh", "-c", script, directory.toString())
             .redirectError(Redirect.INHERIT)
             .start();
     closedAtEnd(holder::destroyForcibly);
     if (holder.getInputStream().read() < 0) {
       throw new IOException("this case needs unshare and user namespaces");
     }
-    return Path.of("/proc/" + holder.pid() + "/root" + folder);
+    return Path.of("/proc/" + holder.pid() + "/root" + directory);
   }
 
   @Case(spinneryOnly = true)
@@ -187,12 +187,12 @@ public final class Restart extends RecoverySuite {
   }
 
   private void killDuringSubmissions(int rounds) throws Exception {
-    Daemon manager = start("yarn.resourcemanager.max-completed-applications = 20");
+    Daemon resourceManager = start("yarn.resourcemanager.max-completed-applications = 20");
     streamThrough(
         rounds,
         () -> {
-          manager.kill();
-          manager.start();
+          resourceManager.kill();
+          resourceManager.start();
         });
   }
 }

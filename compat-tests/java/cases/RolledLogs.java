@@ -3,7 +3,7 @@ package cases;
 import harness.Application;
 import harness.Case;
 import harness.LogSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Wait;
 import java.nio.file.Files;
 import java.util.Comparator;
@@ -12,10 +12,10 @@ import java.util.stream.Collectors;
 import org.apache.hadoop.yarn.api.records.LogAggregationContext;
 import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
 
-/** Uncompressed logs in a shared folder, on a site that allows uploads while a job runs. */
+/** Uncompressed logs in a shared directory, on a site that allows uploads while a job runs. */
 public final class RolledLogs extends LogSuite {
   private Application application;
-  private Master master;
+  private ApplicationMaster am;
   private List<String> seen = List.of();
 
   @Case(alone = true)
@@ -24,7 +24,7 @@ public final class RolledLogs extends LogSuite {
   }
 
   @Case
-  public void oldestUploadsMakeWay() throws Exception {
+  public void oldestUploadsAreDeleted() throws Exception {
     Task task =
         start(
             """
@@ -35,18 +35,18 @@ public final class RolledLogs extends LogSuite {
     }
     await(application, LogAggregationStatus.RUNNING);
     task.awaitEnd();
-    finish(application, master);
+    finish(application, am);
     see("files", remoteFiles(application).size());
-    see("named by node and time", uploads().stream().allMatch(it -> it.matches(".+_\\d+_\\d{13}")));
-    var logs = yarnLogs(application).stream().filter(Log::isJobs);
+    see("named by node and time", uploads().stream().allMatch(name -> name.matches(".+_\\d+_\\d{13}")));
+    var logs = yarnLogs(application).stream().filter(Log::isFromTheJob);
     logs.forEach(log -> see(log.name(), log.digest() + " " + log.start()));
   }
 
   @Case
   public void uploadedFilesLeaveTheNode() throws Exception {
     start("echo 1 > next; mv next a.rolled; while [ -e a.rolled ]; do sleep 0.1; done").awaitEnd();
-    finish(application, master);
-    see("names", jobsNames(yarnLogs(application)));
+    finish(application, am);
+    see("names", namesOfJobLogs(yarnLogs(application)));
   }
 
   /** Apache's NodeManager deletes a file that is still open, and loses the rest of it. */
@@ -61,20 +61,20 @@ public final class RolledLogs extends LogSuite {
     awaitUploadThen(1);
     awaitUploadThen(2);
     task.awaitEnd();
-    finish(application, master);
+    finish(application, am);
     var pieces = yarnLogs(application).stream().filter(log -> log.name().matches("[ab].rolled"));
     var inOrder = pieces.sorted(Comparator.comparing(Log::node)).map(Log::start);
     see("pieces", inOrder.collect(Collectors.joining("+ ")));
   }
 
-  /** Runs a script in its log folder, where {@code step N} waits for {@link #awaitUploadThen}. */
+  /** Runs a script in its log directory, where {@code step N} waits for {@link #awaitUploadThen}. */
   private Task start(String script) throws Exception {
     application = application();
     application.context.setLogAggregationContext(
         LogAggregationContext.newInstance(null, null, "\\.rolled$", "^not"));
-    master = application.submitUnmanaged().registered();
+    am = application.submitUnmanaged().registered();
     String step = "step() { until [ -e " + scratch + "/$1 ]; do sleep 0.1; done; }\n";
-    return new Task(master, step + "cd $LOG_DIRS\n" + script).start();
+    return new Task(am, step + "cd $LOG_DIRS\n" + script).start();
   }
 
   private void awaitUploadThen(int step) throws Exception {
@@ -85,8 +85,8 @@ public final class RolledLogs extends LogSuite {
 
   /** By name alone, since a file may be deleted at any moment. */
   private List<String> uploads() throws Exception {
-    var folder = new java.io.File(remoteFolder(application).toUri().getPath());
-    String[] names = folder.list((in, name) -> !name.endsWith(".tmp") && !name.endsWith(".crc"));
+    var directory = new java.io.File(remoteDirectory(application).toUri().getPath());
+    String[] names = directory.list((in, name) -> !name.endsWith(".tmp") && !name.endsWith(".crc"));
     return names == null ? List.of() : List.of(names);
   }
 }

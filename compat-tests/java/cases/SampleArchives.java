@@ -48,7 +48,7 @@ public final class SampleArchives extends ContainerSuite {
   }
 
   private void seeSamples(String... suffixes) throws Exception {
-    try (Stream<Path> samples = Files.list(cluster.suiteFolder.resolve("samples"))) {
+    try (Stream<Path> samples = Files.list(cluster.suiteDirectory.resolve("samples"))) {
       for (String name : samples.map(path -> path.getFileName().toString()).sorted().toList()) {
         if (Stream.of(suffixes).anyMatch(name::endsWith)) {
           seeUnpacked(name, resource(copyOf(name), ARCHIVE, PUBLIC));
@@ -59,7 +59,7 @@ public final class SampleArchives extends ContainerSuite {
 
   private Path copyOf(String sample) throws IOException {
     Path copy =
-        Files.copy(cluster.suiteFolder.resolve("samples").resolve(sample), scratch.resolve(sample));
+        Files.copy(cluster.suiteDirectory.resolve("samples").resolve(sample), scratch.resolve(sample));
     return Files.setPosixFilePermissions(copy, PosixFilePermissions.fromString("rw-r--r--"));
   }
 

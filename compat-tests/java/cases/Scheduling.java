@@ -31,10 +31,10 @@ public final class Scheduling extends Suite {
   @Case
   public void scenario() throws Exception {
     String text =
-        Files.readString(cluster.suiteFolder.resolve(scratch.getFileName() + ".scenario"));
+        Files.readString(cluster.suiteDirectory.resolve(scratch.getFileName() + ".scenario"));
     boolean alone = !SpinneryDaemon.isUnderTest() || text.contains(Site.RESOURCE_TYPES);
-    Lock turn = alone ? STATIC_FIELDS.writeLock() : STATIC_FIELDS.readLock();
-    turn.lock();
+    Lock lock = alone ? STATIC_FIELDS.writeLock() : STATIC_FIELDS.readLock();
+    lock.lock();
     try {
       playWithControl(text);
     } finally {
@@ -42,7 +42,7 @@ public final class Scheduling extends Suite {
         Thread.currentThread().setContextClassLoader(cluster.configuration.getClassLoader());
         Daemon.declareResourceTypes(new YarnConfiguration());
       }
-      turn.unlock();
+      lock.unlock();
     }
   }
 

@@ -75,7 +75,7 @@ public class Shuffle extends MapReduceSuite {
     String main = "org.apache.hadoop.yarn.applications.distributedshell.Client";
     Path jar = cluster.root.resolve("hadoop/share/hadoop/yarn");
     jar = jar.resolve("hadoop-yarn-applications-distributedshell-3.4.2.jar");
-    // Not -shell_script, with which Apache YARN fails containers when staging is a local folder.
+    // Not -shell_script, with which Apache YARN fails containers when staging is a local directory.
     String options =
         "-jar %s -shell_command echo -shell_args hello $WHO $YARN_SHELL_ID -shell_env WHO=shell"
                 .formatted(jar)
@@ -101,7 +101,7 @@ public class Shuffle extends MapReduceSuite {
         job.map(2), IntStream.range(0, 500).mapToObj("p%d"::formatted).toArray(String[]::new));
     see("a long index", job.fetch(job.query(499, job.map(2), job.map(2))));
 
-    master().finish(FinalApplicationStatus.SUCCEEDED, "");
+    am().finish(FinalApplicationStatus.SUCCEEDED, "");
     Wait.until("the end", () -> job.fetch(job.query(0, job.map(1))), "status 401"::equals);
   }
 
@@ -141,9 +141,9 @@ public class Shuffle extends MapReduceSuite {
     String query = job.query(0, job.map(0));
     String ofAnotherUrl = job.request(job.query(1, job.map(0))).getRequestProperty("UrlHash");
     see("right", job.fetch(query));
-    see("another URL's", job.fetch(query, it -> it.setRequestProperty("UrlHash", ofAnotherUrl)));
-    see("empty", job.fetch(query, it -> it.setRequestProperty("UrlHash", "")));
-    see("not base64", job.fetch(query, it -> it.setRequestProperty("UrlHash", "?!")));
+    see("another URL's", job.fetch(query, request -> request.setRequestProperty("UrlHash", ofAnotherUrl)));
+    see("empty", job.fetch(query, request -> request.setRequestProperty("UrlHash", "")));
+    see("not base64", job.fetch(query, request -> request.setRequestProperty("UrlHash", "?!")));
     see("unknown job", job.fetch(query.replace(job.id, "job_1_0001")));
     see("no job's id", job.fetch(query.replace(job.id, "x")));
     job.key = JobTokenSecretManager.createSecretKey("another".getBytes(UTF_8));
@@ -157,8 +157,8 @@ public class Shuffle extends MapReduceSuite {
     ShuffleJob job = job();
     job.write(job.map(0), "zero");
     String query = job.query(0, job.map(0));
-    see("another version", job.fetch(query, it -> it.setRequestProperty("version", "2")));
-    see("another name", job.fetch(query, it -> it.setRequestProperty("name", "tez")));
+    see("another version", job.fetch(query, request -> request.setRequestProperty("version", "2")));
+    see("another name", job.fetch(query, request -> request.setRequestProperty("name", "tez")));
     HttpURLConnection deletion = job.request(query);
     deletion.setRequestMethod("DELETE");
     see("DELETE", deletion.getResponseCode());
@@ -186,11 +186,11 @@ public class Shuffle extends MapReduceSuite {
   @Case
   public void nothingButTheJobsOwnFiles() throws Exception {
     ShuffleJob job = job();
-    Path elsewhere = Files.move(job.write("m", "not an output"), job.folder.resolve("elsewhere"));
+    Path elsewhere = Files.move(job.write("m", "not an output"), job.directory.resolve("elsewhere"));
     see("by ..", job.fetch(job.query(0, "../elsewhere")));
     see("by %2E%2E", job.fetch(job.query(0, "%2E%2E%2Felsewhere")));
-    Files.createSymbolicLink(job.folder.resolve("output").resolve(job.map(0)), elsewhere);
-    see("a linked folder", job.fetch(job.query(0, job.map(0))));
+    Files.createSymbolicLink(job.directory.resolve("output").resolve(job.map(0)), elsewhere);
+    see("a linked directory", job.fetch(job.query(0, job.map(0))));
     int number = 0;
     for (String name : List.of("file.out", "file.out.index")) {
       for (boolean isHard : List.of(false, true)) {

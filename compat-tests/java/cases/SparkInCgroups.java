@@ -18,8 +18,8 @@ public final class SparkInCgroups extends SparkSuite {
         "cluster",
         List.of(jarsOnEveryNode(), "--executor-cores=3", "--driver-cores=2"),
         () -> {
-          see("driver", placeOf("yarn.ApplicationMaster"));
-          see("executor", placeOf("CoarseGrainedExecutorBackend"));
+          see("driver", describeLimitsOf("yarn.ApplicationMaster"));
+          see("executor", describeLimitsOf("CoarseGrainedExecutorBackend"));
         });
     Wait.until("the cgroups to go", () -> groups().isEmpty());
   }
@@ -39,7 +39,7 @@ public final class SparkInCgroups extends SparkSuite {
   }
 
   /** Describes what holds a JVM in its container's cgroup. */
-  private String placeOf(String mainClass) throws IOException {
+  private String describeLimitsOf(String mainClass) throws IOException {
     for (Path group : groups()) {
       for (String pid : Files.readAllLines(group.resolve("cgroup.procs"))) {
         var process = ProcessHandle.of(Long.parseLong(pid)).map(ProcessHandle::info);

@@ -14,7 +14,7 @@ import java.util.List;
 /** Spark on one NodeManager of each make. Neither has room for both executors. */
 public final class SparkMixed extends SparkSuite {
   @Case(alone = true, spinneryOnly = true)
-  public void shuffleBetweenTheTwoMakes() throws Exception {
+  public void shuffleBetweenTheTwoImplementations() throws Exception {
     List<String> arguments = new ArrayList<>(SparkUi.OPTIONS);
     arguments.addAll(List.of(jarsOnEveryNode(), "--num-executors=2"));
     arguments.addAll(List.of("--driver-memory=512m", "--executor-memory=768m"));

@@ -6,7 +6,7 @@ import harness.SparkUi;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Three generations of Spark, each with its staging folder and its data on HDFS. */
+/** Three generations of Spark, each with its staging directory and its data on HDFS. */
 public final class SparkOnHdfs extends SparkSuite {
   @Case(alone = true)
   public void spark4InClusterMode() throws Exception {

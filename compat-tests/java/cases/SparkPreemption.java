@@ -12,7 +12,7 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 
 /** Two Spark applications in two queues, each guaranteed two of the cluster's four containers. */
 public final class SparkPreemption extends SparkSuite {
-  private static final Duration PATIENCE = Duration.ofMinutes(4);
+  private static final Duration TIMEOUT = Duration.ofMinutes(4);
 
   @Case(alone = true)
   public void borrowedExecutorsAreTakenBack() throws Exception {
@@ -27,12 +27,12 @@ public final class SparkPreemption extends SparkSuite {
     seeEnd("borrower", borrower);
     Files.createFile(scratch.resolve("owner/open"));
     seeEnd("owner", owner);
-    seePhrases("what the borrower heard", Files.readString(logOf("borrower")), "was preempted");
+    seePhrases("the borrower's log", Files.readString(logOf("borrower")), "was preempted");
   }
 
   /** Starts an application in the queue of its name, and returns once each executor has a task. */
   private Process runUntilTheGate(String name, int executors) throws Exception {
-    Path folder = Files.createDirectory(scratch.resolve(name));
+    Path directory = Files.createDirectory(scratch.resolve(name));
     Process submit =
         start(
             name,
@@ -43,14 +43,14 @@ public final class SparkPreemption extends SparkSuite {
                 "--num-executors=" + executors,
                 "--executor-memory=512m",
                 job("gated_sum.py"),
-                folder.toString(),
+                directory.toString(),
                 String.valueOf(executors)));
     Wait.until(
         "the tasks of " + name,
-        PATIENCE,
+        TIMEOUT,
         () ->
             IntStream.range(0, executors)
-                .filter(task -> Files.exists(folder.resolve("waiting-" + task)))
+                .filter(task -> Files.exists(directory.resolve("waiting-" + task)))
                 .count(),
         waiting -> waiting == executors || !submit.isAlive());
     return submit;

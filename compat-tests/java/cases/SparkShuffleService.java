@@ -49,11 +49,11 @@ public class SparkShuffleService extends SparkSuite {
             scratch.toString());
     Process submit = start(applicationName(), "cluster", arguments);
     Path idle = scratch.resolve("idle");
-    Wait.until("no executor", LIMIT, () -> Files.exists(idle) || !submit.isAlive(), it -> it);
+    Wait.until("no executor", LIMIT, () -> Files.exists(idle) || !submit.isAlive(), Boolean::booleanValue);
     ApplicationReport report = applicationNamed(applicationName());
     var attempt = report.getCurrentApplicationAttemptId();
     Wait.until(
-        "the master alone", () -> cluster.client.getContainers(attempt), it -> it.size() == 1);
+        "the AM alone", () -> cluster.client.getContainers(attempt), containers -> containers.size() == 1);
 
     long host = host();
     see("the host is killed", ProcessHandle.of(host).orElseThrow().destroyForcibly());
@@ -62,7 +62,7 @@ public class SparkShuffleService extends SparkSuite {
     see("spark-submit", "exit " + submit.waitFor());
     see("answer", hdfs().linesOf("counts/part-*"));
     try (Stream<Path> files = Files.list(scratch)) {
-      see("runs of the map", files.filter(it -> it.toString().contains("/map-")).count());
+      see("runs of the map", files.filter(file -> file.toString().contains("/map-")).count());
     }
   }
 

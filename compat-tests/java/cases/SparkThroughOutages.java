@@ -23,13 +23,13 @@ public final class SparkThroughOutages extends GatedSpark {
   public void restart() throws Exception {
     deploy();
     cluster = site.enter();
-    Daemon manager = site.resourceManager();
+    Daemon resourceManager = site.resourceManager();
     site.nodeManager();
     sumSquares(
         "restarted",
         () -> {
-          manager.kill();
-          manager.start();
+          resourceManager.kill();
+          resourceManager.start();
           awaitBothContainers("restarted");
         });
   }

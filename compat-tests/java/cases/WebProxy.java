@@ -55,26 +55,26 @@ public final class WebProxy extends WebSuite {
   public void redirects() throws Exception {
     HttpServer own = pages();
     HttpServer other = pages();
-    AtomicInteger strayCalls = new AtomicInteger();
+    AtomicInteger callsToOther = new AtomicInteger();
     other.createContext(
-        "/secret", exchange -> answer(exchange, 200, "call " + strayCalls.incrementAndGet()));
-    own.createContext("/old", it -> answer(it, 302, "", "Location", urlOf(own) + "/new/?a=1"));
-    own.createContext("/away", it -> answer(it, 302, "", "Location", urlOf(other) + "/secret"));
+        "/secret", exchange -> answer(exchange, 200, "call " + callsToOther.incrementAndGet()));
+    own.createContext("/old", exchange -> answer(exchange, 302, "", "Location", urlOf(own) + "/new/?a=1"));
+    own.createContext("/away", exchange -> answer(exchange, 302, "", "Location", urlOf(other) + "/secret"));
     String home = runWithPagesAt(urlOf(own));
     seeAnswer("within its pages", get(home + "old"));
     seeAnswer("the same in a browser", get(home + "old", "Accept", PAGE));
     seeAnswer("to another port", get(home + "away"));
-    see("calls to that port", strayCalls);
+    see("calls to that port", callsToOther);
   }
 
   @Case(spinneryOnly = true)
-  public void waysOut() throws Exception {
+  public void escapeAttempts() throws Exception {
     HttpServer own = pages();
     String home = runWithPagesAt(urlOf(own) + "/ui");
     String viaFilter = home.replace("/proxy/", "/proxy/redirect/");
-    own.createContext("/ui/filtered", it -> answer(it, 302, "", "Location", viaFilter));
-    own.createContext("/ui/circle", it -> answer(it, 302, "", "Location", "circle"));
-    own.createContext("/ui/up", it -> answer(it, 307, "", "Location", "/admin"));
+    own.createContext("/ui/filtered", exchange -> answer(exchange, 302, "", "Location", viaFilter));
+    own.createContext("/ui/circle", exchange -> answer(exchange, 302, "", "Location", "circle"));
+    own.createContext("/ui/up", exchange -> answer(exchange, 307, "", "Location", "/admin"));
     for (String path : List.of("../admin", "%2e%2E/admin", "..%2fadmin", "..;/admin")) {
       seeAnswer(path, get(home + path));
     }
@@ -82,8 +82,8 @@ public final class WebProxy extends WebSuite {
     seeAnswer("a redirect above its pages", get(home + "up"));
     seeAnswer("the same for a change", send("PUT", home + "up", ""));
     seeAnswer("a circle", get(home + "circle"));
-    seeAnswer("sent by the master's filter", get(viaFilter + "jobs/?id=1"));
-    seeAnswer("refused by the master's filter", get(home + "filtered"));
+    seeAnswer("sent by the AM's filter", get(viaFilter + "jobs/?id=1"));
+    seeAnswer("refused by the AM's filter", get(home + "filtered"));
     seeAnswer("registered at the proxy", get(runWithPagesAt(home)));
     finishWithHistoryAt(urlOf(own));
     seeAnswer(
@@ -112,7 +112,7 @@ public final class WebProxy extends WebSuite {
     String query = "api?spinnery.pass=" + pass;
     String neighbour = runWithPagesAt(urlOf(own));
     String readers = "Access-Control-Allow-Origin";
-    seeAnswer("the master does not get the pass", get(home + query));
+    seeAnswer("the AM does not get the pass", get(home + query));
     see("who may read, with the pass", header(get(home + query, "Origin", "null"), readers));
     see("without it", header(get(home + "api", "Origin", "null"), readers));
     see("with another's", header(get(neighbour + query, "Origin", "null"), readers));
@@ -135,12 +135,12 @@ public final class WebProxy extends WebSuite {
           exchange.getResponseBody().write('a');
           exchange.getResponseBody().flush();
           seen.acquireUninterruptibly();
-          throw new IOException("the master breaks off");
+          throw new IOException("the AM breaks off");
         });
     String home = runWithPagesAt(urlOf(own));
     InputStream body =
         send("GET", home + "slow", null, HttpResponse.BodyHandlers.ofInputStream()).body();
-    see("before the master has finished", (char) body.read());
+    see("before the AM has finished", (char) body.read());
     seen.release();
     seeOutcome("when it breaks off", body::readAllBytes);
 

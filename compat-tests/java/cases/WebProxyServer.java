@@ -13,7 +13,7 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 /** The web proxy as a daemon of its own, at yarn.web-proxy.address. */
 public final class WebProxyServer extends WebSuite {
   @Case(alone = true)
-  public void ofTheSameMake() throws Exception {
+  public void ofTheSameImplementation() throws Exception {
     closedAtEnd(OwnDaemon.start(cluster, "proxyserver", "proxy"));
     seePages();
   }
@@ -28,11 +28,11 @@ public final class WebProxyServer extends WebSuite {
   public void trackingUrl() throws Exception {
     String proxy = cluster.configuration.get("yarn.web-proxy.address");
     String url = application().submit().await(YarnApplicationState.ACCEPTED).getTrackingUrl();
-    see("of a managed master", url.replace(proxy, "PROXY"));
+    see("of a managed AM", url.replace(proxy, "PROXY"));
     String home = runWithPagesAt(urlOf(pages()));
     see("of an unmanaged one", application.report().getTrackingUrl());
-    String manager = cluster.configuration.get("yarn.resourcemanager.webapp.address");
-    seeAnswer("at the ResourceManager", get(home.replace(proxy, manager)));
+    String resourceManager = cluster.configuration.get("yarn.resourcemanager.webapp.address");
+    seeAnswer("at the ResourceManager", get(home.replace(proxy, resourceManager)));
   }
 
   private void seePages() throws Exception {

@@ -30,12 +30,12 @@ public final class ZooKeeperFaults extends RecoverySuite {
   private Daemon startActive(String... settings) throws Exception {
     site.set(settings);
     cluster = site.enter();
-    Daemon manager = site.resourceManager("rm1");
+    Daemon resourceManager = site.resourceManager("rm1");
     if (List.of(settings).contains(MANUAL)) {
       makeActive("rm1");
     }
     site.awaitRole("rm1", "active");
-    return manager;
+    return resourceManager;
   }
 
   /** Not through rmadmin, which would first wait for the other one to answer. */
@@ -82,7 +82,7 @@ public final class ZooKeeperFaults extends RecoverySuite {
     }
     site.useFailover(followers);
     // The servers grant 20 seconds.
-    Daemon manager = startActive(MANUAL, "hadoop.zk.timeout-ms = 60000");
+    Daemon resourceManager = startActive(MANUAL, "hadoop.zk.timeout-ms = 60000");
     for (int round = 0; round < rounds; round++) {
       Wait.until(
           "one session", () -> followers.get(0).hasSession() != followers.get(1).hasSession());
@@ -100,7 +100,7 @@ public final class ZooKeeperFaults extends RecoverySuite {
       application().submit().kill();
     }
     see("its state", site.rmadmin("-getServiceState", "rm1"));
-    see("it was deposed", manager.log().contains("not active"));
+    see("it was deposed", resourceManager.log().contains("not active"));
   }
 
   @Case(spinneryOnly = true)
@@ -133,14 +133,14 @@ public final class ZooKeeperFaults extends RecoverySuite {
   public void manuallyNamedOneResumesAfterItsOwnUnconfirmedWrite() throws Exception {
     site = deployment();
     site.useFailover();
-    Daemon manager = startActive(MANUAL, "hadoop.zk.timeout-ms = 6000");
+    Daemon resourceManager = startActive(MANUAL, "hadoop.zk.timeout-ms = 6000");
     ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
     String fence = "/rmstore/SpinneryRoot/fence";
-    manager.freeze();
+    resourceManager.freeze();
     Wait.until("its session to expire", () -> tree.countChildren(fence) == 0);
     tree.write(fence, tree.read(fence).replaceFirst("[0-9]+$", "1"));
-    manager.thaw();
-    Wait.until("it to step down", () -> manager.log().contains("not active"));
+    resourceManager.thaw();
+    Wait.until("it to step down", () -> resourceManager.log().contains("not active"));
     seeOutcome("it resumes", () -> site.awaitRole("rm1", "active"));
   }
 
@@ -148,10 +148,10 @@ public final class ZooKeeperFaults extends RecoverySuite {
   public void aclReachesAnExistingStore() throws Exception {
     site = deployment();
     site.useFailover();
-    Daemon manager = startActive(LARGER);
+    Daemon resourceManager = startActive(LARGER);
     Application large = applicationOfBytes(12).submit();
     application().submit().kill();
-    manager.stop();
+    resourceManager.stop();
     ZooKeeperTree anonymous = closedAtEnd(site.zooKeeperTree());
     String keys = "/rmstore/SpinneryRoot/cluster/keys";
     List<String> nodes = anonymous.paths("/rmstore/SpinneryRoot");
@@ -161,19 +161,19 @@ public final class ZooKeeperFaults extends RecoverySuite {
     site.set("hadoop.zk.acl = digest:nobody:AAAAAAAAAAAAAAAAAAAAAAAAAAA=:rwcda");
     seeOutcome(
         "an ACL that excludes the daemon",
-        () -> manager.start().awaitFailure(),
+        () -> resourceManager.start().awaitFailure(),
         "would not let this daemon read and write");
     see("it locks nothing", anonymous.canRead(keys));
 
     site.set(LOGIN, "hadoop.zk.acl = auth::rwcda");
-    manager.start();
+    resourceManager.start();
     site.awaitRole("rm1", "active");
     see("nodes that anyone reads", nodes.stream().filter(anonymous::canRead).toList());
     see("the application", large.report().getYarnApplicationState());
-    manager.stop();
+    resourceManager.stop();
 
     site.set("hadoop.zk.acl = world:anyone:rwcda");
-    manager.start();
+    resourceManager.start();
     site.awaitRole("rm1", "active");
     see("the default opens it again", anonymous.canRead(keys));
   }
@@ -206,8 +206,8 @@ public final class ZooKeeperFaults extends RecoverySuite {
     first.stop();
     site.awaitRole("rm2", "active");
     site.nodeManager();
-    large.awaitMaster(1);
-    see("the environment is whole", Files.size(large.masterFile(1, "env")) > 1_200_000);
+    large.awaitAm(1);
+    see("the environment is whole", Files.size(large.amFile(1, "env")) > 1_200_000);
     see("the killed one", killed.report().getYarnApplicationState());
     seePhrases("verify", site.store("verify"), "^0", "sound: 1 unfinished and 1 ended");
   }

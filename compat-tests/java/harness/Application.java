@@ -22,25 +22,25 @@ import org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
 /**
- * An application whose master is played by the case itself.
+ * An application whose AM is played by the case itself.
  *
- * <p>A managed master's container is a few lines of shell that hand over their token and wait to be
- * told their exit code. So a master costs no JVM, and the case controls its every call.
+ * <p>A managed AM's container is a few lines of shell that hand over their token and wait to be
+ * told their exit code. So an AM costs no JVM, and the case controls its every call.
  */
 public final class Application {
   private static final Set<YarnApplicationState> ENDED =
       Set.of(
           YarnApplicationState.FINISHED, YarnApplicationState.FAILED, YarnApplicationState.KILLED);
 
-  private static final String STAND_IN =
+  private static final String AM_SCRIPT =
       """
       attempt=${CONTAINER_ID%_*}
-      mailbox=$1_$((10#${attempt##*_}))
-      mkfifo "$mailbox.exit"
-      env > "$mailbox.env"
-      echo $$ > "$mailbox.pid"
-      cp "$HADOOP_TOKEN_FILE_LOCATION" "$mailbox.part" && mv "$mailbox.part" "$mailbox.tokens"
-      read -r code < "$mailbox.exit"
+      prefix=$1_$((10#${attempt##*_}))
+      mkfifo "$prefix.exit"
+      env > "$prefix.env"
+      echo $$ > "$prefix.pid"
+      cp "$HADOOP_TOKEN_FILE_LOCATION" "$prefix.part" && mv "$prefix.part" "$prefix.tokens"
+      read -r code < "$prefix.exit"
       exit "$code"
       """;
 
@@ -59,7 +59,7 @@ public final class Application {
     this.scratch = scratch;
     protocol = cluster.protocolFor(user);
     id = protocol.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId();
-    Path script = Files.writeString(scratch.resolve(id + ".sh"), STAND_IN);
+    Path script = Files.writeString(scratch.resolve(id + ".sh"), AM_SCRIPT);
     context.setApplicationId(id);
     context.setApplicationName(name);
     context.setResource(Records.resource(128, 1));
@@ -72,39 +72,39 @@ public final class Application {
     return this;
   }
 
-  /** Submits this application as unmanaged, and returns its master, not yet registered. */
-  public Master submitUnmanaged() throws Exception {
+  /** Submits this application as unmanaged, and returns its AM, not yet registered. */
+  public ApplicationMaster submitUnmanaged() throws Exception {
     context.setUnmanagedAM(true);
     submit();
     ApplicationReport report =
         Wait.until(
-            "the master's token",
+            "the AM's token",
             this::report,
             seen -> seen.getAMRMToken() != null || ENDED.contains(seen.getYarnApplicationState()));
     if (report.getAMRMToken() == null) {
       throw new IllegalStateException(id + " ended: " + report.getDiagnostics());
     }
-    return master(1, ConverterUtils.convertFromYarn(report.getAMRMToken(), (Text) null));
+    return am(1, ConverterUtils.convertFromYarn(report.getAMRMToken(), (Text) null));
   }
 
-  /** Waits for the container of a managed attempt to run, and returns its unregistered master. */
-  public Master awaitMaster(int attempt) throws Exception {
-    for (Token<?> token : masterCredentials(attempt).getAllTokens()) {
+  /** Waits for the container of a managed attempt to run, and returns its unregistered AM. */
+  public ApplicationMaster awaitAm(int attempt) throws Exception {
+    for (Token<?> token : amCredentials(attempt).getAllTokens()) {
       if (token.getKind().toString().equals("YARN_AM_RM_TOKEN")) {
-        return master(attempt, token);
+        return am(attempt, token);
       }
     }
-    throw new IllegalStateException("the master's credentials hold no YARN_AM_RM_TOKEN");
+    throw new IllegalStateException("the AM's credentials hold no YARN_AM_RM_TOKEN");
   }
 
-  public Credentials masterCredentials(int attempt) throws Exception {
-    Path tokens = masterFile(attempt, "tokens");
+  public Credentials amCredentials(int attempt) throws Exception {
+    Path tokens = amFile(attempt, "tokens");
     Wait.until("attempt " + attempt + " of " + id + " to start", () -> Files.exists(tokens));
     return Credentials.readTokenStorageFile(tokens.toFile(), cluster.configuration);
   }
 
-  private Master master(int attempt, Token<?> token) throws Exception {
-    // Apache YARN mishandles a master that registers before its launch has been noted.
+  private ApplicationMaster am(int attempt, Token<?> token) throws Exception {
+    // Apache YARN mishandles an AM that registers before its launch has been noted.
     Wait.until(
         "attempt " + attempt + " to be launched",
         () ->
@@ -113,16 +113,16 @@ public final class Application {
                 .getApplicationAttemptReport(attempt(attempt))
                 .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
-    return new Master(cluster, attempt(attempt), token);
+    return new ApplicationMaster(cluster, attempt(attempt), token);
   }
 
-  /** What a managed master's container left for the case: {@code env} or {@code pid}. */
-  public Path masterFile(int attempt, String suffix) {
+  /** What a managed AM's container left for the case: {@code env} or {@code pid}. */
+  public Path amFile(int attempt, String suffix) {
     return scratch.resolve(id + "_" + attempt + "." + suffix);
   }
 
-  public void exitMaster(int attempt, int code) throws IOException {
-    Files.writeString(masterFile(attempt, "exit"), code + "\n");
+  public void exitAm(int attempt, int code) throws IOException {
+    Files.writeString(amFile(attempt, "exit"), code + "\n");
   }
 
   public ApplicationAttemptId attempt(int number) {

@@ -12,7 +12,7 @@ import java.util.StringJoiner;
 import java.util.TreeMap;
 import java.util.stream.Stream;
 
-/** Prints the cases of every class in a folder as JSON, so that choosing cases needs no JVM. */
+/** Prints the cases of every class in a directory as JSON, so that choosing cases needs no JVM. */
 public final class Catalog {
   private Catalog() {}
 

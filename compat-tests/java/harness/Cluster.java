@@ -28,16 +28,16 @@ public final class Cluster {
   /** Hadoop's ordinary client, which retries as it does for users. */
   public final YarnClient client = YarnClient.createYarnClient();
 
-  /** The suite's folder in the checkout, for data files. */
-  public final Path suiteFolder;
+  /** The suite's directory in the checkout, for data files. */
+  public final Path suiteDirectory;
 
-  /** The run's folder: {@code conf}, and the folders of {@code node1}, {@code node2} and so on. */
+  /** The run's directory: {@code conf}, and the directories of {@code node1}, {@code node2} and so on. */
   public final Path root;
 
   private final Map<String, ApplicationClientProtocol> protocols = new ConcurrentHashMap<>();
 
-  Cluster(Path suiteFolder, Path root) {
-    this.suiteFolder = suiteFolder;
+  Cluster(Path suiteDirectory, Path root) {
+    this.suiteDirectory = suiteDirectory;
     this.root = root;
     client.init(configuration);
     client.start();
@@ -45,7 +45,7 @@ public final class Cluster {
 
   /** The cluster whose files the thread's context class loader now finds. */
   public Cluster reread() {
-    return new Cluster(suiteFolder, root);
+    return new Cluster(suiteDirectory, root);
   }
 
   /** Has {@link #protocolFor} retry and fail over for the usual user, as Hadoop's clients do. */

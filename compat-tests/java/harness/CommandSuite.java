@@ -19,36 +19,36 @@ public abstract class CommandSuite extends LogSuite {
   }
 
   /** For a command that changes nothing. Ids in the label would make it differ between runs. */
-  protected final void yarn(String label, String words) throws Exception {
-    see(label, steady(compared(label, words, CommandSuite::withoutMeasurements)));
+  protected final void seeOutputOf(String label, String arguments) throws Exception {
+    see(label, normalized(compared(label, arguments, CommandSuite::withoutMeasurements)));
   }
 
   /** Records only the exit status, where the output depends on the make of the daemons. */
-  protected final void agree(String label, String words) throws Exception {
-    agree(label, words, CommandSuite::withoutMeasurements);
+  protected final void seeStatusOf(String label, String arguments) throws Exception {
+    seeStatusOf(label, arguments, CommandSuite::withoutMeasurements);
   }
 
   /** For a mistake, after which each command prints its own help. */
-  protected final void agreeOnStatus(String words) throws Exception {
-    agree(words.replace(':', ' '), words, CommandSuite::status);
+  protected final void seeStatusOfMistake(String arguments) throws Exception {
+    seeStatusOf(arguments.replace(':', ' '), arguments, CommandSuite::status);
   }
 
-  protected final void agree(String label, String words, UnaryOperator<String> comparable)
+  protected final void seeStatusOf(String label, String arguments, UnaryOperator<String> comparable)
       throws Exception {
-    see(label, status(compared(label, words, comparable)));
+    see(label, status(compared(label, arguments, comparable)));
   }
 
   /** For a command that changes something, and so is run by one of the two. */
-  protected final void change(YarnCommand command, String label, String words) throws Exception {
-    see(label, steady(command.run(configuration(), words.split(" "))));
+  protected final void seeChangeBy(YarnCommand command, String label, String arguments) throws Exception {
+    see(label, normalized(command.run(configuration(), arguments.split(" "))));
   }
 
-  private String compared(String label, String words, UnaryOperator<String> comparable)
+  private String compared(String label, String arguments, UnaryOperator<String> comparable)
       throws Exception {
     return compared(
         label,
-        () -> comparable.apply(YarnCommand.HADOOPS.run(configuration(), words.split(" "))),
-        () -> comparable.apply(YarnCommand.SPINNERYS.run(configuration(), words.split(" "))));
+        () -> comparable.apply(YarnCommand.HADOOPS.run(configuration(), arguments.split(" "))),
+        () -> comparable.apply(YarnCommand.SPINNERYS.run(configuration(), arguments.split(" "))));
   }
 
   /** A difference counts once the cluster has stood still from before it until after it. */
@@ -87,7 +87,7 @@ public abstract class CommandSuite extends LogSuite {
   }
 
   /** Without padding and clock times. */
-  private static String steady(String output) {
+  private static String normalized(String output) {
     return output
         .replaceAll("(?m)^[ \t]+", "")
         .replaceAll(" *\t[ \t]*", " | ")

@@ -16,19 +16,19 @@ import org.apache.hadoop.yarn.api.records.URL;
 
 /** Cases that run shell scripts in containers on real NodeManagers. */
 public abstract class ContainerSuite extends Suite {
-  private Master sharedMaster;
+  private ApplicationMaster sharedAm;
 
-  /** The registered master of an unmanaged application that lasts as long as the case. */
-  protected final Master master() throws Exception {
-    if (sharedMaster == null) {
-      sharedMaster = application().submitUnmanaged().registered();
+  /** The registered AM of an unmanaged application that lasts as long as the case. */
+  protected final ApplicationMaster am() throws Exception {
+    if (sharedAm == null) {
+      sharedAm = application().submitUnmanaged().registered();
     }
-    return sharedMaster;
+    return sharedAm;
   }
 
   /** A granted container that will run {@code script} in bash, once it is started. */
   protected final Task task(String script) throws Exception {
-    return new Task(master(), script);
+    return new Task(am(), script);
   }
 
   protected static LocalResource resource(
@@ -52,16 +52,16 @@ public abstract class ContainerSuite extends Suite {
 
   /** A container and its script. */
   public final class Task {
-    public final Master master;
+    public final ApplicationMaster am;
     public final Container container;
     public final Map<String, LocalResource> resources = new HashMap<>();
     public final Map<String, String> environment = new HashMap<>();
     public final ContainerLaunchContext launch;
     private final Path output;
 
-    public Task(Master master, String script) throws Exception {
-      this.master = master;
-      container = master.obtain();
+    public Task(ApplicationMaster am, String script) throws Exception {
+      this.am = am;
+      container = am.obtain();
       output = scratch.resolve(container.getId() + ".out");
       Path file = Files.writeString(scratch.resolve(container.getId() + ".sh"), script + "\n");
       launch =
@@ -81,11 +81,11 @@ public abstract class ContainerSuite extends Suite {
     }
 
     public NodeClient node() {
-      return master.nodeOf(container);
+      return am.nodeOf(container);
     }
 
     public ContainerStatus awaitEnd() throws Exception {
-      return master.awaitEnd(container.getId());
+      return am.awaitEnd(container.getId());
     }
 
     /** What the script has printed so far. */
@@ -103,11 +103,11 @@ public abstract class ContainerSuite extends Suite {
      * the heartbeat that tells of a later container's end on the same node lists this one too.
      */
     public void awaitReported() throws Exception {
-      Task witness;
+      Task later;
       do {
-        witness = new Task(master, "true");
-      } while (!witness.container.getNodeId().equals(container.getNodeId()));
-      witness.start().awaitEnd();
+        later = new Task(am, "true");
+      } while (!later.container.getNodeId().equals(container.getNodeId()));
+      later.start().awaitEnd();
     }
 
     /** Runs the script to its end. Returns its output, and says so if it did not exit with 0. */

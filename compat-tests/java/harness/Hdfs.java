@@ -17,28 +17,28 @@ import org.apache.hadoop.yarn.api.records.LocalResourceType;
 import org.apache.hadoop.yarn.api.records.LocalResourceVisibility;
 import org.apache.hadoop.yarn.api.records.URL;
 
-/** One case's folder on the suite's HDFS, as {@link Cluster#USER} sees it. */
+/** One case's directory on the suite's HDFS, as {@link Cluster#USER} sees it. */
 public final class Hdfs {
   public final FileSystem files;
 
   /** Qualified, and below the user's home. */
-  public final Path folder;
+  public final Path directory;
 
   private final Cluster cluster;
 
   Hdfs(Cluster cluster, String name) throws IOException {
     this.cluster = cluster;
     files = FileSystem.get(cluster.configuration);
-    folder = files.makeQualified(new Path(name));
-    files.mkdirs(folder);
+    directory = files.makeQualified(new Path(name));
+    files.mkdirs(directory);
   }
 
   public Path path(String name) {
-    return new Path(folder, name);
+    return new Path(directory, name);
   }
 
   public Path write(String name, String text) throws IOException {
-    return write(name, text.getBytes(UTF_8), files.getDefaultBlockSize(folder));
+    return write(name, text.getBytes(UTF_8), files.getDefaultBlockSize(directory));
   }
 
   public Path write(String name, byte[] content, long blockBytes) throws IOException {
@@ -50,7 +50,7 @@ public final class Hdfs {
 
   public Path upload(java.nio.file.Path file) throws IOException {
     String name = file.getFileName().toString();
-    return write(name, Files.readAllBytes(file), files.getDefaultBlockSize(folder));
+    return write(name, Files.readAllBytes(file), files.getDefaultBlockSize(directory));
   }
 
   public Path withMode(Path path, int mode) throws IOException {

@@ -23,7 +23,7 @@ import org.apache.hadoop.security.UserGroupInformation;
 /**
  * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
- * <p>Arguments: a folder for the data, then a {@link Topology}. When HDFS is ready, that folder
+ * <p>Arguments: a directory for the data, then a {@link Topology}. When HDFS is ready, that directory
  * gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need. Cases
  * cause failures through {@link HdfsFaults}.
  */
@@ -70,14 +70,14 @@ public final class HdfsDaemons {
     }
   }
 
-  private static void serve(File folder, Topology topology) throws Exception {
+  private static void serve(File directory, Topology topology) throws Exception {
     boolean highlyAvailable = topology == Topology.HA;
     System.setProperty("HADOOP_USER_NAME", SUPERUSER);
-    System.setProperty("test.build.data", folder.toString());
-    Configuration settings = settings(topology, folder);
+    System.setProperty("test.build.data", directory.toString());
+    Configuration settings = settings(topology, directory);
     // Otherwise the groups come from whichever configuration is read first.
     UserGroupInformation.setConfiguration(settings);
-    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, folder);
+    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, directory);
     if (highlyAvailable) {
       builder.nnTopology(
           new MiniDFSNNTopology()
@@ -113,17 +113,17 @@ public final class HdfsDaemons {
       keys.put("fs.defaultFS", "hdfs://" + addressOf(hdfs, 0));
     }
     hdfs.waitActive(active);
-    makeUsualFolders(hdfs.getFileSystem(active));
+    createUsualDirectories(hdfs.getFileSystem(active));
     if (topology == Topology.FOUR_DATA_NODES) {
       KeyProvider provider = hdfs.getNamesystem().getProvider();
       provider.createKey(ZONE_KEY, new KeyProvider.Options(settings));
       provider.flush();
     }
-    new HdfsFaultServer(hdfs, relays).start(folder.toPath());
+    new HdfsFaultServer(hdfs, relays).start(directory.toPath());
 
-    File draft = new File(folder, "clients.draft");
+    File draft = new File(directory, "clients.draft");
     Files.write(draft.toPath(), keys.entrySet().stream().map(String::valueOf).toList());
-    Files.move(draft.toPath(), new File(folder, "clients.txt").toPath());
+    Files.move(draft.toPath(), new File(directory, "clients.txt").toPath());
     try (silent) {
       Thread.currentThread().join();
     }
@@ -138,7 +138,7 @@ public final class HdfsDaemons {
         "dfs.client.failover.proxy.provider." + name, provider);
   }
 
-  private static Configuration settings(Topology topology, File folder) {
+  private static Configuration settings(Topology topology, File directory) {
     Configuration settings = new HdfsConfiguration();
     // None of these has an account, and asking the system for each costs a process.
     settings.set(
@@ -154,7 +154,7 @@ public final class HdfsDaemons {
     settings.setBoolean("dfs.block.access.token.enable", true);
     settings.setBoolean("dfs.encrypt.data.transfer", topology == Topology.ENCRYPTED_TRANSFER);
     settings.set(
-        "hadoop.security.key.provider.path", "jceks://file" + new File(folder, "keys.jceks"));
+        "hadoop.security.key.provider.path", "jceks://file" + new File(directory, "keys.jceks"));
     // A busy DataNode is as good as any other, and what a case has destroyed stays lost.
     settings.setBoolean("dfs.namenode.redundancy.considerLoad", false);
     settings.setInt("dfs.namenode.redundancy.interval.seconds", 86_400);
@@ -167,7 +167,7 @@ public final class HdfsDaemons {
     return "127.0.0.1:" + hdfs.getNameNodePort(nameNode);
   }
 
-  private static void makeUsualFolders(FileSystem files) throws Exception {
+  private static void createUsualDirectories(FileSystem files) throws Exception {
     FileSystem.mkdirs(files, new Path("/tmp"), new FsPermission((short) 01777));
     for (String user : Set.of(Cluster.USER, "bob")) {
       Path home = new Path("/user/" + user);

@@ -54,16 +54,16 @@ final class HdfsFaultServer {
     }
   }
 
-  private Object perform(String[] words) throws Exception {
-    String argument = words.length > 1 ? words[1] : null;
-    switch (words[0]) {
+  private Object perform(String[] command) throws Exception {
+    String argument = command.length > 1 ? command[1] : null;
+    switch (command[0]) {
       case "data-node" -> {
         return addressOf(hdfs.getDataNodes().get(Integer.parseInt(argument)));
       }
       case "receiver" -> {
-        var file = hdfs.getNamesystem(active()).getFSDirectory().getINode(words[2]).asFile();
-        var places = file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
-        return places[Integer.parseInt(argument)].getDatanodeDescriptor().getXferAddr();
+        var file = hdfs.getNamesystem(active()).getFSDirectory().getINode(command[2]).asFile();
+        var pipeline = file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
+        return pipeline[Integer.parseInt(argument)].getDatanodeDescriptor().getXferAddr();
       }
       case "is-paused" -> {
         return pauses.isAnyPaused();
@@ -88,7 +88,7 @@ final class HdfsFaultServer {
         hdfs.transitionToActive(1 - old);
       }
       case "repair" -> repair();
-      default -> throw new IllegalArgumentException(words[0]);
+      default -> throw new IllegalArgumentException(command[0]);
     }
     return "";
   }

@@ -14,7 +14,7 @@ public final class Jobs {
   private Jobs() {}
 
   public static Path source(Cluster cluster, String file) {
-    Path suites = cluster.suiteFolder;
+    Path suites = cluster.suiteDirectory;
     while (!suites.endsWith("suites")) {
       suites = suites.getParent();
     }
@@ -22,11 +22,11 @@ public final class Jobs {
   }
 
   /**
-   * Compiles a job against a framework's jars into a jar in {@code folder}. Warnings are errors.
+   * Compiles a job against a framework's jars into a jar in {@code directory}. Warnings are errors.
    */
-  public static Path jar(Cluster cluster, String name, Path libraries, Path folder)
+  public static Path jar(Cluster cluster, String name, Path libraries, Path directory)
       throws IOException {
-    String classes = Files.createDirectories(folder.resolve("classes")).toString();
+    String classes = Files.createDirectories(directory.resolve("classes")).toString();
     String classpath;
     try (Stream<Path> jars = Files.list(libraries)) {
       classpath = jars.map(Path::toString).collect(Collectors.joining(":"));
@@ -44,16 +44,16 @@ public final class Jobs {
         "-d",
         classes,
         source);
-    Path jar = folder.resolve(name + ".jar");
+    Path jar = directory.resolve(name + ".jar");
     run("jar", "--create", "--file", jar.toString(), "--main-class", name, "-C", classes, ".");
     return jar;
   }
 
   private static void run(String tool, String... arguments) throws IOException {
-    StringWriter said = new StringWriter();
-    PrintWriter out = new PrintWriter(said, true);
+    StringWriter output = new StringWriter();
+    PrintWriter out = new PrintWriter(output, true);
     if (ToolProvider.findFirst(tool).orElseThrow().run(out, out, arguments) != 0) {
-      throw new IOException(tool + " failed: " + said);
+      throw new IOException(tool + " failed: " + output);
     }
   }
 }

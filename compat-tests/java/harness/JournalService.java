@@ -70,9 +70,9 @@ public final class JournalService extends AuxiliaryService {
     note("stop " + describe(context));
   }
 
-  private static String describe(ContainerContext it) {
-    String size = it.getResource().getMemorySize() + " MB";
-    return it.getContainerId() + " " + size + " " + it.getContainerType();
+  private static String describe(ContainerContext context) {
+    String size = context.getResource().getMemorySize() + " MB";
+    return context.getContainerId() + " " + size + " " + context.getContainerType();
   }
 
   private void note(String line) {

@@ -37,15 +37,15 @@ import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 /** Cases that read aggregated logs with Hadoop's own {@code yarn logs}. */
 public abstract class LogSuite extends ContainerSuite {
   /** Every container has these, in each NodeManager's own words. */
-  private static final Set<String> NODES_OWN =
+  private static final Set<String> NODE_MANAGERS_FILES =
       Set.of("directory.info", "launch_container.sh", "prelaunch.err", "prelaunch.out");
 
   private static final Object STANDARD_OUTPUT = new Object();
 
   /** One file as {@code yarn logs} printed it. {@code start} is its first bytes. */
   public record Log(ContainerId container, String node, String name, String digest, String start) {
-    public boolean isJobs() {
-      return !NODES_OWN.contains(name);
+    public boolean isFromTheJob() {
+      return !NODE_MANAGERS_FILES.contains(name);
     }
   }
 
@@ -70,8 +70,8 @@ public abstract class LogSuite extends ContainerSuite {
   }
 
   private List<Log> spinnerysLogs(Application application) throws Exception {
-    String[] words = {"logs", "-applicationId", application.id.toString()};
-    Process command = YarnCommand.spinnery(cluster.root.resolve("conf"), words).start();
+    String[] arguments = {"logs", "-applicationId", application.id.toString()};
+    Process command = YarnCommand.spinnery(cluster.root.resolve("conf"), arguments).start();
     try (InputStream in = new BufferedInputStream(command.getInputStream())) {
       return parse(in);
     }
@@ -127,13 +127,13 @@ public abstract class LogSuite extends ContainerSuite {
     }
   }
 
-  protected static List<String> jobsNames(List<Log> logs) {
-    return logs.stream().filter(Log::isJobs).map(Log::name).toList();
+  protected static List<String> namesOfJobLogs(List<Log> logs) {
+    return logs.stream().filter(Log::isFromTheJob).map(Log::name).toList();
   }
 
   /** Ends an unmanaged application, and waits until its logs are uploaded. */
-  protected final void finish(Application application, Master master) throws Exception {
-    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+  protected final void finish(Application application, ApplicationMaster am) throws Exception {
+    am.finish(FinalApplicationStatus.SUCCEEDED, "");
     await(application, LogAggregationStatus.SUCCEEDED);
   }
 
@@ -147,7 +147,7 @@ public abstract class LogSuite extends ContainerSuite {
   }
 
   /** Where Hadoop's readers look for an application's logs. */
-  protected final org.apache.hadoop.fs.Path remoteFolder(Application application) throws Exception {
+  protected final org.apache.hadoop.fs.Path remoteDirectory(Application application) throws Exception {
     return new LogAggregationFileControllerFactory(cluster.configuration)
         .getFileControllerForWrite()
         .getRemoteAppLogDir(application.id, application.report().getUser());
@@ -155,19 +155,19 @@ public abstract class LogSuite extends ContainerSuite {
 
   /** The files that nodes have finished uploading. */
   protected final List<FileStatus> remoteFiles(Application application) throws Exception {
-    var folder = remoteFolder(application);
-    FileSystem files = folder.getFileSystem(cluster.configuration);
-    return !files.exists(folder)
+    var directory = remoteDirectory(application);
+    FileSystem files = directory.getFileSystem(cluster.configuration);
+    return !files.exists(directory)
         ? List.of()
-        : List.of(files.listStatus(folder, file -> !file.getName().endsWith(".tmp")));
+        : List.of(files.listStatus(directory, file -> !file.getName().endsWith(".tmp")));
   }
 
-  /** The application's log folders on all nodes. */
-  protected final List<Path> localFolders(Application application) {
-    String folders = cluster.configuration.getRaw(YarnConfiguration.NM_LOG_DIRS);
+  /** The application's log directories on all nodes. */
+  protected final List<Path> localDirectories(Application application) {
+    String directories = cluster.configuration.getRaw(YarnConfiguration.NM_LOG_DIRS);
     return Stream.of("node1", "node2")
-        .flatMap(node -> Stream.of(folders.replaceAll("\\$\\{.*?}", node).split(",")))
-        .map(folder -> Path.of(folder, application.id.toString()))
+        .flatMap(node -> Stream.of(directories.replaceAll("\\$\\{.*?}", node).split(",")))
+        .map(directory -> Path.of(directory, application.id.toString()))
         .filter(Files::exists)
         .toList();
   }
@@ -176,18 +176,18 @@ public abstract class LogSuite extends ContainerSuite {
   protected final Application seeAwkwardLogs() throws Exception {
     Map<String, String> written = writeAwkwardFiles(Files.createDirectory(scratch.resolve("in")));
     Application application = application();
-    Master master = application.submitUnmanaged().registered();
+    ApplicationMaster am = application.submitUnmanaged().registered();
     int count = 2 * cluster.runningNodes();
     ResourceRequest halves = Records.ask(1, ResourceRequest.ANY, 8192, count);
-    List<Container> containers = master.obtain(count, halves);
+    List<Container> containers = am.obtain(count, halves);
     for (Container container : containers) {
       String command = "cp " + scratch + "/in/* <LOG_DIR> && echo $CONTAINER_ID ><LOG_DIR>/id";
-      master.nodeOf(container).start(container.getContainerToken(), Records.launchContext(command));
+      am.nodeOf(container).start(container.getContainerToken(), Records.launchContext(command));
     }
     for (Container container : containers) {
-      master.awaitEnd(container.getId());
+      am.awaitEnd(container.getId());
     }
-    finish(application, master);
+    finish(application, am);
 
     List<Log> logs = yarnLogs(application);
     if (YarnCommand.canBeCompared() && !spinnerysLogs(application).equals(logs)) {
@@ -203,7 +203,7 @@ public abstract class LogSuite extends ContainerSuite {
       for (Log log : logs) {
         if (log.container().equals(container.getId()) && log.name().equals("id")) {
           isItsOwn = log.start().equals(container.getId() + "\n") && log.node().startsWith(node);
-        } else if (log.container().equals(container.getId()) && log.isJobs()) {
+        } else if (log.container().equals(container.getId()) && log.isFromTheJob()) {
           printed.put(log.name(), log.digest());
         }
       }
@@ -214,24 +214,24 @@ public abstract class LogSuite extends ContainerSuite {
     for (Log log : yarnLogs(application, "-containerId", last, "-log_files", "large")) {
       see("one file of one container", log.name() + ", " + log.digest());
     }
-    Wait.until("the local logs to go", () -> localFolders(application), List::isEmpty);
+    Wait.until("the local logs to go", () -> localDirectories(application), List::isEmpty);
     return application;
   }
 
   /** The sizes lie around those of TFile's chunks and blocks. */
-  private static Map<String, String> writeAwkwardFiles(Path folder) throws IOException {
+  private static Map<String, String> writeAwkwardFiles(Path directory) throws IOException {
     Random random = new Random(1);
     Map<String, Integer> sizes =
         new TreeMap<>(Map.of("empty", 0, "chunk", 65_536, "block", 262_145, "large", 3_000_000));
     for (var file : sizes.entrySet()) {
       byte[] bytes = new byte[file.getValue()];
       random.nextBytes(bytes);
-      Files.write(folder.resolve(file.getKey()), bytes);
+      Files.write(directory.resolve(file.getKey()), bytes);
     }
-    Files.writeString(folder.resolve("stdout"), "LogContents:\r\nEnd of LogType:stdout\n\0no end");
-    Files.writeString(folder.resolve("журнал 日志 🧶.log"), "ünïcode 🧶\n");
+    Files.writeString(directory.resolve("stdout"), "LogContents:\r\nEnd of LogType:stdout\n\0no end");
+    Files.writeString(directory.resolve("журнал 日志 🧶.log"), "ünïcode 🧶\n");
     Map<String, String> digests = new TreeMap<>();
-    try (Stream<Path> files = Files.list(folder)) {
+    try (Stream<Path> files = Files.list(directory)) {
       for (Path file : files.toList()) {
         digests.put(file.getFileName().toString(), digest(file));
       }

@@ -42,8 +42,8 @@ public abstract class MapReduceSuite extends ContainerSuite {
   protected final String hadoop(String label, String mainClass, List<String> arguments)
       throws Exception {
     List<String> classPath = new ArrayList<>(List.of(System.getenv("HADOOP_CONF_DIR")));
-    for (String folder : List.of("common/lib", "common", "hdfs", "mapreduce", "yarn")) {
-      classPath.add(cluster.root.resolve("hadoop/share/hadoop/" + folder + "/*").toString());
+    for (String directory : List.of("common/lib", "common", "hdfs", "mapreduce", "yarn")) {
+      classPath.add(cluster.root.resolve("hadoop/share/hadoop/" + directory + "/*").toString());
     }
     List<String> command = new ArrayList<>(List.of(System.getenv("JAVA_HOME") + "/bin/java"));
     command.add("-Dlog4j.configuration=" + getClass().getResource("/log4j.properties"));
@@ -59,7 +59,7 @@ public abstract class MapReduceSuite extends ContainerSuite {
     return Files.readString(log);
   }
 
-  /** Cheap, and on loopback although masters go by the machine's name. */
+  /** Cheap, and on loopback although AMs go by the machine's name. */
   private String jvmOptions() throws IOException {
     Path hosts = scratch.resolve("hosts");
     Files.writeString(hosts, "127.0.0.1 localhost " + InetAddress.getLocalHost().getHostName());

@@ -13,7 +13,7 @@ import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.SerializedException;
 import org.apache.hadoop.yarn.api.records.Token;
 
-/** A master's calls to a NodeManager. A refusal inside a reply is thrown, as NMClient throws it. */
+/** An AM's calls to a NodeManager. A refusal inside a reply is thrown, as NMClient throws it. */
 public record NodeClient(ContainerManagementProtocol protocol) {
   public void start(Token containerToken, ContainerLaunchContext launch) throws Exception {
     var request = StartContainerRequest.newInstance(launch, containerToken);

@@ -29,7 +29,7 @@ public final class NodeMemory {
 
   /** The kernel keeps each process's peak. They are added up, as if all had come at once. */
   public long growthInMegabytes(Callable<Boolean> isDone) throws Exception {
-    Wait.until("the work to end", Duration.ofMinutes(8), () -> look(isDone), Boolean::booleanValue);
+    Wait.until("the work to end", Duration.ofMinutes(8), () -> samplePeaks(isDone), Boolean::booleanValue);
     if (helperPeaks.isEmpty()) {
       throw new IllegalStateException("no process with " + helperFlag + " was seen");
     }
@@ -37,7 +37,7 @@ public final class NodeMemory {
     return (kilobytes(daemon, "VmHWM") - kilobytesBefore + helpers) / 1024;
   }
 
-  private boolean look(Callable<Boolean> isDone) throws Exception {
+  private boolean samplePeaks(Callable<Boolean> isDone) throws Exception {
     daemon
         .descendants()
         .filter(process -> read(process, "cmdline").contains(helperFlag))
@@ -45,10 +45,10 @@ public final class NodeMemory {
     return isDone.call();
   }
 
-  private static long kilobytes(ProcessHandle process, String figure) {
+  private static long kilobytes(ProcessHandle process, String field) {
     return read(process, "status")
         .lines()
-        .filter(line -> line.startsWith(figure + ":"))
+        .filter(line -> line.startsWith(field + ":"))
         .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", "")))
         .sum();
   }

@@ -33,8 +33,8 @@ public final class ShuffleJob {
 
   public final String id;
 
-  /** The application's folder on its node. */
-  public final Path folder;
+  /** The application's directory on its node. */
+  public final Path directory;
 
   public final int port;
   public SecretKey key;
@@ -43,16 +43,16 @@ public final class ShuffleJob {
 
   /** Runs {@code task}, which must be {@link #SCRIPT}, with a job token for the shuffle. */
   public ShuffleJob(ContainerSuite.Task task, String secret) throws Exception {
-    id = TypeConverter.fromYarn(task.master.attempt.getApplicationId()).toString();
+    id = TypeConverter.fromYarn(task.am.attempt.getApplicationId()).toString();
     key = JobTokenSecretManager.createSecretKey(secret.getBytes(UTF_8));
     DataOutputBuffer token = new DataOutputBuffer();
     Text kind = new Text("mapreduce.job");
     new Token<>(id.getBytes(UTF_8), key.getEncoded(), kind, new Text(id)).write(token);
     task.launch.setServiceData(Map.of(SERVICE, ByteBuffer.wrap(token.getData())));
-    String[] told = task.run().strip().split(" ");
-    folder = Path.of(told[0]);
+    String[] printed = task.run().strip().split(" ");
+    directory = Path.of(printed[0]);
     Map<String, String> variables =
-        Map.of(AuxiliaryServiceHelper.NM_AUX_SERVICE + SERVICE, told[1]);
+        Map.of(AuxiliaryServiceHelper.NM_AUX_SERVICE + SERVICE, printed[1]);
     port = AuxiliaryServiceHelper.getServiceDataFromEnv(SERVICE, variables).getInt();
     host = task.container.getNodeId().getHost();
   }
@@ -64,9 +64,9 @@ public final class ShuffleJob {
     return id.replace("job", "attempt") + "_m_%06d_0".formatted(number);
   }
 
-  /** Writes a map's output, and returns its folder. Each raw length is twice the stored one. */
+  /** Writes a map's output, and returns its directory. Each raw length is twice the stored one. */
   public Path write(String map, String... partitions) throws IOException {
-    Path output = Files.createDirectories(folder.resolve("output").resolve(map));
+    Path output = Files.createDirectories(directory.resolve("output").resolve(map));
     Files.writeString(output.resolve("file.out"), String.join("", partitions));
     SpillRecord index = new SpillRecord(partitions.length);
     long offset = 0;

@@ -33,7 +33,7 @@ import org.apache.hadoop.yarn.server.api.records.NodeHealthStatus;
 import org.apache.hadoop.yarn.server.api.records.NodeStatus;
 
 /**
- * A node that registers and heartbeats but runs nothing, so only unmanaged masters can use it. Name
+ * A node that registers and heartbeats but runs nothing, so only unmanaged AMs can use it. Name
  * it by a loopback address such as 127.0.1.1: then no name is ever resolved.
  */
 public final class SimulatedNode {
@@ -45,7 +45,7 @@ public final class SimulatedNode {
   private final Resource capacity;
   private final ResourceTracker tracker;
   private final Map<ContainerId, ContainerStatus> containers = new HashMap<>();
-  private final Set<Object> toldToCleanUp = new HashSet<>();
+  private final Set<Object> cleanupRequests = new HashSet<>();
   private NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", 1);
   private ResourceUtilization utilization;
   private MasterKey containerKey;
@@ -104,9 +104,9 @@ public final class SimulatedNode {
     if (response.getNodeAction() == NodeAction.NORMAL) {
       responseId = response.getResponseId();
       containers.values().removeIf(sent -> sent.getState() == ContainerState.COMPLETE);
-      toldToCleanUp.addAll(response.getApplicationsToCleanup());
+      cleanupRequests.addAll(response.getApplicationsToCleanup());
       for (ContainerId container : response.getContainersToCleanup()) {
-        toldToCleanUp.add(container);
+        cleanupRequests.add(container);
         if (containers.containsKey(container)) {
           end(container, ContainerExitStatus.KILLED_BY_RESOURCEMANAGER, "");
         }
@@ -152,23 +152,23 @@ public final class SimulatedNode {
     utilization = used;
   }
 
-  public synchronized boolean wasToldToStop(ContainerId container) {
-    return toldToCleanUp.contains(container);
+  public synchronized boolean wasAskedToStop(ContainerId container) {
+    return cleanupRequests.contains(container);
   }
 
-  public synchronized boolean wasToldToForget(ApplicationId application) {
-    return toldToCleanUp.contains(application);
+  public synchronized boolean wasAskedToCleanUp(ApplicationId application) {
+    return cleanupRequests.contains(application);
   }
 
   /** Stops heartbeating, as a crashed node does. */
-  public synchronized void fallSilent() {
+  public synchronized void stopHeartbeats() {
     if (heartbeats != null) {
       heartbeats.cancel(false);
     }
   }
 
   public void unregister() throws Exception {
-    fallSilent();
+    stopHeartbeats();
     tracker.unRegisterNodeManager(UnRegisterNodeManagerRequest.newInstance(id));
   }
 

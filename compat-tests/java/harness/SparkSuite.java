@@ -93,12 +93,12 @@ public abstract class SparkSuite extends Suite {
     Files.createFile(scratch.resolve("open"));
     seeEnd(submit);
     see("answer", hdfs().linesOf("counts/part-*"));
-    Wait.until("Spark to remove its staging folder", () -> !isStaged());
+    Wait.until("Spark to remove its staging directory", () -> !isStaged());
   }
 
   private boolean isStaged() throws Exception {
-    String folder = ".sparkStaging/" + applicationNamed(applicationName()).getApplicationId();
-    return hdfs().files.exists(new org.apache.hadoop.fs.Path(folder));
+    String directory = ".sparkStaging/" + applicationNamed(applicationName()).getApplicationId();
+    return hdfs().files.exists(new org.apache.hadoop.fs.Path(directory));
   }
 
   /** The name of the case's application, unless it starts several. */

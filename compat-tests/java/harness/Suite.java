@@ -22,11 +22,11 @@ import org.apache.hadoop.ipc.RemoteException;
 public abstract class Suite {
   protected Cluster cluster;
 
-  /** An empty folder for this case, which containers can read and write. */
+  /** An empty directory for this case, which containers can read and write. */
   protected Path scratch;
 
   private final StringBuffer observations = new StringBuffer();
-  private final Deque<AutoCloseable> leftovers = new ArrayDeque<>();
+  private final Deque<AutoCloseable> toClose = new ArrayDeque<>();
   private String name;
   private Normalizer normalizer;
   private Hdfs hdfs;
@@ -50,14 +50,14 @@ public abstract class Suite {
   }
 
   final void end() throws Exception {
-    while (!leftovers.isEmpty()) {
-      leftovers.pop().close();
+    while (!toClose.isEmpty()) {
+      toClose.pop().close();
     }
   }
 
   /** Closes {@code resource} when the case ends, however it does. */
   protected final <T extends AutoCloseable> T closedAtEnd(T resource) {
-    leftovers.push(resource);
+    toClose.push(resource);
     return resource;
   }
 
@@ -68,11 +68,11 @@ public abstract class Suite {
 
   protected final Application applicationOf(String user) throws Exception {
     Application application = new Application(cluster, user, name, scratch);
-    leftovers.push(application::discard);
+    toClose.push(application::discard);
     return application;
   }
 
-  /** The case's folder on HDFS, in a suite that has one. */
+  /** The case's directory on HDFS, in a suite that has one. */
   protected final Hdfs hdfs() throws IOException {
     if (hdfs == null) {
       hdfs = new Hdfs(cluster, name);
@@ -83,7 +83,7 @@ public abstract class Suite {
   /** A node that exists only in the resource-tracker protocol. It leaves when the case ends. */
   protected final SimulatedNode node(String host, int memoryMb, int vcores) throws Exception {
     SimulatedNode node = new SimulatedNode(cluster, host, Records.resource(memoryMb, vcores));
-    leftovers.push(node::discard);
+    toClose.push(node::discard);
     node.join();
     return node;
   }

@@ -14,10 +14,10 @@ import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterReque
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** Cases whose master has pages, which the case itself serves. */
+/** Cases whose AM has pages, which the case itself serves. */
 public abstract class WebSuite extends Suite {
   protected Application application;
-  private Master master;
+  private ApplicationMaster am;
 
   /** A server on loopback that answers by saying what it was asked. */
   protected final HttpServer pages() throws IOException {
@@ -57,14 +57,14 @@ public abstract class WebSuite extends Suite {
     return "http://127.0.0.1:" + server.getAddress().getPort();
   }
 
-  /** Starts an application whose master registers {@code url}, and returns its tracking URL. */
+  /** Starts an application whose AM registers {@code url}, and returns its tracking URL. */
   protected final String runWithPagesAt(String url) throws Exception {
     application = application();
-    master = application.submitUnmanaged();
-    master.protocol.registerApplicationMaster(
+    am = application.submitUnmanaged();
+    am.protocol.registerApplicationMaster(
         RegisterApplicationMasterRequest.newInstance("localhost", 4242, url));
     application.await(YarnApplicationState.RUNNING);
-    // Apache YARN gives an unmanaged master's own URL as its tracking URL, but serves it too.
+    // Apache YARN gives an unmanaged AM's own URL as its tracking URL, but serves it too.
     String proxy =
         cluster.configuration.get(
             "yarn.web-proxy.address",
@@ -77,7 +77,7 @@ public abstract class WebSuite extends Suite {
         FinishApplicationMasterRequest.newInstance(FinalApplicationStatus.SUCCEEDED, "", url);
     Wait.until(
         "unregistration",
-        () -> master.protocol.finishApplicationMaster(request).getIsUnregistered());
+        () -> am.protocol.finishApplicationMaster(request).getIsUnregistered());
     application.await(YarnApplicationState.FINISHED);
   }
 

@@ -36,37 +36,37 @@ public enum YarnCommand {
   }
 
   /** The exit status as a shell sees it, and standard output. */
-  public String run(Path configuration, String... words) throws Exception {
+  public String run(Path configuration, String... commandLine) throws Exception {
     ByteArrayOutputStream printed = new ByteArrayOutputStream();
     int status;
     if (this == SPINNERYS && canBeCompared()) {
-      Process process = spinnery(configuration, words).start();
+      Process process = spinnery(configuration, commandLine).start();
       process.getOutputStream().close();
       process.getInputStream().transferTo(printed);
       status = process.waitFor();
     } else {
-      status = inThisProcess(new PrintStream(printed, true, UTF_8), words) & 0xff;
+      status = inThisProcess(new PrintStream(printed, true, UTF_8), commandLine) & 0xff;
     }
     return "exit " + status + "\n" + printed.toString(UTF_8);
   }
 
-  public static ProcessBuilder spinnery(Path configuration, String... words) {
+  public static ProcessBuilder spinnery(Path configuration, String... commandLine) {
     List<String> command = new ArrayList<>(List.of(PROGRAM, "--config", configuration.toString()));
-    command.addAll(List.of(words));
+    command.addAll(List.of(commandLine));
     ProcessBuilder builder = new ProcessBuilder(command).redirectError(Redirect.INHERIT);
     builder.environment().put("HADOOP_USER_NAME", Cluster.USER);
     return builder;
   }
 
   /** Does what each class's {@code main} does, but for the exit. */
-  private static int inThisProcess(PrintStream out, String[] words) throws IOException {
+  private static int inThisProcess(PrintStream out, String[] commandLine) throws IOException {
     PrintStream usual = System.out;
     System.setOut(out);
     try {
       YarnConfiguration configuration = new YarnConfiguration();
       WebServiceClient.initialize(configuration);
       Tool tool =
-          switch (words[0]) {
+          switch (commandLine[0]) {
             case "node" -> new NodeCLI();
             case "queue" -> new QueueCLI();
             case "cluster" -> new ClusterCLI();
@@ -80,11 +80,11 @@ public enum YarnCommand {
       }
       String[] arguments =
           tool instanceof ApplicationCLI
-              ? ApplicationCLI.preProcessArgs(words)
-              : Arrays.copyOfRange(words, 1, words.length);
+              ? ApplicationCLI.preProcessArgs(commandLine)
+              : Arrays.copyOfRange(commandLine, 1, commandLine.length);
       return ToolRunner.run(configuration, tool, arguments);
     } catch (Exception thrown) {
-      System.err.println(String.join(" ", words) + ": " + thrown);
+      System.err.println(String.join(" ", commandLine) + ": " + thrown);
       return 1;
     } finally {
       System.setOut(usual);

@@ -20,7 +20,7 @@ public final class DataNodes extends TransferSuite {
 
   @Case(alone = true)
   public void oneIsDead() throws Exception {
-    var original = noise(LOG_BYTES);
+    var original = randomBytes(LOG_BYTES);
     LocalResource resource = privateFile(put(original, "data"));
     HdfsFaults faults = faults();
     faults.stop(faults.dataNode(0));
@@ -38,15 +38,15 @@ public final class DataNodes extends TransferSuite {
 
   @Case(alone = true)
   public void oneDiesInMidWrite() throws Exception {
-    see("the second", withDeaths(new Upload(LOG_BYTES), 1));
+    see("the second", uploadWhileStopping(new Upload(LOG_BYTES), 1));
   }
 
   @Case(alone = true, slow = true)
   public void othersDieInMidWrite() throws Exception {
-    see("the first", withDeaths(new Upload(LOG_BYTES), 0));
-    see("the third", withDeaths(new Upload(LOG_BYTES), 2));
+    see("the first", uploadWhileStopping(new Upload(LOG_BYTES), 0));
+    see("the third", uploadWhileStopping(new Upload(LOG_BYTES), 2));
     // With one replica of three left, the fourth DataNode must be given a copy and be added.
-    see("the first and the third", withDeaths(new Upload(LOG_BYTES), 0, 2));
+    see("the first and the third", uploadWhileStopping(new Upload(LOG_BYTES), 0, 2));
   }
 
   @Case(alone = true, slow = true)
@@ -78,8 +78,8 @@ public final class DataNodes extends TransferSuite {
 
   @Case(alone = true, slow = true, spinneryOnly = true)
   public void allAreDead() throws Exception {
-    LocalResource closed = privateFile(put(noise(1000), "closed"));
-    Path open = put(noise(1000), "open");
+    LocalResource closed = privateFile(put(randomBytes(1000), "closed"));
+    Path open = put(randomBytes(1000), "open");
     // Its writer goes away without closing it.
     var writer = superuser();
     writer.append(open);
@@ -89,18 +89,18 @@ public final class DataNodes extends TransferSuite {
       for (int count = 0; count < 4; count++) {
         faults.stop(faults.dataNode(0));
       }
-      String blame = "DataNode 127.0.0.1:\\d+: Connection refused";
-      seeRefused("closed file", closed, "Could not obtain block", blame);
-      seeRefused("open file", privateFile(open), "Cannot obtain block length", blame);
+      String cause = "DataNode 127.0.0.1:\\d+: Connection refused";
+      seeRefused("closed file", closed, "Could not obtain block", cause);
+      seeRefused("open file", privateFile(open), "Cannot obtain block length", cause);
       String logged = awaitLogged(upload.start().id() + ".*cannot write");
-      seePhrases("upload", logged, "Unable to create new block", blame);
+      seePhrases("upload", logged, "Unable to create new block", cause);
     }
     see("once they are back", upload.outcome());
   }
 
   @Case
   public void openFileNeedsABlockToken() throws Exception {
-    var original = noise(8907);
+    var original = randomBytes(8907);
     Path source = put(original, "data");
     closedAtEnd(hdfs().files.append(source));
     see("localized", comparing(privateFile(source), original).run());
@@ -116,7 +116,7 @@ public final class DataNodes extends TransferSuite {
 
     hdfs().files.mkdirs(hdfs().path("xor"));
     superuser().setErasureCodingPolicy(hdfs().path("xor"), XOR);
-    var original = noise(LOG_BYTES);
+    var original = randomBytes(LOG_BYTES);
     Path source = put(original, "xor/data");
     loseBlocks(source, List.of(0));
     see("localized without a data block", comparing(privateFile(source), original).run());
@@ -124,7 +124,7 @@ public final class DataNodes extends TransferSuite {
 
   @Case(alone = true, slow = true)
   public void xorWithADeadDataNode() throws Exception {
-    see("in mid-write", withDeaths(xorUpload(), 0));
+    see("in mid-write", uploadWhileStopping(xorUpload(), 0));
     HdfsFaults faults = faults();
     faults.stop(faults.dataNode(0));
     List<String> outcomes = new ArrayList<>();
@@ -144,14 +144,14 @@ public final class DataNodes extends TransferSuite {
     withKeys.set("hadoop.security.key.provider.path", keys);
     try (FileSystem files = FileSystem.newInstance(withKeys);
         var out = files.create(hdfs().path("zone/secret"))) {
-      Files.copy(noise(1000), out);
+      Files.copy(randomBytes(1000), out);
     }
     String refusal = "it is in an encryption zone";
     seeRefused("file", privateFile(hdfs().path("zone/secret")), refusal);
     seeRefused("directory", privateFile(hdfs().path("zone")), refusal);
 
     Upload upload = new Upload(1000);
-    superuser().createEncryptionZone(upload.makeDirectory(), HdfsDaemons.ZONE_KEY);
+    superuser().createEncryptionZone(upload.createDirectory(), HdfsDaemons.ZONE_KEY);
     seePhrases("upload", awaitLogged(upload.start().id() + ".*encryption zone"), refusal);
     see("its status", upload.awaitEnd());
     see("files left in the zone", upload.files());
@@ -160,22 +160,22 @@ public final class DataNodes extends TransferSuite {
   private Upload xorUpload() throws Exception {
     Upload upload = new Upload(LOG_BYTES);
     superuser().enableErasureCodingPolicy(XOR);
-    superuser().setErasureCodingPolicy(upload.makeDirectory(), XOR);
+    superuser().setErasureCodingPolicy(upload.createDirectory(), XOR);
     return upload;
   }
 
   /** Stops the DataNodes at these places of the pipeline, in the middle of the first block. */
-  private String withDeaths(Upload upload, int... positions) throws Exception {
+  private String uploadWhileStopping(Upload upload, int... positions) throws Exception {
     try (HdfsFaults faults = new HdfsFaults(cluster)) {
       faults.pauseAfterPackets(40);
       upload.start();
       faults.awaitPause();
-      List<String> victims = new ArrayList<>();
+      List<String> toStop = new ArrayList<>();
       for (int position : positions) {
-        victims.add(faults.receiver(upload.files().get(0), position));
+        toStop.add(faults.receiver(upload.files().get(0), position));
       }
-      for (String victim : victims) {
-        faults.stop(victim);
+      for (String dataNode : toStop) {
+        faults.stop(dataNode);
       }
       faults.resume();
       return upload.outcome();

@@ -10,7 +10,7 @@ public final class EncryptedTransfer extends TransferSuite {
 
   @Case(alone = true)
   public void eachCipher() throws Exception {
-    var original = noise(BYTES);
+    var original = randomBytes(BYTES);
     Path first = put(original, "first");
     Path second = put(original, "second");
     see("through both", new Upload(BYTES).start().outcome());

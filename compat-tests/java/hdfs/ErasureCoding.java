@@ -36,8 +36,8 @@ public final class ErasureCoding extends TransferSuite {
 
   @Case(alone = true, spinneryOnly = true)
   public void whatCannotBeRead() throws Exception {
-    makeDirectory(SystemErasureCodingPolicies.getByName("RS-3-2-1024k"));
-    Path lost = put(noise(4 * MEGABYTE), "RS-3-2-1024k/lost");
+    createDirectory(SystemErasureCodingPolicies.getByName("RS-3-2-1024k"));
+    Path lost = put(randomBytes(4 * MEGABYTE), "RS-3-2-1024k/lost");
     loseBlocks(lost, List.of(0, 2, 3));
     seeRefused("three of five lost", privateFile(lost), "more of its erasure-coded blocks are lost");
 
@@ -49,15 +49,15 @@ public final class ErasureCoding extends TransferSuite {
   private void seeBothWays(ErasureCodingPolicy policy, int bytes) throws Exception {
     String name = policy.getName();
     List<Integer> lost = IntStream.range(0, policy.getNumParityUnits()).boxed().toList();
-    makeDirectory(policy);
-    var original = noise(bytes);
+    createDirectory(policy);
+    var original = randomBytes(bytes);
     see(name + ", localized", comparing(privateFile(put(original, name + "/a")), original).run());
     Path degraded = put(original, name + "/b");
     loseBlocks(degraded, lost);
     see(name + ", localized degraded", comparing(privateFile(degraded), original).run());
 
     Upload upload = new Upload(bytes);
-    superuser().setErasureCodingPolicy(upload.makeDirectory(), name);
+    superuser().setErasureCodingPolicy(upload.createDirectory(), name);
     see(name + ", uploaded", upload.start().outcome());
     Path uploaded = upload.files().get(0);
     see(name + ", uploaded as", superuser().getErasureCodingPolicy(uploaded).getName());
@@ -65,7 +65,7 @@ public final class ErasureCoding extends TransferSuite {
     see(name + ", uploaded and degraded", upload.readBack());
   }
 
-  private void makeDirectory(ErasureCodingPolicy policy) throws Exception {
+  private void createDirectory(ErasureCodingPolicy policy) throws Exception {
     Path directory = hdfs().path(policy.getName());
     hdfs().files.mkdirs(directory);
     superuser().enableErasureCodingPolicy(policy.getName());

@@ -14,7 +14,7 @@ import org.apache.hadoop.yarn.api.records.URL;
 public final class NameNodeFailover extends TransferSuite {
   @Case(alone = true, spinneryOnly = true)
   public void beforeTheFirstCall() throws Exception {
-    var original = noise(1000);
+    var original = randomBytes(1000);
     Path source = put(original, "data");
     LocalResource resource = privateFile(source);
     String relayed = "hdfs://" + HdfsDaemons.RELAYED_SERVICE + source.toUri().getPath();

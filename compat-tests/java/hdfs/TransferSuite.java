@@ -8,7 +8,7 @@ import harness.Application;
 import harness.HdfsDaemons;
 import harness.HdfsFaults;
 import harness.LogSuite;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Wait;
 import java.io.IOException;
 import java.io.InputStream;
@@ -48,7 +48,7 @@ public abstract class TransferSuite extends LogSuite {
   }
 
   /** A new local file of random bytes. */
-  protected final java.nio.file.Path noise(int length) throws IOException {
+  protected final java.nio.file.Path randomBytes(int length) throws IOException {
     byte[] bytes = new byte[length];
     new Random(length).nextBytes(bytes);
     return Files.write(scratch.resolve("noise-" + files++), bytes);
@@ -100,41 +100,41 @@ public abstract class TransferSuite extends LogSuite {
    */
   protected final void loseBlocks(Path file, List<Integer> indices) throws Exception {
     var groups = superuser().getClient().getLocatedBlocks(file.toUri().getPath(), 0, 1L << 40);
-    Set<DatanodeInfo> victims = new HashSet<>();
-    Set<String> doomed = new HashSet<>();
+    Set<DatanodeInfo> dataNodes = new HashSet<>();
+    Set<String> toDelete = new HashSet<>();
     for (LocatedBlock group : groups.getLocatedBlocks()) {
       byte[] held = ((LocatedStripedBlock) group).getBlockIndices();
       for (int place = 0; place < held.length; place++) {
         DatanodeInfo holder = group.getLocations()[place];
         if (group.getStartOffset() == 0 && indices.contains((int) held[place])) {
-          victims.add(holder);
+          dataNodes.add(holder);
         }
-        if (victims.contains(holder)) {
-          doomed.add("blk_" + (group.getBlock().getBlockId() + held[place]));
+        if (dataNodes.contains(holder)) {
+          toDelete.add("blk_" + (group.getBlock().getBlockId() + held[place]));
         }
       }
     }
     try (var stored = Files.walk(cluster.root.resolve("hdfs/data"))) {
       for (var replica : stored.toList()) {
-        if (doomed.remove(replica.getFileName().toString())) {
+        if (toDelete.remove(replica.getFileName().toString())) {
           Files.delete(replica);
         }
       }
     }
-    if (victims.isEmpty() || !doomed.isEmpty()) {
-      throw new IllegalStateException("found no blocks to delete, or not " + doomed);
+    if (dataNodes.isEmpty() || !toDelete.isEmpty()) {
+      throw new IllegalStateException("found no blocks to delete, or not " + toDelete);
     }
   }
 
   /** An application whose one container has written a log of random bytes. */
   protected final class Upload {
     private final Application application = application();
-    private final Master master = application.submitUnmanaged().registered();
+    private final ApplicationMaster am = application.submitUnmanaged().registered();
     private final java.nio.file.Path original;
 
     public Upload(int logBytes) throws Exception {
-      original = noise(logBytes);
-      new Task(master, "cp " + original + " ${LOG_DIRS%%,*}/noise").run();
+      original = randomBytes(logBytes);
+      new Task(am, "cp " + original + " ${LOG_DIRS%%,*}/noise").run();
     }
 
     public String id() {
@@ -142,15 +142,15 @@ public abstract class TransferSuite extends LogSuite {
     }
 
     /** Makes the directory that the log will go to, as the NodeManager would. */
-    public Path makeDirectory() throws Exception {
-      Path directory = new Path(remoteFolder(application).toUri().getPath());
+    public Path createDirectory() throws Exception {
+      Path directory = new Path(remoteDirectory(application).toUri().getPath());
       hdfs().files.mkdirs(directory);
       return directory;
     }
 
     /** Ends the application, which starts the upload. */
     public Upload start() throws Exception {
-      master.finish(FinalApplicationStatus.SUCCEEDED, "");
+      am.finish(FinalApplicationStatus.SUCCEEDED, "");
       return this;
     }
 
@@ -168,7 +168,7 @@ public abstract class TransferSuite extends LogSuite {
 
     /** The files in the application's directory, finished or not. */
     public List<Path> files() throws Exception {
-      var listed = hdfs().files.listStatus(new Path(remoteFolder(application).toUri().getPath()));
+      var listed = hdfs().files.listStatus(new Path(remoteDirectory(application).toUri().getPath()));
       return List.of(listed).stream().map(status -> status.getPath()).toList();
     }
 

@@ -34,7 +34,7 @@ public final class Deployment implements AutoCloseable {
   private static final String SHADED = "org.apache.hadoop.shaded.";
   private static final String STANDALONE = "org.apache.zookeeper.server.ZooKeeperServerMain";
 
-  public final Path folder;
+  public final Path directory;
   private final String name;
   private final Path logs;
   private final Site site;
@@ -46,11 +46,11 @@ public final class Deployment implements AutoCloseable {
   public Deployment(Cluster suite, Path scratch) throws Exception {
     name = scratch.getFileName().toString();
     logs = suite.root;
-    folder = scratch.resolve("conf");
-    site = new Site(suite, folder);
+    directory = scratch.resolve("conf");
+    site = new Site(suite, directory);
     set(
         "hadoop.tmp.dir = @SITE@/${env.COMPAT_NODE:-client}",
-        // By default all ResourceManagers share a folder, and two that start at once collide there.
+        // By default all ResourceManagers share a directory, and two that start at once collide there.
         "yarn.node-attribute.fs-store.root-dir = file://@SITE@/attributes",
         RM + "recovery.enabled = true",
         RM + "work-preserving-recovery.scheduling-wait-ms = 500",
@@ -73,7 +73,7 @@ public final class Deployment implements AutoCloseable {
     List<String> command = new ArrayList<>(List.of(SPINNERY));
     command.addAll(List.of(arguments));
     ProcessBuilder run = new ProcessBuilder(command).redirectError(Redirect.INHERIT);
-    run.environment().put("HADOOP_CONF_DIR", folder.toString());
+    run.environment().put("HADOOP_CONF_DIR", directory.toString());
     return new String(run.start().getInputStream().readAllBytes(), StandardCharsets.UTF_8);
   }
 
@@ -82,7 +82,7 @@ public final class Deployment implements AutoCloseable {
     List<String> command = new ArrayList<>(List.of(SPINNERY, "store"));
     command.addAll(List.of(arguments));
     ProcessBuilder run = new ProcessBuilder(command).redirectErrorStream(true);
-    run.environment().put("HADOOP_CONF_DIR", folder.toString());
+    run.environment().put("HADOOP_CONF_DIR", directory.toString());
     Process process = run.start();
     String printed = new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
     System.err.print(printed);
@@ -143,7 +143,7 @@ public final class Deployment implements AutoCloseable {
     }
     List<ZooKeeperServer> servers = new ArrayList<>();
     for (int id = 1; id <= 3; id++) {
-      Path data = Files.createDirectories(folder.resolve("zookeeper" + id));
+      Path data = Files.createDirectories(directory.resolve("zookeeper" + id));
       Files.writeString(data.resolve("myid"), id + "\n");
       String main = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
       servers.add(zooKeeper("zookeeper" + id, main, isOld, settings));
@@ -167,10 +167,10 @@ public final class Deployment implements AutoCloseable {
     site.edit(node + ".cfg", settings);
     ProcessBuilder command =
         Daemon.java(
-            isOld ? Path.of(System.getenv("COMPAT_ZOOKEEPER_3_4_JAR")) : folder,
+            isOld ? Path.of(System.getenv("COMPAT_ZOOKEEPER_3_4_JAR")) : directory,
             "-Dzookeeper.jmx.log4j.disable=true",
             isOld ? main : SHADED + main,
-            folder + "/" + node + ".cfg");
+            directory + "/" + node + ".cfg");
     return new ZooKeeperServer(start(node, command, port), address);
   }
 
@@ -182,8 +182,8 @@ public final class Deployment implements AutoCloseable {
     nodesRecover = true;
   }
 
-  /** The jar or the folder that a class was loaded from. */
-  public static String placeOf(Class<?> type) {
+  /** The jar or the directory that a class was loaded from. */
+  public static String locationOf(Class<?> type) {
     return type.getProtectionDomain().getCodeSource().getLocation().getPath();
   }
 
@@ -216,12 +216,12 @@ public final class Deployment implements AutoCloseable {
     int before = cluster.runningNodes();
     ProcessBuilder command = yarn("NodeManager", SPINNERY);
     if (nodesRecover && SPINNERY == null) {
-      LevelDb.restoreNames(folder);
+      LevelDb.restoreNames(directory);
       int classPath = command.command().indexOf("-cp") + 1;
-      List<String> places = new ArrayList<>(List.of(folder.toString()));
-      places.add(command.command().get(classPath));
-      places.addAll(LevelDb.jars(logs.resolve("hadoop")));
-      command.command().set(classPath, String.join(":", places));
+      List<String> entries = new ArrayList<>(List.of(directory.toString()));
+      entries.add(command.command().get(classPath));
+      entries.addAll(LevelDb.jars(logs.resolve("hadoop")));
+      command.command().set(classPath, String.join(":", entries));
     }
     Daemon node = start(name + "-node" + (before + 1), command, null);
     Wait.until("the node", Duration.ofMinutes(4), cluster::runningNodes, found -> found > before);
@@ -231,14 +231,14 @@ public final class Deployment implements AutoCloseable {
   private ProcessBuilder yarn(String daemon, String spinnery) {
     String verb = daemon.toLowerCase();
     return spinnery == null
-        ? Daemon.java(folder, "org.apache.hadoop.yarn.server." + verb + "." + daemon)
-        : new ProcessBuilder(spinnery, verb, "--config", folder.toString());
+        ? Daemon.java(directory, "org.apache.hadoop.yarn.server." + verb + "." + daemon)
+        : new ProcessBuilder(spinnery, verb, "--config", directory.toString());
   }
 
   private Daemon start(String node, ProcessBuilder command, InetSocketAddress port)
       throws Exception {
     command.environment().put("COMPAT_NODE", node);
-    command.environment().put("HADOOP_CONF_DIR", folder.toString());
+    command.environment().put("HADOOP_CONF_DIR", directory.toString());
     String log = node.startsWith(name) ? node : name + "-" + node;
     daemons.push(new Daemon(command, logs.resolve(log + ".log"), port));
     return daemons.peek().start();

@@ -14,27 +14,27 @@ public abstract class GatedSpark extends SparkSuite {
 
   protected final void deploy() throws Exception {
     site = closedAtEnd(new Deployment(cluster, scratch));
-    variables.put("HADOOP_CONF_DIR", site.folder.toString());
+    variables.put("HADOOP_CONF_DIR", site.directory.toString());
   }
 
   protected final void sumSquares(String name, Action halfway) throws Exception {
-    Path folder = Files.createDirectory(scratch.resolve(name));
+    Path directory = Files.createDirectory(scratch.resolve(name));
     List<String> arguments =
-        List.of(jarsOnEveryNode(), job("gated_sum.py"), folder.toString(), "1");
+        List.of(jarsOnEveryNode(), job("gated_sum.py"), directory.toString(), "1");
     Process submit = start(name, "cluster", arguments);
     Wait.until(
         "the shuffle",
         Duration.ofMinutes(6),
-        () -> Files.exists(folder.resolve("waiting-0")) || !submit.isAlive(),
+        () -> Files.exists(directory.resolve("waiting-0")) || !submit.isAlive(),
         Boolean::booleanValue);
     halfway.run();
-    Files.createFile(folder.resolve("open"));
+    Files.createFile(directory.resolve("open"));
     int status = submit.waitFor();
     ApplicationReport end = applicationNamed(name);
     int attempt = end.getCurrentApplicationAttemptId().getAttemptId();
     see(
         "end of " + name,
         "exit %d, %s in attempt %d".formatted(status, end.getFinalApplicationStatus(), attempt));
-    see("answer of " + name, Files.readString(folder.resolve("answer")));
+    see("answer of " + name, Files.readString(directory.resolve("answer")));
   }
 }

@@ -27,12 +27,12 @@ final class LevelDb {
 
   private LevelDb() {}
 
-  /** Writes those classes below {@code folder}, which must come first in the class path. */
-  static void restoreNames(Path folder) throws IOException {
-    try (ZipFile jar = new ZipFile(Deployment.placeOf(NodeManager.class))) {
+  /** Writes those classes below {@code directory}, which must come first in the class path. */
+  static void restoreNames(Path directory) throws IOException {
+    try (ZipFile jar = new ZipFile(Deployment.locationOf(NodeManager.class))) {
       for (ZipEntry entry : Collections.list(jar.entries())) {
         if (entry.getName().matches(USERS)) {
-          Path file = folder.resolve(entry.getName());
+          Path file = directory.resolve(entry.getName());
           Files.createDirectories(file.getParent());
           Files.write(file, rename(jar.getInputStream(entry)));
         }

@@ -19,7 +19,7 @@ import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
-import recovery.SteadyMaster.Worker;
+import recovery.RetryingAm.Worker;
 
 /** What every kind of outage is put through. */
 public abstract class RecoverySuite extends Suite {
@@ -35,28 +35,28 @@ public abstract class RecoverySuite extends Suite {
     killed.kill();
     Application application = application();
     application.context.setMaxAppAttempts(1);
-    SteadyMaster master = new SteadyMaster(cluster, application.submit(), scratch);
-    Worker ending = master.startWorker();
-    Worker staying = master.startWorker();
-    Worker released = master.startWorker();
+    RetryingAm am = new RetryingAm(cluster, application.submit(), scratch);
+    Worker ending = am.startWorker();
+    Worker staying = am.startWorker();
+    Worker released = am.startWorker();
 
     down.run();
     ending.exit(7);
     Wait.until("the worker's end", () -> !ending.isAlive());
-    master.release(released);
+    am.release(released);
     up.run();
 
-    see("exit status of the worker that ended meanwhile", master.awaitExitStatus(ending));
-    see("of the one released meanwhile", master.awaitExitStatus(released));
+    see("exit status of the worker that ended meanwhile", am.awaitExitStatus(ending));
+    see("of the one released meanwhile", am.awaitExitStatus(released));
     Wait.until("that one to be stopped", () -> !released.isAlive());
     see("the third runs on", staying.isAlive());
-    Worker later = master.startWorker();
+    Worker later = am.startWorker();
     see("a new container has a later epoch", epochOf(later) > epochOf(staying));
     see("containers", cluster.client.getContainers(application.attempt(1)).size());
     staying.exit(0);
-    see("exit status of the third", master.awaitExitStatus(staying));
-    master.finish();
-    application.exitMaster(1, 0);
+    see("exit status of the third", am.awaitExitStatus(staying));
+    am.finish();
+    application.exitAm(1, 0);
     ApplicationReport end = application.awaitEnd();
     see("ended", end.getFinalApplicationStatus() + ", " + end.getCurrentApplicationAttemptId());
     see("killed before the outage", killed.report().getYarnApplicationState());

@@ -12,20 +12,20 @@ import org.apache.hadoop.net.NetUtils;
 public record ZooKeeperServer(Daemon process, String address) {
   /** Returns "leader", "follower" or "standalone". The port listens some time before. */
   public String awaitMode() throws Exception {
-    String status = Wait.until("ZooKeeper to serve", () -> ask("srvr"), it -> it.contains("Mode:"));
+    String status = Wait.until("ZooKeeper to serve", () -> send("srvr"), reply -> reply.contains("Mode:"));
     return status.replaceAll("(?s).*Mode: (\\w+).*", "$1");
   }
 
   /** Whether some client has its session here. */
   public boolean hasSession() {
-    return ask("cons").contains("sid=");
+    return send("cons").contains("sid=");
   }
 
-  private String ask(String word) {
+  private String send(String command) {
     InetSocketAddress port = NetUtils.createSocketAddr(address);
     try (Socket socket = new Socket(port.getAddress(), port.getPort())) {
       socket.setSoTimeout(2000);
-      socket.getOutputStream().write(word.getBytes(UTF_8));
+      socket.getOutputStream().write(command.getBytes(UTF_8));
       return new String(socket.getInputStream().readAllBytes(), UTF_8);
     } catch (IOException notYet) {
       return "";

@@ -1,7 +1,7 @@
 package rest;
 
 import harness.Application;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
 import java.util.List;
@@ -71,9 +71,9 @@ public abstract class BusyCluster extends RestSuite {
     SimulatedNode departed = node("127.0.1.2", 1024, 1);
     departed.unregister();
     departed.await(NodeState.SHUTDOWN);
-    SimulatedNode sick = node("127.0.1.3", 1024, 1);
-    sick.setHealth(false, "ERROR fan");
-    sick.await(NodeState.UNHEALTHY);
+    SimulatedNode unhealthy = node("127.0.1.3", 1024, 1);
+    unhealthy.setHealth(false, "ERROR fan");
+    unhealthy.await(NodeState.UNHEALTHY);
     await(api("/metrics"), "/clusterMetrics/totalMB", 16384);
   }
 
@@ -88,30 +88,30 @@ public abstract class BusyCluster extends RestSuite {
     failed.context.setAMContainerSpec(Records.launchContext("exit 3"));
     failed.submit().awaitEnd();
 
-    Application anothers = applicationOf("bob");
-    anothers.context.setUnmanagedAM(true);
-    anothers.submit().await(YarnApplicationState.ACCEPTED);
+    Application bobs = applicationOf("bob");
+    bobs.context.setUnmanagedAM(true);
+    bobs.submit().await(YarnApplicationState.ACCEPTED);
     // The next one must start in a later millisecond.
     await(
-        as("bob", anonymously("/apps/" + anothers.id)),
+        as("bob", anonymously("/apps/" + bobs.id)),
         reply -> reply.at("/app/elapsedTime").asInt() > 1);
-    anothers.kill();
+    bobs.kill();
 
     running = application();
     running.context.setQueue("etl");
     running.context.setApplicationTags(new TreeSet<>(Set.of("b", "nightly")));
-    Master master = running.submit().awaitMaster(1).registered();
-    task = new Task(master, "echo up; sleep 600").start();
+    ApplicationMaster am = running.submit().awaitAm(1).registered();
+    task = new Task(am, "echo up; sleep 600").start();
     task.awaitLine();
     task.awaitReported();
-    master.ask(Records.ask(7, ResourceRequest.ANY, 8192, 1));
+    am.ask(Records.ask(7, ResourceRequest.ANY, 8192, 1));
     running.await(YarnApplicationState.RUNNING);
 
     waiting = application();
     waiting.context.setQueue("etl");
     waiting.context.setResource(Records.resource(8192, 1));
     waiting.submit().await(YarnApplicationState.ACCEPTED);
-    see("ids", List.of(finished.id, failed.id, anothers.id, running.id, waiting.id));
+    see("ids", List.of(finished.id, failed.id, bobs.id, running.id, waiting.id));
     await(
         api("/metrics"),
         reply ->
@@ -184,7 +184,7 @@ public abstract class BusyCluster extends RestSuite {
     seeReply("node", as("alice", node + "/info"));
     String applications = as("alice", node + "/apps?state=RUNNING&user=alice");
     String containers = as("alice", node + "/containers");
-    task.master.heartbeatUntil(
+    task.am.heartbeatUntil(
         "the node to forget what has ended",
         () ->
             json(applications).at("/apps/app").size() == 1

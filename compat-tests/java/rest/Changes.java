@@ -68,7 +68,7 @@ public abstract class Changes extends BusyCluster {
     application.await(YarnApplicationState.RUNNING);
     String own = anonymously("/apps/" + application.id);
     for (String user : List.of("eve", "alice")) {
-      String who = user.equals("eve") ? " by a stranger" : "";
+      String who = user.equals("eve") ? " by another user" : "";
       seeChange("priority" + who, "PUT", as(user, own + "/priority"), "{\"priority\": 3}");
       seeChange("queue" + who, "PUT", as(user, own + "/queue"), "{\"queue\": \"adhoc\"}");
       String timeout = "{\"type\": \"LIFETIME\", \"expiryTime\": \"2090-01-01T00:00:00.000+0000\"}";
@@ -84,9 +84,9 @@ public abstract class Changes extends BusyCluster {
     seeChange("an unknown queue", "PUT", as("alice", own + "/queue"), "{\"queue\": \"none\"}");
     seeChange("another state", "PUT", as("alice", own + "/state"), "{\"state\": \"FINISHED\"}");
     seeChange("a broken body", "PUT", as("alice", own + "/state"), "{\"state\":");
-    seeChange("a kill by a stranger", "PUT", as("eve", own + "/state"), KILL);
+    seeChange("a kill by another user", "PUT", as("eve", own + "/state"), KILL);
     seeChange(
-        "attempts, to a stranger",
+        "attempts, to another user",
         "GET",
         as("eve", own + "/appattempts/" + application.attempt(1)),
         null);
@@ -109,7 +109,7 @@ public abstract class Changes extends BusyCluster {
 
   protected final void seeSubmissions() throws Exception {
     seeChange("a new id", "POST", api("/apps/new-application"), null);
-    Path script = Files.writeString(scratch.resolve("master.sh"), SCRIPT);
+    Path script = Files.writeString(scratch.resolve("am.sh"), SCRIPT);
     Path data = Files.writeString(scratch.resolve("a file"), "data");
     var token = new Token<>(new byte[] {1}, new byte[] {2}, new Text("kind"), new Text("service"));
     for (String format : List.of("JSON", "XML")) {
@@ -129,7 +129,7 @@ public abstract class Changes extends BusyCluster {
       }
       HttpResponse<String> reply = send("POST", api("/apps"), body);
       see(format, reply.statusCode() + " " + Browser.header(reply, "Location") + reply.body());
-      Wait.until("the master to run", () -> Files.exists(output));
+      Wait.until("the AM to run", () -> Files.exists(output));
       see(format + " output", Files.readString(output));
       var given =
           Credentials.readTokenStorageFile(
@@ -154,7 +154,7 @@ public abstract class Changes extends BusyCluster {
     String node = anonymously("/nodes/" + measuredNode("127.0.1.4", 2048, 2).id);
     String labels =
         "{\"nodeLabelInfo\": [{\"name\": \"x\"}, {\"name\": \"y\", \"exclusivity\": false}]}";
-    seeChange("add, by a stranger", "POST", as("eve", anonymously("/add-node-labels")), labels);
+    seeChange("add, by another user", "POST", as("eve", anonymously("/add-node-labels")), labels);
     seeChange("add", "POST", as("ops", anonymously("/add-node-labels")), labels);
     seeChange("assign", "POST", as("ops", node + "/replace-labels?labels=x"), null);
     seeReply("assigned", as("ops", node + "/get-labels"));
@@ -195,7 +195,7 @@ public abstract class Changes extends BusyCluster {
     }
     see("every change, without a name", refusals);
     List<Integer> byOrigin = new ArrayList<>();
-    for (String origin : List.of("null", "http://127.0.0.1:1", manager())) {
+    for (String origin : List.of("null", "http://127.0.0.1:1", resourceManagerUrl())) {
       byOrigin.add(Browser.send("POST", api(signal), null, "Origin", origin).statusCode());
     }
     see("from a sandbox, from elsewhere, and from here", byOrigin);

@@ -84,7 +84,7 @@ public final class Fields {
   /** The line without a name has the objects that the rest is within, or else all. */
   static Map<String, String> table(JsonNode reply) {
     Fields table = new Fields();
-    JsonNode content = steady("", reply);
+    JsonNode content = normalized("", reply);
     StringBuilder within = new StringBuilder();
     while (!fitsInACell(content) && content.isObject() && content.size() == 1) {
       within.append(content.fieldNames().next()).append('.');
@@ -103,8 +103,8 @@ public final class Fields {
     String root = xml.fieldNames().next();
     boolean isNamed = json.size() == 1 && json.path(root).isObject();
     Map<String, Integer> surplus = new TreeMap<>();
-    count("", steady("", isNamed ? json.get(root) : json), 1, surplus);
-    count("", steady("", xml.get(root)), -1, surplus);
+    count("", normalized("", isNamed ? json.get(root) : json), 1, surplus);
+    count("", normalized("", xml.get(root)), -1, surplus);
     surplus.values().removeIf(count -> count == 0);
     return "<" + root + ">" + (surplus.isEmpty() ? "" : " but for " + surplus.keySet());
   }
@@ -113,24 +113,24 @@ public final class Fields {
     if (node.isArray()) {
       node.forEach(item -> count(path, item, sign, counts));
     } else if (!node.isEmpty()) {
-      node.properties().forEach(it -> count(path + "." + it.getKey(), it.getValue(), sign, counts));
+      node.properties().forEach(field -> count(path + "." + field.getKey(), field.getValue(), sign, counts));
     } else {
       counts.merge(path + "=" + node.asText().replaceAll("^#.*", "#"), sign, Integer::sum);
     }
   }
 
-  private static JsonNode steady(String path, JsonNode node) {
+  private static JsonNode normalized(String path, JsonNode node) {
     if (node.isArray()) {
       var items = NODES.arrayNode();
       // Apache YARN lists an empty partition of this name for some applications.
       items(node)
           .filter(item -> !item.path("partitionName").toString().contains("*"))
-          .forEach(item -> items.add(steady(path, item)));
+          .forEach(item -> items.add(normalized(path, item)));
       return items;
     } else if (node.isObject()) {
       ObjectNode object = NODES.objectNode();
       for (var field : node.properties()) {
-        object.set(field.getKey(), steady(path + "." + field.getKey(), field.getValue()));
+        object.set(field.getKey(), normalized(path + "." + field.getKey(), field.getValue()));
       }
       // The scheduler's last steps, which are never the same.
       return object.without("health");
@@ -156,8 +156,8 @@ public final class Fields {
       if (column.stream().allMatch(Fields::fitsInACell)) {
         addLine(path + name, column.stream().map(Fields::cell));
       } else if (column.stream().anyMatch(JsonNode::isArray)) {
-        addLine(path + name, column.stream().map(it -> it.isArray() ? it.size() + " items" : "-"));
-        var items = column.stream().flatMap(it -> sorted(it).stream());
+        addLine(path + name, column.stream().map(list -> list.isArray() ? list.size() + " items" : "-"));
+        var items = column.stream().flatMap(list -> sorted(list).stream());
         addObjects(path + name + ".", items.toList());
       } else {
         addObjects(path + name + ".", column);
@@ -204,7 +204,7 @@ public final class Fields {
     } else if (node.isArray()) {
       return sorted(node).stream().map(Fields::cell).collect(joining(" ", "[", "]"));
     } else if (node.isObject()) {
-      var fields = node.properties().stream().map(it -> it.getKey() + "=" + cell(it.getValue()));
+      var fields = node.properties().stream().map(field -> field.getKey() + "=" + cell(field.getValue()));
       return fields.sorted().collect(joining(" ", "{", "}"));
     }
     return node.asText().startsWith("#") ? node.asText() : node.toString();

@@ -18,12 +18,12 @@ public abstract class RestSuite extends LogSuite {
   protected static final String XML = "application/xml";
   protected static final String KILL = "{\"state\": \"KILLED\"}";
 
-  protected final String manager() {
+  protected final String resourceManagerUrl() {
     return "http://" + cluster.configuration.get("yarn.resourcemanager.webapp.address");
   }
 
   protected final String anonymously(String path) {
-    return manager() + "/ws/v1/cluster" + path;
+    return resourceManagerUrl() + "/ws/v1/cluster" + path;
   }
 
   /** A route of the ResourceManager, for the usual user. */

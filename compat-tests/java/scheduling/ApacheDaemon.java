@@ -43,7 +43,7 @@ final class ApacheDaemon implements Daemon {
     }
   }
 
-  private final ResourceManager manager =
+  private final ResourceManager resourceManager =
       new ResourceManager() {
         @Override
         protected EventHandler<SchedulerEvent> createSchedulerEventDispatcher() {
@@ -57,13 +57,13 @@ final class ApacheDaemon implements Daemon {
   static Daemon start() throws Exception {
     // A dozen lines for each container would be most of the work, and of the log.
     Logger.getLogger("org.apache.hadoop").setLevel(Level.WARN);
-    forgetTheLastDaemon();
+    resetStaticState();
     Daemon.declareResourceTypes(new YarnConfiguration());
     ApacheDaemon daemon = new ApacheDaemon();
     try {
-      daemon.manager.init(new YarnConfiguration());
-      daemon.lendAuthority();
-      daemon.manager.start();
+      daemon.resourceManager.init(new YarnConfiguration());
+      daemon.shareCertificateAuthority();
+      daemon.resourceManager.start();
     } catch (RuntimeException refused) {
       daemon.close();
       Throwable cause = refused;
@@ -81,29 +81,29 @@ final class ApacheDaemon implements Daemon {
     return daemon;
   }
 
-  private static void forgetTheLastDaemon() throws ReflectiveOperationException {
+  private static void resetStaticState() throws ReflectiveOperationException {
     DefaultMetricsSystem.setMiniClusterMode(true);
     QueueMetrics.clearQueueMetrics();
     ClusterMetrics.destroy();
     YarnAuthorizationProvider.destroy();
-    Method forgetRacks = RackResolver.class.getDeclaredMethod("reset");
-    forgetRacks.setAccessible(true);
-    forgetRacks.invoke(null);
+    Method resetRacks = RackResolver.class.getDeclaredMethod("reset");
+    resetRacks.setAccessible(true);
+    resetRacks.invoke(null);
   }
 
   /** Making an RSA key for the web proxy would take most of each start, so all share one. */
-  private void lendAuthority() throws GeneralSecurityException, IOException {
+  private void shareCertificateAuthority() throws GeneralSecurityException, IOException {
     if (AUTHORITY.getCaCert() == null) {
       AUTHORITY.init();
     }
     RMState saved = new RMState();
     saved.getProxyCAState().setCaCert(AUTHORITY.getCaCert());
     saved.getProxyCAState().setCaPrivateKey(AUTHORITY.getCaKeyPair().getPrivate());
-    manager.getRMContext().getProxyCAManager().recover(saved);
+    resourceManager.getRMContext().getProxyCAManager().recover(saved);
   }
 
   private AsyncDispatcher events() {
-    return (AsyncDispatcher) manager.getRMContext().getDispatcher();
+    return (AsyncDispatcher) resourceManager.getRMContext().getDispatcher();
   }
 
   @Override
@@ -114,7 +114,7 @@ final class ApacheDaemon implements Daemon {
       events().getEventHandler().handle(marker);
       marker.reached.await();
     } while (!marker.wasLast);
-    if (manager.getResourceScheduler() instanceof FairScheduler fair) {
+    if (resourceManager.getResourceScheduler() instanceof FairScheduler fair) {
       // What its timer does twice a second: it sees no demand until then.
       fair.update();
     }
@@ -122,6 +122,6 @@ final class ApacheDaemon implements Daemon {
 
   @Override
   public void close() {
-    manager.stop();
+    resourceManager.stop();
   }
 }

@@ -35,7 +35,7 @@ import org.apache.hadoop.yarn.util.ConverterUtils;
 import org.apache.hadoop.yarn.util.Records;
 import org.apache.hadoop.yarn.util.Times;
 
-/** The steps that users and their masters take. Each returns what is to be recorded. */
+/** The steps that users and their AMs take. Each returns what is to be recorded. */
 final class ApplicationSteps {
   private static final Set<YarnApplicationState> UNDECIDED =
       Set.of(
@@ -50,10 +50,10 @@ final class ApplicationSteps {
     this.testbed = testbed;
   }
 
-  /** A master's request for containers of one size, by the options of {@code ask}. */
-  private record Wish(int count, List<ResourceRequest> asks) {}
+  /** An AM's request for containers of one size, by the options of {@code ask}. */
+  private record Demand(int count, List<ResourceRequest> asks) {}
 
-  private Wish wish(int count, Step step) {
+  private Demand demand(int count, Step step) {
     Resource size = step.size(1, 1);
     Priority priority = Priority.newInstance(++lastPriority);
     String label = step.option("label").orElse(null);
@@ -66,13 +66,13 @@ final class ApplicationSteps {
     asks.add(
         ResourceRequest.newInstance(
             priority, ResourceRequest.ANY, size, count, furthest.equals("cluster"), label));
-    return new Wish(count, count == 0 ? List.of() : asks);
+    return new Demand(count, count == 0 ? List.of() : asks);
   }
 
   String submit(Step step) throws Exception {
     String user = step.option("user").orElse("ann");
     ApplicationSubmissionContext context = context(step);
-    Wish wish = wish(step.option("wants", 0), step);
+    Demand demand = demand(step.option("wants", 0), step);
     boolean yields = step.option("when-warned").orElse("holds").equals("yields");
     List<Job> accepted = new ArrayList<>();
     testbed.jobs.put(step.word(1), accepted);
@@ -89,8 +89,8 @@ final class ApplicationSteps {
     }
     for (Job job : accepted) {
       job.yields = yields;
-      job.asked += wish.count();
-      job.unsentAsks.addAll(wish.asks());
+      job.asked += demand.count();
+      job.unsentAsks.addAll(demand.asks());
     }
     return copies == 1 ? String.join("", outcomes.keySet()) : outcomes.toString();
   }
@@ -100,9 +100,9 @@ final class ApplicationSteps {
     context.setApplicationName(step.word(1));
     context.setQueue(step.option("queue").orElse("default"));
     context.setMaxAppAttempts(1);
-    int masterGb = step.option("master-gb", 0);
-    context.setUnmanagedAM(masterGb == 0);
-    context.setResource(Resource.newInstance(1024L * Math.max(1, masterGb), 1));
+    int amGb = step.option("am-gb", 0);
+    context.setUnmanagedAM(amGb == 0);
+    context.setResource(Resource.newInstance(1024L * Math.max(1, amGb), 1));
     step.option("priority")
         .ifPresent(number -> context.setPriority(Priority.newInstance(Integer.parseInt(number))));
     step.option("lifetime")
@@ -152,10 +152,10 @@ final class ApplicationSteps {
   }
 
   String ask(Step step) throws Exception {
-    Wish wish = wish(step.number(2), step);
+    Demand demand = demand(step.number(2), step);
     for (Job job : testbed.named(step.word(1))) {
-      testbed.start(job.call(AllocateRequest.newBuilder().askList(wish.asks()).build()));
-      job.asked += wish.count();
+      testbed.start(job.call(AllocateRequest.newBuilder().askList(demand.asks()).build()));
+      job.asked += demand.count();
     }
     return "accepted";
   }

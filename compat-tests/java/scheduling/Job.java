@@ -1,6 +1,6 @@
 package scheduling;
 
-import harness.Master;
+import harness.ApplicationMaster;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -20,22 +20,22 @@ import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.exceptions.ApplicationAttemptNotFoundException;
 
-/** One application of a scenario, and what its master has been told. */
+/** One application of a scenario, and what its AM has been told. */
 final class Job {
   final ApplicationId id;
   final ApplicationClientProtocol owner;
 
-  /** Whether the master needs a container. If not, it is unmanaged. */
+  /** Whether the AM needs a container. If not, it is unmanaged. */
   final boolean managed;
 
-  /** The master's containers, as they are after any resizing. */
+  /** The AM's containers, as they are after any resizing. */
   final Map<ContainerId, Container> held = new HashMap<>();
 
   final Set<ContainerId> warned = new HashSet<>();
   final List<ResourceRequest> unsentAsks = new ArrayList<>();
 
-  /** Null until the master has registered, and again once the application has ended. */
-  Master master;
+  /** Null until the AM has registered, and again once the application has ended. */
+  ApplicationMaster am;
 
   /** The exit status of each container that ended. */
   final Map<ContainerId, Integer> ended = new HashMap<>();
@@ -46,7 +46,7 @@ final class Job {
   int resized;
   final List<String> resizeErrors = new ArrayList<>();
 
-  /** Whether the master gives containers back when it is warned. */
+  /** Whether the AM gives containers back when it is warned. */
   boolean yields;
 
   Job(ApplicationId id, ApplicationClientProtocol owner, boolean managed) {
@@ -65,7 +65,7 @@ final class Job {
   List<Container> call(AllocateRequest request) throws Exception {
     AllocateResponse response;
     try {
-      response = master.allocate(request);
+      response = am.allocate(request);
     } catch (ApplicationAttemptNotFoundException killed) {
       end();
       return List.of();
@@ -111,11 +111,11 @@ final class Job {
   }
 
   void end() {
-    master = null;
+    am = null;
     held.clear();
   }
 
-  /** Grows whenever the master hears news. */
+  /** Grows whenever the AM hears news. */
   int progress() {
     return granted + ended.size() + warned.size() + resized;
   }

@@ -27,11 +27,11 @@ import org.apache.hadoop.yarn.server.api.records.MasterKey;
 import org.apache.hadoop.yarn.server.nodemanager.security.NMTokenSecretManagerInNM;
 
 /**
- * A simulated node's container service. It takes masters' launches, and keeps only their tokens.
+ * A simulated node's container service. It takes AMs' launches, and keeps only their tokens.
  */
 final class Launcher implements AutoCloseable {
   final NodeId node;
-  final Map<ApplicationId, Token<?>> masterTokens = new ConcurrentHashMap<>();
+  final Map<ApplicationId, Token<?>> amTokens = new ConcurrentHashMap<>();
 
   private final NMTokenSecretManagerInNM secrets = new NMTokenSecretManagerInNM();
   private final Server server;
@@ -70,8 +70,8 @@ final class Launcher implements AutoCloseable {
       Credentials credentials = new Credentials();
       credentials.readTokenStorageStream(bytes);
       for (Token<?> token : credentials.getAllTokens()) {
-        if (token.decodeIdentifier() instanceof AMRMTokenIdentifier master) {
-          masterTokens.put(master.getApplicationAttemptId().getApplicationId(), token);
+        if (token.decodeIdentifier() instanceof AMRMTokenIdentifier am) {
+          amTokens.put(am.getApplicationAttemptId().getApplicationId(), token);
         }
       }
     }

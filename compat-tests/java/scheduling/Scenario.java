@@ -27,10 +27,10 @@ public final class Scenario implements AutoCloseable {
   private int mostHeldUnderContention;
 
   /** {@code observer} gets each label and value, and says whether to go on. */
-  public Scenario(Cluster cluster, Path folder, BiPredicate<String, String> observer)
+  public Scenario(Cluster cluster, Path directory, BiPredicate<String, String> observer)
       throws IOException {
     this.observer = observer;
-    site = new Site(cluster, folder);
+    site = new Site(cluster, directory);
   }
 
   /** The most containers that were seen to be held while a request went unmet. */
@@ -49,7 +49,7 @@ public final class Scenario implements AutoCloseable {
         applications = new ApplicationSteps(testbed);
       }
       for (String line : section.lines()) {
-        System.err.println("[" + site.folder.getParent().getFileName() + "] " + line);
+        System.err.println("[" + site.directory.getParent().getFileName() + "] " + line);
         take(new Step(line));
         if (stopped) {
           return;
@@ -95,7 +95,7 @@ public final class Scenario implements AutoCloseable {
 
   private void watch(Step step) throws Exception {
     switch (step.word(0)) {
-      case "patience" -> testbed.quiet = Duration.ofMillis(step.number(1));
+      case "quiet-period" -> testbed.quiet = Duration.ofMillis(step.number(1));
       case "wait" -> testbed.runUntilQuiet(1, Duration.ofMillis(step.number(1)));
       case "await" ->
           Wait.until(

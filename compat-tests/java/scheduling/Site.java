@@ -37,12 +37,12 @@ public final class Site {
   private static final int PORTS = 5_000;
   private static final AtomicLong NEXT_PORT = new AtomicLong(ProcessHandle.current().pid() * 1_009);
 
-  final Path folder;
+  final Path directory;
   private final Cluster suite;
 
-  public Site(Cluster cluster, Path folder) throws IOException {
+  public Site(Cluster cluster, Path directory) throws IOException {
     suite = cluster;
-    this.folder = Files.createDirectories(folder);
+    this.directory = Files.createDirectories(directory);
     try (Stream<Path> files = Files.list(cluster.root.resolve("conf"))) {
       for (Path file : files.toList()) {
         replace(file.getFileName().toString(), file);
@@ -74,18 +74,18 @@ public final class Site {
 
   /** Makes Hadoop's classes read these files, in this thread and in those that it starts. */
   public Cluster enter() throws IOException {
-    URL[] files = {folder.toUri().toURL()};
+    URL[] files = {directory.toUri().toURL()};
     Thread.currentThread().setContextClassLoader(new URLClassLoader(files));
     return suite.reread();
   }
 
   boolean hasResourceTypes() {
-    return Files.exists(folder.resolve(RESOURCE_TYPES));
+    return Files.exists(directory.resolve(RESOURCE_TYPES));
   }
 
   public void replace(String name, Path source) throws IOException {
-    Path draft = Files.write(folder.resolve("draft"), Files.readAllBytes(source));
-    Files.move(draft, folder.resolve(name), StandardCopyOption.ATOMIC_MOVE);
+    Path draft = Files.write(directory.resolve("draft"), Files.readAllBytes(source));
+    Files.move(draft, directory.resolve(name), StandardCopyOption.ATOMIC_MOVE);
   }
 
   /**
@@ -94,8 +94,8 @@ public final class Site {
    */
   public void edit(String name, List<String> lines) throws IOException {
     List<String> expanded =
-        lines.stream().map(line -> line.replace("@SITE@", folder.toString())).toList();
-    Path file = folder.resolve(name);
+        lines.stream().map(line -> line.replace("@SITE@", directory.toString())).toList();
+    Path file = directory.resolve(name);
     if (name.equals(FAIR)) {
       Files.writeString(
           file, "<allocations>\n" + String.join("\n", expanded) + "\n</allocations>\n");

@@ -24,11 +24,11 @@ public final class SpinneryDaemon implements Daemon {
   }
 
   public static ProcessBuilder command(Site site, String verb) {
-    return new ProcessBuilder(PROGRAM, verb, "--config", site.folder.toString());
+    return new ProcessBuilder(PROGRAM, verb, "--config", site.directory.toString());
   }
 
   static Daemon start(Cluster cluster, Site site) throws Exception {
-    Path log = site.folder.resolve("resourcemanager.log");
+    Path log = site.directory.resolve("resourcemanager.log");
     Process process =
         command(site, "resourcemanager")
             .redirectErrorStream(true)

@@ -1,7 +1,7 @@
 package scheduling;
 
 import harness.Cluster;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.SimulatedNode;
 import harness.Wait;
 import java.io.IOException;
@@ -22,7 +22,7 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState;
 /**
  * A ResourceManager with the nodes and applications of one scenario.
  *
- * <p>One thread plays them all, in rounds: every node heartbeats, then every master. Settling is
+ * <p>One thread plays them all, in rounds: every node heartbeats, then every AM. Settling is
  * counted in rounds that bring no news, so a busy machine makes it slower but no less sure.
  */
 final class Testbed implements AutoCloseable {
@@ -73,7 +73,7 @@ final class Testbed implements AutoCloseable {
     nodes.get(id).register();
   }
 
-  /** Adds a node on which managed masters can be launched. */
+  /** Adds a node on which managed AMs can be launched. */
   void addLaunchingNode(Resource capacity) throws Exception {
     Launcher launcher = new Launcher(cluster);
     launchers.add(launcher);
@@ -89,7 +89,7 @@ final class Testbed implements AutoCloseable {
   void register(Job job, Token<?> token) throws Exception {
     ApplicationAttemptId attempt = ApplicationAttemptId.newInstance(job.id, 1);
     var request = GetApplicationAttemptReportRequest.newInstance(attempt);
-    // Apache YARN mishandles a master that registers before its launch has been noted.
+    // Apache YARN mishandles an AM that registers before its launch has been noted.
     Wait.until(
         attempt + " to be launched",
         () ->
@@ -98,7 +98,7 @@ final class Testbed implements AutoCloseable {
                 .getApplicationAttemptReport()
                 .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
-    job.master = new Master(cluster, attempt, token).registered();
+    job.am = new ApplicationMaster(cluster, attempt, token).registered();
   }
 
   void start(List<Container> containers) {
@@ -120,10 +120,10 @@ final class Testbed implements AutoCloseable {
     }
     long progress = 0;
     for (Job job : allJobs()) {
-      if (job.managed && job.master == null) {
+      if (job.managed && job.am == null) {
         noteLaunch(job);
       }
-      if (job.master != null) {
+      if (job.am != null) {
         start(job.heartbeat());
       }
       progress += job.progress();
@@ -132,7 +132,7 @@ final class Testbed implements AutoCloseable {
   }
 
   /**
-   * Notes a master's container once it is granted, and registers if there is anything to ask for.
+   * Notes an AM's container once it is granted, and registers if there is anything to ask for.
    */
   private void noteLaunch(Job job) throws Exception {
     if (job.granted == 0
@@ -149,8 +149,8 @@ final class Testbed implements AutoCloseable {
 
   private Token<?> launchedToken(Job job) {
     for (Launcher launcher : launchers) {
-      if (launcher.masterTokens.containsKey(job.id)) {
-        return launcher.masterTokens.get(job.id);
+      if (launcher.amTokens.containsKey(job.id)) {
+        return launcher.amTokens.get(job.id);
       }
     }
     return null;
@@ -167,10 +167,10 @@ final class Testbed implements AutoCloseable {
 
   void runUntilQuiet(int rounds, Duration time) throws Exception {
     long start = System.nanoTime();
-    long lastNews = start;
+    long lastChange = start;
     long progress = round();
     for (int quietRounds = 0;
-        quietRounds < rounds || System.nanoTime() - lastNews < time.toNanos(); ) {
+        quietRounds < rounds || System.nanoTime() - lastChange < time.toNanos(); ) {
       if (quietRounds > 0) {
         Thread.sleep(time.toMillis() / (2 * ROUNDS_TO_SETTLE));
       }
@@ -180,8 +180,8 @@ final class Testbed implements AutoCloseable {
       } else {
         progress = now;
         quietRounds = 0;
-        lastNews = System.nanoTime();
-        if (lastNews - start > Wait.LIMIT.toNanos()) {
+        lastChange = System.nanoTime();
+        if (lastChange - start > Wait.LIMIT.toNanos()) {
           throw new TimeoutException("the allocations do not settle");
         }
       }

@@ -22,8 +22,8 @@ import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.client.api.NMTokenCache;
 
-/** A master on Hadoop's own {@code AMRMClient}, which retries, fails over and resynchronizes. */
-public final class SteadyMaster {
+/** An AM on Hadoop's own {@code AMRMClient}, which retries, fails over and resynchronizes. */
+public final class RetryingAm {
   private final UserGroupInformation identity;
   private final AMRMClient<ContainerRequest> scheduler = AMRMClient.createAMRMClient();
   private final NMClient nodes = NMClient.createNMClient();
@@ -33,9 +33,9 @@ public final class SteadyMaster {
   private int lastPriority;
 
   /** A container that runs until it is told its exit code. */
-  public record Worker(Container container, String pid, Path mailbox) {
+  public record Worker(Container container, String pid, Path exitPipe) {
     public void exit(int code) throws Exception {
-      Files.writeString(mailbox, code + "\n");
+      Files.writeString(exitPipe, code + "\n");
     }
 
     public boolean isAlive() {
@@ -44,10 +44,10 @@ public final class SteadyMaster {
   }
 
   /** Registers as the first attempt of {@code application}, once that has been launched. */
-  public SteadyMaster(Cluster cluster, Application application, Path scratch) throws Exception {
+  public RetryingAm(Cluster cluster, Application application, Path scratch) throws Exception {
     this.scratch = scratch;
     identity = UserGroupInformation.createRemoteUser(application.attempt(1).toString());
-    identity.addToken(application.awaitMaster(1).token);
+    identity.addToken(application.awaitAm(1).token);
     NMTokenCache tokens = new NMTokenCache();
     scheduler.setNMTokenCache(tokens);
     nodes.setNMTokenCache(tokens);
@@ -66,9 +66,9 @@ public final class SteadyMaster {
   }
 
   public boolean heartbeat() throws Exception {
-    var news = as(() -> scheduler.allocate(0.5f));
-    granted.addAll(news.getAllocatedContainers());
-    news.getCompletedContainersStatuses().forEach(end -> completed.put(end.getContainerId(), end));
+    var response = as(() -> scheduler.allocate(0.5f));
+    granted.addAll(response.getAllocatedContainers());
+    response.getCompletedContainersStatuses().forEach(end -> completed.put(end.getContainerId(), end));
     return true;
   }
 
@@ -80,19 +80,19 @@ public final class SteadyMaster {
     Wait.until("a container", () -> heartbeat() && !granted.isEmpty());
     scheduler.removeContainerRequest(request);
     Container container = granted.pop();
-    Path mailbox = scratch.resolve(container.getId() + ".exit");
+    Path exitPipe = scratch.resolve(container.getId() + ".exit");
     Path pid = scratch.resolve(container.getId() + ".pid");
     String script = "mkfifo %s; echo $$ > %s; read -r code < %1$s; exit $code\n";
     Path file =
         Files.writeString(
-            scratch.resolve(container.getId() + ".sh"), script.formatted(mailbox, pid));
+            scratch.resolve(container.getId() + ".sh"), script.formatted(exitPipe, pid));
     nodes.startContainer(container, Records.launchContext("exec bash", file.toString()));
     String line =
         Wait.until(
             "it to run",
             () -> Files.exists(pid) ? Files.readString(pid) : "",
             text -> text.endsWith("\n"));
-    return new Worker(container, line.strip(), mailbox);
+    return new Worker(container, line.strip(), exitPipe);
   }
 
   public void release(Worker worker) {

@@ -26,8 +26,8 @@ import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
-/** An application master that makes one call at a time, and remembers what it was told. */
-public final class Master {
+/** An application AM that makes one call at a time, and remembers what it was told. */
+public final class ApplicationMaster {
   public final ApplicationAttemptId attempt;
   public final Token<?> token;
   public final ApplicationMasterProtocol protocol;
@@ -41,7 +41,7 @@ public final class Master {
   private final Map<NodeId, NodeClient> nodes = new HashMap<>();
   private int lastPriority = 100;
 
-  public Master(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
+  public ApplicationMaster(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
     this.cluster = cluster;
     this.attempt = attempt;
     this.token = token;
@@ -58,7 +58,7 @@ public final class Master {
     return response;
   }
 
-  public Master registered() throws Exception {
+  public ApplicationMaster registered() throws Exception {
     register();
     return this;
   }
@@ -122,7 +122,7 @@ public final class Master {
         "unregistration", () -> protocol.finishApplicationMaster(request).getIsUnregistered());
   }
 
-  /** The NodeManager that holds {@code container}, called with this master's first token for it. */
+  /** The NodeManager that holds {@code container}, called with this AM's first token for it. */
   public NodeClient nodeOf(Container container) {
     return nodes.computeIfAbsent(
         container.getNodeId(), node -> connect(node, nodeTokens.get(node)));
