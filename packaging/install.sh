@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs or upgrades Spinnery from this folder, as root: ./install.sh [PREFIX]
+# Installs or upgrades Spinnery from this directory, as root: ./install.sh [PREFIX]
 # The programs go in PREFIX (/opt/spinnery). A file that is in /etc/spinnery already is kept.
 set -eu
 umask 022
@@ -13,11 +13,11 @@ prefix=${1:-/opt/spinnery}
 case $prefix in
     /*[!A-Za-z0-9/._+-]* | [!/]* | /) fail "usage: install.sh [PREFIX], an absolute path of letters, digits and /._+-" ;;
 esac
-[ "$(id -u)" = 0 ] || fail "run it as root: it makes accounts, and installs a setuid program"
+[ "$(id -u)" = 0 ] || fail "run it as root: it creates accounts, and installs a setuid program"
 cd "$(dirname "$0")"
 [ "$(pwd -P)" != "$(realpath -m "$prefix")" ] || fail "unpack the archive somewhere other than $prefix"
 if [ -e "$prefix/etc/hadoop" ] && [ ! -L "$prefix/etc/hadoop" ]; then
-    fail "$prefix/etc/hadoop is a folder; move it to /etc/spinnery first, or choose another PREFIX"
+    fail "$prefix/etc/hadoop is a directory; move it to /etc/spinnery first, or choose another PREFIX"
 fi
 
 ./prepare-host.sh

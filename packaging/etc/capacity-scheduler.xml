@@ -11,7 +11,7 @@
     <value>100</value>
   </property>
 
-  <!-- How much of a queue its applications' masters may take. -->
+  <!-- The fraction of a queue that ApplicationMasters may hold. -->
   <property>
     <name>yarn.scheduler.capacity.maximum-am-resource-percent</name>
     <value>0.5</value>

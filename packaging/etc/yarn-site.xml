@@ -28,7 +28,8 @@
     <value>512</value>
   </property>
 
-  <!-- Containers' files and logs: one folder per disk. Name the same in container-executor.cfg. -->
+  <!-- Containers' files and logs: one directory per disk. Name the same ones in
+       container-executor.cfg. -->
   <property>
     <name>yarn.nodemanager.local-dirs</name>
     <value>/var/lib/spinnery/local</value>

@@ -58,7 +58,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} {{ $labels.kind }} folders of {{ $labels.instance }} are full or broken"
+          summary: "{{ $value }} {{ $labels.kind }} directories of {{ $labels.instance }} are full or broken"
           description: The node's health report names them.
 
       - alert: SpinneryApplicationsCannotBePlaced

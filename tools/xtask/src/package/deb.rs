@@ -1,4 +1,4 @@
-//! The Debian package.
+//! Builds the Debian package with `dpkg-deb`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -14,7 +14,7 @@ use super::{Contents, VERSION, last_commit};
 
 pub fn build(contents: &Contents, out: &Path) -> Result<PathBuf> {
     let scratch = tempfile::tempdir()?;
-    let tree = Tree(scratch.path().join("root"));
+    let tree = Tree { root: scratch.path().join("root") };
     tree.add_programs(contents, "usr/lib/spinnery/bin")?;
     tree.add_shared(contents, "usr/share")?;
     for (source, entry) in [
@@ -28,60 +28,62 @@ pub fn build(contents: &Contents, out: &Path) -> Result<PathBuf> {
     ] {
         tree.copy(&format!("packaging/{source}"), entry)?;
     }
-    symlink("../lib/spinnery/bin/spinnery", tree.place("usr/bin/spinnery")?)?;
+    symlink("../lib/spinnery/bin/spinnery", tree.prepare("usr/bin/spinnery")?)?;
     // The executor looks for its cfg in ../etc/hadoop.
-    symlink("/etc/spinnery", tree.place("usr/lib/spinnery/etc/hadoop")?)?;
+    symlink("/etc/spinnery", tree.prepare("usr/lib/spinnery/etc/hadoop")?)?;
 
-    let said = |program: &str, arguments: &[&str]| -> Result<String> {
+    let run_in_tree = |program: &str, arguments: &[&str]| -> Result<String> {
         let mut command = Command::new(program);
-        let output = output_of(command.current_dir(&tree.0).env("LC_ALL", "C").args(arguments))?;
+        let output = output_of(command.current_dir(&tree.root).env("LC_ALL", "C").args(arguments))?;
         Ok(String::from_utf8(output)?)
     };
     let maintainer = last_commit("%an <%ae>")?;
-    let date = said("date", &["--utc", "--rfc-email", &format!("--date=@{}", contents.time)])?;
+    let date =
+        run_in_tree("date", &["--utc", "--rfc-email", &format!("--date=@{}", contents.time)])?;
     let entry = format!(
         "spinnery ({VERSION}) unstable; urgency=medium\n\n  * Spinnery {VERSION}.\n\n -- {maintainer}  {date}"
     );
     tree.write("usr/share/doc/spinnery/changelog", entry)?;
     tree.compress("usr/share/doc/spinnery/changelog")?;
 
-    let architecture = said("dpkg", &["--print-architecture"])
+    let architecture = run_in_tree("dpkg", &["--print-architecture"])
         .context("a .deb needs dpkg; install it, or pass --tarball-only")?;
     let architecture = architecture.trim();
-    let size = said("du", &["--summarize", "--apparent-size", "-k"])?;
+    let size = run_in_tree("du", &["--summarize", "--apparent-size", "-k"])?;
     let programs = ["usr/lib/spinnery/bin/spinnery", "usr/lib/spinnery/bin/container-executor"];
-    let versions = said("readelf", &["--version-info", programs[0], programs[1]])?;
+    let versions = run_in_tree("readelf", &["--version-info", programs[0], programs[1]])?;
     let control = fs::read_to_string(workspace_directory().join("packaging/debian/control"))?
         .replace("@VERSION@", VERSION)
         .replace("@ARCHITECTURE@", architecture)
         .replace("@MAINTAINER@", &maintainer)
         .replace("@SIZE@", size.split_whitespace().next().unwrap_or_default())
         .replace("@GLIBC@", newest_glibc(&versions));
-    let files = said("find", &["-type", "f", "-printf", "%P\\n"])?;
+    let files = run_in_tree("find", &["-type", "f", "-printf", "%P\\n"])?;
     let mut files: Vec<&str> = files.lines().collect();
     files.sort_unstable();
-    let (settings, others): (Vec<&str>, _) = files.iter().partition(|it| it.starts_with("etc/"));
+    let (settings, others): (Vec<&str>, _) =
+        files.iter().partition(|file| file.starts_with("etc/"));
     tree.write("DEBIAN/control", control)?;
-    tree.write("DEBIAN/md5sums", said("md5sum", &others)?)?;
+    tree.write("DEBIAN/md5sums", run_in_tree("md5sum", &others)?)?;
     tree.write(
         "DEBIAN/conffiles",
-        String::from_iter(settings.iter().map(|it| format!("/{it}\n"))),
+        String::from_iter(settings.iter().map(|file| format!("/{file}\n"))),
     )?;
     for script in ["postinst", "prerm", "postrm"] {
         tree.copy(&format!("packaging/debian/{script}"), &format!("DEBIAN/{script}"))?;
     }
-    tree.even_out_modes()?;
+    tree.normalize_modes()?;
 
     let file = out.join(format!("spinnery_{VERSION}_{architecture}.deb"));
     let mut build = Command::new("dpkg-deb");
     build.env("SOURCE_DATE_EPOCH", &contents.time).args(["--root-owner-group", "-Zgzip", "-z6"]);
-    output_of(build.arg("--build").arg(&tree.0).arg(&file))?;
+    output_of(build.arg("--build").arg(&tree.root).arg(&file))?;
     Ok(file)
 }
 
 /// The newest of the C library's versions in `readelf --version-info`.
 fn newest_glibc(listing: &str) -> &str {
-    let names = listing.split([' ', '(', ')', '\n']).filter_map(|it| it.strip_prefix("GLIBC_"));
+    let names = listing.split([' ', '(', ')', '\n']).filter_map(|word| word.strip_prefix("GLIBC_"));
     let parts = |name: &&str| name.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().ok();
     names.max_by_key(parts).unwrap_or("2.17")
 }

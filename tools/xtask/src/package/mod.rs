@@ -17,6 +17,7 @@ use tree::Tree;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The arguments of `cargo xtask package`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Package this program, in place of a release build
@@ -59,15 +60,19 @@ pub fn run(options: Options, tally: &mut Tally) -> Result<()> {
     for package in &packages {
         println!("{}", package.display());
     }
-    packages.iter().filter(|_| options.test).try_for_each(|package| try_out(package, tally))
+    if options.test {
+        packages.iter().try_for_each(|package| test_installation(package, tally))?;
+    }
+    Ok(())
 }
 
-/// Packages the programs that the tests have built, and tries the packages.
+/// Packages the programs that the tests have built, and tests the packages' installation.
 pub fn test(tally: &mut Tally) -> Result<()> {
-    let (Programs { spinnery, executor, .. }, out) = (Programs::build()?, tempfile::tempdir()?);
+    let Programs { spinnery, executor, .. } = Programs::build()?;
+    let scratch = tempfile::tempdir()?;
     let spinnery = Some(spinnery);
     let executor = Some(executor);
-    let out = Some(out.path().to_owned());
+    let out = Some(scratch.path().to_owned());
     run(Options { spinnery, executor, out, tarball_only: false, test: true }, tally)
 }
 
@@ -85,6 +90,7 @@ fn portable_build() -> Result<PathBuf> {
     Ok(Path::new(target).join("portable/container-executor"))
 }
 
+/// Describes the last commit in a format of `git log`.
 fn last_commit(format: &str) -> Result<String> {
     let mut log = Command::new("git");
     log.current_dir(workspace_directory()).args(["log", "-1"]).arg(format!("--format={format}"));
@@ -94,7 +100,7 @@ fn last_commit(format: &str) -> Result<String> {
 fn tarball(contents: &Contents, out: &Path) -> Result<PathBuf> {
     let name = format!("spinnery-{VERSION}");
     let scratch = tempfile::tempdir()?;
-    let tree = Tree(scratch.path().join(&name));
+    let tree = Tree { root: scratch.path().join(&name) };
     tree.add_programs(contents, "bin")?;
     tree.add_shared(contents, "share")?;
     tree.copy("packaging/etc", "etc/hadoop")?;
@@ -108,7 +114,7 @@ fn tarball(contents: &Contents, out: &Path) -> Result<PathBuf> {
     ] {
         tree.copy(file, file.trim_start_matches("packaging/"))?;
     }
-    tree.even_out_modes()?;
+    tree.normalize_modes()?;
 
     let file = out.join(format!("{name}-linux-{}.tar.gz", std::env::consts::ARCH));
     let mut tar = Command::new("tar");
@@ -118,14 +124,14 @@ fn tarball(contents: &Contents, out: &Path) -> Result<PathBuf> {
     Ok(file)
 }
 
-fn try_out(package: &Path, tally: &mut Tally) -> Result<()> {
+fn test_installation(package: &Path, tally: &mut Tally) -> Result<()> {
     let name = package.file_name().unwrap_or_default().display().to_string();
     if String::from_utf8(output_of(Command::new("id").arg("-u"))?)?.trim() != "0" {
         spinnery_testbed::cannot_run(&format!("installing {name} needs root"));
         return Ok(());
     }
-    let mut trial = Command::new(workspace_directory().join("packaging/trial.sh"));
-    let status = trial.arg(package).arg(downloads::spark_home("4.3")?).status()?;
+    let mut script = Command::new(workspace_directory().join("packaging/test-install.sh"));
+    let status = script.arg(package).arg(downloads::spark_home("4.3")?).status()?;
     tally.report(&name, (!status.success()).then(|| status.to_string()).as_slice());
     Ok(())
 }

@@ -16,44 +16,49 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "fish/vendor_completions.d/spinnery.fish"),
 ];
 
-pub struct Tree(pub PathBuf);
+/// The directory from which a package is archived. An entry is a path relative to it.
+pub struct Tree {
+    pub root: PathBuf,
+}
 
 impl Tree {
-    /// The path of an entry, whose directory then exists.
-    pub fn place(&self, entry: &str) -> Result<PathBuf> {
-        let path = self.0.join(entry);
+    /// Returns the path of an entry, after creating its parent directory.
+    pub fn prepare(&self, entry: &str) -> Result<PathBuf> {
+        let path = self.root.join(entry);
         fs::create_dir_all(path.parent().context("an entry needs a directory")?)?;
         Ok(path)
     }
 
     pub fn write(&self, entry: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        Ok(fs::write(self.place(entry)?, content)?)
+        Ok(fs::write(self.prepare(entry)?, content)?)
     }
 
     /// Copies a file or a directory of the checkout.
     pub fn copy(&self, source: &str, entry: &str) -> Result<()> {
         let mut copy = Command::new("cp");
         copy.args(["--recursive", "--no-target-directory"]).arg(workspace_directory().join(source));
-        output_of(copy.arg(self.place(entry)?)).map(drop)
+        output_of(copy.arg(self.prepare(entry)?)).map(drop)
     }
 
     pub fn compress(&self, entry: &str) -> Result<()> {
-        output_of(Command::new("gzip").args(["-9", "--no-name"]).arg(self.0.join(entry))).map(drop)
+        output_of(Command::new("gzip").args(["-9", "--no-name"]).arg(self.root.join(entry)))
+            .map(drop)
     }
 
-    /// The executor is not setuid yet: its group has no number until it is installed.
+    /// Adds both programs. The executor becomes setuid only at installation, when its group exists.
     pub fn add_programs(&self, contents: &Contents, directory: &str) -> Result<()> {
         let programs =
             [("spinnery", &contents.spinnery), ("container-executor", &contents.executor)];
         for (name, program) in programs {
             let mut strip = Command::new("strip");
             strip.args(["--remove-section=.comment", "-o"]);
-            output_of(strip.arg(self.place(&format!("{directory}/{name}"))?).arg(program))?;
+            output_of(strip.arg(self.prepare(&format!("{directory}/{name}"))?).arg(program))?;
         }
         Ok(())
     }
 
-    /// The manual is laid out as in the checkout, so that its links hold.
+    /// Adds the manual, the monitoring files and the shell completions. The manual is laid out as
+    /// in the checkout, so that its links work.
     pub fn add_shared(&self, contents: &Contents, share: &str) -> Result<()> {
         for source in ["README.md", "docs", "conf/examples", "packaging/monitoring"] {
             self.copy(source, &format!("{share}/doc/spinnery/{source}"))?;
@@ -72,8 +77,9 @@ impl Tree {
         Ok(())
     }
 
-    /// Whatever the builder's umask: the executor refuses a cfg that others than root can write.
-    pub fn even_out_modes(&self) -> Result<()> {
-        output_of(Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&self.0)).map(drop)
+    /// Makes the modes independent of the builder's umask. The executor refuses a cfg that anyone
+    /// but root can write.
+    pub fn normalize_modes(&self) -> Result<()> {
+        output_of(Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&self.root)).map(drop)
     }
 }

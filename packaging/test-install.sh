@@ -1,23 +1,24 @@
 #!/usr/bin/env bash
-# Installs a package as an administrator would, and runs jobs on it: trial.sh PACKAGE SPARK_HOME
-# It runs as root in namespaces of its own, over a copy-on-write system that goes when it ends.
+# Installs a package as an administrator would, and runs jobs on it.
+# Usage: test-install.sh PACKAGE SPARK_HOME
+# It runs as root in its own namespaces, over a copy-on-write system that is discarded afterwards.
 set -euo pipefail
 
 if [[ $$ != 1 ]]; then
     exec unshare --mount --net --pid --fork --kill-child --mount-proc bash "$0" "$@"
 fi
 
-mount -t tmpfs -o mode=755 trial /run
+mount -t tmpfs -o mode=755 test-install /run
 package=/run/${1##*/}
 cp "$1" "$package"
 mkdir /run/spark
 mount --bind -o ro "$2" /run/spark
-for folder in etc opt usr var; do
-    mkdir -p "/run/changes/$folder" "/run/work/$folder"
-    mount -t overlay -o "lowerdir=/$folder,upperdir=/run/changes/$folder,workdir=/run/work/$folder" \
-        trial "/$folder"
+for directory in etc opt usr var; do
+    mkdir -p "/run/changes/$directory" "/run/work/$directory"
+    layers=lowerdir=/$directory,upperdir=/run/changes/$directory,workdir=/run/work/$directory
+    mount -t overlay -o "$layers" test-install "/$directory"
 done
-mount -t tmpfs trial /tmp
+mount -t tmpfs test-install /tmp
 cd /tmp
 ip link set lo up
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -26,10 +27,10 @@ trap 'echo "failed: $BASH_COMMAND"; tail -n 30 /tmp/*.log' ERR
 
 if [[ $package == *.deb ]]; then
     home=/usr/lib/spinnery units=/lib/systemd/system
-    install_it() { dpkg --install "$package"; }
+    install_package() { dpkg --install "$package"; }
 else
     home=/opt/spinnery units=/etc/systemd/system
-    install_it() { tar -xf "$package" && sh ./spinnery-*/install.sh; }
+    install_package() { tar -xf "$package" && sh ./spinnery-*/install.sh; }
 fi
 
 # Does what systemd would with a unit, and waits until the daemon is ready.
@@ -38,7 +39,7 @@ start() {
     read -ra command < <(sed -n 's/^ExecStart=//p' "$unit")
     runuser -u "$(sed -n 's/^User=//p' "$unit")" -- env -i PATH="$PATH" "${command[@]}" 2>"$1.log" &
     for _ in {1..1200}; do
-        python3 -c "import urllib.request as it; it.build_opener(it.ProxyHandler({})).open('http://localhost:$2/ready')" \
+        python3 -c "import urllib.request as web; web.build_opener(web.ProxyHandler({})).open('http://localhost:$2/ready')" \
             2>/dev/null && return
         kill -0 $!
         sleep 0.2
@@ -46,7 +47,7 @@ start() {
     false
 }
 
-install_it
+install_package
 [[ $(stat -c '%U:%G %a' $home/bin/container-executor) == "root:yarn-executor 6050" ]]
 runuser -u yarn -- $home/bin/container-executor --checksetup
 runuser -u yarn -- spinnery check --node
@@ -55,7 +56,7 @@ if command -v systemd-analyze >/dev/null; then
 fi
 
 echo "# kept" >>/etc/spinnery/container-executor.cfg
-install_it
+install_package
 grep -qx "# kept" /etc/spinnery/container-executor.cfg
 
 start resourcemanager 8088
