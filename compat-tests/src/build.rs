@@ -13,13 +13,13 @@ use crate::suite::Launch;
 use crate::tools::output_of;
 use crate::{cache, workspace_directory};
 
-const INSTALL_LIMIT: Duration = Duration::from_secs(60 * 60);
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-/// Cargo, in the workspace.
+/// A `cargo` command that runs in the checkout.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(workspace_directory());
-    // `cargo run` describes our package in these. Build scripts that watch them would run again.
+    // `cargo run` sets these for our own package. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
@@ -34,21 +34,24 @@ pub fn spinnery() -> Result<PathBuf> {
     program("spinnery")
 }
 
-/// A release build. It has the features of the whole workspace, so all such builds share one.
+/// Builds a program in the release profile. It gets the features of the whole workspace, so that
+/// all release builds share their dependencies.
 pub fn released(name: &str) -> Result<PathBuf> {
     program_built_by(name, &["build", "--release", "--workspace", "--bin", name])
 }
 
+/// Builds a program in the development profile.
 pub(crate) fn program(name: &str) -> Result<PathBuf> {
     program_built_by(name, &["build", "--workspace", "--bin", name])
 }
 
 /// The program that `cargo test` builds. Its dependencies have other features than those of
-/// `cargo build`, so after the tests this one costs nothing and that one a second build.
+/// `cargo build`, so after the tests this saves a second build.
 pub fn spinnery_as_tested() -> Result<PathBuf> {
     program_built_by("spinnery", &["test", "--workspace", "--no-run", "--quiet"])
 }
 
+/// Runs cargo with `arguments`, and returns the path of the program `name` that it built.
 pub fn program_built_by(name: &str, arguments: &[&str]) -> Result<PathBuf> {
     let messages = output_of(
         cargo()
@@ -64,7 +67,7 @@ pub fn program_built_by(name: &str, arguments: &[&str]) -> Result<PathBuf> {
         .with_context(|| format!("cargo built no program named {name}"))
 }
 
-/// The program that a suite wants: the one built, or one installed below `root`.
+/// The program that `launch` calls for: `built`, or one that cargo installs below `root`.
 pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<PathBuf> {
     let mut install = cargo();
     install.current_dir(root).args(["install", "--locked", "--root"]).arg(root);
@@ -81,7 +84,7 @@ pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<P
     output_of(cargo().args(["clean", "--release", "--workspace", "--target-dir"]).arg(&target))?;
     install.arg("--target-dir").arg(target);
     let mut install = Process::start("install", &mut install, root)?;
-    let status = wait_for("cargo install", INSTALL_LIMIT, || install.status())?;
+    let status = wait_for("cargo install", INSTALL_TIMEOUT, || install.status())?;
     ensure!(status.success(), "cargo install failed ({status})");
     Ok(root.join("bin/spinnery"))
 }

@@ -19,7 +19,8 @@ pub fn directory() -> Result<PathBuf> {
     Ok(std::path::absolute(directory)?)
 }
 
-/// The directory that `fill` makes from `inputs`, filled at most once however many runs ask for it.
+/// Returns the cached directory for `name` and `inputs`. If there is none, `fill` writes its
+/// contents, under a lock that makes concurrent runs wait.
 ///
 /// It is filled in place, because class-data archives and Python environments remember their path.
 pub fn entry(name: &str, inputs: &[u8], fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {

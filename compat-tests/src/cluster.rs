@@ -14,11 +14,12 @@ use crate::site::{NODE_VARIABLE, Site};
 use crate::suite::Suite;
 use crate::tools::java_home;
 
-pub const START_LIMIT: Duration = Duration::from_secs(240);
-pub const STOP_LIMIT: Duration = Duration::from_secs(60);
+pub const START_TIMEOUT: Duration = Duration::from_secs(240);
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The implementation of YARN that a run tests.
 pub enum Implementation {
-    /// With the path of the `spinnery` program.
+    /// Spinnery, with the path of its program.
     Spinnery(PathBuf),
     Apache,
 }
@@ -86,8 +87,8 @@ impl Cluster {
         root: &Path,
     ) -> Result<Self> {
         let start = |name: &str, daemon| {
-            let is_apaches = suite.apache.iter().any(|daemon| daemon == name);
-            let implementation = if is_apaches { &Implementation::Apache } else { implementation };
+            let is_apache = suite.apache.iter().any(|daemon| daemon == name);
+            let implementation = if is_apache { &Implementation::Apache } else { implementation };
             let mut command = implementation.command(daemon, site, java)?;
             command.envs(suite.time_zone.iter().map(|zone| ("TZ", zone)));
             Process::start(name, command.current_dir(root).env(NODE_VARIABLE, name), root)
@@ -95,7 +96,7 @@ impl Cluster {
         let mut cluster =
             Self { daemons: vec![start("resourcemanager", Daemon::ResourceManager)?] };
         let listens = |address| TcpStream::connect(address).is_ok();
-        wait_for("the ResourceManager to listen", START_LIMIT, || {
+        wait_for("the ResourceManager to listen", START_TIMEOUT, || {
             cluster.ensure_running()?;
             Ok(site.rpc_addresses.iter().all(listens).then_some(()))
         })?;
@@ -111,6 +112,6 @@ impl Cluster {
 
     /// Fails if a daemon does not stop on SIGTERM.
     pub fn stop(mut self) -> Result<()> {
-        self.daemons.iter_mut().rev().try_for_each(|daemon| daemon.stop(STOP_LIMIT).map(drop))
+        self.daemons.iter_mut().rev().try_for_each(|daemon| daemon.stop(STOP_TIMEOUT).map(drop))
     }
 }

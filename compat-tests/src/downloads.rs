@@ -1,4 +1,4 @@
-//! Jars and Spark releases, fetched by name through Maven and pip as `pins/` pins them.
+//! Jars and Spark releases, fetched through Maven and pip in the versions that `pins/` names.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -20,6 +20,7 @@ pub fn jars(pins: &str) -> Result<Vec<PathBuf>> {
         .collect()
 }
 
+/// Fetches the jar of one line of a pin file, which has Maven coordinates and a SHA-256.
 fn jar(pin: &str) -> Result<PathBuf> {
     let (coordinates, checksum) = pin.split_once(' ').context("the checksum is missing")?;
     let name = coordinates.split(':').skip(1).collect::<Vec<_>>().join("-");
@@ -35,7 +36,7 @@ fn jar(pin: &str) -> Result<PathBuf> {
     Ok(entry.join(file))
 }
 
-/// Copies the jars that `arguments`, or a pom.xml in `folder`, name.
+/// Copies the jars that `arguments`, or a pom.xml in `directory`, name.
 pub(crate) fn maven_copy(directory: &Path, arguments: &[String]) -> Result<()> {
     let own = std::env::var("MAVEN_OPTS").unwrap_or_default();
     let mut maven = Tool::MAVEN.command()?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::other_users::OtherUsers;
 use crate::{cache, crate_directory, downloads};
 
-/// What Hadoop's scripts export, and default class paths refer to.
+/// The variables that Hadoop's scripts set to its home. The default class paths refer to them.
 pub const VARIABLES: [&str; 5] = [
     "HADOOP_HOME",
     "HADOOP_COMMON_HOME",
@@ -19,7 +19,7 @@ pub const VARIABLES: [&str; 5] = [
     "HADOOP_YARN_HOME",
 ];
 
-/// Makes `root/hadoop`, which every user of the suite can read.
+/// Creates `root/hadoop`, which every user of the suite can read.
 pub(crate) fn install(root: &Path, other_users: Option<&OtherUsers>) -> Result<PathBuf> {
     let home = fetch("hadoop-home")?;
     let link = root.join("hadoop");
@@ -34,12 +34,13 @@ pub fn shuffle_jars(home: &Path) -> Result<Vec<PathBuf>> {
         let name = jar.file_name().unwrap_or_default().to_string_lossy();
         ["netty-", "jetty-http", "jetty-util", "leveldbjni", "hadoop-mapreduce-client-shuffle"]
             .iter()
-            .any(|it| name.starts_with(it))
+            .any(|prefix| name.starts_with(prefix))
     };
     Ok(crate::files_under(&home.join("share"))?.into_iter().filter(is_needed).collect())
 }
 
-/// One run of Maven fetches all jars of `pins/SET.txt`, unless the cache has them.
+/// Returns a directory with the jars of `pins/SET.txt`. One run of Maven fetches them all, unless
+/// the cache has them.
 pub fn fetch(set: &str) -> Result<PathBuf> {
     let pins = fs::read_to_string(crate_directory().join(format!("pins/{set}.txt")))?;
     let entry = cache::entry(set, pins.as_bytes(), |entry| {

@@ -7,10 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::cluster::START_LIMIT;
+use crate::cluster::START_TIMEOUT;
 use crate::java::Java;
 use crate::process::{Process, wait_for};
 
+/// The daemons and features of an HDFS: the value of `hdfs` in `suite.json`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topology {
@@ -26,12 +27,12 @@ pub enum Topology {
     EncryptedTransfer,
 }
 
-/// Dropping it kills it.
+/// A running HDFS. Dropping it kills its JVM.
 pub struct Hdfs {
     pub process: Process,
-    /// For `fs.defaultFS`.
+    /// The value for `fs.defaultFS`.
     pub url: String,
-    /// For hdfs-site.xml.
+    /// The settings for the clients' hdfs-site.xml.
     pub client_keys: BTreeMap<String, String>,
 }
 
@@ -48,7 +49,7 @@ impl Hdfs {
             Topology::EncryptedTransfer => "ENCRYPTED_TRANSFER",
         });
         let mut process = Process::start("hdfs", command.current_dir(root), root)?;
-        let keys = wait_for("HDFS to start", START_LIMIT, || {
+        let keys = wait_for("HDFS to start", START_TIMEOUT, || {
             process.ensure_running()?;
             Ok(fs::read_to_string(directory.join("clients.txt")).ok())
         })?;

@@ -12,7 +12,8 @@ use serde::Deserialize;
 use crate::tools::{Tool, java_home, output_of};
 use crate::{cache, crate_directory, downloads, files_under, workspace_directory};
 
-/// Short-lived JVMs spend most of their CPU on optimizing and on collector threads.
+/// Options for short-lived JVMs, which otherwise spend most of their CPU time on the optimizing
+/// compiler and on the collector's threads.
 pub const CHEAP_JVM: [&str; 3] =
     ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"];
 
@@ -25,10 +26,12 @@ pub struct Case {
     pub spinnery_only: bool,
 }
 
+/// The compiled cases, and the class path with which to start JVMs for them.
 pub struct Java {
     classpath: OsString,
     /// The directory of our own classes.
     pub(crate) classes: PathBuf,
+    /// The class-data archive that shortens each JVM's start.
     class_data: PathBuf,
     cases_by_class: BTreeMap<String, Vec<Case>>,
 }
@@ -40,7 +43,7 @@ impl Java {
         let libraries = env::join_paths(&jars)?;
         let class_data = class_data(&libraries)?;
         let mut sources = files_under(&crate_directory().join("java"))?;
-        // The NodeManager compiles it only where it runs, so this is its lint.
+        // The NodeManager compiles this file only at run time, so it is checked for warnings here.
         sources.push(workspace_directory().join("nodemanager/src/services/java/ServiceHost.java"));
         let mut inputs = libraries.as_encoded_bytes().to_vec();
         for source in &sources {
@@ -124,8 +127,8 @@ fn class_data(libraries: &OsString) -> Result<PathBuf> {
         format!("{libraries:?} {java:?} {:?}", java.join("release").metadata()?.modified()?);
     let entry = cache::entry("class-data", inputs.as_bytes(), |entry| {
         let archive = entry.join("hadoop.jsa");
-        // Printing the usage loads the client and calls nobody. Without the archive JVMs still
-        // work.
+        // Printing the usage loads the client's classes and opens no connection. A failure is
+        // ignored, since JVMs also work without the archive.
         Tool::JAVA
             .command()?
             .args(CHEAP_JVM)

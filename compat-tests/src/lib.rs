@@ -11,6 +11,7 @@ pub mod hadoop_home;
 pub mod hdfs;
 pub mod java;
 mod other_users;
+mod previous_release;
 pub mod process;
 mod programs;
 mod recording;
@@ -30,18 +31,22 @@ use anyhow::{Context, Result};
 pub use run::{Options, Tally, run};
 pub use site::free_addresses;
 
-/// The checkout. Cargo's word at run time wins, since a target directory may have been moved.
+/// The root of the checkout. The path that cargo gives at run time takes precedence over the
+/// compiled one, since a target directory may have been moved.
 pub fn workspace_directory() -> PathBuf {
     let package =
         std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
-    Path::new(&package).ancestors().nth(1).map(Path::to_owned).unwrap_or_default()
+    // At run time this is the package that cargo runs, which may lie deeper than this one.
+    let mut ancestors = Path::new(&package).ancestors();
+    let root = ancestors.find(|directory| directory.join("compat-tests/Cargo.toml").is_file());
+    root.map(Path::to_owned).unwrap_or_default()
 }
 
 fn crate_directory() -> PathBuf {
     workspace_directory().join("compat-tests")
 }
 
-/// Every file below `folder`, sorted.
+/// Every file below `directory`, sorted.
 fn files_under(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(directory).with_context(|| directory.display().to_string())? {

@@ -25,14 +25,15 @@ pub fn take_charge() -> Result<()> {
     Ok(())
 }
 
+/// Whether a signal has asked the harness to stop.
 pub fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
-/// Polls until `probe` has an answer.
+/// Polls until `probe` returns a value. `what` describes that value in the error for a timeout.
 pub fn wait_for<T>(
     what: &str,
-    limit: Duration,
+    timeout: Duration,
     mut probe: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
     let started = Instant::now();
@@ -41,7 +42,7 @@ pub fn wait_for<T>(
             return Ok(answer);
         }
         ensure!(!interrupted(), "interrupted");
-        ensure!(started.elapsed() < limit, "waited {} s for {what}", limit.as_secs());
+        ensure!(started.elapsed() < timeout, "waited {} s for {what}", timeout.as_secs());
         sleep(POLL_INTERVAL);
     }
 }
@@ -53,6 +54,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts `command` with its output appended to `NAME.log` in the directory `logs`.
     pub fn start(name: &str, command: &mut Command, logs: &Path) -> Result<Self> {
         let log =
             File::options().create(true).append(true).open(logs.join(format!("{name}.log")))?;
@@ -81,11 +83,11 @@ impl Process {
     }
 
     /// Sends SIGTERM and waits for the program to end.
-    pub fn stop(&mut self, limit: Duration) -> Result<ExitStatus> {
+    pub fn stop(&mut self, timeout: Duration) -> Result<ExitStatus> {
         if self.status()?.is_none() {
             kill_process(Pid::from_child(&self.child), Signal::TERM)?;
         }
-        wait_for(&format!("{} to stop on SIGTERM", self.name), limit, || self.status())
+        wait_for(&format!("{} to stop on SIGTERM", self.name), timeout, || self.status())
     }
 }
 
@@ -97,9 +99,9 @@ impl Drop for Process {
     }
 }
 
-/// Kills every descendant when dropped, also those that left their session.
-///
-/// Each one killed hands its own children to us, so the loop ends when the whole tree has.
+/// A guard that kills every descendant process when it is dropped, even those that called `setsid`.
+/// This process is a subreaper, so the children of each killed process become its own. Killing
+/// children until none is left therefore ends the whole tree.
 pub struct Sweep;
 
 impl Drop for Sweep {

@@ -1,4 +1,4 @@
-//! Whole programs that only some suites need, fetched as `pins/` pins them.
+//! The programs that only some suites need, in the versions that `pins/` names.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, output_of};
-use crate::{cache, crate_directory, downloads};
+use crate::{cache, crate_directory, downloads, previous_release};
 
+/// An entry of `programs` in `suite.json`.
 #[derive(Clone, Copy, Deserialize)]
 pub enum Program {
     #[serde(rename = "yarn-api-client")]
@@ -24,10 +25,12 @@ pub enum Program {
     Playwright,
     #[serde(rename = "zookeeper-3.4")]
     OldZooKeeper,
+    #[serde(rename = "previous-release")]
+    PreviousRelease,
 }
 
 impl Program {
-    /// Where the cases find it. If that is set already, nothing is fetched.
+    /// The environment variable in which the cases find the program's path.
     pub fn variable(self) -> &'static str {
         match self {
             Self::YarnApiClient => "COMPAT_YARN_API_CLIENT",
@@ -36,9 +39,11 @@ impl Program {
             Self::Promtool => "PROMTOOL",
             Self::Playwright => "COMPAT_PLAYWRIGHT_HOME",
             Self::OldZooKeeper => "COMPAT_ZOOKEEPER_3_4_JAR",
+            Self::PreviousRelease => "COMPAT_PREVIOUS_RELEASE",
         }
     }
 
+    /// The program's path. It is fetched or built, unless its [`Self::variable`] is set already.
     pub fn home(self) -> Result<PathBuf> {
         match (env::var_os(self.variable()), self) {
             (Some(home), _) => Ok(home.into()),
@@ -47,6 +52,7 @@ impl Program {
             (None, Self::Flink) => flink(),
             (None, Self::Promtool) => promtool(),
             (None, Self::Playwright) => playwright(),
+            (None, Self::PreviousRelease) => previous_release::program(),
             (None, Self::OldZooKeeper) => {
                 downloads::jars("zookeeper-3.4.txt")?.pop().context("no jar is pinned")
             }
@@ -54,7 +60,7 @@ impl Program {
     }
 }
 
-/// Debian no longer has one.
+/// Fetches Java 8 from conda-forge, because Debian has no package of it.
 fn java_8() -> Result<PathBuf> {
     let pin = fs::read_to_string(crate_directory().join("pins/java-8.txt"))?;
     let entry = cache::entry("java-8", pin.as_bytes(), |entry| {
@@ -67,7 +73,7 @@ fn java_8() -> Result<PathBuf> {
     Ok(entry.join("home"))
 }
 
-/// Only the library that drives a browser. The browser is the machine's own Chromium.
+/// Fetches only the library that drives a browser. The browser is the machine's own Chromium.
 fn playwright() -> Result<PathBuf> {
     let pins = crate_directory().join("pins/playwright");
     let entry = cache::entry("playwright", &fs::read(pins.join("package-lock.json"))?, |entry| {
@@ -81,7 +87,7 @@ fn playwright() -> Result<PathBuf> {
     Ok(entry.join("node_modules/playwright-core"))
 }
 
-/// The release's jars, which its makers publish as a Python package. It has no scripts.
+/// Fetches Flink's jars, which its makers publish as a Python package without the scripts.
 fn flink() -> Result<PathBuf> {
     Ok(python_packages("flink", "300 MB")?.join("pyflink"))
 }
@@ -97,7 +103,7 @@ fn python_packages(name: &str, size: &str) -> Result<PathBuf> {
     })
 }
 
-/// From this Debian's own package, which is unpacked and not installed.
+/// Unpacks promtool from the package of this machine's Debian release, without installing it.
 fn promtool() -> Result<PathBuf> {
     let entry = cache::entry("promtool", &fs::read("/etc/os-release")?, |entry| {
         eprintln!("Fetching promtool with apt-get into {}", entry.display());

@@ -1,8 +1,8 @@
-//! What cases observed, as text that people read and review.
+//! The text format for what cases observed, and the comparison of one run with the recordings.
 //!
 //! ```text
 //! == a-case
-//! # A reason, which holds for the lines up to the next one. Only spinnery.txt has them.
+//! # A reason for the one observation that follows. Only spinnery.txt has them.
 //! a label: its value
 //! another label: a value
 //!   | of two lines
@@ -19,16 +19,20 @@ use anyhow::{Context, Result, bail, ensure};
 
 const CONTINUATION: &str = "  |";
 
+/// One labelled value that a case has observed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Observation {
     label: String,
     value: String,
+    /// Whether a comment comes directly before it.
     has_reason: bool,
 }
 
-/// Observations by case.
+/// The contents of an `apache.txt`, a `spinnery.txt` or a case's result file.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Recording(pub BTreeMap<String, Vec<Observation>>);
+pub struct Recording {
+    pub cases: BTreeMap<String, Vec<Observation>>,
+}
 
 impl Recording {
     /// A file that does not exist holds no cases.
@@ -45,22 +49,24 @@ impl Recording {
         let mut has_reason = false;
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             if let Some(name) = line.strip_prefix("== ") {
-                (case, has_reason) = (name.trim(), false);
+                case = name.trim();
+                has_reason = false;
                 let earlier = cases.insert(case.to_owned(), Vec::new());
                 ensure!(earlier.is_none(), "line {number}: {case} appears twice");
             } else if line.starts_with('#') {
-                has_reason = true;
+                has_reason |= line.contains(char::is_alphabetic);
             } else {
                 let seen = cases.get_mut(case).context("a line `== CASE` must come first");
                 seen.and_then(|seen| add_line(seen, line.trim_end(), has_reason))
                     .with_context(|| format!("line {number}"))?;
+                has_reason = false;
             }
         }
-        Ok(Self(cases))
+        Ok(Self { cases })
     }
 
     pub fn of(&self, case: &str) -> &[Observation] {
-        self.0.get(case).map_or(&[], Vec::as_slice)
+        self.cases.get(case).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -87,7 +93,7 @@ fn value_of<'a>(observations: &'a [Observation], label: &str) -> Option<&'a str>
 impl Display for Recording {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "# Recorded from Apache YARN 3.5.0 by `cargo xtask compat --record`.")?;
-        for (case, observations) in &self.0 {
+        for (case, observations) in &self.cases {
             writeln!(out, "\n== {case}")?;
             for Observation { label, value, .. } in observations {
                 let text = format!("{label}: {}", value.replace('\n', "\n  | "));
@@ -127,10 +133,7 @@ pub fn compare(
     if apache.is_empty() && differences.is_empty() {
         faults.push("nothing is recorded for this case: run it with --record".to_owned());
     }
-    for Observation { label, value, has_reason } in differences {
-        if !has_reason {
-            faults.push(format!("{label}: spinnery.txt gives no reason for this difference"));
-        }
+    for Observation { label, value, .. } in differences {
         let recorded = value_of(apache, label);
         if agree(recorded, Some(value)) || agree(recorded, value_of(observed, label)) {
             faults.push(format!("{label}: no longer differs; remove it from spinnery.txt"));
@@ -152,6 +155,16 @@ pub fn compare(
         }
     }
     faults
+}
+
+/// A fault for each of a case's lines in spinnery.txt that lacks a reason of its own.
+///
+/// The lines of a `spinnery_only` case differ from nothing, so only the first needs a reason, which
+/// is that of the whole case.
+pub fn missing_reasons(differences: &[Observation], spinnery_only: bool) -> Vec<String> {
+    let needing_reasons = if spinnery_only { 1 } else { differences.len() };
+    let unexplained = differences.iter().take(needing_reasons).filter(|line| !line.has_reason);
+    unexplained.map(|line| format!("{}: spinnery.txt gives no reason for it", line.label)).collect()
 }
 
 #[cfg(test)]
@@ -187,11 +200,46 @@ mod tests {
     }
 
     #[test]
-    fn a_difference_needs_a_reason_and_must_still_differ() {
+    fn a_difference_must_still_differ() {
         assert_eq!(faults("a: 2", "a: 1", "# why\na: 2"), [""; 0]);
-        assert!(faults("a: 2", "a: 1", "a: 2")[0].contains("no reason"));
+
         assert!(faults("a: 1", "a: 1", "# why\na: 2")[0].contains("no longer differs"));
         assert!(faults("a: 2", "a: 2", "# why\na: 2")[0].contains("no longer differs"));
+    }
+
+    fn labels_without_reason(lines: &str, spinnery_only: bool) -> String {
+        let differences = Recording::parse(&format!("# A heading.\n== case\n{lines}")).unwrap();
+        let faults = missing_reasons(differences.of("case"), spinnery_only);
+        faults.iter().map(|fault| &fault[..1]).collect()
+    }
+
+    #[test]
+    fn each_difference_needs_a_reason_of_its_own() {
+        assert_eq!(
+            labels_without_reason("# why\n# and why\na: 1\n  | more\n# why\nb: 2", false),
+            ""
+        );
+        assert_eq!(labels_without_reason("# why\na: 1\nb: 2\n# why\nc: 3\nd: 4", false), "bd");
+        assert_eq!(labels_without_reason("a: 1\n#\nb: 2", false), "ab");
+    }
+
+    #[test]
+    fn a_case_without_a_counterpart_needs_one_reason() {
+        assert_eq!(labels_without_reason("# why\na: 1\nb: 2", true), "");
+        assert_eq!(labels_without_reason("a: 1\nb: 2", true), "a");
+    }
+
+    /// This needs no Java, and so also covers the slow suites. A case that `apache.txt` lacks is
+    /// taken to be `spinnery_only`.
+    #[test]
+    fn the_committed_differences_all_have_reasons() {
+        for suite in crate::suite::Suite::all().unwrap() {
+            let apache = Recording::read(&suite.recording_file()).unwrap();
+            for (case, lines) in Recording::read(&suite.differences_file()).unwrap().cases {
+                let faults = missing_reasons(&lines, !apache.cases.contains_key(&case));
+                assert_eq!(faults, [""; 0], "in {}/{case}", suite.name);
+            }
+        }
     }
 
     #[test]

@@ -10,14 +10,15 @@ use anyhow::{Result, ensure};
 use crate::cluster::Implementation;
 use crate::java::{Case, Java};
 use crate::other_users::OtherUsers;
-use crate::recording::{Recording, compare};
-use crate::session::Session;
+use crate::recording::{Recording, compare, missing_reasons};
+use crate::session::{Outcome, Session};
 use crate::suite::{Launch, Suite};
 use crate::{build, process, schema};
 
 /// The one check that needs Hadoop's jars but no cluster.
 const SCHEMA: &str = "schema";
 
+/// The arguments of `cargo xtask compat`.
 #[derive(clap::Args, Default)]
 pub struct Options {
     /// Run only the cases whose SUITE/CASE name contains one of these, slow or not
@@ -50,7 +51,7 @@ impl Options {
             [] => self.slow || !(suite.slow || case.slow),
             filters => filters.iter().any(|filter| name.contains(filter)),
         };
-        // Such a suite tries our command line, and shares another's recording.
+        // Such a suite tests only our command line, and shares another suite's recording.
         let has_only_apaches_daemons = suite.apache.len() > suite.nodes;
         let has_counterpart = !case.spinnery_only
             && !has_only_apaches_daemons
@@ -60,6 +61,7 @@ impl Options {
     }
 }
 
+/// The count of checks that have passed, and the names of those that have failed.
 #[derive(Default)]
 pub struct Tally {
     pub passed: usize,
@@ -67,7 +69,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts and prints one result. No faults is a pass.
+    /// Counts and prints the result of one check, which has passed if `faults` is empty.
     pub fn report(&mut self, name: &str, faults: &[String]) {
         if faults.is_empty() {
             self.passed += 1;
@@ -153,6 +155,7 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
+/// Compares what each case observed with the recordings, or with `--record` updates them.
 fn judge(
     options: &Options,
     suite: &Suite,
@@ -162,19 +165,21 @@ fn judge(
     tally: &mut Tally,
 ) -> Result<()> {
     let mut apache = Recording::read(&suite.recording_file())?;
-    let differences = match options.against_apache() {
-        true => Recording::default(),
-        false => Recording::read(&suite.differences_file())?,
+    let differences = if options.against_apache() {
+        Recording::default()
+    } else {
+        Recording::read(&suite.differences_file())?
     };
-    for Case { name, .. } in cases {
-        let (observed, failure) = session.outcome(name)?;
+    for Case { name, spinnery_only, .. } in cases {
+        let Outcome { observed, failure } = session.outcome(name)?;
         if options.record && failure.is_none() {
-            let earlier = apache.0.insert(name.clone(), observed.clone());
+            let earlier = apache.cases.insert(name.clone(), observed.clone());
             if earlier.is_some_and(|earlier| !compare(&observed, &earlier, &[]).is_empty()) {
                 println!("CHANGED {}/{name}: see `git diff`", suite.name);
             }
         }
         let mut faults = compare(&observed, apache.of(name), differences.of(name));
+        faults.extend(missing_reasons(differences.of(name), *spinnery_only));
         if let Some(failure) = failure {
             faults.retain(|fault| !fault.ends_with("observed: (not observed)"));
             faults.push(failure);
@@ -185,10 +190,10 @@ fn judge(
     let known = suite.cases(java)?;
     let exists = |name: &String| known.iter().any(|case| case.name == *name);
     if options.record {
-        apache.0.retain(|name, _| exists(name));
+        apache.cases.retain(|name, _| exists(name));
         fs::write(suite.recording_file(), apache.to_string())?;
     }
-    for name in apache.0.keys().chain(differences.0.keys()).filter(|name| !exists(name)) {
+    for name in apache.cases.keys().chain(differences.cases.keys()).filter(|name| !exists(name)) {
         let fault = format!("it is recorded, but {} has no such case", suite.class);
         tally.report(&format!("{}/{name}", suite.name), &[fault]);
     }

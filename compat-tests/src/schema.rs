@@ -1,4 +1,4 @@
-//! Holds our `.proto` files against the descriptors in Hadoop's jars.
+//! Compares our `.proto` files with the descriptors in Hadoop's jars.
 //!
 //! Both graphs are walked in step from each method and each root, and fields are matched by number.
 //! Each of HDFS's messages is a root. Services, types and fields must have Hadoop's names.
@@ -64,7 +64,7 @@ fn parse(directory: &str) -> Result<FileDescriptorSet> {
     parser.pure().include(&directory).inputs(files_under(&directory)?).file_descriptor_set()
 }
 
-/// Types by full name, and services by short name.
+/// An index of one side's descriptors: types by full name, and services by short name.
 #[derive(Default)]
 struct Schema<'a> {
     messages: BTreeMap<String, &'a DescriptorProto>,
@@ -122,9 +122,12 @@ impl<'a> Schema<'a> {
     }
 }
 
+/// The state of a comparison of the two schemas.
 struct Walk<'a> {
     ours: Schema<'a>,
     hadoop: Schema<'a>,
+    /// Pairs of our name and Hadoop's for the types compared so far. An extension's second is
+    /// empty.
     compared: BTreeSet<(String, String)>,
     faults: Vec<String>,
 }
@@ -323,7 +326,7 @@ mod tests {
     }
 
     #[test]
-    fn each_kind_of_slip_is_found() {
+    fn each_kind_of_mistake_is_found() {
         for (right, wrong, fault) in [
             ("int32 port", "sint32 port", "TYPE_SINT32"),
             ("optional Id", "repeated Id", "LABEL_REPEATED"),

@@ -20,13 +20,20 @@ use crate::suite::{Launch, Suite};
 use crate::tools::java_home;
 use crate::{build, downloads};
 
-/// The Java side limits each case. This catches a JVM that cannot.
-const SUITE_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// The Java side has a timeout for each case. This one catches a JVM that hangs as a whole.
+const SUITE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const LOG_TAIL_LINES: usize = 25;
 
 /// The directory that holds a run's configuration, logs and results. Dropping it removes them.
 pub struct Session {
     root: TempDir,
+}
+
+/// What one case left behind.
+pub struct Outcome {
+    pub observed: Vec<Observation>,
+    /// Why the case did not reach its end, if it did not.
+    pub failure: Option<String>,
 }
 
 impl Session {
@@ -91,7 +98,7 @@ impl Session {
         for program in &suite.programs {
             command.env(program.variable(), program.home()?);
         }
-        // Backwards, so that `SPARK_HOME` is the first.
+        // In reverse order, so that `SPARK_HOME` ends up as the first release.
         for release in suite.spark.names().iter().rev() {
             let mut home = downloads::spark_home(release)?;
             if let Some(users) = &other_users {
@@ -102,7 +109,7 @@ impl Session {
         }
 
         let mut cases = Process::start("cases", &mut command, root)?;
-        let status = wait_for("the cases to end", SUITE_LIMIT, || {
+        let status = wait_for("the cases to end", SUITE_TIMEOUT, || {
             cluster.iter_mut().try_for_each(Cluster::ensure_running)?;
             hdfs.iter_mut().try_for_each(|hdfs| hdfs.process.ensure_running())?;
             cases.status()
@@ -111,16 +118,15 @@ impl Session {
         cluster.map_or(Ok(()), Cluster::stop)
     }
 
-    /// What a case observed, and why it did not reach its end, if it did not.
-    pub fn outcome(&self, case: &str) -> Result<(Vec<Observation>, Option<String>)> {
+    pub fn outcome(&self, case: &str) -> Result<Outcome> {
         let results = self.root.path().join("results");
-        let observed = Recording::read(&results.join(format!("{case}.txt")))?.0.remove(case);
+        let observed = Recording::read(&results.join(format!("{case}.txt")))?.cases.remove(case);
         let failure = fs::read_to_string(results.join(format!("{case}.failure"))).ok();
         let failure = failure.or(observed.is_none().then(|| "it did not run".to_owned()));
-        Ok((observed.unwrap_or_default(), failure))
+        Ok(Outcome { observed: observed.unwrap_or_default(), failure })
     }
 
-    /// Shows how each log ends, and keeps the directory for a closer look.
+    /// Shows how each log ends, and keeps the directory for debugging.
     pub fn show_logs(self) -> Result<()> {
         let root = self.root.keep();
         let mut logs: Vec<_> = fs::read_dir(&root)?.flatten().map(|entry| entry.path()).collect();

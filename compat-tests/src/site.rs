@@ -15,13 +15,16 @@ use crate::other_users::OtherUsers;
 use crate::suite::Suite;
 use crate::{crate_directory, downloads, files_under, hadoop_home};
 
-/// Names a NodeManager's own directory, so that every daemon can read the same files.
+/// The variable that holds a daemon's name. The settings build each daemon's directories from it,
+/// so that all daemons can share one configuration.
 pub const NODE_VARIABLE: &str = "COMPAT_NODE";
 
-/// Spelt out, since the harness takes nothing from the code that it tests.
+/// The ResourceManager's address keys, without their prefix. They are repeated here because the
+/// harness takes nothing from the code that it tests.
 const RESOURCE_MANAGER_PORTS: [&str; 5] =
     ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 
+/// A configuration directory that has been written, and what else the daemons need to start.
 pub struct Site {
     pub directory: PathBuf,
     /// Where clients, AMs and nodes call the ResourceManager. It is up when all three listen.
@@ -48,9 +51,7 @@ impl Site {
         ];
         placeholders.extend(other_users.iter().flat_map(|users| users.placeholders()));
         let fill = |xml: String| {
-            placeholders
-                .iter()
-                .fold(xml, |xml, (name, meaning)| xml.replace(name, &escape(meaning)))
+            placeholders.iter().fold(xml, |xml, (name, value)| xml.replace(name, &escape(value)))
         };
 
         let directory = root.join("conf");
@@ -102,8 +103,8 @@ fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> Strin
     format!("<configuration>\n{}</configuration>\n", properties.collect::<String>())
 }
 
-/// Ports below the kernel's ephemeral range, where no outgoing connection can take one before the
-/// daemon binds it. The process id spreads concurrent runs apart.
+/// Free ports on loopback, below the kernel's ephemeral range, where no outgoing connection can
+/// take one before the daemon binds it. The process id spreads concurrent runs apart.
 pub fn free_addresses(count: usize) -> Result<Vec<SocketAddr>> {
     let first = 15_000 + (std::process::id() % 1000) as u16 * 16;
     let free: Vec<_> = (first..32_000)

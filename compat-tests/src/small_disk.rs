@@ -4,8 +4,8 @@ use std::process::Command;
 
 use crate::site::NODE_VARIABLE;
 
-/// `daemon` in a mount namespace of its own, with a disk at its local directory that goes when it
-/// ends.
+/// Wraps `daemon` in a mount namespace of its own, in which its local directory is a tmpfs of the
+/// given size. The tmpfs disappears with the namespace.
 pub fn confine(daemon: &Command, megabytes: u32) -> Command {
     let script = format!(
         r#"directory="${NODE_VARIABLE}/local" && mkdir -p "$directory" &&

@@ -38,7 +38,7 @@ pub struct Suite {
     /// The releases of Spark that the cases need, such as `4.3`.
     #[serde(default)]
     pub spark: Releases,
-    /// What else the cases need.
+    /// The other programs that the cases need.
     #[serde(default)]
     pub programs: Vec<Program>,
     /// An HDFS to start, which becomes the default file system.
@@ -68,7 +68,7 @@ pub struct Suite {
     pub hdfs_settings: BTreeMap<String, String>,
 }
 
-/// One name, or a list of them.
+/// The value of `spark` in `suite.json`: one release, or a list of them.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = r#"expected a release such as "4.3", or a list of them"#)]
 pub enum Releases {
@@ -100,7 +100,7 @@ pub enum Launch {
     /// The cases start daemons themselves. `COMPAT_SPINNERY` names the program, if it is under
     /// test.
     ByCases,
-    /// `spinnery local`, which makes its own configuration.
+    /// `spinnery local`, which writes its own configuration.
     Local,
     /// `spinnery local`, after `cargo install --path`.
     InstalledFromPath,
@@ -125,23 +125,24 @@ impl Suite {
         Ok(suite)
     }
 
+    /// The class's cases, with one for each scenario file in place of the case `scenario`.
     pub fn cases(&self, java: &Java) -> Result<Vec<Case>> {
         let mut cases = java.cases_of(&self.class)?.to_vec();
-        if let Some(model) = cases.extract_if(.., |case| case.name == SCENARIO).last() {
+        if let Some(template) = cases.extract_if(.., |case| case.name == SCENARIO).last() {
             let mut files = files_under(&self.directory)?;
             files.retain(|file| file.extension().is_some_and(|suffix| suffix == SCENARIO));
             let names = files.iter().filter_map(|file| file.file_stem()?.to_str());
-            cases.extend(names.map(|name| Case { name: name.to_owned(), ..model.clone() }));
+            cases.extend(names.map(|name| Case { name: name.to_owned(), ..template.clone() }));
         }
         Ok(cases)
     }
 
-    /// What Apache YARN was seen to do.
+    /// The recording of what Apache YARN did.
     pub fn recording_file(&self) -> PathBuf {
         self.directory.join("apache.txt")
     }
 
-    /// Where Spinnery is meant to do something else, and why.
+    /// The file that lists where Spinnery is meant to differ from the recording, and why.
     pub fn differences_file(&self) -> PathBuf {
         self.directory.join("spinnery.txt")
     }

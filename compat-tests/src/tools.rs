@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Copy)]
 pub struct Tool {
     program: &'static str,
+    /// What to install if the program is missing.
     remedy: &'static str,
 }
 
