@@ -12,14 +12,14 @@ use compat_tests::{build, cache, downloads};
 
 const ANSWER: &str = "Pi is roughly";
 
-/// What Spark logs on its way, and what that means.
+/// Phrases of Spark's log, each with the line of progress that the demo prints for it.
 const MILESTONES: [(&str, &str); 7] = [
     ("Running Spark version", "The cluster is up, and Spark's driver is starting"),
     ("Submitting application", "Spark submits its application to the ResourceManager"),
-    ("(state: ACCEPTED)", "The application is accepted, and its master is starting"),
-    ("(state: RUNNING)", "The master has registered, and asks for an executor"),
+    ("(state: ACCEPTED)", "The application is accepted, and its ApplicationMaster is starting"),
+    ("(state: RUNNING)", "The ApplicationMaster has registered, and asks for an executor"),
     ("Registered executor", "An executor is running in its container"),
-    ("Starting job", "Spark is throwing darts"),
+    ("Starting job", "Spark is computing pi"),
     ("Successfully stopped SparkContext", "Spark is done, and the cluster is stopping"),
 ];
 
@@ -62,8 +62,9 @@ pub fn run() -> Result<()> {
     for line in BufReader::new(output).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         writeln!(log, "{line}")?;
-        if let Some(reached) = ahead.iter().position(|(sign, _)| line.contains(sign)) {
-            println!("  {:>3} s  {}", started.elapsed().as_secs(), ahead.remove(reached).1);
+        if let Some(reached) = ahead.iter().position(|(phrase, _)| line.contains(phrase)) {
+            let (_, progress) = ahead.remove(reached);
+            println!("  {:>3} s  {progress}", started.elapsed().as_secs());
         } else if line.starts_with(ANSWER) {
             answer = Some(line);
         }

@@ -3,9 +3,12 @@
 mod demo;
 mod fuzz;
 mod guest;
+mod lint;
 mod package;
 mod portable;
 mod programs;
+mod rust_tests;
+mod seeds;
 mod test;
 
 use std::ffi::OsString;
@@ -16,6 +19,7 @@ use anyhow::Result;
 use clap::Parser;
 use compat_tests::{Options, Tally};
 
+/// The subcommands of `cargo xtask`.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Spinnery's demo, tests and packages")]
 enum Task {
@@ -23,11 +27,16 @@ enum Task {
     Demo,
     /// Run the linters, the Rust tests, and Hadoop's and Spark's clients against Spinnery
     Test {
-        /// Record Apache YARN again first, and add the slow cases
+        /// Record Apache YARN again first, and add fresh seeds, the packages and the slow cases
         #[arg(long)]
         full: bool,
     },
-    /// Measure Spinnery and Apache YARN in turn
+    /// Run the property and crash tests on fresh seeds
+    Seeds {
+        /// Replay the run that printed this seed
+        seed: Option<u32>,
+    },
+    /// Measure Spinnery, and then Apache YARN
     #[command(disable_help_flag = true)]
     Bench {
         #[arg(allow_hyphen_values = true)]
@@ -59,7 +68,8 @@ fn main() -> ExitCode {
         Task::Package(options) => {
             package::run(options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)
         }
-        Task::Lint => counted(test::lint),
+        Task::Lint => counted(lint::run),
+        Task::Seeds { seed } => counted(|tally| seeds::run(seed, tally)),
         Task::Compat(options) if options.list => {
             compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)
         }
@@ -71,6 +81,7 @@ fn main() -> ExitCode {
     })
 }
 
+/// Replaces this process with the benchmark.
 fn bench(arguments: Vec<OsString>) -> Result<ExitCode> {
     Err(Command::new(compat_tests::build::released("spinnery-bench")?)
         .args(arguments)
@@ -78,7 +89,7 @@ fn bench(arguments: Vec<OsString>) -> Result<ExitCode> {
         .into())
 }
 
-/// Runs checks, and closes with their count.
+/// Runs `checks`, prints how many passed and failed, and returns the exit code.
 fn counted(checks: impl FnOnce(&mut Tally) -> Result<()>) -> Result<ExitCode> {
     let mut tally = Tally::default();
     checks(&mut tally)?;

@@ -1,4 +1,5 @@
-//! Holds the portable `container-executor` to its claim, and to the tests of the usual one.
+//! `cargo xtask portable`: builds the statically linked `container-executor`, checks that it needs
+//! no shared library, and runs the executor's tests on it.
 
 use std::process::Command;
 
@@ -20,7 +21,7 @@ pub fn run(tally: &mut Tally) -> Result<()> {
     readelf.env("LC_ALL", "C").args(["--program-headers", "--dynamic", "--version-info"]);
     let listing = String::from_utf8(output_of(readelf.arg(&executor))?)?;
     let is_dependency =
-        |line: &&str| ["INTERP", "NEEDED", "GLIBC_"].iter().any(|it| line.contains(it));
+        |line: &&str| ["INTERP", "NEEDED", "GLIBC_"].iter().any(|marker| line.contains(marker));
     let dependencies: Vec<_> = listing.lines().filter(is_dependency).map(String::from).collect();
     tally.report("portable executor needs no library", &dependencies);
 

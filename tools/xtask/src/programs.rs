@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use compat_tests::build::cargo;
 use serde_json::Value;
 
+/// The paths of the product's two programs, and of the test programs that need root.
 pub struct Programs {
     pub spinnery: PathBuf,
     pub executor: PathBuf,
@@ -18,7 +19,7 @@ pub struct Programs {
 
 impl Programs {
     pub fn build() -> Result<Programs> {
-        // The whole workspace, so that what `cargo test` has just built is used as it is.
+        // Naming the whole workspace reuses what `cargo test` has just built.
         let mut build = cargo();
         build.args(["test", "--locked", "--quiet", "--workspace", "--no-run"]);
         build.args(["--test", "installed", "--test", "cgroups"]);
@@ -29,8 +30,10 @@ impl Programs {
             serde_json::Deserializer::from_slice(&built.stdout).into_iter().flatten().collect();
         let find = |name: &str, is_test: bool| {
             (messages.iter())
-                .filter(|it| it["target"]["name"] == name && it["profile"]["test"] == is_test)
-                .find_map(|it| it["executable"].as_str().map(PathBuf::from))
+                .filter(|message| {
+                    message["target"]["name"] == name && message["profile"]["test"] == is_test
+                })
+                .find_map(|message| message["executable"].as_str().map(PathBuf::from))
                 .with_context(|| format!("cargo did not build {name}"))
         };
         Ok(Programs {

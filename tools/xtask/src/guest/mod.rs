@@ -23,6 +23,7 @@ use crate::programs::Programs;
 /// Only a guest that hangs takes this long, even on a crowded machine.
 const TIME_LIMIT: &str = "30m";
 
+/// A way to mount cgroups. Each gets a guest of its own.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Layout {
     /// cgroup v2, from the top and in a delegated subtree
@@ -40,7 +41,7 @@ impl Layout {
     }
 }
 
-/// Boots one guest for each of `layouts`, or of all there are if it is empty, side by side.
+/// Runs a guest for each of `layouts` in parallel. An empty list stands for all layouts.
 pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
     if !Packages::can_be_fetched() {
         spinnery_testbed::cannot_run("the guest is made of Debian's packages for x86-64");
@@ -66,7 +67,8 @@ pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
             tally.report(&format!("guest/{step}"), outcome.err().map(str::to_owned).as_slice());
         }
         if !console.lines().any(|line| line == "@@ done") {
-            let cause = ending.err().map_or("it stopped early".to_owned(), |it| format!("{it:#}"));
+            let cause =
+                ending.err().map_or("it stopped early".to_owned(), |error| format!("{error:#}"));
             tally.report(&format!("guest/{name}"), &[console, cause]);
         }
     }
@@ -74,6 +76,7 @@ pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
+/// The command that boots a guest, whose console goes to `log`.
 fn boot(packages: &Packages, image: &Path, layout: &str, log: &Path) -> Result<Command> {
     let mut qemu = Command::new("timeout");
     qemu.args(["--foreground", TIME_LIMIT]);
@@ -88,7 +91,8 @@ fn boot(packages: &Packages, image: &Path, layout: &str, log: &Path) -> Result<C
     Ok(qemu)
 }
 
-/// Each step that `init.sh` finished, with its output: an error unless it ran tests and they passed.
+/// Each step that `init.sh` finished, with its output: an error unless it ran tests and they
+/// passed.
 fn steps(console: &str) -> impl Iterator<Item = (&str, Result<&str, &str>)> {
     console.split("@@ begin ").skip(1).filter_map(|section| {
         let (name, rest) = section.split_once('\n')?;
@@ -98,10 +102,10 @@ fn steps(console: &str) -> impl Iterator<Item = (&str, Result<&str, &str>)> {
     })
 }
 
-/// The tests' names and what they measured, without the runner's headings.
+/// Prints the tests' names and what they measured, without the runner's headings.
 fn show_results(output: &str) {
     let is_heading = |line: &str| {
-        ["running ", "successes:", "---- ", "    "].iter().any(|it| line.starts_with(it))
+        ["running ", "successes:", "---- ", "    "].iter().any(|start| line.starts_with(start))
     };
     for line in output.lines().filter(|line| !line.is_empty() && !is_heading(line)) {
         println!("  {line}");

@@ -1,4 +1,5 @@
-//! QEMU, a kernel and busybox, unpacked from Debian's packages into the cache. Nothing is installed.
+//! QEMU, a kernel and busybox, unpacked from Debian's packages into the cache. Nothing is
+//! installed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,10 +13,13 @@ use compat_tests::tools::output_of;
 /// These are fetched even if they are installed, and their libraries only if those are not.
 const WANTED: [&str; 5] =
     ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios", "busybox-static"];
-/// It depends on the current kernel, and holds nothing itself.
+/// A metapackage, which depends on the package of the current kernel.
 const KERNEL: &str = "linux-image-cloud-amd64";
 
-pub struct Packages(PathBuf);
+/// The unpacked packages.
+pub struct Packages {
+    root: PathBuf,
+}
 
 impl Packages {
     pub fn can_be_fetched() -> bool {
@@ -25,16 +29,16 @@ impl Packages {
 
     pub fn fetch() -> Result<Packages> {
         let inputs = format!("{WANTED:?} {KERNEL} {}", fs::read_to_string("/etc/os-release")?);
-        cache::entry("guest", inputs.as_bytes(), unpack_into).map(Packages)
+        Ok(Packages { root: cache::entry("guest", inputs.as_bytes(), unpack_into)? })
     }
 
     pub fn busybox(&self) -> Result<PathBuf> {
-        let places = ["bin/busybox", "usr/bin/busybox"].map(|place| self.0.join(place));
-        places.into_iter().find(|place| place.exists()).context("busybox is not in its package")
+        let paths = ["bin/busybox", "usr/bin/busybox"].map(|path| self.root.join(path));
+        paths.into_iter().find(|path| path.exists()).context("busybox is not in its package")
     }
 
     pub fn kernel(&self) -> Result<PathBuf> {
-        let mut files = fs::read_dir(self.0.join("boot"))?.flatten();
+        let mut files = fs::read_dir(self.root.join("boot"))?.flatten();
         let kernel = files.find(|file| file.file_name().to_string_lossy().starts_with("vmlinuz"));
         Ok(kernel.context("the kernel is not in its package")?.path())
     }
@@ -42,12 +46,12 @@ impl Packages {
     /// Adds QEMU, and where its parts are, to a command that runs its arguments.
     pub fn add_qemu(&self, command: &mut Command) -> Result<()> {
         let libraries =
-            ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|it| self.0.join(it));
+            ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|path| self.root.join(path));
         command.env("LD_LIBRARY_PATH", env::join_paths(&libraries)?);
         command.env("QEMU_MODULE_DIR", libraries[0].join("qemu"));
-        command.arg(self.0.join("usr/bin/qemu-system-x86_64"));
+        command.arg(self.root.join("usr/bin/qemu-system-x86_64"));
         for firmware in ["usr/share/qemu", "usr/share/seabios"] {
-            command.arg("-L").arg(self.0.join(firmware));
+            command.arg("-L").arg(self.root.join(firmware));
         }
         Ok(())
     }
