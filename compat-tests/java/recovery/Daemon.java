@@ -12,6 +12,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 
 /** A daemon that a case starts, kills, freezes and starts again. */
 public final class Daemon implements AutoCloseable {
@@ -22,7 +23,7 @@ public final class Daemon implements AutoCloseable {
   private final InetSocketAddress port;
   private Process process;
 
-  /** It has started once {@code port} listens, or at once if that is null. */
+  /** The daemon counts as started once {@code port} listens, or at once if that is null. */
   Daemon(ProcessBuilder command, Path log, InetSocketAddress port) {
     this.command =
         command.redirectErrorStream(true).redirectOutput(Redirect.appendTo(log.toFile()));
@@ -66,11 +67,20 @@ public final class Daemon implements AutoCloseable {
     }
   }
 
+  /** The file that the process runs, even if another has since taken its name. */
+  public Path executable() {
+    return Path.of("/proc/" + process.pid() + "/exe");
+  }
+
+  public Stream<ProcessHandle> descendants() {
+    return process.descendants();
+  }
+
   public String log() throws IOException {
     return Files.readString(log);
   }
 
-  /** Returns once every thread has stopped. */
+  /** Sends SIGSTOP, and returns once every thread has stopped. */
   public void freeze() throws Exception {
     signal("STOP");
     File threads = new File("/proc/" + process.pid() + "/task");
@@ -100,7 +110,7 @@ public final class Daemon implements AutoCloseable {
     return process.waitFor();
   }
 
-  /** As {@code kill -9}. */
+  /** Sends SIGKILL, and waits for the process to end. */
   public void kill() {
     process.destroyForcibly().onExit().join();
   }

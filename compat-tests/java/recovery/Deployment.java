@@ -29,7 +29,6 @@ import scheduling.Site;
 public final class Deployment implements AutoCloseable {
   public static final List<String> IDS = List.of("rm1", "rm2");
 
-  private static final String SPINNERY = System.getenv("COMPAT_SPINNERY");
   private static final String RM = YarnConfiguration.RM_PREFIX;
   private static final String SHADED = "org.apache.hadoop.shaded.";
   private static final String STANDALONE = "org.apache.zookeeper.server.ZooKeeperServerMain";
@@ -43,6 +42,9 @@ public final class Deployment implements AutoCloseable {
   private String quorum;
   private boolean nodesRecover;
 
+  /** The {@code spinnery} program, or null if Apache YARN is under test. */
+  private String program = System.getenv("COMPAT_SPINNERY");
+
   public Deployment(Cluster suite, Path scratch) throws Exception {
     name = scratch.getFileName().toString();
     logs = suite.root;
@@ -50,12 +52,18 @@ public final class Deployment implements AutoCloseable {
     site = new Site(suite, directory);
     set(
         "hadoop.tmp.dir = @SITE@/${env.COMPAT_NODE:-client}",
-        // By default all ResourceManagers share a directory, and two that start at once collide there.
+        // By default all ResourceManagers share a directory, and two that start at once collide
+        // there.
         "yarn.node-attribute.fs-store.root-dir = file://@SITE@/attributes",
         RM + "recovery.enabled = true",
         RM + "work-preserving-recovery.scheduling-wait-ms = 500",
         RM + "connect.max-wait.ms = 240000",
         RM + "connect.retry-interval.ms = 200");
+  }
+
+  /** Has the site's daemons and commands run this {@code spinnery} program. */
+  public void useProgram(Path spinnery) {
+    program = spinnery.toString();
   }
 
   /** Adds {@code key = value} lines to yarn-site.xml. */
@@ -70,7 +78,7 @@ public final class Deployment implements AutoCloseable {
 
   /** Runs the program under test on this site, and returns its standard output. */
   public String spinnery(String... arguments) throws Exception {
-    List<String> command = new ArrayList<>(List.of(SPINNERY));
+    List<String> command = new ArrayList<>(List.of(program));
     command.addAll(List.of(arguments));
     ProcessBuilder run = new ProcessBuilder(command).redirectError(Redirect.INHERIT);
     run.environment().put("HADOOP_CONF_DIR", directory.toString());
@@ -79,7 +87,7 @@ public final class Deployment implements AutoCloseable {
 
   /** Runs {@code spinnery store}, and returns its exit status and all that it printed. */
   public String store(String... arguments) throws Exception {
-    List<String> command = new ArrayList<>(List.of(SPINNERY, "store"));
+    List<String> command = new ArrayList<>(List.of(program, "store"));
     command.addAll(List.of(arguments));
     ProcessBuilder run = new ProcessBuilder(command).redirectErrorStream(true);
     run.environment().put("HADOOP_CONF_DIR", directory.toString());
@@ -187,20 +195,20 @@ public final class Deployment implements AutoCloseable {
     return type.getProtectionDomain().getCodeSource().getLocation().getPath();
   }
 
-  /** Makes this thread a client of the site as it now is. */
+  /** Has this thread read the site's present configuration, and returns a client for it. */
   public Cluster enter() throws Exception {
     cluster = site.enter().retrying();
     return cluster;
   }
 
-  /** The only ResourceManager. */
+  /** Starts the ResourceManager of a site without failover. */
   public Daemon resourceManager() throws Exception {
-    return start("rm", yarn("ResourceManager", SPINNERY), cluster.address("address"));
+    return start("rm", yarn("ResourceManager", program), cluster.address("address"));
   }
 
-  /** One of {@link #IDS}. It may be a standby when this returns. */
+  /** Starts the ResourceManager with one of {@link #IDS}. It may be a standby when this returns. */
   public Daemon resourceManager(String id) throws Exception {
-    return start(id, yarn("ResourceManager", SPINNERY), address("admin.address", id));
+    return start(id, yarn("ResourceManager", program), address("admin.address", id));
   }
 
   public Daemon apacheResourceManager() throws Exception {
@@ -211,11 +219,11 @@ public final class Deployment implements AutoCloseable {
     return start(id, yarn("ResourceManager", null), address("admin.address", id));
   }
 
-  /** Returns once the node is running. */
+  /** Starts a NodeManager, and returns once its node is running. */
   public Daemon nodeManager() throws Exception {
     int before = cluster.runningNodes();
-    ProcessBuilder command = yarn("NodeManager", SPINNERY);
-    if (nodesRecover && SPINNERY == null) {
+    ProcessBuilder command = yarn("NodeManager", program);
+    if (nodesRecover && program == null) {
       LevelDb.restoreNames(directory);
       int classPath = command.command().indexOf("-cp") + 1;
       List<String> entries = new ArrayList<>(List.of(directory.toString()));

@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 
 /** A Spark job on a case's own cluster, which waits halfway through its shuffle. */
@@ -18,14 +19,27 @@ public abstract class GatedSpark extends SparkSuite {
   }
 
   protected final void sumSquares(String name, Action halfway) throws Exception {
+    sumSquares(name, 1, halfway);
+  }
+
+  /** Runs the job, and {@code halfway} while a task waits on each executor. Records the result. */
+  protected final void sumSquares(String name, int executors, Action halfway) throws Exception {
     Path directory = Files.createDirectory(scratch.resolve(name));
     List<String> arguments =
-        List.of(jarsOnEveryNode(), job("gated_sum.py"), directory.toString(), "1");
+        List.of(
+            jarsOnEveryNode(),
+            "--num-executors=" + executors,
+            job("gated_sum.py"),
+            directory.toString(),
+            String.valueOf(executors));
     Process submit = start(name, "cluster", arguments);
     Wait.until(
         "the shuffle",
         Duration.ofMinutes(6),
-        () -> Files.exists(directory.resolve("waiting-0")) || !submit.isAlive(),
+        () ->
+            IntStream.range(0, executors)
+                    .allMatch(task -> Files.exists(directory.resolve("waiting-" + task)))
+                || !submit.isAlive(),
         Boolean::booleanValue);
     halfway.run();
     Files.createFile(directory.resolve("open"));

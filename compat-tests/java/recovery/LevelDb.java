@@ -16,8 +16,9 @@ import java.util.zip.ZipFile;
 import org.apache.hadoop.yarn.server.nodemanager.NodeManager;
 
 /**
- * What Apache's NodeManager needs to recover. The jar that it comes in has moved LevelDB to another
- * package and then left it out, so the classes that use LevelDB get its own name back.
+ * Lets Apache's NodeManager use its recovery store. Its shaded jar refers to LevelDB under a
+ * relocated package, but does not contain it. This class rewrites those references to LevelDB's
+ * real package.
  */
 final class LevelDb {
   private static final String USERS = ".*/(NMLeveldbStateStoreService|LeveldbIterator)\\b.*";
@@ -40,7 +41,7 @@ final class LevelDb {
     }
   }
 
-  /** LevelDB itself, and MapReduce's shuffle, which also recovers from it. */
+  /** The jars of LevelDB itself, and of MapReduce's shuffle, which also recovers from it. */
   static List<String> jars(Path hadoopHome) throws IOException {
     List<String> jars = new ArrayList<>();
     try (Stream<Path> files = Files.walk(hadoopHome.resolve("share"))) {

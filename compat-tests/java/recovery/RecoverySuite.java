@@ -21,7 +21,7 @@ import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import recovery.RetryingAm.Worker;
 
-/** What every kind of outage is put through. */
+/** The base of the cases about outages, with the two workloads that they run through one. */
 public abstract class RecoverySuite extends Suite {
   private static final int SUBMITTERS = 4;
 
@@ -66,7 +66,10 @@ public abstract class RecoverySuite extends Suite {
     return worker.container().getId().getContainerId() >> 40;
   }
 
-  /** Submits and kills without a pause through so many outages, and counts what is lost. */
+  /**
+   * Submits and kills applications without a pause through {@code rounds} outages, and counts what
+   * is lost.
+   */
   protected final void streamThrough(int rounds, Action outage) throws Exception {
     Queue<ApplicationId> submitted = new ConcurrentLinkedQueue<>();
     Queue<ApplicationId> killed = new ConcurrentLinkedQueue<>();
@@ -111,7 +114,10 @@ public abstract class RecoverySuite extends Suite {
     return tasks.stream().anyMatch(Future::isDone);
   }
 
-  /** Not through {@code YarnClient}, which would submit again what it finds to be lost. */
+  /**
+   * Submits through the bare protocol, because {@code YarnClient} would resubmit a lost
+   * application.
+   */
   private ApplicationId submitOne() throws Exception {
     ApplicationSubmissionContext context =
         cluster.client.createApplication().getApplicationSubmissionContext();

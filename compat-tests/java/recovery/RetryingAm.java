@@ -22,7 +22,10 @@ import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.client.api.NMTokenCache;
 
-/** An AM on Hadoop's own {@code AMRMClient}, which retries, fails over and resynchronizes. */
+/**
+ * An ApplicationMaster on Hadoop's own {@code AMRMClient}, which retries, fails over and
+ * resynchronizes.
+ */
 public final class RetryingAm {
   private final UserGroupInformation identity;
   private final AMRMClient<ContainerRequest> scheduler = AMRMClient.createAMRMClient();
@@ -32,7 +35,7 @@ public final class RetryingAm {
   private final Path scratch;
   private int lastPriority;
 
-  /** A container that runs until it is told its exit code. */
+  /** A container that runs until it reads its exit code from a pipe. */
   public record Worker(Container container, String pid, Path exitPipe) {
     public void exit(int code) throws Exception {
       Files.writeString(exitPipe, code + "\n");
@@ -68,7 +71,9 @@ public final class RetryingAm {
   public boolean heartbeat() throws Exception {
     var response = as(() -> scheduler.allocate(0.5f));
     granted.addAll(response.getAllocatedContainers());
-    response.getCompletedContainersStatuses().forEach(end -> completed.put(end.getContainerId(), end));
+    response
+        .getCompletedContainersStatuses()
+        .forEach(end -> completed.put(end.getContainerId(), end));
     return true;
   }
 

@@ -12,7 +12,8 @@ import org.apache.hadoop.net.NetUtils;
 public record ZooKeeperServer(Daemon process, String address) {
   /** Returns "leader", "follower" or "standalone". The port listens some time before. */
   public String awaitMode() throws Exception {
-    String status = Wait.until("ZooKeeper to serve", () -> send("srvr"), reply -> reply.contains("Mode:"));
+    String status =
+        Wait.until("ZooKeeper to serve", () -> send("srvr"), reply -> reply.contains("Mode:"));
     return status.replaceAll("(?s).*Mode: (\\w+).*", "$1");
   }
 
