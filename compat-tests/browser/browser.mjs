@@ -1,11 +1,12 @@
-// The machine's Chromium, for scripts that say what they see. harness/Chromium.java runs them.
+// What the browser scripts share: they drive the machine's Chromium and print their observations.
+// harness/Chromium.java runs them.
 import { accessSync, constants } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 
 const { chromium } = createRequire(import.meta.url)(process.env.COMPAT_PLAYWRIGHT_HOME);
-const LIMIT_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 const OFFLINE = [
   "--disable-gpu",
   "--disable-quic",
@@ -17,25 +18,26 @@ const OFFLINE = [
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ];
 
-/** What the case hands over. */
+/** The values that the Java case passes to the script. */
 export const given = JSON.parse(process.argv[2]);
 
+/** Prints an observation, which the Java case records. */
 export function see(label, value) {
   console.log(`${label}: ${Array.isArray(value) ? value.join(" | ") : value}`);
 }
 
-/** The first value of `probe` that is true to JavaScript. */
+/** Polls `probe`, and returns its first truthy value. */
 export async function until(what, probe) {
-  for (const deadline = Date.now() + LIMIT_MS; Date.now() < deadline; await pause(50)) {
+  for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; await pause(50)) {
     const value = await probe();
     if (value) {
       return value;
     }
   }
-  throw new Error(`waited in vain for ${what}`);
+  throw new Error(`timed out waiting for ${what}`);
 }
 
-/** Of each match, with runs of white space as one. */
+/** The text of each element that matches, with each run of white space reduced to one space. */
 export async function texts(page, selector) {
   const found = await page.locator(selector).allTextContents();
   return found.map((text) => text.replace(/\s+/g, " ").trim());
@@ -46,8 +48,8 @@ export async function follow(page, selector) {
   await Promise.all([page.waitForEvent("load"), page.locator(selector).first().click()]);
 }
 
-/** Keeps a picture of the page where `COMPAT_SCREENSHOTS` names a directory. */
-export async function picture(page, name) {
+/** Saves a screenshot, if `COMPAT_SCREENSHOTS` names a directory. */
+export async function screenshot(page, name) {
   if (process.env.COMPAT_SCREENSHOTS) {
     const path = join(process.env.COMPAT_SCREENSHOTS, `${name}.png`);
     await page.screenshot({ path, fullPage: true });
@@ -56,7 +58,8 @@ export async function picture(page, name) {
 
 function findChromium() {
   const directories = process.env.PATH.split(delimiter);
-  const candidates = directories.flatMap((it) => [join(it, "chromium"), join(it, "chromium-browser")]);
+  const names = ["chromium", "chromium-browser"];
+  const candidates = directories.flatMap((directory) => names.map((name) => join(directory, name)));
   for (const path of process.env.CHROMIUM ? [process.env.CHROMIUM] : candidates) {
     try {
       accessSync(path, constants.X_OK);
@@ -68,14 +71,14 @@ function findChromium() {
   throw new Error("install Chromium (Debian: chromium), or name it in CHROMIUM");
 }
 
-/** Gives `walk` a page, and a list of all that has gone wrong in it so far. */
-export async function browse(walk) {
+/** Calls `visit` with a page, and with a list that collects the page's errors. */
+export async function browse(visit) {
   const executablePath = findChromium();
-  const browser = await chromium.launch({ executablePath, args: OFFLINE, timeout: LIMIT_MS });
+  const browser = await chromium.launch({ executablePath, args: OFFLINE, timeout: TIMEOUT_MS });
   try {
     const viewport = { width: 1280, height: 800 };
     const page = await browser.newPage({ viewport, timezoneId: "Asia/Shanghai" });
-    page.setDefaultTimeout(LIMIT_MS);
+    page.setDefaultTimeout(TIMEOUT_MS);
     const errors = [];
     page.on("pageerror", (error) => errors.push(error.message));
     page.on("dialog", (dialog) => errors.push(`dialog ${dialog.message()}`) && dialog.dismiss());
@@ -89,7 +92,7 @@ export async function browse(walk) {
         errors.push(`a request for ${request.url()}`);
       }
     });
-    await walk(page, errors);
+    await visit(page, errors);
   } finally {
     await browser.close();
   }

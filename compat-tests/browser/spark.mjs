@@ -1,5 +1,6 @@
-// From the overview to a running Spark job, its logs and its own pages. See cases/SparkPages.java.
-import { browse, follow, given, picture, see, texts, until } from "./browser.mjs";
+// Goes from the overview to a running Spark job, its logs and its own pages.
+// See cases/SparkPages.java.
+import { browse, follow, given, screenshot, see, texts, until } from "./browser.mjs";
 
 await browse(async (page, errors) => {
   await page.goto(given.home);
@@ -8,7 +9,7 @@ await browse(async (page, errors) => {
   const measured = page.locator("#containers .gauge");
   await until("two measurements", async () => (await measured.count()) === 2);
   see("asked for", await texts(page, "#containers td:nth-of-type(2)"));
-  await picture(page, "spark-application");
+  await screenshot(page, "spark-application");
   await follow(page, "#containers tr:nth-child(2) a:text('Log')");
   await page.locator("#end-of-stderr:has-text('Running task')").waitFor();
   see("the executor's log", "shows its task");
@@ -20,5 +21,5 @@ await browse(async (page, errors) => {
   await page.locator(".expand-application-timeline").click();
   await page.locator("#application-timeline .vis-item.job").first().waitFor();
   see("its timeline", "shows the job");
-  await picture(page, "spark-timeline");
+  await screenshot(page, "spark-timeline");
 });

@@ -1,8 +1,8 @@
-// Every page, while one job runs and waits and another has failed. See cases/Pages.java.
+// Visits every page, while one job runs and waits and another has failed. See cases/Pages.java.
 import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { promisify } from "node:util";
-import { browse, follow, given, picture, see, texts, until } from "./browser.mjs";
+import { browse, follow, given, screenshot, see, texts, until } from "./browser.mjs";
 
 const { home, running, failed, gate } = given;
 const open = (page, path, user = "alice") =>
@@ -17,7 +17,7 @@ async function overview(page) {
   see("tiles", await texts(page, ".tile .big"));
   see("charts", await count(page, ".chart path.held"));
   see("waits in the list", await texts(page, "#applications .reason"));
-  await picture(page, "overview");
+  await screenshot(page, "overview");
 }
 
 async function application(page) {
@@ -31,27 +31,27 @@ async function application(page) {
   see("not measured", await count(page, "#containers :text-is('not measured')"));
   await appears(page, "#ended");
   see("ended", await texts(page, "#ended .badge"));
-  await picture(page, "application");
+  await screenshot(page, "application");
 
   await follow(page, "#ended th a");
   see("ended container", await texts(page, "#heading .badge"));
   await follow(page, "#facts a:text('Attempt')");
   see("attempt", await texts(page, "#heading .badge"));
-  await picture(page, "attempt");
+  await screenshot(page, "attempt");
   await follow(page, "#containers tr:nth-child(2) th a");
   see("container", await texts(page, "#facts dt"));
-  await picture(page, "container");
+  await screenshot(page, "container");
 }
 
 async function growingLog(page) {
   await follow(page, "a.main:text('Log')");
   await follow(page, "#end-of-stderr a:text('Open')");
   const log = page.locator("#file pre");
-  const hidden = () => log.evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight);
+  const hidden = () => log.evaluate((pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight);
   writeFileSync(gate, "");
   await appears(page, "#file pre:has-text('after the gate')");
   see("the log follows its end", (await hidden()) < 8);
-  await picture(page, "log");
+  await screenshot(page, "log");
   const plain = await page.request.get(page.url(), { headers: { Accept: "text/html, */*" } });
   see("a program gets", `${plain.headers()["content-type"]}, from ${(await plain.text()).slice(0, 1)}`);
   await follow(page, "#file a:text('Start')");
@@ -64,7 +64,7 @@ async function nodePages(page) {
   for (const name of ["Applications", "Containers", "Node"]) {
     await follow(page, `.top nav a:text-is('${name}')`);
     see(`node's ${name}`, (await count(page, `main a[href*='${running.slice(12)}']`)) > 0);
-    await picture(page, `node-${name.toLowerCase()}`);
+    await screenshot(page, `node-${name.toLowerCase()}`);
   }
   see("node's health", await texts(page, "#heading .badge"));
   await follow(page, "#containers tr:has(.busy) th a");
@@ -87,10 +87,10 @@ async function failure(page) {
   await page.locator(".viewer input:visible").fill("bob");
   await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
   see("diagnostics", (await texts(page, "#diagnostics pre"))[0].match(/cause=.*=cause/)[0]);
-  await picture(page, "failed");
+  await screenshot(page, "failed");
   await follow(page, "#master-log");
   see("its log", await texts(page, "#end-of-stderr pre"));
-  await picture(page, "logs");
+  await screenshot(page, "logs");
   const attempt = `/cluster/appattempt/${failed.replace("application", "appattempt")}_000001`;
   const statuses = [];
   for (const path of [attempt, "/cluster/app/application_1_1", "/cluster/app/x", "/cluster/no"]) {
@@ -103,26 +103,26 @@ async function queuesAndNodes(page) {
   await open(page, "/cluster/scheduler");
   see("queue", await texts(page, "[id='queue-root.etl'] td.figure"));
   see("its ledger", await count(page, "[id='queue-root.etl'] .badge"));
-  await picture(page, "queues");
+  await screenshot(page, "queues");
   await follow(page, "[id='queue-root.etl'] a");
   see("its users", await texts(page, "#users tbody th"));
-  await picture(page, "queue");
+  await screenshot(page, "queue");
   await follow(page, ".top nav a:text('Policies')");
   await appears(page, "#decisions");
   see("policy tiles", await texts(page, ".tile h2"));
   see("knob", await texts(page, ".tile:has(h2:text('Knob')) .big"));
   see("decision", (await texts(page, "#decisions td.chosen"))[0]);
-  await picture(page, "policies");
+  await screenshot(page, "policies");
   await follow(page, ".top nav a:text('Nodes')");
   see("nodes", (await texts(page, "#nodes .badge")).sort());
-  await picture(page, "nodes");
+  await screenshot(page, "nodes");
   await follow(page, ".tabs a:has-text('Unhealthy')");
   see("health report", await texts(page, "#nodes .reason"));
   await follow(page, "a:text('Node labels')");
   see("labels", await texts(page, "#labels tbody th"));
   await follow(page, ".top nav a:text('About')");
   see("about", await texts(page, "#rules dd").then((all) => all[0]));
-  await picture(page, "about");
+  await screenshot(page, "about");
 }
 
 async function list(page) {
@@ -134,9 +134,10 @@ async function list(page) {
   }
   see("running, waiting, failed, by queue, by user, all", found);
   const time = page.locator("tbody time").first();
-  const [shown, utc] = [await time.textContent(), await time.getAttribute("datetime")];
+  const shown = await time.textContent();
+  const utc = await time.getAttribute("datetime");
   see("hours ahead of UTC", (Date.parse(`${shown.replace(" ", "T")}Z`) - Date.parse(utc)) / 3.6e6);
-  await picture(page, "applications");
+  await screenshot(page, "applications");
   await follow(page, "a[rel=next]");
   see("second page", await rows());
 
@@ -149,18 +150,19 @@ async function list(page) {
   see("found by keyboard", page.url().includes(running));
 }
 
-async function liveness(page) {
+async function liveUpdates(page) {
   await open(page, "/cluster/apps");
   const link = await page.locator("tbody tr:nth-child(25) a").elementHandle();
-  await link.evaluate((it) => (it.focus(), it.scrollIntoView({ block: "center" })));
+  await link.evaluate((anchor) => (anchor.focus(), anchor.scrollIntoView({ block: "center" })));
   const place = async () => (await link.boundingBox()).y;
   const before = await place();
   const job = ["run", "--queue=root.default", "--memory=128", "--", "true"];
   await promisify(execFile)(process.env.COMPAT_SPINNERY, job);
   await appears(page, "tbody tr:first-child:has-text('SUCCEEDED')");
-  see("a new row keeps the focus", await link.evaluate((it) => it === document.activeElement));
+  const hasFocus = await link.evaluate((anchor) => anchor === document.activeElement);
+  see("a new row keeps the focus", hasFocus);
   see("and the place", Math.abs((await place()) - before) < 3);
-  await link.evaluate((it) => getSelection().selectAllChildren(it));
+  await link.evaluate((anchor) => getSelection().selectAllChildren(anchor));
   await appears(page, "#live:text('Held')");
   see("and a selection", await page.evaluate(() => getSelection().toString()));
 }
@@ -174,14 +176,14 @@ async function narrowAndDark(page) {
     if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) {
       tooWide.push(path || "/");
     }
-    await picture(page, `narrow-${path.split("/")[1] ?? "overview"}`);
+    await screenshot(page, `narrow-${path.split("/")[1] ?? "overview"}`);
   }
   see("too wide for a phone", tooWide.length ? tooWide : "none");
 }
 
 await browse(async (page, errors) => {
   const parts = [overview, application, growingLog, nodePages, failure, queuesAndNodes];
-  for (const part of [...parts, list, liveness, narrowAndDark]) {
+  for (const part of [...parts, list, liveUpdates, narrowAndDark]) {
     await part(page);
   }
   see("errors", errors.length ? errors : "none");

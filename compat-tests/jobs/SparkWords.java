@@ -34,7 +34,7 @@ public final class SparkWords {
       Files.write(draft.toPath(), Arrays.asList(about));
       draft.setReadable(true, false);
       Files.move(draft.toPath(), Paths.get(arguments[2], "waiting"));
-      for (int turn = 0; turn < 3000 && !new File(arguments[2], "open").exists(); turn++) {
+      for (int poll = 0; poll < 3000 && !new File(arguments[2], "open").exists(); poll++) {
         Thread.sleep(200);
       }
     }

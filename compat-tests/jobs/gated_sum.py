@@ -1,4 +1,4 @@
-"""Sums squares in a shuffle whose last stage waits at a gate, so that it can be preempted there.
+"""Sums squares in a shuffle whose last stage waits at a gate, so that a case can act meanwhile.
 
 Arguments: a directory, and the number of executors to wait for. Each waiting task leaves a file
 in the directory. The job ends once the directory has a file `open`, and writes `answer` there.

@@ -3,8 +3,9 @@ package cases;
 import static harness.Records.show;
 
 import harness.Application;
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
+import harness.Range;
 import harness.Records;
 import harness.Wait;
 import java.nio.ByteBuffer;
@@ -25,7 +26,7 @@ import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** An application's life as its client sees it: submission, reports, and the ways to end. */
+/** An application's lifecycle as its client sees it: submission, reports, and each way to end. */
 public final class Applications extends LifecycleSuite {
   @Case
   public void managedAmSucceeds() throws Exception {
@@ -33,6 +34,7 @@ public final class Applications extends LifecycleSuite {
     application.context.setApplicationType("LOOM");
     application.context.setApplicationTags(Set.of("Nightly", "etl"));
     application.context.setResource(Records.resource(200, 1));
+    long submittedAt = System.currentTimeMillis();
     ApplicationMaster am = application.submit().awaitAm(1);
     seeState("before registering", application.report());
     am.register();
@@ -55,9 +57,7 @@ public final class Applications extends LifecycleSuite {
     am.finish(FinalApplicationStatus.SUCCEEDED, "all spun");
     seeState("unregistered", application.report());
     Thread.sleep(1000);
-    see(
-        "AM may clean up afterwards",
-        isAlive(Files.readString(application.amFile(1, "pid"))));
+    see("AM may clean up afterwards", isAlive(Files.readString(application.amFile(1, "pid"))));
     application.exitAm(1, 0);
     Wait.until(
         "the attempt to finish",
@@ -77,7 +77,11 @@ public final class Applications extends LifecycleSuite {
         0 < report.getStartTime()
             && report.getStartTime() <= report.getLaunchTime()
             && report.getLaunchTime() <= report.getFinishTime());
-    see("counts memory seconds", report.getApplicationResourceUsageReport().getMemorySeconds() > 0);
+    // The ApplicationMaster's container has 256 MB. It has run for the second of the sleep, less
+    // any rounding.
+    double seconds = (System.currentTimeMillis() - submittedAt) / 1000.0;
+    long memorySeconds = report.getApplicationResourceUsageReport().getMemorySeconds();
+    see("memory seconds", new Range(128, 256 * seconds, "MB-seconds").describe(memorySeconds));
   }
 
   @Case
@@ -129,9 +133,7 @@ public final class Applications extends LifecycleSuite {
         "waiting for the processes to end",
         () -> Wait.until("their end", () -> !isAlive(worker) && !isAlive(amProcess)));
     seeOutcome(
-        "the AM allocates",
-        am::heartbeat,
-        "doesn't exist in ApplicationMasterService cache");
+        "the AM allocates", am::heartbeat, "doesn't exist in ApplicationMasterService cache");
     seeOutcome("killing again", application::kill);
   }
 

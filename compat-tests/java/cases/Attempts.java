@@ -3,8 +3,8 @@ package cases;
 import static harness.Records.launchContext;
 
 import harness.Application;
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.Wait;
 import org.apache.hadoop.yarn.api.protocolrecords.FailApplicationAttemptRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
@@ -13,7 +13,7 @@ import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** When an AM gets another attempt, and what that attempt inherits. */
+/** When an ApplicationMaster gets another attempt, and what that attempt inherits. */
 public final class Attempts extends LifecycleSuite {
   private Application failingAtOnce(int maxAttempts) throws Exception {
     Application application = application();
@@ -101,8 +101,7 @@ public final class Attempts extends LifecycleSuite {
   @Case
   public void containersEndWithTheirAttempt() throws Exception {
     Application application = application().submit();
-    String worker =
-        new Task(application.awaitAm(1).registered(), WAIT_FOREVER).start().awaitLine();
+    String worker = new Task(application.awaitAm(1).registered(), WAIT_FOREVER).start().awaitLine();
     application.exitAm(1, 1);
     see("handed over", application.awaitAm(2).register().getContainersFromPreviousAttempts());
     seeOutcome(

@@ -37,7 +37,8 @@ public final class Backups extends RecoverySuite {
         resourceManager,
         () -> {
           Files.write(store.resolve("state.redb"), new byte[0]);
-          seeOutcome("a start", resourceManager::start, "the file is empty", "spinnery store restore");
+          seeOutcome(
+              "a start", resourceManager::start, "the file is empty", "spinnery store restore");
         });
   }
 

@@ -5,9 +5,9 @@ import static harness.RawConnection.call;
 import static harness.RawConnection.frame;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.NodeClient;
 import harness.RawConnection;
 import harness.Records;
@@ -32,12 +32,16 @@ import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos.AMRMTokenIdentifierProto;
 import org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos.ContainerTokenIdentifierProto;
 
-/** Bad bytes and forged tokens harm only their sender. Each case ends by running a container. */
+/**
+ * Malformed bytes and forged tokens, which must harm only their sender. Each case ends by running a
+ * container.
+ */
 public final class BadInput extends ContainerSuite {
   private static final String CLIENT = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
   private static final byte[] EMPTY_REQUEST = {0};
   private static final byte[] SASL_PREAMBLE = {'h', 'r', 'p', 'c', 9, 0, -33};
 
+  /** Sends something on a fresh connection, and returns the server's answer. */
   private interface Exchange {
     String with(RawConnection connection) throws Exception;
   }
@@ -107,7 +111,9 @@ public final class BadInput extends ContainerSuite {
   public void badFrames() throws Exception {
     see("garbage", client().send(frame(randomBytes(100))).repliesToTheEnd());
     see("empty", client().send(length(0)).stopSending().repliesToTheEnd());
-    see("truncated", client().send(length(100)).send(randomBytes(10)).stopSending().repliesToTheEnd());
+    see(
+        "truncated",
+        client().send(length(100)).send(randomBytes(10)).stopSending().repliesToTheEnd());
     see("oversized", client().send(length((128 << 20) + 1)).repliesToTheEnd());
     see("negative length", client().send(length(-2)).repliesToTheEnd());
     onEveryPort(
@@ -200,7 +206,8 @@ public final class BadInput extends ContainerSuite {
     // Apache YARN revokes the token a moment after it has answered the kill.
     Wait.until("the token to be revoked", () -> isRevoked(gone));
     seeOutcome(
-        "of an ended attempt", () -> new ApplicationMaster(cluster, gone.attempt, gone.token).register());
+        "of an ended attempt",
+        () -> new ApplicationMaster(cluster, gone.attempt, gone.token).register());
     seeOthersServed();
   }
 

@@ -1,12 +1,15 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Browser;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
+import harness.Machine;
+import harness.Range;
 import harness.Records;
 import harness.Wait;
+import java.io.File;
 import java.net.URLEncoder;
 import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
@@ -21,22 +24,33 @@ import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
 
-/** What exporters read at /jmx, and at /prom under Hadoop's names, in one state of the cluster. */
+/**
+ * The JMX beans at /jmx, and their numbers under Hadoop's names at /prom, in one known state of the
+ * cluster.
+ */
 public final class Beans extends ContainerSuite {
   private static final String RESOURCE_MANAGER = "Hadoop:service=ResourceManager,name=";
   private static final String NODE = "Hadoop:service=NodeManager,name=NodeManagerMetrics";
-  private static final Pattern MEASURED =
-      Pattern.compile(
-          ".*(AvgTime|Hostname|Utiliz|Used.?MemGB|PerSecond|HealthUpdate).*");
+
+  /**
+   * The attributes that describe parts of Hadoop which Spinnery lacks. Only their names are
+   * recorded.
+   */
   private static final Pattern INTERNALS =
       Pattern.compile(".*(EventProc|EventQueue|BytesDeleted|BeforeClean|CostTime|Gpu).*");
 
   private final ObjectMapper json = new ObjectMapper();
 
+  /** How long it took to create the applications and containers. No mean delay can be longer. */
+  private long setUpMs;
+
   @Case(alone = true)
   public void beans() throws Exception {
+    long start = System.currentTimeMillis();
     createApplicationsAndContainers();
+    setUpMs = System.currentTimeMillis() - start;
     for (JsonNode bean : byName(query(resourceManagerUrl(), RESOURCE_MANAGER + "QueueMetrics,*"))) {
       String name = bean.get("name").asText();
       seeBean(name.substring(name.indexOf("q0=")), bean);
@@ -46,12 +60,14 @@ public final class Beans extends ContainerSuite {
     JsonNode nodes = only(resourceManagerUrl(), RESOURCE_MANAGER + "RMNMInfo");
     see("nodes modelerType", nodes.get("modelerType").asText());
     seeBean("nodes", json.readTree(nodes.get("LiveNodeManagers").asText()).get(0));
-    see("users' beans", query(resourceManagerUrl(), RESOURCE_MANAGER + "QueueMetrics,user=*,*").size());
+    see(
+        "users' beans",
+        query(resourceManagerUrl(), RESOURCE_MANAGER + "QueueMetrics,user=*,*").size());
     seeQueries();
     seeHadoopsMetrics();
   }
 
-  /** Applications and containers that have ended in each way, and some that run and wait. */
+  /** Creates applications and containers that have ended in each way, and some that run or wait. */
   private void createApplicationsAndContainers() throws Exception {
     Application failed = application();
     failed.context.setMaxAppAttempts(1);
@@ -102,7 +118,8 @@ public final class Beans extends ContainerSuite {
             "Hadoop:name=QueueMetrics,q1=*,*",
             "Hadoop:name=Absent,*")) {
       StringJoiner names = new StringJoiner(" ");
-      byName(query(resourceManagerUrl(), pattern)).forEach(bean -> names.add(bean.get("name").asText()));
+      byName(query(resourceManagerUrl(), pattern))
+          .forEach(bean -> names.add(bean.get("name").asText()));
       see("qry " + pattern.replace(':', ';'), names);
     }
     String cluster = RESOURCE_MANAGER + "ClusterMetrics";
@@ -118,10 +135,15 @@ public final class Beans extends ContainerSuite {
       String body = answer.statusCode() == 200 ? " " + json.readTree(answer.body()) : "";
       see(request.replace(':', ';'), answer.statusCode() + body);
     }
-    see("type", Browser.header(Browser.get(resourceManagerUrl() + "/jmx?qry=" + cluster), "Content-Type"));
+    see(
+        "type",
+        Browser.header(Browser.get(resourceManagerUrl() + "/jmx?qry=" + cluster), "Content-Type"));
   }
 
-  /** The names and labels that hadoop.prometheus.endpoint.enabled gives these beans' numbers. */
+  /**
+   * Records the names and labels that hadoop.prometheus.endpoint.enabled gives these beans'
+   * numbers.
+   */
   private void seeHadoopsMetrics() throws Exception {
     Pattern wanted =
         Pattern.compile(
@@ -146,14 +168,56 @@ public final class Beans extends ContainerSuite {
     bean.fieldNames().forEachRemaining(name -> fields.put(name, bean.get(name)));
     List<String> internals = fields.keySet().stream().filter(INTERNALS.asMatchPredicate()).toList();
     fields.keySet().removeAll(internals);
-    fields.forEach(
-        (name, value) ->
-            see(label + " " + name, MEASURED.matcher(name).matches() ? kindOf(value) : value));
+    fields.forEach((name, value) -> see(label + " " + name, describe(name, value)));
     see(label + " internals", internals);
   }
 
-  private static String kindOf(JsonNode value) {
-    return value.isIntegralNumber() ? "an integer" : value.isNumber() ? "a fraction" : "a text";
+  /** Returns the value itself, or for one that is measured its type and whether it is in range. */
+  private String describe(String name, JsonNode value) {
+    String type =
+        value.isIntegralNumber() ? "an integer" : value.isNumber() ? "a fraction" : "a text";
+    if (name.equals("tag.Hostname")) {
+      return type;
+    }
+    Range range = rangeOf(name);
+    return range == null ? value.toString() : type + ", " + range.describe(value.asDouble());
+  }
+
+  /**
+   * Returns null for an attribute that is compared exactly. Hadoop's CPU use is -1 until it has two
+   * samples.
+   */
+  private Range rangeOf(String name) {
+    if (name.endsWith("AvgTime")) {
+      return new Range(0, setUpMs, "ms");
+    }
+    double processors = Machine.processors();
+    double offeredVcores = cluster.configuration.getInt(YarnConfiguration.NM_VCORES, 0);
+    return switch (name) {
+      case "LastHealthUpdate" -> cluster.timesSinceStart();
+      case "ContainerAssignedPerSecond" -> new Range(0, 20, "containers");
+      case "UtilizedMB" ->
+          new Range(0, cluster.configuration.getInt(YarnConfiguration.NM_PMEM_MB, 0), "MB");
+      case "UtilizedVirtualCores" -> new Range(-offeredVcores, 2 * offeredVcores, "vcores");
+      case "NodeUsedMemGB" -> inWholeGigabytes(Machine.usedMemoryMb());
+      case "NodeUsedVMemGB" -> inWholeGigabytes(Machine.usedVirtualMemoryMb());
+      case "NodeCpuUtilization" -> new Range(-1, 2 * processors, "cores");
+      case "ContainerCpuUtilization" -> new Range(-1, 1, "of-the-machine");
+      case "GoodLocalDirsDiskUtilizationPerc", "GoodLogDirsDiskUtilizationPerc" ->
+          diskUtilization();
+      default -> null;
+    };
+  }
+
+  private static Range inWholeGigabytes(Range megabytes) {
+    return new Range(Math.floor(megabytes.low() / 1024), Math.ceil(megabytes.high() / 1024), "GB");
+  }
+
+  /** The node's figure dates from its last check of the disks, so it may be some points off. */
+  private Range diskUtilization() {
+    File disk = cluster.root.toFile();
+    double used = 100 - 100.0 * disk.getUsableSpace() / disk.getTotalSpace();
+    return new Range(used - 10, used + 10, "percent");
   }
 
   private void await(String url, String bean, String attribute, int value) throws Exception {

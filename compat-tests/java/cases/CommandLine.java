@@ -5,9 +5,9 @@ import static harness.YarnCommand.SPINNERYS;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.CommandSuite;
-import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import harness.YarnCommand;
@@ -39,7 +39,7 @@ import org.apache.hadoop.yarn.logaggregation.AggregatedLogFormat.LogValue;
 import org.apache.hadoop.yarn.logaggregation.AggregatedLogFormat.LogWriter;
 import org.apache.hadoop.yarn.logaggregation.filecontroller.LogAggregationFileControllerFactory;
 
-/** The {@code yarn} command, Hadoop's and ours, whose output scripts parse. */
+/** Spinnery's {@code yarn} command compared with Hadoop's, whose output scripts parse. */
 public final class CommandLine extends CommandSuite {
   private static final String UNKNOWN = "application_1500000000000_0007";
 
@@ -85,7 +85,8 @@ public final class CommandLine extends CommandSuite {
     am.allocate(AllocateRequest.newBuilder().progress(0.005f).build());
     Wait.until("its progress", () -> running.report().getProgress() > 0);
     seeOutputOf("list", "application -list");
-    seeOutputOf("list other types", "app -list -appTypes SPARK,mapreduce Tez --appStates running,NEW");
+    seeOutputOf(
+        "list other types", "app -list -appTypes SPARK,mapreduce Tez --appStates running,NEW");
     seeOutputOf("list by tag", "application -list -appStates ALL -appTags APPLICATIONS,b");
     seeOutputOf("list no such state", "application -list -appStates RUNNING,ASLEEP");
     seeOutputOf("status", "application -status " + running.id);
@@ -99,7 +100,8 @@ public final class CommandLine extends CommandSuite {
     seeOutputOf("container", "container -status " + worker);
     ContainerId never = ContainerId.newContainerId(am.attempt, 99);
     seeOutputOf("unknown container", "container -status " + never);
-    seeOutputOf("container of an unknown one", "container -status container_1500000000000_0007_01_000001");
+    seeOutputOf(
+        "container of an unknown one", "container -status container_1500000000000_0007_01_000001");
     seeStatusOf("containers", "container -list " + am.attempt);
 
     finishApplication();
@@ -155,7 +157,8 @@ public final class CommandLine extends CommandSuite {
     var id = awaitContainers(0).getNodeId();
     seeChangeBy(command, "add labels", "rmadmin -addToClusterNodeLabels gpu,spot(exclusive=false)");
     seeStatusOf("labels", "cluster --list-node-labels");
-    seeChangeBy(command, "label", "rmadmin -replaceLabelsOnNode " + id + "=gpu -failOnUnknownNodes");
+    seeChangeBy(
+        command, "label", "rmadmin -replaceLabelsOnNode " + id + "=gpu -failOnUnknownNodes");
     see("the node's labels", node().getNodeLabels());
     seeStatusOf("the labelled node", "node -list -showDetails");
     seeChangeBy(command, "an unknown label", "rmadmin -replaceLabelsOnNode " + id + "=tpu");
@@ -274,7 +277,10 @@ public final class CommandLine extends CommandSuite {
     see("exit status", follower.waitFor());
   }
 
-  /** Hadoop's own writer, in each compression, for an application that nobody remembers. */
+  /**
+   * Reads logs that Hadoop's writer wrote, in each compression, for an application that the
+   * ResourceManager does not know.
+   */
   @Case(alone = true)
   public void forgottenApplication() throws Exception {
     ApplicationId id = ApplicationId.newInstance(1_400_000_000_000L, 12_345);
@@ -319,7 +325,7 @@ public final class CommandLine extends CommandSuite {
     see("its lines", screen.lines().map(line -> line.strip().split("[ :]")[0]).toList());
   }
 
-  /** Without the terminal's codes, the clock, and what grows with time. */
+  /** Removes the terminal's escape codes, the clock, and the numbers that grow with time. */
   private static String normalizedScreen(String output) {
     return output
         .replaceAll("\\e[\\[(][\\d;?]*[A-Za-z]", "")
@@ -344,7 +350,7 @@ public final class CommandLine extends CommandSuite {
       YarnConfiguration settings = new YarnConfiguration();
       var top = new FutureTask<>(() -> ToolRunner.run(settings, new TopCLI(), arguments));
       new Thread(top).start();
-      Wait.until("a picture", () -> top.isDone() || printed.toString(UTF_8).contains("🧶\n"));
+      Wait.until("a screen", () -> top.isDone() || printed.toString(UTF_8).contains("🧶\n"));
       keys.write("q\n".getBytes(UTF_8));
       keys.flush();
       top.get();

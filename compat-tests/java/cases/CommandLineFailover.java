@@ -8,7 +8,7 @@ import java.nio.file.Path;
 import recovery.Daemon;
 import recovery.Deployment;
 
-/** Spinnery's {@code yarn} command before two ResourceManagers. */
+/** Spinnery's {@code yarn} command on a cluster with two ResourceManagers. */
 public final class CommandLineFailover extends CommandSuite {
   private Deployment site;
 
@@ -31,7 +31,10 @@ public final class CommandLineFailover extends CommandSuite {
     seeChangeBy(SPINNERYS, "rm1 to active", "rmadmin -transitionToActive rm1");
     seeChangeBy(SPINNERYS, "rm2 too", "rmadmin -transitionToActive rm2");
     seeOutputOf("state", "rmadmin -getServiceState rm1");
-    seeStatusOf("all states", "rmadmin -getAllServiceState", output -> output.replace("localhost", "127.0.0.1"));
+    seeStatusOf(
+        "all states",
+        "rmadmin -getAllServiceState",
+        output -> output.replace("localhost", "127.0.0.1"));
     seeOutputOf("health", "rmadmin -checkHealth rm2");
     seeOutputOf("an unknown id", "rmadmin -getServiceState rm3");
     seeChangeBy(SPINNERYS, "rm1 to standby", "rmadmin -transitionToStandby rm1");

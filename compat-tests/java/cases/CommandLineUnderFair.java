@@ -4,7 +4,9 @@ import harness.Case;
 import harness.CommandSuite;
 import harness.Wait;
 
-/** The {@code yarn} command has another report for the Fair Scheduler's queues. */
+/**
+ * The {@code yarn queue} command under the Fair Scheduler, whose queues have a report of their own.
+ */
 public final class CommandLineUnderFair extends CommandSuite {
   @Case(alone = true)
   public void queues() throws Exception {

@@ -2,9 +2,9 @@ package cases;
 
 import static harness.Records.launchContext;
 
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.NodeClient;
 import harness.Wait;
 import java.nio.ByteBuffer;
@@ -21,7 +21,10 @@ import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.SignalContainerCommand;
 
-/** Starting, stopping and signalling containers on a real NodeManager, and how their ends read. */
+/**
+ * Starting, stopping and signalling containers on a real NodeManager, and the statuses with which
+ * they end.
+ */
 public final class Containers extends ContainerSuite {
   private static final String WAIT = "while :; do sleep 600 & wait; done";
 

@@ -15,7 +15,7 @@ import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.apache.hadoop.conf.Configuration;
 
-/** With TLS, Hadoop's own shuffle runs as a service in Java, from Hadoop's class path. */
+/** MapReduce's shuffle over TLS, for which the NodeManager runs Hadoop's own service in Java. */
 public class EncryptedShuffle extends ContainerSuite {
   private static final String PASSWORD = "password";
 

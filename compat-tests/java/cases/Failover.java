@@ -1,8 +1,8 @@
 package cases;
 
 import harness.Application;
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.Records;
 import harness.Wait;
 import java.net.http.HttpResponse;
@@ -23,7 +23,7 @@ import recovery.Deployment;
 import recovery.RecoverySuite;
 import recovery.ZooKeeperTree;
 
-/** Two ResourceManagers and a real ZooKeeper server. */
+/** Failover between two ResourceManagers that use a real ZooKeeper server. */
 public final class Failover extends RecoverySuite {
   private static final String BY_HAND =
       "yarn.resourcemanager.ha.automatic-failover.enabled = false";
@@ -39,7 +39,7 @@ public final class Failover extends RecoverySuite {
     cluster = site.enter();
   }
 
-  /** Returns the active one, which is rm1. */
+  /** Starts both ResourceManagers, and returns the active one, which is rm1. */
   private Daemon startPair(String... settings) throws Exception {
     configure(settings);
     Daemon first = site.resourceManager("rm1");
@@ -136,7 +136,7 @@ public final class Failover extends RecoverySuite {
         cluster.connect(ApplicationClientProtocol.class, site.address("address", "rm1"), "bob");
     direct.getNewApplication(GetNewApplicationRequest.newInstance());
 
-    // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
+    // Both calls are waiting in its sockets when it thaws, before any news from ZooKeeper.
     frozen.freeze();
     var grant = inBackground(() -> am.ask(Records.ask(1, "*", 128, 1)));
     var write =
@@ -150,7 +150,7 @@ public final class Failover extends RecoverySuite {
     seeOutcome("that application, at the new active one", late::report);
   }
 
-  /** The result is whether the call was answered with success. */
+  /** Starts a call on a thread of its own. The result is whether the call succeeded. */
   private static FutureTask<Boolean> inBackground(Action call) {
     FutureTask<Boolean> task =
         new FutureTask<>(
@@ -199,9 +199,7 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     site.nodeManager();
     application.awaitAm(1);
-    see(
-        "the AM's environment is whole",
-        Files.size(application.amFile(1, "env")) > 1_200_000);
+    see("the AM's environment is whole", Files.size(application.amFile(1, "env")) > 1_200_000);
   }
 
   private Application withLargeEnvironment() throws Exception {
@@ -214,7 +212,10 @@ public final class Failover extends RecoverySuite {
     return application;
   }
 
-  /** {@code store-N.gz} was written in format N, and is never changed. A missing one is made. */
+  /**
+   * {@code store-N.gz} was written in format N, and is never changed. The case writes a missing
+   * one.
+   */
   @Case(spinneryOnly = true)
   public void storeOfFormatOneOpensWhole() throws Exception {
     configure(LARGER, "yarn.node-labels.enabled = true");

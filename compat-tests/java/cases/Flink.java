@@ -14,7 +14,7 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 
-/** Flink's own client, AM and workers, with their jars and their output on HDFS. */
+/** Flink's own client, ApplicationMaster and workers, with their jars and their output on HDFS. */
 public final class Flink extends Suite {
   private static final String JVM_OPTIONS =
       "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"

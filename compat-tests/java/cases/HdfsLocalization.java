@@ -7,11 +7,11 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.APPLICA
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PRIVATE;
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PUBLIC;
 
+import harness.ApplicationMaster;
 import harness.Archives;
 import harness.Case;
 import harness.HdfsDaemons;
 import harness.LocalizationSuite;
-import harness.ApplicationMaster;
 import harness.NodeMemory;
 import harness.Wait;
 import java.io.IOException;
@@ -43,11 +43,18 @@ public final class HdfsLocalization extends LocalizationSuite {
     return hdfs().resource(hdfs().write(name, text), FILE, APPLICATION);
   }
 
-  /** The same resource, with another start of its URL in place of {@code hdfs://SERVICE/user}. */
+  /**
+   * Returns the same resource, with {@code start} in its URL in place of {@code
+   * hdfs://SERVICE/user}.
+   */
   private static LocalResource under(String start, LocalResource original) throws Exception {
     String path = start + original.getResource().getFile().substring("/user".length());
     return LocalResource.newInstance(
-        URL.fromPath(new Path(path)), FILE, original.getVisibility(), original.getSize(), original.getTimestamp());
+        URL.fromPath(new Path(path)),
+        FILE,
+        original.getVisibility(),
+        original.getSize(),
+        original.getTimestamp());
   }
 
   private String nameNode(String id) {
@@ -239,7 +246,7 @@ public final class HdfsLocalization extends LocalizationSuite {
     see("files", task.with("many", hdfs().resource(hdfs().path("many"), FILE, PRIVATE)).run());
   }
 
-  /** The kernel says of such a file that it has 4096 bytes. */
+  /** A file in sysfs has fewer bytes than the 4096 that the kernel gives as its size. */
   @Case(spinneryOnly = true)
   public void sourceThatEndsEarly() throws Exception {
     var source = java.nio.file.Path.of("/sys/devices/system/cpu/online");

@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.LogSuite;
-import harness.ApplicationMaster;
 import harness.OwnDaemon;
 import harness.Wait;
 import java.time.Duration;

@@ -2,9 +2,9 @@ package cases;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.Wait;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -14,7 +14,10 @@ import java.util.List;
 import java.util.Map;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 
-/** The life of an auxiliary service in Java, as {@code JournalService} writes it down. */
+/**
+ * The calls that an auxiliary service in Java receives, as {@code JournalService} records them. The
+ * host is the JVM in which Spinnery runs such a service.
+ */
 public class JavaServices extends ContainerSuite {
   private static final Duration RESTART_LIMIT = Duration.ofMinutes(5);
 
@@ -51,7 +54,7 @@ public class JavaServices extends ContainerSuite {
     new Task(ended, "true").run();
     Wait.until("its stop", () -> about(ended, journal()).contains("stop container"));
 
-    // Frozen first, so that the end is sure to come while it cannot hear.
+    // The host is frozen first, so that it is sure to miss the application's end.
     long host = host();
     new ProcessBuilder("bash", "-c", "kill -STOP " + host).start().waitFor();
     Path status = Path.of("/proc/" + host + "/stat");
@@ -59,7 +62,7 @@ public class JavaServices extends ContainerSuite {
     ended.finish(FinalApplicationStatus.SUCCEEDED, "");
     String application = ended.attempt.getApplicationId().toString();
     Path directory = cluster.root.resolve("node1/local/usercache/alice/appcache/" + application);
-    Wait.until("the node to hear of the end", () -> !Files.exists(directory));
+    Wait.until("the node to clean up", () -> !Files.exists(directory));
     int before = journal().size();
     ProcessHandle.of(host).orElseThrow().destroyForcibly();
 

@@ -1,8 +1,8 @@
 package cases;
 
 import harness.Application;
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.NodeMemory;
 import harness.Wait;
 import java.time.Duration;
@@ -10,14 +10,15 @@ import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
 
-/** The setuid executor's cases again, on HDFS, and what a large upload costs. */
+/** The cases of {@link LogsOfOtherUsers} on HDFS, and the memory that a large upload takes. */
 public final class LargeLogs extends LogsOfOtherUsers {
   private static final String WRITE_A_GIGABYTE =
       "head -c 9999991 /dev/urandom > r; while cat r; do :; done | head -c 1G > $LOG_DIRS/large";
 
   @Case(alone = true, spinneryOnly = true)
   public void aGigabyte() throws Exception {
-    // A cluster's first upload takes three helpers in turn, whose peaks would be added up.
+    // A cluster's first upload takes three helper processes, one after another, whose peaks would
+    // be added up.
     Application first = application();
     ApplicationMaster firstAm = first.submitUnmanaged().registered();
     new Task(firstAm, "true").run();

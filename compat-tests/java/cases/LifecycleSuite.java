@@ -1,12 +1,14 @@
 package cases;
 
-
 import harness.Application;
 import harness.ContainerSuite;
 import org.apache.hadoop.yarn.api.records.ApplicationAttemptReport;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 
-/** What the cases about applications and about attempts both record. */
+/**
+ * The base of the cases about applications and about attempts, with the observations that both
+ * record.
+ */
 abstract class LifecycleSuite extends ContainerSuite {
   static final String WAIT_FOREVER = "echo $$; exec sleep 600";
 

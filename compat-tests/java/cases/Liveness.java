@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
 import harness.Wait;
@@ -25,11 +25,14 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos.ContainerTokenIdentifierProto;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
-/** What happens to AMs, nodes and grants that fall silent, with expiry set to ten seconds. */
+/**
+ * The expiry of ApplicationMasters and nodes that stop heartbeating, and of containers that are
+ * never launched. Each interval is ten seconds.
+ */
 public final class Liveness extends ContainerSuite {
   private static final int TWO_EXPIRIES_MS = 20_000;
 
-  /** Alone, so that no other case's container lands on a node that runs nothing. */
+  /** This case runs alone, so that no other case's container lands on its simulated node. */
   @Case(alone = true)
   public void silentNode() throws Exception {
     SimulatedNode node = node("127.0.1.1", 1024, 8);
@@ -45,9 +48,8 @@ public final class Liveness extends ContainerSuite {
     ContainerStatus end = am().awaitEnd(container.getId());
     see("its container", end.getExitStatus() + ", " + end.getDiagnostics());
     see("state", node.await(NodeState.LOST).getNodeState());
-    am()
-        .heartbeatUntil(
-            "word of the node",
+    am().heartbeatUntil(
+            "the update of the node",
             () ->
                 am().updatedNodes.stream()
                     .anyMatch(update -> update.getNodeState() == NodeState.LOST));
@@ -116,7 +118,8 @@ public final class Liveness extends ContainerSuite {
     var rolled =
         Wait.until("a new token", () -> am.heartbeat().getAMRMToken(), token -> token != null);
     ApplicationMaster renewed =
-        new ApplicationMaster(cluster, am.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
+        new ApplicationMaster(
+            cluster, am.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
     renewed.responseId = am.responseId;
     seeOutcome("the new AM token", renewed::heartbeat);
     see("it is sent again", renewed.heartbeat().getAMRMToken() != null);

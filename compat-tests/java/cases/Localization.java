@@ -7,10 +7,10 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceType.PATTERN;
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.APPLICATION;
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PUBLIC;
 
+import harness.ApplicationMaster;
 import harness.Archives;
 import harness.Case;
 import harness.LocalizationSuite;
-import harness.ApplicationMaster;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

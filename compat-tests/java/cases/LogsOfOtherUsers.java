@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.LogSuite;
-import harness.ApplicationMaster;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;

@@ -1,10 +1,10 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.HdfsDaemons;
 import harness.LogSuite;
-import harness.ApplicationMaster;
 import harness.Wait;
 import java.nio.file.Files;
 import java.time.Duration;
@@ -103,7 +103,7 @@ public final class LogsOnHdfs extends LogSuite {
     Map<ContainerId, String> roles = new TreeMap<>();
     for (Application application : applications.values()) {
       ApplicationMaster am = application.awaitAm(1).registered();
-      roles.put(ContainerId.newContainerId(am.attempt, 1), "master");
+      roles.put(ContainerId.newContainerId(am.attempt, 1), "AM");
       for (String script : List.of("exit 0", "exit 1", "exit 143", "echo up; sleep 600")) {
         Task task = new Task(am, script).start();
         if (script.contains("sleep")) {
@@ -157,7 +157,7 @@ public final class LogsOnHdfs extends LogSuite {
     ApplicationMaster am = application.submitUnmanaged().registered();
     new Task(am, "echo precious >&2").run();
     Path directory = remoteDirectory(application);
-    // The root is the NodeManager's to make.
+    // The NodeManager must create the root directory itself, which it does for a first upload.
     Application first = application();
     ApplicationMaster other = first.submitUnmanaged().registered();
     new Task(other, "true").run();
@@ -187,16 +187,16 @@ public final class LogsOnHdfs extends LogSuite {
     Path young = remoteDirectory(application);
     long now = System.currentTimeMillis();
     files.setTimes(new Path("/tmp/logs/.retention-start"), now - Duration.ofDays(3).toMillis(), -1);
-    Path earlier = plant(new Path(young.getParent(), "application_1_0001"), 1000);
+    Path earlier = createLogs(new Path(young.getParent(), "application_1_0001"), 1000);
     long twoDaysAgo = now - Duration.ofDays(2).toMillis();
-    Path old = plant(new Path(young.getParent(), "application_1_0002"), twoDaysAgo);
+    Path old = createLogs(new Path(young.getParent(), "application_1_0002"), twoDaysAgo);
     Wait.until("the old logs to go", () -> !files.exists(old));
     see("young files", remoteFiles(application).size());
     see("files from before Spinnery came", files.listStatus(earlier).length);
   }
 
-  /** Makes an application's directory with one file, both of the given time. */
-  private Path plant(Path directory, long time) throws Exception {
+  /** Creates an application's directory with one file, both of the given time. */
+  private Path createLogs(Path directory, long time) throws Exception {
     FileSystem.mkdirs(FileSystem.get(cluster.configuration), directory, new FsPermission("770"));
     FileSystem files = asSuperuser();
     files.create(new Path(directory, "node_1")).close();

@@ -18,7 +18,8 @@ import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException;
 
 /**
- * Services as a site has them: with HDFS, the setuid executor, and a NodeManager that is no root.
+ * Auxiliary services on a realistic site: with HDFS, the setuid executor, and a NodeManager that is
+ * not root.
  */
 public class MapReduceAsAnotherUser extends MapReduceSuite {
   @Case(spinneryOnly = true)
@@ -61,7 +62,8 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
   }
 
   private String awaitService(String phrase) throws Exception {
-    return Wait.until(phrase, Duration.ofMinutes(4), this::useService, output -> output.contains(phrase));
+    return Wait.until(
+        phrase, Duration.ofMinutes(4), this::useService, output -> output.contains(phrase));
   }
 
   private Task waiting;

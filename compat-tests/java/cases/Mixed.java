@@ -4,9 +4,9 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceType.FILE;
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.APPLICATION;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.Records;
 import harness.Wait;
 import java.nio.file.Files;
@@ -18,9 +18,15 @@ import java.util.TreeMap;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeState;
 
-/** One NodeManager of each make. Each has room for one container, so two make use of both. */
+/**
+ * A cluster with one of Apache's NodeManagers and one of Spinnery's. Each has room for one
+ * container, so two containers use both.
+ */
 public final class Mixed extends ContainerSuite {
-  /** Prints the node's name and make, which it finds among its own ancestors, and a file. */
+  /**
+   * A script that prints the node's name, its implementation and a localized file. It finds the
+   * implementation among its own ancestors.
+   */
   private static final String DESCRIBE_NODE =
       """
       implementation=Spinnery

@@ -42,11 +42,10 @@ public final class NodeRestart extends ContainerSuite {
     return site.nodeManager();
   }
 
-  /** A container that prints its pid, and runs until it is told to exit. */
+  /** A container that prints its pid, and runs until {@link #exit} is called. */
   private Task worker() throws Exception {
     String exitPipe = scratch + "/$CONTAINER_ID.exit";
-    Task task =
-        task("mkfifo %s; echo $$; read -r code < %1$s; exit $code".formatted(exitPipe));
+    Task task = task("mkfifo %s; echo $$; read -r code < %1$s; exit $code".formatted(exitPipe));
     task.start().awaitLine();
     return task;
   }
@@ -56,7 +55,10 @@ public final class NodeRestart extends ContainerSuite {
     Wait.until("its end", () -> !isAlive(worker.awaitLine()));
   }
 
-  /** Where either make of NodeManager looks for a container's exit code, once it is there. */
+  /**
+   * The file in which either implementation keeps a container's exit code, or null if there is none
+   * yet.
+   */
   private Path exitFileOf(Task task) {
     Path directory = cluster.root.resolve(scratch.getFileName() + "-node1/local/nmPrivate");
     ContainerId id = task.container.getId();
@@ -68,7 +70,9 @@ public final class NodeRestart extends ContainerSuite {
         .orElse(null);
   }
 
-  /** The first call after a restart may meet the connection to the last NodeManager. */
+  /**
+   * Waits until the node answers. The first call after a restart may fail on the old connection.
+   */
   private static void awaitAnswer(Task task) throws Exception {
     Wait.until(
         "the node to answer",
@@ -212,7 +216,7 @@ public final class NodeRestart extends ContainerSuite {
     node.start();
     String events =
         Wait.until(
-            "the service to hear",
+            "the service to get its events",
             () -> Files.exists(journal) ? Files.readString(journal) : "",
             text -> text.endsWith("<secret>\n"));
     see("the new host", events.replaceAll("process \\d+", "process"));

@@ -3,10 +3,10 @@ package cases;
 import static harness.Records.show;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.Cluster;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.OwnDaemon;
 import harness.Records;
 import harness.SimulatedNode;
@@ -36,7 +36,7 @@ import org.apache.hadoop.yarn.server.api.protocolrecords.RefreshNodesResourcesRe
 public final class Nodes extends ContainerSuite {
   private static final String NO_HOSTS = "<hosts/>";
 
-  /** Its name makes it the first, before any other case has changed the files. */
+  /** This case sorts first by name, so it runs before any other has changed the files. */
   @Case(alone = true)
   public void aHostExcludedAtTheStart() throws Exception {
     NodeReport listed =
@@ -132,7 +132,8 @@ public final class Nodes extends ContainerSuite {
     ByteArrayOutputStream output = new ByteArrayOutputStream();
     var command = new FutureTask<>(() -> run("-refreshNodes -g 600 -client", output));
     new Thread(command).start();
-    Wait.until("word of the wait", () -> output.toString(UTF_8).contains("still"));
+    Wait.until(
+        "the command to report that it waits", () -> output.toString(UTF_8).contains("still"));
     am().finish(FinalApplicationStatus.SUCCEEDED, "");
     see("exit status", command.get());
     seePhrases(
@@ -197,7 +198,11 @@ public final class Nodes extends ContainerSuite {
     PreemptionMessage warning =
         Wait.until(
             "a warning", () -> am().heartbeat().getPreemptionMessage(), sent -> sent != null);
-    see("warned", warning.getContract().getContainers().stream().map(container -> container.getId()).toList());
+    see(
+        "warned",
+        warning.getContract().getContainers().stream()
+            .map(container -> container.getId())
+            .toList());
     rmadmin("-updateNodeResource " + node.id + " 128 4 0");
     seeEnd("the newer container", am().awaitEnd(newer.getId()));
     see("the older has ended", am().completed.containsKey(older.getId()));
@@ -232,7 +237,7 @@ public final class Nodes extends ContainerSuite {
     see("the node is notified again", show(node.heartbeat(0).getResource()));
   }
 
-  /** A container of which the ResourceManager has heard that it runs. */
+  /** Obtains a container, and returns once the node has reported it as running. */
   private Container runOn(SimulatedNode node) throws Exception {
     ApplicationMaster am = am();
     Container container = am.obtain();
@@ -277,7 +282,10 @@ public final class Nodes extends ContainerSuite {
     }
   }
 
-  /** The command prints to the JVM's own streams, which only a case that is alone can borrow. */
+  /**
+   * Runs rmadmin. It prints to the JVM's standard streams, which only a case that runs alone may
+   * replace.
+   */
   private int run(String arguments, ByteArrayOutputStream output) throws Exception {
     List<PrintStream> own = List.of(System.out, System.err);
     System.setOut(new PrintStream(output, true, UTF_8));
@@ -322,11 +330,11 @@ public final class Nodes extends ContainerSuite {
     see(label, end.getExitStatus() + " " + end.getDiagnostics());
   }
 
-  /** Waits until the AM is told of a node in this state. */
+  /** Waits until an allocate response reports a node in this state, and records it. */
   private void seeNodeUpdate(String label, NodeState state) throws Exception {
     ApplicationMaster am = am();
     am.heartbeatUntil(
-        "word of a node that is " + state,
+        "the update of a node that is " + state,
         () -> {
           am.updatedNodes.removeIf(node -> node.getNodeState() != state);
           return !am.updatedNodes.isEmpty();

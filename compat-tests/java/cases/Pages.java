@@ -1,10 +1,10 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.Chromium;
 import harness.ContainerSuite;
-import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
 import java.nio.file.Files;
@@ -17,7 +17,7 @@ import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 
-/** Both daemons' pages, in Chromium. */
+/** The web pages of both daemons, as Chromium shows them. */
 public final class Pages extends ContainerSuite {
   private static final String MARKUP = "<img src=x onerror=alert(1)></td>\"'&amp;";
   private static final String ODD_TEXT = MARKUP + " \033[31m\u202e数据";
@@ -53,7 +53,10 @@ public final class Pages extends ContainerSuite {
     return failed;
   }
 
-  /** One of its tasks has failed, one writes a log, and it asks for more than its queue may have. */
+  /**
+   * Starts a job that has one failed task and one that writes a log, and that asks for more than
+   * its queue may have.
+   */
   private Application runningJob(Path gate) throws Exception {
     Application running = application();
     running.context.setApplicationName(ODD_TEXT);
@@ -87,6 +90,6 @@ public final class Pages extends ContainerSuite {
         application.kill();
       }
     }
-    Chromium.run(cluster, "crowd.mjs", Map.of(), this::see);
+    Chromium.run(cluster, "long-lists.mjs", Map.of(), this::see);
   }
 }

@@ -5,8 +5,8 @@ import static harness.Records.show;
 import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
 
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.Suite;
 import java.util.List;
 import java.util.Map;
@@ -25,7 +25,7 @@ public final class Placement extends Suite {
   private static final String WEST_2 = "127.0.2.2";
   private static final List<String> WEST = List.of(WEST_1, WEST_2);
 
-  /** Long enough for many heartbeats, had there been anything to grant. */
+  /** How long to wait to show that nothing more is granted. It spans many heartbeats. */
   private static final int QUIET_MS = 1500;
 
   private ApplicationMaster amOnFourNodes() throws Exception {

@@ -1,7 +1,7 @@
 package cases;
 
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.Records;
 import harness.Suite;
 import harness.Wait;
@@ -33,7 +33,7 @@ public final class Policies extends Suite {
   private Daemon resourceManager;
   private String node;
 
-  /** Two queues, a and b, which each may use all of one node. */
+  /** Starts a ResourceManager with two queues, a and b, which each may use all of one node. */
   private void start(int vcores, int gigabytes, String... ordering) throws Exception {
     site = closedAtEnd(new Deployment(cluster, scratch));
     site.set(
@@ -60,7 +60,10 @@ public final class Policies extends Suite {
     return am;
   }
 
-  /** The core has placed all that it can before it answers a call. */
+  /**
+   * Counts the ApplicationMaster's containers. One call is enough, since the scheduler places all
+   * it can before it answers.
+   */
   private static int granted(ApplicationMaster am) throws Exception {
     am.heartbeat();
     return am.granted.size();
@@ -84,7 +87,7 @@ public final class Policies extends Suite {
     return new ObjectMapper().readTree(site.spinnery(arguments));
   }
 
-  /** A memory-hungry and a CPU-hungry job meet an empty cluster. */
+  /** Records how a job that needs much memory and one that needs little share an empty cluster. */
   private ApplicationMaster pack(String... ordering) throws Exception {
     start(200, 1000, ordering);
     ApplicationMaster a = asking("a", 6);
@@ -122,7 +125,7 @@ public final class Policies extends Suite {
         decision.get("chosen").asText() + ", of " + decision.get("predictions").size());
   }
 
-  /** Queue b has had the cluster to itself for five seconds when a wants it too. */
+  /** Records how the queues share the cluster after b has had it to itself for five seconds. */
   private ApplicationMaster lend(String... ordering) throws Exception {
     start(100, 100, ordering);
     site.nodeManager();

@@ -12,7 +12,10 @@ import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 
-/** Prometheus's own tool judges the metrics, the alert rules and the dashboard's queries. */
+/**
+ * Checks of the metrics, the alert rules and the dashboard's queries by Prometheus's {@code
+ * promtool}.
+ */
 public final class Promtool extends ContainerSuite {
   @Case(spinneryOnly = true)
   public void metrics() throws Exception {

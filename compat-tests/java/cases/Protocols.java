@@ -4,8 +4,8 @@ import static harness.Records.ask;
 import static harness.Records.show;
 
 import harness.Application;
-import harness.Case;
 import harness.ApplicationMaster;
+import harness.Case;
 import harness.Records;
 import harness.SimulatedNode;
 import harness.Suite;
@@ -20,7 +20,10 @@ import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 
-/** The AM's and the node's protocols, call by call, on simulated nodes. */
+/**
+ * The protocols by which ApplicationMasters and nodes talk to the ResourceManager, call by call, on
+ * simulated nodes.
+ */
 public final class Protocols extends Suite {
   private static final String HOST = "127.0.1.1";
 
@@ -33,8 +36,8 @@ public final class Protocols extends Suite {
     return application.submitUnmanaged();
   }
 
-  private static AllocateResponse allocateAs(ApplicationMaster am, int responseId, ResourceRequest... asks)
-      throws Exception {
+  private static AllocateResponse allocateAs(
+      ApplicationMaster am, int responseId, ResourceRequest... asks) throws Exception {
     return am.protocol.allocate(
         AllocateRequest.newBuilder().responseId(responseId).askList(List.of(asks)).build());
   }
@@ -112,9 +115,7 @@ public final class Protocols extends Suite {
         "token kinds",
         first.getContainerToken().getKind() + ", " + am.nodeTokens.get(node.id).getKind());
     am.nodeTokens.clear();
-    see(
-        "a request for nothing gets",
-        show(am.obtain(1, ask(4, "*", 0, 1)).get(0).getResource()));
+    see("a request for nothing gets", show(am.obtain(1, ask(4, "*", 0, 1)).get(0).getResource()));
     see("node tokens sent again", am.nodeTokens.size());
   }
 
@@ -250,12 +251,10 @@ public final class Protocols extends Suite {
     node.setHealth(false, "disk on fire");
     see("report", node.await(NodeState.UNHEALTHY).getHealthReport());
     seeEnd("its container", am.awaitEnd(container));
-    am.heartbeatUntil("word of the node", () -> !am.updatedNodes.isEmpty());
+    am.heartbeatUntil("the update of the node", () -> !am.updatedNodes.isEmpty());
     see(
         "the AM is notified",
-        am.updatedNodes.get(0).getNodeState()
-            + ", "
-            + am.updatedNodes.get(0).getNodeUpdateType());
+        am.updatedNodes.get(0).getNodeState() + ", " + am.updatedNodes.get(0).getNodeUpdateType());
     node.setHealth(true, "");
     see("grants again on", am.obtain().getNodeId().getHost());
   }

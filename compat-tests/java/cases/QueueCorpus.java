@@ -66,7 +66,10 @@ public final class QueueCorpus extends Suite {
     site.edit(
         target,
         target.equals(Site.FAIR)
-            ? List.of("<queue name='retired'><maxRunningApps>" + MARKER_LIMIT + "</maxRunningApps></queue>")
+            ? List.of(
+                "<queue name='retired'><maxRunningApps>"
+                    + MARKER_LIMIT
+                    + "</maxRunningApps></queue>")
             : List.of(
                 "root.queues = retired",
                 "root.retired.capacity = 100",
@@ -75,7 +78,7 @@ public final class QueueCorpus extends Suite {
     return site;
   }
 
-  /** Records the verdict, and returns whether the daemon started. */
+  /** Records and returns whether the daemon started. */
   private boolean startUp(String label, Site site) throws Exception {
     Cluster fresh = site.enter();
     try (Daemon daemon = Daemon.start(fresh, site)) {
@@ -90,7 +93,10 @@ public final class QueueCorpus extends Suite {
     }
   }
 
-  /** Apache YARN has no check, so what it does at start-up is the standard. */
+  /**
+   * The exit status of {@code check}. Apache YARN has no such command, so its start-up stands in
+   * for one.
+   */
   private static int check(Site site, boolean started) throws Exception {
     if (!SpinneryDaemon.isUnderTest()) {
       return started ? 0 : 1;
@@ -99,7 +105,8 @@ public final class QueueCorpus extends Suite {
   }
 
   /**
-   * The verdict is read from the queues, since Apache YARN only logs a Fair Scheduler's refusal.
+   * Returns whether a refresh loads the file. That is read from the queues, since Apache YARN only
+   * logs a Fair Scheduler's refusal.
    */
   private String refresh(Site site, String target, Path file) throws Exception {
     Cluster running = site.enter();
@@ -126,7 +133,10 @@ public final class QueueCorpus extends Suite {
   /** Whether the retired queue still has its limit. The Fair Scheduler removes it only later. */
   private static boolean isMarked(QueueInfo root) {
     return root.getChildQueues().stream()
-        .anyMatch(queue -> queue.getMaxRunningApp() == MARKER_LIMIT || queue.getMaxParallelApps() == MARKER_LIMIT);
+        .anyMatch(
+            queue ->
+                queue.getMaxRunningApp() == MARKER_LIMIT
+                    || queue.getMaxParallelApps() == MARKER_LIMIT);
   }
 
   private static long countBelow(QueueInfo parent) {

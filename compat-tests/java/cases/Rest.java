@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Browser;
 import harness.Case;
-import harness.ApplicationMaster;
 import harness.Records;
 import java.net.http.HttpResponse;
 import java.nio.file.Files;
@@ -29,7 +29,9 @@ import rest.Fields;
 
 /** The REST API under the Capacity Scheduler, with access lists and a real NodeManager. */
 public final class Rest extends Changes {
-  /** Its name puts it first, since it counts all that the cluster has ever run. */
+  /**
+   * This case is named to sort first, because its totals count all that the cluster has ever run.
+   */
   @Case(alone = true)
   public void aBusyCluster() throws Exception {
     seeBusyCluster();
@@ -126,7 +128,7 @@ public final class Rest extends Changes {
     }
   }
 
-  /** More than two of the pages in which Spinnery reads and writes a list. */
+  /** Spinnery reads and writes a list in batches. This list is longer than two of them. */
   @Case
   public void longList() throws Exception {
     var protocol = cluster.protocolFor("alice");
@@ -251,7 +253,8 @@ public final class Rest extends Changes {
 
   @Case
   public void yarnApiClient() throws Exception {
-    var python = new ProcessBuilder("python3", cluster.suiteDirectory + "/client.py", resourceManagerUrl());
+    var python =
+        new ProcessBuilder("python3", cluster.suiteDirectory + "/client.py", resourceManagerUrl());
     python.environment().put("PYTHONPATH", System.getenv("COMPAT_YARN_API_CLIENT"));
     python.environment().put("no_proxy", "*");
     for (String line : run(python).lines().toList()) {

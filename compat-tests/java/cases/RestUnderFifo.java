@@ -5,7 +5,7 @@ import harness.Records;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import rest.RestSuite;
 
-/** The one reply that the FIFO Scheduler has of its own. */
+/** The REST API under the FIFO Scheduler, which changes only the scheduler's reply. */
 public final class RestUnderFifo extends RestSuite {
   @Case
   public void scheduler() throws Exception {

@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
 import harness.LogSuite;
-import harness.ApplicationMaster;
 import harness.Wait;
 import java.nio.file.Files;
 import java.util.Comparator;
@@ -37,7 +37,9 @@ public final class RolledLogs extends LogSuite {
     task.awaitEnd();
     finish(application, am);
     see("files", remoteFiles(application).size());
-    see("named by node and time", uploads().stream().allMatch(name -> name.matches(".+_\\d+_\\d{13}")));
+    see(
+        "named by node and time",
+        uploads().stream().allMatch(name -> name.matches(".+_\\d+_\\d{13}")));
     var logs = yarnLogs(application).stream().filter(Log::isFromTheJob);
     logs.forEach(log -> see(log.name(), log.digest() + " " + log.start()));
   }
@@ -67,7 +69,9 @@ public final class RolledLogs extends LogSuite {
     see("pieces", inOrder.collect(Collectors.joining("+ ")));
   }
 
-  /** Runs a script in its log directory, where {@code step N} waits for {@link #awaitUploadThen}. */
+  /**
+   * Runs a script in its log directory, where {@code step N} waits for {@link #awaitUploadThen}.
+   */
   private Task start(String script) throws Exception {
     application = application();
     application.context.setLogAggregationContext(
@@ -83,7 +87,7 @@ public final class RolledLogs extends LogSuite {
     Files.createFile(scratch.resolve(String.valueOf(step)));
   }
 
-  /** By name alone, since a file may be deleted at any moment. */
+  /** The uploaded files. Only their names are read, since a file may be deleted at any moment. */
   private List<String> uploads() throws Exception {
     var directory = new java.io.File(remoteDirectory(application).toUri().getPath());
     String[] names = directory.list((in, name) -> !name.endsWith(".tmp") && !name.endsWith(".crc"));

@@ -59,7 +59,8 @@ public final class SampleArchives extends ContainerSuite {
 
   private Path copyOf(String sample) throws IOException {
     Path copy =
-        Files.copy(cluster.suiteDirectory.resolve("samples").resolve(sample), scratch.resolve(sample));
+        Files.copy(
+            cluster.suiteDirectory.resolve("samples").resolve(sample), scratch.resolve(sample));
     return Files.setPosixFilePermissions(copy, PosixFilePermissions.fromString("rw-r--r--"));
   }
 

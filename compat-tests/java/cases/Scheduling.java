@@ -17,7 +17,7 @@ import scheduling.Site;
 import scheduling.SpinneryDaemon;
 
 /**
- * Plays each scenario file, which the suite's README describes.
+ * Runs each scenario file, which the suite's README describes.
  *
  * <p>A scenario proves something only if it is contended, is large enough for one container not to
  * matter, and comes out differently without the setting that it is about. All three are checked.

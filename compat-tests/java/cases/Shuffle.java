@@ -141,7 +141,9 @@ public class Shuffle extends MapReduceSuite {
     String query = job.query(0, job.map(0));
     String ofAnotherUrl = job.request(job.query(1, job.map(0))).getRequestProperty("UrlHash");
     see("right", job.fetch(query));
-    see("another URL's", job.fetch(query, request -> request.setRequestProperty("UrlHash", ofAnotherUrl)));
+    see(
+        "another URL's",
+        job.fetch(query, request -> request.setRequestProperty("UrlHash", ofAnotherUrl)));
     see("empty", job.fetch(query, request -> request.setRequestProperty("UrlHash", "")));
     see("not base64", job.fetch(query, request -> request.setRequestProperty("UrlHash", "?!")));
     see("unknown job", job.fetch(query.replace(job.id, "job_1_0001")));
@@ -173,7 +175,7 @@ public class Shuffle extends MapReduceSuite {
   public void damagedFiles() throws Exception {
     ShuffleJob job = job();
     Path index = job.write(job.map(0), "zero", "one").resolve("file.out.index");
-    // Hadoop's local file system would notice first, by a file of its own.
+    // Hadoop's local file system would otherwise detect the damage first, by its checksum file.
     Files.deleteIfExists(index.resolveSibling(".file.out.index.crc"));
     byte[] bytes = Files.readAllBytes(index);
     bytes[15] ^= 1;
@@ -186,7 +188,8 @@ public class Shuffle extends MapReduceSuite {
   @Case
   public void nothingButTheJobsOwnFiles() throws Exception {
     ShuffleJob job = job();
-    Path elsewhere = Files.move(job.write("m", "not an output"), job.directory.resolve("elsewhere"));
+    Path elsewhere =
+        Files.move(job.write("m", "not an output"), job.directory.resolve("elsewhere"));
     see("by ..", job.fetch(job.query(0, "../elsewhere")));
     see("by %2E%2E", job.fetch(job.query(0, "%2E%2E%2Felsewhere")));
     Files.createSymbolicLink(job.directory.resolve("output").resolve(job.map(0)), elsewhere);
@@ -212,7 +215,9 @@ public class Shuffle extends MapReduceSuite {
         .toList();
   }
 
-  /** Each log of this name, of the application that a client said it had submitted. */
+  /**
+   * The text of each container's log with this name, for the application whose id a client printed.
+   */
   private List<String> logsOf(String printed, String name) throws IOException {
     String application = printed.replaceAll("(?s).*Submitted application (\\w+).*", "$1");
     List<String> texts = new ArrayList<>();

@@ -38,7 +38,7 @@ public final class SparkInCgroups extends SparkSuite {
     }
   }
 
-  /** Describes what holds a JVM in its container's cgroup. */
+  /** Describes the user of a JVM, and the CPU weight and cap of its container's cgroup. */
   private String describeLimitsOf(String mainClass) throws IOException {
     for (Path group : groups()) {
       for (String pid : Files.readAllLines(group.resolve("cgroup.procs"))) {

@@ -11,7 +11,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Spark on one NodeManager of each make. Neither has room for both executors. */
+/** Spark on one NodeManager of each implementation. Neither has room for both executors. */
 public final class SparkMixed extends SparkSuite {
   @Case(alone = true, spinneryOnly = true)
   public void shuffleBetweenTheTwoImplementations() throws Exception {

@@ -37,7 +37,7 @@ public class SparkShuffleService extends SparkSuite {
             "--conf=spark.authenticate=true",
             "--conf=spark.shuffle.service.enabled=true",
             "--conf=spark.shuffle.registration.timeout=120s",
-            // Or an executor would read another's files from the disk that they share.
+            // Otherwise an executor would read another's files from the disk that they share.
             "--conf=spark.shuffle.readHostLocalDisk=false",
             "--conf=spark.dynamicAllocation.enabled=true",
             "--conf=spark.dynamicAllocation.shuffleTracking.enabled=false",
@@ -49,11 +49,14 @@ public class SparkShuffleService extends SparkSuite {
             scratch.toString());
     Process submit = start(applicationName(), "cluster", arguments);
     Path idle = scratch.resolve("idle");
-    Wait.until("no executor", LIMIT, () -> Files.exists(idle) || !submit.isAlive(), Boolean::booleanValue);
+    Wait.until(
+        "no executor", LIMIT, () -> Files.exists(idle) || !submit.isAlive(), Boolean::booleanValue);
     ApplicationReport report = applicationNamed(applicationName());
     var attempt = report.getCurrentApplicationAttemptId();
     Wait.until(
-        "the AM alone", () -> cluster.client.getContainers(attempt), containers -> containers.size() == 1);
+        "the AM alone",
+        () -> cluster.client.getContainers(attempt),
+        containers -> containers.size() == 1);
 
     long host = host();
     see("the host is killed", ProcessHandle.of(host).orElseThrow().destroyForcibly());

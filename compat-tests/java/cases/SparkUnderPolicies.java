@@ -4,7 +4,10 @@ import harness.Case;
 import java.util.List;
 import recovery.GatedSpark;
 
-/** Spark under each policy in turn, which a refresh chooses for the queues and for their users. */
+/**
+ * Spark under each policy, one after another. A refresh sets the policy for the queues and for
+ * their users.
+ */
 public final class SparkUnderPolicies extends GatedSpark {
   @Case(spinneryOnly = true)
   public void finishesUnderEach() throws Exception {

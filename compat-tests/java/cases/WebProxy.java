@@ -58,8 +58,10 @@ public final class WebProxy extends WebSuite {
     AtomicInteger callsToOther = new AtomicInteger();
     other.createContext(
         "/secret", exchange -> answer(exchange, 200, "call " + callsToOther.incrementAndGet()));
-    own.createContext("/old", exchange -> answer(exchange, 302, "", "Location", urlOf(own) + "/new/?a=1"));
-    own.createContext("/away", exchange -> answer(exchange, 302, "", "Location", urlOf(other) + "/secret"));
+    own.createContext(
+        "/old", exchange -> answer(exchange, 302, "", "Location", urlOf(own) + "/new/?a=1"));
+    own.createContext(
+        "/away", exchange -> answer(exchange, 302, "", "Location", urlOf(other) + "/secret"));
     String home = runWithPagesAt(urlOf(own));
     seeAnswer("within its pages", get(home + "old"));
     seeAnswer("the same in a browser", get(home + "old", "Accept", PAGE));
@@ -123,7 +125,7 @@ public final class WebProxy extends WebSuite {
     seeAnswer("a change to the cluster", send("POST", cluster, "", "Origin", "null"));
   }
 
-  /** Alone, so that no other case is given the port that it closes. */
+  /** This case runs alone, so that no other case is given the port that it closes. */
   @Case(alone = true, spinneryOnly = true)
   public void streaming() throws Exception {
     HttpServer own = pages();

@@ -32,14 +32,16 @@ public final class ZooKeeperFaults extends RecoverySuite {
     cluster = site.enter();
     Daemon resourceManager = site.resourceManager("rm1");
     if (List.of(settings).contains(MANUAL)) {
-      makeActive("rm1");
+      transitionToActive("rm1");
     }
     site.awaitRole("rm1", "active");
     return resourceManager;
   }
 
-  /** Not through rmadmin, which would first wait for the other one to answer. */
-  private void makeActive(String id) throws Exception {
+  /**
+   * Calls the HA protocol directly, because rmadmin would first wait for the other ResourceManager.
+   */
+  private void transitionToActive(String id) throws Exception {
     InetSocketAddress admin = site.address("admin.address", id);
     try (var service = new HAServiceProtocolClientSideTranslatorPB(admin, cluster.configuration)) {
       service.transitionToActive(new StateChangeRequestInfo(RequestSource.REQUEST_BY_USER));
@@ -96,7 +98,7 @@ public final class ZooKeeperFaults extends RecoverySuite {
       application.submit().kill();
       followers.get(index).process().thaw();
       followers.get(index).awaitMode();
-      // The server that wakes may have claimed the session.
+      // The server that thaws may have claimed the session.
       application().submit().kill();
     }
     see("its state", site.rmadmin("-getServiceState", "rm1"));
@@ -117,8 +119,8 @@ public final class ZooKeeperFaults extends RecoverySuite {
     site.resourceManager("rm2");
     site.awaitRole("rm2", "standby");
     first.freeze();
-    makeActive("rm2");
-    // Longer than its lease, so that it wakes without knowing of the other.
+    transitionToActive("rm2");
+    // This is longer than its lease, so that it thaws without knowing that the other is active.
     Thread.sleep(4500);
     first.thaw();
     Wait.until("it to yield", () -> first.log().contains("has taken the store"));

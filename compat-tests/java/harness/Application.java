@@ -22,10 +22,10 @@ import org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
 /**
- * An application whose AM is played by the case itself.
+ * An application for which the case itself acts as the ApplicationMaster (AM).
  *
- * <p>A managed AM's container is a few lines of shell that hand over their token and wait to be
- * told their exit code. So an AM costs no JVM, and the case controls its every call.
+ * <p>A managed AM's container runs a short shell script, which copies its tokens to a file and then
+ * reads its exit code from a pipe. So an AM costs no JVM, and the case controls its every call.
  */
 public final class Application {
   private static final Set<YarnApplicationState> ENDED =
@@ -116,11 +116,15 @@ public final class Application {
     return new ApplicationMaster(cluster, attempt(attempt), token);
   }
 
-  /** What a managed AM's container left for the case: {@code env} or {@code pid}. */
+  /**
+   * A file through which a managed AM's script and the case communicate, such as {@code env} or
+   * {@code pid}.
+   */
   public Path amFile(int attempt, String suffix) {
     return scratch.resolve(id + "_" + attempt + "." + suffix);
   }
 
+  /** Has the container of a managed AM exit with {@code code}. */
   public void exitAm(int attempt, int code) throws IOException {
     Files.writeString(amFile(attempt, "exit"), code + "\n");
   }
@@ -154,7 +158,7 @@ public final class Application {
     try {
       kill();
     } catch (ApplicationNotFoundException neverAccepted) {
-      // Then there is nothing to clean up.
+      // An application that was never accepted needs no clean-up.
     }
   }
 }

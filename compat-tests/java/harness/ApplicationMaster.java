@@ -26,7 +26,10 @@ import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
-/** An application AM that makes one call at a time, and remembers what it was told. */
+/**
+ * An ApplicationMaster (AM) that a case drives one call at a time. It accumulates the contents of
+ * the responses.
+ */
 public final class ApplicationMaster {
   public final ApplicationAttemptId attempt;
   public final Token<?> token;
@@ -105,12 +108,12 @@ public final class ApplicationMaster {
     return List.copyOf(granted.subList(before, granted.size()));
   }
 
-  /** One small container, anywhere. */
+  /** Asks for one small container on any node, and waits for it. */
   public Container obtain() throws Exception {
     return obtain(1, Records.ask(++lastPriority, ResourceRequest.ANY, 128, 1)).get(0);
   }
 
-  /** How the ResourceManager says that a container ended. */
+  /** Waits for a container's end, and returns the status that the ResourceManager reports. */
   public ContainerStatus awaitEnd(ContainerId container) throws Exception {
     heartbeatUntil(container + " to end", () -> completed.containsKey(container));
     return completed.get(container);

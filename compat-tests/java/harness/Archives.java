@@ -15,7 +15,7 @@ import org.apache.hadoop.shaded.org.apache.commons.compress.archivers.tar.TarCon
 
 /** Writes small archives. Entries are given as a name, then its text, and so on. */
 public final class Archives {
-  /** In a tar archive, a text that starts so makes its entry a symbolic link. */
+  /** In a tar archive, an entry whose text has this prefix is a symbolic link. */
   public static final String LINK_TO = "-> ";
 
   private Archives() {}

@@ -6,7 +6,7 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 
-/** HTTP requests as a viewer makes them. */
+/** An HTTP client that sends requests as a user's browser or script would. */
 public final class Browser {
   /** What a browser accepts when it is going to show the answer. */
   public static final String PAGE = "text/html,*/*;q=0.8";
@@ -19,7 +19,7 @@ public final class Browser {
 
   private Browser() {}
 
-  /** One request, with headers as names and values in turn. No redirect is followed. */
+  /** Sends one request. {@code headers} alternates names and values. No redirect is followed. */
   public static <T> HttpResponse<T> send(
       String method, String url, String body, HttpResponse.BodyHandler<T> reader, String... headers)
       throws IOException, InterruptedException {

@@ -9,12 +9,17 @@ import java.lang.annotation.Target;
 @Retention(RetentionPolicy.RUNTIME)
 @Target(ElementType.METHOD)
 public @interface Case {
-  /** Needs the cluster to itself. Such cases run first, in order of name; the rest run together. */
+  /**
+   * Whether the case needs the cluster to itself. Such cases run first, in order of name; the rest
+   * run together.
+   */
   boolean alone() default false;
 
-  /** Left to {@code cargo xtask test --full}. */
+  /** Whether the case is left to {@code cargo xtask test --full}. */
   boolean slow() default false;
 
-  /** Has no counterpart in Apache YARN, so spinnery.txt holds all that is expected. */
+  /**
+   * Whether the case cannot run on Apache YARN, so that spinnery.txt holds all that is expected.
+   */
   boolean spinneryOnly() default false;
 }

@@ -8,7 +8,7 @@ import java.util.Map;
 import java.util.StringJoiner;
 import java.util.function.BiConsumer;
 
-/** Runs a script of {@code browser/}, which drives Chromium and says what it sees. */
+/** Runs a script of {@code browser/}, which drives Chromium and prints its observations. */
 public final class Chromium {
   private Chromium() {}
 

@@ -20,7 +20,7 @@ import org.apache.hadoop.yarn.ipc.YarnRPC;
 
 /** The cluster under test, as its configuration directory describes it to any client. */
 public final class Cluster {
-  /** Who the cases are, unless they say otherwise. No such account needs to exist. */
+  /** The user as whom the cases act by default. No such account needs to exist. */
   public static final String USER = "alice";
 
   public final YarnConfiguration configuration = new YarnConfiguration();
@@ -31,7 +31,10 @@ public final class Cluster {
   /** The suite's directory in the checkout, for data files. */
   public final Path suiteDirectory;
 
-  /** The run's directory: {@code conf}, and the directories of {@code node1}, {@code node2} and so on. */
+  /**
+   * The run's directory: {@code conf}, and the directories of {@code node1}, {@code node2} and so
+   * on.
+   */
   public final Path root;
 
   private final Map<String, ApplicationClientProtocol> protocols = new ConcurrentHashMap<>();
@@ -53,6 +56,13 @@ public final class Cluster {
     protocols.put(
         USER, ClientRMProxy.createRMProxy(configuration, ApplicationClientProtocol.class));
     return this;
+  }
+
+  /** The times, in milliseconds since the epoch, from before the daemons started until now. */
+  public Range timesSinceStart() {
+    long configured = root.resolve("conf/yarn-site.xml").toFile().lastModified();
+    // Some times are given in whole seconds, and no daemon's clock is exactly this process's.
+    return new Range(configured - 1000, System.currentTimeMillis() + 1000, "time");
   }
 
   void awaitNodes(int count) throws Exception {

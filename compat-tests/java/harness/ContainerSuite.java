@@ -18,7 +18,9 @@ import org.apache.hadoop.yarn.api.records.URL;
 public abstract class ContainerSuite extends Suite {
   private ApplicationMaster sharedAm;
 
-  /** The registered AM of an unmanaged application that lasts as long as the case. */
+  /**
+   * The registered ApplicationMaster of an unmanaged application that lasts as long as the case.
+   */
   protected final ApplicationMaster am() throws Exception {
     if (sharedAm == null) {
       sharedAm = application().submitUnmanaged().registered();
@@ -99,8 +101,8 @@ public abstract class ContainerSuite extends Suite {
     }
 
     /**
-     * Waits until the ResourceManager has heard that this container runs. No report says so, but
-     * the heartbeat that tells of a later container's end on the same node lists this one too.
+     * Waits until the node has reported this container as running. No client call shows that, but
+     * the heartbeat that reports a later container's end on the same node lists this one too.
      */
     public void awaitReported() throws Exception {
       Task later;
@@ -110,7 +112,7 @@ public abstract class ContainerSuite extends Suite {
       later.start().awaitEnd();
     }
 
-    /** Runs the script to its end. Returns its output, and says so if it did not exit with 0. */
+    /** Runs the script to its end. Returns its output, followed by its status if that is not 0. */
     public String run() throws Exception {
       ContainerStatus end = start().awaitEnd();
       String failure = "exit status " + end.getExitStatus() + ": " + end.getDiagnostics();

@@ -21,7 +21,7 @@ import org.apache.hadoop.yarn.api.records.URL;
 public final class Hdfs {
   public final FileSystem files;
 
-  /** Qualified, and below the user's home. */
+  /** The case's directory, as a qualified path below the user's home. */
   public final Path directory;
 
   private final Cluster cluster;

@@ -23,12 +23,15 @@ import org.apache.hadoop.security.UserGroupInformation;
 /**
  * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
- * <p>Arguments: a directory for the data, then a {@link Topology}. When HDFS is ready, that directory
- * gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need. Cases
- * cause failures through {@link HdfsFaults}.
+ * <p>Arguments: a directory for the data, then a {@link Topology}. When HDFS is ready, that
+ * directory gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need.
+ * Cases cause failures through {@link HdfsFaults}.
  */
 public final class HdfsDaemons {
-  /** Not the user that runs the tests, so that no NodeManager gets past a permission. */
+  /**
+   * HDFS's superuser. It is not the user who runs the tests, so that permissions apply to
+   * NodeManagers.
+   */
   public static final String SUPERUSER = "hdfs";
 
   /** With {@code ha}: the name service. Its NameNodes are nn1, in standby, and nn2. */
@@ -101,8 +104,7 @@ public final class HdfsDaemons {
     if (highlyAvailable) {
       hdfs.transitionToActive(active);
       keys.put("fs.defaultFS", "hdfs://" + SERVICE);
-      keys.put(
-          "dfs.nameservices", String.join(",", SERVICE, SERVICE_THAT_STALLS, RELAYED_SERVICE));
+      keys.put("dfs.nameservices", String.join(",", SERVICE, SERVICE_THAT_STALLS, RELAYED_SERVICE));
       keys.putAll(service(SERVICE, addressOf(hdfs, 0), addressOf(hdfs, 1)));
       String nobody = "127.0.0.1:" + silent.getLocalPort();
       keys.putAll(service(SERVICE_THAT_STALLS, nobody, addressOf(hdfs, 1)));
@@ -158,7 +160,7 @@ public final class HdfsDaemons {
     // A busy DataNode is as good as any other, and what a case has destroyed stays lost.
     settings.setBoolean("dfs.namenode.redundancy.considerLoad", false);
     settings.setInt("dfs.namenode.redundancy.interval.seconds", 86_400);
-    // So that a silent DataNode is soon noticed by the one before it.
+    // A short timeout lets a DataNode soon notice that the next one in the pipeline is silent.
     settings.setInt("dfs.client.socket-timeout", 15_000);
     return settings;
   }

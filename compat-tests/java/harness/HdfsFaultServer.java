@@ -62,7 +62,8 @@ final class HdfsFaultServer {
       }
       case "receiver" -> {
         var file = hdfs.getNamesystem(active()).getFSDirectory().getINode(command[2]).asFile();
-        var pipeline = file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
+        var pipeline =
+            file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
         return pipeline[Integer.parseInt(argument)].getDatanodeDescriptor().getXferAddr();
       }
       case "is-paused" -> {
@@ -115,14 +116,20 @@ final class HdfsFaultServer {
 
   private DataNode at(String address) {
     var dataNodes = hdfs.getDataNodes().stream();
-    return dataNodes.filter(dataNode -> addressOf(dataNode).equals(address)).findAny().orElseThrow();
+    return dataNodes
+        .filter(dataNode -> addressOf(dataNode).equals(address))
+        .findAny()
+        .orElseThrow();
   }
 
   private static String addressOf(DataNode dataNode) {
     return "127.0.0.1:" + dataNode.getXferPort();
   }
 
-  /** A fault injector is not told which DataNode calls it. Only the calling thread's group says. */
+  /**
+   * A DataNode's thread group. Only the calling thread's group shows a fault injector which
+   * DataNode calls it.
+   */
   private static ThreadGroup threadsOf(DataNode dataNode) throws ReflectiveOperationException {
     Field group = DataNode.class.getDeclaredField("threadGroup");
     group.setAccessible(true);

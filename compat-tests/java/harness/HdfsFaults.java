@@ -42,7 +42,7 @@ public final class HdfsFaults implements AutoCloseable {
     send("pause-after " + packets);
   }
 
-  /** A DataNode that has finalized a block pauses before it says so. */
+  /** A DataNode that has finalized a block pauses before it acknowledges the last packet. */
   public void pauseAtEndOfBlock() throws IOException {
     send("pause-at-end");
   }

@@ -8,8 +8,8 @@ import java.net.ServerSocket;
 import java.net.Socket;
 
 /**
- * Passes connections on to a NameNode, until it is silenced. It then takes connections and bytes and
- * answers nothing, as a frozen NameNode does.
+ * Passes connections on to a NameNode, until it is silenced. It then takes connections and bytes
+ * and answers nothing, as a frozen NameNode does.
  */
 final class HdfsRelay {
   private final ServerSocket listener = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());

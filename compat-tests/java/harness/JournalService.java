@@ -17,7 +17,8 @@ import org.apache.hadoop.yarn.server.api.ContainerInitializationContext;
 import org.apache.hadoop.yarn.server.api.ContainerTerminationContext;
 
 /**
- * An auxiliary service that writes what it is told into the file that {@code journal.file} names.
+ * An auxiliary service that writes each call that it receives into the file that {@code
+ * journal.file} names.
  */
 public final class JournalService extends AuxiliaryService {
   public JournalService() {

@@ -3,7 +3,9 @@ package harness;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.LocalResource;
 
-/** Cases about what containers find in their directories, and about resources that cannot be had. */
+/**
+ * Cases about what containers find in their directories, and about resources that cannot be had.
+ */
 public abstract class LocalizationSuite extends ContainerSuite {
   /** A command that lists files. Hadoop's local file system leaves checksums beside its copies. */
   protected static String listing(String names) {
@@ -33,7 +35,8 @@ public abstract class LocalizationSuite extends ContainerSuite {
   /** Records what the user's caches still have of a file, once the node has had time to tidy up. */
   protected final void seePartsLeftOf(String name) throws Exception {
     String find = "find ${LOCAL_USER_DIRS//,/ } -name '" + name + "' 2>/dev/null";
-    String awaitRemoval = "for _ in {1..300}; do [ -z \"$(" + find + ")\" ] && break; sleep .1; done";
+    String awaitRemoval =
+        "for _ in {1..300}; do [ -z \"$(" + find + ")\" ] && break; sleep .1; done";
     see("parts left", task(awaitRemoval + "; " + find + " | wc -l").run());
   }
 }

@@ -36,7 +36,9 @@ import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 
 /** Cases that read aggregated logs with Hadoop's own {@code yarn logs}. */
 public abstract class LogSuite extends ContainerSuite {
-  /** Every container has these, in each NodeManager's own words. */
+  /**
+   * The logs that the NodeManager writes for every container. Their text differs by implementation.
+   */
   private static final Set<String> NODE_MANAGERS_FILES =
       Set.of("directory.info", "launch_container.sh", "prelaunch.err", "prelaunch.out");
 
@@ -49,7 +51,7 @@ public abstract class LogSuite extends ContainerSuite {
     }
   }
 
-  /** Runs {@code yarn logs} on an application, and takes apart what it prints. */
+  /** Runs {@code yarn logs} on an application, and parses what it prints. */
   protected final List<Log> yarnLogs(Application application, String... options) throws Exception {
     List<String> arguments = new ArrayList<>(List.of("-applicationId", application.id.toString()));
     arguments.addAll(List.of(options));
@@ -147,7 +149,8 @@ public abstract class LogSuite extends ContainerSuite {
   }
 
   /** Where Hadoop's readers look for an application's logs. */
-  protected final org.apache.hadoop.fs.Path remoteDirectory(Application application) throws Exception {
+  protected final org.apache.hadoop.fs.Path remoteDirectory(Application application)
+      throws Exception {
     return new LogAggregationFileControllerFactory(cluster.configuration)
         .getFileControllerForWrite()
         .getRemoteAppLogDir(application.id, application.report().getUser());
@@ -228,7 +231,8 @@ public abstract class LogSuite extends ContainerSuite {
       random.nextBytes(bytes);
       Files.write(directory.resolve(file.getKey()), bytes);
     }
-    Files.writeString(directory.resolve("stdout"), "LogContents:\r\nEnd of LogType:stdout\n\0no end");
+    Files.writeString(
+        directory.resolve("stdout"), "LogContents:\r\nEnd of LogType:stdout\n\0no end");
     Files.writeString(directory.resolve("журнал 日志 🧶.log"), "ünïcode 🧶\n");
     Map<String, String> digests = new TreeMap<>();
     try (Stream<Path> files = Files.list(directory)) {

@@ -38,7 +38,9 @@ public abstract class MapReduceSuite extends ContainerSuite {
     return hadoop(program, "org.apache.hadoop.examples.ExampleDriver", command);
   }
 
-  /** As the {@code hadoop} command runs a class. Records how it ends, and returns its output. */
+  /**
+   * Runs a class as the {@code hadoop} command does. Records how it ends, and returns its output.
+   */
   protected final String hadoop(String label, String mainClass, List<String> arguments)
       throws Exception {
     List<String> classPath = new ArrayList<>(List.of(System.getenv("HADOOP_CONF_DIR")));
@@ -59,7 +61,10 @@ public abstract class MapReduceSuite extends ContainerSuite {
     return Files.readString(log);
   }
 
-  /** Cheap, and on loopback although AMs go by the machine's name. */
+  /**
+   * Options that make a JVM cheap and resolve the machine's name, which ApplicationMasters use, to
+   * loopback.
+   */
   private String jvmOptions() throws IOException {
     Path hosts = scratch.resolve("hosts");
     Files.writeString(hosts, "127.0.0.1 localhost " + InetAddress.getLocalHost().getHostName());

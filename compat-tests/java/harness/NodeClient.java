@@ -13,7 +13,10 @@ import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.SerializedException;
 import org.apache.hadoop.yarn.api.records.Token;
 
-/** An AM's calls to a NodeManager. A refusal inside a reply is thrown, as NMClient throws it. */
+/**
+ * An ApplicationMaster's calls to a NodeManager. A refusal inside a reply is thrown, as NMClient
+ * throws it.
+ */
 public record NodeClient(ContainerManagementProtocol protocol) {
   public void start(Token containerToken, ContainerLaunchContext launch) throws Exception {
     var request = StartContainerRequest.newInstance(launch, containerToken);

@@ -27,9 +27,13 @@ public final class NodeMemory {
     kilobytesBefore = kilobytes(daemon, "VmRSS");
   }
 
-  /** The kernel keeps each process's peak. They are added up, as if all had come at once. */
+  /**
+   * Waits for the work, and returns the memory that it added. The peaks of all processes are added
+   * up, as if they had coincided.
+   */
   public long growthInMegabytes(Callable<Boolean> isDone) throws Exception {
-    Wait.until("the work to end", Duration.ofMinutes(8), () -> samplePeaks(isDone), Boolean::booleanValue);
+    Wait.until(
+        "the work to end", Duration.ofMinutes(8), () -> samplePeaks(isDone), Boolean::booleanValue);
     if (helperPeaks.isEmpty()) {
       throw new IllegalStateException("no process with " + helperFlag + " was seen");
     }

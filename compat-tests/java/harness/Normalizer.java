@@ -5,7 +5,10 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.regex.Pattern;
 
-/** Takes out of a case's observations what changes from run to run: ids, ports, times and paths. */
+/**
+ * Replaces the parts of a case's observations that change from run to run: ids, ports, times and
+ * paths.
+ */
 final class Normalizer {
   private static final Pattern ID =
       Pattern.compile("(application|appattempt|container(?:_e\\d+)?)_(\\d{13}_\\d{4,})");

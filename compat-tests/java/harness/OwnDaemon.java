@@ -19,7 +19,7 @@ public final class OwnDaemon implements AutoCloseable {
   private final Process process;
   private final Path log;
 
-  /** Of the implementation under test. */
+  /** Starts a daemon of the implementation under test. */
   public static OwnDaemon start(Cluster cluster, String verb, String name) throws IOException {
     String spinnery = System.getenv("COMPAT_SPINNERY");
     return spinnery == null

@@ -21,13 +21,16 @@ import org.apache.hadoop.ipc.protobuf.RpcHeaderProtos.RpcResponseHeaderProto;
 import org.apache.hadoop.thirdparty.protobuf.ByteString;
 import org.apache.hadoop.thirdparty.protobuf.MessageLite;
 
-/** Hadoop RPC by hand, for sending what no client would. */
+/** A connection on which a case writes Hadoop RPC byte by byte, to send what no client would. */
 public final class RawConnection implements Closeable {
   public static final byte[] PREAMBLE = {'h', 'r', 'p', 'c', 9, 0, 0};
   public static final int CONTEXT_CALL = -3;
   public static final int PING_CALL = -4;
 
-  /** Well short of the time after which a server drops a silent peer anyway. */
+  /**
+   * How long to wait for a reply. It is well short of the time after which a server drops a silent
+   * peer anyway.
+   */
   private static final int REPLY_LIMIT_MS = 30_000;
 
   private final Socket socket = new Socket();

@@ -7,7 +7,7 @@ import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 
-/** Short ways to make and show Hadoop's records. */
+/** Short ways to create and print Hadoop's records. */
 public final class Records {
   private Records() {}
 

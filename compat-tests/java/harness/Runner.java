@@ -23,9 +23,9 @@ import java.util.concurrent.TimeoutException;
 /**
  * Runs cases against the cluster that {@code HADOOP_CONF_DIR} describes.
  *
- * <p>Arguments: the suite's class and directory, the run's directory, the number of NodeManagers to wait
- * for, then the cases. Each case leaves {@code results/CASE.txt}, and {@code results/CASE.failure}
- * if it did not reach its end.
+ * <p>Arguments: the suite's class and directory, the run's directory, the number of NodeManagers to
+ * wait for, then the cases. Each case leaves {@code results/CASE.txt}, and {@code
+ * results/CASE.failure} if it did not reach its end.
  */
 public final class Runner {
   private static final int CASES_AT_ONCE = 6;

@@ -27,7 +27,10 @@ import org.apache.hadoop.mapreduce.security.token.JobTokenSecretManager;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.util.AuxiliaryServiceHelper;
 
-/** A job whose maps and reducers are played by the case, with MapReduce's own files and hashes. */
+/**
+ * A job for which the case acts as the maps and the reducers, using MapReduce's own files and
+ * hashes.
+ */
 public final class ShuffleJob {
   public static final String SERVICE = "mapreduce_shuffle";
 
@@ -83,7 +86,7 @@ public final class ShuffleJob {
     return "job=%s&reduce=%d&map=%s".formatted(id, reducer, String.join(",", maps));
   }
 
-  /** A request as {@code Fetcher} makes it, which has not been sent yet. */
+  /** A request as {@code Fetcher} builds it, which has not been sent yet. */
   public HttpURLConnection request(String query) throws IOException {
     URL url = URI.create("%s://%s:%d/mapOutput?%s".formatted(scheme, host, port, query)).toURL();
     var request = (HttpURLConnection) url.openConnection();

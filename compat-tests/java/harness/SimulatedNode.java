@@ -33,8 +33,8 @@ import org.apache.hadoop.yarn.server.api.records.NodeHealthStatus;
 import org.apache.hadoop.yarn.server.api.records.NodeStatus;
 
 /**
- * A node that registers and heartbeats but runs nothing, so only unmanaged AMs can use it. Name
- * it by a loopback address such as 127.0.1.1: then no name is ever resolved.
+ * A node that registers and heartbeats but runs nothing, so only unmanaged ApplicationMasters can
+ * use it. Name it by a loopback address such as 127.0.1.1: then no name is ever resolved.
  */
 public final class SimulatedNode {
   private static final int HEARTBEAT_MS = 100;
@@ -47,7 +47,9 @@ public final class SimulatedNode {
   private final Map<ContainerId, ContainerStatus> containers = new HashMap<>();
   private final Set<Object> cleanupRequests = new HashSet<>();
   private NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", 1);
-  private ResourceUtilization utilization;
+  private Resource hardware;
+  private ResourceUtilization containersUtilization;
+  private ResourceUtilization nodeUtilization;
   private MasterKey containerKey;
   private MasterKey nodeKey;
   private int responseId;
@@ -78,6 +80,9 @@ public final class SimulatedNode {
     var request =
         RegisterNodeManagerRequest.newInstance(id, 8042, capacity, "3.5.0", List.of(), List.of());
     request.setNodeStatus(status(0));
+    if (hardware != null) {
+      request.setPhysicalResource(hardware);
+    }
     RegisterNodeManagerResponse response = tracker.registerNodeManager(request);
     containerKey = response.getContainerTokenMasterKey();
     nodeKey = response.getNMTokenMasterKey();
@@ -85,7 +90,7 @@ public final class SimulatedNode {
   }
 
   private synchronized void beat() {
-    // One that was already waiting must not take the orders that a case means to see itself.
+    // A heartbeat that was already due must not consume a response that the case wants to read.
     if (heartbeats != null && heartbeats.isCancelled()) {
       return;
     }
@@ -122,8 +127,8 @@ public final class SimulatedNode {
         new ArrayList<>(containers.values()),
         List.of(),
         health,
-        utilization,
-        utilization,
+        containersUtilization,
+        nodeUtilization,
         null);
   }
 
@@ -147,9 +152,16 @@ public final class SimulatedNode {
     health = NodeHealthStatus.newInstance(healthy, report, System.currentTimeMillis());
   }
 
-  /** What it reports of its containers, and of itself. */
-  public synchronized void setUtilization(ResourceUtilization used) {
-    utilization = used;
+  /** Sets the size of the machine, which the node reports when it registers. */
+  public synchronized void setHardware(Resource size) {
+    hardware = size;
+  }
+
+  /** Sets the use that the node reports for its containers, and for the whole machine. */
+  public synchronized void setUtilization(
+      ResourceUtilization ofContainers, ResourceUtilization ofNode) {
+    containersUtilization = ofContainers;
+    nodeUtilization = ofNode;
   }
 
   public synchronized boolean wasAskedToStop(ContainerId container) {

@@ -20,7 +20,8 @@ public final class SparkUi {
   public static String observe(ApplicationReport application) throws Exception {
     String home = application.getTrackingUrl();
     HttpResponse<String> page = Browser.open(home);
-    List<String> assets = ASSET.matcher(page.body()).results().map(match -> match.group(1)).toList();
+    List<String> assets =
+        ASSET.matcher(page.body()).results().map(match -> match.group(1)).toList();
     boolean allArrive = assets.size() > 5;
     for (String asset : assets) {
       allArrive &= Browser.get(URI.create(home).resolve(asset).toString()).statusCode() == 200;

@@ -16,8 +16,8 @@ import org.apache.hadoop.ipc.RemoteException;
 /**
  * The base of every class of cases. Each case gets an instance of its own.
  *
- * <p>A case asserts nothing. It acts, and says what it {@link #see}s; the recording of Apache YARN
- * decides whether that is right.
+ * <p>A case asserts nothing. It acts, and records its observations with {@link #see}. The harness
+ * compares them with the recording of Apache YARN.
  */
 public abstract class Suite {
   protected Cluster cluster;
@@ -82,7 +82,11 @@ public abstract class Suite {
 
   /** A node that exists only in the resource-tracker protocol. It leaves when the case ends. */
   protected final SimulatedNode node(String host, int memoryMb, int vcores) throws Exception {
-    SimulatedNode node = new SimulatedNode(cluster, host, Records.resource(memoryMb, vcores));
+    return join(new SimulatedNode(cluster, host, Records.resource(memoryMb, vcores)));
+  }
+
+  /** Adds {@code node} to the cluster until the case ends. */
+  protected final SimulatedNode join(SimulatedNode node) throws Exception {
     toClose.push(node::discard);
     node.join();
     return node;

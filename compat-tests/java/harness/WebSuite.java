@@ -14,12 +14,12 @@ import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterReque
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** Cases whose AM has pages, which the case itself serves. */
+/** Cases about the web proxy, in which the case itself serves its ApplicationMaster's pages. */
 public abstract class WebSuite extends Suite {
   protected Application application;
   private ApplicationMaster am;
 
-  /** A server on loopback that answers by saying what it was asked. */
+  /** A server on loopback that answers each request with a description of it. */
   protected final HttpServer pages() throws IOException {
     HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
     server.setExecutor(Executors.newCachedThreadPool());
@@ -41,7 +41,7 @@ public abstract class WebSuite extends Suite {
     return echo + " " + new String(exchange.getRequestBody().readAllBytes(), UTF_8);
   }
 
-  /** Ends an exchange, with headers as names and values in turn. */
+  /** Ends an exchange, with {@code headers} alternating names and values. */
   protected static void answer(HttpExchange exchange, int status, String body, String... headers)
       throws IOException {
     for (int name = 0; name < headers.length; name += 2) {
@@ -76,8 +76,7 @@ public abstract class WebSuite extends Suite {
     var request =
         FinishApplicationMasterRequest.newInstance(FinalApplicationStatus.SUCCEEDED, "", url);
     Wait.until(
-        "unregistration",
-        () -> am.protocol.finishApplicationMaster(request).getIsUnregistered());
+        "unregistration", () -> am.protocol.finishApplicationMaster(request).getIsUnregistered());
     application.await(YarnApplicationState.FINISHED);
   }
 

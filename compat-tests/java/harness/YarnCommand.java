@@ -22,11 +22,11 @@ import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 
-/** The two makes of the {@code yarn} command. */
+/** The two implementations of the {@code yarn} command. */
 public enum YarnCommand {
-  /** It takes over standard output, so its cases run alone. */
+  /** Hadoop's command, in this JVM. It takes over standard output, so its cases run alone. */
   HADOOPS,
-  /** While Apache YARN is being recorded, Hadoop's stands in for it. */
+  /** Spinnery's command. While Apache YARN is being recorded, Hadoop's runs in its place. */
   SPINNERYS;
 
   private static final String PROGRAM = System.getenv("COMPAT_SPINNERY");

@@ -13,7 +13,7 @@ import org.apache.hadoop.yarn.api.records.LocalResource;
 
 /** Four DataNodes that require block tokens, of which some fail. Blocks have 4 MB. */
 public final class DataNodes extends TransferSuite {
-  /** Two blocks, and for XOR-2-1 one group that ends in a short stripe. */
+  /** A size of two blocks, or under XOR-2-1 of one group that ends in a short stripe. */
   private static final int LOG_BYTES = 7 * MEGABYTE + 1234;
 
   private static final String XOR = "XOR-2-1-1024k";

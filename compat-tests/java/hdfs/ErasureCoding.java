@@ -9,14 +9,14 @@ import org.apache.hadoop.hdfs.protocol.SystemErasureCodingPolicies;
 import org.apache.hadoop.io.erasurecode.ECSchema;
 
 /**
- * Each erasure coding policy, with as many blocks lost as it has parity blocks, so that every parity
- * block is used. Blocks have 2 MB.
+ * Each erasure coding policy, with as many blocks lost as it has parity blocks, so that every
+ * parity block is used. Blocks have 2 MB.
  */
 public final class ErasureCoding extends TransferSuite {
   @Case(alone = true)
   public void builtInPolicies() throws Exception {
     for (ErasureCodingPolicy policy : SystemErasureCodingPolicies.getPolicies()) {
-      // A whole stripe, and then a cell and a bit.
+      // The size is a whole stripe, one more cell, and part of another.
       seeBothWays(policy, (policy.getNumDataUnits() + 1) * MEGABYTE + 4321);
     }
   }
@@ -25,7 +25,7 @@ public final class ErasureCoding extends TransferSuite {
   public void sitesOwnPolicy() throws Exception {
     var policy = new ErasureCodingPolicy(new ECSchema("rs", 4, 2), 128 * 1024);
     var added = superuser().addErasureCodingPolicies(new ErasureCodingPolicy[] {policy});
-    // Two block groups.
+    // This size needs two block groups.
     seeBothWays(added[0].getPolicy(), 9 * MEGABYTE + 1);
   }
 
@@ -39,7 +39,8 @@ public final class ErasureCoding extends TransferSuite {
     createDirectory(SystemErasureCodingPolicies.getByName("RS-3-2-1024k"));
     Path lost = put(randomBytes(4 * MEGABYTE), "RS-3-2-1024k/lost");
     loseBlocks(lost, List.of(0, 2, 3));
-    seeRefused("three of five lost", privateFile(lost), "more of its erasure-coded blocks are lost");
+    seeRefused(
+        "three of five lost", privateFile(lost), "more of its erasure-coded blocks are lost");
 
     Path open = hdfs().path("RS-3-2-1024k/open");
     closedAtEnd(hdfs().files.create(open)).write(new byte[4 * MEGABYTE]);

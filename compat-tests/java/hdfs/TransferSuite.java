@@ -5,10 +5,10 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceType.FILE;
 import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PRIVATE;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.HdfsDaemons;
 import harness.HdfsFaults;
 import harness.LogSuite;
-import harness.ApplicationMaster;
 import harness.Wait;
 import java.io.IOException;
 import java.io.InputStream;
@@ -28,15 +28,15 @@ import org.apache.hadoop.yarn.api.records.LocalResource;
 import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
 
 /**
- * Cases in which a NodeManager reads what Hadoop's client wrote to HDFS, by localizing it, or writes
- * what Hadoop's client reads, by uploading a log.
+ * Cases in which a NodeManager reads what Hadoop's client wrote to HDFS, by localizing it, or
+ * writes what Hadoop's client reads, by uploading a log.
  */
 public abstract class TransferSuite extends LogSuite {
   protected static final int MEGABYTE = 1 << 20;
 
   private int files;
 
-  /** Makes HDFS fail. It is repaired when the case ends. */
+  /** Returns the means to cause failures of HDFS, which is repaired when the case ends. */
   protected final HdfsFaults faults() throws IOException {
     return closedAtEnd(new HdfsFaults(cluster));
   }
@@ -94,9 +94,9 @@ public abstract class TransferSuite extends LogSuite {
   }
 
   /**
-   * Deletes what some DataNodes have of an erasure-coded file: those that hold these internal blocks
-   * of its first group. Hadoop's client never asks a DataNode again that has once failed it, so it
-   * could not read a file whose groups have each lost blocks on different DataNodes.
+   * Deletes what some DataNodes have of an erasure-coded file: those that hold these internal
+   * blocks of its first group. Hadoop's client never asks a DataNode again that has once failed it,
+   * so it could not read a file whose groups have each lost blocks on different DataNodes.
    */
   protected final void loseBlocks(Path file, List<Integer> indices) throws Exception {
     var groups = superuser().getClient().getLocatedBlocks(file.toUri().getPath(), 0, 1L << 40);
@@ -141,7 +141,7 @@ public abstract class TransferSuite extends LogSuite {
       return application.id.toString();
     }
 
-    /** Makes the directory that the log will go to, as the NodeManager would. */
+    /** Creates the directory that the log will go to, as the NodeManager would. */
     public Path createDirectory() throws Exception {
       Path directory = new Path(remoteDirectory(application).toUri().getPath());
       hdfs().files.mkdirs(directory);
@@ -163,16 +163,19 @@ public abstract class TransferSuite extends LogSuite {
     public LogAggregationStatus awaitEnd() throws Exception {
       var ends = List.of(LogAggregationStatus.SUCCEEDED, LogAggregationStatus.FAILED);
       return Wait.until(
-          "the upload to end", () -> application.report().getLogAggregationStatus(), ends::contains);
+          "the upload to end",
+          () -> application.report().getLogAggregationStatus(),
+          ends::contains);
     }
 
     /** The files in the application's directory, finished or not. */
     public List<Path> files() throws Exception {
-      var listed = hdfs().files.listStatus(new Path(remoteDirectory(application).toUri().getPath()));
+      var listed =
+          hdfs().files.listStatus(new Path(remoteDirectory(application).toUri().getPath()));
       return List.of(listed).stream().map(status -> status.getPath()).toList();
     }
 
-    /** What {@code yarn logs} makes of the log. */
+    /** Returns {@code whole} if {@code yarn logs} prints the log as it was written. */
     public String readBack() throws Exception {
       var logs = yarnLogs(application).stream().filter(log -> log.name().equals("noise"));
       List<String> digests = logs.map(Log::digest).toList();
@@ -187,7 +190,7 @@ public abstract class TransferSuite extends LogSuite {
       }
     }
 
-    /** Waits for the upload, and says how it went. */
+    /** Waits for the upload, and describes its result. */
     public String outcome() throws Exception {
       return await().readBack() + (succeededAtOnce() ? "" : ", after a failure");
     }

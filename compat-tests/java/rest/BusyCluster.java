@@ -4,22 +4,31 @@ import harness.Application;
 import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeLabel;
 import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 import org.apache.hadoop.yarn.server.api.protocolrecords.AddToClusterNodeLabelsRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.ReplaceLabelsOnNodeRequest;
 
-/** A cluster with applications and nodes in each state, and all that can be read of it. */
+/**
+ * Builds a cluster with applications and nodes in each state, and records all that REST shows of
+ * it.
+ */
 public abstract class BusyCluster extends RestSuite {
+  /** The maximum lifetime of the queue etl in the suite's capacity-scheduler.xml. */
+  private static final Duration LIFETIME = Duration.ofDays(1);
+
   private Application finished;
   private Application failed;
   private Application running;
@@ -55,6 +64,25 @@ public abstract class BusyCluster extends RestSuite {
     see("one node", json(api("/nodes/127.0.1.2:8041")).at("/node/state"));
     see("some nodes", json(api("/nodes?states=unhealthy,LOST")).findValuesAsText("id"));
     seeNodeManager();
+    seeWrongUnits();
+  }
+
+  private void seeWrongUnits() throws Exception {
+    seeMissedUnitErrors(
+        "wrong units that an application's ranges allow",
+        api("/apps/" + running.id),
+        "memorySeconds",
+        "vcoreSeconds",
+        "elapsedTime",
+        "remainingTimeInSeconds");
+    seeMissedUnitErrors(
+        "wrong units that a node's ranges allow",
+        api("/nodes/" + task.container.getNodeId()),
+        "nodePhysicalMemoryMB",
+        "nodeVirtualMemoryMB",
+        "aggregatedContainersPhysicalMemoryMB",
+        "aggregatedContainersVirtualMemoryMB",
+        "containersCPUUsage");
   }
 
   private void addNodes() throws Exception {
@@ -78,6 +106,7 @@ public abstract class BusyCluster extends RestSuite {
   }
 
   private void addApplications() throws Exception {
+    long start = System.currentTimeMillis();
     finished = application();
     finished.context.setApplicationType("SPARK");
     finished.context.setApplicationName("done");
@@ -87,6 +116,7 @@ public abstract class BusyCluster extends RestSuite {
     failed = application();
     failed.context.setAMContainerSpec(Records.launchContext("exit 3"));
     failed.submit().awaitEnd();
+    measurements().expectReleased(failed.id, failed.context.getResource(), start);
 
     Application bobs = applicationOf("bob");
     bobs.context.setUnmanagedAM(true);
@@ -97,13 +127,17 @@ public abstract class BusyCluster extends RestSuite {
         reply -> reply.at("/app/elapsedTime").asInt() > 1);
     bobs.kill();
 
+    long requestedAt = System.currentTimeMillis();
     running = application();
     running.context.setQueue("etl");
     running.context.setApplicationTags(new TreeSet<>(Set.of("b", "nightly")));
     ApplicationMaster am = running.submit().awaitAm(1).registered();
-    task = new Task(am, "echo up; sleep 600").start();
+    task = new Task(am, "echo up; while :; do :; done").start();
     task.awaitLine();
     task.awaitReported();
+    Resource both = Records.resource(256, 2);
+    measurements().expectHeld(running.id, both, requestedAt);
+    measurements().expectBusyNode(both);
     am.ask(Records.ask(7, ResourceRequest.ANY, 8192, 1));
     running.await(YarnApplicationState.RUNNING);
 
@@ -111,6 +145,14 @@ public abstract class BusyCluster extends RestSuite {
     waiting.context.setQueue("etl");
     waiting.context.setResource(Records.resource(8192, 1));
     waiting.submit().await(YarnApplicationState.ACCEPTED);
+    measurements()
+        .expectExpiry(
+            requestedAt + LIFETIME.toMillis() - 1000,
+            System.currentTimeMillis() + LIFETIME.toMillis() + 1000);
+    holdContainers();
+    await(
+        api("/nodes/" + task.container.getNodeId()),
+        reply -> reply.findValue("containersCPUUsage").asDouble() > 0);
     see("ids", List.of(finished.id, failed.id, bobs.id, running.id, waiting.id));
     await(
         api("/metrics"),
@@ -137,7 +179,9 @@ public abstract class BusyCluster extends RestSuite {
     }
     seeReply("attempts", api("/apps/" + failed.id + "/appattempts"));
     seeReply("unplaced attempts", api("/apps/" + waiting.id + "/appattempts"));
-    see("one attempt in XML", Fields.table(Fields.xml(fetchXml(api(attempt)))));
+    long requestedAt = System.currentTimeMillis();
+    JsonNode inXml = measurements().check(Fields.xml(fetchXml(api(attempt))), requestedAt);
+    see("one attempt in XML", Fields.table(inXml));
     seeReply("containers", api(attempt + "/containers"));
     String container = attempt + "/containers/" + task.container.getId();
     see("one container", json(api(container)).at("/container/containerId"));

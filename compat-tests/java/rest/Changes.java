@@ -7,6 +7,7 @@ import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.TreeSet;
@@ -15,7 +16,7 @@ import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** What can be changed over REST, and by whom. */
+/** The steps of the cases about what can be changed over REST, and by whom. */
 public abstract class Changes extends BusyCluster {
   private static final String IN_JSON =
       """
@@ -67,6 +68,8 @@ public abstract class Changes extends BusyCluster {
     application.submitUnmanaged().registered();
     application.await(YarnApplicationState.RUNNING);
     String own = anonymously("/apps/" + application.id);
+    long expiry = Instant.parse("2090-01-01T00:00:00Z").toEpochMilli();
+    measurements().expectExpiry(expiry, expiry);
     for (String user : List.of("eve", "alice")) {
       String who = user.equals("eve") ? " by another user" : "";
       seeChange("priority" + who, "PUT", as(user, own + "/priority"), "{\"priority\": 3}");

@@ -28,8 +28,10 @@ import org.xml.sax.SAXException;
 /**
  * A reply as a table with a line for each field, and a column for each application, queue or node.
  *
- * <p>A field that is absent is {@code -}, an amount of resources is {@code <MB,vcores>}, and what
- * differs from run to run is {@code #number}, {@code #time} or {@code #text}.
+ * <p>An absent field is {@code -}. An amount of resources is {@code <MB,vcores>}, where a type that
+ * has limits is followed by {@code (MINIMUM..MAXIMUM)}. A text that differs from run to run is
+ * {@code #text}. {@link Measurements} has by then replaced the measured numbers by their units,
+ * such as {@code #ms}.
  */
 public final class Fields {
   private static final JsonNodeFactory NODES = JsonNodeFactory.instance;
@@ -38,18 +40,13 @@ public final class Fields {
   private static final List<String> KEYS =
       List.of("id", "queueName", "containerId", "fileName", "name", "key", "partitionName");
 
-  private static final Pattern UNSTEADY =
-      Pattern.compile(
-          ".*(elapsedTime|memorySeconds|vcoreSeconds|resourceSecondsMap.entry.value|Utilization.*"
-              + "|utilized\\w+|BusyPercent|PerSecond|EventQueueSize|lastHealthUpdate|UpdateTime"
-              + "|BuildVersion|BuiltOn|rmLoginUser|lastModifiedTime|fileSize"
-              + "|Information.m..imumAllocation)");
+  /** The fields that describe the build or the user who runs the tests. */
+  private static final Pattern DIFFERS_BY_RUN =
+      Pattern.compile(".*(BuildVersion|BuiltOn|rmLoginUser)");
 
-  private static final String AMOUNTS =
-      "{resourceInformation=[{maximumAllocation=#number minimumAllocation=#number"
-          + " name=\"memory-mb\" resourceType=\"COUNTABLE\" units=\"Mi\" value=%s}"
-          + " {maximumAllocation=#number minimumAllocation=#number"
-          + " name=\"vcores\" resourceType=\"COUNTABLE\" units=\"\" value=%s}]}";
+  private static final String RESOURCE_TYPE =
+      "{maximumAllocation=%s minimumAllocation=%s name=\"%s\""
+          + " resourceType=\"COUNTABLE\" units=\"%s\" value=%s}";
 
   private final Map<String, String> lines = new LinkedHashMap<>();
 
@@ -59,7 +56,7 @@ public final class Fields {
     return new ObjectMapper().readTree(text);
   }
 
-  /** As JSON that names its root, and has only text. */
+  /** Converts XML to JSON that names its root. Every child becomes a list, and every value text. */
   public static JsonNode xml(String text)
       throws IOException, SAXException, ParserConfigurationException {
     var parser = DocumentBuilderFactory.newDefaultNSInstance().newDocumentBuilder();
@@ -81,7 +78,10 @@ public final class Fields {
     return object.isEmpty() ? NODES.textNode(element.getTextContent()) : object;
   }
 
-  /** The line without a name has the objects that the rest is within, or else all. */
+  /**
+   * Returns the lines of the table by field. The line with the empty name has the path of the
+   * objects that enclose the fields, or else the whole of a small reply.
+   */
   static Map<String, String> table(JsonNode reply) {
     Fields table = new Fields();
     JsonNode content = normalized("", reply);
@@ -98,7 +98,7 @@ public final class Fields {
     return table.lines;
   }
 
-  /** The root of the XML, and each value that only one of the two has. */
+  /** Returns the root element of the XML, and each value that only the JSON or the XML has. */
   static String compare(JsonNode json, JsonNode xml) {
     String root = xml.fieldNames().next();
     boolean isNamed = json.size() == 1 && json.path(root).isObject();
@@ -113,12 +113,14 @@ public final class Fields {
     if (node.isArray()) {
       node.forEach(item -> count(path, item, sign, counts));
     } else if (!node.isEmpty()) {
-      node.properties().forEach(field -> count(path + "." + field.getKey(), field.getValue(), sign, counts));
+      node.properties()
+          .forEach(field -> count(path + "." + field.getKey(), field.getValue(), sign, counts));
     } else {
       counts.merge(path + "=" + node.asText().replaceAll("^#.*", "#"), sign, Integer::sum);
     }
   }
 
+  /** Returns a copy without the text that differs from run to run. */
   private static JsonNode normalized(String path, JsonNode node) {
     if (node.isArray()) {
       var items = NODES.arrayNode();
@@ -132,14 +134,10 @@ public final class Fields {
       for (var field : node.properties()) {
         object.set(field.getKey(), normalized(path + "." + field.getKey(), field.getValue()));
       }
-      // The scheduler's last steps, which are never the same.
+      // This field holds the scheduler's last steps, which differ in every run.
       return object.without("health");
-    } else if (node.asText().matches("\\d{13}")) {
-      return NODES.textNode(node.isNumber() ? "#time" : "#text");
-    } else if (UNSTEADY.matcher(path).matches() || path.endsWith("InSeconds") && node.asInt() > 0) {
-      return NODES.textNode(node.isNumber() ? "#number" : "#text");
-    } else if (path.endsWith("expiryTime")) {
-      return NODES.textNode(node.asText().replaceAll("\\d", "0").replace("-0000", "+0000"));
+    } else if (DIFFERS_BY_RUN.matcher(path).matches() && node.isTextual()) {
+      return NODES.textNode("#text");
     } else if (path.endsWith("diagnostics")) {
       return NODES.textNode(node.asText().replaceAll("(?s)^\\[.*?] |( exited|\\. ).*", ""));
     }
@@ -156,7 +154,9 @@ public final class Fields {
       if (column.stream().allMatch(Fields::fitsInACell)) {
         addLine(path + name, column.stream().map(Fields::cell));
       } else if (column.stream().anyMatch(JsonNode::isArray)) {
-        addLine(path + name, column.stream().map(list -> list.isArray() ? list.size() + " items" : "-"));
+        addLine(
+            path + name,
+            column.stream().map(list -> list.isArray() ? list.size() + " items" : "-"));
         var items = column.stream().flatMap(list -> sorted(list).stream());
         addObjects(path + name + ".", items.toList());
       } else {
@@ -189,22 +189,43 @@ public final class Fields {
     return isAmount(node) || fits && items(node).allMatch(Fields::fitsInACell);
   }
 
+  /** Whether {@code node} is Hadoop's long form of an amount of memory and vcores, and no more. */
   private static boolean isAmount(JsonNode node) {
+    List<JsonNode> types = resourceTypes(node);
     return node.size() == 3
-        && node.has("resourceInformations")
-        && cell(node.get("resourceInformations"))
-            .equals(AMOUNTS.formatted(node.get("memory"), node.get("vCores")));
+        && types.size() == 2
+        && isResourceType(types.get(0), "memory-mb", "Mi", node.get("memory"))
+        && isResourceType(types.get(1), "vcores", "", node.get("vCores"));
+  }
+
+  private static List<JsonNode> resourceTypes(JsonNode amount) {
+    return sorted(amount.at("/resourceInformations/resourceInformation"));
+  }
+
+  private static boolean isResourceType(JsonNode type, String name, String units, JsonNode value) {
+    JsonNode maximum = type.get("maximumAllocation");
+    JsonNode minimum = type.get("minimumAllocation");
+    return cell(type).equals(RESOURCE_TYPE.formatted(maximum, minimum, name, units, value));
+  }
+
+  /** One type's value in an amount, with its limits unless they are the widest possible. */
+  private static String valueAndLimits(JsonNode type) {
+    String limits = type.get("minimumAllocation") + ".." + type.get("maximumAllocation");
+    return type.get("value") + (limits.equals("0.." + Long.MAX_VALUE) ? "" : "(" + limits + ")");
   }
 
   private static String cell(JsonNode node) {
     if (node.isMissingNode()) {
       return "-";
     } else if (isAmount(node)) {
-      return "<" + node.get("memory") + "," + node.get("vCores") + ">";
+      return resourceTypes(node).stream()
+          .map(Fields::valueAndLimits)
+          .collect(joining(",", "<", ">"));
     } else if (node.isArray()) {
       return sorted(node).stream().map(Fields::cell).collect(joining(" ", "[", "]"));
     } else if (node.isObject()) {
-      var fields = node.properties().stream().map(field -> field.getKey() + "=" + cell(field.getValue()));
+      var fields =
+          node.properties().stream().map(field -> field.getKey() + "=" + cell(field.getValue()));
       return fields.sorted().collect(joining(" ", "{", "}"));
     }
     return node.asText().startsWith("#") ? node.asText() : node.toString();

@@ -22,7 +22,7 @@ import org.apache.log4j.Level;
 import org.apache.log4j.Logger;
 
 /**
- * Apache YARN's ResourceManager in this JVM, where it starts ten times sooner than in its own.
+ * Apache YARN's ResourceManager in this JVM, where it starts much sooner than in one of its own.
  *
  * <p>It has no web server, and its scheduler takes events on the main event thread. So one marker
  * sent through that thread proves that a heartbeat has had its effect, however busy the machine.
@@ -91,7 +91,7 @@ final class ApacheDaemon implements Daemon {
     resetRacks.invoke(null);
   }
 
-  /** Making an RSA key for the web proxy would take most of each start, so all share one. */
+  /** Generating an RSA key for the web proxy would take most of each start, so all share one. */
   private void shareCertificateAuthority() throws GeneralSecurityException, IOException {
     if (AUTHORITY.getCaCert() == null) {
       AUTHORITY.init();
@@ -115,7 +115,7 @@ final class ApacheDaemon implements Daemon {
       marker.reached.await();
     } while (!marker.wasLast);
     if (resourceManager.getResourceScheduler() instanceof FairScheduler fair) {
-      // What its timer does twice a second: it sees no demand until then.
+      // The Fair Scheduler sees no demand until this update, which its timer runs twice a second.
       fair.update();
     }
   }

@@ -35,7 +35,10 @@ import org.apache.hadoop.yarn.util.ConverterUtils;
 import org.apache.hadoop.yarn.util.Records;
 import org.apache.hadoop.yarn.util.Times;
 
-/** The steps that users and their AMs take. Each returns what is to be recorded. */
+/**
+ * The steps that users and their ApplicationMasters (AMs) take. Each returns what is to be
+ * recorded.
+ */
 final class ApplicationSteps {
   private static final Set<YarnApplicationState> UNDECIDED =
       Set.of(
@@ -132,7 +135,7 @@ final class ApplicationSteps {
     Job job = new Job(context.getApplicationId(), owner, !context.getUnmanagedAM());
     ApplicationReport report =
         Wait.until(
-            "a verdict on " + job.id,
+            "the acceptance or rejection of " + job.id,
             job::report,
             seen ->
                 seen.getFinishTime() > 0

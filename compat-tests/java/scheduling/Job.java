@@ -20,7 +20,10 @@ import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.exceptions.ApplicationAttemptNotFoundException;
 
-/** One application of a scenario, and what its AM has been told. */
+/**
+ * One application of a scenario, and what the responses to its ApplicationMaster (AM) have
+ * contained.
+ */
 final class Job {
   final ApplicationId id;
   final ApplicationClientProtocol owner;
@@ -115,7 +118,7 @@ final class Job {
     held.clear();
   }
 
-  /** Grows whenever the AM hears news. */
+  /** A number that grows whenever a response reports a change to the AM. */
   int progress() {
     return granted + ended.size() + warned.size() + resized;
   }

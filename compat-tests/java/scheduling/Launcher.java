@@ -27,7 +27,8 @@ import org.apache.hadoop.yarn.server.api.records.MasterKey;
 import org.apache.hadoop.yarn.server.nodemanager.security.NMTokenSecretManagerInNM;
 
 /**
- * A simulated node's container service. It takes AMs' launches, and keeps only their tokens.
+ * A simulated node's container management service. It takes ApplicationMasters' launches, and keeps
+ * only their tokens.
  */
 final class Launcher implements AutoCloseable {
   final NodeId node;

@@ -26,7 +26,7 @@ public final class Scenario implements AutoCloseable {
   private boolean stopped;
   private int mostHeldUnderContention;
 
-  /** {@code observer} gets each label and value, and says whether to go on. */
+  /** {@code observer} gets each label and value, and returns whether to go on. */
   public Scenario(Cluster cluster, Path directory, BiPredicate<String, String> observer)
       throws IOException {
     this.observer = observer;

@@ -16,7 +16,7 @@ public record Script(List<Section> sections) {
   private static final Pattern MARK =
       Pattern.compile("\\{\\{([^|]*?)(?:\\|(.*?))?}}", Pattern.DOTALL);
 
-  /** Named after a file, or {@code steps}. */
+  /** The lines under one heading, which is the name of a file or {@code steps}. */
   record Section(String name, List<String> lines) {}
 
   public static Script tested(String text) {

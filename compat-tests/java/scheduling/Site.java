@@ -30,7 +30,8 @@ public final class Site {
       List.of("address", "scheduler.address", "resource-tracker.address", "admin.address");
 
   /**
-   * Below the harness's ports and the kernel's own. The process id spreads concurrent runs apart.
+   * The start of a range below the harness's ports and the kernel's ephemeral ones. The process id
+   * spreads concurrent runs apart.
    */
   private static final int FIRST_PORT = 10_000;
 

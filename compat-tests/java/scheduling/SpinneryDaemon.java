@@ -56,7 +56,9 @@ public final class SpinneryDaemon implements Daemon {
     return true;
   }
 
-  /** One thread answers calls and schedules, so an answer is proof enough. */
+  /**
+   * There is nothing to wait for, because the scheduler has acted on a call before it is answered.
+   */
   @Override
   public void catchUp() throws IOException {
     if (!process.isAlive()) {

@@ -1,7 +1,7 @@
 package scheduling;
 
-import harness.Cluster;
 import harness.ApplicationMaster;
+import harness.Cluster;
 import harness.SimulatedNode;
 import harness.Wait;
 import java.io.IOException;
@@ -22,20 +22,26 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState;
 /**
  * A ResourceManager with the nodes and applications of one scenario.
  *
- * <p>One thread plays them all, in rounds: every node heartbeats, then every AM. Settling is
- * counted in rounds that bring no news, so a busy machine makes it slower but no less sure.
+ * <p>One thread drives them all, in rounds: every node heartbeats, then every ApplicationMaster
+ * (AM). Settling is counted in rounds in which nothing changes, so a busy machine makes it slower
+ * but not less reliable.
  */
 final class Testbed implements AutoCloseable {
-  /** A node's answer to one round's news is heard in the next, and acted on in the one after. */
+  /**
+   * A node reports its reaction to one round in the next, and the AMs learn of it in the one after.
+   */
   private static final int ROUNDS_TO_DRAIN = 3;
 
-  /** More than the offers that a request may pass up, which are as many as there are nodes. */
+  /**
+   * This exceeds the offers that a request may decline for locality, which are as many as there are
+   * nodes.
+   */
   private static final int ROUNDS_TO_SETTLE = 12;
 
   final Cluster cluster;
   final Clients clients;
 
-  /** By the name that the scenario gave to one application, or to several alike. */
+  /** The applications by their name in the scenario. Copies share one name. */
   final Map<String, List<Job>> jobs = new LinkedHashMap<>();
 
   final Map<NodeId, SimulatedNode> nodes = new LinkedHashMap<>();
@@ -131,9 +137,7 @@ final class Testbed implements AutoCloseable {
     return progress;
   }
 
-  /**
-   * Notes an AM's container once it is granted, and registers if there is anything to ask for.
-   */
+  /** Notes an AM's container once it is granted, and registers if there is anything to ask for. */
   private void noteLaunch(Job job) throws Exception {
     if (job.granted == 0
         && job.report().getApplicationResourceUsageReport().getNumUsedContainers() > 0) {

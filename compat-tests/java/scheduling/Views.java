@@ -63,7 +63,10 @@ final class Views {
             .collect(joining(", "));
   }
 
-  /** The containers that the ResourceManager reports, which must be those that the AM knows. */
+  /**
+   * The containers that the ResourceManager reports, which must be those that the ApplicationMaster
+   * knows.
+   */
   static int containersOf(Job job, ApplicationReport report) {
     if (report.getFinishTime() > 0) {
       return 0;

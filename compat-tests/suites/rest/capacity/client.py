@@ -16,7 +16,7 @@ def see(label, call):
 
 
 def until(probe):
-    """The case's own limit ends this."""
+    """Polls without a deadline, since the case has a timeout of its own."""
     while not (value := probe()):
         time.sleep(0.1)
     return value

@@ -1,4 +1,4 @@
-// The lists, with ten thousand applications. See cases/Pages.java.
+// Pages through the lists of ten thousand applications. See cases/Pages.java.
 import { browse, follow, given, see, texts } from "./browser.mjs";
 
 await browse(async (page, errors) => {
