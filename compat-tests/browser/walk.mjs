@@ -88,7 +88,7 @@ async function failure(page) {
   await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
   see("diagnostics", (await texts(page, "#diagnostics pre"))[0].match(/cause=.*=cause/)[0]);
   await screenshot(page, "failed");
-  await follow(page, "#master-log");
+  await follow(page, "#am-log");
   see("its log", await texts(page, "#end-of-stderr pre"));
   await screenshot(page, "logs");
   const attempt = `/cluster/appattempt/${failed.replace("application", "appattempt")}_000001`;
