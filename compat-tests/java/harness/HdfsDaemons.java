@@ -23,12 +23,15 @@ import org.apache.hadoop.security.UserGroupInformation;
 /**
  * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
- * <p>Arguments: a folder for the data, then a {@link Topology}. When HDFS is ready, that folder
- * gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need. Cases
- * cause failures through {@link HdfsFaults}.
+ * <p>Arguments: a directory for the data, then a {@link Topology}. When HDFS is ready, that
+ * directory gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need.
+ * Cases cause failures through {@link HdfsFaults}.
  */
 public final class HdfsDaemons {
-  /** Not the user that runs the tests, so that no NodeManager gets past a permission. */
+  /**
+   * HDFS's superuser. It is not the user who runs the tests, so that permissions apply to
+   * NodeManagers.
+   */
   public static final String SUPERUSER = "hdfs";
 
   /** With {@code ha}: the name service. Its NameNodes are nn1, in standby, and nn2. */
@@ -70,14 +73,14 @@ public final class HdfsDaemons {
     }
   }
 
-  private static void serve(File folder, Topology topology) throws Exception {
+  private static void serve(File directory, Topology topology) throws Exception {
     boolean highlyAvailable = topology == Topology.HA;
     System.setProperty("HADOOP_USER_NAME", SUPERUSER);
-    System.setProperty("test.build.data", folder.toString());
-    Configuration settings = settings(topology, folder);
+    System.setProperty("test.build.data", directory.toString());
+    Configuration settings = settings(topology, directory);
     // Otherwise the groups come from whichever configuration is read first.
     UserGroupInformation.setConfiguration(settings);
-    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, folder);
+    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, directory);
     if (highlyAvailable) {
       builder.nnTopology(
           new MiniDFSNNTopology()
@@ -101,8 +104,7 @@ public final class HdfsDaemons {
     if (highlyAvailable) {
       hdfs.transitionToActive(active);
       keys.put("fs.defaultFS", "hdfs://" + SERVICE);
-      keys.put(
-          "dfs.nameservices", String.join(",", SERVICE, SERVICE_THAT_STALLS, RELAYED_SERVICE));
+      keys.put("dfs.nameservices", String.join(",", SERVICE, SERVICE_THAT_STALLS, RELAYED_SERVICE));
       keys.putAll(service(SERVICE, addressOf(hdfs, 0), addressOf(hdfs, 1)));
       String nobody = "127.0.0.1:" + silent.getLocalPort();
       keys.putAll(service(SERVICE_THAT_STALLS, nobody, addressOf(hdfs, 1)));
@@ -113,17 +115,17 @@ public final class HdfsDaemons {
       keys.put("fs.defaultFS", "hdfs://" + addressOf(hdfs, 0));
     }
     hdfs.waitActive(active);
-    makeUsualFolders(hdfs.getFileSystem(active));
+    createUsualDirectories(hdfs.getFileSystem(active));
     if (topology == Topology.FOUR_DATA_NODES) {
       KeyProvider provider = hdfs.getNamesystem().getProvider();
       provider.createKey(ZONE_KEY, new KeyProvider.Options(settings));
       provider.flush();
     }
-    new HdfsFaultServer(hdfs, relays).start(folder.toPath());
+    new HdfsFaultServer(hdfs, relays).start(directory.toPath());
 
-    File draft = new File(folder, "clients.draft");
+    File draft = new File(directory, "clients.draft");
     Files.write(draft.toPath(), keys.entrySet().stream().map(String::valueOf).toList());
-    Files.move(draft.toPath(), new File(folder, "clients.txt").toPath());
+    Files.move(draft.toPath(), new File(directory, "clients.txt").toPath());
     try (silent) {
       Thread.currentThread().join();
     }
@@ -138,7 +140,7 @@ public final class HdfsDaemons {
         "dfs.client.failover.proxy.provider." + name, provider);
   }
 
-  private static Configuration settings(Topology topology, File folder) {
+  private static Configuration settings(Topology topology, File directory) {
     Configuration settings = new HdfsConfiguration();
     // None of these has an account, and asking the system for each costs a process.
     settings.set(
@@ -154,11 +156,11 @@ public final class HdfsDaemons {
     settings.setBoolean("dfs.block.access.token.enable", true);
     settings.setBoolean("dfs.encrypt.data.transfer", topology == Topology.ENCRYPTED_TRANSFER);
     settings.set(
-        "hadoop.security.key.provider.path", "jceks://file" + new File(folder, "keys.jceks"));
+        "hadoop.security.key.provider.path", "jceks://file" + new File(directory, "keys.jceks"));
     // A busy DataNode is as good as any other, and what a case has destroyed stays lost.
     settings.setBoolean("dfs.namenode.redundancy.considerLoad", false);
     settings.setInt("dfs.namenode.redundancy.interval.seconds", 86_400);
-    // So that a silent DataNode is soon noticed by the one before it.
+    // A short timeout lets a DataNode soon notice that the next one in the pipeline is silent.
     settings.setInt("dfs.client.socket-timeout", 15_000);
     return settings;
   }
@@ -167,7 +169,7 @@ public final class HdfsDaemons {
     return "127.0.0.1:" + hdfs.getNameNodePort(nameNode);
   }
 
-  private static void makeUsualFolders(FileSystem files) throws Exception {
+  private static void createUsualDirectories(FileSystem files) throws Exception {
     FileSystem.mkdirs(files, new Path("/tmp"), new FsPermission((short) 01777));
     for (String user : Set.of(Cluster.USER, "bob")) {
       Path home = new Path("/user/" + user);

@@ -54,16 +54,17 @@ final class HdfsFaultServer {
     }
   }
 
-  private Object perform(String[] words) throws Exception {
-    String argument = words.length > 1 ? words[1] : null;
-    switch (words[0]) {
+  private Object perform(String[] command) throws Exception {
+    String argument = command.length > 1 ? command[1] : null;
+    switch (command[0]) {
       case "data-node" -> {
         return addressOf(hdfs.getDataNodes().get(Integer.parseInt(argument)));
       }
       case "receiver" -> {
-        var file = hdfs.getNamesystem(active()).getFSDirectory().getINode(words[2]).asFile();
-        var places = file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
-        return places[Integer.parseInt(argument)].getDatanodeDescriptor().getXferAddr();
+        var file = hdfs.getNamesystem(active()).getFSDirectory().getINode(command[2]).asFile();
+        var pipeline =
+            file.getLastBlock().getUnderConstructionFeature().getExpectedStorageLocations();
+        return pipeline[Integer.parseInt(argument)].getDatanodeDescriptor().getXferAddr();
       }
       case "is-paused" -> {
         return pauses.isAnyPaused();
@@ -88,7 +89,7 @@ final class HdfsFaultServer {
         hdfs.transitionToActive(1 - old);
       }
       case "repair" -> repair();
-      default -> throw new IllegalArgumentException(words[0]);
+      default -> throw new IllegalArgumentException(command[0]);
     }
     return "";
   }
@@ -115,14 +116,20 @@ final class HdfsFaultServer {
 
   private DataNode at(String address) {
     var dataNodes = hdfs.getDataNodes().stream();
-    return dataNodes.filter(dataNode -> addressOf(dataNode).equals(address)).findAny().orElseThrow();
+    return dataNodes
+        .filter(dataNode -> addressOf(dataNode).equals(address))
+        .findAny()
+        .orElseThrow();
   }
 
   private static String addressOf(DataNode dataNode) {
     return "127.0.0.1:" + dataNode.getXferPort();
   }
 
-  /** A fault injector is not told which DataNode calls it. Only the calling thread's group says. */
+  /**
+   * A DataNode's thread group. Only the calling thread's group shows a fault injector which
+   * DataNode calls it.
+   */
   private static ThreadGroup threadsOf(DataNode dataNode) throws ReflectiveOperationException {
     Field group = DataNode.class.getDeclaredField("threadGroup");
     group.setAccessible(true);

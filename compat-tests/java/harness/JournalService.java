@@ -17,7 +17,8 @@ import org.apache.hadoop.yarn.server.api.ContainerInitializationContext;
 import org.apache.hadoop.yarn.server.api.ContainerTerminationContext;
 
 /**
- * An auxiliary service that writes what it is told into the file that {@code journal.file} names.
+ * An auxiliary service that writes each call that it receives into the file that {@code
+ * journal.file} names.
  */
 public final class JournalService extends AuxiliaryService {
   public JournalService() {
@@ -70,9 +71,9 @@ public final class JournalService extends AuxiliaryService {
     note("stop " + describe(context));
   }
 
-  private static String describe(ContainerContext it) {
-    String size = it.getResource().getMemorySize() + " MB";
-    return it.getContainerId() + " " + size + " " + it.getContainerType();
+  private static String describe(ContainerContext context) {
+    String size = context.getResource().getMemorySize() + " MB";
+    return context.getContainerId() + " " + size + " " + context.getContainerType();
   }
 
   private void note(String line) {

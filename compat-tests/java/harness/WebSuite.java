@@ -14,12 +14,12 @@ import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterReque
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** Cases whose master has pages, which the case itself serves. */
+/** Cases about the web proxy, in which the case itself serves its ApplicationMaster's pages. */
 public abstract class WebSuite extends Suite {
   protected Application application;
-  private Master master;
+  private ApplicationMaster am;
 
-  /** A server on loopback that answers by saying what it was asked. */
+  /** A server on loopback that answers each request with a description of it. */
   protected final HttpServer pages() throws IOException {
     HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
     server.setExecutor(Executors.newCachedThreadPool());
@@ -41,7 +41,7 @@ public abstract class WebSuite extends Suite {
     return echo + " " + new String(exchange.getRequestBody().readAllBytes(), UTF_8);
   }
 
-  /** Ends an exchange, with headers as names and values in turn. */
+  /** Ends an exchange, with {@code headers} alternating names and values. */
   protected static void answer(HttpExchange exchange, int status, String body, String... headers)
       throws IOException {
     for (int name = 0; name < headers.length; name += 2) {
@@ -57,14 +57,14 @@ public abstract class WebSuite extends Suite {
     return "http://127.0.0.1:" + server.getAddress().getPort();
   }
 
-  /** Starts an application whose master registers {@code url}, and returns its tracking URL. */
+  /** Starts an application whose AM registers {@code url}, and returns its tracking URL. */
   protected final String runWithPagesAt(String url) throws Exception {
     application = application();
-    master = application.submitUnmanaged();
-    master.protocol.registerApplicationMaster(
+    am = application.submitUnmanaged();
+    am.protocol.registerApplicationMaster(
         RegisterApplicationMasterRequest.newInstance("localhost", 4242, url));
     application.await(YarnApplicationState.RUNNING);
-    // Apache YARN gives an unmanaged master's own URL as its tracking URL, but serves it too.
+    // Apache YARN gives an unmanaged AM's own URL as its tracking URL, but serves it too.
     String proxy =
         cluster.configuration.get(
             "yarn.web-proxy.address",
@@ -76,8 +76,7 @@ public abstract class WebSuite extends Suite {
     var request =
         FinishApplicationMasterRequest.newInstance(FinalApplicationStatus.SUCCEEDED, "", url);
     Wait.until(
-        "unregistration",
-        () -> master.protocol.finishApplicationMaster(request).getIsUnregistered());
+        "unregistration", () -> am.protocol.finishApplicationMaster(request).getIsUnregistered());
     application.await(YarnApplicationState.FINISHED);
   }
 

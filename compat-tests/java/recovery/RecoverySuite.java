@@ -19,9 +19,9 @@ import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
-import recovery.SteadyMaster.Worker;
+import recovery.RetryingAm.Worker;
 
-/** What every kind of outage is put through. */
+/** The base of the cases about outages, with the two workloads that they run through one. */
 public abstract class RecoverySuite extends Suite {
   private static final int SUBMITTERS = 4;
 
@@ -35,28 +35,28 @@ public abstract class RecoverySuite extends Suite {
     killed.kill();
     Application application = application();
     application.context.setMaxAppAttempts(1);
-    SteadyMaster master = new SteadyMaster(cluster, application.submit(), scratch);
-    Worker ending = master.startWorker();
-    Worker staying = master.startWorker();
-    Worker released = master.startWorker();
+    RetryingAm am = new RetryingAm(cluster, application.submit(), scratch);
+    Worker ending = am.startWorker();
+    Worker staying = am.startWorker();
+    Worker released = am.startWorker();
 
     down.run();
     ending.exit(7);
     Wait.until("the worker's end", () -> !ending.isAlive());
-    master.release(released);
+    am.release(released);
     up.run();
 
-    see("exit status of the worker that ended meanwhile", master.awaitExitStatus(ending));
-    see("of the one released meanwhile", master.awaitExitStatus(released));
+    see("exit status of the worker that ended meanwhile", am.awaitExitStatus(ending));
+    see("of the one released meanwhile", am.awaitExitStatus(released));
     Wait.until("that one to be stopped", () -> !released.isAlive());
     see("the third runs on", staying.isAlive());
-    Worker later = master.startWorker();
+    Worker later = am.startWorker();
     see("a new container has a later epoch", epochOf(later) > epochOf(staying));
     see("containers", cluster.client.getContainers(application.attempt(1)).size());
     staying.exit(0);
-    see("exit status of the third", master.awaitExitStatus(staying));
-    master.finish();
-    application.exitMaster(1, 0);
+    see("exit status of the third", am.awaitExitStatus(staying));
+    am.finish();
+    application.exitAm(1, 0);
     ApplicationReport end = application.awaitEnd();
     see("ended", end.getFinalApplicationStatus() + ", " + end.getCurrentApplicationAttemptId());
     see("killed before the outage", killed.report().getYarnApplicationState());
@@ -66,7 +66,10 @@ public abstract class RecoverySuite extends Suite {
     return worker.container().getId().getContainerId() >> 40;
   }
 
-  /** Submits and kills without a pause through so many outages, and counts what is lost. */
+  /**
+   * Submits and kills applications without a pause through {@code rounds} outages, and counts what
+   * is lost.
+   */
   protected final void streamThrough(int rounds, Action outage) throws Exception {
     Queue<ApplicationId> submitted = new ConcurrentLinkedQueue<>();
     Queue<ApplicationId> killed = new ConcurrentLinkedQueue<>();
@@ -111,7 +114,10 @@ public abstract class RecoverySuite extends Suite {
     return tasks.stream().anyMatch(Future::isDone);
   }
 
-  /** Not through {@code YarnClient}, which would submit again what it finds to be lost. */
+  /**
+   * Submits through the bare protocol, because {@code YarnClient} would resubmit a lost
+   * application.
+   */
   private ApplicationId submitOne() throws Exception {
     ApplicationSubmissionContext context =
         cluster.client.createApplication().getApplicationSubmissionContext();

@@ -1,25 +1,34 @@
 package rest;
 
 import harness.Application;
-import harness.Master;
+import harness.ApplicationMaster;
 import harness.Records;
 import harness.SimulatedNode;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeLabel;
 import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 import org.apache.hadoop.yarn.server.api.protocolrecords.AddToClusterNodeLabelsRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.ReplaceLabelsOnNodeRequest;
 
-/** A cluster with applications and nodes in each state, and all that can be read of it. */
+/**
+ * Builds a cluster with applications and nodes in each state, and records all that REST shows of
+ * it.
+ */
 public abstract class BusyCluster extends RestSuite {
+  /** The maximum lifetime of the queue etl in the suite's capacity-scheduler.xml. */
+  private static final Duration LIFETIME = Duration.ofDays(1);
+
   private Application finished;
   private Application failed;
   private Application running;
@@ -55,6 +64,25 @@ public abstract class BusyCluster extends RestSuite {
     see("one node", json(api("/nodes/127.0.1.2:8041")).at("/node/state"));
     see("some nodes", json(api("/nodes?states=unhealthy,LOST")).findValuesAsText("id"));
     seeNodeManager();
+    seeWrongUnits();
+  }
+
+  private void seeWrongUnits() throws Exception {
+    seeMissedUnitErrors(
+        "wrong units that an application's ranges allow",
+        api("/apps/" + running.id),
+        "memorySeconds",
+        "vcoreSeconds",
+        "elapsedTime",
+        "remainingTimeInSeconds");
+    seeMissedUnitErrors(
+        "wrong units that a node's ranges allow",
+        api("/nodes/" + task.container.getNodeId()),
+        "nodePhysicalMemoryMB",
+        "nodeVirtualMemoryMB",
+        "aggregatedContainersPhysicalMemoryMB",
+        "aggregatedContainersVirtualMemoryMB",
+        "containersCPUUsage");
   }
 
   private void addNodes() throws Exception {
@@ -71,13 +99,14 @@ public abstract class BusyCluster extends RestSuite {
     SimulatedNode departed = node("127.0.1.2", 1024, 1);
     departed.unregister();
     departed.await(NodeState.SHUTDOWN);
-    SimulatedNode sick = node("127.0.1.3", 1024, 1);
-    sick.setHealth(false, "ERROR fan");
-    sick.await(NodeState.UNHEALTHY);
+    SimulatedNode unhealthy = node("127.0.1.3", 1024, 1);
+    unhealthy.setHealth(false, "ERROR fan");
+    unhealthy.await(NodeState.UNHEALTHY);
     await(api("/metrics"), "/clusterMetrics/totalMB", 16384);
   }
 
   private void addApplications() throws Exception {
+    long start = System.currentTimeMillis();
     finished = application();
     finished.context.setApplicationType("SPARK");
     finished.context.setApplicationName("done");
@@ -87,31 +116,44 @@ public abstract class BusyCluster extends RestSuite {
     failed = application();
     failed.context.setAMContainerSpec(Records.launchContext("exit 3"));
     failed.submit().awaitEnd();
+    measurements().expectReleased(failed.id, failed.context.getResource(), start);
 
-    Application anothers = applicationOf("bob");
-    anothers.context.setUnmanagedAM(true);
-    anothers.submit().await(YarnApplicationState.ACCEPTED);
+    Application bobs = applicationOf("bob");
+    bobs.context.setUnmanagedAM(true);
+    bobs.submit().await(YarnApplicationState.ACCEPTED);
     // The next one must start in a later millisecond.
     await(
-        as("bob", anonymously("/apps/" + anothers.id)),
+        as("bob", anonymously("/apps/" + bobs.id)),
         reply -> reply.at("/app/elapsedTime").asInt() > 1);
-    anothers.kill();
+    bobs.kill();
 
+    long requestedAt = System.currentTimeMillis();
     running = application();
     running.context.setQueue("etl");
     running.context.setApplicationTags(new TreeSet<>(Set.of("b", "nightly")));
-    Master master = running.submit().awaitMaster(1).registered();
-    task = new Task(master, "echo up; sleep 600").start();
+    ApplicationMaster am = running.submit().awaitAm(1).registered();
+    task = new Task(am, "echo up; while :; do :; done").start();
     task.awaitLine();
     task.awaitReported();
-    master.ask(Records.ask(7, ResourceRequest.ANY, 8192, 1));
+    Resource both = Records.resource(256, 2);
+    measurements().expectHeld(running.id, both, requestedAt);
+    measurements().expectBusyNode(both);
+    am.ask(Records.ask(7, ResourceRequest.ANY, 8192, 1));
     running.await(YarnApplicationState.RUNNING);
 
     waiting = application();
     waiting.context.setQueue("etl");
     waiting.context.setResource(Records.resource(8192, 1));
     waiting.submit().await(YarnApplicationState.ACCEPTED);
-    see("ids", List.of(finished.id, failed.id, anothers.id, running.id, waiting.id));
+    measurements()
+        .expectExpiry(
+            requestedAt + LIFETIME.toMillis() - 1000,
+            System.currentTimeMillis() + LIFETIME.toMillis() + 1000);
+    holdContainers();
+    await(
+        api("/nodes/" + task.container.getNodeId()),
+        reply -> reply.findValue("containersCPUUsage").asDouble() > 0);
+    see("ids", List.of(finished.id, failed.id, bobs.id, running.id, waiting.id));
     await(
         api("/metrics"),
         reply ->
@@ -137,7 +179,9 @@ public abstract class BusyCluster extends RestSuite {
     }
     seeReply("attempts", api("/apps/" + failed.id + "/appattempts"));
     seeReply("unplaced attempts", api("/apps/" + waiting.id + "/appattempts"));
-    see("one attempt in XML", Fields.table(Fields.xml(fetchXml(api(attempt)))));
+    long requestedAt = System.currentTimeMillis();
+    JsonNode inXml = measurements().check(Fields.xml(fetchXml(api(attempt))), requestedAt);
+    see("one attempt in XML", Fields.table(inXml));
     seeReply("containers", api(attempt + "/containers"));
     String container = attempt + "/containers/" + task.container.getId();
     see("one container", json(api(container)).at("/container/containerId"));
@@ -184,7 +228,7 @@ public abstract class BusyCluster extends RestSuite {
     seeReply("node", as("alice", node + "/info"));
     String applications = as("alice", node + "/apps?state=RUNNING&user=alice");
     String containers = as("alice", node + "/containers");
-    task.master.heartbeatUntil(
+    task.am.heartbeatUntil(
         "the node to forget what has ended",
         () ->
             json(applications).at("/apps/app").size() == 1

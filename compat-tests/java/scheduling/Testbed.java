@@ -1,7 +1,7 @@
 package scheduling;
 
+import harness.ApplicationMaster;
 import harness.Cluster;
-import harness.Master;
 import harness.SimulatedNode;
 import harness.Wait;
 import java.io.IOException;
@@ -22,20 +22,26 @@ import org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState;
 /**
  * A ResourceManager with the nodes and applications of one scenario.
  *
- * <p>One thread plays them all, in rounds: every node heartbeats, then every master. Settling is
- * counted in rounds that bring no news, so a busy machine makes it slower but no less sure.
+ * <p>One thread drives them all, in rounds: every node heartbeats, then every ApplicationMaster
+ * (AM). Settling is counted in rounds in which nothing changes, so a busy machine makes it slower
+ * but not less reliable.
  */
 final class Testbed implements AutoCloseable {
-  /** A node's answer to one round's news is heard in the next, and acted on in the one after. */
+  /**
+   * A node reports its reaction to one round in the next, and the AMs learn of it in the one after.
+   */
   private static final int ROUNDS_TO_DRAIN = 3;
 
-  /** More than the offers that a request may pass up, which are as many as there are nodes. */
+  /**
+   * This exceeds the offers that a request may decline for locality, which are as many as there are
+   * nodes.
+   */
   private static final int ROUNDS_TO_SETTLE = 12;
 
   final Cluster cluster;
   final Clients clients;
 
-  /** By the name that the scenario gave to one application, or to several alike. */
+  /** The applications by their name in the scenario. Copies share one name. */
   final Map<String, List<Job>> jobs = new LinkedHashMap<>();
 
   final Map<NodeId, SimulatedNode> nodes = new LinkedHashMap<>();
@@ -73,7 +79,7 @@ final class Testbed implements AutoCloseable {
     nodes.get(id).register();
   }
 
-  /** Adds a node on which managed masters can be launched. */
+  /** Adds a node on which managed AMs can be launched. */
   void addLaunchingNode(Resource capacity) throws Exception {
     Launcher launcher = new Launcher(cluster);
     launchers.add(launcher);
@@ -89,7 +95,7 @@ final class Testbed implements AutoCloseable {
   void register(Job job, Token<?> token) throws Exception {
     ApplicationAttemptId attempt = ApplicationAttemptId.newInstance(job.id, 1);
     var request = GetApplicationAttemptReportRequest.newInstance(attempt);
-    // Apache YARN mishandles a master that registers before its launch has been noted.
+    // Apache YARN mishandles an AM that registers before its launch has been noted.
     Wait.until(
         attempt + " to be launched",
         () ->
@@ -98,7 +104,7 @@ final class Testbed implements AutoCloseable {
                 .getApplicationAttemptReport()
                 .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
-    job.master = new Master(cluster, attempt, token).registered();
+    job.am = new ApplicationMaster(cluster, attempt, token).registered();
   }
 
   void start(List<Container> containers) {
@@ -120,10 +126,10 @@ final class Testbed implements AutoCloseable {
     }
     long progress = 0;
     for (Job job : allJobs()) {
-      if (job.managed && job.master == null) {
+      if (job.managed && job.am == null) {
         noteLaunch(job);
       }
-      if (job.master != null) {
+      if (job.am != null) {
         start(job.heartbeat());
       }
       progress += job.progress();
@@ -131,9 +137,7 @@ final class Testbed implements AutoCloseable {
     return progress;
   }
 
-  /**
-   * Notes a master's container once it is granted, and registers if there is anything to ask for.
-   */
+  /** Notes an AM's container once it is granted, and registers if there is anything to ask for. */
   private void noteLaunch(Job job) throws Exception {
     if (job.granted == 0
         && job.report().getApplicationResourceUsageReport().getNumUsedContainers() > 0) {
@@ -149,8 +153,8 @@ final class Testbed implements AutoCloseable {
 
   private Token<?> launchedToken(Job job) {
     for (Launcher launcher : launchers) {
-      if (launcher.masterTokens.containsKey(job.id)) {
-        return launcher.masterTokens.get(job.id);
+      if (launcher.amTokens.containsKey(job.id)) {
+        return launcher.amTokens.get(job.id);
       }
     }
     return null;
@@ -167,10 +171,10 @@ final class Testbed implements AutoCloseable {
 
   void runUntilQuiet(int rounds, Duration time) throws Exception {
     long start = System.nanoTime();
-    long lastNews = start;
+    long lastChange = start;
     long progress = round();
     for (int quietRounds = 0;
-        quietRounds < rounds || System.nanoTime() - lastNews < time.toNanos(); ) {
+        quietRounds < rounds || System.nanoTime() - lastChange < time.toNanos(); ) {
       if (quietRounds > 0) {
         Thread.sleep(time.toMillis() / (2 * ROUNDS_TO_SETTLE));
       }
@@ -180,8 +184,8 @@ final class Testbed implements AutoCloseable {
       } else {
         progress = now;
         quietRounds = 0;
-        lastNews = System.nanoTime();
-        if (lastNews - start > Wait.LIMIT.toNanos()) {
+        lastChange = System.nanoTime();
+        if (lastChange - start > Wait.LIMIT.toNanos()) {
           throw new TimeoutException("the allocations do not settle");
         }
       }

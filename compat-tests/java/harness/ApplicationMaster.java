@@ -26,8 +26,11 @@ import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
-/** An application master that makes one call at a time, and remembers what it was told. */
-public final class Master {
+/**
+ * An ApplicationMaster (AM) that a case drives one call at a time. It accumulates the contents of
+ * the responses.
+ */
+public final class ApplicationMaster {
   public final ApplicationAttemptId attempt;
   public final Token<?> token;
   public final ApplicationMasterProtocol protocol;
@@ -41,7 +44,7 @@ public final class Master {
   private final Map<NodeId, NodeClient> nodes = new HashMap<>();
   private int lastPriority = 100;
 
-  public Master(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
+  public ApplicationMaster(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
     this.cluster = cluster;
     this.attempt = attempt;
     this.token = token;
@@ -58,7 +61,7 @@ public final class Master {
     return response;
   }
 
-  public Master registered() throws Exception {
+  public ApplicationMaster registered() throws Exception {
     register();
     return this;
   }
@@ -105,12 +108,12 @@ public final class Master {
     return List.copyOf(granted.subList(before, granted.size()));
   }
 
-  /** One small container, anywhere. */
+  /** Asks for one small container on any node, and waits for it. */
   public Container obtain() throws Exception {
     return obtain(1, Records.ask(++lastPriority, ResourceRequest.ANY, 128, 1)).get(0);
   }
 
-  /** How the ResourceManager says that a container ended. */
+  /** Waits for a container's end, and returns the status that the ResourceManager reports. */
   public ContainerStatus awaitEnd(ContainerId container) throws Exception {
     heartbeatUntil(container + " to end", () -> completed.containsKey(container));
     return completed.get(container);
@@ -122,7 +125,7 @@ public final class Master {
         "unregistration", () -> protocol.finishApplicationMaster(request).getIsUnregistered());
   }
 
-  /** The NodeManager that holds {@code container}, called with this master's first token for it. */
+  /** The NodeManager that holds {@code container}, called with this AM's first token for it. */
   public NodeClient nodeOf(Container container) {
     return nodes.computeIfAbsent(
         container.getNodeId(), node -> connect(node, nodeTokens.get(node)));
