@@ -7,12 +7,12 @@ use spinnery_records::{ApplicationId, ContainerId, ExitStatus};
 use tokio::sync::Semaphore;
 
 use crate::executor::UserSwitch;
-use crate::logs::{Stay, Viewers};
+use crate::logs::{AppLogAggregator, Viewers};
 use crate::node::Node;
 use crate::services::ByService;
 use crate::store::records::SavedApplication;
 use crate::store::{Kind, Store};
-use crate::tasks::Tasks;
+use crate::tasks::TaskGroup;
 use crate::{layout, lock};
 
 pub struct Application {
@@ -24,9 +24,9 @@ pub struct Application {
     /// Turns to fetch its resources, so that a slow source holds up no other application.
     pub fetches: Semaphore,
     /// Whatever writes into its directories.
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
     /// None where logs are not aggregated.
-    logs: Option<Arc<Stay>>,
+    logs: Option<Arc<AppLogAggregator>>,
     record: Mutex<SavedApplication>,
 }
 
@@ -34,10 +34,10 @@ impl Application {
     /// Its files and logs are looked after from now on.
     pub fn begin(node: &Arc<Node>, id: ApplicationId, record: SavedApplication) -> Arc<Self> {
         let (user, SavedApplication { acls, log_rules, .. }) = (record.user.as_str(), &record);
-        let logs = node.logs.take_up(id, log_rules).or_else(|| {
+        let logs = node.logs.resume_aggregator(id, log_rules).or_else(|| {
             let acl = acls.view.as_deref().map(Arc::from);
             node.logs.hold(id, Viewers { owner: user.into(), acl });
-            Stay::new(node, (id, user), acls, log_rules)
+            AppLogAggregator::new(node, (id, user), acls, log_rules)
         });
         node.store.put(Kind::Application, id, &record);
         let application = Arc::new(Application {
@@ -45,7 +45,7 @@ impl Application {
             user: user.into(),
             switch: node.executor.switch_for(user),
             fetches: Semaphore::new(node.settings.localizer.parallel_fetches),
-            tasks: Tasks::default(),
+            tasks: TaskGroup::default(),
             logs,
             record: Mutex::new(record),
         });

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use crate::os::Doing;
+use crate::os::IoContext;
 
 /// `name` without its `.` parts, unless it is absolute or has a `..` part.
 pub fn normalize(name: &Path) -> Option<PathBuf> {
@@ -15,22 +15,22 @@ pub fn normalize(name: &Path) -> Option<PathBuf> {
 
 /// A directory that only this process is filling. Nothing placed through it lands outside, even
 /// after links that lead outside have been placed in it.
-pub struct Confined<'a> {
+pub struct ConfinedDirectory<'a> {
     root: &'a Path,
     /// The exact mode of new directories. Without it they get 0750, less the umask.
     directory_mode: Option<u32>,
     /// The last path found to be real directories all the way. Directories are never replaced.
     verified: PathBuf,
-    pub directories_made: u64,
+    pub directories_created: u64,
 }
 
-impl<'a> Confined<'a> {
+impl<'a> ConfinedDirectory<'a> {
     pub fn new(root: &'a Path, directory_mode: Option<u32>) -> Self {
-        Confined { root, directory_mode, verified: PathBuf::new(), directories_made: 0 }
+        ConfinedDirectory { root, directory_mode, verified: PathBuf::new(), directories_created: 0 }
     }
 
     /// Makes the directory `name`, and those above it.
-    pub fn make_directory(&mut self, name: &Path) -> io::Result<()> {
+    pub fn create_directory(&mut self, name: &Path) -> io::Result<()> {
         let name = normalize(name).ok_or_else(|| leaves(name, ""))?;
         let known = name.iter().zip(&self.verified).take_while(|(a, b)| a == b).count();
         let mut path = self.root.join(name.iter().take(known).collect::<PathBuf>());
@@ -42,12 +42,12 @@ impl<'a> Confined<'a> {
                 _ => DirBuilder::new()
                     .mode(0o750)
                     .create(&path)
-                    .doing("make the directory", &path)?,
+                    .context("make the directory", &path)?,
             }
             if let Some(mode) = self.directory_mode {
-                fs::set_permissions(&path, Permissions::from_mode(mode)).doing("protect", &path)?;
+                fs::set_permissions(&path, Permissions::from_mode(mode)).context("protect", &path)?;
             }
-            self.directories_made += 1;
+            self.directories_created += 1;
         }
         self.verified = name;
         Ok(())
@@ -56,7 +56,7 @@ impl<'a> Confined<'a> {
     /// The path of `name`, with real directories above it.
     pub fn locate(&mut self, name: &Path) -> io::Result<PathBuf> {
         let relative = normalize(name).ok_or_else(|| leaves(name, ""))?;
-        self.make_directory(relative.parent().ok_or_else(|| leaves(name, ""))?)?;
+        self.create_directory(relative.parent().ok_or_else(|| leaves(name, ""))?)?;
         Ok(self.root.join(relative))
     }
 
@@ -64,7 +64,7 @@ impl<'a> Confined<'a> {
     pub fn vacate(&mut self, name: &Path) -> io::Result<PathBuf> {
         let path = self.locate(name)?;
         match fs::remove_file(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).doing("replace", &path),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).context("replace", &path),
             _ => Ok(path),
         }
     }
@@ -93,14 +93,14 @@ mod tests {
             let outside = scratch.path().join("outside");
             fs::create_dir_all(&root).unwrap();
             fs::create_dir(&outside).unwrap();
-            let mut directory = Confined::new(&root, None);
+            let mut directory = ConfinedDirectory::new(&root, None);
             for (name, kind) in steps {
                 let name = match name.strip_prefix('/') {
                     Some(rest) => outside.join(rest),
                     None => PathBuf::from(name),
                 };
                 let _ = match kind {
-                    0 => directory.make_directory(&name),
+                    0 => directory.create_directory(&name),
                     1 => directory.vacate(&name).and_then(|path| fs::write(path, "")),
                     _ => directory.vacate(&name).and_then(|path| std::os::unix::fs::symlink(&outside, path)),
                 };

@@ -15,21 +15,21 @@ use tokio::time::timeout;
 use crate::cgroups::Cgroups;
 use crate::disks::{Directories, Disks};
 use crate::executor::Executor;
-use crate::executor::hiding::Hiding;
+use crate::executor::hiding::StoreHiding;
 use crate::health::{self, Health};
 use crate::launch::environment::NodeEnvironment;
-use crate::ledger::{Container, Ledger};
+use crate::ledger::{Container, NodeState};
 use crate::liveness::{self, Liveness};
 use crate::localize::{self, Localizer};
 use crate::logs::{self, Logs};
 use crate::node::Node;
 use crate::rpc::container_service::ContainerService;
-use crate::rpc::keys::Inherited;
+use crate::rpc::keys::StoredKeys;
 use crate::rpc::tracker::{Link, RunError, Tracker};
 use crate::services::Services;
 use crate::store::records::SavedNode;
 use crate::store::{self, Kind, Store};
-use crate::tasks::{Tasks, blocking};
+use crate::tasks::{TaskGroup, blocking};
 use crate::{former_directories, leftovers, monitor, os, ports, recovery, web};
 
 /// Connections that wait to be accepted, as all do until the node has registered.
@@ -58,7 +58,7 @@ pub struct NodeManager {
     node: Arc<Node>,
     calls: TcpListener,
     pages: TcpListener,
-    keys: Inherited,
+    keys: StoredKeys,
 }
 
 impl NodeManager {
@@ -91,7 +91,7 @@ impl NodeManager {
         let former = former_directories::find(&settings.disks, &mut saved);
         let local = [&settings.disks.local[..], &former.local].concat();
         let logs = [&settings.disks.logs[..], &former.logs].concat();
-        let hiding = Hiding::plan(&settings, store.directory()).await;
+        let hiding = StoreHiding::plan(&settings, store.directory()).await;
         let executor =
             Executor::open(&settings.executor, &Directories { local, logs }, hiding).await;
         let executor = executor.map_err(|problem| StartError::new(EXECUTOR_KEY, problem))?;
@@ -112,7 +112,7 @@ impl NodeManager {
             liveness: Liveness::new(&settings.tracker, saved.silence.as_ref()),
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
-            ledger: Mutex::new(Ledger::new(
+            ledger: Mutex::new(NodeState::new(
                 settings.capacity,
                 settings.memory_of_ended,
                 store.clone(),
@@ -122,7 +122,7 @@ impl NodeManager {
             news: Notify::new(),
             registration: Default::default(),
             room_freed: Notify::new(),
-            tasks: Tasks::default(),
+            tasks: TaskGroup::default(),
             spent_before: if saved.is_used { os::boot::time() } else { Timestamp(0) },
             leftovers: Default::default(),
             nursery: Default::default(),
@@ -147,7 +147,7 @@ impl NodeManager {
             former_logs: texts(&node.disks.former().logs),
         };
         node.store.put(Kind::Node, "", &record);
-        let keys = Inherited::take(&node.store, &mut saved);
+        let keys = StoredKeys::take(&node.store, &mut saved);
         recovery::take_back(&node, saved).await;
         node.services.open();
         Ok(NodeManager { node, calls, pages, keys })
@@ -191,7 +191,7 @@ impl NodeManager {
         };
 
         let is_unwanted = matches!(outcome, Err(RunError::Refused { .. }))
-            || tracker.as_ref().is_some_and(|tracker| tracker.is_dismissed);
+            || tracker.as_ref().is_some_and(|tracker| tracker.was_told_to_shut_down);
         // As in `ContainerManagerImpl.cleanUpApplicationsOnNMShutDown`.
         if node.settings.restart.as_ref().is_some_and(|it| it.is_supervised) && !is_unwanted {
             let lease = humantime::format_duration(node.settings.tracker.node_expiry);
@@ -207,8 +207,8 @@ impl NodeManager {
         }
         node.nursery.close().await;
         node.services.stop().await;
-        if let Err(trouble) = node.store.receipt().await {
-            tracing::warn!("the last changes are lost, as {trouble}");
+        if let Err(failure) = node.store.confirm_writes().await {
+            tracing::warn!("the last changes are lost, as {failure}");
         }
         outcome
     }
@@ -231,7 +231,7 @@ async fn end_containers(node: &Node) {
 async fn serve(
     node: &Arc<Node>,
     calls: TcpListener,
-    keys: Inherited,
+    keys: StoredKeys,
     tracker: &mut Option<Tracker>,
 ) -> Result<(), RunError> {
     if node.settings.health.checks_before_joining {

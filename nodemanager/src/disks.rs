@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use spinnery_conf::node::DiskSettings;
 
 use crate::layout::{self, FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
-use crate::os::Doing;
+use crate::os::IoContext;
 use crate::{StartError, lock, now};
 
 #[derive(Clone, Debug, Default)]
@@ -40,7 +40,7 @@ struct Disk {
 
 /// The directories of one kind, as their last check found them.
 #[derive(Clone, Copy)]
-pub struct DirectoryFigures {
+pub struct DirectoryStatistics {
     pub good: usize,
     pub bad: usize,
     /// The mean of the good ones.
@@ -200,14 +200,14 @@ impl Disks {
     }
 
     /// Of the local directories, and of the log directories.
-    pub fn figures(&self) -> [DirectoryFigures; 2] {
+    pub fn statistics(&self) -> [DirectoryStatistics; 2] {
         let disks = lock(&self.disks);
         [Kind::Local, Kind::Logs].map(|kind| {
             let (good, bad): (Vec<&Disk>, _) =
                 disks.iter().filter(|disk| disk.kind == kind).partition(|it| it.fault.is_none());
             let used: f32 = good.iter().map(|disk| disk.used_percentage).sum();
             let used_percentage = used / good.len().max(1) as f32;
-            DirectoryFigures { good: good.len(), bad: bad.len(), used_percentage }
+            DirectoryStatistics { good: good.len(), bad: bad.len(), used_percentage }
         })
     }
 
@@ -229,7 +229,7 @@ impl Disks {
     fn examine_all(&self) -> Vec<Disk> {
         let mut disks = lock(&self.disks).clone();
         for disk in &mut disks {
-            disk.fault = match self.make_ready(disk) {
+            disk.fault = match self.prepare_directory(disk) {
                 Err(error) if error.kind() == ErrorKind::StorageFull => {
                     Some(Fault::Full(error.to_string()))
                 }
@@ -251,22 +251,22 @@ impl Disks {
         }
     }
 
-    fn make_ready(&self, disk: &Disk) -> io::Result<()> {
+    fn prepare_directory(&self, disk: &Disk) -> io::Result<()> {
         let root = &disk.path;
-        make_directory(root, 0o755)?;
+        create_directory(root, 0o755)?;
         if disk.kind == Kind::Local {
             self.claim(root)?;
             for (name, mode) in [(FILE_CACHE, 0o755), (USER_CACHE, 0o755), (PRIVATE, 0o700)] {
-                make_directory(&root.join(name), mode)?;
+                create_directory(&root.join(name), mode)?;
             }
-            if let Some(mark) = self.mark.as_ref().filter(|_| mark_in(root) != self.mark) {
-                fs::write(layout::mark(root), mark).doing("write in", root)?;
+            if let Some(mark) = self.mark.as_ref().filter(|_| read_marker(root) != self.mark) {
+                fs::write(layout::store_marker(root), mark).context("write in", root)?;
             }
         }
         // Permission bits say nothing of a disk that has turned read-only.
         let probe = root.join(format!(".probe-{}-{:p}", std::process::id(), self));
         let written = fs::write(&probe, b"probe");
-        written.and(fs::remove_file(&probe)).doing("write in", root)
+        written.and(fs::remove_file(&probe)).context("write in", root)
     }
 
     /// Takes a local directory for this NodeManager alone, and sets aside what an earlier one left,
@@ -276,12 +276,12 @@ impl Disks {
         if claimed.iter().any(|(path, _)| path == root) {
             return Ok(());
         }
-        let directory = File::open(root).doing("open", root)?;
+        let directory = File::open(root).context("open", root)?;
         // Some network file systems have no locks, which is no reason to refuse them.
         if let Err(TryLockError::WouldBlock) = directory.try_lock() {
             return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
         }
-        let is_kept = !self.is_open && self.mark.is_some() && mark_in(root) == self.mark;
+        let is_kept = !self.is_open && self.mark.is_some() && read_marker(root) == self.mark;
         if !is_kept {
             set_aside(root)?;
         }
@@ -328,25 +328,25 @@ fn set_aside(root: &Path) -> io::Result<()> {
         let old = root.join(name);
         match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            renamed => renamed.doing("set aside", &old)?,
+            renamed => renamed.context("set aside", &old)?,
         }
     }
     Ok(())
 }
 
-pub fn mark_in(local: &Path) -> Option<String> {
-    fs::read_to_string(layout::mark(local)).ok()
+pub fn read_marker(local: &Path) -> Option<String> {
+    fs::read_to_string(layout::store_marker(local)).ok()
 }
 
 /// Makes a directory and those above it. Jobs' users must pass through them, whatever the umask.
-pub fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
+pub fn create_directory(path: &Path, mode: u32) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());
     }
     if let Some(above) = path.parent().filter(|above| !above.exists()) {
-        make_directory(above, 0o755)?;
+        create_directory(above, 0o755)?;
     }
     let made = DirBuilder::new().recursive(true).mode(mode).create(path);
     made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .doing("make the directory", path)
+        .context("make the directory", path)
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use spinnery_conf::node::DiskSettings;
 use spinnery_records::ApplicationId;
 
-use crate::disks::{Directories, mark_in};
+use crate::disks::{Directories, read_marker};
 use crate::leftovers;
 use crate::node::Node;
 use crate::store::Contents;
@@ -34,7 +34,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     for resource in saved.resources.values() {
         let entry = Path::new(&resource.entry);
         if !local.iter().chain(&settings.local).any(|known| entry.starts_with(known)) {
-            let root = entry.ancestors().find(|directory| mark_in(directory).is_some());
+            let root = entry.ancestors().find(|directory| read_marker(directory).is_some());
             local.extend(root.map(Path::to_owned));
         }
     }
@@ -44,7 +44,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
         match same_as(&directory, &settings.local) {
             Some(new_name) => rename(saved, &directory, new_name),
             // Without the mark it has been emptied, or has become another NodeManager's.
-            None if mark_in(&directory).is_some_and(|mark| mark == node.mark) => {
+            None if read_marker(&directory).is_some_and(|mark| mark == node.mark) => {
                 former.local.push(directory);
             }
             None => {}

@@ -26,52 +26,52 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(120);
 /// The name of the disks among the scripts, none of which can have it.
 const DISKS: &str = "";
 
-pub struct Health(Mutex<Findings>);
+pub struct Health(Mutex<CheckResults>);
 
-struct Findings {
+struct CheckResults {
     /// What each check that fails has to say.
-    complaints: BTreeMap<String, String>,
+    failures: BTreeMap<String, String>,
     checked_at: Timestamp,
 }
 
 impl Health {
     pub fn new() -> Self {
-        Health(Mutex::new(Findings { complaints: BTreeMap::new(), checked_at: now() }))
+        Health(Mutex::new(CheckResults { failures: BTreeMap::new(), checked_at: now() }))
     }
 }
 
 pub fn verdict(node: &Node) -> NodeHealth {
     let (disks_suffice, disks) = node.disks.verdict();
-    let store = node.store.trouble();
+    let store = node.store.failure();
     // An unhealthy node loses its containers, so one that only refuses new ones lets them finish.
     let is_useful =
         store.is_none() || node.ledger().containers.values().any(|it| it.processes.is_some());
-    let findings = lock(&node.health.0);
-    let reports = findings.complaints.values().chain([&disks]).chain(&store);
+    let results = lock(&node.health.0);
+    let reports = results.failures.values().chain([&disks]).chain(&store);
     let reports = reports.chain(node.store.damage());
     let reports = reports.filter(|it| !it.is_empty());
     NodeHealth {
-        is_healthy: disks_suffice && is_useful && findings.complaints.is_empty(),
+        is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
         report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
-        checked_at: findings.checked_at,
+        checked_at: results.checked_at,
     }
 }
 
 /// Runs every script once.
 pub async fn check_scripts(node: &Node) {
     let scripts = node.settings.health.scripts.iter();
-    join_all(scripts.map(async |script| record(node, &script.name, consult(script).await))).await;
+    join_all(scripts.map(async |script| record(node, &script.name, check_script(script).await))).await;
 }
 
 pub async fn run(node: &Arc<Node>) {
     let settings = &node.settings.health;
     let scripts = join_all(settings.scripts.iter().map(async |script| {
         if !settings.checks_before_joining {
-            record(node, &script.name, consult(script).await);
+            record(node, &script.name, check_script(script).await);
         }
         while !script.interval.is_zero() {
             sleep(script.interval).await;
-            record(node, &script.name, consult(script).await);
+            record(node, &script.name, check_script(script).await);
         }
     }));
     tokio::join!(scripts, watch_disks(node));
@@ -90,14 +90,14 @@ async fn watch_disks(node: &Arc<Node>) {
     }
 }
 
-fn record(node: &Node, check: &str, complaint: Option<String>) {
-    let mut findings = lock(&node.health.0);
-    findings.checked_at = now();
-    let earlier = match &complaint {
-        Some(complaint) => findings.complaints.insert(check.to_owned(), complaint.clone()),
-        None => findings.complaints.remove(check),
+fn record(node: &Node, check: &str, failure: Option<String>) {
+    let mut results = lock(&node.health.0);
+    results.checked_at = now();
+    let earlier = match &failure {
+        Some(failure) => results.failures.insert(check.to_owned(), failure.clone()),
+        None => results.failures.remove(check),
     };
-    match (earlier, complaint) {
+    match (earlier, failure) {
         (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
         (Some(_), None) => tracing::info!(check, "the health check passes again"),
         _ => {}
@@ -106,9 +106,9 @@ fn record(node: &Node, check: &str, complaint: Option<String>) {
 }
 
 /// Runs a script, and returns its complaint if it has one.
-async fn consult(script: &HealthScript) -> Option<String> {
+async fn check_script(script: &HealthScript) -> Option<String> {
     match timeout(script.timeout, run_script(script)).await {
-        Ok(Ok(complaint)) => complaint,
+        Ok(Ok(failure)) => failure,
         Ok(Err(error)) => {
             let path = script.program.path.display();
             let cause =
@@ -120,9 +120,9 @@ async fn consult(script: &HealthScript) -> Option<String> {
 }
 
 /// Kills a script's process group, unless the script has been waited for.
-struct Running(tokio::process::Child);
+struct ScriptProcess(tokio::process::Child);
 
-impl Drop for Running {
+impl Drop for ScriptProcess {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id() {
             Target::Group(leader.cast_signed()).signal(Signal::KILL, None);
@@ -136,14 +136,14 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
         command.args(&script.arguments).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
     };
-    let mut running = Running(match spawn(script.program.command()) {
+    let mut running = ScriptProcess(match spawn(script.program.command()) {
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
             spawn(script.program.shell_command())?
         }
         spawned => spawned?,
     });
-    let complaint = match running.0.stdout.take() {
-        Some(output) => complaint_in(output).await?,
+    let failure = match running.0.stdout.take() {
+        Some(output) => error_report_in(output).await?,
         None => None,
     };
     let status = running.0.wait().await?;
@@ -152,24 +152,24 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
         let path = script.program.path.display();
         tracing::warn!("the health script {path} ended with {status}, which counts as healthy");
     }
-    Ok(complaint.filter(|_| status.success()))
+    Ok(failure.filter(|_| status.success()))
 }
 
 /// The output from its first line that starts with ERROR, if one does.
-async fn complaint_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
+async fn error_report_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
     let mut output = BufReader::new(output);
-    let mut complaint = Vec::new();
+    let mut failure = Vec::new();
     let mut piece = Vec::new();
     let mut is_line_start = true;
     while (&mut output).take(MAX_REPORT_BYTES as u64).read_until(b'\n', &mut piece).await? > 0 {
-        if !complaint.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
-            complaint.extend(piece.iter().take(MAX_REPORT_BYTES - complaint.len()));
+        if !failure.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
+            failure.extend(piece.iter().take(MAX_REPORT_BYTES - failure.len()));
         }
         is_line_start = piece.ends_with(b"\n");
         piece.clear();
     }
-    Ok((!complaint.is_empty())
-        .then(|| String::from_utf8_lossy(complaint.trim_ascii()).into_owned()))
+    Ok((!failure.is_empty())
+        .then(|| String::from_utf8_lossy(failure.trim_ascii()).into_owned()))
 }
 
 #[cfg(test)]
@@ -178,16 +178,16 @@ mod tests {
 
     use super::*;
 
-    async fn complaint(text: &str, timeout: Duration) -> Option<String> {
+    async fn failure(text: &str, timeout: Duration) -> Option<String> {
         let name = "script".to_owned();
         let program = Program::new("/bin/sh", Site::from_pairs([("", ""); 0]).environment());
         let arguments = vec!["-c".to_owned(), text.to_owned()];
-        consult(&HealthScript { name, program, arguments, timeout, interval: timeout }).await
+        check_script(&HealthScript { name, program, arguments, timeout, interval: timeout }).await
     }
 
     #[tokio::test]
     async fn only_a_line_that_starts_with_error_fails_the_node() {
-        let run = |text| complaint(text, Duration::from_secs(600));
+        let run = |text| failure(text, Duration::from_secs(600));
         assert_eq!(run("echo no ERROR here").await, None);
         assert_eq!(run("seq 99999; echo ERROR fan; echo why").await.unwrap(), "ERROR fan\nwhy");
         assert_eq!(run("echo ERROR; seq 99999").await.unwrap().len(), MAX_REPORT_BYTES);
@@ -196,7 +196,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_script_that_hangs_fails_the_node() {
-        let complaint = complaint("sleep 600", Duration::from_millis(50)).await;
-        assert_eq!(complaint.unwrap(), "Node health script timed out");
+        let failure = failure("sleep 600", Duration::from_millis(50)).await;
+        assert_eq!(failure.unwrap(), "Node health script timed out");
     }
 }

@@ -53,7 +53,7 @@ pub fn helper_main() -> Option<ExitCode> {
         Role::Supervise => launch::nursery::run(),
         Role::Start => launch::work_directory::enter(),
         Role::Localize => localize::fetch::run(),
-        Role::Logs => logs::run_errand(),
+        Role::Logs => logs::run_helper(),
         Role::TryHiding => Ok(()),
     });
     Some(outcome.map_or_else(
@@ -95,7 +95,7 @@ impl Parent {
     }
 
     /// For a helper that expects no more messages.
-    pub fn exit_when_it_hangs_up(&self) -> io::Result<()> {
+    pub fn exit_on_disconnect(&self) -> io::Result<()> {
         let mut socket = self.socket().try_clone()?;
         let watch = move || {
             let _ = socket.read(&mut [0]);
@@ -137,7 +137,7 @@ impl Channel {
     }
 
     /// Says that no more is coming, and waits until the other end has closed too.
-    pub async fn hang_up(mut self) {
+    pub async fn close(mut self) {
         let _ = self.socket.shutdown().await;
         let _ = tokio::io::copy_buf(&mut self.socket, &mut tokio::io::sink()).await;
     }
@@ -169,7 +169,7 @@ impl Helper {
 
     /// Closes the socket, which tells the helper to end, and waits until it has. Returns how it
     /// ended, with what it wrote to its standard error if that is a pipe.
-    pub async fn hang_up(self) -> String {
+    pub async fn close(self) -> String {
         let Helper { mut process, channel } = self;
         drop(channel);
         let mut said = Vec::new();

@@ -40,7 +40,7 @@ pub fn oom_record(local: &Path, container: ContainerId) -> PathBuf {
 }
 
 /// The file that says which store describes a local directory.
-pub fn mark(local: &Path) -> PathBuf {
+pub fn store_marker(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("store")
 }
 

@@ -14,20 +14,20 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::application::Application;
 use crate::counters::Counters;
-use crate::monitor::Reading;
-use crate::store::records::{End, SavedStop};
+use crate::monitor::Measurement;
+use crate::store::records::{SavedEnd, SavedStop};
 use crate::store::{Kind, Store};
 
 /// Why a container is being ended.
 #[derive(Clone, Debug)]
-pub struct Stop {
+pub struct StopReason {
     pub exit_status: ExitStatus,
     pub reason: String,
 }
 
-impl Stop {
+impl StopReason {
     pub fn new(exit_status: ExitStatus, reason: impl Into<String>) -> Self {
-        Stop { exit_status, reason: reason.into() }
+        StopReason { exit_status, reason: reason.into() }
     }
 }
 
@@ -43,7 +43,7 @@ pub struct Container {
     pub grant: ContainerGrant,
     pub status: ContainerStatus,
     pub processes: Option<Processes>,
-    pub usage: Option<Reading>,
+    pub usage: Option<Measurement>,
     /// When it was asked to start, until it has.
     pub asked_at: Option<Instant>,
     /// It has been let through to launch, and has not ended.
@@ -51,24 +51,24 @@ pub struct Container {
     /// It grew, and the ResourceManager takes that back unless it is told.
     pub has_unreported_growth: bool,
     is_end_reported: bool,
-    stop: Option<oneshot::Sender<Stop>>,
+    stop: Option<oneshot::Sender<StopReason>>,
     signals: mpsc::Sender<Signal>,
     resized: Arc<Notify>,
     store: Store,
 }
 
 /// What a container's task is told.
-pub struct Orders {
-    pub stop: oneshot::Receiver<Stop>,
+pub struct Controls {
+    pub stop: oneshot::Receiver<StopReason>,
     pub signals: mpsc::Receiver<Signal>,
     pub resized: Arc<Notify>,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct NodeState {
     /// The ResourceManager may change it, and a restarted one must be told.
     pub capacity: Resources,
-    pub machine_usage: Reading,
+    pub machine_usage: Measurement,
     pub counters: Counters,
     pub applications: HashMap<ApplicationId, Arc<Application>>,
     /// Those that run, and those that ended but that an AM may still ask about.
@@ -91,7 +91,7 @@ impl Container {
     }
 
     /// The first reason given is the one that counts.
-    pub fn stop(&mut self, stop: &Stop) {
+    pub fn stop(&mut self, stop: &StopReason) {
         if let Some(task) = self.stop.take().filter(|_| !self.has_ended()) {
             let saved = SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
             self.store.put(Kind::Stop, self.grant.id, &saved);
@@ -111,12 +111,12 @@ impl Container {
     }
 }
 
-impl Ledger {
+impl NodeState {
     pub fn new(capacity: Resources, memory_of_ended: Duration, store: Store) -> Self {
-        Ledger { capacity, memory_of_ended, store, ..Default::default() }
+        NodeState { capacity, memory_of_ended, store, ..Default::default() }
     }
 
-    pub fn admit(&mut self, grant: ContainerGrant) -> Orders {
+    pub fn admit(&mut self, grant: ContainerGrant) -> Controls {
         let (stop, stop_order) = oneshot::channel();
         let (signals, signal_orders) = mpsc::channel(8);
         let resized = Arc::new(Notify::new());
@@ -135,7 +135,7 @@ impl Ledger {
             store: self.store.clone(),
         };
         self.containers.insert(container.grant.id, container);
-        Orders { stop: stop_order, signals: signal_orders, resized }
+        Controls { stop: stop_order, signals: signal_orders, resized }
     }
 
     pub fn count_start(&mut self, id: ContainerId) {
@@ -185,7 +185,7 @@ impl Ledger {
     /// The same, for an end that an earlier NodeManager has counted.
     pub fn note_end(&mut self, status: ContainerStatus, now: Timestamp) {
         self.remember(status.id, now + self.memory_of_ended, now);
-        let end = End {
+        let end = SavedEnd {
             exit_status: status.exit_status.0,
             diagnostics: status.diagnostics.clone(),
             spent_until_ms: self.seen.get(&status.id).unwrap_or(&now).0,
@@ -244,7 +244,7 @@ mod tests {
     fn an_end_is_known_for_its_time_and_for_as_long_as_its_token_holds() {
         let id = |number| format!("container_1_0001_01_{number:06}").parse().unwrap();
         let at_second = |second: u64| Timestamp(second * 1000);
-        let mut ledger = Ledger::new(Resources::ZERO, Duration::from_secs(5), Store::default());
+        let mut ledger = NodeState::new(Resources::ZERO, Duration::from_secs(5), Store::default());
         ledger.remember(id(1), at_second(2000), at_second(0));
         for number in 1..=1000 {
             let status = ContainerStatus::complete(id(number), ExitStatus(0), "");

@@ -18,7 +18,7 @@ use crate::node::Node;
 use crate::tasks::blocking;
 
 #[derive(Default)]
-pub struct Leftovers {
+pub struct StaleFiles {
     /// Each list goes as the owner of its directory, which is one that no job can replace.
     unclaimed: Mutex<Vec<(PathBuf, Vec<PathBuf>)>>,
     /// Those whose directories are among them.
@@ -38,7 +38,7 @@ struct Survey {
     highest_entry: u32,
 }
 
-impl Leftovers {
+impl StaleFiles {
     /// An application that comes back must not write into a directory that is being removed.
     pub async fn await_gone(&self, id: ApplicationId) {
         let _ = self.applications.subscribe().wait_for(|left| !left.contains(&id)).await;

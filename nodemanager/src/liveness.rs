@@ -24,7 +24,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use crate::ledger::Stop;
+use crate::ledger::StopReason;
 use crate::node::Node;
 use crate::store::Kind;
 use crate::store::records::SavedSilence;
@@ -121,7 +121,7 @@ impl Liveness {
         contact.earlier_silence = Duration::ZERO;
     }
 
-    pub fn heartbeat_was_obeyed(&self) {
+    pub fn heartbeat_was_applied(&self) {
         if !std::mem::replace(&mut lock(&self.contact).has_joined, true) {
             self.may_launch.send_replace(true);
             self.renew();
@@ -141,12 +141,12 @@ impl Liveness {
 }
 
 /// Why a container ends with its node. The application is not to blame, and AMs read -100 so.
-pub fn node_lost(cause: &str) -> Stop {
+pub fn node_lost(cause: &str) -> StopReason {
     let reason = format!(
         "Container killed as its node counts as lost: {cause} for longer than \
          yarn.nm.liveness-monitor.expiry-interval-ms"
     );
-    Stop::new(ExitStatus::ABORTED, reason)
+    StopReason::new(ExitStatus::ABORTED, reason)
 }
 
 /// Renews the leases for as long as the NodeManager runs and the node has not been given up.

@@ -10,21 +10,21 @@ use tokio::sync::Notify;
 
 use crate::application::Application;
 use crate::cgroups::Cgroups;
-use crate::container::{Beginning, Launch, Life};
+use crate::container::{Beginning, Launch, ContainerTask};
 use crate::disks::Disks;
 use crate::executor::{Executor, UserSwitch};
 use crate::health::Health;
 use crate::launch::environment::NodeEnvironment;
-use crate::launch::nursery::Nursery;
+use crate::launch::nursery::ForkServer;
 use crate::launch::work_directory::{SCRIPT, TOKENS};
-use crate::ledger::{Ledger, Stop};
-use crate::leftovers::Leftovers;
+use crate::ledger::{NodeState, StopReason};
+use crate::leftovers::StaleFiles;
 use crate::liveness::Liveness;
 use crate::localize::Localizer;
 use crate::logs::Logs;
 use crate::services::{MAX_DATA_BYTES, Services};
-use crate::store::{Kind, MAX_RECORD_BYTES, Receipt, Store};
-use crate::tasks::Tasks;
+use crate::store::{Kind, MAX_RECORD_BYTES, WriteConfirmation, Store};
+use crate::tasks::TaskGroup;
 use crate::{confined, lock, now};
 
 const MAX_RESOURCES: usize = 100_000;
@@ -36,25 +36,25 @@ pub struct Node {
     pub environment: NodeEnvironment,
     pub disks: Disks,
     pub executor: Executor,
-    pub nursery: Nursery,
+    pub nursery: ForkServer,
     pub cgroups: Option<Cgroups>,
     pub health: Health,
     pub liveness: Liveness,
     pub localizer: Localizer,
     pub logs: Logs,
     pub services: Services,
-    pub ledger: Mutex<Ledger>,
+    pub ledger: Mutex<NodeState>,
     pub store: Store,
     /// Containers granted before this may have run here, and a power cut have wiped the record.
     pub spent_before: Timestamp,
-    pub leftovers: Leftovers,
+    pub leftovers: StaleFiles,
     /// Something has happened that the ResourceManager should hear of at once.
     pub news: Notify,
     pub room_freed: Notify,
     /// Written while the node registers again, and read while containers are started.
     pub registration: tokio::sync::RwLock<()>,
     /// All that must finish before the NodeManager exits.
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
 }
 
 /// Why a request about a container was turned down. Clients show these words, which are Hadoop's
@@ -109,13 +109,13 @@ pub enum Refusal {
 }
 
 impl Node {
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    pub fn ledger(&self) -> MutexGuard<'_, NodeState> {
         lock(&self.ledger)
     }
 
     /// Starts the container of a token that has been verified. `request` is its form for the store,
     /// and nothing runs unless the receipt is good.
-    pub fn start(self: &Arc<Self>, launch: Launch, request: &[u8]) -> Result<Receipt, Refusal> {
+    pub fn start(self: &Arc<Self>, launch: Launch, request: &[u8]) -> Result<WriteConfirmation, Refusal> {
         let grant = &launch.token.grant;
         let context = &launch.context;
         let id = grant.id;
@@ -125,8 +125,8 @@ impl Node {
             return Err(Refusal::UnlistedUser(Arc::clone(&grant.user)));
         } else if request.len() > MAX_RECORD_BYTES {
             return Err(Refusal::TooLarge(request.len()));
-        } else if let Some(trouble) = self.store.trouble() {
-            return Err(Refusal::Unstored(trouble));
+        } else if let Some(failure) = self.store.failure() {
+            return Err(Refusal::Unstored(failure));
         }
         let mut ledger = self.ledger();
         if self.tasks.is_ending() {
@@ -146,19 +146,19 @@ impl Node {
         ledger.remember(id, launch.token.expires_at, now());
         application.keep_service_data(&self.store, &context.service_data);
         self.store.put_bytes(Kind::Launch, id, request);
-        let receipt = self.store.receipt();
+        let confirmation = self.store.confirm_writes();
         self.services.container_started(grant, &context.service_data);
         let orders = ledger.admit(grant.clone());
         ledger.count_start(id);
-        let life = Life {
+        let life = ContainerTask {
             node: Arc::clone(self),
             application: Arc::clone(&application),
             id,
             may_run_again: !launch.retry.is_never(),
         };
-        let beginning = Beginning::Stored(receipt.clone());
+        let beginning = Beginning::Stored(confirmation.clone());
         application.tasks.spawn(life.run(launch, orders, beginning));
-        Ok(receipt)
+        Ok(confirmation)
     }
 
     /// Does something with a container that is in the ledger.
@@ -175,7 +175,7 @@ impl Node {
         }
     }
 
-    pub fn stop(&self, id: ContainerId, stop: &Stop) -> Result<(), Refusal> {
+    pub fn stop(&self, id: ContainerId, stop: &StopReason) -> Result<(), Refusal> {
         match self.with_container(id, |container| container.stop(stop)) {
             Err(Refusal::RecentlyStopped(_)) => Ok(()),
             outcome => outcome,
@@ -207,7 +207,7 @@ impl Node {
 
     pub fn end_application(&self, id: ApplicationId, reason: &str) {
         let reason = format!("Container killed on application-finish event: {reason}");
-        let stop = Stop::new(ExitStatus::KILLED_AFTER_APPLICATION_ENDED, reason);
+        let stop = StopReason::new(ExitStatus::KILLED_AFTER_APPLICATION_ENDED, reason);
         let mut ledger = self.ledger();
         ledger.containers_of(id).for_each(|container| container.stop(&stop));
         if let Some(application) = ledger.applications.get(&id) {
@@ -231,7 +231,7 @@ impl Node {
         let mut ledger = self.ledger();
         self.tasks.end();
         // The applications are not to blame, and Spark and MapReduce read this status so.
-        let stop = Stop::new(ExitStatus::ABORTED, "Container killed as its NodeManager shut down");
+        let stop = StopReason::new(ExitStatus::ABORTED, "Container killed as its NodeManager shut down");
         ledger.containers.values_mut().for_each(|container| container.stop(&stop));
         ledger.applications.values().for_each(|application| application.tasks.end());
     }
@@ -243,7 +243,7 @@ impl Node {
             None => {}
             Some(delay) if delay.is_zero() => self.executor.remove(owner.as_ref(), paths).await,
             Some(delay) => self.tasks.spawn(async move {
-                if node.tasks.pause(delay).await {
+                if node.tasks.sleep(delay).await {
                     node.executor.remove(owner.as_ref(), paths).await;
                 }
             }),

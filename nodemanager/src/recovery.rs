@@ -7,8 +7,8 @@ use spinnery_conf::node::NodeManagerSettings;
 use spinnery_records::{ApplicationId, ContainerId, ContainerStatus, ExitStatus, Timestamp};
 
 use crate::application::Application;
-use crate::container::{Beginning, LOST, Launch, Life};
-use crate::ledger::{Ledger, Stop};
+use crate::container::{Beginning, LOST, Launch, ContainerTask};
+use crate::ledger::{NodeState, StopReason};
 use crate::node::Node;
 use crate::store::records::{SavedApplication, SavedNode};
 use crate::store::{Contents, Kind, SavedContainer};
@@ -18,7 +18,7 @@ use crate::{disks, leftovers, now};
 pub fn earlier_node(settings: &NodeManagerSettings, saved: &Contents) -> SavedNode {
     // The record may be damaged, but the tokens and the directories say what matters of it.
     let rebuilt = || SavedNode {
-        mark: settings.disks.local.iter().find_map(|it| disks::mark_in(it)).unwrap_or_default(),
+        mark: settings.disks.local.iter().find_map(|it| disks::read_marker(it)).unwrap_or_default(),
         port: (saved.containers.values().flat_map(|it| &it.launch).next_back())
             .map(|launch| launch.token.grant.node.port),
         ..Default::default()
@@ -81,7 +81,7 @@ fn fill_ledger(
     has_moved
 }
 
-fn resume(node: &Arc<Node>, ledger: &mut Ledger, id: ContainerId, saved: SavedContainer) {
+fn resume(node: &Arc<Node>, ledger: &mut NodeState, id: ContainerId, saved: SavedContainer) {
     let SavedContainer { launch, size, run, leader, stop, end, is_in_doubt } = saved;
     let lost = |why: &str| ContainerStatus::complete(id, LOST, format!("Container lost: {why}"));
     let damaged = || lost("its record in the NodeManager's store was damaged");
@@ -123,19 +123,19 @@ fn resume(node: &Arc<Node>, ledger: &mut Ledger, id: ContainerId, saved: SavedCo
         None if token.grant.granted_at < node.spent_before => {
             return ledger.complete(lost("its machine has restarted"), now());
         }
-        None => Beginning::Stored(node.store.receipt()),
+        None => Beginning::Stored(node.store.confirm_writes()),
     };
     let moved = (token.grant.node != node.id).then(|| {
         let old = &token.grant.node;
         let reason = format!("Container killed as its node {old} has become {}", node.id);
         tracing::warn!(container = %id, "{reason}");
-        Stop::new(ExitStatus::ABORTED, reason)
+        StopReason::new(ExitStatus::ABORTED, reason)
     });
-    if let Some(stop) = stop.map(|it| Stop::new(ExitStatus(it.exit_status), it.reason)).or(moved) {
+    if let Some(stop) = stop.map(|it| StopReason::new(ExitStatus(it.exit_status), it.reason)).or(moved) {
         ledger.containers.entry(id).and_modify(|container| container.stop(&stop));
     }
     node.services.container_started(&token.grant, &BTreeMap::new());
-    let life = Life {
+    let life = ContainerTask {
         node: Arc::clone(node),
         application: Arc::clone(&application),
         id,

@@ -6,16 +6,16 @@ use tokio::sync::watch;
 
 /// Work that can be told to wind up, and waited for.
 #[derive(Default)]
-pub struct Tasks {
+pub struct TaskGroup {
     is_ending: watch::Sender<bool>,
     /// Each task holds a receiver.
     running: watch::Sender<()>,
 }
 
 /// Proof that some work is not finished.
-pub type Unfinished = watch::Receiver<()>;
+pub type TaskGuard = watch::Receiver<()>;
 
-impl Tasks {
+impl TaskGroup {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let unfinished = self.begin();
         tokio::spawn(async move {
@@ -24,7 +24,7 @@ impl Tasks {
         });
     }
 
-    pub fn begin(&self) -> Unfinished {
+    pub fn begin(&self) -> TaskGuard {
         self.running.subscribe()
     }
 
@@ -45,7 +45,7 @@ impl Tasks {
     }
 
     /// Waits, and tells whether the whole time passed before the tasks were told to end.
-    pub async fn pause(&self, duration: Duration) -> bool {
+    pub async fn sleep(&self, duration: Duration) -> bool {
         duration.is_zero() || tokio::time::timeout(duration, self.ending()).await.is_err()
     }
 }

@@ -13,7 +13,7 @@ use spinnery_conf::node::MemoryCgroupSettings;
 
 use super::mounts::Version;
 use super::quota::Bandwidth;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
@@ -49,7 +49,7 @@ impl Group {
     fn outcome(&self, what: &str, outcome: cgroups_rs::fs::error::Result<()>) -> io::Result<()> {
         let cause =
             |error: &dyn Error| io::Error::other(error.source().unwrap_or(error).to_string());
-        outcome.map_err(|error| cause(&error)).doing(&format!("set the {what} of"), &self.path)
+        outcome.map_err(|error| cause(&error)).context(&format!("set the {what} of"), &self.path)
     }
 
     /// Under contention, groups get CPU time in the ratio of their vcores.
@@ -128,7 +128,7 @@ impl Group {
     /// that it fixes itself, and in the second case without telling of errors.
     pub fn write(&self, file: &str, value: &str) -> io::Result<()> {
         let path = self.path.join(file);
-        fs::write(&path, value).doing(&format!("write {value:?} to"), &path)
+        fs::write(&path, value).context(&format!("write {value:?} to"), &path)
     }
 
     fn read(&self, file: &str) -> Option<String> {

@@ -21,7 +21,7 @@ use self::group::Group;
 pub use self::group::MemoryAccount;
 pub use self::outlook::{Outlook, foresee};
 use crate::executor::{Target, UserSwitch};
-use crate::os::Doing;
+use crate::os::IoContext;
 
 /// The parents of containers' groups. With version 2, both are the same.
 pub struct Cgroups {
@@ -70,7 +70,7 @@ impl Cgroups {
     /// Makes a container's groups if they are missing, and sets their limits.
     pub fn limit(&self, id: ContainerId, size: Resources, node_vcores: u64) -> io::Result<()> {
         for directory in self.directories(id) {
-            fs::create_dir_all(&directory).doing("make the cgroup", &directory)?;
+            fs::create_dir_all(&directory).context("make the cgroup", &directory)?;
         }
         if let Some(group) = self.cpu.as_ref().map(|parent| parent.child(id)) {
             group.set_cpu_weight(size.vcores())?;

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::group::Group;
 use super::mounts::{Mount, Version, lists};
 use crate::executor;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 pub const KEYS: &str = "yarn.nodemanager.linux-container-executor.cgroups";
 /// Where the NodeManager moves inside a delegated group. Version 2 allows no process in a group
@@ -37,7 +37,7 @@ pub async fn prepare(
     let above = Group { path: path.parent().unwrap_or(path).to_owned(), ..parent };
     if is_ours(&above.path) {
         pass_on(controller, &above)?;
-        fs::create_dir_all(path).doing("make the cgroup", path)?;
+        fs::create_dir_all(path).context("make the cgroup", path)?;
     } else if settings.may_mount && !(is_ours(path) && has(controller, &parent)) {
         let mut command = Command::new(executor);
         executor::run(command.arg("create-cgroup").arg(path)).await.map_err(io::Error::other)?;
@@ -56,7 +56,7 @@ pub async fn prepare(
 
 pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<Group>> {
     let table = Path::new("/proc/self/mountinfo");
-    let mut mounts = Mount::parse_table(&fs::read(table).doing("read", table)?);
+    let mut mounts = Mount::parse_table(&fs::read(table).context("read", table)?);
     mounts.retain(|mount| mount.has(controller));
     let group = |mount: &Mount, base: &Path| Group {
         version: mount.version,
@@ -132,7 +132,7 @@ fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
     let is_delegated = is_delegate(fs::metadata(&group.path)?.uid());
     if is_delegated && members.contains(&getpid().as_raw_pid()) {
         let leaf = group.child(OWN_LEAF);
-        fs::create_dir_all(&leaf.path).doing("make the cgroup", &leaf.path)?;
+        fs::create_dir_all(&leaf.path).context("make the cgroup", &leaf.path)?;
         // One that cannot be moved has ended, or makes the next step fail.
         members.iter().for_each(|&pid| drop(leaf.add_member(pid)));
     }
@@ -152,7 +152,7 @@ async fn mount(controller: &str, settings: &CgroupSettings, executor: &Path) -> 
     let mut command = Command::new(executor);
     command.arg("--mount-cgroups").arg(&settings.hierarchy);
     let mounted = executor::run(command.arg(format!("{controller}={}", point.display()))).await;
-    mounted.map(drop).map_err(io::Error::other).doing(&format!("mount {controller} at"), &point)
+    mounted.map(drop).map_err(io::Error::other).context(&format!("mount {controller} at"), &point)
 }
 
 fn not_mounted(controller: &str) -> io::Error {

@@ -44,12 +44,12 @@ impl Diagnostics {
         self.add(format_args!("Container exited with a non-zero exit code {exit_code}. "));
     }
 
-    pub fn add_failure(&mut self, id: ContainerId, exit_code: i32, last_words: &str) {
+    pub fn add_failure(&mut self, id: ContainerId, exit_code: i32, error_output: &str) {
         self.add(format_args!(
             "Exception from container-launch.\nContainer id: {id}\nExit code: {exit_code}\n"
         ));
         self.add(format_args!(
-            "Container exited with a non-zero exit code {exit_code}. {last_words}"
+            "Container exited with a non-zero exit code {exit_code}. {error_output}"
         ));
     }
 
@@ -68,7 +68,7 @@ impl Diagnostics {
 }
 
 /// The ends of `prelaunch.err` and of the job's newest error file.
-pub fn last_words(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String {
+pub fn error_output(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String {
     let tail = |name: &str| {
         let (mut file, length) = logs.open(name)?;
         let mut bytes = Vec::new();

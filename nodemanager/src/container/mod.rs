@@ -18,14 +18,14 @@ use crate::disks::Directories;
 use crate::helper::Role;
 use crate::launch::environment;
 use crate::launch::exit_file::Outcome;
-use crate::launch::supervisor::{Assignment, OomWatch, SwitchedLaunch};
+use crate::launch::supervisor::{SupervisorSpec, OomWatch, SwitchedLaunch};
 use crate::launch::work_directory::WorkDirectory;
-use crate::ledger::{Orders, Stop};
+use crate::ledger::{Controls, StopReason};
 use crate::localize::{Lease, Localized, localize};
 use crate::logs::ContainerLogs;
 use crate::node::Node;
-use crate::store::Receipt;
-use crate::store::records::{Leader, Run, SavedApplication};
+use crate::store::WriteConfirmation;
+use crate::store::records::{SavedLeader, SavedRun, SavedApplication};
 use crate::tasks::blocking;
 use crate::{layout, liveness, now};
 
@@ -45,12 +45,12 @@ pub struct Launch {
 
 pub enum Beginning {
     /// Its command has never run, and may once the request is in the store.
-    Stored(Receipt),
+    Stored(WriteConfirmation),
     /// An earlier NodeManager has handed it to a supervisor.
-    Running { run: Run, leader: Option<Leader>, leases: Vec<Lease> },
+    Running { run: SavedRun, leader: Option<SavedLeader>, leases: Vec<Lease> },
 }
 
-pub struct Life {
+pub struct ContainerTask {
     pub node: Arc<Node>,
     pub application: Arc<Application>,
     pub id: ContainerId,
@@ -61,7 +61,7 @@ pub struct Life {
 /// What changes from one run of a container to the next.
 struct Course {
     retry: Retry,
-    orders: Orders,
+    orders: Controls,
     notes: Diagnostics,
     leases: Vec<Lease>,
     /// The local directory that has its work directory, once it has one.
@@ -80,8 +80,8 @@ impl Launch {
     }
 }
 
-impl Life {
-    pub async fn run(self, launch: Launch, orders: Orders, beginning: Beginning) {
+impl ContainerTask {
+    pub async fn run(self, launch: Launch, orders: Controls, beginning: Beginning) {
         let Launch { context, retry, is_redacted, .. } = launch;
         let node = &self.node;
         let id = self.id;
@@ -89,9 +89,9 @@ impl Life {
         let mut course = Course { retry, orders, notes, leases: Vec::new(), local: None };
         self.application.container_starts(node, id).await;
         let exit_status = match beginning {
-            Beginning::Stored(receipt) => match receipt.await {
+            Beginning::Stored(confirmation) => match confirmation.await {
                 Ok(()) => self.launch(context, &mut course).await,
-                Err(trouble) => course.stopped(unstored(&trouble)),
+                Err(failure) => course.stopped(unstored(&failure)),
             },
             Beginning::Running { run, leader, leases } => {
                 course.leases = leases;
@@ -116,9 +116,9 @@ impl Life {
     }
 
     async fn clean_up(self, local: PathBuf) {
-        let Life { node, application, id, .. } = self;
+        let ContainerTask { node, application, id, .. } = self;
         // Until the end is stored, only the exit file knows it.
-        let is_stored = node.store.receipt().await.is_ok();
+        let is_stored = node.store.confirm_writes().await.is_ok();
         let work_directory = layout::work_directory(&local, &application.user, id);
         node.discard(application.switch.clone(), vec![work_directory]).await;
         if is_stored {
@@ -131,8 +131,8 @@ impl Life {
     /// Sees a run of an earlier NodeManager's to its end. None means that another is due.
     async fn take_back(
         &self,
-        run: Run,
-        leader: Option<Leader>,
+        run: SavedRun,
+        leader: Option<SavedLeader>,
         course: &mut Course,
     ) -> Option<ExitStatus> {
         let ending = self.rejoin(&run, leader, &mut course.orders).await;
@@ -175,17 +175,17 @@ impl Life {
     async fn prepare(
         &self,
         context: &mut LaunchContext,
-    ) -> Result<(Directories, Vec<Localized>), Stop> {
-        environment::check(context).map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
+    ) -> Result<(Directories, Vec<Localized>), StopReason> {
+        environment::check(context).map_err(|reason| StopReason::new(LAUNCH_FAILED, reason))?;
         let usable =
-            || self.node.disks.usable().map_err(|it| Stop::new(ExitStatus::DISKS_FAILED, it));
+            || self.node.disks.usable().map_err(|it| StopReason::new(ExitStatus::DISKS_FAILED, it));
         usable()?;
         self.node.leftovers.await_gone(self.application.id).await;
         let resources = std::mem::take(&mut context.resources);
         let localized = localize(&self.node, &self.application, resources).await;
-        let localized = localized.map_err(|reason| Stop::new(ExitStatus::UNSET, reason))?;
+        let localized = localized.map_err(|reason| StopReason::new(ExitStatus::UNSET, reason))?;
         let served = self.node.services.ready_for(&context.service_data).await;
-        served.map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
+        served.map_err(|reason| StopReason::new(LAUNCH_FAILED, reason))?;
         self.node.liveness.await_membership().await;
         self.await_room().await;
         Ok((usable()?, localized))
@@ -212,7 +212,7 @@ impl Life {
         context: LaunchContext,
         directories: &Directories,
         links: Vec<(String, PathBuf)>,
-    ) -> Assignment {
+    ) -> SupervisorSpec {
         let node = &self.node;
         let id = self.id;
         let user = &*self.application.user;
@@ -247,7 +247,7 @@ impl Life {
         };
         let memory_group = node.cgroups.as_ref().and_then(|cgroups| cgroups.group_to_listen_to(id));
         let record = layout::oom_record(&directories.local[0], id);
-        Assignment {
+        SupervisorSpec {
             work_directory,
             switch,
             grace: settings.grace,
@@ -306,13 +306,13 @@ impl Life {
         } else if exit_code != 0 {
             let node = Arc::clone(&self.node);
             let id = self.id;
-            let last_words = blocking(move || {
+            let error_output = blocking(move || {
                 let logs = ContainerLogs::find(&node.disks.all().logs, id);
-                diagnostics::last_words(&logs, &node.settings.diagnostics)
+                diagnostics::error_output(&logs, &node.settings.diagnostics)
             });
-            let last_words = last_words.await;
-            notes.add_failure(id, exit_code, &last_words);
-            if let Some(note) = self.node.executor.hiding().explain(&last_words) {
+            let error_output = error_output.await;
+            notes.add_failure(id, exit_code, &error_output);
+            if let Some(note) = self.node.executor.hiding().explain(&error_output) {
                 notes.add(note);
             }
         }
@@ -334,17 +334,17 @@ impl Life {
 }
 
 impl Course {
-    fn stopped(&mut self, stop: Stop) -> ExitStatus {
+    fn stopped(&mut self, stop: StopReason) -> ExitStatus {
         self.notes.add(stop.reason);
         stop.exit_status
     }
 }
 
 /// The application is not to blame, and AMs read this status so.
-fn unstored(trouble: &str) -> Stop {
-    Stop::new(ExitStatus::DISKS_FAILED, format!("Container not launched, as {trouble}"))
+fn unstored(failure: &str) -> StopReason {
+    StopReason::new(ExitStatus::DISKS_FAILED, format!("Container not launched, as {failure}"))
 }
 
-fn before_launch(stop: Stop) -> Stop {
-    Stop { reason: format!("{}\nContainer is killed before being launched.", stop.reason), ..stop }
+fn before_launch(stop: StopReason) -> StopReason {
+    StopReason { reason: format!("{}\nContainer is killed before being launched.", stop.reason), ..stop }
 }

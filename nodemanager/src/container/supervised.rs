@@ -10,16 +10,16 @@ use rustix::process::Signal as UnixSignal;
 use spinnery_container_executor::processes::{Process, ProcessTable};
 use spinnery_records::{Signal, Timestamp};
 
-use super::{Course, Life, unstored};
+use super::{Course, ContainerTask, unstored};
 use crate::executor::Target;
 use crate::helper::Channel;
 use crate::launch::exit_file::{self, Outcome};
 use crate::launch::socket;
-use crate::launch::supervisor::{Assignment, Order, Report};
-use crate::ledger::{Orders, Processes, Stop};
+use crate::launch::supervisor::{SupervisorSpec, Request, Report};
+use crate::ledger::{Controls, Processes, StopReason};
 use crate::os::boot;
 use crate::store::Kind;
-use crate::store::records::{Leader, Run};
+use crate::store::records::{SavedLeader, SavedRun};
 use crate::tasks::blocking;
 use crate::{layout, monitor, now};
 
@@ -29,7 +29,7 @@ pub(super) struct Ending {
     /// None if nothing tells.
     pub outcome: Option<Outcome>,
     /// The reason to stop it, if there was one.
-    pub stop: Option<Stop>,
+    pub stop: Option<StopReason>,
 }
 
 impl Ending {
@@ -38,11 +38,11 @@ impl Ending {
     }
 }
 
-impl Life {
+impl ContainerTask {
     /// Runs the command in its cgroups, until all its processes and the cgroups are gone.
     pub(super) async fn run_once(
         &self,
-        assignment: &Assignment,
+        assignment: &SupervisorSpec,
         local: &Path,
         course: &mut Course,
     ) -> Ending {
@@ -56,9 +56,9 @@ impl Life {
     /// The same, for a run that an earlier NodeManager began. It may be long over.
     pub(super) async fn rejoin(
         &self,
-        run: &Run,
-        stored: Option<Leader>,
-        orders: &mut Orders,
+        run: &SavedRun,
+        stored: Option<SavedLeader>,
+        orders: &mut Controls,
     ) -> Ending {
         let local = Path::new(&run.local);
         let (mut ending, leader) = match socket::connect(&layout::socket(local, self.id)).await {
@@ -115,7 +115,7 @@ impl Life {
     /// Also returns the command's pid, if it got one.
     async fn supervise(
         &self,
-        assignment: &Assignment,
+        assignment: &SupervisorSpec,
         local: &Path,
         course: &mut Course,
     ) -> (Ending, Option<i32>) {
@@ -134,7 +134,7 @@ impl Life {
         };
         // After the supervisor's start and before its assignment, so that a crash at any point
         // neither loses the container nor runs it twice.
-        let run = Run {
+        let run = SavedRun {
             local: local.display().to_string(),
             supervisor,
             started_ms: now().0,
@@ -142,16 +142,16 @@ impl Life {
             diagnostics: course.notes.text().to_owned(),
         };
         self.node.store.put(Kind::Run, self.id, &run);
-        if let Err(trouble) = self.node.store.receipt().await {
-            channel.hang_up().await;
-            return (Ending { outcome: None, stop: Some(unstored(&trouble)) }, None);
+        if let Err(failure) = self.node.store.confirm_writes().await {
+            channel.close().await;
+            return (Ending { outcome: None, stop: Some(unstored(&failure)) }, None);
         }
         // A failure to send shows as the end of the supervisor's reports.
         let _ = channel.send(assignment).await;
         let watched = (supervisor, Instant::now());
         let (Ending { outcome, stop }, leader) =
             self.watch(&mut channel, watched, &mut course.orders).await;
-        channel.hang_up().await;
+        channel.close().await;
         let outcome = self.outcome_of(outcome, local, leader).await;
         let outcome = outcome.or_else(|| Some(Outcome::NotStarted("its supervisor died".into())));
         (Ending { outcome, stop }, leader)
@@ -181,7 +181,7 @@ impl Life {
         &self,
         channel: &mut Channel,
         (supervisor, since): (i32, Instant),
-        orders: &mut Orders,
+        orders: &mut Controls,
     ) -> (Ending, Option<i32>) {
         let mut stop = None;
         let mut started = None;
@@ -204,12 +204,12 @@ impl Life {
                 Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
                     stop = Some(order);
                     wake();
-                    Order::Stop
+                    Request::Stop
                 }
                 Ok(()) = renewals.changed(), if has_lease => {
                     wake();
                     let lease_ms = self.node.liveness.lease().as_millis();
-                    Order::Renew { lease_ms: lease_ms.try_into().unwrap_or(u64::MAX) }
+                    Request::Renew { lease_ms: lease_ms.try_into().unwrap_or(u64::MAX) }
                 }
                 () = orders.resized.notified() => {
                     if let Err(error) = self.apply_limits().await {
@@ -217,7 +217,7 @@ impl Life {
                     }
                     continue;
                 }
-                Some(signal) = orders.signals.recv() => Order::Signal(match signal {
+                Some(signal) = orders.signals.recv() => Request::Signal(match signal {
                     Signal::ThreadDump => libc::SIGQUIT,
                     Signal::GracefulShutdown => libc::SIGTERM,
                     Signal::ForcefulShutdown => libc::SIGKILL,
@@ -290,6 +290,6 @@ impl Life {
     }
 }
 
-fn identify(pid: i32) -> Option<Leader> {
-    Some(Leader { boot: boot::id().to_owned(), pid, started_ticks: Process::read(pid)?.started })
+fn identify(pid: i32) -> Option<SavedLeader> {
+    Some(SavedLeader { boot: boot::id().to_owned(), pid, started_ticks: Process::read(pid)?.started })
 }

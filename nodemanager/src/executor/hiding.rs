@@ -28,7 +28,7 @@ use tokio::process::Command;
 use super::{own_program, run};
 use crate::helper::Role;
 use crate::layout;
-use crate::os::{Doing, sys};
+use crate::os::{IoContext, sys};
 
 const HIDE_FLAG: &str = "--hide=";
 /// Has the fork server prepare for supervisors that hide directories.
@@ -36,37 +36,37 @@ const PREPARE_FLAG: &str = "--hiding";
 
 /// The directories that jobs must not see. The default hides nothing.
 #[derive(Default)]
-pub struct Hiding {
+pub struct StoreHiding {
     directories: Vec<PathBuf>,
 }
 
-impl Hiding {
+impl StoreHiding {
     pub const REMEDY: &str =
         "use the LinuxContainerExecutor, or let this account create user and mount namespaces";
 
     /// Finds out what to hide and whether the kernel allows it, and logs the result.
-    pub async fn plan(settings: &NodeManagerSettings, own_store: Option<&Path>) -> Hiding {
-        let Some(stores) = &settings.hidden_stores else { return Hiding::default() };
+    pub async fn plan(settings: &NodeManagerSettings, own_store: Option<&Path>) -> StoreHiding {
+        let Some(stores) = &settings.hidden_stores else { return StoreHiding::default() };
         // The setuid executor gives jobs accounts of their own, and would not work in the namespace.
         if settings.executor.linux.is_some() {
-            return Hiding::default();
+            return StoreHiding::default();
         }
         let mut directories = stores.clone();
         directories.extend(own_store.map(Path::to_owned));
         if !directories.iter().any(|directory| directory.is_dir()) {
-            return Hiding::default();
+            return StoreHiding::default();
         }
         // Services keep applications' secrets there.
         directories.extend(settings.disks.local.iter().map(|local| layout::services(local)));
         directories.retain(|directory| !is_needed_by_jobs(directory, settings));
 
-        let hiding = Hiding { directories };
+        let hiding = StoreHiding { directories };
         if let Err(cause) = hiding.try_out().await {
             tracing::warn!(
                 "jobs run as this daemon's account and can read the daemons' stores: {cause}; {}",
-                Hiding::REMEDY
+                StoreHiding::REMEDY
             );
-            return Hiding::default();
+            return StoreHiding::default();
         }
         tracing::info!("the daemons' stores are hidden from containers");
         hiding
@@ -76,7 +76,7 @@ impl Hiding {
     pub async fn obstacle(settings: &NodeManagerSettings) -> Option<String> {
         settings.hidden_stores.as_ref()?;
         // The stores may not exist yet, and any directory shows whether one can be covered.
-        Hiding { directories: vec!["/dev".into()] }.try_out().await.err()
+        StoreHiding { directories: vec!["/dev".into()] }.try_out().await.err()
     }
 
     async fn try_out(&self) -> Result<(), String> {
@@ -86,11 +86,11 @@ impl Hiding {
     }
 
     /// A note for a failed container whose last words may come from its user namespace.
-    pub fn explain(&self, last_words: &str) -> Option<&'static str> {
+    pub fn explain(&self, error_output: &str) -> Option<&'static str> {
         // The words of sudo, su and ssh.
         let signs = ["setuid", "owned by uid 65534", "cannot set groups", "Bad owner"];
         let has_namespace = !self.directories.is_empty() && !geteuid().is_root();
-        (has_namespace && signs.iter().any(|sign| last_words.contains(sign))).then_some(
+        (has_namespace && signs.iter().any(|sign| error_output.contains(sign))).then_some(
             "This container ran in a user namespace, where setuid programs gain no rights and other \
              accounts' files seem to belong to nobody. The LinuxContainerExecutor needs none, nor \
              does spinnery.nodemanager.hide-stores=false.",
@@ -175,7 +175,7 @@ pub fn cover(directories: &[PathBuf]) -> io::Result<()> {
         .and_then(|()| sys::keep_mounts_to_this_namespace())
         .map_err(|error| failure("create a mount namespace", &error))?;
     for directory in directories.iter().filter(|directory| directory.is_dir()) {
-        sys::mount_empty_directory(directory).doing("hide", directory)?;
+        sys::mount_empty_directory(directory).context("hide", directory)?;
     }
     Ok(())
 }

@@ -20,13 +20,13 @@ use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
 
-use self::hiding::Hiding;
+use self::hiding::StoreHiding;
 use self::removal::Remover;
 pub use self::review::review_executor;
 pub use self::signal::Target;
 use crate::disks::Directories;
 use crate::helper::Role;
-use crate::os::Doing;
+use crate::os::IoContext;
 use crate::tasks::blocking;
 
 /// This program, even after an upgrade has replaced its file.
@@ -38,7 +38,7 @@ pub struct Executor {
     /// This program's file, for the executor to run.
     program: PathBuf,
     remover: Arc<Remover>,
-    hiding: Hiding,
+    hiding: StoreHiding,
 }
 
 /// How to become one user.
@@ -53,11 +53,11 @@ impl Executor {
     pub async fn open(
         settings: &ExecutorSettings,
         directories: &Directories,
-        hiding: Hiding,
+        hiding: StoreHiding,
     ) -> io::Result<Self> {
-        let program = std::env::current_exe().doing("resolve", Path::new(OWN_PROGRAM))?;
+        let program = std::env::current_exe().context("resolve", Path::new(OWN_PROGRAM))?;
         if let Some(LinuxExecutorSettings { path, .. }) = &settings.linux {
-            check_setup(path).await.map_err(io::Error::other).doing("use the executor", path)?;
+            check_setup(path).await.map_err(io::Error::other).context("use the executor", path)?;
             check_runnable_by_all(&program)?;
         }
         let remover = Remover::new(directories.clone(), settings.parallel_removals);
@@ -99,7 +99,7 @@ impl Executor {
         command
     }
 
-    pub fn hiding(&self) -> &Hiding {
+    pub fn hiding(&self) -> &StoreHiding {
         &self.hiding
     }
 

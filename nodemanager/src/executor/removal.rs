@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::{UserSwitch, flags, output_of};
 use crate::disks::Directories;
 use crate::lock;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 /// The executor takes paths as arguments, for which there is only so much room.
 const PATHS_PER_CALL: usize = 64;
@@ -76,7 +76,7 @@ impl Remover {
 
     fn carry_out(&self, Removal { owner, paths, .. }: &Removal) {
         let Some(owner) = owner else {
-            let failures = paths.iter().filter_map(|it| remove_tree(it).doing("remove", it).err());
+            let failures = paths.iter().filter_map(|it| remove_tree(it).context("remove", it).err());
             return failures.for_each(|error| tracing::warn!("{error}"));
         };
         paths.chunks(PATHS_PER_CALL).for_each(|paths| self.remove_as(owner, paths));

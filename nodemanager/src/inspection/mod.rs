@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use crate::disks::Directories;
 use crate::executor::Executor;
-use crate::executor::hiding::Hiding;
+use crate::executor::hiding::StoreHiding;
 use crate::{cgroups, os};
 
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
@@ -190,15 +190,15 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
     let finding = |found: String| Finding::new("executor", Some(EXECUTOR_KEY), found);
     let Some(linux) = &settings.executor.linux else {
         let found = "none is configured, so jobs run as the NodeManager's user";
-        return match Hiding::obstacle(settings).await {
+        return match StoreHiding::obstacle(settings).await {
             None => finding(found.into()),
             Some(cause) => finding(format!("{found}, and can read the daemons' stores: {cause}"))
-                .warning(Hiding::REMEDY),
+                .warning(StoreHiding::REMEDY),
         };
     };
     let path = linux.path.display();
     let users = linux.local_user.as_deref();
-    match Executor::open(&settings.executor, &Directories::default(), Hiding::default()).await {
+    match Executor::open(&settings.executor, &Directories::default(), StoreHiding::default()).await {
         Ok(_) => finding(format!(
             "{path} passes --checksetup; jobs run as {}",
             users.unwrap_or("their submitters")

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::os::Doing;
+use crate::os::IoContext;
 
 const VERSION: u32 = 1;
 
@@ -31,7 +31,7 @@ struct Record {
 pub fn write(path: &Path, outcome: Outcome) -> io::Result<()> {
     let draft = path.with_extension("tmp");
     let record = serde_json::to_vec(&Record { version: VERSION, outcome })?;
-    fs::write(&draft, record).and_then(|()| fs::rename(&draft, path)).doing("write", path)
+    fs::write(&draft, record).and_then(|()| fs::rename(&draft, path)).context("write", path)
 }
 
 /// The recorded outcome, if there is a whole record of a version that this program knows.

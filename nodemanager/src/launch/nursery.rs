@@ -36,19 +36,19 @@ const TITLE_BYTES: usize = 80;
 
 /// The first message to a supervisor.
 #[derive(Serialize, Deserialize)]
-struct Post {
+struct SupervisorIdentity {
     container: String,
     exit_file: PathBuf,
 }
 
 /// The answer: the supervisor's pid, or why there is none.
-type Birth = Result<i32, String>;
+type ForkResult = Result<i32, String>;
 
 /// The NodeManager's end. The helper starts with the first container, and again if it is killed.
 #[derive(Default)]
-pub struct Nursery(Mutex<Option<Helper>>);
+pub struct ForkServer(Mutex<Option<Helper>>);
 
-impl Nursery {
+impl ForkServer {
     /// Returns the way to a new supervisor, which waits for its assignment, and its pid.
     pub async fn start_supervisor(
         &self,
@@ -57,16 +57,16 @@ impl Nursery {
         exit_file: PathBuf,
         listener: Option<UnixListener>,
     ) -> io::Result<(Channel, i32)> {
-        let post = Post { container: id.to_string(), exit_file };
+        let identity = SupervisorIdentity { container: id.to_string(), exit_file };
         // A nursery that is killed takes the requests that wait for it along.
         for _ in 0..2 {
             let (mut channel, theirs) = Channel::pair()?;
-            channel.send(&post).await?;
+            channel.send(&identity).await?;
             let sockets = [Some(theirs.as_fd()), listener.as_ref().map(AsFd::as_fd)];
             self.request(executor, &sockets.into_iter().flatten().collect::<Vec<_>>()).await?;
             drop(theirs);
-            if let Some(birth) = channel.receive::<Birth>().await {
-                return Ok((channel, birth.map_err(io::Error::other)?));
+            if let Some(forked) = channel.receive::<ForkResult>().await {
+                return Ok((channel, forked.map_err(io::Error::other)?));
             }
         }
         Err(io::Error::other("the helper that starts them keeps ending"))
@@ -107,12 +107,12 @@ async fn send(nursery: &Helper, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
 /// The helper, until the NodeManager hangs up. Each supervisor returns from here too.
 pub fn run() -> io::Result<()> {
     let arguments_end = arguments_end();
-    sys::leave_no_zombies();
+    sys::reap_children_automatically();
     while let Some((parent, listener)) = next_request()? {
         match sys::fork_without_input() {
             Ok(Side::Parent) => {}
             Ok(Side::Child) => return become_supervisor(parent, listener, arguments_end),
-            Err(error) => _ = parent.send(&Birth::Err(error.to_string())),
+            Err(error) => _ = parent.send(&ForkResult::Err(error.to_string())),
         }
     }
     Ok(())
@@ -135,11 +135,11 @@ fn become_supervisor(
     arguments_end: Option<u64>,
 ) -> io::Result<()> {
     setpgid(None, None)?;
-    let Post { container, exit_file } = parent.receive()?;
+    let SupervisorIdentity { container, exit_file } = parent.receive()?;
     if let Some(end) = arguments_end {
         let _ = show_in_ps(&container, end);
     }
-    parent.send(&Birth::Ok(getpid().as_raw_pid()))?;
+    parent.send(&ForkResult::Ok(getpid().as_raw_pid()))?;
     supervisor::run(parent, listener, &exit_file)
 }
 

@@ -11,15 +11,15 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::UnixStream;
 
-use super::supervisor::{Order, Report};
+use super::supervisor::{Request, Report};
 use crate::helper::Channel;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
     shortened(path)
         .and_then(|(_directory, short)| UnixListener::bind(short))
-        .doing("listen on", path)
+        .context("listen on", path)
 }
 
 pub async fn connect(path: &Path) -> io::Result<Channel> {
@@ -29,7 +29,7 @@ pub async fn connect(path: &Path) -> io::Result<Channel> {
 
 /// Has a supervisor end its container, and waits until it has exited.
 pub async fn dismiss(mut supervisor: Channel) {
-    let _ = supervisor.send(&Order::Stop).await;
+    let _ = supervisor.send(&Request::Stop).await;
     while supervisor.receive::<Report>().await.is_some() {}
 }
 

@@ -31,13 +31,13 @@ use crate::helper::{self, Parent};
 use crate::os::sys::{self, SignalQueue};
 
 const MAX_FAILURE_BYTES: u64 = 4096;
-/// The version of the messages that this supervisor knows. The first has no [`Order::Renew`], and
+/// The version of the messages that this supervisor knows. The first has no [`Request::Renew`], and
 /// hangs up on an order that it does not know.
 pub const VERSION: u32 = 2;
 
 /// What a supervisor is to run.
 #[derive(Serialize, Deserialize)]
-pub struct Assignment {
+pub struct SupervisorSpec {
     #[serde(rename = "work_folder")]
     pub work_directory: WorkDirectory,
     /// Present if the container runs as another user.
@@ -45,7 +45,7 @@ pub struct Assignment {
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
     pub niceness: i32,
-    /// How long the container may run until the first [`Order::Renew`].
+    /// How long the container may run until the first [`Request::Renew`].
     pub lease: Duration,
     pub hidden_directories: Vec<PathBuf>,
     pub oom_watch: Option<OomWatch>,
@@ -67,7 +67,7 @@ pub struct SwitchedLaunch {
 
 /// A later release says these to the supervisors that it finds running, and reads their reports.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Request {
     /// End every process.
     Stop,
     /// Send this signal to the command's process group.
@@ -95,10 +95,10 @@ pub fn run(mut first: Parent, listener: Option<UnixListener>, exit_file: &Path) 
     let signals = SignalQueue::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
     set_child_subreaper(Some(getpid()))?;
     // If none comes, the next NodeManager reads that the command never ran, and runs it.
-    let assignment = first.receive::<Assignment>();
+    let spec = first.receive::<SupervisorSpec>();
     let mut parent = Some(first);
-    let outcome = assignment
-        .and_then(|assignment| supervise(assignment, &mut parent, listener.as_ref(), signals))
+    let outcome = spec
+        .and_then(|spec| supervise(spec, &mut parent, listener.as_ref(), signals))
         .unwrap_or_else(|error| Outcome::NotStarted(error.to_string()));
     // Before the sockets close, as whoever sees that reads the file.
     let recorded = exit_file::write(exit_file, outcome.clone());
@@ -110,41 +110,41 @@ pub fn run(mut first: Parent, listener: Option<UnixListener>, exit_file: &Path) 
 }
 
 fn supervise(
-    assignment: Assignment,
+    spec: SupervisorSpec,
     parent: &mut Option<Parent>,
     listener: Option<&UnixListener>,
     signals: SignalQueue,
 ) -> io::Result<Outcome> {
-    hiding::cover(&assignment.hidden_directories)?;
+    hiding::cover(&spec.hidden_directories)?;
     let oom_listener =
-        assignment.oom_watch.and_then(|watch| OomListener::start(&watch.group, watch.record).ok());
-    let (mut command, failures) = match &assignment.switch {
-        None => (assignment.work_directory.prepare()?, None),
+        spec.oom_watch.and_then(|watch| OomListener::start(&watch.group, watch.record).ok());
+    let (mut command, failures) = match &spec.switch {
+        None => (spec.work_directory.prepare()?, None),
         Some(switch) => {
             // The job never holds this file, so the executor's failures cannot be taken for its.
             let failures = memory_file(b"")?;
             let mut command = Command::new(&switch.user.executor);
             command.args(&switch.arguments).stdout(Stdio::null()).stderr(failures.try_clone()?);
-            command.stdin(memory_file(&helper::encode(&assignment.work_directory)?)?);
+            command.stdin(memory_file(&helper::encode(&spec.work_directory)?)?);
             (command, Some(failures))
         }
     };
-    if assignment.niceness != 0 {
+    if spec.niceness != 0 {
         // As with `nice`, lacking the right to go faster is no reason not to run.
-        let _ = rustix::process::nice(assignment.niceness);
+        let _ = rustix::process::nice(spec.niceness);
     }
-    let leader = Pid::from_child(&sys::start_afresh(&mut command).spawn()?);
-    drop((command, assignment.work_directory));
-    let mut watch = Watch {
+    let leader = Pid::from_child(&sys::start_in_new_session(&mut command).spawn()?);
+    drop((command, spec.work_directory));
+    let mut watch = Supervisor {
         leader,
         exit_code: None,
-        user: assignment.switch.as_ref().map(|switch| &switch.user),
-        grace: assignment.grace,
+        user: spec.switch.as_ref().map(|switch| &switch.user),
+        grace: spec.grace,
         parent,
         listener,
         signals,
         oom_listener,
-        lease: Lease::new(assignment.lease, Instant::now()),
+        lease: Lease::new(spec.lease, Instant::now()),
         has_lease_expired: false,
         termination: None,
     };
@@ -171,7 +171,7 @@ fn written_to(mut file: File) -> Option<String> {
     (!text.is_empty()).then(|| String::from_utf8_lossy(text.trim_ascii()).into_owned())
 }
 
-struct Watch<'a> {
+struct Supervisor<'a> {
     leader: Pid,
     exit_code: Option<i32>,
     user: Option<&'a UserSwitch>,
@@ -188,7 +188,7 @@ struct Watch<'a> {
     termination: Option<Termination<'a>>,
 }
 
-impl Watch<'_> {
+impl Supervisor<'_> {
     fn until_all_are_gone(&mut self) -> i32 {
         while self.collect_ended() {
             if self.exit_code.is_some() {
@@ -280,16 +280,16 @@ impl Watch<'_> {
             && !sources[1].revents().is_empty()
     }
 
-    fn obey(&mut self, order: io::Result<Order>) {
+    fn obey(&mut self, order: io::Result<Request>) {
         match order {
-            Ok(Order::Stop) => self.stop(),
-            Ok(Order::Signal(number)) => {
+            Ok(Request::Stop) => self.stop(),
+            Ok(Request::Signal(number)) => {
                 // Once the leader is collected, its pid may be another process's.
                 if let (Some(signal), None) = (Signal::from_named_raw(number), self.exit_code) {
                     Target::Group(self.leader.as_raw_pid()).signal(signal, self.user);
                 }
             }
-            Ok(Order::Renew { lease_ms }) => {
+            Ok(Request::Renew { lease_ms }) => {
                 self.lease = Lease::new(Duration::from_millis(lease_ms), Instant::now());
             }
             Err(_) => {
@@ -309,7 +309,7 @@ mod tests {
 
     #[test]
     fn orders_and_reports_keep_the_form_that_running_supervisors_know() {
-        let orders = [Order::Stop, Order::Signal(3), Order::Renew { lease_ms: 9 }];
+        let orders = [Request::Stop, Request::Signal(3), Request::Renew { lease_ms: 9 }];
         assert_eq!(
             serde_json::to_string(&orders).unwrap(),
             r#"["Stop",{"Signal":3},{"Renew":{"lease_ms":9}}]"#

@@ -13,8 +13,8 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use crate::confined::Confined;
-use crate::os::Doing;
+use crate::confined::ConfinedDirectory;
+use crate::os::IoContext;
 
 pub const SCRIPT: &str = "launch_container.sh";
 pub const TOKENS: &str = "container_tokens";
@@ -54,14 +54,14 @@ impl WorkDirectory {
         let Some((logs, other_logs)) = self.log_directories.split_first() else {
             return Err(io::Error::other("the container has no log directory"));
         };
-        self.make_log_directory(logs)?;
-        make_directories(&self.path.join("tmp"))?;
+        self.create_log_directory(logs)?;
+        create_directories(&self.path.join("tmp"))?;
         // One disk that has just failed should not fail every container until the next check.
         for directory in other_logs {
-            let _ = self.make_log_directory(directory);
+            let _ = self.create_log_directory(directory);
         }
         for directory in &self.scratch_directories {
-            let _ = make_directories(directory);
+            let _ = create_directories(directory);
         }
 
         let script = self.path.join(SCRIPT);
@@ -80,29 +80,29 @@ impl WorkDirectory {
         Ok(command)
     }
 
-    fn make_log_directory(&self, directory: &Path) -> io::Result<()> {
-        make_directories(directory)?;
+    fn create_log_directory(&self, directory: &Path) -> io::Result<()> {
+        create_directories(directory)?;
         let Some(mode) = self.log_directory_mode else { return Ok(()) };
         // The container's directory and its application's.
         directory.ancestors().take(2).try_for_each(|directory| {
             fs::set_permissions(directory, fs::Permissions::from_mode(mode))
-                .doing("protect", directory)
+                .context("protect", directory)
         })
     }
 
     /// Makes the links, and returns a list of them for people to read.
     fn link_resources(&self) -> io::Result<String> {
-        let mut directory = Confined::new(&self.path, None);
+        let mut directory = ConfinedDirectory::new(&self.path, None);
         let mut listing = format!("Links in {}:\n", self.path.display());
         let mut link = |name: &Path, target: &Path| {
             let _ = writeln!(listing, "{} -> {}", name.display(), target.display());
             let place = directory.vacate(name)?;
-            symlink(target, &place).doing("make the link", &place)
+            symlink(target, &place).context("make the link", &place)
         };
         for (name, target) in &self.links {
             let name = Path::new(name);
             if name.ends_with(EACH_CHILD) {
-                for child in fs::read_dir(target).doing("list", target)? {
+                for child in fs::read_dir(target).context("list", target)? {
                     let child = child?;
                     link(&name.with_file_name(child.file_name()), &child.path())?;
                 }
@@ -115,8 +115,8 @@ impl WorkDirectory {
 }
 
 /// Makes a directory and those above it, closed to users outside its group.
-pub fn make_directories(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o750).create(path).doing("make the directory", path)
+pub fn create_directories(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o750).create(path).context("make the directory", path)
 }
 
 fn write_new(path: &Path, mode: u32, content: &[u8]) -> io::Result<File> {
@@ -126,7 +126,7 @@ fn write_new(path: &Path, mode: u32, content: &[u8]) -> io::Result<File> {
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(content).map(|()| file)
     };
-    create().doing("write", path)
+    create().context("write", path)
 }
 
 #[cfg(test)]

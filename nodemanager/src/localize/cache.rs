@@ -32,7 +32,7 @@ pub struct Key {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct CachedCopy {
     pub number: u64,
     /// The directory that holds the copy.
     pub entry: PathBuf,
@@ -42,13 +42,13 @@ pub struct Stored {
 }
 
 /// None while the fetch is under way.
-type Progress = Option<Result<Stored, String>>;
+type Progress = Option<Result<CachedCopy, String>>;
 
 /// One container's use of an entry.
 pub struct Lease(watch::Receiver<Progress>);
 
 /// The duty to fill a new entry.
-pub struct Claim {
+pub struct PendingFetch {
     /// Names the entry's directory. No two entries get the same.
     pub number: u64,
     progress: watch::Sender<Progress>,
@@ -82,7 +82,7 @@ impl Lease {
 
 impl Cache {
     /// Joins those who use a resource. The first to ask must also see to the fetch.
-    pub fn lease(&self, key: &Key) -> (Lease, Option<Claim>) {
+    pub fn lease(&self, key: &Key) -> (Lease, Option<PendingFetch>) {
         let mut entries = lock(&self.0);
         entries.leases += 1;
         let number = entries.leases;
@@ -94,23 +94,23 @@ impl Cache {
         }
         let (progress, lease) = watch::channel(None);
         in_scope.insert(key.clone(), Entry { progress: progress.clone(), last_use: number });
-        (Lease(lease), Some(Claim { number, progress }))
+        (Lease(lease), Some(PendingFetch { number, progress }))
     }
 
     /// Ends a fetch. A failure is told to those who wait, and not remembered.
-    pub fn settle(&self, key: &Key, claim: &Claim, outcome: Result<Stored, String>) {
+    pub fn complete(&self, key: &Key, pending: &PendingFetch, outcome: Result<CachedCopy, String>) {
         if outcome.is_err() {
             lock(&self.0).remove(key);
         }
-        claim.progress.send_replace(Some(outcome));
+        pending.progress.send_replace(Some(outcome));
     }
 
     /// Waits until nobody waits for a fetch any more, and then withdraws its entry.
-    pub async fn abandoned(&self, key: &Key, claim: &Claim) {
+    pub async fn abandoned(&self, key: &Key, pending: &PendingFetch) {
         loop {
-            claim.progress.closed().await;
+            pending.progress.closed().await;
             let mut entries = lock(&self.0);
-            if claim.progress.is_closed() {
+            if pending.progress.is_closed() {
                 return entries.remove(key);
             }
         }
@@ -122,7 +122,7 @@ impl Cache {
     }
 
     /// Takes in the copy of an earlier run, unless it is gone or the cache has one.
-    pub fn restore(&self, key: Key, stored: Stored) -> bool {
+    pub fn restore(&self, key: Key, stored: CachedCopy) -> bool {
         let last_use = stored.number;
         let entry = Entry { progress: watch::Sender::new(Some(Ok(stored))), last_use };
         self.number_after(last_use);
@@ -148,7 +148,7 @@ impl Cache {
 
     /// Withdraws unused public and private entries, the longest unused first, until those kinds
     /// take no more than `target_bytes`. The caller removes their files.
-    pub fn trim(&self, target_bytes: u64) -> Vec<Stored> {
+    pub fn trim(&self, target_bytes: u64) -> Vec<CachedCopy> {
         let mut entries = lock(&self.0);
         let now = entries.leases;
         let mut total = 0;
@@ -209,11 +209,11 @@ mod tests {
     }
 
     fn fill(cache: &Cache, key: &Key, megabytes: u64) -> Lease {
-        let (lease, claim) = cache.lease(key);
+        let (lease, pending) = cache.lease(key);
         let entry = key.url.path.clone().into();
         let stored =
-            Stored { number: 0, entry, path: "/".into(), bytes: megabytes << 20, owner: None };
-        cache.settle(key, &claim.unwrap(), Ok(stored));
+            CachedCopy { number: 0, entry, path: "/".into(), bytes: megabytes << 20, owner: None };
+        cache.complete(key, &pending.unwrap(), Ok(stored));
         lease
     }
 
@@ -221,12 +221,12 @@ mod tests {
     async fn one_fetch_serves_all_in_its_scope_and_a_failure_is_not_kept() {
         let cache = Cache::default();
         let alices = key(Scope::User("alice".into()), "a");
-        let (_first, claim) = cache.lease(&alices);
-        let (mut second, no_claim) = cache.lease(&alices);
-        assert!(no_claim.is_none());
+        let (_first, pending) = cache.lease(&alices);
+        let (mut second, no_pending) = cache.lease(&alices);
+        assert!(no_pending.is_none());
         assert!(cache.lease(&key(Scope::User("bob".into()), "a")).1.is_some());
 
-        cache.settle(&alices, &claim.unwrap(), Err("no such file".to_owned()));
+        cache.complete(&alices, &pending.unwrap(), Err("no such file".to_owned()));
         assert_eq!(second.ready().await, Err("no such file".to_owned()));
         assert!(cache.lease(&alices).1.is_some());
     }
@@ -235,13 +235,13 @@ mod tests {
     async fn a_fetch_is_abandoned_only_by_its_last_waiter() {
         let cache = Cache::default();
         let key = key(Scope::Public, "a");
-        let (first, claim) = cache.lease(&key);
+        let (first, pending) = cache.lease(&key);
         let second = cache.lease(&key).0;
-        let claim = claim.unwrap();
+        let pending = pending.unwrap();
         drop(first);
-        assert!(futures_util::FutureExt::now_or_never(cache.abandoned(&key, &claim)).is_none());
+        assert!(futures_util::FutureExt::now_or_never(cache.abandoned(&key, &pending)).is_none());
         drop(second);
-        cache.abandoned(&key, &claim).await;
+        cache.abandoned(&key, &pending).await;
         assert!(cache.lease(&key).1.is_some());
     }
 

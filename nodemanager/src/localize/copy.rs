@@ -11,8 +11,8 @@ use rustix::fs::{AtFlags, CWD, Mode, Timespec, Timestamps, UTIME_OMIT, mkfifoat,
 use serde::{Deserialize, Serialize};
 use spinnery_conf::node::LocalizerSettings;
 
-use crate::confined::Confined;
-use crate::os::Doing;
+use crate::confined::ConfinedDirectory;
+use crate::os::IoContext;
 
 /// How large one resource may be once unpacked.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
 pub struct LocalCopy<'a> {
     root: &'a Path,
-    directory: Confined<'a>,
+    directory: ConfinedDirectory<'a>,
     file_mode: u32,
     limits: Limits,
     entries: u64,
@@ -48,7 +48,7 @@ impl<'a> LocalCopy<'a> {
     /// Every file becomes executable and read-only, as in `FSDownload.changePermissions`.
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
         let (directory_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
-        let directory = Confined::new(root, Some(directory_mode));
+        let directory = ConfinedDirectory::new(root, Some(directory_mode));
         LocalCopy {
             root,
             directory,
@@ -62,10 +62,10 @@ impl<'a> LocalCopy<'a> {
     }
 
     pub fn add_directory(&mut self, name: &Path) -> io::Result<()> {
-        let before = self.directory.directories_made;
-        self.directory.make_directory(name)?;
+        let before = self.directory.directories_created;
+        self.directory.create_directory(name)?;
         // Naming one directory again and again must run into the limit too.
-        self.count(u64::from(self.directory.directories_made == before))
+        self.count(u64::from(self.directory.directories_created == before))
     }
 
     /// Adds a directory in place of any earlier file or link of that name.
@@ -82,7 +82,7 @@ impl<'a> LocalCopy<'a> {
         loop {
             let step = STEP_BYTES.min((self.limits.bytes - self.bytes).saturating_add(1));
             let copied =
-                io::copy(&mut content.by_ref().take(step), &mut file).doing("copy", name)?;
+                io::copy(&mut content.by_ref().take(step), &mut file).context("copy", name)?;
             self.check_limit(copied)?;
             self.bytes += copied;
             self.check_reserve()?;
@@ -105,11 +105,11 @@ impl<'a> LocalCopy<'a> {
         self.check_room(regions.iter().map(|region| region.end - region.start).sum())?;
         let mut file = self.create(name)?;
         self.bytes += bytes;
-        file.set_len(bytes).doing("extend", name)?;
+        file.set_len(bytes).context("extend", name)?;
         for region in regions {
             file.seek(SeekFrom::Start(region.start))?;
             let mut part = content.by_ref().take(region.end - region.start);
-            io::copy(&mut part, &mut file).doing("copy", name)?;
+            io::copy(&mut part, &mut file).context("copy", name)?;
         }
         self.protect(file, name)
     }
@@ -119,19 +119,19 @@ impl<'a> LocalCopy<'a> {
         self.count(1)?;
         let mut options = OpenOptions::new();
         let opened = options.write(true).create_new(true).mode(0o600).open(&path);
-        opened.doing("create", &path)
+        opened.context("create", &path)
     }
 
     fn protect(&self, file: File, name: &Path) -> io::Result<File> {
-        file.set_permissions(Permissions::from_mode(self.file_mode)).doing("protect", name)?;
+        file.set_permissions(Permissions::from_mode(self.file_mode)).context("protect", name)?;
         Ok(file)
     }
 
     pub fn add_pipe(&mut self, name: &Path) -> io::Result<()> {
         let path = self.directory.vacate(name)?;
         self.count(1)?;
-        mkfifoat(CWD, &path, Mode::RUSR).doing("make the pipe", &path)?;
-        fs::set_permissions(&path, Permissions::from_mode(self.file_mode)).doing("protect", &path)
+        mkfifoat(CWD, &path, Mode::RUSR).context("make the pipe", &path)?;
+        fs::set_permissions(&path, Permissions::from_mode(self.file_mode)).context("protect", &path)
     }
 
     /// The target may lie anywhere, as a packed Python environment's interpreter does. Nothing is
@@ -139,7 +139,7 @@ impl<'a> LocalCopy<'a> {
     pub fn add_symlink(&mut self, name: &Path, target: &Path) -> io::Result<()> {
         let path = self.directory.vacate(name)?;
         self.count(1)?;
-        symlink(target, &path).doing("make the link", &path)
+        symlink(target, &path).context("make the link", &path)
     }
 
     /// Gives a second name to an earlier entry.
@@ -151,7 +151,7 @@ impl<'a> LocalCopy<'a> {
             return Ok(());
         }
         let path = self.directory.vacate(name)?;
-        fs::hard_link(earlier, &path).doing("make the link", &path)
+        fs::hard_link(earlier, &path).context("make the link", &path)
     }
 
     /// Where `name` really is, if links among its directories lead to somewhere in the directory
@@ -187,7 +187,7 @@ impl<'a> LocalCopy<'a> {
         };
         let last_access = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
         let times = Timestamps { last_access, last_modification };
-        utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW).doing("set the time of", &path)
+        utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW).context("set the time of", &path)
     }
 
     /// Reads to the end of something in an archive that is not copied.
@@ -221,7 +221,7 @@ impl<'a> LocalCopy<'a> {
     /// Fails once the disk is nearly full. [`Self::check_room`] cannot foresee that for an archive
     /// that gives no sizes or false ones, nor for many small files.
     fn check_reserve(&mut self) -> io::Result<()> {
-        let entries = self.entries + self.directory.directories_made;
+        let entries = self.entries + self.directory.directories_created;
         let size = self.bytes.saturating_add(entries.saturating_mul(ENTRY_BYTES));
         if size - self.measured_at < STEP_BYTES {
             return Ok(());
@@ -258,7 +258,7 @@ impl<'a> LocalCopy<'a> {
     /// Counts entries against the limit.
     pub fn count(&mut self, entries: u64) -> io::Result<()> {
         self.entries += entries;
-        if self.entries + self.directory.directories_made <= self.limits.entries {
+        if self.entries + self.directory.directories_created <= self.limits.entries {
             return self.check_reserve();
         }
         Err(io::Error::other(format!(

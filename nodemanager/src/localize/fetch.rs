@@ -18,8 +18,8 @@ use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
 use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
-use crate::launch::work_directory::make_directories;
-use crate::os::Doing;
+use crate::launch::work_directory::create_directories;
+use crate::os::IoContext;
 
 /// How deep the directories of a source may nest. It also ends a loop of links.
 const MAX_DEPTH: usize = 128;
@@ -56,7 +56,7 @@ pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let fetch: Fetch = parent.receive()?;
     // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
-    parent.exit_when_it_hangs_up()?;
+    parent.exit_on_disconnect()?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
         let cause = error.to_string();
         let repetition = format!("cannot read {}: ", fetch.url);
@@ -93,9 +93,9 @@ impl Fetch {
         self.check_unchanged(source.modified())?;
 
         let draft = draft_of(&self.entry);
-        make_directories(&draft)?;
+        create_directories(&draft)?;
         if self.is_public {
-            fs::set_permissions(&draft, Permissions::from_mode(0o755)).doing("open up", &draft)?;
+            fs::set_permissions(&draft, Permissions::from_mode(0o755)).context("open up", &draft)?;
         }
         let mut copy = LocalCopy::new(&draft, self.is_public, self.limits);
         let name = Path::new(self.url.name());
@@ -115,7 +115,7 @@ impl Fetch {
                 let pattern = whole_match(pattern.as_deref().unwrap_or(".*"))?;
                 let jar = name.join(name);
                 copy_tree(source, &mut copy, &jar, 0)?;
-                let jar = File::open(draft.join(&jar)).doing("read", &jar)?;
+                let jar = File::open(draft.join(&jar)).context("read", &jar)?;
                 // An entry with the jar's own name must not replace it.
                 let is_wanted = |entry: &str| pattern.is_match(entry) && entry != self.url.name();
                 self.unzip(Dialect::Jar, &is_wanted).run(jar, &mut copy, name)?
@@ -123,7 +123,7 @@ impl Fetch {
         }
         // A source that was rewritten meanwhile would give a copy that is neither version.
         self.check_unchanged(source.modified_now()?)?;
-        fs::rename(&draft, &self.entry).doing("rename", &draft)?;
+        fs::rename(&draft, &self.entry).context("rename", &draft)?;
         Ok(copy.bytes)
     }
 

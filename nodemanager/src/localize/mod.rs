@@ -21,7 +21,7 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 pub use self::cache::Lease;
-use self::cache::{Cache, Claim, Key, Scope, Stored};
+use self::cache::{Cache, PendingFetch, Key, Scope, CachedCopy};
 use self::copy::{Limits, free_bytes};
 use self::fetch::{Fetch, Fetched, Treatment};
 use crate::application::Application;
@@ -79,10 +79,10 @@ pub async fn localize(
     let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
         let key = key_of(node, application, &resource);
         let size = resource.size;
-        let (mut lease, claim) = node.localizer.cache.lease(&key);
-        node.ledger().counters.count_resource(claim.is_none(), size);
-        if let Some(claim) = claim {
-            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, claim, size));
+        let (mut lease, pending) = node.localizer.cache.lease(&key);
+        node.ledger().counters.count_resource(pending.is_none(), size);
+        if let Some(pending) = pending {
+            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, pending, size));
         }
         Ok::<_, String>(Localized { name, path: lease.ready().await?, lease })
     }))
@@ -96,12 +96,12 @@ pub async fn localize(
 /// Removes unused copies now and then, until the cache is down to its target size.
 pub async fn trim_cache(node: &Node) {
     let settings = &node.settings.localizer;
-    while node.tasks.pause(settings.cleanup_interval).await {
+    while node.tasks.sleep(settings.cleanup_interval).await {
         let unused = node.localizer.cache.trim(settings.cache_target_bytes);
         // After a crash the store must not vouch for half of a copy.
         unused.iter().for_each(|stored| node.store.remove(Kind::Resource, stored.number));
-        let _ = node.store.receipt().await;
-        for Stored { entry, owner, .. } in unused {
+        let _ = node.store.confirm_writes().await;
+        for CachedCopy { entry, owner, .. } in unused {
             node.executor.remove(owner.as_ref(), vec![entry]).await;
         }
     }
@@ -111,37 +111,37 @@ fn fill(
     node: Arc<Node>,
     application: Arc<Application>,
     key: Key,
-    claim: Claim,
+    pending: PendingFetch,
     size: i64,
 ) -> impl Future<Output = ()> {
     // The application's directories must not be removed while its own resources are being written.
     let unfinished = matches!(key.scope, Scope::Application(_)).then(|| application.tasks.begin());
     async move {
         let cache = &node.localizer.cache;
-        let (turns, owner) = match key.scope {
+        let (permits, owner) = match key.scope {
             Scope::Public => (&node.localizer.public_fetches, None),
             _ => (&application.fetches, application.switch.as_ref()),
         };
-        let _turn = tokio::select! {
-            turn = turns.acquire() => turn,
-            () = cache.abandoned(&key, &claim) => return,
+        let _permit = tokio::select! {
+            permit = permits.acquire() => permit,
+            () = cache.abandoned(&key, &pending) => return,
         };
-        let (command, fetch) = match plan(&node, &application, &key, claim.number, size, owner) {
+        let (command, fetch) = match plan(&node, &application, &key, pending.number, size, owner) {
             Ok(planned) => planned,
-            Err(reason) => return cache.settle(&key, &claim, Err(reason)),
+            Err(reason) => return cache.complete(&key, &pending, Err(reason)),
         };
-        let outcome = supervise(command, &fetch, cache.abandoned(&key, &claim)).await;
+        let outcome = supervise(command, &fetch, cache.abandoned(&key, &pending)).await;
         let entry = fetch.entry;
-        let leftovers = vec![fetch::draft_of(&entry), entry.clone()];
+        let partial_copies = vec![fetch::draft_of(&entry), entry.clone()];
         if let Some(Ok(bytes)) = outcome {
             let path = entry.join(fetch.url.name());
-            let stored = Stored { number: claim.number, entry, path, bytes, owner: owner.cloned() };
+            let stored = CachedCopy { number: pending.number, entry, path, bytes, owner: owner.cloned() };
             saved::put(&node.store, &key, &application.user, &stored);
-            return cache.settle(&key, &claim, Ok(stored));
+            return cache.complete(&key, &pending, Ok(stored));
         }
-        node.executor.remove(owner, leftovers).await;
+        node.executor.remove(owner, partial_copies).await;
         if let Some(Err(reason)) = outcome {
-            cache.settle(&key, &claim, Err(reason));
+            cache.complete(&key, &pending, Err(reason));
         }
         drop(unfinished);
     }
@@ -218,6 +218,6 @@ async fn supervise(
         answer = exchange => Some(answer),
         () = abandoned => None,
     };
-    let last_words = helper.hang_up().await;
-    answer?.or_else(|| failed(last_words))
+    let exit_report = helper.close().await;
+    answer?.or_else(|| failed(exit_report))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use spinnery_records::{ApplicationId, LocalResource};
 
-use super::cache::{Key, Scope, Stored};
+use super::cache::{Key, Scope, CachedCopy};
 use super::{Lease, Localizer, key_of};
 use crate::application::Application;
 use crate::node::Node;
@@ -13,7 +13,7 @@ use crate::os::boot;
 use crate::store::records::SavedResource;
 use crate::store::{Kind, Store};
 
-pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &Stored) {
+pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &CachedCopy) {
     let record = SavedResource {
         user: (key.scope != Scope::Public).then(|| user.to_owned()),
         application: match key.scope {
@@ -55,7 +55,7 @@ impl Localizer {
             let is_on_a_disk = is_in(&node.disks.all().local);
             let owner = user.and_then(|user| node.executor.switch_for(&user));
             let stored =
-                Stored { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };
+                CachedCopy { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };
             let key = Key { scope, url, kind, timestamp };
             (is_on_a_disk && boot == boot::id() && self.cache.restore(key, stored)).then_some(entry)
         };

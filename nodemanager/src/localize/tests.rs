@@ -56,9 +56,9 @@ impl Scratch {
     }
 
     #[track_caller]
-    fn assert_fails(&self, outcome: io::Result<u64>, words: &str) {
+    fn assert_fails(&self, outcome: io::Result<u64>, expected: &str) {
         let message = outcome.unwrap_err().to_string();
-        assert!(message.contains(words), "{message}");
+        assert!(message.contains(expected), "{message}");
         assert!(!self.path("cache/1").exists());
     }
 }

@@ -8,7 +8,7 @@ use spinnery_conf::node::LogCap;
 use spinnery_records::{ContainerId, ExitStatus};
 
 use crate::layout;
-use crate::ledger::Stop;
+use crate::ledger::StopReason;
 use crate::node::Node;
 use crate::tasks::blocking;
 
@@ -17,7 +17,7 @@ const MAX_ENTRIES: usize = 1_000_000;
 
 pub async fn enforce(node: &Arc<Node>) {
     let Some(cap) = &node.settings.logs.cap else { return };
-    while node.tasks.pause(cap.interval).await {
+    while node.tasks.sleep(cap.interval).await {
         let node = Arc::clone(node);
         let cap = cap.clone();
         blocking(move || {
@@ -31,7 +31,7 @@ pub async fn enforce(node: &Arc<Node>) {
                         "Container [pid={leader},containerID={id}] is logging beyond the \
                          container {excess}\nKilling container."
                     );
-                    let _ = node.stop(id, &Stop::new(ExitStatus::EXCESS_LOGS, reason));
+                    let _ = node.stop(id, &StopReason::new(ExitStatus::EXCESS_LOGS, reason));
                 }
             }
         })

@@ -17,7 +17,7 @@ use spinnery_conf::accounts;
 use spinnery_records::{ApplicationId, ContainerId, NodeId};
 
 use super::aggregation::journal::Header;
-use super::{ContainerLogs, Stay};
+use super::{ContainerLogs, AppLogAggregator};
 use crate::executor::UserSwitch;
 use crate::launch::work_directory::SCRIPT;
 use crate::layout;
@@ -66,7 +66,7 @@ pub async fn upload(node: &Arc<Node>, mut waiting: Vec<Inherited>) {
             adopt(node, logs).await;
         }
         waiting = busy;
-        if !node.tasks.pause(POLL_INTERVAL).await {
+        if !node.tasks.sleep(POLL_INTERVAL).await {
             return;
         }
     }
@@ -100,9 +100,9 @@ async fn adopt(node: &Arc<Node>, logs: Inherited) {
         containers = containers.len(),
         "uploading logs that were left on this node"
     );
-    let stay = Stay::inherit(id, header, containers, account, settings);
-    node.logs.set_viewers(id, stay.viewers());
-    node.tasks.spawn(Arc::new(stay).finish(Arc::clone(node)));
+    let aggregator = AppLogAggregator::inherit(id, header, containers, account, settings);
+    node.logs.set_viewers(id, aggregator.viewers());
+    node.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(node)));
 }
 
 /// The application's first log directory, and the name of the account that owns it.

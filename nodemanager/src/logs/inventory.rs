@@ -10,21 +10,21 @@ use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 
 use super::aggregation::journal::{Journal, PENDING, UPLOADED};
 use super::inherited::Inherited;
-use super::{Kept, Stay};
-use crate::os::Doing;
+use super::{RetainedLogs, AppLogAggregator};
+use crate::os::IoContext;
 
 #[derive(Default)]
 pub(super) struct Inventory {
-    pub kept: Kept,
+    pub kept: RetainedLogs,
     /// The uploads that a journal says are unfinished. Each holds its application's logs.
-    pub unfinished: Vec<Stay>,
+    pub unfinished: Vec<AppLogAggregator>,
     /// The logs that no journal lists. Each holds them too.
     pub inherited: Vec<Inherited>,
 }
 
 /// One application's entries in the log directories.
 #[derive(Default)]
-struct Traces {
+struct LogEntries {
     changed: Timestamp,
     directories: Vec<PathBuf>,
     pending_journals: Vec<PathBuf>,
@@ -35,35 +35,35 @@ impl Inventory {
     /// Logs expire from the time they last changed, but never while they await an upload.
     pub fn take(directories: &[PathBuf], settings: &LogSettings) -> Self {
         let mut inventory = Inventory::default();
-        for (id, traces) in traces(directories) {
-            inventory.kept.set_expiry(id, Some(traces.changed + settings.local_retention));
+        for (id, log_entries) in log_entries(directories) {
+            inventory.kept.set_expiry(id, Some(log_entries.changed + settings.local_retention));
             match &settings.aggregation {
-                Some(aggregation) => inventory.plan_uploads(id, traces, aggregation),
-                None if traces.pending_journals.is_empty() => {}
+                Some(aggregation) => inventory.plan_uploads(id, log_entries, aggregation),
+                None if log_entries.pending_journals.is_empty() => {}
                 None => inventory.leave(id, "yarn.log-aggregation-enable is false"),
             }
         }
         inventory
     }
 
-    fn plan_uploads(&mut self, id: ApplicationId, traces: Traces, settings: &AggregationSettings) {
-        let mut unlisted = containers_in(&traces.directories, id);
+    fn plan_uploads(&mut self, id: ApplicationId, log_entries: LogEntries, settings: &AggregationSettings) {
+        let mut unlisted = containers_in(&log_entries.directories, id);
         let mut header = None;
         let mut is_understood = true;
-        for path in traces.closed_journals {
+        for path in log_entries.closed_journals {
             if let Ok((_, closed_header, containers)) = Journal::reopen(path) {
                 unlisted.retain(|id| !containers.contains_key(id));
                 header = Some(closed_header);
             }
         }
-        for path in traces.pending_journals {
+        for path in log_entries.pending_journals {
             match Journal::reopen(path.clone()) {
                 Ok((journal, pending_header, containers)) => {
                     unlisted.retain(|id| !containers.contains_key(id));
                     header = Some(pending_header.clone());
-                    let stay = Stay::resume(id, journal, pending_header, containers, settings);
-                    self.kept.hold(id, Some(stay.viewers()));
-                    self.unfinished.push(stay);
+                    let aggregator = AppLogAggregator::resume(id, journal, pending_header, containers, settings);
+                    self.kept.hold(id, Some(aggregator.viewers()));
+                    self.unfinished.push(aggregator);
                 }
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     tracing::warn!(application = %id, "its logs are uploaded without their journal: {error}");
@@ -77,7 +77,7 @@ impl Inventory {
         }
         // Without a journal, only the directory itself can say that it holds nothing to upload.
         if header.is_none()
-            && let Some(cause) = why_unreadable(&traces.directories)
+            && let Some(cause) = why_unreadable(&log_entries.directories)
         {
             self.leave(id, &cause);
         } else if is_understood && !unlisted.is_empty() {
@@ -94,8 +94,8 @@ impl Inventory {
     }
 }
 
-fn traces(directories: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
-    let mut found: BTreeMap<_, Traces> = BTreeMap::new();
+fn log_entries(directories: &[PathBuf]) -> BTreeMap<ApplicationId, LogEntries> {
+    let mut found: BTreeMap<_, LogEntries> = BTreeMap::new();
     for entry in directories.iter().flat_map(fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let mut parts = name.split('.');
@@ -104,12 +104,12 @@ fn traces(directories: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
         };
         let Ok(changed) = entry.metadata().and_then(|status| status.modified()) else { continue };
         if matches!(kind, None | Some(PENDING | UPLOADED)) {
-            let traces = found.entry(id).or_default();
-            traces.changed = traces.changed.max(changed.into());
+            let log_entries = found.entry(id).or_default();
+            log_entries.changed = log_entries.changed.max(changed.into());
             match kind {
-                None => traces.directories.push(entry.path()),
-                Some(PENDING) => traces.pending_journals.push(entry.path()),
-                Some(_) => traces.closed_journals.push(entry.path()),
+                None => log_entries.directories.push(entry.path()),
+                Some(PENDING) => log_entries.pending_journals.push(entry.path()),
+                Some(_) => log_entries.closed_journals.push(entry.path()),
             }
         }
     }
@@ -118,7 +118,7 @@ fn traces(directories: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
 
 fn why_unreadable(directories: &[PathBuf]) -> Option<String> {
     let mut real = directories.iter().filter(|directory| directory.is_dir());
-    let failure = real.find_map(|directory| fs::read_dir(directory).doing("list", directory).err());
+    let failure = real.find_map(|directory| fs::read_dir(directory).context("list", directory).err());
     failure.map(|error| error.to_string())
 }
 

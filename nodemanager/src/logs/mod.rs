@@ -19,9 +19,9 @@ use spinnery_records::{
 };
 use tokio::sync::{Notify, Semaphore};
 
-pub use self::aggregation::Stay;
+pub use self::aggregation::AppLogAggregator;
 pub use self::aggregation::archive;
-pub use self::aggregation::errand::run as run_errand;
+pub use self::aggregation::errand::run as run_helper;
 use self::aggregation::locks::UploadLocks;
 use self::aggregation::{journal, retention};
 pub use self::files::ContainerLogs;
@@ -44,7 +44,7 @@ pub struct Viewers {
 
 pub struct Logs {
     retention: Duration,
-    kept: Mutex<Kept>,
+    kept: Mutex<RetainedLogs>,
     rescheduled: Notify,
     /// Held while an application's empty directories are removed, since it may be about to return.
     tidying: tokio::sync::Mutex<()>,
@@ -55,13 +55,13 @@ pub struct Logs {
     /// The latest word on each upload that the ResourceManager has not heard.
     reports: Mutex<BTreeMap<ApplicationId, LogAggregationReport>>,
     /// The uploads that an earlier run left, until they are taken up.
-    unfinished: Mutex<Vec<Stay>>,
+    unfinished: Mutex<Vec<AppLogAggregator>>,
     /// The logs that no journal lists, until their uploads begin.
     inherited: Mutex<Vec<Inherited>>,
 }
 
 #[derive(Default)]
-struct Kept {
+struct RetainedLogs {
     /// Unknown for most logs that an earlier run left.
     viewers: HashMap<ApplicationId, Viewers>,
     /// How many reasons there are to keep an application's logs: it runs, or they await an upload.
@@ -70,7 +70,7 @@ struct Kept {
     by_expiry: BTreeSet<(Timestamp, ApplicationId)>,
 }
 
-impl Kept {
+impl RetainedLogs {
     fn set_expiry(&mut self, id: ApplicationId, expiry: Option<Timestamp>) {
         if let Some(old) = self.expiry.remove(&id) {
             self.by_expiry.remove(&(old, id));
@@ -86,7 +86,7 @@ impl Kept {
     }
 
     /// Says whether that was the last hold.
-    fn let_go(&mut self, id: ApplicationId) -> bool {
+    fn release_hold(&mut self, id: ApplicationId) -> bool {
         let others = self.holds.remove(&id).unwrap_or_default().saturating_sub(1);
         self.holds.extend((others > 0).then_some((id, others)));
         others == 0
@@ -123,10 +123,10 @@ impl Logs {
     }
 
     /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
-    pub fn take_up(&self, id: ApplicationId, rules: &LogAggregationContext) -> Option<Arc<Stay>> {
+    pub fn resume_aggregator(&self, id: ApplicationId, rules: &LogAggregationContext) -> Option<Arc<AppLogAggregator>> {
         let mut unfinished = lock(&self.unfinished);
-        let own = unfinished.iter().enumerate().filter(|(_, stay)| stay.id == id);
-        let (latest, _) = own.max_by_key(|(_, stay)| stay.started_ms())?;
+        let own = unfinished.iter().enumerate().filter(|(_, aggregator)| aggregator.id == id);
+        let (latest, _) = own.max_by_key(|(_, aggregator)| aggregator.started_ms())?;
         Some(Arc::new(unfinished.swap_remove(latest).under(rules)))
     }
 
@@ -148,7 +148,7 @@ impl Logs {
         };
         let is_gone = is_last && blocking(remove_empty).await;
         let mut kept = lock(&self.kept);
-        match (kept.let_go(id), is_gone) {
+        match (kept.release_hold(id), is_gone) {
             (true, true) => drop(kept.viewers.remove(&id)),
             (true, false) => kept.set_expiry(id, Some(now() + self.retention)),
             (false, _) => {}
@@ -233,8 +233,8 @@ fn last_write(roots: &[PathBuf], id: ApplicationId) -> Timestamp {
 
 /// Looks after the logs for as long as the NodeManager runs.
 pub async fn attend(node: &Arc<Node>) {
-    for stay in std::mem::take(&mut *lock(&node.logs.unfinished)) {
-        node.tasks.spawn(Arc::new(stay).finish(Arc::clone(node)));
+    for aggregator in std::mem::take(&mut *lock(&node.logs.unfinished)) {
+        node.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(node)));
     }
     let inherited = std::mem::take(&mut *lock(&node.logs.inherited));
     tokio::join!(

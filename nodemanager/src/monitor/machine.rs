@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use spinnery_conf::node::Hardware;
 
-use super::Reading;
+use super::Measurement;
 
 #[derive(Default)]
 pub struct MachineMeter {
@@ -13,7 +13,7 @@ pub struct MachineMeter {
 }
 
 impl MachineMeter {
-    pub fn look(&mut self) -> Option<Reading> {
+    pub fn sample(&mut self) -> Option<Measurement> {
         let memory = read_to_string("/proc/meminfo").ok()?;
         let used = |total, free| {
             Hardware::bytes_in(&memory, total)?.checked_sub(Hardware::bytes_in(&memory, free)?)
@@ -28,6 +28,6 @@ impl MachineMeter {
         let cores = self.last.replace((ticks, Instant::now())).map_or(0.0, |(before, then)| {
             super::meter::cores(ticks.saturating_sub(before), then.elapsed())
         });
-        Some(Reading { physical_bytes, virtual_bytes, peak_bytes: physical_bytes, cores })
+        Some(Measurement { physical_bytes, virtual_bytes, peak_bytes: physical_bytes, cores })
     }
 }

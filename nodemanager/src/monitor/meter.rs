@@ -15,7 +15,7 @@ pub fn cores(ticks: u64, time: Duration) -> f32 {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct Measurement {
     pub physical_bytes: u64,
     pub virtual_bytes: u64,
     /// The most physical memory that any look has found.
@@ -24,12 +24,12 @@ pub struct Reading {
     pub cores: f32,
 }
 
-impl From<Reading> for spinnery_records::ContainerUsage {
-    fn from(reading: Reading) -> Self {
+impl From<Measurement> for spinnery_records::ContainerUsage {
+    fn from(measurement: Measurement) -> Self {
         Self {
-            memory_mb: reading.physical_bytes >> 20,
-            peak_memory_mb: reading.peak_bytes >> 20,
-            cores: reading.cores,
+            memory_mb: measurement.physical_bytes >> 20,
+            peak_memory_mb: measurement.peak_bytes >> 20,
+            cores: measurement.cores,
         }
     }
 }
@@ -38,24 +38,24 @@ impl From<Reading> for spinnery_records::ContainerUsage {
 #[derive(Clone, Copy, Default)]
 pub struct Memory {
     all: u64,
-    lasting: u64,
+    aged: u64,
 }
 
 impl Memory {
     /// A JVM that forks seems for a moment to take twice its memory, so new processes count only
     /// from twice the limit, as in `ContainersMonitorImpl.isProcessTreeOverLimit`.
     pub fn exceeds(self, limit: u64) -> bool {
-        self.all > limit.saturating_mul(2) || self.lasting > limit
+        self.all > limit.saturating_mul(2) || self.aged > limit
     }
 
-    fn add(&mut self, bytes: u64, is_lasting: bool) {
+    fn add(&mut self, bytes: u64, is_aged: bool) {
         self.all = self.all.saturating_add(bytes);
-        self.lasting = self.lasting.saturating_add(if is_lasting { bytes } else { 0 });
+        self.aged = self.aged.saturating_add(if is_aged { bytes } else { 0 });
     }
 }
 
-pub struct Look {
-    pub reading: Reading,
+pub struct Sample {
+    pub measurement: Measurement,
     pub physical: Memory,
     pub virtual_: Memory,
 }
@@ -64,41 +64,41 @@ pub struct Meter {
     known: HashSet<(i32, u64)>,
     peak_bytes: u64,
     ticks: u64,
-    looked_at: Instant,
+    sampled_at: Instant,
 }
 
 impl Meter {
     pub fn new(launched_at: Instant) -> Self {
-        Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, looked_at: launched_at }
+        Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, sampled_at: launched_at }
     }
 
     /// `collected_ticks` is the CPU time of the processes that the supervisor has collected.
-    pub fn look(
+    pub fn sample(
         &mut self,
         processes: &[&Process],
         collected_ticks: u64,
         physical_bytes: impl Fn(&Process) -> u64,
         now: Instant,
-    ) -> Look {
+    ) -> Sample {
         let mut physical = Memory::default();
         let mut virtual_ = Memory::default();
         for process in processes {
-            let is_lasting = self.known.contains(&(process.pid, process.started));
-            physical.add(physical_bytes(process), is_lasting);
-            virtual_.add(process.virtual_bytes, is_lasting);
+            let is_aged = self.known.contains(&(process.pid, process.started));
+            physical.add(physical_bytes(process), is_aged);
+            virtual_.add(process.virtual_bytes, is_aged);
         }
         self.known = processes.iter().map(|process| (process.pid, process.started)).collect();
         self.peak_bytes = self.peak_bytes.max(physical.all);
 
         let ticks: u64 = processes.iter().map(|it| it.own_ticks + it.collected_ticks).sum();
         let ticks = ticks + collected_ticks;
-        let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.looked_at));
-        (self.ticks, self.looked_at) = (ticks, now);
+        let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.sampled_at));
+        (self.ticks, self.sampled_at) = (ticks, now);
 
         let physical_bytes = physical.all;
         let virtual_bytes = virtual_.all;
-        let reading = Reading { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
-        Look { reading, physical, virtual_ }
+        let measurement = Measurement { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
+        Sample { measurement, physical, virtual_ }
     }
 }
 
@@ -133,7 +133,7 @@ mod tests {
         let start = Instant::now();
         let mut meter = Meter::new(start);
         let mut exceeds = |processes: &[&Process]| {
-            meter.look(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
+            meter.sample(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
         };
         let jvm = process(2, 100, 0);
         let fork = process(3, 100, 0);
@@ -148,7 +148,7 @@ mod tests {
         let second = rustix::param::clock_ticks_per_second();
         let mut meter = Meter::new(start);
         let mut cores = |process: Process, collected, at| {
-            meter.look(&[&process], collected, |_| 0, start + Duration::from_secs(at)).reading.cores
+            meter.sample(&[&process], collected, |_| 0, start + Duration::from_secs(at)).measurement.cores
         };
         assert_eq!(cores(process(2, 0, second), 0, 2), 0.5);
         assert_eq!(cores(process(3, 0, second), 3 * second, 4), 1.5);

@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use spinnery_container_executor::processes::Process;
 use spinnery_records::{ContainerId, ExitStatus};
 
-use super::meter::{Reading, page_bytes};
-use crate::ledger::Stop;
+use super::meter::{Measurement, page_bytes};
+use crate::ledger::StopReason;
 
 /// How many processes a message lists, the largest first.
 const LISTED_PROCESSES: usize = 10;
@@ -36,21 +36,21 @@ pub struct Overrun {
     pub cause: Cause,
     pub id: ContainerId,
     pub leader: i32,
-    pub reading: Reading,
+    pub measurement: Measurement,
     pub limits: Limits,
 }
 
 impl Overrun {
-    pub fn into_stop(self, mut processes: Vec<&Process>) -> Stop {
-        let Overrun { cause, id, leader, reading, limits } = self;
+    pub fn into_stop(self, mut processes: Vec<&Process>) -> StopReason {
+        let Overrun { cause, id, leader, measurement, limits } = self;
         let beyond = |used: u64, limit| format!("{}B ", used.saturating_sub(limit));
         let (exit_status, kind, excess) = match cause {
             Cause::Virtual => {
-                let excess = beyond(reading.virtual_bytes, limits.virtual_);
+                let excess = beyond(measurement.virtual_bytes, limits.virtual_);
                 (ExitStatus::EXCEEDED_VIRTUAL_MEMORY, "VIRTUAL", excess)
             }
             Cause::Physical => {
-                let excess = beyond(reading.physical_bytes, limits.physical);
+                let excess = beyond(measurement.physical_bytes, limits.physical);
                 (ExitStatus::EXCEEDED_PHYSICAL_MEMORY, "PHYSICAL", excess)
             }
             Cause::Kernel => (ExitStatus::EXCEEDED_PHYSICAL_MEMORY, "PHYSICAL", String::new()),
@@ -59,11 +59,11 @@ impl Overrun {
             "Container [pid={leader},containerID={id}] is running {excess}beyond the '{kind}' \
              memory limit. Current usage: {} of {} physical memory used; {} of {} virtual memory \
              used. Killing container.\nPeak physical memory: {}.",
-            Size(reading.physical_bytes),
+            Size(measurement.physical_bytes),
             Size(limits.physical),
-            Size(reading.virtual_bytes),
+            Size(measurement.virtual_bytes),
             Size(limits.virtual_),
-            Size(reading.peak_bytes),
+            Size(measurement.peak_bytes),
         );
         if matches!(cause, Cause::Kernel) {
             reason.push_str(" The kernel stopped it there, at the limit of its cgroup.");
@@ -80,7 +80,7 @@ impl Overrun {
             let virtual_ = Size(*virtual_bytes);
             let _ = write!(reason, "\n\t|- {pid} {parent} {name:?} {physical} {virtual_}");
         }
-        Stop::new(exit_status, reason)
+        StopReason::new(exit_status, reason)
     }
 }
 
@@ -108,7 +108,7 @@ mod tests {
             cause: Cause::Physical,
             id: "container_1_0001_01_000002".parse().unwrap(),
             leader: 77,
-            reading: Reading { physical_bytes, peak_bytes, virtual_bytes: 3 << 40, cores: 0.0 },
+            measurement: Measurement { physical_bytes, peak_bytes, virtual_bytes: 3 << 40, cores: 0.0 },
             limits: Limits::new(1024, 2.1),
         };
         let expected = "Container [pid=77,containerID=container_1_0001_01_000002] is running \

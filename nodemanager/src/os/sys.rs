@@ -63,7 +63,7 @@ fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
 ///
 /// Both are inherited, and a daemon that a script started with `nohup … &` ignores SIGQUIT, which
 /// is how a JVM is asked for a thread dump.
-pub fn start_afresh(command: &mut Command) -> &mut Command {
+pub fn start_in_new_session(command: &mut Command) -> &mut Command {
     let none = signal_set(&[]);
     // SAFETY: between fork and exec, the closure makes only async-signal-safe system calls.
     unsafe {
@@ -79,7 +79,7 @@ pub fn start_afresh(command: &mut Command) -> &mut Command {
 }
 
 /// Has the kernel collect this process's children as they end.
-pub fn leave_no_zombies() {
+pub fn reap_children_automatically() {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }

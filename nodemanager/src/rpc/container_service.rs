@@ -11,9 +11,9 @@ use tokio::time::timeout;
 
 use super::keys::{Caller, Keys};
 use super::{launches, reports};
-use crate::ledger::Stop;
+use crate::ledger::StopReason;
 use crate::node::{Node, Refusal};
-use crate::store::Receipt;
+use crate::store::WriteConfirmation;
 use crate::{lock, now};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,7 +87,7 @@ impl ContainerService {
         caller: &Caller,
         token: ContainerToken,
         request: &wire::start_containers_request::StartContainerRequest,
-    ) -> Result<Receipt, Exception> {
+    ) -> Result<WriteConfirmation, Exception> {
         self.authorize(caller, &token, "start container")?;
         let launch = launches::decode(token, &request.container_launch_context)?;
         Ok(self.node.start(launch, &launches::to_bytes(request)?)?)
@@ -99,10 +99,10 @@ impl ContainerService {
         request: wire::StopContainersRequest,
     ) -> Result<wire::ContainerBatchResponse, Exception> {
         let stop =
-            Stop::new(ExitStatus::KILLED_BY_AM, "Container killed by the ApplicationMaster.");
+            StopReason::new(ExitStatus::KILLED_BY_AM, "Container killed by the ApplicationMaster.");
         let stop = |id| {
             self.node.stop(own(&caller, id, "stop")?, &stop)?;
-            Ok(self.node.store.receipt())
+            Ok(self.node.store.confirm_writes())
         };
         let outcomes = request.container_id.iter().map(|id| (id.decode(), stop(id.decode())));
         Ok(batch(outcomes.collect()).await)
@@ -167,7 +167,7 @@ impl ContainerService {
         let resize = |token: ContainerToken, signed: &wire::Token| {
             self.authorize(caller, &token, "increase container resource")?;
             self.node.resize(token, signed.identifier())?;
-            Ok(self.node.store.receipt())
+            Ok(self.node.store.confirm_writes())
         };
         let outcomes = verified.into_iter().zip(tokens);
         Ok(batch(outcomes.map(|(token, signed)| (token.grant.id, resize(token, signed))).collect())
@@ -203,7 +203,7 @@ fn own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Ex
 
 /// What has been done for a container counts once it is in the store.
 async fn batch(
-    outcomes: Vec<(ContainerId, Result<Receipt, Exception>)>,
+    outcomes: Vec<(ContainerId, Result<WriteConfirmation, Exception>)>,
 ) -> wire::ContainerBatchResponse {
     let mut reply = wire::ContainerBatchResponse::default();
     for (id, outcome) in outcomes {

@@ -18,7 +18,7 @@ pub struct Caller {
 }
 
 /// What a ResourceManager answers to a registration.
-pub struct Issued {
+pub struct IssuedKeys {
     pub container_tokens: MasterKey,
     pub node_tokens: MasterKey,
     pub resource_manager_id: i64,
@@ -35,12 +35,12 @@ pub struct Keys {
 }
 
 /// What the last NodeManager had.
-pub struct Inherited {
+pub struct StoredKeys {
     rings: SavedKeys,
     in_use: BTreeMap<AttemptId, MasterKey>,
 }
 
-impl Inherited {
+impl StoredKeys {
     pub fn take(store: &Store, saved: &mut Contents) -> Self {
         let mut in_use = BTreeMap::new();
         for (attempt, key) in take(&mut saved.attempt_keys) {
@@ -49,7 +49,7 @@ impl Inherited {
                 false => store.remove(Kind::Attempt, attempt),
             }
         }
-        Inherited { rings: take(&mut saved.keys), in_use }
+        StoredKeys { rings: take(&mut saved.keys), in_use }
     }
 }
 
@@ -67,7 +67,7 @@ fn ring(stored: &[SavedKey], issued: MasterKey) -> KeyRing {
 }
 
 impl Keys {
-    pub fn new(store: Store, Inherited { rings, in_use }: Inherited, issued: Issued) -> Self {
+    pub fn new(store: Store, StoredKeys { rings, in_use }: StoredKeys, issued: IssuedKeys) -> Self {
         let keys = Keys {
             container_tokens: ring(&rings.container_tokens, issued.container_tokens),
             node_tokens: ring(&rings.node_tokens, issued.node_tokens),
@@ -79,7 +79,7 @@ impl Keys {
         keys
     }
 
-    pub fn adopt(&mut self, issued: Issued) {
+    pub fn adopt(&mut self, issued: IssuedKeys) {
         self.resource_manager_id = issued.resource_manager_id;
         self.roll(Some(issued.container_tokens), Some(issued.node_tokens));
     }

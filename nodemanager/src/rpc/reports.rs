@@ -7,7 +7,7 @@ use spinnery_records::{ContainerUsage, Resources};
 
 use crate::health;
 use crate::ledger::Container;
-use crate::monitor::Reading;
+use crate::monitor::Measurement;
 use crate::node::Node;
 
 fn amounts(node: &Node, resources: &Resources) -> wire::Resource {
@@ -58,10 +58,10 @@ fn usage_attributes(usage: ContainerUsage) -> [wire::StringStringMap; 3] {
 }
 
 fn utilization(
-    readings: impl Iterator<Item = Reading> + Clone,
+    readings: impl Iterator<Item = Measurement> + Clone,
     cpu_per_core: f32,
 ) -> wire::ResourceUtilization {
-    let megabytes = |bytes: fn(Reading) -> u64| {
+    let megabytes = |bytes: fn(Measurement) -> u64| {
         let total: u64 = readings.clone().map(|reading| bytes(reading) >> 20).sum();
         Some(i32::try_from(total).unwrap_or(i32::MAX))
     };

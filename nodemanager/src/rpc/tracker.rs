@@ -9,9 +9,9 @@ use spinnery_protocol::{Call, Typed, field, known, wire};
 use spinnery_records::ExitStatus;
 use tokio::time::{sleep, timeout};
 
-use super::keys::{Inherited, Issued, Keys};
+use super::keys::{StoredKeys, IssuedKeys, Keys};
 use super::reports;
-use crate::ledger::Stop;
+use crate::ledger::StopReason;
 use crate::lock;
 use crate::node::Node;
 
@@ -19,7 +19,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// Hadoop waits 30 s between tries. A node that is back within a second loses less work.
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
-const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Why a NodeManager stopped without being asked to.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +47,7 @@ pub struct Tracker {
     pub keys: Arc<Mutex<Keys>>,
     response_id: i32,
     /// The ResourceManager has told the node to stop, and has struck it off already.
-    pub is_dismissed: bool,
+    pub was_told_to_shut_down: bool,
 }
 
 impl Link {
@@ -57,13 +57,13 @@ impl Link {
         Link { node, client }
     }
 
-    pub async fn join(mut self, inherited: Inherited) -> Result<Tracker, RunError> {
+    pub async fn join(mut self, stored: StoredKeys) -> Result<Tracker, RunError> {
         let issued = self.register().await?;
-        let keys = Arc::new(Mutex::new(Keys::new(self.node.store.clone(), inherited, issued)));
-        Ok(Tracker { link: self, keys, response_id: 0, is_dismissed: false })
+        let keys = Arc::new(Mutex::new(Keys::new(self.node.store.clone(), stored, issued)));
+        Ok(Tracker { link: self, keys, response_id: 0, was_told_to_shut_down: false })
     }
 
-    async fn register(&mut self) -> Result<Issued, RunError> {
+    async fn register(&mut self) -> Result<IssuedKeys, RunError> {
         let request = reports::registration(&self.node);
         let reply = self.call(&request).await?;
         let (Some(container_tokens), Some(node_tokens), NodeAction::NORMAL) = (
@@ -76,7 +76,7 @@ impl Link {
         self.adopt_capacity(reply.resource.as_ref());
         let capacity = self.node.settings.resource_types.show(self.node.ledger().capacity);
         tracing::info!("registered with {} as {}, with {capacity}", self.address(), self.node.id);
-        Ok(Issued {
+        Ok(IssuedKeys {
             container_tokens: container_tokens.decode(),
             node_tokens: node_tokens.decode(),
             resource_manager_id: reply.rm_identifier(),
@@ -133,14 +133,14 @@ impl Link {
 /// Whether asking again is pointless. A running node outlasts a ResourceManager's other errors.
 fn is_final(error: &spinnery_protocol::rpc::CallError) -> bool {
     use spinnery_protocol::ExceptionClass as Class;
-    let hopeless = [
+    let permanent = [
         Class::NO_SUCH_PROTOCOL,
         Class::NO_SUCH_METHOD,
         Class::VERSION_MISMATCH,
         Class::ACCESS_CONTROL,
         Class::AUTHORIZATION,
     ];
-    matches!(error, spinnery_protocol::rpc::CallError::Refused(it) if hopeless.contains(&it.class))
+    matches!(error, spinnery_protocol::rpc::CallError::Refused(it) if permanent.contains(&it.class))
 }
 
 impl Tracker {
@@ -155,13 +155,13 @@ impl Tracker {
                         reason = reply.diagnostics_message(),
                         "the ResourceManager says to stop"
                     );
-                    self.is_dismissed = true;
+                    self.was_told_to_shut_down = true;
                     return Ok(());
                 }
                 NodeAction::RESYNC => self.resync(reply.diagnostics_message()).await?,
                 NodeAction::NORMAL => {
-                    self.obey(&reply);
-                    node.liveness.heartbeat_was_obeyed();
+                    self.apply_response(&reply);
+                    node.liveness.heartbeat_was_applied();
                     let interval =
                         u64::try_from(reply.next_heart_beat_interval()).ok().filter(|&ms| ms > 0);
                     let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
@@ -173,17 +173,17 @@ impl Tracker {
 
     /// Reports the last ends, and gives up the node's place.
     pub async fn leave(mut self) {
-        if self.is_dismissed {
+        if self.was_told_to_shut_down {
             return;
         }
         let node = field(&self.link.node.id);
-        let goodbye = wire::UnRegisterNodeManagerRequest { node_id: node, ..Default::default() };
+        let request = wire::UnRegisterNodeManagerRequest { node_id: node, ..Default::default() };
         let last = self.next_heartbeat();
-        let farewell = async {
+        let unregister = async {
             self.link.client.call(&last).await?;
-            self.link.client.call(&goodbye).await
+            self.link.client.call(&request).await
         };
-        if !matches!(timeout(FAREWELL_LIMIT, farewell).await, Ok(Ok(_))) {
+        if !matches!(timeout(UNREGISTER_TIMEOUT, unregister).await, Ok(Ok(_))) {
             tracing::info!("the ResourceManager could not be told that this node is leaving");
         }
     }
@@ -239,7 +239,7 @@ impl Tracker {
         Ok(reply)
     }
 
-    fn obey(&self, reply: &wire::NodeHeartbeatResponse) {
+    fn apply_response(&self, reply: &wire::NodeHeartbeatResponse) {
         self.link.adopt_capacity(reply.resource.as_ref());
         let node = &self.link.node;
         let mut keys = lock(&self.keys);
@@ -295,6 +295,6 @@ impl Tracker {
     }
 }
 
-fn killed_by_resource_manager() -> Stop {
-    Stop::new(ExitStatus::KILLED_BY_RESOURCE_MANAGER, "Container Killed by ResourceManager")
+fn killed_by_resource_manager() -> StopReason {
+    StopReason::new(ExitStatus::KILLED_BY_RESOURCE_MANAGER, "Container Killed by ResourceManager")
 }

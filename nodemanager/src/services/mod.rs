@@ -68,7 +68,7 @@ impl Services {
 
     /// Waits until each has started, or has failed to for the first time.
     pub async fn first_attempts(&self) {
-        for service in self.in_java() {
+        for service in self.java_services() {
             service.first_attempt().await;
         }
     }
@@ -133,7 +133,7 @@ impl Services {
     }
 
     pub fn container_ended(&self, id: ContainerId) {
-        self.in_java().for_each(|service| service.container_ended(id));
+        self.java_services().for_each(|service| service.container_ended(id));
     }
 
     pub fn application_ended(&self, id: ApplicationId) {
@@ -147,7 +147,7 @@ impl Services {
 
     /// Lets each JVM hear what it has missed and stop its service, and waits until it has gone.
     pub async fn stop(&self) {
-        futures_util::future::join_all(self.in_java().map(JavaService::stop)).await;
+        futures_util::future::join_all(self.java_services().map(JavaService::stop)).await;
     }
 
     fn shuffles(&self) -> impl Iterator<Item = &Shuffle> {
@@ -157,7 +157,7 @@ impl Services {
         })
     }
 
-    fn in_java(&self) -> impl Iterator<Item = &JavaService> {
+    fn java_services(&self) -> impl Iterator<Item = &JavaService> {
         self.0.values().filter_map(|service| match service {
             Service::Java(java) => Some(java),
             Service::Shuffle(_) => None,

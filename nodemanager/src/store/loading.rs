@@ -12,7 +12,7 @@ use spinnery_records::{ApplicationId, AttemptId, ContainerId, ResourceTypes};
 use spinnery_storage::{OpenError, Unreadable};
 
 use super::records::{
-    End, Leader, Run, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource,
+    SavedEnd, SavedLeader, SavedRun, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource,
     SavedSilence, SavedStop,
 };
 use super::{FORMAT, Kind, MAX_RECORD_BYTES};
@@ -43,10 +43,10 @@ pub struct Contents {
 pub struct SavedContainer {
     pub launch: Option<Launch>,
     pub size: Option<ContainerToken>,
-    pub run: Option<Run>,
-    pub leader: Option<Leader>,
+    pub run: Option<SavedRun>,
+    pub leader: Option<SavedLeader>,
     pub stop: Option<SavedStop>,
-    pub end: Option<End>,
+    pub end: Option<SavedEnd>,
     /// The record that says whether it has run is damaged or missing.
     pub is_in_doubt: bool,
 }
@@ -109,7 +109,7 @@ pub(super) fn peek_node(directory: &Path) -> Option<SavedNode> {
 }
 
 /// The same for its `run` records.
-pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, Run)> {
+pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, SavedRun)> {
     let run = |entry: fs::DirEntry| {
         let file = entry.file_name();
         let (Kind::Run, name) = Kind::of(file.to_str()?)? else { return None };

@@ -4,7 +4,7 @@
 //! all NodeManagers of a host share it, and all hosts too if it is in a home on NFS. No setting can
 //! serve as a store's name there: a site may change its local directories or its ports while
 //! containers run. So each store records the settings of its NodeManager, and a NodeManager takes
-//! the store that has most in common with its own; see [`Likeness`].
+//! the store that has most in common with its own; see [`Similarity`].
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -20,7 +20,7 @@ use spinnery_storage::{OpenError, unfinished_move};
 use super::records::{Identity, SavedNode};
 use super::{FORMAT, loading};
 use crate::StartError;
-use crate::disks::{make_directory, mark_in};
+use crate::disks::{create_directory, read_marker};
 
 const DAEMON: &str = "NodeManager";
 /// The store's name beneath a directory that the site names, and the start of every other's.
@@ -31,7 +31,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a store has in common with this NodeManager. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
+struct Similarity {
     /// One of the local directories carries the store's mark.
     has_marked_directory: bool,
     /// Two NodeManagers cannot listen on one address.
@@ -43,7 +43,7 @@ struct Likeness {
 /// A store that could be this NodeManager's. The best is the greatest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
-    likeness: Likeness,
+    similarity: Similarity,
     is_in_todays_default: bool,
     changed_at: Option<SystemTime>,
     directory: PathBuf,
@@ -63,13 +63,13 @@ pub(super) fn claim(
                 true => None,
                 false => find(settings, restart, &identity),
             };
-            let earlier = earlier.filter(|found| found.likeness.has_marked_directory);
+            let earlier = earlier.filter(|found| found.similarity.has_marked_directory);
             (directory, earlier.map(|found| found.directory))
         }
         None => default_location(settings, restart, &identity),
     };
     let open = || {
-        directory.parent().map_or(Ok(()), |parent| make_directory(parent, 0o755))?;
+        directory.parent().map_or(Ok(()), |parent| create_directory(parent, 0o755))?;
         if let Some(source) = unfinished_move(&directory).or_else(|| source.clone()) {
             FORMAT.relocate(&source, &directory, DAEMON)?;
         }
@@ -109,7 +109,7 @@ fn default_location(
     identity: &Identity,
 ) -> (PathBuf, Option<PathBuf>) {
     let usable = restart.default_directories.iter().position(|directory| {
-        let made = make_directory(directory, 0o755);
+        let made = create_directory(directory, 0o755);
         let usable = made.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
         if let Err(cause) = &usable {
             tracing::warn!("{} cannot hold the store: {cause}", directory.display());
@@ -153,7 +153,7 @@ fn find(
     identity: &Identity,
 ) -> Option<Candidate> {
     let local = &settings.disks.local;
-    let marks: Vec<String> = local.iter().filter_map(|directory| mark_in(directory)).collect();
+    let marks: Vec<String> = local.iter().filter_map(|directory| read_marker(directory)).collect();
     let is_marked = |directory: &PathBuf| {
         loading::peek_node(directory).is_some_and(|node| marks.contains(&node.mark))
     };
@@ -168,19 +168,19 @@ fn find(
         if !is_ours || (!is_store(&directory) && unfinished_move(&directory).is_some()) {
             return None;
         }
-        let likeness = match loading::peek_node(&directory) {
-            Some(node) => likeness(&node, &marks, identity),
-            None => likeness_of_runs(&directory, identity),
+        let similarity = match loading::peek_node(&directory) {
+            Some(node) => similarity(&node, &marks, identity),
+            None => similarity_by_runs(&directory, identity),
         };
-        if likeness == Likeness::default() {
+        if similarity == Similarity::default() {
             return None;
         }
         // Then it is another's, however much the two have in common.
-        if !likeness.has_marked_directory && is_in_use(&directory) {
+        if !similarity.has_marked_directory && is_in_use(&directory) {
             return None;
         }
         Some(Candidate {
-            likeness,
+            similarity,
             is_in_todays_default: directory.parent() == todays_default,
             changed_at: metadata.modified().ok(),
             directory,
@@ -196,7 +196,7 @@ fn stores_in(parents: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         .map(|entry| entry.path())
 }
 
-fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
+fn similarity(node: &SavedNode, marks: &[String], ours: &Identity) -> Similarity {
     let has_marked_directory = marks.contains(&node.mark);
     let Some(theirs) = &node.identity else {
         // The first release recorded only the ports.
@@ -205,14 +205,14 @@ fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
             ours.fixed_addresses.iter().any(|address| address.ends_with(&format!(":{port}")))
         };
         let shares_address = ports.any(is_ours);
-        return Likeness { has_marked_directory, shares_address, ..Likeness::default() };
+        return Similarity { has_marked_directory, shares_address, ..Similarity::default() };
     };
     if theirs.host != ours.host {
-        return Likeness { has_marked_directory, ..Likeness::default() };
+        return Similarity { has_marked_directory, ..Similarity::default() };
     }
     let shared =
         |one: &[String], other: &[String]| one.iter().filter(|entry| other.contains(entry)).count();
-    Likeness {
+    Similarity {
         has_marked_directory,
         shares_address: shared(&theirs.fixed_addresses, &ours.fixed_addresses) > 0,
         shared_directories: shared(&theirs.local_directories, &ours.local_directories),
@@ -222,12 +222,12 @@ fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
 }
 
 /// For a store whose `node` record is damaged: its containers' sockets are in our directories.
-fn likeness_of_runs(directory: &Path, ours: &Identity) -> Likeness {
+fn similarity_by_runs(directory: &Path, ours: &Identity) -> Similarity {
     let has_marked_directory = loading::peek_runs(directory).iter().any(|(id, run)| {
         ours.local_directories.contains(&run.local)
             && crate::layout::socket(Path::new(&run.local), *id).exists()
     });
-    Likeness { has_marked_directory, ..Likeness::default() }
+    Similarity { has_marked_directory, ..Similarity::default() }
 }
 
 fn is_store(directory: &Path) -> bool {

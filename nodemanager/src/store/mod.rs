@@ -51,7 +51,7 @@ pub use self::loading::{Contents, SavedContainer};
 pub use self::location::identity;
 use self::writer::Writer;
 use crate::StartError;
-use crate::disks::mark_in;
+use crate::disks::read_marker;
 use crate::rpc::launches;
 
 /// The version also covers what is said to a supervisor, which outlives an upgrade too.
@@ -116,7 +116,7 @@ impl Kind {
 }
 
 /// Tells when the changes up to some point are in the store, or why they are not.
-pub type Receipt = Shared<BoxFuture<'static, Result<(), String>>>;
+pub type WriteConfirmation = Shared<BoxFuture<'static, Result<(), String>>>;
 
 /// Changes are written in the order of the calls, which never block. The default keeps nothing.
 #[derive(Clone, Default)]
@@ -138,7 +138,7 @@ impl Store {
         }
         let refusal = |cause| location::refusal(&directory, &cause);
         let mut contents = loading::load(&directory, &settings.resource_types).map_err(refusal)?;
-        let marked = settings.disks.local.iter().find(|local| mark_in(local).is_some());
+        let marked = settings.disks.local.iter().find(|local| read_marker(local).is_some());
         if let (Some(local), false) = (marked, contents.is_used) {
             contents.note_damage(format!("the store that described {} is gone", local.display()));
         }
@@ -196,7 +196,7 @@ impl Store {
 
     /// Removes the token keys, when no container is left for the next NodeManager.
     pub async fn forget_keys(&self) {
-        let (Some(open), Ok(())) = (&self.0, self.receipt().await) else { return };
+        let (Some(open), Ok(())) = (&self.0, self.confirm_writes().await) else { return };
         for entry in open.directory.read_dir().into_iter().flatten().flatten() {
             let file = entry.file_name().to_string_lossy().into_owned();
             if let Some((Kind::Keys | Kind::Attempt, _)) = Kind::of(&file) {
@@ -206,7 +206,7 @@ impl Store {
     }
 
     /// For the changes so far. One that has failed is still tried again.
-    pub fn receipt(&self) -> Receipt {
+    pub fn confirm_writes(&self) -> WriteConfirmation {
         let answer = self.writer().map(Writer::confirm);
         let written = async {
             let Some(answer) = answer else { return Ok(()) };
@@ -217,7 +217,7 @@ impl Store {
     }
 
     /// Why changes are waiting to be written, if any are.
-    pub fn trouble(&self) -> Option<String> {
-        self.writer()?.trouble()
+    pub fn failure(&self) -> Option<String> {
+        self.writer()?.failure()
     }
 }

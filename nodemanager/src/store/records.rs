@@ -66,7 +66,7 @@ pub struct SavedApplication {
 
 /// A container's latest run. Without one, its command has certainly not been started.
 #[derive(Serialize, Deserialize)]
-pub struct Run {
+pub struct SavedRun {
     /// The local directory with its work directory, socket and exit file.
     pub local: String,
     /// This pid counts only while the socket answers.
@@ -79,7 +79,7 @@ pub struct Run {
 
 /// The process of a container's command. The three together name it for good.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub struct Leader {
+pub struct SavedLeader {
     pub boot: String,
     pub pid: i32,
     pub started_ticks: u64,
@@ -92,7 +92,7 @@ pub struct SavedStop {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct End {
+pub struct SavedEnd {
     pub exit_status: i32,
     pub diagnostics: String,
     /// Until when a token for it may come again.

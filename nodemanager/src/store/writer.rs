@@ -14,16 +14,16 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tokio::sync::oneshot;
 
 use crate::lock;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Writer {
-    orders: Sender<Order>,
-    trouble: Arc<Mutex<Option<String>>>,
+    requests: Sender<Request>,
+    failure: Arc<Mutex<Option<String>>>,
 }
 
-enum Order {
+enum Request {
     Change(Change),
     Confirm(oneshot::Sender<Result<(), String>>),
 }
@@ -42,91 +42,91 @@ enum Action {
 /// Gives a record's new content, or none to leave it as it is.
 type Edit = fn(&[u8]) -> Option<Vec<u8>>;
 
-struct Desk {
+struct WriterThread {
     directory: PathBuf,
     /// At most one write or removal for each file.
     backlog: VecDeque<Change>,
     next_try: Instant,
-    trouble: Arc<Mutex<Option<String>>>,
+    failure: Arc<Mutex<Option<String>>>,
     _lock: File,
 }
 
 impl Writer {
     pub fn start(directory: &Path, lock: File) -> io::Result<Writer> {
-        let ((orders, received), trouble) = (mpsc::channel(), Arc::default());
-        let desk = Desk {
+        let ((requests, received), failure) = (mpsc::channel(), Arc::default());
+        let desk = WriterThread {
             directory: directory.to_owned(),
             backlog: VecDeque::new(),
             next_try: Instant::now(),
-            trouble: Arc::clone(&trouble),
+            failure: Arc::clone(&failure),
             _lock: lock,
         };
         std::thread::Builder::new().name("store".into()).spawn(move || desk.run(&received))?;
-        Ok(Writer { orders, trouble })
+        Ok(Writer { requests, failure })
     }
 
     pub fn change(&self, file: String, content: Option<Vec<u8>>) {
         let action = content.map_or(Action::Remove, Action::Write);
-        let _ = self.orders.send(Order::Change(Change { file, action }));
+        let _ = self.requests.send(Request::Change(Change { file, action }));
     }
 
     /// Changes a record if it exists.
     pub fn rewrite(&self, file: String, edit: Edit) {
-        let _ = self.orders.send(Order::Change(Change { file, action: Action::Rewrite(edit) }));
+        let _ = self.requests.send(Request::Change(Change { file, action: Action::Rewrite(edit) }));
     }
 
     pub fn confirm(&self) -> oneshot::Receiver<Result<(), String>> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.orders.send(Order::Confirm(reply));
+        let _ = self.requests.send(Request::Confirm(reply));
         answer
     }
 
-    pub fn trouble(&self) -> Option<String> {
-        lock(&self.trouble).clone()
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.failure).clone()
     }
 }
 
-impl Desk {
-    fn run(mut self, orders: &Receiver<Order>) {
+impl WriterThread {
+    fn run(mut self, requests: &Receiver<Request>) {
         loop {
             let order = match self.backlog.is_empty() {
-                true => orders.recv().map_err(RecvTimeoutError::from),
+                true => requests.recv().map_err(RecvTimeoutError::from),
                 false => {
-                    orders.recv_timeout(self.next_try.saturating_duration_since(Instant::now()))
+                    requests.recv_timeout(self.next_try.saturating_duration_since(Instant::now()))
                 }
             };
             match order {
-                Ok(Order::Change(change)) => {
+                Ok(Request::Change(change)) => {
                     if !matches!(change.action, Action::Rewrite(_)) {
                         self.backlog.retain(|waiting| waiting.file != change.file);
                     }
                     self.backlog.push_back(change);
                 }
-                Ok(Order::Confirm(reply)) => {
-                    let _ = reply.send(lock(&self.trouble).clone().map_or(Ok(()), Err));
+                Ok(Request::Confirm(reply)) => {
+                    let _ = reply.send(lock(&self.failure).clone().map_or(Ok(()), Err));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if self.next_try <= Instant::now() {
-                self.work_off();
+                self.flush_backlog();
             }
         }
     }
 
-    fn work_off(&mut self) {
+    fn flush_backlog(&mut self) {
         while let Some(change) = self.backlog.front() {
             if let Err(error) = self.apply(change) {
-                let trouble = format!("the NodeManager's store is failing: {error}");
-                if lock(&self.trouble).replace(trouble.clone()).is_none() {
-                    tracing::error!("{trouble}; new containers are refused");
+                let failure = format!("the NodeManager's store is failing: {error}");
+                if lock(&self.failure).replace(failure.clone()).is_none() {
+                    tracing::error!("{failure}; new containers are refused");
                 }
                 self.next_try = Instant::now() + RETRY_PAUSE;
                 return;
             }
             self.backlog.pop_front();
         }
-        if lock(&self.trouble).take().is_some() {
+        if lock(&self.failure).take().is_some() {
             tracing::info!("the store can be written again");
         }
     }
@@ -136,15 +136,15 @@ impl Desk {
         match action {
             Action::Write(content) => {
                 let written = self.draft(content).and_then(|draft| fs::rename(draft, &path));
-                written.doing("write in", &self.directory)
+                written.context("write in", &self.directory)
             }
             Action::Rewrite(edit) => match fs::read(&path).ok().and_then(|old| edit(&old)) {
-                Some(content) => self.replace(&path, &content).doing("write in", &self.directory),
+                Some(content) => self.replace(&path, &content).context("write in", &self.directory),
                 None => Ok(()),
             },
             Action::Remove => match fs::remove_file(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-                removed => removed.doing("remove", &path),
+                removed => removed.context("remove", &path),
             },
         }
     }

@@ -22,7 +22,7 @@ use crate::tasks::blocking;
 type Failure = (StatusCode, String);
 
 #[derive(Deserialize)]
-struct Place {
+struct LogPath {
     container: String,
     /// Only Hadoop's pages have it.
     user: Option<String>,
@@ -50,14 +50,14 @@ pub fn routes() -> Router<Arc<Node>> {
 
 async fn logs(
     State(node): State<Arc<Node>>,
-    Path(place): Path<Place>,
+    Path(path): Path<LogPath>,
     Query(options): Query<Options>,
     uri: Uri,
     headers: HeaderMap,
 ) -> Response {
     let varies = [(header::VARY, "Accept")];
-    if place.user.is_some() && PageRequest::is_from_browser(&headers) {
-        return (varies, blocking(move || page(&node, &place, &options, &uri)).await)
+    if path.user.is_some() && PageRequest::is_from_browser(&headers) {
+        return (varies, blocking(move || page(&node, &path, &options, &uri)).await)
             .into_response();
     }
     // A browser must not take a job's output for a page of this server.
@@ -65,38 +65,38 @@ async fn logs(
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    (as_text, varies, blocking(move || answer(&node, place, options)).await).into_response()
+    (as_text, varies, blocking(move || answer(&node, path, options)).await).into_response()
 }
 
-fn page(node: &Node, place: &Place, options: &Options, uri: &Uri) -> Result<Response, Failure> {
-    let view = View { node, visit: &PageRequest::at(uri)? };
-    let id = match pages::parse(&place.container) {
+fn page(node: &Node, path: &LogPath, options: &Options, uri: &Uri) -> Result<Response, Failure> {
+    let view = View { node, request: &PageRequest::at(uri)? };
+    let id = match pages::parse(&path.container) {
         Ok(id) => id,
         Err(fault) => return Ok(view.respond(Err(fault))),
     };
     let logs = ContainerLogs::find(&node.disks.all().logs, id);
-    if let Some(page) = page_elsewhere(node, id, place, options.offset).filter(|_| !logs.exist()) {
+    if let Some(page) = log_server_url(node, id, path, options.offset).filter(|_| !logs.exist()) {
         return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
     }
-    let user = place.user.as_deref().unwrap_or_default();
-    let file = place.file.as_deref();
+    let user = path.user.as_deref().unwrap_or_default();
+    let file = path.file.as_deref();
     Ok(view.respond(pages::logs::show(&view, (id, user), file, &logs)))
 }
 
-fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failure> {
+fn answer(node: &Node, path: LogPath, options: Options) -> Result<Response, Failure> {
     let id: ContainerId =
-        place.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+        path.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));
     let logs = ContainerLogs::find(&node.disks.all().logs, id);
     if !logs.exist() {
-        if let Some(page) = page_elsewhere(node, id, &place, options.offset) {
+        if let Some(page) = log_server_url(node, id, &path, options.offset) {
             return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
         }
         return Err(missing(format!("{id} has no logs")));
     }
     authorize(node, id.application(), options.user.as_deref())
         .map_err(|refusal| (StatusCode::FORBIDDEN, refusal + "\n"))?;
-    let Some(name) = place.file else {
+    let Some(name) = path.file else {
         let mut listing =
             format!("Logs of {id}. Add a name to this address to read that file.\n\n");
         for file in logs.list() {
@@ -113,13 +113,13 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
 }
 
 /// The log server's page for an ended application's container, to which Spark's links must lead.
-fn page_elsewhere(node: &Node, id: ContainerId, place: &Place, start: i64) -> Option<String> {
+fn log_server_url(node: &Node, id: ContainerId, path: &LogPath, start: i64) -> Option<String> {
     let server = node.settings.logs.aggregation.as_ref()?.server.as_ref()?;
     if node.ledger().applications.contains_key(&id.application()) {
         return None;
     }
     let mut page = format!("{}/{}/{id}/{id}", server.trim_end_matches('/'), node.id);
-    for part in [place.user.as_ref()?].into_iter().chain(&place.file) {
+    for part in [path.user.as_ref()?].into_iter().chain(&path.file) {
         let _ = write!(page, "/{}", encode(part));
     }
     Some(if start == 0 { page } else { format!("{page}?start={start}") })

@@ -13,9 +13,9 @@ use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
 use crate::counters::Counters;
-use crate::disks::DirectoryFigures;
+use crate::disks::DirectoryStatistics;
 use crate::health;
-use crate::monitor::Reading;
+use crate::monitor::Measurement;
 use crate::node::Node;
 
 pub fn routes() -> Router<Arc<Node>> {
@@ -47,21 +47,21 @@ async fn scrape(
     uri: Uri,
     Query(request): Query<jmx::Request>,
 ) -> Scrape {
-    let figures = Figures::of(&node);
-    let mut scrape = Scrape::of_daemon(figures.counters.since);
+    let metrics = NodeMetrics::of(&node);
+    let mut scrape = Scrape::of_daemon(metrics.counters.since);
     scrape
         .gauge("spinnery_nodemanager_healthy", "Whether its disks, store and health scripts pass.")
         .set(health::verdict(&node).is_healthy.into());
     scrape
         .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
-        .set(figures.counters.is_connected.into());
+        .set(metrics.counters.is_connected.into());
     // Anyone may know how the daemon is, but only a viewer what the node does.
     if viewer(&node.settings.rest.viewers, request.user.as_deref()).is_err() {
         return scrape;
     }
-    figures.add_to(&mut scrape);
+    metrics.add_to(&mut scrape);
     if node.settings.has_hadoops_metrics && uri.path() == "/prom" {
-        figures.bean().add_to(&mut scrape);
+        metrics.bean().add_to(&mut scrape);
     }
     scrape
 }
@@ -71,12 +71,12 @@ async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>)
         return refusal.into_response();
     }
     match request.selection() {
-        Ok(selection) => selection.answer(vec![Figures::of(&node).bean()]),
+        Ok(selection) => selection.answer(vec![NodeMetrics::of(&node).bean()]),
         Err(malformed) => malformed.answer(),
     }
 }
 
-struct Figures {
+struct NodeMetrics {
     counters: Counters,
     applications: usize,
     starting: usize,
@@ -84,26 +84,26 @@ struct Figures {
     capacity: Resources,
     allocated: Resources,
     /// By all containers together.
-    used: Reading,
-    machine: Reading,
+    used: Measurement,
+    machine: Measurement,
     logical_processors: u32,
     /// The local directories, then the log directories.
-    directories: [DirectoryFigures; 2],
+    directories: [DirectoryStatistics; 2],
 }
 
-impl Figures {
+impl NodeMetrics {
     fn of(node: &Node) -> Self {
-        let directories = node.disks.figures();
+        let directories = node.disks.statistics();
         let ledger = node.ledger();
         let live = ledger.containers.values().filter(|container| !container.has_ended());
         let running = live.clone().filter(|container| container.processes.is_some()).count();
-        let mut used = Reading::default();
-        for reading in live.clone().filter_map(|container| container.usage) {
-            used.physical_bytes += reading.physical_bytes;
-            used.virtual_bytes = used.virtual_bytes.saturating_add(reading.virtual_bytes);
-            used.cores += reading.cores;
+        let mut used = Measurement::default();
+        for measurement in live.clone().filter_map(|container| container.usage) {
+            used.physical_bytes += measurement.physical_bytes;
+            used.virtual_bytes = used.virtual_bytes.saturating_add(measurement.virtual_bytes);
+            used.cores += measurement.cores;
         }
-        Figures {
+        NodeMetrics {
             counters: ledger.counters,
             applications: ledger.applications.values().filter(|it| !it.tasks.is_ending()).count(),
             starting: live.clone().count() - running,
@@ -150,13 +150,13 @@ impl Figures {
                 .gauge("spinnery_node_vcores", "Vcores, as the scheduler counts them.")
                 .with(&[("measure", measure)], amounts.vcores() as f64);
         }
-        for (by, reading) in [("containers", self.used), ("machine", self.machine)] {
+        for (by, measurement) in [("containers", self.used), ("machine", self.machine)] {
             scrape
                 .gauge("spinnery_node_used_memory_bytes", "The physical memory in use.")
-                .with(&[("scope", by)], reading.physical_bytes as f64);
+                .with(&[("scope", by)], measurement.physical_bytes as f64);
             scrape
                 .gauge("spinnery_node_used_cores", "The logical processors kept busy.")
-                .with(&[("scope", by)], reading.cores.into());
+                .with(&[("scope", by)], measurement.cores.into());
         }
         for (kind, directories) in ["local", "logs"].into_iter().zip(self.directories) {
             scrape
@@ -181,7 +181,7 @@ impl Figures {
     }
 
     fn bean(&self) -> Bean {
-        let Figures { counters, capacity, allocated, used, machine, .. } = *self;
+        let NodeMetrics { counters, capacity, allocated, used, machine, .. } = *self;
         let (hits, misses, [local, logs]) =
             (counters.cache_hits, counters.cache_misses, self.directories);
         let percent =

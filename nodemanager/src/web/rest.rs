@@ -53,24 +53,24 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 /// A request by someone whom the site lets in.
-pub struct PageRequest {
+pub struct RestRequest {
     pub node: Arc<Node>,
     user: String,
 }
 
-impl FromRequestParts<Arc<Node>> for PageRequest {
+impl FromRequestParts<Arc<Node>> for RestRequest {
     type Rejection = RestError;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, RestError> {
-        let visitor = RestCaller::from_request_parts(parts, node).await?;
-        Ok(PageRequest {
-            user: visitor.name_under(&node.settings.rest.viewers)?,
+        let caller = RestCaller::from_request_parts(parts, node).await?;
+        Ok(RestRequest {
+            user: caller.name_under(&node.settings.rest.viewers)?,
             node: Arc::clone(node),
         })
     }
 }
 
-impl PageRequest {
+impl RestRequest {
     /// This may block.
     pub fn may_view(&self, id: ApplicationId) -> Result<(), RestError> {
         authorize(&self.node, id, Some(&self.user)).map_err(RestError::forbidden)
@@ -83,11 +83,11 @@ impl PageRequest {
 
 async fn conf(
     State(node): State<Arc<Node>>,
-    visitor: RestCaller,
+    caller: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
-    configuration::answer(node.settings.rest.clone(), &visitor, &headers, &parameters).await
+    configuration::answer(node.settings.rest.clone(), &caller, &headers, &parameters).await
 }
 
 async fn missing(uri: Uri) -> RestError {
@@ -102,7 +102,7 @@ async fn missing(uri: Uri) -> RestError {
     }
 }
 
-async fn info(PageRequest { node, .. }: PageRequest) -> Document {
+async fn info(RestRequest { node, .. }: RestRequest) -> Document {
     let health = health::verdict(&node);
     let monitor = &node.settings.monitor;
     let (capacity, started_at) = {
@@ -133,38 +133,38 @@ async fn info(PageRequest { node, .. }: PageRequest) -> Document {
     Document::named("nodeInfo", content.and(versions(own, HADOOP_VERSION)).and(identity))
 }
 
-struct Guest {
+struct ApplicationSummary {
     id: ApplicationId,
     state: &'static str,
     user: Arc<str>,
     containers: Vec<ContainerId>,
 }
 
-fn guests(node: &Node) -> BTreeMap<ApplicationId, Guest> {
+fn summaries(node: &Node) -> BTreeMap<ApplicationId, ApplicationSummary> {
     let ledger = node.ledger();
-    let guests = ledger.applications.values().map(|it| {
+    let summaries = ledger.applications.values().map(|it| {
         let state = if it.tasks.is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
-        (it.id, Guest { id: it.id, state, user: Arc::clone(&it.user), containers: Vec::new() })
+        (it.id, ApplicationSummary { id: it.id, state, user: Arc::clone(&it.user), containers: Vec::new() })
     });
-    let mut guests: BTreeMap<_, _> = guests.collect();
+    let mut summaries: BTreeMap<_, _> = summaries.collect();
     for (id, _) in ledger.containers.iter().filter(|(_, container)| !container.has_ended()) {
-        guests.entry(id.application()).and_modify(|guest| guest.containers.push(*id));
+        summaries.entry(id.application()).and_modify(|summary| summary.containers.push(*id));
     }
-    guests
+    summaries
 }
 
-impl From<Guest> for Value {
-    fn from(guest: Guest) -> Value {
+impl From<ApplicationSummary> for Value {
+    fn from(summary: ApplicationSummary) -> Value {
         fields! {
-            "id": text(guest.id),
-            "state": guest.state,
-            "user": &guest.user,
-            "containerids": Value::from_iter(guest.containers.iter().map(text)),
+            "id": text(summary.id),
+            "state": summary.state,
+            "user": &summary.user,
+            "containerids": Value::from_iter(summary.containers.iter().map(text)),
         }
     }
 }
 
-async fn applications(visit: PageRequest, parameters: Parameters) -> Answer {
+async fn applications(request: RestRequest, parameters: Parameters) -> Answer {
     if let Some(state) = parameters.one("state").filter(|it| !APPLICATION_STATES.contains(it)) {
         let states = APPLICATION_STATES.join(", ");
         return Err(RestError::illegal_argument(format_args!("{state} is none of {states}")));
@@ -175,36 +175,36 @@ async fn applications(visit: PageRequest, parameters: Parameters) -> Answer {
         ));
     }
     blocking(move || {
-        let wanted = guests(&visit.node).into_values().filter(|guest| {
-            parameters.one("state").is_none_or(|state| state == guest.state)
-                && parameters.one("user").is_none_or(|user| *user == *guest.user)
-                && visit.is_listed(guest.id)
+        let wanted = summaries(&request.node).into_values().filter(|summary| {
+            parameters.one("state").is_none_or(|state| state == summary.state)
+                && parameters.one("user").is_none_or(|user| *user == *summary.user)
+                && request.is_listed(summary.id)
         });
         Ok(Document::named("apps", fields! { "app": Value::from_iter(wanted) }))
     })
     .await
 }
 
-async fn application(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    let guest = guests(&visit.node).remove(&application_id(&id)?);
-    let guest =
-        guest.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
-    Ok(Document::named("app", guest.into()))
+async fn application(request: RestRequest, Path(id): Path<String>) -> Answer {
+    let summary = summaries(&request.node).remove(&application_id(&id)?);
+    let summary =
+        summary.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
+    Ok(Document::named("app", summary.into()))
 }
 
-async fn containers(visit: PageRequest) -> Document {
+async fn containers(request: RestRequest) -> Document {
     blocking(move || {
-        let ids: Vec<ContainerId> = visit.node.ledger().containers.keys().copied().collect();
-        let listed = ids.into_iter().filter(|id| visit.is_listed(id.application()));
-        let described: Value = listed.filter_map(|id| describe(&visit, id)).collect();
+        let ids: Vec<ContainerId> = request.node.ledger().containers.keys().copied().collect();
+        let listed = ids.into_iter().filter(|id| request.is_listed(id.application()));
+        let described: Value = listed.filter_map(|id| describe(&request, id)).collect();
         Document::named("containers", fields! { "container": described })
     })
     .await
 }
 
-async fn container(visit: PageRequest, Path(id): Path<String>) -> Answer {
+async fn container(request: RestRequest, Path(id): Path<String>) -> Answer {
     let id = container_id(&id)?;
-    let described = blocking(move || describe(&visit, id)).await;
+    let described = blocking(move || describe(&request, id)).await;
     let missing = || RestError::not_found(format_args!("container with id, {id}, not found"));
     Ok(Document::named("container", described.ok_or_else(missing)?))
 }
@@ -214,9 +214,9 @@ pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
 }
 
 /// Diagnostics hold the end of the container's log, so they are for those who may read that.
-fn describe(visit: &PageRequest, id: ContainerId) -> Option<Value> {
-    let node = &visit.node;
-    let may_view = visit.may_view(id.application()).is_ok();
+fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
+    let node = &request.node;
+    let may_view = request.may_view(id.application()).is_ok();
     let described = node.with_container(id, |container| {
         let grant = &container.grant;
         let status = &container.status;

@@ -12,25 +12,25 @@ use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Format, Parameters, RestError, Value, date, text};
 
 use super::log_access::{chunks, position};
-use super::rest::{PageRequest, container_id, state_of};
+use super::rest::{RestRequest, container_id, state_of};
 use crate::logs::ContainerLogs;
 use crate::tasks::blocking;
 
 /// This may block.
-fn logs_of(visit: &PageRequest, id: ContainerId) -> Result<ContainerLogs, RestError> {
-    let logs = ContainerLogs::find(&visit.node.disks.all().logs, id);
+fn logs_of(request: &RestRequest, id: ContainerId) -> Result<ContainerLogs, RestError> {
+    let logs = ContainerLogs::find(&request.node.disks.all().logs, id);
     // One that is still being localized has no directory yet.
-    if !logs.exist() && !visit.node.ledger().containers.contains_key(&id) {
+    if !logs.exist() && !request.node.ledger().containers.contains_key(&id) {
         return Err(RestError::not_found(format_args!("{id} has no logs on this node")));
     }
-    visit.may_view(id.application())?;
+    request.may_view(id.application())?;
     Ok(logs)
 }
 
-pub async fn list(visit: PageRequest, headers: HeaderMap, Path(id): Path<String>) -> Answer {
+pub async fn list(request: RestRequest, headers: HeaderMap, Path(id): Path<String>) -> Answer {
     let id = container_id(&id)?;
-    let node = text(&visit.node.id);
-    let files = blocking(move || logs_of(&visit, id).map(|logs| logs.list())).await?;
+    let node = text(&request.node.id);
+    let files = blocking(move || logs_of(&request, id).map(|logs| logs.list())).await?;
     let files = files.into_iter().map(|file| {
         fields! {
             "fileName": file.name,
@@ -52,16 +52,16 @@ pub async fn list(visit: PageRequest, headers: HeaderMap, Path(id): Path<String>
 
 /// `yarn logs` prints whatever comes, so a refusal is plain text too.
 pub async fn read(
-    visit: PageRequest,
+    request: RestRequest,
     parameters: Parameters,
     Path((id, name)): Path<(String, String)>,
 ) -> Response {
-    let answer = blocking(move || open(&visit, &parameters, container_id(&id)?, &name)).await;
+    let answer = blocking(move || open(&request, &parameters, container_id(&id)?, &name)).await;
     answer.unwrap_or_else(RestError::into_text)
 }
 
 fn open(
-    visit: &PageRequest,
+    request: &RestRequest,
     parameters: &Parameters,
     id: ContainerId,
     name: &str,
@@ -77,12 +77,12 @@ fn open(
     let size = (parameters.one("size").map_or(Ok(i64::MAX), str::parse)).map_err(|_| {
         RestError::bad_request("size must be a number of bytes; below 0, from the end")
     })?;
-    let (file, length) = (logs_of(visit, id)?.open(name)).ok_or_else(|| {
+    let (file, length) = (logs_of(request, id)?.open(name)).ok_or_else(|| {
         RestError::not_found(format_args!("{id} has no log {name:?} on this node"))
     })?;
     let modified = file.metadata().and_then(|it| it.modified()).map_err(RestError::unavailable)?;
 
-    let title = format!("Container: {id} on {}", visit.node.id);
+    let title = format!("Container: {id} on {}", request.node.id);
     let heading = format!(
         "{title}\nLogAggregationType: LOCAL\n{}\nLogType:{name}\nLogLastModifiedTime:{}\n\
          LogLength:{length}\nLogContents:\n",
@@ -90,7 +90,7 @@ fn open(
         date(modified.into()),
     );
     let end = format!("End of LogType:{name}");
-    let caveat = match visit.node.with_container(id, |container| state_of(container)) {
+    let caveat = match request.node.with_container(id, |container| state_of(container)) {
         Ok("RUNNING") => {
             format!(
                 "This log file belongs to a running container ({id}) and so may not be complete."

@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
-use crate::os::Doing;
+use crate::os::IoContext;
 
 pub struct LocalSource {
     path: PathBuf,
@@ -26,7 +26,7 @@ impl LocalSource {
                 let message = format!("File file:{} does not exist", path.display());
                 return Err(io::Error::other(message));
             }
-            opened => opened.doing("read", &path)?,
+            opened => opened.context("read", &path)?,
         };
         let metadata = file.metadata()?;
         if !metadata.is_file() && !metadata.is_dir() {
@@ -75,7 +75,7 @@ impl Source for LocalSource {
         visit: &mut dyn FnMut(&OsStr, Self) -> io::Result<()>,
     ) -> io::Result<()> {
         // The directory that was checked, whatever its name leads to by now.
-        for child in fs::read_dir(self.by_descriptor()).doing("list", &self.path)? {
+        for child in fs::read_dir(self.by_descriptor()).context("list", &self.path)? {
             let name = child?.file_name();
             visit(&name, LocalSource::open(self.path.join(&name), self.is_public)?)?;
         }

@@ -9,8 +9,8 @@ use spinnery_filesystems::{FileUrl, Files};
 use spinnery_records::ContainerId;
 
 use super::archive::{Entry, NodeFile, OpenNodeFile, is_upload};
-use super::errand::Voice;
-use super::selection::Part;
+use super::errand::Reporter;
+use super::selection::LogSlice;
 
 const BUFFER_BYTES: u64 = 256 * 1024;
 
@@ -35,7 +35,7 @@ impl EarlierLogs {
         directory: &FileUrl,
         node: &str,
         containers: &HashSet<ContainerId>,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<Self> {
         let host = node.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let mut logs = EarlierLogs::default();
@@ -50,8 +50,8 @@ impl EarlierLogs {
                     |id| containers.contains(&id),
                     |Entry { container, name, bytes, content }| {
                         let key = LogKey { container, name, bytes };
-                        found.push((key, checksum(content, bytes, voice)?));
-                        voice.progress()
+                        found.push((key, checksum(content, bytes, reporter)?));
+                        reporter.progress()
                     },
                 )
             });
@@ -66,19 +66,19 @@ impl EarlierLogs {
     }
 
     /// Whether these very bytes were uploaded. The part's file is left at its position.
-    pub fn contain(&self, container: ContainerId, part: &Part, voice: &Voice) -> io::Result<bool> {
+    pub fn contain(&self, container: ContainerId, part: &LogSlice, reporter: &Reporter) -> io::Result<bool> {
         let key = LogKey { container, name: part.name.clone(), bytes: part.length };
         let Some(uploaded) = self.0.get(&key) else { return Ok(false) };
         let mut file: &File = &part.file;
         let start = file.stream_position()?;
-        let local = checksum(file, part.length, voice);
+        let local = checksum(file, part.length, reporter);
         file.seek(SeekFrom::Start(start))?;
         // The upload reports a file that cannot be read.
         Ok(local.is_ok_and(|local| uploaded.contains(&local)))
     }
 }
 
-fn checksum(mut content: impl Read, bytes: u64, voice: &Voice) -> io::Result<Checksum> {
+fn checksum(mut content: impl Read, bytes: u64, reporter: &Reporter) -> io::Result<Checksum> {
     let mut hasher = Sha1::new();
     let mut buffer = vec![0; bytes.min(BUFFER_BYTES) as usize];
     let mut left = bytes;
@@ -87,7 +87,7 @@ fn checksum(mut content: impl Read, bytes: u64, voice: &Voice) -> io::Result<Che
         content.read_exact(chunk)?;
         hasher.update(&*chunk);
         left -= chunk.len() as u64;
-        voice.progress()?;
+        reporter.progress()?;
     }
     Ok(hasher.finalize().into())
 }

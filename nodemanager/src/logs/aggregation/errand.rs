@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use super::failure::Failure;
 use super::remote;
-use super::retention::{Sweep, SweepFinding};
-use super::selection::Piece;
+use super::retention::{Sweep, SweepNotice};
+use super::selection::UploadedPrefix;
 use super::upload::Upload;
 use crate::disks::Directories;
 use crate::executor::{UserSwitch, own_program};
@@ -26,10 +26,10 @@ use crate::node::Node;
 /// How long a helper may show no progress.
 const TIMEOUT: Duration = Duration::from_secs(600);
 const TIMEOUT_AT_SHUTDOWN: Duration = Duration::from_secs(20);
-const MAX_FINDINGS: usize = 1_000_000;
+const MAX_NOTICES: usize = 1_000_000;
 
 #[derive(Serialize, Deserialize)]
-pub enum Errand {
+pub enum Operation {
     MakeRoot { root: FileUrl, group: Option<String>, has_retention: bool },
     Upload(Box<Upload>),
     Sweep(Sweep),
@@ -37,42 +37,42 @@ pub enum Errand {
 
 /// What an errand has to tell besides its success.
 #[derive(Serialize, Deserialize)]
-pub enum Finding {
+pub enum Notice {
     /// Nothing was uploaded, because the root is missing.
     NoRoot,
-    Uploaded(Piece),
+    Uploaded(UploadedPrefix),
     /// What was left out of a container's logs, and why.
     LeftOut {
         container: String,
         summary: String,
     },
-    Sweep(SweepFinding),
+    Sweep(SweepNotice),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Word {
+enum Message {
     Progress,
-    Found(Finding),
+    Found(Notice),
     Deleting { url: String, reason: String },
     Done(Result<(), Failure>),
 }
 
 /// How an errand speaks to the NodeManager.
-pub struct Voice(Parent);
+pub struct Reporter(Parent);
 
-impl Voice {
+impl Reporter {
     pub fn progress(&self) -> io::Result<()> {
-        self.0.send(&Word::Progress)
+        self.0.send(&Message::Progress)
     }
 
-    pub fn found(&self, finding: Finding) -> io::Result<()> {
-        self.0.send(&Word::Found(finding))
+    pub fn notify(&self, notice: Notice) -> io::Result<()> {
+        self.0.send(&Message::Found(notice))
     }
 
     /// Deletes an uploaded file. The NodeManager hears of it first, so that its log has every
     /// deletion even if the helper is killed.
     pub fn delete(&self, files: &Files, url: &FileUrl, reason: &str) -> io::Result<()> {
-        self.0.send(&Word::Deleting { url: url.to_string(), reason: reason.to_owned() })?;
+        self.0.send(&Message::Deleting { url: url.to_string(), reason: reason.to_owned() })?;
         files.delete(url).map(drop)
     }
 }
@@ -80,63 +80,63 @@ impl Voice {
 /// The helper's whole life.
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
-    let (file_systems, user, errand): (FileSystemSettings, String, Errand) = parent.receive()?;
-    parent.exit_when_it_hangs_up()?;
+    let (file_systems, user, errand): (FileSystemSettings, String, Operation) = parent.receive()?;
+    parent.exit_on_disconnect()?;
     let files = Files::new(&file_systems, &user);
-    let voice = Voice(parent);
+    let reporter = Reporter(parent);
     let outcome = match errand {
-        Errand::MakeRoot { root, group, has_retention } => {
-            remote::make_root(&files, &root, group.as_deref(), has_retention)
+        Operation::MakeRoot { root, group, has_retention } => {
+            remote::create_root(&files, &root, group.as_deref(), has_retention)
         }
-        Errand::Upload(upload) => upload.perform(&files, &voice),
-        Errand::Sweep(sweep) => sweep.perform(&files, &voice),
+        Operation::Upload(upload) => upload.perform(&files, &reporter),
+        Operation::Sweep(sweep) => sweep.perform(&files, &reporter),
     };
-    voice.0.send(&Word::Done(outcome.map_err(Failure::from)))
+    reporter.0.send(&Message::Done(outcome.map_err(Failure::from)))
 }
 
-impl Errand {
+impl Operation {
     /// Has a helper do this in the name of `user`, and on this machine as `switch` says.
     pub async fn send(
         &self,
         node: &Node,
         user: &str,
         switch: Option<&UserSwitch>,
-    ) -> Result<Vec<Finding>, Failure> {
+    ) -> Result<Vec<Notice>, Failure> {
         let mut command = match self {
             // It opens nothing that a job has named, and in a job's user namespace it could not
             // give a local root to another of the NodeManager's groups.
-            Errand::MakeRoot { .. } => own_program(Role::Logs),
-            Errand::Upload(_) | Errand::Sweep(_) => command(node, switch),
+            Operation::MakeRoot { .. } => own_program(Role::Logs),
+            Operation::Upload(_) | Operation::Sweep(_) => command(node, switch),
         };
         command.stderr(Stdio::piped());
         let mut helper = Helper::spawn(command)
             .map_err(|error| Failure::temporary(format!("cannot start a helper: {error}")))?;
         let order = (&node.settings.file_systems, user, self);
         // A failure to send shows as the end of the helper's words.
-        let _ = patiently(node, helper.channel.send(&order)).await;
-        let mut findings = Vec::new();
+        let _ = with_stall_timeout(node, helper.channel.send(&order)).await;
+        let mut notices = Vec::new();
         let outcome = loop {
-            match patiently(node, helper.channel.receive()).await {
-                Some(Some(Word::Progress)) => {}
-                Some(Some(Word::Found(_))) if findings.len() == MAX_FINDINGS => {
-                    let cause = format!("it has over {MAX_FINDINGS} files to keep track of");
+            match with_stall_timeout(node, helper.channel.receive()).await {
+                Some(Some(Message::Progress)) => {}
+                Some(Some(Message::Found(_))) if notices.len() == MAX_NOTICES => {
+                    let cause = format!("it has over {MAX_NOTICES} files to keep track of");
                     break Some(Err(Failure::temporary(cause)));
                 }
-                Some(Some(Word::Found(finding))) => findings.push(finding),
-                Some(Some(Word::Deleting { url, reason })) => {
+                Some(Some(Message::Found(notice))) => notices.push(notice),
+                Some(Some(Message::Deleting { url, reason })) => {
                     tracing::info!(file = url, reason, "deleting uploaded logs");
                 }
-                Some(Some(Word::Done(outcome))) => break Some(outcome),
+                Some(Some(Message::Done(outcome))) => break Some(outcome),
                 Some(None) => break None,
                 None => break Some(Err(Failure::temporary("it has stalled"))),
             }
         };
         // A job can pause a process of its own user.
-        let ending = timeout(TIMEOUT_AT_SHUTDOWN, helper.hang_up()).await.unwrap_or_default();
+        let ending = timeout(TIMEOUT_AT_SHUTDOWN, helper.close()).await.unwrap_or_default();
         outcome.unwrap_or_else(|| {
             Err(Failure::temporary(format!("its helper ended early: {ending}")))
         })?;
-        Ok(findings)
+        Ok(notices)
     }
 }
 
@@ -155,9 +155,9 @@ fn command(node: &Node, switch: Option<&UserSwitch>) -> Command {
     command
 }
 
-async fn patiently<T>(node: &Node, work: impl Future<Output = T>) -> Option<T> {
+async fn with_stall_timeout<T>(node: &Node, work: impl Future<Output = T>) -> Option<T> {
     let giving_up = async {
-        if !node.tasks.pause(TIMEOUT).await {
+        if !node.tasks.sleep(TIMEOUT).await {
             sleep(TIMEOUT_AT_SHUTDOWN).await;
         }
     };

@@ -16,7 +16,7 @@ use super::remote::node_name;
 use super::selection::Patterns;
 use crate::helper::encode;
 use crate::now;
-use crate::os::Doing;
+use crate::os::IoContext;
 
 const VERSION: u32 = 1;
 pub const PENDING: &str = "pending";
@@ -69,7 +69,7 @@ impl Journal {
     pub fn create(log_directory: &Path, id: ApplicationId, header: &Header) -> io::Result<Self> {
         let path = log_directory.join(format!("{id}.{}.{PENDING}", header.started_ms));
         let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
-        let journal = Journal::locking(file.doing("create", &path)?, path)?;
+        let journal = Journal::locking(file.context("create", &path)?, path)?;
         journal.append(&encode(&Versioned { version: VERSION, content: header })?)?;
         Ok(journal)
     }
@@ -77,9 +77,9 @@ impl Journal {
     /// Also returns each container, and whether its logs await their upload. A journal whose
     /// header is damaged fails with [`io::ErrorKind::InvalidData`].
     pub fn reopen(path: PathBuf) -> io::Result<(Self, Header, BTreeMap<ContainerId, bool>)> {
-        let file = File::options().read(true).append(true).open(&path).doing("open", &path)?;
+        let file = File::options().read(true).append(true).open(&path).context("open", &path)?;
         let journal = Journal::locking(file, path)?;
-        let (header, containers) = journal.read().doing("read", &journal.path)?;
+        let (header, containers) = journal.read().context("read", &journal.path)?;
         // A crash may have left half a line.
         let _ = journal.append(b"\n");
         Ok((journal, header, containers))
@@ -120,7 +120,7 @@ impl Journal {
     }
 
     fn append(&self, lines: &[u8]) -> io::Result<()> {
-        (&self.file).write_all(lines).doing("write", &self.path)
+        (&self.file).write_all(lines).context("write", &self.path)
     }
 
     /// Ends the journal. `logs_stay` leaves word that what is in the directory may expire.
@@ -129,7 +129,7 @@ impl Journal {
             true => fs::rename(&self.path, self.path.with_file_name(format!("{id}.{UPLOADED}"))),
             false => fs::remove_file(&self.path),
         };
-        closed.doing("remove", &self.path)
+        closed.context("remove", &self.path)
     }
 }
 

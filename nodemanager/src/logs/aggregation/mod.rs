@@ -28,17 +28,17 @@ use spinnery_records::{
     LogAggregationReport, LogAggregationStatus,
 };
 
-use self::errand::{Errand, Finding};
+use self::errand::{Operation, Notice};
 use self::failure::{Failure, FailureKind, RetryLimits};
 use self::journal::{Header, Journal};
 use self::policy::Policy;
 use self::remote::Layout;
-use self::selection::{Patterns, Piece, Share};
+use self::selection::{Patterns, UploadedPrefix, ContainerUpload};
 use self::upload::Upload;
 use super::Viewers;
 use crate::executor::UserSwitch;
 use crate::node::Node;
-use crate::tasks::{Tasks, blocking};
+use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ const TRIES_BEFORE_FAILED: u32 = 4;
 const MAX_NAMED: usize = 3;
 
 /// The logs that an application has written on this node, since its first container there.
-pub struct Stay {
+pub struct AppLogAggregator {
     pub(super) id: ApplicationId,
     header: Header,
     settings: AggregationSettings,
@@ -77,12 +77,12 @@ struct Container {
     is_wanted: bool,
     /// Some of its logs could not be read, so they stay as they would without aggregation.
     is_incomplete: bool,
-    uploaded: Vec<Piece>,
+    uploaded: Vec<UploadedPrefix>,
     /// When an upload first failed after its end.
     failing_since: Option<Instant>,
 }
 
-impl Stay {
+impl AppLogAggregator {
     pub fn new(
         node: &Node,
         (id, user): (ApplicationId, &str),
@@ -98,11 +98,11 @@ impl Stay {
             modify_acl: acls.modify.clone(),
             patterns: Patterns::of(id, rules),
         };
-        Some(Arc::new(Stay::empty(id, header, settings).under(rules)))
+        Some(Arc::new(AppLogAggregator::empty(id, header, settings).under(rules)))
     }
 
     fn empty(id: ApplicationId, header: Header, settings: &AggregationSettings) -> Self {
-        Stay {
+        AppLogAggregator {
             id,
             header,
             settings: settings.clone(),
@@ -123,10 +123,10 @@ impl Stay {
         settings: &AggregationSettings,
     ) -> Self {
         let ended = |(id, is_wanted)| (id, Container { is_wanted, ..Default::default() });
-        Stay {
+        AppLogAggregator {
             journal: Mutex::new(Some(journal)),
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-            ..Stay::empty(id, header, settings)
+            ..AppLogAggregator::empty(id, header, settings)
         }
     }
 
@@ -140,16 +140,16 @@ impl Stay {
         settings: &AggregationSettings,
     ) -> Self {
         let ended = |id| (id, Container { is_wanted: true, ..Default::default() });
-        Stay {
+        AppLogAggregator {
             origin: Origin::Inherited { account },
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-            ..Stay::empty(id, header, settings)
+            ..AppLogAggregator::empty(id, header, settings)
         }
     }
 
     /// Applies the application's own policy to the containers that end from now on.
     pub(super) fn under(self, rules: &LogAggregationContext) -> Self {
-        Stay { policy: Policy::of(rules, &self.settings), ..self }
+        AppLogAggregator { policy: Policy::of(rules, &self.settings), ..self }
     }
 
     pub(super) fn started_ms(&self) -> u64 {
@@ -171,9 +171,9 @@ impl Stay {
 
         let directories = node.disks.usable().unwrap_or_else(|_| node.disks.all().clone());
         let is_wanted_if_lost = self.policy.wants(id, is_am, ExitStatus::ABORTED);
-        self.in_journal(move |stay, journal| {
+        self.in_journal(move |aggregator, journal| {
             if let (None, Some(directory)) = (&journal, directories.logs.first()) {
-                *journal = Some(Journal::create(directory, stay.id, &stay.header)?);
+                *journal = Some(Journal::create(directory, aggregator.id, &aggregator.header)?);
             }
             journal.iter().try_for_each(|journal| journal.note(&[id], is_wanted_if_lost))
         })
@@ -192,9 +192,9 @@ impl Stay {
     }
 
     /// Uploads at intervals, if the application asks for that, until `tasks` are told to end.
-    pub async fn roll(self: &Arc<Self>, node: &Arc<Node>, tasks: &Tasks) {
+    pub async fn roll(self: &Arc<Self>, node: &Arc<Node>, tasks: &TaskGroup) {
         let Some(interval) = self.roll_interval() else { return };
-        while tasks.pause(interval).await {
+        while tasks.sleep(interval).await {
             match self.upload(node, false).await {
                 Ok(remarks) => self.report(node, LogAggregationStatus::Running, remarks),
                 Err(failure) => {
@@ -214,8 +214,8 @@ impl Stay {
             tracing::info!(application = %self.id, "its logs are uploaded");
         }
         let logs_stay = node.logs.release(&node, self.id).await;
-        self.in_journal(move |stay, journal| {
-            journal.take().map_or(Ok(()), |journal| journal.close(stay.id, logs_stay))
+        self.in_journal(move |aggregator, journal| {
+            journal.take().map_or(Ok(()), |journal| journal.close(aggregator.id, logs_stay))
         })
         .await;
         self.report(&node, status, diagnostics);
@@ -263,7 +263,7 @@ impl Stay {
             };
             let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
             self.report(node, status, diagnostics);
-            if !node.tasks.pause(pause).await {
+            if !node.tasks.sleep(pause).await {
                 return None;
             }
             tries = tries.saturating_add(1);
@@ -330,14 +330,14 @@ impl Stay {
         let mut ended = Vec::new();
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
             ended.extend((!is_running).then_some(id));
-            shares.extend(is_wanted.then(|| Share {
+            shares.extend(is_wanted.then(|| ContainerUpload {
                 container: id.to_string(),
                 is_running: *is_running,
                 uploaded: uploaded.clone(),
             }));
         }
-        let findings = self.send(node, shares, is_last).await?;
-        let remarks = self.take_in(findings);
+        let notices = self.send(node, shares, is_last).await?;
+        let remarks = self.record_notices(notices);
 
         let mut whole = ended.clone();
         whole.retain(|id| lock(&self.containers).remove(id).is_some_and(|it| !it.is_incomplete));
@@ -351,9 +351,9 @@ impl Stay {
     async fn send(
         &self,
         node: &Node,
-        shares: Vec<Share>,
+        shares: Vec<ContainerUpload>,
         is_last: bool,
-    ) -> Result<Vec<Finding>, Failure> {
+    ) -> Result<Vec<Notice>, Failure> {
         let is_inherited = matches!(self.origin, Origin::Inherited { .. });
         let permits = if is_inherited { &node.logs.inherited_uploads } else { &node.logs.uploads };
         let _permit = permits.acquire().await;
@@ -363,7 +363,7 @@ impl Stay {
         let mut log_directories = node.disks.all().logs.clone();
         log_directories.sort();
         let account = self.account(node);
-        let upload = Errand::Upload(Box::new(Upload {
+        let upload = Operation::Upload(Box::new(Upload {
             application: self.id.to_string(),
             header: self.header.clone(),
             layout: Layout::of(&self.settings),
@@ -379,16 +379,16 @@ impl Stay {
         for _ in 0..2 {
             let sent = upload.send(node, &self.header.user, account.as_ref());
             match node.logs.upload_locks.alone(self.id, sent).await? {
-                findings if matches!(findings[..], [Finding::NoRoot]) => {
-                    self.make_root(node).await?
+                notices if matches!(notices[..], [Notice::NoRoot]) => {
+                    self.create_root(node).await?
                 }
-                findings => return Ok(findings),
+                notices => return Ok(notices),
             }
         }
         Err(Failure::temporary(format!("{} is missing", self.settings.root)))
     }
 
-    async fn make_root(&self, node: &Node) -> Result<(), Failure> {
+    async fn create_root(&self, node: &Node) -> Result<(), Failure> {
         let user = node.settings.user.clone();
         let named = self.settings.root_group.clone();
         let group =
@@ -396,28 +396,28 @@ impl Stay {
         let root = node.settings.file_systems.resolve(&self.settings.root);
         let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
         let has_retention = self.settings.retention.is_some();
-        let errand = Errand::MakeRoot { root, group: group.await, has_retention };
+        let errand = Operation::MakeRoot { root, group: group.await, has_retention };
         errand.send(node, &node.settings.user, None).await.map(drop)
     }
 
     /// Returns the remarks for the report: what was left out, of the first few containers.
-    fn take_in(&self, findings: Vec<Finding>) -> String {
+    fn record_notices(&self, notices: Vec<Notice>) -> String {
         let mut containers = lock(&self.containers);
         for container in containers.values_mut() {
             container.uploaded.clear();
             container.is_incomplete = false;
         }
         let mut remarks = Vec::new();
-        for finding in findings {
-            let (Finding::Uploaded(Piece { container, .. }) | Finding::LeftOut { container, .. }) =
-                &finding
+        for notice in notices {
+            let (Notice::Uploaded(UploadedPrefix { container, .. }) | Notice::LeftOut { container, .. }) =
+                &notice
             else {
                 continue;
             };
             let Ok(id) = container.parse::<ContainerId>() else { continue };
-            match (containers.get_mut(&id), finding) {
-                (Some(known), Finding::Uploaded(piece)) => known.uploaded.push(piece),
-                (Some(known), Finding::LeftOut { summary, .. }) if !known.is_incomplete => {
+            match (containers.get_mut(&id), notice) {
+                (Some(known), Notice::Uploaded(piece)) => known.uploaded.push(piece),
+                (Some(known), Notice::LeftOut { summary, .. }) if !known.is_incomplete => {
                     known.is_incomplete = true;
                     tracing::warn!(container = %id, summary, "some of its logs were left out");
                     remarks.push(format!("some logs of {id} were left out: {summary}"));
@@ -450,10 +450,10 @@ impl Stay {
     /// A journal that fails costs no logs: after a restart, those that it lacks are inherited.
     async fn in_journal(
         self: &Arc<Self>,
-        write: impl FnOnce(&Stay, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
+        write: impl FnOnce(&AppLogAggregator, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
     ) {
-        let stay = Arc::clone(self);
-        if let Err(error) = blocking(move || write(&stay, &mut lock(&stay.journal))).await {
+        let aggregator = Arc::clone(self);
+        if let Err(error) = blocking(move || write(&aggregator, &mut lock(&aggregator.journal))).await {
             tracing::warn!(application = %self.id, "{error}");
         }
     }

@@ -63,7 +63,7 @@ pub fn node_name(node: &NodeId) -> String {
 
 /// Makes the root, open to every user. On HDFS all below it inherits its group, so it gets its
 /// name only once it has that.
-pub fn make_root(
+pub fn create_root(
     files: &Files,
     root: &FileUrl,
     group: Option<&str>,

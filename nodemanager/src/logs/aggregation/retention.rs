@@ -19,7 +19,7 @@ use spinnery_conf::node::LogRetention;
 use spinnery_filesystems::{FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, Timestamp};
 
-use super::errand::{Errand, Finding, Voice};
+use super::errand::{Operation, Notice, Reporter};
 use super::failure::Failure;
 use super::remote::{FILE_MODE, Layout};
 use super::upload::exists;
@@ -70,7 +70,7 @@ pub struct Period {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum SweepFinding {
+pub enum SweepNotice {
     /// This helper has recorded the start of retention.
     Started,
     /// A directory in the root that only its owner may sweep.
@@ -100,13 +100,13 @@ pub async fn run(node: &Node) {
     // At once, so that this node's first uploads come after it.
     Sweep { step: Step::Start, ..sweep.clone() }.send(node).await;
     let mut pause = retention.interval.min(SPREAD).mul_f64(fastrand::f64());
-    while node.tasks.pause(pause).await {
+    while node.tasks.sleep(pause).await {
         pause = retention.interval;
         sweep.send(node).await;
     }
 }
 
-fn complain(cause: &str) {
+fn warn_unswept(cause: &str) {
     tracing::warn!(cause, "some old logs could not be deleted");
 }
 
@@ -126,23 +126,23 @@ impl Period {
 /// The NodeManager's side.
 impl Sweep {
     async fn send(&self, node: &Node) {
-        let findings = match Errand::Sweep(self.clone()).send(node, &self.sweeper, None).await {
-            Ok(findings) => findings,
-            Err(failure) => return complain(&failure.cause),
+        let notices = match Operation::Sweep(self.clone()).send(node, &self.sweeper, None).await {
+            Ok(notices) => notices,
+            Err(failure) => return warn_unswept(&failure.cause),
         };
-        for finding in findings {
-            match (finding, &self.local_root) {
-                (Finding::Sweep(SweepFinding::Started), _) => tracing::info!(
+        for notice in notices {
+            match (notice, &self.local_root) {
+                (Notice::Sweep(SweepNotice::Started), _) => tracing::info!(
                     "log retention begins; what is already in {} is kept, unless {} is true",
                     self.layout.root,
                     LogRetention::DELETES_EARLIER_KEY
                 ),
-                (Finding::Sweep(SweepFinding::OthersDirectory { name, period }), Some(root)) => {
+                (Notice::Sweep(SweepNotice::OthersDirectory { name, period }), Some(root)) => {
                     if let Err(failure) = self.send_as_owner(node, root, name, period).await {
-                        complain(&failure.cause);
+                        warn_unswept(&failure.cause);
                     }
                 }
-                (Finding::Sweep(SweepFinding::Unswept(cause)), _) => complain(&cause),
+                (Notice::Sweep(SweepNotice::Unswept(cause)), _) => warn_unswept(&cause),
                 _ => {}
             }
         }
@@ -159,23 +159,23 @@ impl Sweep {
         let Ok(Some(owner)) = node.executor.owner_of(&directory).await else {
             return Err(Failure::temporary(format!("{} is another user's", directory.display())));
         };
-        let sweep = Errand::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
+        let sweep = Operation::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
         sweep.send(node, &owner.user, Some(&owner)).await.map(drop)
     }
 }
 
 /// The helper's side.
 impl Sweep {
-    pub(super) fn perform(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+    pub(super) fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
         match &self.step {
-            Step::User { name, period } => self.sweep_user(files, name, *period, voice),
+            Step::User { name, period } => self.sweep_user(files, name, *period, reporter),
             _ if !exists(files, &self.layout.root)? => Ok(()),
-            Step::Start => self.start_ms(files, voice).map(drop),
-            Step::Root => self.sweep_root(files, voice),
+            Step::Start => self.start_ms(files, reporter).map(drop),
+            Step::Root => self.sweep_root(files, reporter),
         }
     }
 
-    fn sweep_root(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+    fn sweep_root(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
         let root = &self.layout.root;
         let is_recent = |time: Timestamp| {
             Duration::from_millis(now().0.abs_diff(time.0)) < self.interval / 10 * 9
@@ -183,7 +183,7 @@ impl Sweep {
         if self.last_sweep(files).is_some_and(is_recent) {
             return Ok(());
         }
-        let after_ms = self.start_ms(files, voice)?;
+        let after_ms = self.start_ms(files, reporter)?;
         // A root in which the NodeManager may not write is swept by every node.
         let _ = files.create(&root.join(LAST_SWEEP), FILE_MODE).and_then(|file| file.finish());
         let period = Period { after_ms, before_ms: self.cutoff(files) };
@@ -191,20 +191,20 @@ impl Sweep {
         for Status { name, owner, .. } in directories_in(files, root)? {
             // The owner of a local directory could swap a link in, and lead us to files elsewhere.
             if self.local_root.is_some() && owner != own_user {
-                voice.found(Finding::Sweep(SweepFinding::OthersDirectory { name, period }))?;
-            } else if let Err(error) = self.sweep_user(files, &name, period, voice) {
-                voice.found(Finding::Sweep(SweepFinding::Unswept(error.to_string())))?;
+                reporter.notify(Notice::Sweep(SweepNotice::OthersDirectory { name, period }))?;
+            } else if let Err(error) = self.sweep_user(files, &name, period, reporter) {
+                reporter.notify(Notice::Sweep(SweepNotice::Unswept(error.to_string())))?;
             }
         }
         Ok(())
     }
 
     /// When retention began, by the file system's clock. If it has not, it begins now.
-    fn start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+    fn start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
         if self.deletes_earlier_logs {
             return Ok(i64::MIN);
         }
-        self.recorded_start_ms(files, voice).map_err(|error| {
+        self.recorded_start_ms(files, reporter).map_err(|error| {
             let key = LogRetention::DELETES_EARLIER_KEY;
             let message =
                 format!("{error}. Without that file nothing is deleted, unless {key} is true");
@@ -212,7 +212,7 @@ impl Sweep {
         })
     }
 
-    fn recorded_start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+    fn recorded_start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
         let url = self.layout.root.join(START);
         if exists(files, &url)? {
             let start = self.own_file(files, &url)?;
@@ -222,7 +222,7 @@ impl Sweep {
             }
         }
         mark_start(files, &self.layout.root)?;
-        voice.found(Finding::Sweep(SweepFinding::Started))?;
+        reporter.notify(Notice::Sweep(SweepNotice::Started))?;
         Ok(self.own_file(files, &url)?.as_i64())
     }
 
@@ -264,7 +264,7 @@ impl Sweep {
         files: &Files,
         user: &str,
         period: Period,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<()> {
         let buckets = self.layout.buckets(user);
         let mut parents: Vec<_> = directories_in(files, &buckets)?
@@ -276,16 +276,16 @@ impl Sweep {
         }
         let mut failure = None;
         for parent in parents {
-            voice.progress()?;
+            reporter.progress()?;
             let directories = directories_in(files, &parent).unwrap_or_else(|error| {
                 failure.get_or_insert(error);
                 Vec::new()
             });
             for Status { name, modified_ms, .. } in directories {
                 if period.contains(modified_ms) && name.parse::<ApplicationId>().is_ok() {
-                    let swept = sweep_application(files, &parent.join(&name), period, voice);
+                    let swept = sweep_application(files, &parent.join(&name), period, reporter);
                     failure = failure.or(swept.err());
-                    voice.progress()?;
+                    reporter.progress()?;
                 }
             }
         }
@@ -298,11 +298,11 @@ fn sweep_application(
     files: &Files,
     directory: &FileUrl,
     period: Period,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> io::Result<()> {
     for file in listing(files, directory)? {
         if !file.is_directory && period.contains(file.modified_ms) {
-            voice.delete(files, &directory.join(&file.name), REASON)?;
+            reporter.delete(files, &directory.join(&file.name), REASON)?;
         }
     }
     if listing(files, directory)?.is_empty() {

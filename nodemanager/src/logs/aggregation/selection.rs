@@ -13,7 +13,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_records::{ApplicationId, ContainerId, LogAggregationContext};
 
-use super::errand::{Finding, Voice};
+use super::errand::{Notice, Reporter};
 use super::omissions::Omissions;
 use crate::layout;
 use crate::logs::files::LogDirectory;
@@ -34,15 +34,15 @@ pub struct Patterns {
 
 /// One container's share of an upload.
 #[derive(Serialize, Deserialize)]
-pub struct Share {
+pub struct ContainerUpload {
     pub container: String,
     pub is_running: bool,
-    pub uploaded: Vec<Piece>,
+    pub uploaded: Vec<UploadedPrefix>,
 }
 
 /// The start of a running container's file, which has been uploaded.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Piece {
+pub struct UploadedPrefix {
     pub container: String,
     source: Source,
     length: u64,
@@ -73,7 +73,7 @@ struct Listing {
 }
 
 /// The next `length` bytes of `file`, which are to be uploaded.
-pub struct Part {
+pub struct LogSlice {
     pub name: String,
     pub file: File,
     pub length: u64,
@@ -84,7 +84,7 @@ pub struct Selection<'a> {
     at_the_end: Filter,
     rolled: Option<Filter>,
     follows_links: bool,
-    voice: &'a Voice,
+    reporter: &'a Reporter,
 }
 
 struct Filter {
@@ -133,7 +133,7 @@ impl<'a> Selection<'a> {
         patterns: &Patterns,
         is_last: bool,
         follows_links: bool,
-        voice: &'a Voice,
+        reporter: &'a Reporter,
     ) -> Self {
         let Patterns { include, exclude, rolled_include, rolled_exclude } = patterns;
         Selection {
@@ -141,7 +141,7 @@ impl<'a> Selection<'a> {
             at_the_end: Filter::new(include, exclude),
             rolled: (!is_last).then(|| Filter::new(rolled_include, rolled_exclude)),
             follows_links,
-            voice,
+            reporter,
         }
     }
 
@@ -149,9 +149,9 @@ impl<'a> Selection<'a> {
     pub fn parts(
         &self,
         id: ContainerId,
-        share: &Share,
+        share: &ContainerUpload,
         omissions: &Omissions,
-    ) -> impl Iterator<Item = Part> {
+    ) -> impl Iterator<Item = LogSlice> {
         let uploaded: HashMap<_, _> =
             share.uploaded.iter().map(|piece| (&piece.source, piece)).collect();
         let listings = self.log_directories.iter().filter_map(move |root| {
@@ -169,11 +169,11 @@ impl<'a> Selection<'a> {
 
     fn part(
         &self,
-        share: &Share,
-        uploaded: &HashMap<&Source, &Piece>,
+        share: &ContainerUpload,
+        uploaded: &HashMap<&Source, &UploadedPrefix>,
         Listing { directory, linked }: &Listing,
         raw_name: &CStr,
-    ) -> io::Result<Option<Part>> {
+    ) -> io::Result<Option<LogSlice>> {
         let name = raw_name.to_string_lossy().into_owned();
         let matches = self.rolled.as_ref().is_some_and(|rolled| rolled.passes(&name))
             || (!share.is_running && self.at_the_end.passes(&name));
@@ -208,11 +208,11 @@ impl<'a> Selection<'a> {
                 return Ok(None);
             }
             let container = share.container.clone();
-            let piece = Piece { container, source, length: end, tail: tail_of(&file, end)? };
-            self.voice.found(Finding::Uploaded(piece))?;
+            let piece = UploadedPrefix { container, source, length: end, tail: tail_of(&file, end)? };
+            self.reporter.notify(Notice::Uploaded(piece))?;
         }
         file.seek(SeekFrom::Start(start))?;
-        Ok(has_news.then_some(Part { name, file, length: end - start }))
+        Ok(has_news.then_some(LogSlice { name, file, length: end - start }))
     }
 }
 
@@ -226,7 +226,7 @@ impl FileId {
 fn list(
     root: &Path,
     id: ContainerId,
-    share: &Share,
+    share: &ContainerUpload,
     omissions: &Omissions,
 ) -> io::Result<Option<(Listing, Vec<CString>)>> {
     let path = layout::container_logs(root, id);

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use spinnery_filesystems::{FileUrl, Files, NewFile};
 
 use super::earlier::EarlierLogs;
-use super::errand::{Finding, Voice};
+use super::errand::{Notice, Reporter};
 use super::journal::Header;
 use super::omissions::{self, Omissions};
 use super::remote::{DIRECTORY_MODE, DRAFT_SUFFIX, FILE_MODE, Layout};
-use super::selection::{Part, Selection, Share};
+use super::selection::{LogSlice, Selection, ContainerUpload};
 use crate::logs::tfile::{self, java_text};
 use crate::now;
 
@@ -33,7 +33,7 @@ pub struct Upload {
     pub layout: Layout,
     #[serde(rename = "log_folders")]
     pub log_directories: Vec<PathBuf>,
-    pub shares: Vec<Share>,
+    pub shares: Vec<ContainerUpload>,
     pub is_last: bool,
     pub is_compressed: bool,
     /// Whether the file's name ends with the time, as on a site that allows rolling.
@@ -47,10 +47,10 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn perform(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+    pub fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
         // Made on the way, the root would be closed to every other user.
         if !exists(files, &self.layout.root)? {
-            return voice.found(Finding::NoRoot);
+            return reporter.notify(Notice::NoRoot);
         }
         let Header { user, node, started_ms, .. } = &self.header;
         let id = self.application.parse().map_err(io::Error::other)?;
@@ -63,22 +63,22 @@ impl Upload {
         let patterns = &self.header.patterns;
         let is_last = self.is_last;
         let selection =
-            Selection::new(&self.log_directories, patterns, is_last, self.follows_links, voice);
+            Selection::new(&self.log_directories, patterns, is_last, self.follows_links, reporter);
         let earlier = match self.is_inherited {
             true => {
                 let containers = self.shares.iter().flat_map(|share| share.container.parse());
-                EarlierLogs::read(files, &directory, node, &containers.collect(), voice)?
+                EarlierLogs::read(files, &directory, node, &containers.collect(), reporter)?
             }
             false => EarlierLogs::default(),
         };
-        let uploaded = self.write(files, &draft, &selection, &earlier, voice).and_then(|has_any| {
+        let uploaded = self.write(files, &draft, &selection, &earlier, reporter).and_then(|has_any| {
             if has_any { files.rename(&draft, &self.free_name(files, &directory)?) } else { Ok(()) }
         });
         if uploaded.is_err() {
             let _ = files.delete(&draft);
         } else if let Some(max_files) = self.max_files {
             // The next upload tries again.
-            let _ = self.prune(files, &directory, max_files, voice);
+            let _ = self.prune(files, &directory, max_files, reporter);
         }
         uploaded
     }
@@ -90,14 +90,14 @@ impl Upload {
         draft: &FileUrl,
         selection: &Selection,
         earlier: &EarlierLogs,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<bool> {
         let mut writer = None;
         for share in &self.shares {
             let id = share.container.parse().map_err(io::Error::other)?;
             let omissions = Omissions::default();
-            let is_new = |part: &Part| {
-                let is_uploaded = earlier.contain(id, part, voice).map(Some);
+            let is_new = |part: &LogSlice| {
+                let is_uploaded = earlier.contain(id, part, reporter).map(Some);
                 omissions.or_add(&part.name, is_uploaded) == Some(false)
             };
             // What a running container's upload lacks, a later one may still bring.
@@ -109,7 +109,7 @@ impl Upload {
                     None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
                 };
                 writer.append(&java_text(&share.container)?, |value| {
-                    parts.try_for_each(|part| copy(part, share, value, &omissions, voice))?;
+                    parts.try_for_each(|part| copy(part, share, value, &omissions, reporter))?;
                     if has_lost_logs() {
                         let log = omissions.log();
                         begin_log(omissions::LOG_NAME, log.len() as u64, value)?;
@@ -120,7 +120,7 @@ impl Upload {
             }
             if !omissions.is_empty() {
                 let container = share.container.clone();
-                voice.found(Finding::LeftOut { container, summary: omissions.summary() })?;
+                reporter.notify(Notice::LeftOut { container, summary: omissions.summary() })?;
             }
         }
         let Some(writer) = writer else { return Ok(false) };
@@ -168,7 +168,7 @@ impl Upload {
         files: &Files,
         directory: &FileUrl,
         max_files: usize,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<()> {
         let prefix = format!("{}_", self.header.node);
         let stamp_of = |name: &str| name.strip_prefix(&prefix)?.parse::<u64>().ok();
@@ -178,7 +178,7 @@ impl Upload {
             .collect();
         own.sort();
         let mut oldest = own.iter().rev().skip(max_files);
-        oldest.try_for_each(|(_, name)| voice.delete(files, &directory.join(name), PRUNING_REASON))
+        oldest.try_for_each(|(_, name)| reporter.delete(files, &directory.join(name), PRUNING_REASON))
     }
 }
 
@@ -190,11 +190,11 @@ fn begin_log(name: &str, length: u64, out: &mut impl Write) -> io::Result<()> {
 /// upload fails and the next one takes the file anew. An ended container's would fail every time,
 /// as on a bad disk, so its missing bytes become zeros and are listed among the omissions.
 fn copy(
-    Part { name, mut file, length }: Part,
-    share: &Share,
+    LogSlice { name, mut file, length }: LogSlice,
+    share: &ContainerUpload,
     out: &mut impl Write,
     omissions: &Omissions,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> io::Result<()> {
     begin_log(&name, length, out)?;
     let mut buffer = vec![0; length.min(BUFFER_BYTES as u64) as usize];
@@ -207,7 +207,7 @@ fn copy(
             Ok(count) => {
                 out.write_all(&buffer[..count])?;
                 copied += count as u64;
-                voice.progress()?;
+                reporter.progress()?;
             }
             Err(error) if share.is_running => {
                 return Err(io::Error::other(format!("cannot read {name:?}: {error}")));

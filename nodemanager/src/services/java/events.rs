@@ -24,7 +24,7 @@ pub struct Events {
     applications: BTreeMap<ApplicationId, Event>,
     containers: BTreeMap<ContainerId, Arc<ContainerGrant>>,
     /// An event stays here until the service has taken it in.
-    pub unheard: VecDeque<Event>,
+    pub undelivered: VecDeque<Event>,
     /// Grows with every event, and not when they are repeated.
     pub count: u64,
 }
@@ -59,16 +59,16 @@ impl Events {
 
     /// For a new JVM: the ends that the last one missed, so that the service can clear its
     /// recovery files of them, and then all that runs.
-    pub fn start_over(&mut self) {
-        let unheard = &mut self.unheard;
-        unheard.retain(|it| matches!(it, Event::StopApplication(_) | Event::StopContainer(_)));
-        unheard.drain(..unheard.len().saturating_sub(MAX_MISSED_ENDS));
-        unheard.extend(self.containers.values().cloned().map(Event::StartContainer));
-        unheard.extend(self.applications.values().cloned());
+    pub fn replay(&mut self) {
+        let undelivered = &mut self.undelivered;
+        undelivered.retain(|it| matches!(it, Event::StopApplication(_) | Event::StopContainer(_)));
+        undelivered.drain(..undelivered.len().saturating_sub(MAX_MISSED_ENDS));
+        undelivered.extend(self.containers.values().cloned().map(Event::StartContainer));
+        undelivered.extend(self.applications.values().cloned());
     }
 
     fn add(&mut self, event: Event) {
-        self.unheard.push_back(event);
+        self.undelivered.push_back(event);
         self.count += 1;
     }
 }

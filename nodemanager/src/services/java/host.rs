@@ -20,9 +20,9 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::events::Event;
-use super::review::Toolkit;
+use super::review::JavaTools;
 use crate::layout;
-use crate::os::Doing;
+use crate::os::IoContext;
 use crate::tasks::blocking;
 
 const SOURCE: &str = include_str!("ServiceHost.java");
@@ -63,22 +63,22 @@ impl Installation {
     pub async fn launch(&mut self) -> Result<Host, String> {
         let settings = self.settings.clone();
         let places = self.places.clone();
-        let (toolkit, directory) = blocking(move || {
-            let toolkit = Toolkit::find(&settings)?;
+        let (tools, directory) = blocking(move || {
+            let tools = JavaTools::find(&settings)?;
             let mut filled = places.into_iter().map(|it| fill(&it, &settings).map(|()| it));
             let first = filled.next().ok_or("there is no local directory")?;
             let directory = first.or_else(|error| filled.find_map(Result::ok).ok_or(error));
-            Ok::<_, String>((toolkit, directory.map_err(|error| error.to_string())?))
+            Ok::<_, String>((tools, directory.map_err(|error| error.to_string())?))
         })
         .await?;
         if self.directory.as_ref() != Some(&directory) {
-            self.compile(&toolkit, &directory).await?;
+            self.compile(&tools, &directory).await?;
             // A disk that comes back must not take the service away from its recovery files.
             self.places.sort_by_key(|place| *place != directory);
             self.directory = Some(directory.clone());
         }
         let settings = &self.settings;
-        let mut java = self.command(&toolkit.java, &directory);
+        let mut java = self.command(&tools.java, &directory);
         java.args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ExitOnOutOfMemoryError"])
             .args(OPENED.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")))
             .args(&settings.java_options)
@@ -87,14 +87,14 @@ impl Installation {
             .arg(&directory)
             .args([&settings.class, &settings.class_path, &settings.remote_class_path])
             .arg(settings.system_classes.join(","));
-        Host::spawn(java).doing("run", &toolkit.java).map_err(|error| error.to_string())
+        Host::spawn(java).context("run", &tools.java).map_err(|error| error.to_string())
     }
 
-    async fn compile(&self, toolkit: &Toolkit, directory: &Path) -> Result<(), String> {
-        let mut javac = self.command(&toolkit.compiler, directory);
-        javac.args(toolkit.compiler_arguments).args(["-proc:none", "-nowarn", "-cp"]);
+    async fn compile(&self, tools: &JavaTools, directory: &Path) -> Result<(), String> {
+        let mut javac = self.command(&tools.compiler, directory);
+        javac.args(tools.compiler_arguments).args(["-proc:none", "-nowarn", "-cp"]);
         // Only the launcher of `javac` itself would expand a wildcard.
-        javac.arg(std::env::join_paths(&toolkit.hadoop).map_err(|error| error.to_string())?);
+        javac.arg(std::env::join_paths(&tools.hadoop).map_err(|error| error.to_string())?);
         javac.arg(directory.join("classes/ServiceHost.java")).stdin(Stdio::null());
         let said = match timeout(TIMEOUT, javac.output()).await {
             Ok(Ok(output)) if output.status.success() => return Ok(()),
@@ -102,7 +102,7 @@ impl Installation {
             Ok(Err(error)) => error.to_string(),
             Err(late) => late.to_string(),
         };
-        Err(format!("{} cannot compile its host: {said:.500}", toolkit.compiler.display()))
+        Err(format!("{} cannot compile its host: {said:.500}", tools.compiler.display()))
     }
 
     fn command(&self, program: &Path, directory: &Path) -> Command {
@@ -120,13 +120,13 @@ impl Installation {
 fn fill(directory: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
     let scratch = directory.join("tmp");
     if scratch.exists() {
-        remove_tree(&scratch).doing("remove", &scratch)?;
+        remove_tree(&scratch).context("remove", &scratch)?;
     }
     for below in [scratch, directory.join("classes"), directory.join("recovery")] {
-        DirBuilder::new().recursive(true).mode(0o700).create(&below).doing("make", &below)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&below).context("make", &below)?;
     }
-    fs::write(directory.join("classes/ServiceHost.java"), SOURCE).doing("write in", directory)?;
-    fs::write(directory.join("site.xml"), &settings.configuration).doing("write in", directory)
+    fs::write(directory.join("classes/ServiceHost.java"), SOURCE).context("write in", directory)?;
+    fs::write(directory.join("site.xml"), &settings.configuration).context("write in", directory)
 }
 
 pub struct Host {
@@ -169,7 +169,7 @@ impl Host {
         }
     }
 
-    pub async fn tell(&mut self, event: &Event) -> Result<(), String> {
+    pub async fn deliver(&mut self, event: &Event) -> Result<(), String> {
         let exchange = async {
             // If this fails, the reply says why.
             let _ = self.socket.write_all(event.to_string().as_bytes()).await;
@@ -194,14 +194,14 @@ impl Host {
             // A process that the service started may hold the socket open.
             _ = self.process.wait() => None,
         };
-        let Some(line) = line else { return Err(self.how_it_ended().await) };
+        let Some(line) = line else { return Err(self.describe_exit().await) };
         match line.strip_prefix("failed ").and_then(|cause| BASE64_STANDARD.decode(cause).ok()) {
             Some(cause) => Err(String::from_utf8_lossy(&cause).into_owned()),
             None => Ok(line),
         }
     }
 
-    async fn how_it_ended(&mut self) -> String {
+    async fn describe_exit(&mut self) -> String {
         let Ok(Ok(status)) = timeout(STOP_TIMEOUT, self.process.wait()).await else {
             return "its JVM has closed its standard input".to_owned();
         };
@@ -216,7 +216,7 @@ impl Host {
     }
 
     /// Closes the socket, which tells the host to stop its service, and waits until it has gone.
-    pub async fn hang_up(mut self) {
+    pub async fn close(mut self) {
         let _ = self.socket.shutdown().await;
         let _ = timeout(STOP_TIMEOUT, self.process.wait()).await;
         self.kill().await;

@@ -20,7 +20,7 @@ use self::events::Events;
 use self::host::{Host, Installation};
 pub use self::review::review_services;
 use crate::lock;
-use crate::tasks::Tasks;
+use crate::tasks::TaskGroup;
 
 /// The pause before a restart doubles from the first to the last, until a JVM outlasts the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -28,16 +28,16 @@ const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a container waits for a service that it needs.
 const CONTAINER_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a NodeManager that stops waits for the service to hear of the last ends.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+const FINAL_EVENTS_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct JavaService(Arc<Supervisor>);
+pub struct JavaService(Arc<ServiceRunner>);
 
 #[derive(Default)]
-struct Supervisor {
+struct ServiceRunner {
     events: Mutex<Events>,
-    news: Notify,
+    events_added: Notify,
     state: watch::Sender<State>,
-    tasks: Tasks,
+    tasks: TaskGroup,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct State {
     /// Why it does not run, unless this is the first attempt.
     failure: Option<String>,
     /// The present JVM has heard all that the events up to this count say.
-    heard: u64,
+    delivered: u64,
 }
 
 impl JavaService {
@@ -57,11 +57,11 @@ impl JavaService {
         settings: &JavaServiceSettings,
         local_directories: &[PathBuf],
     ) -> Self {
-        let supervisor = Arc::<Supervisor>::default();
+        let runner = Arc::<ServiceRunner>::default();
         let installation = Installation::new(name, settings, local_directories);
         let span = tracing::info_span!("service", name);
-        supervisor.tasks.spawn(Arc::clone(&supervisor).run(installation).instrument(span));
-        JavaService(supervisor)
+        runner.tasks.spawn(Arc::clone(&runner).run(installation).instrument(span));
+        JavaService(runner)
     }
 
     pub async fn first_attempt(&self) {
@@ -102,7 +102,7 @@ impl JavaService {
 
     pub async fn stop(&self) {
         if self.0.state.borrow().failure.is_none() {
-            let _ = timeout(FAREWELL_TIMEOUT, self.0.caught_up()).await;
+            let _ = timeout(FINAL_EVENTS_TIMEOUT, self.0.caught_up()).await;
         }
         self.0.tasks.end();
         self.0.tasks.all_finished().await;
@@ -110,7 +110,7 @@ impl JavaService {
 
     fn note(&self, change: impl FnOnce(&mut Events)) {
         change(&mut lock(&self.0.events));
-        self.0.news.notify_one();
+        self.0.events_added.notify_one();
     }
 }
 
@@ -120,7 +120,7 @@ impl Drop for JavaService {
     }
 }
 
-impl Supervisor {
+impl ServiceRunner {
     async fn run(self: Arc<Self>, mut installation: Installation) {
         let mut host = None;
         let mut pause = FIRST_PAUSE;
@@ -135,10 +135,10 @@ impl Supervisor {
                 if since.elapsed() > LAST_PAUSE && self.state.borrow().failure.is_none() {
                     pause = FIRST_PAUSE;
                 }
-                let in_words = humantime::format_duration(pause);
-                tracing::warn!(cause = ?failure, "it is down, and starts again in {in_words}");
-                self.state.send_modify(|state| (state.failure, state.heard) = (Some(failure), 0));
-                lock(&self.events).start_over();
+                let delay = humantime::format_duration(pause);
+                tracing::warn!(cause = ?failure, "it is down, and starts again in {delay}");
+                self.state.send_modify(|state| (state.failure, state.delivered) = (Some(failure), 0));
+                lock(&self.events).replay();
                 sleep(pause).await;
                 pause = LAST_PAUSE.min(pause * 2);
             }
@@ -148,7 +148,7 @@ impl Supervisor {
             () = keep_running => {}
         }
         if let Some(host) = host {
-            host.hang_up().await;
+            host.close().await;
         }
     }
 
@@ -160,20 +160,20 @@ impl Supervisor {
         let host = host.insert(installation.launch().await?);
         let metadata = host.started().await?;
         tracing::info!(pid = host.pid(), "it has started");
-        self.state.send_replace(State { has_started: true, metadata, failure: None, heard: 0 });
-        lock(&self.events).start_over();
+        self.state.send_replace(State { has_started: true, metadata, failure: None, delivered: 0 });
+        lock(&self.events).replay();
         loop {
             let (waiting, count) = {
                 let events = lock(&self.events);
-                (events.unheard.clone(), events.count)
+                (events.undelivered.clone(), events.count)
             };
             for event in waiting {
-                host.tell(&event).await?;
-                lock(&self.events).unheard.pop_front();
+                host.deliver(&event).await?;
+                lock(&self.events).undelivered.pop_front();
             }
-            self.state.send_modify(|state| state.heard = count);
+            self.state.send_modify(|state| state.delivered = count);
             tokio::select! {
-                () = self.news.notified() => {}
+                () = self.events_added.notified() => {}
                 failure = host.failure() => return Err(failure),
             }
         }
@@ -181,7 +181,7 @@ impl Supervisor {
 
     async fn caught_up(&self) {
         let count = lock(&self.events).count;
-        self.until(|state| state.heard >= count).await;
+        self.until(|state| state.delivered >= count).await;
     }
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {

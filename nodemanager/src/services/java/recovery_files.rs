@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::disks::make_directory;
+use crate::disks::create_directory;
 use crate::layout;
 
 /// The local directories in the order in which the service is to try them: first the one where it
@@ -31,7 +31,7 @@ pub fn directories_for(service: &str, configured: &[PathBuf], former: &[PathBuf]
 }
 
 fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
-    make_directory(target, 0o700)?;
+    create_directory(target, 0o700)?;
     for entry in fs::read_dir(source)? {
         let entry = entry?;
         let copy = target.join(entry.file_name());

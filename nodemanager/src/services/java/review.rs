@@ -11,7 +11,7 @@ use zip::ZipArchive;
 const SERVICE_API: &str = "org.apache.hadoop.yarn.server.api.AuxiliaryService";
 
 /// What compiles and runs a service's host.
-pub struct Toolkit {
+pub struct JavaTools {
     pub java: PathBuf,
     pub compiler: PathBuf,
     pub compiler_arguments: &'static [&'static str],
@@ -25,7 +25,7 @@ pub fn review_services(site: &Site) -> Vec<Problem> {
     let review = site.read(|reader| {
         for (name, service) in &services {
             let ServiceSettings::Java(settings) = service else { continue };
-            for lack in lacks(name, settings) {
+            for lack in missing_requirements(name, settings) {
                 let message = format!("{name} cannot start on this machine: {lack}");
                 reader.warn(ServiceSettings::NAMES_KEY, message);
             }
@@ -34,29 +34,29 @@ pub fn review_services(site: &Site) -> Vec<Problem> {
     review.problems
 }
 
-fn lacks(name: &str, settings: &JavaServiceSettings) -> Vec<String> {
-    let mut lacks: Vec<_> =
+fn missing_requirements(name: &str, settings: &JavaServiceSettings) -> Vec<String> {
+    let mut missing_requirements: Vec<_> =
         [programs(settings).err(), hadoop(settings).err()].into_iter().flatten().collect();
     let entries = settings.hadoop_class_path.iter().map(String::as_str);
     let class_path = expand(settings.class_path.split(':').chain(entries));
     if settings.remote_class_path.is_empty() && !has_class(&class_path, &settings.class) {
-        lacks.push(format!(
+        missing_requirements.push(format!(
             "the class {} is in no jar of Hadoop's class path or of {}; name its jar there",
             quoted(&settings.class),
             JavaServiceSettings::class_path_key(name)
         ));
     }
-    lacks
+    missing_requirements
 }
 
-impl Toolkit {
-    pub fn find(settings: &JavaServiceSettings) -> Result<Toolkit, String> {
-        let toolkit = programs(settings)?;
-        Ok(Toolkit { hadoop: hadoop(settings)?, ..toolkit })
+impl JavaTools {
+    pub fn find(settings: &JavaServiceSettings) -> Result<JavaTools, String> {
+        let tools = programs(settings)?;
+        Ok(JavaTools { hadoop: hadoop(settings)?, ..tools })
     }
 }
 
-fn programs(settings: &JavaServiceSettings) -> Result<Toolkit, String> {
+fn programs(settings: &JavaServiceSettings) -> Result<JavaTools, String> {
     let home = settings.java_home.as_ref().filter(|home| home.join("bin/java").is_file());
     let home = home.ok_or("it needs a JDK; install one, and export JAVA_HOME in hadoop-env.sh")?;
     let java = home.join("bin/java");
@@ -74,7 +74,7 @@ fn programs(settings: &JavaServiceSettings) -> Result<Toolkit, String> {
             return Err(format!("it needs Java's compiler, which {home} lacks; install the JDK"));
         }
     };
-    Ok(Toolkit { java, compiler, compiler_arguments, hadoop: Vec::new() })
+    Ok(JavaTools { java, compiler, compiler_arguments, hadoop: Vec::new() })
 }
 
 fn hadoop(settings: &JavaServiceSettings) -> Result<Vec<PathBuf>, String> {

@@ -32,7 +32,7 @@ const AS_DIRECTORY: OFlags = NO_LINK.union(OFlags::PATH).union(OFlags::DIRECTORY
 /// One job's outputs, on all disks.
 pub struct MapOutputs {
     /// The user's directory on each. It stands in the NodeManager's, so no job can replace it.
-    homes: Vec<PathBuf>,
+    user_directories: Vec<PathBuf>,
     application: ApplicationId,
     /// The indexes whose checksum was right, by device, inode and time of their last change.
     summed: Mutex<HashSet<(u64, u64, i64, i64)>>,
@@ -65,21 +65,21 @@ pub struct Partition {
 
 impl MapOutputs {
     pub fn new(local_directories: &[PathBuf], user: &str, application: ApplicationId) -> Self {
-        let homes =
+        let user_directories =
             local_directories.iter().map(|local| layout::user_directory(local, user)).collect();
-        MapOutputs { homes, application, summed: Mutex::default() }
+        MapOutputs { user_directories, application, summed: Mutex::default() }
     }
 
     /// How many partitions a sound index has.
-    fn check_index(&self, index: &File, about: &Metadata) -> io::Result<u64> {
-        let count = about.len() / ENTRY_BYTES;
-        if about.len() % ENTRY_BYTES != CHECKSUM_BYTES {
+    fn check_index(&self, index: &File, status: &Metadata) -> io::Result<u64> {
+        let count = status.len() / ENTRY_BYTES;
+        if status.len() % ENTRY_BYTES != CHECKSUM_BYTES {
             return Err(io::Error::other(format!("{INDEX} is cut short, or is no index")));
         } else if count > MAX_PARTITIONS {
-            let words = format!("it has {count} partitions, and the limit is {MAX_PARTITIONS}");
-            return Err(io::Error::other(words));
+            let message = format!("it has {count} partitions, and the limit is {MAX_PARTITIONS}");
+            return Err(io::Error::other(message));
         }
-        let stamp = (about.dev(), about.ino(), about.ctime(), about.ctime_nsec());
+        let stamp = (status.dev(), status.ino(), status.ctime(), status.ctime_nsec());
         if lock(&self.summed).contains(&stamp) {
             return Ok(count);
         }
@@ -91,7 +91,7 @@ impl MapOutputs {
             return Err(io::Error::other(format!("Checksum error reading spill index {INDEX}")));
         }
         let mut summed = lock(&self.summed);
-        if about.len() > SHORT_INDEX_BYTES && summed.len() < MAX_REMEMBERED {
+        if status.len() > SHORT_INDEX_BYTES && summed.len() < MAX_REMEMBERED {
             summed.insert(stamp);
         }
         Ok(count)
@@ -100,7 +100,7 @@ impl MapOutputs {
 
 impl OpenOutputs {
     pub fn new(outputs: Arc<MapOutputs>) -> Self {
-        let directories = outputs.homes.iter().map(|_| None).collect();
+        let directories = outputs.user_directories.iter().map(|_| None).collect();
         OpenOutputs { outputs, directories }
     }
 
@@ -110,12 +110,12 @@ impl OpenOutputs {
 
     /// With its data file.
     pub fn partition(&mut self, map: &str, reducer: u32) -> io::Result<(Partition, File)> {
-        let (_, index, about) = self.find(map, INDEX)?;
-        let count = self.outputs.check_index(&index, &about)?;
+        let (_, index, status) = self.find(map, INDEX)?;
+        let count = self.outputs.check_index(&index, &status)?;
         if u64::from(reducer) >= count {
-            let words =
+            let message =
                 format!("Invalid request: it has {count} partitions, so none for {reducer}");
-            return Err(io::Error::other(words));
+            return Err(io::Error::other(message));
         }
         let mut entry = [[0; 8]; 3];
         index.read_exact_at(entry.as_flattened_mut(), u64::from(reducer) * ENTRY_BYTES)?;
@@ -135,20 +135,20 @@ impl OpenOutputs {
     }
 
     fn find(&mut self, map: &str, name: &str) -> io::Result<(usize, File, Metadata)> {
-        let mut words = format!("Could not find {name} in any local directory");
+        let mut message = format!("Could not find {name} in any local directory");
         for disk in 0..self.directories.len() {
             match self.open(disk, map, name) {
-                Ok((file, about)) => return Ok((disk, file, about)),
+                Ok((file, status)) => return Ok((disk, file, status)),
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::NOENT) => {}
                     Some(Errno::LOOP | Errno::NOTDIR) => {
-                        words = format!("the way to {name} leads through a link or a file");
+                        message = format!("the way to {name} leads through a link or a file");
                     }
-                    _ => words = format!("cannot read {name}: {error}"),
+                    _ => message = format!("cannot read {name}: {error}"),
                 },
             }
         }
-        Err(io::Error::other(words))
+        Err(io::Error::other(message))
     }
 
     /// The NodeManager can read every job's files, so a link would hand out another's.
@@ -156,7 +156,7 @@ impl OpenOutputs {
         let output = match &mut self.directories[disk] {
             Some(output) => output,
             closed => {
-                let home = openat(CWD, &self.outputs.homes[disk], AS_DIRECTORY, Mode::empty())?;
+                let home = openat(CWD, &self.outputs.user_directories[disk], AS_DIRECTORY, Mode::empty())?;
                 let owner = fstat(&home)?.st_uid;
                 let enter = |above: OwnedFd, name| openat(above, name, AS_DIRECTORY, Mode::empty());
                 let way = ["appcache", &self.outputs.application.to_string(), "output"];
@@ -173,13 +173,13 @@ impl OpenOutputs {
         };
         // Opening a pipe would otherwise wait for a writer.
         let file = File::from(openat(directory, name, NO_LINK | OFlags::NONBLOCK, Mode::empty())?);
-        let about = file.metadata()?;
-        if !about.is_file() || about.nlink() != 1 {
+        let status = file.metadata()?;
+        if !status.is_file() || status.nlink() != 1 {
             return Err(io::Error::other("it is not a plain file with one name"));
-        } else if about.uid() != output.owner {
+        } else if status.uid() != output.owner {
             return Err(io::Error::other("its owner is not the job's user"));
         }
-        Ok((file, about))
+        Ok((file, status))
     }
 
     /// Gives up the descriptors of the directories, of which a node with many disks has many.

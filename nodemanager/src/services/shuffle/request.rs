@@ -27,8 +27,8 @@ pub struct Fetch {
 impl Fetch {
     /// Passes a request that came to `port`, if the job's secret signed it.
     pub fn admit(request: &Parts, port: u16, jobs: &Jobs) -> Result<Fetch, Failure> {
-        let bad = |words: &str| (StatusCode::BAD_REQUEST, words.to_owned());
-        let unproven = |words: &str| (StatusCode::UNAUTHORIZED, words.to_owned());
+        let bad = |message: &str| (StatusCode::BAD_REQUEST, message.to_owned());
+        let unauthenticated = |message: &str| (StatusCode::UNAUTHORIZED, message.to_owned());
         let header = |name| request.headers.get(name).map(|value| value.as_bytes());
         if request.method != Method::GET {
             return Err((StatusCode::METHOD_NOT_ALLOWED, String::new()));
@@ -54,13 +54,13 @@ impl Fetch {
 
         let id = job.strip_prefix("job_").and_then(|it| format!("application_{it}").parse().ok());
         let job = id.and_then(|id| lock(jobs).get(&id).cloned());
-        let job = job.ok_or_else(|| unproven("Can't find job token for this job"))?;
-        let hash = header("UrlHash").ok_or_else(|| unproven("fetcher cannot be authenticated"))?;
+        let job = job.ok_or_else(|| unauthenticated("Can't find job token for this job"))?;
+        let hash = header("UrlHash").ok_or_else(|| unauthenticated("fetcher cannot be authenticated"))?;
         let path = request.uri.path();
         let asked = request.uri.query().unwrap_or_default();
         let expected = job.mac.clone().chain_update(format!("{port}{path}?{asked}"));
         if !BASE64_STANDARD.decode(hash).is_ok_and(|hash| expected.verify_slice(&hash).is_ok()) {
-            return Err(unproven("Verification of the hashReply failed"));
+            return Err(unauthenticated("Verification of the hashReply failed"));
         }
 
         let maps: Vec<String> =

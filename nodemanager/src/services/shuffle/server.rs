@@ -24,7 +24,7 @@ use crate::tasks::blocking;
 
 /// Connections that have yet to send a signed request. Past this the oldest makes way, so that
 /// strangers cannot shut reducers out.
-const MAX_UNPROVEN: usize = 1024;
+const MAX_UNAUTHENTICATED: usize = 1024;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a reducer may take no bytes. Its own timeout for a silent node is three minutes.
@@ -36,9 +36,9 @@ struct Connection {
     settings: ShuffleSettings,
     jobs: Arc<Jobs>,
     port: u16,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// One of those, from its first signed request on.
-    place: OnceLock<OwnedSemaphorePermit>,
+    permit: OnceLock<OwnedSemaphorePermit>,
 }
 
 /// An answer that is ready to be sent.
@@ -50,9 +50,9 @@ struct Answer {
 /// Serves until it is dropped, which closes every connection. The web server's loop would not do:
 /// it makes room by closing the oldest connection, which here is a transfer under way.
 pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<Jobs>) {
-    let places = Arc::new(Semaphore::new(settings.max_connections));
+    let permits = Arc::new(Semaphore::new(settings.max_connections));
     let mut connections = JoinSet::new();
-    let mut unproven = VecDeque::new();
+    let mut unauthenticated = VecDeque::new();
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,
@@ -67,15 +67,15 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
             settings: settings.clone(),
             jobs: Arc::clone(&jobs),
             port: address.port(),
-            places: Arc::clone(&places),
-            place: OnceLock::new(),
+            permits: Arc::clone(&permits),
+            permit: OnceLock::new(),
         });
-        unproven
+        unauthenticated
             .push_back((Arc::downgrade(&connection), connections.spawn(connection.run(socket))));
         while connections.try_join_next().is_some() {}
-        unproven.retain(|(it, _)| it.upgrade().is_some_and(|it| it.place.get().is_none()));
-        if unproven.len() > MAX_UNPROVEN {
-            unproven.pop_front().inspect(|(_, oldest)| oldest.abort());
+        unauthenticated.retain(|(it, _)| it.upgrade().is_some_and(|it| it.permit.get().is_none()));
+        if unauthenticated.len() > MAX_UNAUTHENTICATED {
+            unauthenticated.pop_front().inspect(|(_, oldest)| oldest.abort());
         }
     }
 }
@@ -107,10 +107,10 @@ impl Connection {
     async fn answer(&self, request: &Parts) -> Result<Answer, Failure> {
         let Fetch { job, maps, reducer, wants_keep_alive, reply_hash } =
             Fetch::admit(request, self.port, &self.jobs)?;
-        if self.place.get().is_none() {
-            let place = Arc::clone(&self.places).try_acquire_owned();
-            let place = place.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, String::new()))?;
-            self.place.get_or_init(|| place);
+        if self.permit.get().is_none() {
+            let permit = Arc::clone(&self.permits).try_acquire_owned();
+            let permit = permit.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, String::new()))?;
+            self.permit.get_or_init(|| permit);
         }
         let outputs = OpenOutputs::new(job.outputs);
         let transfer = blocking(move || Transfer::plan(outputs, &maps, reducer)).await;
@@ -155,13 +155,13 @@ async fn send(mut socket: TcpStream, mut transfer: Transfer) -> io::Result<TcpSt
     }
 }
 
-async fn refuse(mut socket: TcpStream, (status, words): Failure) -> io::Result<()> {
+async fn refuse(mut socket: TcpStream, (status, message): Failure) -> io::Result<()> {
     let mut headers = vec![("connection", "close"), ("content-type", "text/plain; charset=utf-8")];
     if status == StatusCode::TOO_MANY_REQUESTS {
         headers.push(("retry-after", RETRY_AFTER));
     }
-    let head = http::head(status, &headers, words.len() as u64);
-    socket.write_all(&[head, words.into_bytes()].concat()).await?;
+    let head = http::head(status, &headers, message.len() as u64);
+    socket.write_all(&[head, message.into_bytes()].concat()).await?;
     // Closing with unread input would reset the connection, and the peer would lose the answer.
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)

@@ -10,15 +10,15 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, resources};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, badge, card, heading, table};
 
-use super::{APPLICATIONS, RestError, View, containers, logs, parse};
+use super::{APPLICATIONS, PageError, View, containers, logs, parse};
 use crate::web::log_index::containers_with_logs;
 
-pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
+pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
     let in_all = all.len();
     all.retain(|application| view.admit(application.id).is_ok());
     all.sort_by_key(|application| Reverse(application.id));
-    let paging = Paging::of(view.visit);
+    let paging = Paging::of(view.request);
     let sizes = |id| -> Vec<_> {
         let mut ledger = view.node.ledger();
         let running = ledger.containers_of(id).filter(|container| !container.has_ended());
@@ -50,26 +50,26 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
         section.card #applications {
             (table(&columns, rows, "None to show."))
             @if all.len() < in_all { p.note { "Those that you may not see are left out." } }
-            (paging.links(view.visit, all.len(), &[]))
+            (paging.links(view.request, all.len(), &[]))
         }
     };
     Ok(Page::new(APPLICATIONS, APPLICATIONS, body))
 }
 
 /// Also after its end, for as long as its logs are here.
-pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
+pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ApplicationId = parse(id)?;
     let is_here = view.node.ledger().applications.contains_key(&id);
     let logged = containers_with_logs(view.node, id);
     let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
     if !is_here && logged.is_empty() {
-        let body = html! { (heading) (logs::whereabouts(view, id, None)) };
+        let body = html! { (heading) (logs::missing_logs_card(view, id, None)) };
         return Ok(Page::new(APPLICATIONS, id, body).with_status(StatusCode::NOT_FOUND));
     }
     view.admit(id)?;
     // Hadoop's address of a log has a user in it, which nothing depends on.
     let owner = view.node.logs.viewers(id).map_or("unknown".into(), |viewers| viewers.owner);
-    let paging = Paging::by(view.visit, "logs", ROWS_PER_PAGE);
+    let paging = Paging::by(view.request, "logs", ROWS_PER_PAGE);
     let rows = html! {
         @for &container in paging.cut(&logged) {
             tr id={ "logs-" (container) } {
@@ -79,7 +79,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
     };
     let logs = html! {
         (table(&[("Container", "")], rows, "None has begun to write."))
-        (paging.links(view.visit, logged.len(), &[]))
+        (paging.links(view.request, logged.len(), &[]))
     };
     let body = html! {
         (heading)

@@ -11,27 +11,27 @@ use spinnery_web::pages::parts::{
     Paging, badge, card, cores, ending, fact, heading, memory_use, table,
 };
 
-use super::{CONTAINERS, RestError, View, logs, parse};
+use super::{CONTAINERS, PageError, View, logs, parse};
 use crate::ledger::Container;
 use crate::now;
 use crate::web::rest::state_of;
 
 /// A copy, so that the ledger is not locked while a page is written.
-struct Seen {
+struct ContainerSummary {
     grant: ContainerGrant,
     /// How it ended, or else what it is at.
     state: Result<ExitStatus, &'static str>,
     measured: Option<ContainerUsage>,
 }
 
-impl Seen {
+impl ContainerSummary {
     fn of(container: &Container) -> Self {
         let state = match container.has_ended() {
             true => Ok(container.status.exit_status),
             false => Err(state_of(container)),
         };
         let measured = container.usage.map(ContainerUsage::from);
-        Seen { grant: container.grant.clone(), state, measured }
+        ContainerSummary { grant: container.grant.clone(), state, measured }
     }
 
     fn badge(&self) -> Markup {
@@ -39,7 +39,7 @@ impl Seen {
     }
 }
 
-pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
+pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     let body = html! {
         (heading(format!("On {}", view.node.id), CONTAINERS, html! {}))
         section.card #containers { (list(view, None)) }
@@ -49,29 +49,29 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
 
 /// Those that the viewer may see, of one application or of all.
 pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
-    let mut all: Vec<Seen> = view.node.ledger().containers.values().map(Seen::of).collect();
-    all.retain(|seen| application.is_none_or(|id| id == seen.grant.id.application()));
+    let mut all: Vec<ContainerSummary> = view.node.ledger().containers.values().map(ContainerSummary::of).collect();
+    all.retain(|summary| application.is_none_or(|id| id == summary.grant.id.application()));
     let in_all = all.len();
     let mut is_admitted = HashMap::new();
-    all.retain(|seen| {
-        let id = seen.grant.id.application();
+    all.retain(|summary| {
+        let id = summary.grant.id.application();
         *is_admitted.entry(id).or_insert_with(|| view.admit(id).is_ok())
     });
-    let paging = Paging::of(view.visit);
+    let paging = Paging::of(view.request);
     let rows = html! {
-        @for seen in paging.cut(&all) {
-            @let Seen { grant, measured, .. } = seen;
+        @for summary in paging.cut(&all) {
+            @let ContainerSummary { grant, measured, .. } = summary;
             tr id=(grant.id) {
                 th.clips.container scope="row" {
-                    a href=(view.visit.link(format_args!("/node/container/{}", grant.id))) {
+                    a href=(view.request.link(format_args!("/node/container/{}", grant.id))) {
                         (grant.id)
                     }
                 }
-                td { (seen.badge()) }
+                td { (summary.badge()) }
                 td.clips.extra { (grant.user) }
                 td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
                 td {
-                    @if seen.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) }
+                    @if summary.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) }
                 }
                 td.figure.extra { (cores(*measured)) }
                 td.figure.extra { (span(now().since(grant.granted_at))) }
@@ -93,23 +93,23 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
     html! {
         (table(&columns, rows, if is_cut { "None that you may see." } else { "None runs here." }))
         @if is_cut && !all.is_empty() { p.note { "Those that you may not see are left out." } }
-        (paging.links(view.visit, all.len(), &[]))
+        (paging.links(view.request, all.len(), &[]))
     }
 }
 
-pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
+pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ContainerId = parse(id)?;
-    let found = view.node.with_container(id, |it| (Seen::of(it), it.status.diagnostics.clone()));
-    let (seen, diagnostics) = found.map_err(|_| {
+    let found = view.node.with_container(id, |it| (ContainerSummary::of(it), it.status.diagnostics.clone()));
+    let (summary, diagnostics) = found.map_err(|_| {
         let reason = format!(
             "{id} does not run on this node. If it did, its application's page leads to its logs."
         );
         (StatusCode::NOT_FOUND, reason)
     })?;
     view.admit(id.application())?;
-    let Seen { grant, measured, .. } = &seen;
+    let ContainerSummary { grant, measured, .. } = &summary;
     let beside = html! {
-        (seen.badge())
+        (summary.badge())
         (view.cluster_button(id.application()))
         a.button.main href=(logs::address(view, id, &grant.user)) { "Log" }
     };

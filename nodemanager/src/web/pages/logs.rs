@@ -11,22 +11,22 @@ use spinnery_web::pages::figures::{bytes, count, span};
 use spinnery_web::pages::parts::{Paging, card, heading, table};
 use spinnery_web::pages::{Page, encode};
 
-use super::{CONTAINERS, RestError, View};
+use super::{CONTAINERS, PageError, View};
 use crate::logs::ContainerLogs;
 use crate::web::log_access::position;
 
 /// Of one file on its own page.
 const WINDOW_BYTES: u64 = 64 * 1024;
 /// Of each file on the page of all.
-const GLIMPSE_BYTES: u64 = 8 * 1024;
-const MAX_GLIMPSES: usize = 4;
+const PREVIEW_BYTES: u64 = 8 * 1024;
+const MAX_PREVIEWS: usize = 4;
 /// Where the cause of a failure usually is.
 const FIRST_FILES: [&str; 4] = ["stderr", "syslog", "stdout", "prelaunch.err"];
 /// The job wrote none of these, so they are only listed.
 const LAUNCH_FILES: [&str; 3] = ["directory.info", "launch_container.sh", "prelaunch.out"];
 
 pub fn address(view: &View, id: ContainerId, user: &str) -> String {
-    view.visit.link(format_args!("/node/containerlogs/{id}/{}", encode(user)))
+    view.request.link(format_args!("/node/containerlogs/{id}/{}", encode(user)))
 }
 
 /// The page of one file, or of all.
@@ -35,13 +35,13 @@ pub fn show(
     (id, user): (ContainerId, &str),
     file: Option<&str>,
     logs: &ContainerLogs,
-) -> Result<Page, RestError> {
+) -> Result<Page, PageError> {
     let reader = Reader { view, id, user, logs };
     let (body, status) = if logs.exist() {
         view.admit(id.application())?;
         (file.map_or_else(|| reader.all(), |name| reader.one(name))?, StatusCode::OK)
     } else {
-        (whereabouts(view, id.application(), Some(id)), StatusCode::NOT_FOUND)
+        (missing_logs_card(view, id.application(), Some(id)), StatusCode::NOT_FOUND)
     };
     let above = html! { "Logs of a container of " (view.application_link(id.application())) };
     let beside = html! {
@@ -54,7 +54,7 @@ pub fn show(
 }
 
 /// Where to look for logs that are not on this node.
-pub fn whereabouts(
+pub fn missing_logs_card(
     view: &View,
     application: ApplicationId,
     container: Option<ContainerId>,
@@ -98,22 +98,22 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn all(&self) -> Result<Markup, RestError> {
+    fn all(&self) -> Result<Markup, PageError> {
         let files = self.logs.list();
         let mut written: Vec<_> = files.iter().filter(|file| file.length > 0).collect();
         written.retain(|file| !LAUNCH_FILES.contains(&file.name.as_str()));
         written.sort_by_key(|file| {
             FIRST_FILES.iter().position(|name| file.name.ends_with(name)).unwrap_or(usize::MAX)
         });
-        let mut glimpses = Vec::new();
-        for name in written.iter().take(MAX_GLIMPSES).map(|file| &file.name) {
+        let mut previews = Vec::new();
+        for name in written.iter().take(MAX_PREVIEWS).map(|file| &file.name) {
             let Some((file, length)) = self.logs.open(name) else { continue };
-            let text = excerpt(file, length.saturating_sub(GLIMPSE_BYTES)..length)?;
-            glimpses.push(html! {
+            let text = excerpt(file, length.saturating_sub(PREVIEW_BYTES)..length)?;
+            previews.push(html! {
                 figure.card id={ "end-of-" (name) } {
                     figcaption {
                         h2 { (name) }
-                        span.quiet { @if length > GLIMPSE_BYTES { "The end of " } (bytes(length)) }
+                        span.quiet { @if length > PREVIEW_BYTES { "The end of " } (bytes(length)) }
                         a href=(self.page_of(name)) { "Open" }
                         a href=(self.text_of(name)) { "Plain text" }
                     }
@@ -121,7 +121,7 @@ impl Reader<'_> {
                 }
             });
         }
-        let paging = Paging::of(self.view.visit);
+        let paging = Paging::of(self.view.request);
         let rows = html! {
             @for file in paging.cut(&files) {
                 tr id={ "file-" (file.name) } {
@@ -132,24 +132,24 @@ impl Reader<'_> {
         };
         let listing = html! {
             (table(&[("File", ""), ("Size", "figure")], rows, "It has written no file."))
-            (paging.links(self.view.visit, files.len(), &[]))
+            (paging.links(self.view.request, files.len(), &[]))
         };
-        Ok(html! { @for glimpse in glimpses { (glimpse) } (card("files", "All files", listing)) })
+        Ok(html! { @for preview in previews { (preview) } (card("files", "All files", listing)) })
     }
 
     /// A negative `start` counts from the end, and so follows it.
-    fn one(&self, name: &str) -> Result<Markup, RestError> {
+    fn one(&self, name: &str) -> Result<Markup, PageError> {
         let missing =
             || (StatusCode::NOT_FOUND, format!("{} has no log {name} on this node.", self.id));
         let (file, length) = self.logs.open(name).ok_or_else(missing)?;
-        let visit = self.view.visit;
-        let asked = visit.get("start").and_then(|text| text.parse::<i64>().ok());
+        let request = self.view.request;
+        let asked = request.get("start").and_then(|text| text.parse::<i64>().ok());
         let asked = asked.unwrap_or(-WINDOW_BYTES.cast_signed());
         let start = position(asked, length);
         let end = length.min(start + WINDOW_BYTES);
         let follows = asked < 0 && end == length;
         let text = excerpt(file, start..end)?;
-        let from = |start: u64| visit.changed(&[("start", &start.to_string())]);
+        let from = |start: u64| request.changed(&[("start", &start.to_string())]);
         Ok(html! {
             figure.card #file {
                 figcaption {
@@ -162,7 +162,7 @@ impl Reader<'_> {
                         a rel="prev" href=(from(start.saturating_sub(WINDOW_BYTES))) { "Earlier" }
                     }
                     @if end < length { a rel="next" href=(from(end)) { "Later" } }
-                    @if !follows { a href=(visit.changed(&[("start", "")])) { "Follow the end" } }
+                    @if !follows { a href=(request.changed(&[("start", "")])) { "Follow the end" } }
                     a href=(self.text_of(name)) { "Plain text" }
                 }
                 // A browser drops the first line break in this element.
@@ -175,11 +175,11 @@ impl Reader<'_> {
         let id = self.id;
         let user = encode(self.user);
         let name = encode(name);
-        self.view.visit.link(format_args!("/node/containerlogs/{id}/{user}/{name}"))
+        self.view.request.link(format_args!("/node/containerlogs/{id}/{user}/{name}"))
     }
 
     fn text_of(&self, name: &str) -> String {
-        self.view.visit.link(format_args!(
+        self.view.request.link(format_args!(
             "/spinnery/v1/containers/{}/logs/{}",
             self.id,
             encode(name)
@@ -188,7 +188,7 @@ impl Reader<'_> {
 }
 
 /// A character that the range cuts in two goes to the excerpt in which it starts.
-fn excerpt(mut file: File, range: Range<u64>) -> Result<String, RestError> {
+fn excerpt(mut file: File, range: Range<u64>) -> Result<String, PageError> {
     let mut bytes = Vec::new();
     let length = range.end - range.start;
     let read = file.seek(SeekFrom::Start(range.start));

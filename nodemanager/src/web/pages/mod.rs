@@ -32,13 +32,13 @@ const MENU: [(&str, &str); 3] =
 /// One request for a page. Making a page may block, on a disk or on a user's groups.
 pub struct View<'a> {
     pub node: &'a Node,
-    pub visit: &'a PageRequest,
+    pub request: &'a PageRequest,
 }
 
-pub type RestError = (StatusCode, String);
+pub type PageError = (StatusCode, String);
 
 /// Its second argument is the last part of the path, where that names what the page is about.
-type Show = fn(&View, &str) -> Result<Page, RestError>;
+type Show = fn(&View, &str) -> Result<Page, PageError>;
 
 pub fn routes() -> Router<Arc<Node>> {
     let pages: [(&str, Show); 6] = [
@@ -49,7 +49,7 @@ pub fn routes() -> Router<Arc<Node>> {
         ("/allContainers", containers::show_all),
         ("/container/{id}", containers::show),
     ];
-    let home = async |visit: PageRequest| Redirect::temporary(&visit.link("/node"));
+    let home = async |request: PageRequest| Redirect::temporary(&request.link("/node"));
     let router = spinnery_web::pages::routes().route("/", get(home));
     pages.into_iter().fold(router, |router, (path, show)| {
         router
@@ -59,50 +59,50 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 fn page(show: Show) -> MethodRouter<Arc<Node>> {
-    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, visit: PageRequest| {
+    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, request: PageRequest| {
         blocking(move || {
-            let view = View { node: &node, visit: &visit };
+            let view = View { node: &node, request: &request };
             let subject = subject.as_ref().map_or("", |Path(subject)| subject);
-            let admitted = viewer(&node.settings.rest.viewers, visit.claimed());
+            let admitted = viewer(&node.settings.rest.viewers, request.claimed());
             view.respond(admitted.and_then(|_| show(&view, subject)))
         })
     })
 }
 
-pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, RestError> {
+pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, PageError> {
     text.parse().map_err(|error: Id::Err| (StatusCode::BAD_REQUEST, error.to_string()))
 }
 
 impl View<'_> {
-    pub fn respond(&self, page: Result<Page, RestError>) -> Response {
+    pub fn respond(&self, page: Result<Page, PageError>) -> Response {
         let mut menu: Vec<_> = MENU.map(|(name, path)| (name, path.to_owned())).into();
-        menu.extend(self.manager_url().map(|url| ("The cluster", url + "/cluster")));
+        menu.extend(self.resource_manager_url().map(|url| ("The cluster", url + "/cluster")));
         let anonymous = self.node.settings.access.as_ref().map(|it| it.anonymous_user.as_str());
-        let viewer = self.visit.claimed().or(anonymous).map(str::to_owned);
+        let viewer = self.request.claimed().or(anonymous).map(str::to_owned);
         let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
         frame
-            .around(self.visit, page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)))
+            .around(self.request, page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)))
     }
 
-    fn manager_url(&self) -> Option<String> {
+    fn resource_manager_url(&self) -> Option<String> {
         let address = self.node.settings.manager_web_address.as_ref()?;
         (!address.is_wildcard()).then(|| format!("http://{address}"))
     }
 
     /// Whoever may read an application's logs may see the rest of it.
-    fn admit(&self, id: ApplicationId) -> Result<(), RestError> {
-        authorize(self.node, id, self.visit.claimed()).map_err(|it| (StatusCode::FORBIDDEN, it))
+    fn admit(&self, id: ApplicationId) -> Result<(), PageError> {
+        authorize(self.node, id, self.request.claimed()).map_err(|it| (StatusCode::FORBIDDEN, it))
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {
-        html! { a href=(self.visit.link(format_args!("/node/application/{id}"))) { (id) } }
+        html! { a href=(self.request.link(format_args!("/node/application/{id}"))) { (id) } }
     }
 
     /// To the ResourceManager's page of an application.
     fn cluster_button(&self, id: ApplicationId) -> Markup {
         html! {
-            @if let Some(url) = self.manager_url() {
-                a.button href=(self.visit.link(format_args!("{url}/cluster/app/{id}"))) {
+            @if let Some(url) = self.resource_manager_url() {
+                a.button href=(self.request.link(format_args!("{url}/cluster/app/{id}"))) {
                     "The whole application"
                 }
             }

@@ -9,10 +9,10 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
 use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
 
-use super::{NODE, RestError, View, containers};
+use super::{NODE, PageError, View, containers};
 use crate::health;
 
-pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
+pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let node = view.node;
     let settings = &view.node.settings;
     let health = health::verdict(node);
@@ -21,9 +21,9 @@ pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
     let machine = ledger.machine_usage;
     let running = || ledger.containers.values().filter(|container| !container.has_ended());
     let held: Resources = running().map(|container| container.grant.resources).sum();
-    let readings = || running().filter_map(|container| container.usage);
-    let used_mb: u64 = readings().map(|reading| reading.physical_bytes >> 20).sum();
-    let cores = readings().fold(0.0, |sum, reading| sum + f64::from(reading.cores));
+    let measurements = || running().filter_map(|container| container.usage);
+    let used_mb: u64 = measurements().map(|measurement| measurement.physical_bytes >> 20).sum();
+    let cores = measurements().fold(0.0, |sum, measurement| sum + f64::from(measurement.cores));
     let container_count = running().count();
     let applications = ledger.applications.len();
     drop(ledger);
