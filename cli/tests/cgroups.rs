@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use spinnery_container_executor::processes::Process;
 use spinnery_records::{ContainerId, Resources};
 
 use crate::rig::{CGROUPS, Host, Job, Lifeline, Rig, assert_has, eventually, names_in, until};
@@ -30,15 +31,8 @@ impl Burner {
 
     /// The CPU time that the kernel has charged it, in hundredths of a second.
     fn ticks(&self) -> f64 {
-        let fields = stat(self.pid);
-        fields[11].parse::<f64>().unwrap() + fields[12].parse::<f64>().unwrap()
+        Process::read(self.pid).unwrap().own_ticks as f64
     }
-}
-
-/// The fields of `/proc/PID/stat` that follow the name.
-fn stat(pid: i32) -> Vec<String> {
-    let line = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    line.rsplit_once(") ").unwrap().1.split(' ').map(str::to_owned).collect()
 }
 
 fn read(group: &Path, file: &str) -> Option<String> {

@@ -36,19 +36,16 @@ impl Process {
     }
 
     fn parse(pid: i32, line: &str) -> Option<Process> {
-        // A process chooses its name, which may hold spaces and parentheses.
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().take(22).collect();
-        // Numbered as in proc_pid_stat(5).
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let stat = StatLine::split(line, 24)?;
+        let field = |number| stat.number(number);
         Some(Process {
             pid,
             parent: field(4)?.try_into().ok()?,
             group: field(5)?.try_into().ok()?,
             session: field(6)?.try_into().ok()?,
-            name: name.to_owned(),
+            name: stat.name.to_owned(),
             // A process whose first thread has ended shows as a zombie while the others run.
-            is_zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
+            is_zombie: stat.fields.first() == Some(&"Z") && field(20)? <= 1,
             own_ticks: field(14)? + field(15)?,
             collected_ticks: field(16)? + field(17)?,
             started: field(22)?,
@@ -56,6 +53,57 @@ impl Process {
             resident_pages: field(24)?,
         })
     }
+}
+
+/// The one line of `/proc/PID/stat`, split into fields.
+struct StatLine<'a> {
+    name: &'a str,
+    /// The fields after the name.
+    fields: Vec<&'a str>,
+}
+
+impl<'a> StatLine<'a> {
+    /// The number of the field after the name. All are numbered as in proc_pid_stat(5).
+    const FIRST_FIELD: usize = 3;
+
+    fn split(line: &'a str, last_field: usize) -> Option<Self> {
+        // A process chooses its name, which may hold spaces and parentheses.
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        let fields =
+            rest.split_ascii_whitespace().take(last_field + 1 - Self::FIRST_FIELD).collect();
+        Some(StatLine { name, fields })
+    }
+
+    fn number(&self, field: usize) -> Option<u64> {
+        self.fields.get(field - Self::FIRST_FIELD)?.parse().ok()
+    }
+}
+
+/// The address at which this process's arguments end.
+pub fn own_arguments_end() -> Option<u64> {
+    const ARG_END: usize = 49;
+    StatLine::split(&fs::read_to_string("/proc/self/stat").ok()?, ARG_END)?.number(ARG_END)
+}
+
+/// Up to about `limit` descendants of `root`, found without reading the machine's other processes.
+/// The kernel's lists of children can miss some, and a kernel may have none.
+pub fn some_descendants(root: i32, limit: usize) -> Vec<Process> {
+    let mut found = Vec::new();
+    let mut parents = vec![root];
+    while found.len() < limit
+        && let Some(parent) = parents.pop()
+    {
+        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            for child in
+                children.split_whitespace().filter_map(|pid| Process::read(pid.parse().ok()?))
+            {
+                parents.push(child.pid);
+                found.push(child);
+            }
+        }
+    }
+    found
 }
 
 /// Every process, by ascending pid, each read only when it is asked for.
@@ -111,8 +159,8 @@ impl FromIterator<Process> for ProcessTable {
 
 /// Signals every descendant of `root` that this process may signal, except itself.
 ///
-/// A process born meanwhile can be missed, so whoever wants them all dead calls this until they are.
-/// Tells whether any process was signalled. It reads every process of the machine.
+/// A process born meanwhile can be missed, so whoever wants them all dead calls this until they
+/// are. Tells whether any process was signalled. It reads every process of the machine.
 pub fn signal_below(root: i32, signal: Signal) -> bool {
     signal_below_except(root, None, signal)
 }

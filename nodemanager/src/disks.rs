@@ -8,9 +8,10 @@ use std::sync::Mutex;
 
 use spinnery_conf::node::DiskSettings;
 
+use crate::error::StartError;
 use crate::layout::{self, FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
 use crate::os::IoContext;
-use crate::{StartError, lock, now};
+use crate::{lock, now};
 
 #[derive(Clone, Debug, Default)]
 pub struct Directories {
@@ -164,7 +165,7 @@ impl Disks {
 
     /// The directories that are fit for use, with a random one first to spread the load.
     pub fn usable(&self) -> Result<Directories, String> {
-        let (is_healthy, report) = self.verdict();
+        let (is_healthy, report) = self.health();
         let turn = fastrand::usize(..);
         let disks = lock(&self.disks);
         let usable = |kind| {
@@ -181,7 +182,7 @@ impl Disks {
     }
 
     /// Whether enough directories are fit for use, and what is wrong with the others.
-    pub fn verdict(&self) -> (bool, String) {
+    pub fn health(&self) -> (bool, String) {
         let disks = lock(&self.disks);
         let mut is_healthy = true;
         let mut report = Vec::new();

@@ -13,9 +13,9 @@ use std::time::Duration;
 use spinnery_conf::node::DiskSettings;
 use spinnery_records::ApplicationId;
 
-use crate::disks::{Directories, read_marker};
-use crate::leftovers;
-use crate::node::Node;
+use crate::disks::{Directories, Disks, read_marker};
+use crate::stale_files::StaleFiles;
+use crate::state::SharedState;
 use crate::store::Contents;
 use crate::tasks::blocking;
 
@@ -83,19 +83,24 @@ fn has_logs(directory: &Path) -> bool {
 }
 
 /// Empties and unlocks the former local directories, once `applications` have left the node.
-pub async fn release(node: &Arc<Node>, mut applications: Vec<ApplicationId>) {
-    if node.disks.former().local.is_empty() {
+pub async fn release(
+    disks: &Arc<Disks>,
+    stale_files: &StaleFiles,
+    state: &SharedState,
+    mut applications: Vec<ApplicationId>,
+) {
+    if disks.former().local.is_empty() {
         return;
     }
     loop {
-        applications.retain(|id| node.ledger().applications.contains_key(id));
+        applications.retain(|&id| state.lock().has_application(id));
         if applications.is_empty() {
             break;
         }
         tokio::time::sleep(CHECK_INTERVAL).await;
     }
-    let releasing = Arc::clone(node);
-    blocking(move || releasing.disks.set_aside_former()).await;
-    leftovers::remove(node).await;
-    node.disks.unlock_former();
+    let releasing = Arc::clone(disks);
+    blocking(move || releasing.set_aside_former()).await;
+    stale_files.remove().await;
+    disks.unlock_former();
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
-use spinnery_conf::node::HealthScript;
+use spinnery_conf::node::{HealthScript, HealthSettings, NodeManagerSettings};
 use spinnery_records::{NodeHealth, Timestamp};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
+use crate::disks::Disks;
 use crate::executor::Target;
-use crate::node::Node;
+use crate::heartbeat_trigger::HeartbeatTrigger;
+use crate::state::SharedState;
+use crate::store::Store;
 use crate::tasks::blocking;
 use crate::{lock, now};
 
@@ -26,7 +29,16 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(120);
 /// The name of the disks among the scripts, none of which can have it.
 const DISKS: &str = "";
 
-pub struct Health(Mutex<CheckResults>);
+/// Runs the disk checks and the health scripts, and sums their results up.
+pub struct HealthChecker {
+    settings: HealthSettings,
+    disk_check_interval: Option<Duration>,
+    disks: Arc<Disks>,
+    store: Store,
+    state: SharedState,
+    heartbeat: HeartbeatTrigger,
+    results: Mutex<CheckResults>,
+}
 
 struct CheckResults {
     /// What each check that fails has to say.
@@ -34,75 +46,94 @@ struct CheckResults {
     checked_at: Timestamp,
 }
 
-impl Health {
-    pub fn new() -> Self {
-        Health(Mutex::new(CheckResults { failures: BTreeMap::new(), checked_at: now() }))
-    }
-}
-
-pub fn verdict(node: &Node) -> NodeHealth {
-    let (disks_suffice, disks) = node.disks.verdict();
-    let store = node.store.failure();
-    // An unhealthy node loses its containers, so one that only refuses new ones lets them finish.
-    let is_useful =
-        store.is_none() || node.ledger().containers.values().any(|it| it.processes.is_some());
-    let results = lock(&node.health.0);
-    let reports = results.failures.values().chain([&disks]).chain(&store);
-    let reports = reports.chain(node.store.damage());
-    let reports = reports.filter(|it| !it.is_empty());
-    NodeHealth {
-        is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
-        report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
-        checked_at: results.checked_at,
-    }
-}
-
-/// Runs every script once.
-pub async fn check_scripts(node: &Node) {
-    let scripts = node.settings.health.scripts.iter();
-    join_all(scripts.map(async |script| record(node, &script.name, check_script(script).await))).await;
-}
-
-pub async fn run(node: &Arc<Node>) {
-    let settings = &node.settings.health;
-    let scripts = join_all(settings.scripts.iter().map(async |script| {
-        if !settings.checks_before_joining {
-            record(node, &script.name, check_script(script).await);
+impl HealthChecker {
+    pub fn new(
+        settings: &NodeManagerSettings,
+        disks: Arc<Disks>,
+        store: Store,
+        state: SharedState,
+        heartbeat: HeartbeatTrigger,
+    ) -> Self {
+        HealthChecker {
+            settings: settings.health.clone(),
+            disk_check_interval: settings.disks.check_interval,
+            disks,
+            store,
+            state,
+            heartbeat,
+            results: Mutex::new(CheckResults { failures: BTreeMap::new(), checked_at: now() }),
         }
-        while !script.interval.is_zero() {
-            sleep(script.interval).await;
-            record(node, &script.name, check_script(script).await);
-        }
-    }));
-    tokio::join!(scripts, watch_disks(node));
-}
-
-async fn watch_disks(node: &Arc<Node>) {
-    while let Some(interval) = node.settings.disks.check_interval {
-        sleep(interval).await;
-        let checked = Arc::clone(node);
-        let mut check = pin!(blocking(move || checked.disks.check()));
-        if timeout(DISK_TIMEOUT, &mut check).await.is_err() {
-            record(node, DISKS, Some("A disk has not answered for two minutes".to_owned()));
-            check.await;
-        }
-        record(node, DISKS, None);
     }
-}
 
-fn record(node: &Node, check: &str, failure: Option<String>) {
-    let mut results = lock(&node.health.0);
-    results.checked_at = now();
-    let earlier = match &failure {
-        Some(failure) => results.failures.insert(check.to_owned(), failure.clone()),
-        None => results.failures.remove(check),
-    };
-    match (earlier, failure) {
-        (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
-        (Some(_), None) => tracing::info!(check, "the health check passes again"),
-        _ => {}
+    pub fn status(&self) -> NodeHealth {
+        let (disks_suffice, disks) = self.disks.health();
+        let store = self.store.failure();
+        // An unhealthy node loses its containers, so one that only refuses new ones lets them
+        // finish.
+        let is_useful = store.is_none()
+            || self.state.lock().containers().any(|container| container.processes().is_some());
+        let results = lock(&self.results);
+        let reports = results.failures.values().chain([&disks]).chain(&store);
+        let reports = reports.chain(self.store.damage());
+        let reports = reports.filter(|it| !it.is_empty());
+        NodeHealth {
+            is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
+            report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
+            checked_at: results.checked_at,
+        }
     }
-    node.news.notify_one();
+
+    /// Runs every script once, if the site wants that before the node registers.
+    pub async fn check_before_registering(&self) {
+        if !self.settings.checks_before_joining {
+            return;
+        }
+        let scripts = self.settings.scripts.iter();
+        join_all(scripts.map(async |script| self.record(&script.name, check_script(script).await)))
+            .await;
+    }
+
+    pub async fn run(&self) {
+        let settings = &self.settings;
+        let scripts = join_all(settings.scripts.iter().map(async |script| {
+            if !settings.checks_before_joining {
+                self.record(&script.name, check_script(script).await);
+            }
+            while !script.interval.is_zero() {
+                sleep(script.interval).await;
+                self.record(&script.name, check_script(script).await);
+            }
+        }));
+        tokio::join!(scripts, self.watch_disks());
+    }
+
+    async fn watch_disks(&self) {
+        while let Some(interval) = self.disk_check_interval {
+            sleep(interval).await;
+            let checked = Arc::clone(&self.disks);
+            let mut check = pin!(blocking(move || checked.check()));
+            if timeout(DISK_TIMEOUT, &mut check).await.is_err() {
+                self.record(DISKS, Some("A disk has not answered for two minutes".to_owned()));
+                check.await;
+            }
+            self.record(DISKS, None);
+        }
+    }
+
+    fn record(&self, check: &str, failure: Option<String>) {
+        let mut results = lock(&self.results);
+        results.checked_at = now();
+        let earlier = match &failure {
+            Some(failure) => results.failures.insert(check.to_owned(), failure.clone()),
+            None => results.failures.remove(check),
+        };
+        match (earlier, failure) {
+            (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
+            (Some(_), None) => tracing::info!(check, "the health check passes again"),
+            _ => {}
+        }
+        self.heartbeat.request();
+    }
 }
 
 /// Runs a script, and returns its complaint if it has one.
@@ -168,8 +199,7 @@ async fn error_report_in(output: impl AsyncRead + Unpin) -> io::Result<Option<St
         is_line_start = piece.ends_with(b"\n");
         piece.clear();
     }
-    Ok((!failure.is_empty())
-        .then(|| String::from_utf8_lossy(failure.trim_ascii()).into_owned()))
+    Ok((!failure.is_empty()).then(|| String::from_utf8_lossy(failure.trim_ascii()).into_owned()))
 }
 
 #[cfg(test)]

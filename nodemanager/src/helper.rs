@@ -2,20 +2,17 @@
 //!
 //! A helper's standard input is a socket, on which both sides write one JSON value a line. The
 //! socket closes when the NodeManager dies, which is how a helper knows not to outlive it. Only a
-//! supervisor may, and the next NodeManager then reaches it through `launch::socket`.
+//! supervisor may, and the next NodeManager then reaches it through `runtime::process::socket`.
 
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::{ExitCode, Stdio};
+use std::process::Stdio;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
-
-use crate::executor::hiding;
-use crate::{launch, localize, logs, os};
 
 /// The longest line that a helper may send. It may be running as a job's user.
 const MAX_REPORT_BYTES: u64 = 64 * 1024;
@@ -40,30 +37,6 @@ impl Role {
             Role::TryHiding => "--helper=try-hiding",
         }
     }
-}
-
-/// Does a helper's work, if this process was started as one. Call it first thing in `main`.
-pub fn helper_main() -> Option<ExitCode> {
-    let flag = std::env::args_os().nth(1)?;
-    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs, Role::TryHiding];
-    let role = roles.into_iter().find(|role| flag == role.flag())?;
-    os::sys::set_process_name(c"spinnery-helper");
-    let arguments: Vec<_> = std::env::args_os().skip(2).collect();
-    let outcome = hiding::enter(&arguments).and_then(|()| match role {
-        Role::Supervise => launch::nursery::run(),
-        Role::Start => launch::work_directory::enter(),
-        Role::Localize => localize::fetch::run(),
-        Role::Logs => logs::run_helper(),
-        Role::TryHiding => Ok(()),
-    });
-    Some(outcome.map_or_else(
-        |error| {
-            // The NodeManager, and the pipe that it logged to, may be gone.
-            let _ = writeln!(io::stderr(), "{error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    ))
 }
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -143,7 +116,12 @@ impl Channel {
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.socket.write_all(&encode(message)?).await
+        self.send_encoded(&encode(message)?).await
+    }
+
+    /// Sends a line that [`encode`] has produced.
+    pub async fn send_encoded(&mut self, line: &[u8]) -> io::Result<()> {
+        self.socket.write_all(line).await
     }
 
     /// The next message, or none if the helper has gone. Safe to cancel.

@@ -1,36 +1,64 @@
 //! The NodeManager: it fetches containers' files, runs them, holds them to their limits, serves
 //! their logs and cleans up after them.
 //!
-//! Each container is one task, in `container`, over shared books, in `ledger`. The edges are `rpc`
-//! and `web`, and `store`, from which `recovery` takes everything back after a restart. Fetching,
+//! # Layers
+//!
+//! The modules form four layers. A module imports only those that stand before it in this table,
+//! so there is no import cycle, and `tests/layers.rs` checks that.
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | Operating system and storage | `error`, `tasks`, `heartbeat_trigger`, `login`, `os`, `layout`, `helper`, `disks`, `executor`, `deletion`, `cgroups`, `start_request`, `store` |
+//! | Resource handlers and runtimes | `resources`, `runtime` |
+//! | Container lifecycle and admission | `admission`, `logs`, `services`, `application`, `localize`, `state`, `stale_files`, `former_directories`, `monitor`, `health`, `liveness`, `container`, `manager` |
+//! | RPC, web and entry points | `rpc`, `web`, `inspection`, `helper_main`, `daemon` |
+//!
+//! No context object is shared. `daemon` builds each part once, and gives it the parts that it
+//! uses.
+//!
+//! # The path of a container
+//!
+//! 1. `rpc` receives the start request of an ApplicationMaster (AM), and verifies its tokens.
+//! 2. `manager` validates it, records it in `state` and `store`, and spawns the container's task.
+//! 3. That task, in `container`, has `localize` fetch the files, and then waits in `admission` if
+//!    containers that are being stopped still hold its resources.
+//! 4. `resources` sets its limits, `runtime` runs its command, and `monitor` measures it.
+//! 5. Its end goes into `state`, from where `rpc` reports it in an immediate heartbeat.
+//! 6. When the application ends, `logs` uploads its logs and `deletion` removes its files.
+//!
+//! Everything runs on one tokio runtime, apart from the store's writer thread. Fetching,
 //! supervising and uploading happen in processes of their own; see `helper`.
 
+mod admission;
 mod application;
 mod cgroups;
-mod confined;
 mod container;
-mod counters;
 mod daemon;
+mod deletion;
 mod disks;
+mod error;
 mod executor;
 mod former_directories;
 mod health;
+mod heartbeat_trigger;
 mod helper;
+mod helper_main;
 mod inspection;
-mod launch;
 mod layout;
-mod ledger;
-mod leftovers;
 mod liveness;
 mod localize;
+mod login;
 mod logs;
+mod manager;
 mod monitor;
-mod node;
 mod os;
-mod ports;
-mod recovery;
+mod resources;
 mod rpc;
+mod runtime;
 mod services;
+mod stale_files;
+mod start_request;
+mod state;
 mod store;
 mod tasks;
 mod web;
@@ -38,12 +66,13 @@ mod web;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-pub use daemon::{NodeManager, StartError};
+pub use daemon::NodeManager;
+pub use error::StartError;
 pub use executor::review_executor;
-pub use helper::helper_main;
+pub use helper_main::helper_main;
 pub use inspection::{Finding, Status, inspect_host};
 pub use logs::archive;
-pub use rpc::tracker::RunError;
+pub use rpc::tracker_client::RunError;
 pub use services::review_services;
 use spinnery_records::Timestamp;
 

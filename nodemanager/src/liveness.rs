@@ -24,16 +24,18 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use crate::ledger::StopReason;
-use crate::node::Node;
-use crate::store::Kind;
+use crate::state::{Phase, SharedState, StopReason};
 use crate::store::records::SavedSilence;
+use crate::store::{Kind, Store};
 use crate::{lock, now};
 
 const MIN_PERIOD: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Liveness {
+    settings: TrackerSettings,
+    store: Store,
+    state: SharedState,
     expiry: Duration,
     /// The time between two renewals.
     period: Duration,
@@ -78,10 +80,18 @@ enum Diagnosis {
 }
 
 impl Liveness {
-    pub fn new(settings: &TrackerSettings, silence: Option<&SavedSilence>) -> Self {
+    pub fn new(
+        settings: &TrackerSettings,
+        silence: Option<&SavedSilence>,
+        store: Store,
+        state: SharedState,
+    ) -> Self {
         let earlier_silence =
             silence.map_or(Duration::ZERO, |silence| now().since(Timestamp(silence.since_ms)));
         Liveness {
+            settings: settings.clone(),
+            store,
+            state,
             expiry: settings.node_expiry,
             period: (settings.node_expiry / 10).clamp(MIN_PERIOD, MAX_PERIOD),
             contact: Mutex::new(Contact {
@@ -128,6 +138,67 @@ impl Liveness {
         }
     }
 
+    /// Renews the leases for as long as the NodeManager runs and the node has not been given up.
+    pub async fn run(&self) {
+        let settings = &self.settings;
+        let mut periods = interval(self.period);
+        periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // An earlier NodeManager may have stored one.
+        let mut is_silence_stored = true;
+        loop {
+            periods.tick().await;
+            let Contact { unanswered, earlier_silence, has_joined } = self.count_period();
+            // A call may have begun just now.
+            if unanswered.is_none_or(|time| time <= self.period) {
+                if has_joined {
+                    self.renew();
+                }
+                if earlier_silence.is_zero() && std::mem::take(&mut is_silence_stored) {
+                    self.store.remove(Kind::Silence, "");
+                }
+                continue;
+            }
+            let probes = settings.addresses.iter().map(|address| probe(address, self.period));
+            let diagnosis = diagnose(&join_all(probes).await);
+            let mut contact = lock(&self.contact);
+            let Some(mut unanswered) = contact.unanswered else { continue };
+            if diagnosis == Diagnosis::Outage {
+                unanswered = self.period;
+                contact.unanswered = Some(unanswered);
+                contact.earlier_silence = Duration::ZERO;
+                self.may_launch.send_replace(true);
+            }
+            let silence = unanswered.saturating_add(contact.earlier_silence);
+            drop(contact);
+            let since_ms =
+                now().0.saturating_sub(silence.as_millis().try_into().unwrap_or(u64::MAX));
+            self.store.put(Kind::Silence, "", &SavedSilence { since_ms });
+            is_silence_stored = true;
+
+            let limit = silence_limit(diagnosis, settings);
+            if limit.is_none_or(|limit| silence.saturating_add(self.expiry) <= limit) {
+                self.renew();
+            } else if limit.is_some_and(|limit| silence > limit) && unanswered > self.expiry {
+                // The second condition gives a NodeManager that has just started its time to
+                // register.
+                self.stop_containers();
+            }
+        }
+    }
+
+    /// Stops what leases do not cover: containers that have yet to start, and those under
+    /// supervisors of version 1.
+    fn stop_containers(&self) {
+        let stop = node_lost("it has not reached the ResourceManager");
+        let mut state = self.state.lock();
+        for container in state.containers() {
+            if !matches!(container.phase(), Phase::Stopping | Phase::Done) {
+                tracing::warn!(container = %container.grant().id, "{}", stop.reason);
+            }
+        }
+        state.stop_all(&stop);
+    }
+
     fn renew(&self) {
         self.renewals.send_modify(|count| *count += 1);
     }
@@ -149,53 +220,6 @@ pub fn node_lost(cause: &str) -> StopReason {
     StopReason::new(ExitStatus::ABORTED, reason)
 }
 
-/// Renews the leases for as long as the NodeManager runs and the node has not been given up.
-pub async fn run(node: &Node) {
-    let liveness = &node.liveness;
-    let settings = &node.settings.tracker;
-    let mut periods = interval(liveness.period);
-    periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    // An earlier NodeManager may have stored one.
-    let mut is_silence_stored = true;
-    loop {
-        periods.tick().await;
-        let Contact { unanswered, earlier_silence, has_joined } = liveness.count_period();
-        // A call may have begun just now.
-        if unanswered.is_none_or(|time| time <= liveness.period) {
-            if has_joined {
-                liveness.renew();
-            }
-            if earlier_silence.is_zero() && std::mem::take(&mut is_silence_stored) {
-                node.store.remove(Kind::Silence, "");
-            }
-            continue;
-        }
-        let probes = settings.addresses.iter().map(|address| probe(address, liveness.period));
-        let diagnosis = diagnose(&join_all(probes).await);
-        let mut contact = lock(&liveness.contact);
-        let Some(mut unanswered) = contact.unanswered else { continue };
-        if diagnosis == Diagnosis::Outage {
-            unanswered = liveness.period;
-            contact.unanswered = Some(unanswered);
-            contact.earlier_silence = Duration::ZERO;
-            liveness.may_launch.send_replace(true);
-        }
-        let silence = unanswered.saturating_add(contact.earlier_silence);
-        drop(contact);
-        let since_ms = now().0.saturating_sub(silence.as_millis().try_into().unwrap_or(u64::MAX));
-        node.store.put(Kind::Silence, "", &SavedSilence { since_ms });
-        is_silence_stored = true;
-
-        let limit = silence_limit(diagnosis, settings);
-        if limit.is_none_or(|limit| silence.saturating_add(liveness.expiry) <= limit) {
-            liveness.renew();
-        } else if limit.is_some_and(|limit| silence > limit) && unanswered > liveness.expiry {
-            // The second condition gives a NodeManager that has just started its time to register.
-            end_containers(node);
-        }
-    }
-}
-
 /// For how long containers may run while calls go unanswered. None means for ever.
 fn silence_limit(diagnosis: Diagnosis, settings: &TrackerSettings) -> Option<Duration> {
     match diagnosis {
@@ -204,17 +228,6 @@ fn silence_limit(diagnosis: Diagnosis, settings: &TrackerSettings) -> Option<Dur
         // sooner than the site has said to wait for it.
         Diagnosis::Unknown => settings.timeout.map(|wait| wait.max(settings.node_expiry)),
         Diagnosis::CutOff => Some(settings.node_expiry),
-    }
-}
-
-/// Leases do not cover containers that have yet to start, nor supervisors of version 1.
-fn end_containers(node: &Node) {
-    let stop = node_lost("it has not reached the ResourceManager");
-    for container in node.ledger().containers.values_mut() {
-        if !container.has_ended() && !container.is_stopping() {
-            tracing::warn!(container = %container.grant.id, "{}", stop.reason);
-            container.stop(&stop);
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// Work that can be told to wind up, and waited for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TaskGroup {
     is_ending: watch::Sender<bool>,
     /// Each task holds a receiver.

@@ -88,22 +88,6 @@ async fn a_container_that_asks_for_retries_runs_again_in_its_directory() {
 }
 
 #[tokio::test]
-async fn a_launch_waits_for_the_memory_of_a_container_that_is_still_there() {
-    let site =
-        Site::default().set(".resource.memory-mb", 1024).set(".process-kill-wait.ms", 600_000);
-    let rig = site.start().await;
-    let first = rig.start_ready(&Job::script("echo ready; sleep 600").size(1024, 1)).await;
-    let second = rig.start(&Job::script("true").size(1024, 1)).await;
-    rig.next_heartbeat().await;
-    assert_eq!(
-        rig.status(second).await.unwrap().container_sub_state(),
-        wire::container_status::ContainerSubState::SCHEDULED
-    );
-    rig.stop(first).await;
-    assert_eq!(rig.ended(second).await.exit_status.0, 0);
-}
-
-#[tokio::test]
 async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
     let rig = Site::default().set(".resource-monitor.interval-ms", 50).start().await;
     let hoard = "printf -v hoard %30000000s; echo ready; while :; do sleep 0.1; done";
@@ -127,6 +111,11 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
     rig.manager.books().next_reply.containers_to_update.push(shrunk);
     let status = rig.ended(id).await;
     assert_eq!(status.exit_status.0, -104);
+    let final_usage = rig.manager.books().final_usage[&id].clone();
+    assert!(final_usage.peak_memory_mb() >= 28);
+    assert_eq!(rig.status(id).await.unwrap().container_attributes, []);
+    rig.next_heartbeat().await;
+    assert_eq!(rig.manager.books().status.containers_utilization.pmem(), 0);
     for part in ["beyond the 'PHYSICAL' memory limit", "MB of 20 MB physical memory used", "Peak"] {
         assert_has(&status.diagnostics, part);
     }
@@ -137,6 +126,22 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
     })
     .await;
     rig.stop(busy).await;
+}
+
+#[tokio::test]
+async fn a_containers_end_is_reported_with_its_peak_memory() {
+    let rig = Site::default().set(".resource-monitor.interval-ms", 50).start().await;
+    let hoard = format!("(printf -v hoard %30000000s; {})", rig.gate("free"));
+    let id = rig.start(&Job::script(&format!("{hoard}; {}", rig.gate("end")))).await;
+    let used_mb = || rig.manager.books().status.containers_utilization.pmem();
+    until("a heartbeat shows the memory", || used_mb() >= 28).await;
+    rig.open_gate("free");
+    until("a heartbeat shows it freed", || used_mb() < 28).await;
+    rig.open_gate("end");
+
+    assert_eq!(rig.ended(id).await.exit_status.0, 0);
+    let usage = rig.manager.books().final_usage[&id].clone();
+    assert!(usage.memory_mb() < 28 && usage.peak_memory_mb() >= 28, "{usage:?}");
 }
 
 #[tokio::test]

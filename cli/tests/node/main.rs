@@ -1,5 +1,6 @@
 //! The NodeManager, as AMs and the ResourceManager see it.
 
+mod admission;
 mod aggregation;
 mod daemon;
 mod health;

@@ -86,6 +86,7 @@ async fn each_of_another_users_processes_gets_one_sigterm() {
     let site = host.site().set(".sleep-delay-before-sigkill.ms", 600_000);
     let rig = site.start_with(host.command()).await;
     crate::stopping::assert_each_process_gets_one_sigterm(&rig).await;
+    crate::stopping::assert_leaving_the_group_brings_no_second_sigterm(&rig).await;
 }
 
 #[tokio::test]

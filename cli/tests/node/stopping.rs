@@ -61,6 +61,30 @@ async fn each_process_gets_one_sigterm_whether_or_not_it_left_the_group() {
     assert_each_process_gets_one_sigterm(&rig).await;
 }
 
+/// One process leaves the command's group on its SIGTERM, before the supervisor signals the others.
+pub async fn assert_leaving_the_group_brings_no_second_sigterm(rig: &Rig) {
+    let leaver = "trap 'echo again' TERM; until [ -e other-ended ]; do sleep 0.05; done; sleep 0.3; echo left";
+    fs::write(rig.path("leaver"), leaver).unwrap();
+    let other = "trap \"touch other-ended; exit\" TERM; touch other; while :; do sleep 0.05; done";
+    // The first child keeps the group alive until the second has had time to leave it.
+    let job = format!(
+        "setsid bash -c '{other}' & \
+         (trap 'sleep 0.7; exit' TERM; touch first; sleep 600 & wait) & \
+         (trap 'exec setsid bash {}' TERM; touch second; sleep 600 & wait) & \
+         until [ -e other -a -e first -a -e second ]; do sleep 0.02; done; echo ready; wait",
+        rig.path("leaver").display()
+    );
+    let id = rig.start_ready(&Job::script(&job)).await;
+    rig.stop(id).await;
+    assert_eq!(rig.output(id), "ready\nleft\n");
+}
+
+#[tokio::test]
+async fn a_process_that_leaves_the_group_after_its_sigterm_gets_no_second() {
+    let rig = Site::default().set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
+    assert_leaving_the_group_brings_no_second_sigterm(&rig).await;
+}
+
 #[tokio::test]
 async fn a_process_in_another_session_has_its_grace_period_after_the_command_is_killed() {
     let rig = Site::default().set(".sleep-delay-before-sigkill.ms", 900).start().await;

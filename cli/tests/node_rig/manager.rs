@@ -19,6 +19,8 @@ pub struct Books {
     pub heartbeats: usize,
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
+    /// The measured use that came with each container's end.
+    pub final_usage: HashMap<ContainerId, wire::container_status::Usage>,
     pub increased: Vec<wire::Container>,
     pub log_reports: Vec<LogAggregationReport>,
     pub has_left: bool,
@@ -36,6 +38,7 @@ impl Manager {
             heartbeats: 0,
             status: Default::default(),
             ended: HashMap::new(),
+            final_usage: HashMap::new(),
             increased: Vec::new(),
             log_reports: Vec::new(),
             has_left: false,
@@ -68,10 +71,12 @@ impl Manager {
         request: wire::NodeHeartbeatRequest,
     ) -> Result<wire::NodeHeartbeatResponse, Exception> {
         let mut books = self.books();
-        for status in
-            request.node_status.containers_statuses.iter().map(|status| status.decode().unwrap())
-        {
+        for reported in &request.node_status.containers_statuses {
+            let status = reported.decode().unwrap();
             if status.state == ContainerState::Complete {
+                books
+                    .final_usage
+                    .extend(reported.usage.as_ref().map(|usage| (status.id, usage.clone())));
                 books.ended.insert(status.id, status);
             }
         }

@@ -197,11 +197,16 @@ impl Rig {
         self.output(status.id)
     }
 
+    /// Stops a container as its AM, and waits for its end.
     pub async fn stop(&self, id: ContainerId) -> ContainerStatus {
+        self.request_stop(id).await;
+        self.ended(id).await
+    }
+
+    pub async fn request_stop(&self, id: ContainerId) {
         let request =
             wire::StopContainersRequest { container_id: vec![id.into()], ..Default::default() };
         first_failure(&self.call(&request).await.unwrap().failed_requests).unwrap();
-        self.ended(id).await
     }
 
     pub async fn status(&self, id: ContainerId) -> Result<wire::ContainerStatus, Exception> {

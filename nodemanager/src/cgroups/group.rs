@@ -12,13 +12,20 @@ use cgroups_rs::fs::memory::MemController;
 use spinnery_conf::node::MemoryCgroupSettings;
 
 use super::mounts::Version;
-use super::quota::Bandwidth;
+
 use crate::os::IoContext;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     pub version: Version,
     pub path: PathBuf,
+}
+
+/// A group may run for `quota` microseconds in each `period`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bandwidth {
+    pub quota: u32,
+    pub period: u32,
 }
 
 /// What the kernel has counted in a memory group.

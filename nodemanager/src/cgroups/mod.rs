@@ -1,125 +1,83 @@
-//! One cgroup for each container, on version 1 or 2.
+//! Linux's control groups, in version 1 and 2: finding a controller's hierarchy, and creating and
+//! removing containers' groups in it. The limits to set are decided in `resources`.
 
 mod group;
 mod mounts;
 pub mod oom;
-mod outlook;
-mod parent;
-mod quota;
+pub mod parent;
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rustix::process::Signal;
-use spinnery_conf::node::{CgroupSettings, Hardware};
-use spinnery_records::{ContainerId, Resources};
+use spinnery_conf::node::CgroupSettings;
+use spinnery_records::ContainerId;
 
-use self::group::Group;
-pub use self::group::MemoryAccount;
-pub use self::outlook::{Outlook, foresee};
+pub use self::group::{Bandwidth, Group, MemoryAccount};
+pub use self::mounts::Version;
 use crate::executor::{Target, UserSwitch};
 use crate::os::IoContext;
 
-/// The parents of containers' groups. With version 2, both are the same.
-pub struct Cgroups {
-    cpu: Option<Group>,
-    memory: Option<Group>,
-    hardware: Hardware,
-    settings: CgroupSettings,
+/// YARN's part of one controller's hierarchy: a parent group, with a child for each container.
+///
+/// On version 2, and for co-mounted controllers, several of these share their groups. So creating
+/// a group that exists and removing one that is gone both succeed.
+pub struct Hierarchy {
+    parent: Group,
+    removal_timeout: Duration,
+    removal_pause: Duration,
 }
 
-impl Cgroups {
-    /// The groups of the containers that are `taken_back` stay, since they may tell why one ended.
+impl Hierarchy {
+    /// Finds or creates the parent, and removes empty groups from it. Those of the `recovered`
+    /// containers stay, since their counters may say why a container ended.
     pub async fn open(
+        controller: &str,
         settings: &CgroupSettings,
-        hardware: &Hardware,
         executor: &Path,
-        taken_back: &BTreeSet<ContainerId>,
+        recovered: &BTreeSet<ContainerId>,
     ) -> io::Result<Self> {
-        let prepare = async |controller: &str, is_wanted: bool| {
-            if !is_wanted {
-                return io::Result::Ok(None);
-            }
-            let parent = parent::prepare(controller, settings, executor).await?;
-            tracing::info!("containers' {controller} cgroups go in {}", parent.path.display());
-            remove_empty_containers(&parent, taken_back);
-            Ok(Some(parent))
-        };
-        let cpu = prepare("cpu", settings.limits_cpu).await?;
-        let memory = prepare("memory", settings.memory.is_some()).await?;
-        if let Some(parent) = &cpu {
-            parent.set_cpu_cap(quota::for_parent(hardware).map_err(io::Error::other)?)?;
-        }
-        Ok(Cgroups { cpu, memory, hardware: hardware.clone(), settings: settings.clone() })
+        let parent = parent::prepare(controller, settings, executor).await?;
+        tracing::info!("containers' {controller} cgroups go in {}", parent.path.display());
+        remove_empty_containers(&parent, recovered);
+        Ok(Hierarchy {
+            parent,
+            removal_timeout: settings.removal_timeout,
+            removal_pause: settings.removal_pause.max(Duration::from_millis(1)),
+        })
     }
 
-    fn groups(&self, id: ContainerId) -> Vec<Group> {
-        let mut groups: Vec<Group> =
-            self.cpu.iter().chain(&self.memory).map(|it| it.child(id)).collect();
-        groups.dedup();
-        groups
+    pub fn parent(&self) -> &Group {
+        &self.parent
     }
 
-    pub fn directories(&self, id: ContainerId) -> Vec<PathBuf> {
-        self.groups(id).into_iter().map(|group| group.path).collect()
+    /// Creates a container's group, unless it exists.
+    pub fn create(&self, id: ContainerId) -> io::Result<Group> {
+        let group = self.parent.child(id);
+        fs::create_dir_all(&group.path).context("make the cgroup", &group.path)?;
+        Ok(group)
     }
 
-    /// Makes a container's groups if they are missing, and sets their limits.
-    pub fn limit(&self, id: ContainerId, size: Resources, node_vcores: u64) -> io::Result<()> {
-        for directory in self.directories(id) {
-            fs::create_dir_all(&directory).context("make the cgroup", &directory)?;
-        }
-        if let Some(group) = self.cpu.as_ref().map(|parent| parent.child(id)) {
-            group.set_cpu_weight(size.vcores())?;
-            if self.settings.is_strict {
-                let cap = quota::for_container(&self.hardware, size.vcores(), node_vcores);
-                group.set_cpu_cap(cap.map_err(io::Error::other)?)?;
-            }
-        }
-        match (&self.memory, &self.settings.memory) {
-            (Some(parent), Some(settings)) if settings.is_enforced => parent
-                .child(id)
-                .set_memory_limit(size.memory_mb().saturating_mul(1 << 20), settings),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn enforces_memory(&self) -> bool {
-        self.settings.memory.as_ref().is_some_and(|memory| memory.is_enforced)
-    }
-
-    /// The container's memory group, if it has a limit and needs an [`oom::OomListener`].
-    pub fn group_to_listen_to(&self, id: ContainerId) -> Option<PathBuf> {
-        let parent = self.memory.as_ref()?;
-        (self.enforces_memory() && parent.version == mounts::Version::V1)
-            .then(|| parent.child(id).path)
-    }
-
-    pub fn memory_account(&self, id: ContainerId) -> Option<MemoryAccount> {
-        self.memory.as_ref()?.child(id).memory_account()
-    }
-
-    /// Kills whatever is still in a container's groups, and removes them. This blocks.
+    /// Kills whatever is still in a container's group, and removes it. This blocks.
     pub fn remove(&self, id: ContainerId, owner: Option<&UserSwitch>) {
-        for group in self.groups(id) {
-            let mut empty_since = Instant::now();
-            while let Err(error) = fs::remove_dir(&group.path) {
-                if error.kind() == ErrorKind::NotFound {
-                    break;
-                } else if !group.members().is_empty() {
-                    // Where the kernel has it, this also reaches processes that changed user.
-                    let _ = group.write("cgroup.kill", "1");
-                    Target::Cgroup(group.path.clone()).signal(Signal::KILL, owner);
-                    empty_since = Instant::now();
-                } else if empty_since.elapsed() > self.settings.removal_timeout {
-                    tracing::warn!("cannot remove the cgroup {}: {error}", group.path.display());
-                    break;
-                }
-                thread::sleep(self.settings.removal_pause.max(Duration::from_millis(1)));
+        let group = self.parent.child(id);
+        let mut empty_since = Instant::now();
+        while let Err(error) = fs::remove_dir(&group.path) {
+            if error.kind() == ErrorKind::NotFound {
+                break;
+            } else if !group.members().is_empty() {
+                // Where the kernel has it, this also reaches processes that changed user.
+                let _ = group.write("cgroup.kill", "1");
+                Target::Cgroup(group.path.clone()).signal(Signal::KILL, owner);
+                empty_since = Instant::now();
+            } else if empty_since.elapsed() > self.removal_timeout {
+                tracing::warn!("cannot remove the cgroup {}: {error}", group.path.display());
+                break;
             }
+            thread::sleep(self.removal_pause);
         }
     }
 }

@@ -2,18 +2,18 @@
 
 use std::fmt::{Display, Write};
 use std::io::{Read, Seek, SeekFrom};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use spinnery_conf::node::DiagnosticsSettings;
 use spinnery_records::ContainerId;
 
-use crate::launch::work_directory::PRELAUNCH_ERRORS;
+use crate::disks::Disks;
+use crate::executor::Executor;
 use crate::logs::ContainerLogs;
-
-/// Whether an exit code is that of SIGKILL or SIGTERM.
-pub fn is_kill(exit_code: i32) -> bool {
-    matches!(exit_code, 137 | 143)
-}
+use crate::runtime::work_directory::PRELAUNCH_ERRORS;
+use crate::start_request::is_kill;
+use crate::tasks::blocking;
 
 /// Dated notes, held to a size.
 pub struct Diagnostics {
@@ -67,8 +67,49 @@ impl Diagnostics {
     }
 }
 
+/// Explains a container's exit code, from its logs.
+#[derive(Clone)]
+pub struct Diagnoser {
+    settings: Arc<DiagnosticsSettings>,
+    disks: Arc<Disks>,
+    executor: Arc<Executor>,
+}
+
+impl Diagnoser {
+    pub fn new(settings: &DiagnosticsSettings, disks: Arc<Disks>, executor: Arc<Executor>) -> Self {
+        Diagnoser { settings: Arc::new(settings.clone()), disks, executor }
+    }
+
+    pub(super) fn empty_diagnostics(&self) -> Diagnostics {
+        Diagnostics::new(&self.settings)
+    }
+
+    /// Adds why a command that nobody stopped has ended with this exit code, unless that is 0.
+    pub(super) async fn explain(
+        &self,
+        id: ContainerId,
+        exit_code: i32,
+        diagnostics: &mut Diagnostics,
+    ) {
+        if is_kill(exit_code) {
+            diagnostics.add_kill(exit_code);
+            diagnostics.add("Killed by external signal");
+        } else if exit_code != 0 {
+            let Diagnoser { settings, disks, .. } = self.clone();
+            let output = blocking(move || {
+                error_output(&ContainerLogs::find(&disks.all().logs, id), &settings)
+            })
+            .await;
+            diagnostics.add_failure(id, exit_code, &output);
+            if let Some(note) = self.executor.hiding().explain(&output) {
+                diagnostics.add(note);
+            }
+        }
+    }
+}
+
 /// The ends of `prelaunch.err` and of the job's newest error file.
-pub fn error_output(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String {
+fn error_output(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String {
     let tail = |name: &str| {
         let (mut file, length) = logs.open(name)?;
         let mut bytes = Vec::new();

@@ -1,32 +1,32 @@
-//! One container's life: localize, run, report, clean up.
+//! A container's lifecycle, which is one tokio task: localize, wait for admission, run as often as
+//! the retry policy allows, record the end, and clean up.
+//!
+//! This file has that sequence, and decides the exit status. `preparer` does the steps before a
+//! launch, `runner` admission and each run, and `diagnostics` the words about the end.
 
 mod diagnostics;
-mod retry;
-mod supervised;
+mod preparer;
+mod runner;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use spinnery_protocol::security::ContainerToken;
 use spinnery_records::{ContainerId, ContainerStatus, ExitStatus, LaunchContext, Timestamp};
 
+pub use self::diagnostics::Diagnoser;
 use self::diagnostics::Diagnostics;
-pub use self::retry::Retry;
-use self::supervised::Ending;
+pub use self::preparer::Preparer;
+use self::runner::RunEnd;
+pub use self::runner::Runner;
 use crate::application::Application;
-use crate::disks::Directories;
-use crate::helper::Role;
-use crate::launch::environment;
-use crate::launch::exit_file::Outcome;
-use crate::launch::supervisor::{SupervisorSpec, OomWatch, SwitchedLaunch};
-use crate::launch::work_directory::WorkDirectory;
-use crate::ledger::{Controls, StopReason};
-use crate::localize::{Lease, Localized, localize};
-use crate::logs::ContainerLogs;
-use crate::node::Node;
-use crate::store::WriteConfirmation;
-use crate::store::records::{SavedLeader, SavedRun, SavedApplication};
-use crate::tasks::blocking;
+use crate::deletion::DeletionService;
+use crate::localize::Lease;
+use crate::runtime::Outcome;
+use crate::services::Services;
+use crate::start_request::{RetryPolicy, StartRequest};
+use crate::state::{Controls, SharedState, StopReason};
+use crate::store::records::{SavedLeader, SavedRun};
+use crate::store::{Store, WriteConfirmation};
 use crate::{layout, liveness, now};
 
 /// The status of a container whose command never ran, which no command can exit with.
@@ -34,252 +34,175 @@ const LAUNCH_FAILED: ExitStatus = ExitStatus(-1);
 /// Hadoop's `ExitCode.LOST`: how the container ended is unknown.
 pub const LOST: ExitStatus = ExitStatus(154);
 
-/// What an AM has asked the node to run.
-pub struct Launch {
-    pub token: ContainerToken,
-    pub context: LaunchContext,
-    pub retry: Retry,
-    /// It comes from the store, without its secrets and its commands, and cannot be run.
-    pub is_redacted: bool,
+/// Where in its lifecycle a container's task begins.
+pub enum EntryPoint {
+    /// Its command has never run, and may once the request is confirmed to be in the store.
+    Launch(WriteConfirmation),
+    /// An earlier NodeManager has begun this run.
+    Reattach { run: SavedRun, leader: Option<SavedLeader> },
 }
 
-pub enum Beginning {
-    /// Its command has never run, and may once the request is in the store.
-    Stored(WriteConfirmation),
-    /// An earlier NodeManager has handed it to a supervisor.
-    Running { run: SavedRun, leader: Option<SavedLeader>, leases: Vec<Lease> },
+/// Spawns containers' tasks, and holds the parts that those use.
+pub struct ContainerLifecycle {
+    preparer: Preparer,
+    runner: Runner,
+    diagnoser: Diagnoser,
+    services: Arc<Services>,
+    deletion: DeletionService,
+    state: SharedState,
+    store: Store,
 }
 
-pub struct ContainerTask {
-    pub node: Arc<Node>,
-    pub application: Arc<Application>,
-    pub id: ContainerId,
-    /// Whether a run that fails may be followed by another, which needs the whole launch context.
-    pub may_run_again: bool,
-}
-
-/// What changes from one run of a container to the next.
-struct Course {
-    retry: Retry,
-    orders: Controls,
-    notes: Diagnostics,
+/// The private state of one container's task.
+struct ContainerTask {
+    id: ContainerId,
+    application: Arc<Application>,
+    controls: Controls,
+    retry: RetryPolicy,
+    diagnostics: Diagnostics,
+    /// They keep its resources in the cache.
     leases: Vec<Lease>,
     /// The local directory that has its work directory, once it has one.
     local: Option<PathBuf>,
 }
 
-impl Launch {
-    /// What this says of its application.
-    pub fn application(&self) -> SavedApplication {
-        SavedApplication {
-            user: self.token.grant.user.to_string(),
-            acls: self.context.acls.clone(),
-            log_rules: self.token.log_rules.as_deref().cloned().unwrap_or_default(),
-            service_data: self.context.service_data.clone(),
-        }
+impl ContainerLifecycle {
+    pub fn new(
+        preparer: Preparer,
+        runner: Runner,
+        diagnoser: Diagnoser,
+        services: Arc<Services>,
+        deletion: DeletionService,
+        state: SharedState,
+        store: Store,
+    ) -> Self {
+        ContainerLifecycle { preparer, runner, diagnoser, services, deletion, state, store }
     }
-}
 
-impl ContainerTask {
-    pub async fn run(self, launch: Launch, orders: Controls, beginning: Beginning) {
-        let Launch { context, retry, is_redacted, .. } = launch;
-        let node = &self.node;
-        let id = self.id;
-        let notes = Diagnostics::new(&node.settings.diagnostics);
-        let mut course = Course { retry, orders, notes, leases: Vec::new(), local: None };
-        self.application.container_starts(node, id).await;
-        let exit_status = match beginning {
-            Beginning::Stored(confirmation) => match confirmation.await {
-                Ok(()) => self.launch(context, &mut course).await,
-                Err(failure) => course.stopped(unstored(&failure)),
-            },
-            Beginning::Running { run, leader, leases } => {
-                course.leases = leases;
-                match self.take_back(run, leader, &mut course).await {
-                    Some(exit_status) => exit_status,
-                    None if is_redacted => {
-                        course.notes.add("Launch container failed while its NodeManager was down");
-                        LAUNCH_FAILED
-                    }
-                    None => self.launch(context, &mut course).await,
-                }
-            }
+    /// Spawns the task of a container that is in the state. The caller may hold the state's lock.
+    pub fn spawn(
+        self: &Arc<Self>,
+        application: &Arc<Application>,
+        request: StartRequest,
+        controls: Controls,
+        entry: EntryPoint,
+    ) {
+        let StartRequest { token, context, retry, is_redacted } = request;
+        let is_am = token.grant.is_am;
+        let leases = match entry {
+            EntryPoint::Launch(_) => Vec::new(),
+            EntryPoint::Reattach { .. } => self.preparer.lease_present(application, &context),
         };
-        let Course { notes, leases, local, .. } = course;
-        self.complete(exit_status, notes);
-        drop(leases);
-
-        if let Some(local) = local {
-            // This task is large, and removals may have to wait.
-            Arc::clone(&self.application).tasks.spawn(self.clean_up(local));
-        }
+        let mut task = ContainerTask {
+            id: token.grant.id,
+            application: Arc::clone(application),
+            controls,
+            retry,
+            diagnostics: self.diagnoser.empty_diagnostics(),
+            leases,
+            local: None,
+        };
+        let lifecycle = Arc::clone(self);
+        application.tasks().spawn(async move {
+            task.application.logs().container_starts(task.id, is_am).await;
+            let exit_status = match entry {
+                EntryPoint::Launch(confirmation) => match confirmation.await {
+                    Ok(()) => lifecycle.launch(&mut task, context).await,
+                    Err(failure) => task.stopped(store_failed(&failure)),
+                },
+                EntryPoint::Reattach { run, leader } => {
+                    match lifecycle.reattach(&mut task, run, leader).await {
+                        Some(exit_status) => exit_status,
+                        None if is_redacted => {
+                            task.diagnostics
+                                .add("Launch container failed while its NodeManager was down");
+                            LAUNCH_FAILED
+                        }
+                        None => lifecycle.launch(&mut task, context).await,
+                    }
+                }
+            };
+            lifecycle.complete(task, exit_status);
+        });
     }
 
-    async fn clean_up(self, local: PathBuf) {
-        let ContainerTask { node, application, id, .. } = self;
-        // Until the end is stored, only the exit file knows it.
-        let is_stored = node.store.confirm_writes().await.is_ok();
-        let work_directory = layout::work_directory(&local, &application.user, id);
-        node.discard(application.switch.clone(), vec![work_directory]).await;
-        if is_stored {
-            let files = [layout::exit_file, layout::socket, layout::oom_record];
-            let files = files.map(|file| file(&local, id)).into();
-            node.executor.remove(None, files).await;
-        }
-    }
-
-    /// Sees a run of an earlier NodeManager's to its end. None means that another is due.
-    async fn take_back(
+    /// Sees a run of an earlier NodeManager's to its end. None means that another run is due.
+    async fn reattach(
         &self,
+        task: &mut ContainerTask,
         run: SavedRun,
         leader: Option<SavedLeader>,
-        course: &mut Course,
     ) -> Option<ExitStatus> {
-        let ending = self.rejoin(&run, leader, &mut course.orders).await;
-        course.retry.failures = run.failures_ms.into_iter().map(Timestamp).collect();
-        course.notes.resume(run.diagnostics);
-        course.local = Some(run.local.into());
-        match ending {
-            Ending { outcome: Some(Outcome::NotStarted(_)), stop: None } => None,
-            ending => self.conclude(ending, course).await,
+        let end = self.runner.reattach(task, &run, leader).await;
+        task.retry.failures = run.failures_ms.into_iter().map(Timestamp).collect();
+        task.diagnostics.resume(run.diagnostics);
+        task.local = Some(run.local.into());
+        match end {
+            RunEnd { outcome: Some(Outcome::NotStarted(_)), stop: None } => None,
+            end => self.status_after(task, end).await,
         }
     }
 
-    /// Fetches the container's files, and runs it as often as it asks for.
-    async fn launch(&self, mut context: LaunchContext, course: &mut Course) -> ExitStatus {
+    /// Fetches the container's files, and runs it as often as its retry policy allows.
+    async fn launch(&self, task: &mut ContainerTask, mut context: LaunchContext) -> ExitStatus {
+        let prepare = async {
+            self.runner.check(&context)?;
+            let resources = self.preparer.localize(&task.application, &mut context).await?;
+            self.runner.await_membership().await;
+            // A recovered container that is run again holds its resources already.
+            if task.local.is_none() {
+                self.runner.await_admission(task.id).await?;
+            }
+            Ok((self.preparer.usable_directories()?, resources))
+        };
         let prepared = tokio::select! {
             biased;
-            Ok(stop) = &mut course.orders.stop => Err(before_launch(stop)),
-            prepared = self.prepare(&mut context) => prepared,
+            Ok(stop) = &mut task.controls.stop => Err(before_launch(stop)),
+            prepared = prepare => prepared,
         };
         let (mut directories, resources) = match prepared {
             Ok(prepared) => prepared,
-            Err(stop) => return course.stopped(stop),
+            Err(stop) => return task.stopped(stop),
         };
         // A container that is run again finds what it left in its work directory.
-        directories.local.sort_by_key(|local| Some(local) != course.local.as_ref());
-        let links;
-        (links, course.leases) =
-            resources.into_iter().map(|it| ((it.name, it.path), it.lease)).unzip();
-        let assignment = self.assignment(context, &directories, links);
-        let local = &directories.local[0];
-        course.local = Some(local.clone());
+        directories.local.sort_by_key(|local| Some(local) != task.local.as_ref());
+        let (links, leases) = resources
+            .into_iter()
+            .map(|resource| ((resource.name, resource.path), resource.lease))
+            .unzip();
+        task.leases = leases;
+        let spec = self.preparer.spec(task.id, &task.application, context, directories, links);
+        task.local = Some(spec.local_directory().to_owned());
         loop {
-            let ending = self.run_once(&assignment, local, course).await;
-            if let Some(exit_status) = self.conclude(ending, course).await {
+            let end = self.runner.run(task, &spec).await;
+            if let Some(exit_status) = self.status_after(task, end).await {
                 return exit_status;
             }
         }
     }
 
-    async fn prepare(
-        &self,
-        context: &mut LaunchContext,
-    ) -> Result<(Directories, Vec<Localized>), StopReason> {
-        environment::check(context).map_err(|reason| StopReason::new(LAUNCH_FAILED, reason))?;
-        let usable =
-            || self.node.disks.usable().map_err(|it| StopReason::new(ExitStatus::DISKS_FAILED, it));
-        usable()?;
-        self.node.leftovers.await_gone(self.application.id).await;
-        let resources = std::mem::take(&mut context.resources);
-        let localized = localize(&self.node, &self.application, resources).await;
-        let localized = localized.map_err(|reason| StopReason::new(ExitStatus::UNSET, reason))?;
-        let served = self.node.services.ready_for(&context.service_data).await;
-        served.map_err(|reason| StopReason::new(LAUNCH_FAILED, reason))?;
-        self.node.liveness.await_membership().await;
-        self.await_room().await;
-        Ok((usable()?, localized))
-    }
-
-    /// The ResourceManager grants a killed container's room again at once, while its processes
-    /// may be alive, and before this node has even been told to end them.
-    async fn await_room(&self) {
-        let node = &self.node;
-        let deadline = tokio::time::Instant::now() + node.settings.launch.kill_timeout;
-        let mut is_late = false;
-        loop {
-            let an_end = node.room_freed.notified();
-            if node.ledger().take_room(self.id, is_late) {
-                return;
-            }
-            node.news.notify_one();
-            is_late = tokio::time::timeout_at(deadline, an_end).await.is_err();
-        }
-    }
-
-    fn assignment(
-        &self,
-        context: LaunchContext,
-        directories: &Directories,
-        links: Vec<(String, PathBuf)>,
-    ) -> SupervisorSpec {
-        let node = &self.node;
-        let id = self.id;
-        let user = &*self.application.user;
-        let settings = &node.settings.launch;
-        let switch = self.application.switch.clone().map(|switch| {
-            let job = (user, id.application());
-            let cgroups = node.cgroups.as_ref().map(|it| it.directories(id)).unwrap_or_default();
-            let arguments =
-                node.executor.helper_arguments(&switch, job, directories, &cgroups, Role::Start);
-            SwitchedLaunch { user: switch, arguments }
-        });
-        let scratch =
-            |local: &PathBuf| layout::application_directory(local, user, id.application());
-        let work_directory = WorkDirectory {
-            path: layout::work_directory(&directories.local[0], user, id),
-            scratch_directories: directories.local[1..].iter().map(scratch).collect(),
-            log_directories: directories
-                .logs
-                .iter()
-                .map(|logs| layout::container_logs(logs, id))
-                .collect(),
-            log_directory_mode: switch.is_none().then_some(settings.log_directory_mode),
-            links,
-            script: node.environment.script(
-                (id, user),
-                &context,
-                directories,
-                &node.services.metadata(),
-            ),
-            credentials: context.credentials,
-            logs_debug_info: settings.logs_debug_info,
-        };
-        let memory_group = node.cgroups.as_ref().and_then(|cgroups| cgroups.group_to_listen_to(id));
-        let record = layout::oom_record(&directories.local[0], id);
-        SupervisorSpec {
-            work_directory,
-            switch,
-            grace: settings.grace,
-            niceness: settings.niceness,
-            lease: node.liveness.lease(),
-            hidden_directories: node.executor.hiding().directories().to_vec(),
-            oom_watch: memory_group.map(|group| OomWatch { group, record }),
-        }
-    }
-
-    /// The container's status after a run, or none when it is time for the next.
-    async fn conclude(&self, ending: Ending, course: &mut Course) -> Option<ExitStatus> {
-        let exit_code = match (ending.outcome, ending.stop) {
+    /// The container's exit status after a run, or none when it is time for the next run.
+    async fn status_after(&self, task: &mut ContainerTask, end: RunEnd) -> Option<ExitStatus> {
+        let exit_code = match (end.outcome, end.stop) {
             (outcome, Some(stop)) => {
-                let exit_status = course.stopped(stop);
+                let exit_status = task.stopped(stop);
                 if let Some(Outcome::Exited(exit_code @ 1..)) = outcome {
-                    course.notes.add_kill(exit_code);
+                    task.diagnostics.add_kill(exit_code);
                 }
                 return Some(exit_status);
             }
             (Some(Outcome::NotStarted(reason)), None) => {
-                course.notes.add(format_args!("Launch container failed: {reason}"));
+                task.diagnostics.add(format_args!("Launch container failed: {reason}"));
                 return Some(LAUNCH_FAILED);
             }
             (Some(Outcome::LeaseExpired(exit_code)), None) => {
                 let stop = liveness::node_lost("its NodeManager was down, frozen or cut off");
-                let exit_status = course.stopped(stop);
-                course.notes.add_kill(exit_code);
+                let exit_status = task.stopped(stop);
+                task.diagnostics.add_kill(exit_code);
                 return Some(exit_status);
             }
             (None, None) => {
-                course.notes.add(
+                task.diagnostics.add(
                     "Container lost: it ended while its NodeManager was down and left no exit \
                      code, as when the machine restarts",
                 );
@@ -287,64 +210,69 @@ impl ContainerTask {
             }
             (Some(Outcome::Exited(exit_code)), None) => exit_code,
         };
-        self.explain(exit_code, &mut course.notes).await;
-        if !course.retry.follows(exit_code, now()) {
+        self.diagnoser.explain(task.id, exit_code, &mut task.diagnostics).await;
+        if !task.retry.should_retry(exit_code, now()) {
             return Some(ExitStatus(exit_code));
         }
-        let pause = course.retry.pause.max(self.node.settings.launch.min_retry_pause);
-        if let Ok(Ok(stop)) = tokio::time::timeout(pause, &mut course.orders.stop).await {
-            return Some(course.stopped(stop));
+        if let Some(stop) = self.runner.await_retry(task).await {
+            return Some(task.stopped(stop));
         }
-        tracing::info!(container = %self.id, exit_code, "running again");
+        tracing::info!(container = %task.id, exit_code, "running again");
         None
     }
 
-    async fn explain(&self, exit_code: i32, notes: &mut Diagnostics) {
-        if diagnostics::is_kill(exit_code) {
-            notes.add_kill(exit_code);
-            notes.add("Killed by external signal");
-        } else if exit_code != 0 {
-            let node = Arc::clone(&self.node);
-            let id = self.id;
-            let error_output = blocking(move || {
-                let logs = ContainerLogs::find(&node.disks.all().logs, id);
-                diagnostics::error_output(&logs, &node.settings.diagnostics)
-            });
-            let error_output = error_output.await;
-            notes.add_failure(id, exit_code, &error_output);
-            if let Some(note) = self.node.executor.hiding().explain(&error_output) {
-                notes.add(note);
-            }
+    /// Records the end, and then has the container's files removed.
+    fn complete(self: Arc<Self>, task: ContainerTask, exit_status: ExitStatus) {
+        let ContainerTask { id, application, diagnostics, local, .. } = task;
+        let status = ContainerStatus::complete(id, exit_status, diagnostics.into_text());
+        if matches!(exit_status, ExitStatus::UNSET | LAUNCH_FAILED) {
+            tracing::warn!(container = %id, cause = ?status.diagnostics, "could not start");
+        } else {
+            tracing::info!(container = %id, %exit_status, "ended");
+        }
+        application.container_ended(id, exit_status);
+        self.services.container_ended(id);
+        self.state.lock().complete(status, now());
+        if let Some(local) = local {
+            // Removals may have to wait, and a task of their own is far smaller than the
+            // container's.
+            application.tasks().spawn(self.clean_up(id, Arc::clone(&application), local));
         }
     }
 
-    fn complete(&self, exit_status: ExitStatus, notes: Diagnostics) {
-        let status = ContainerStatus::complete(self.id, exit_status, notes.into_text());
-        if matches!(exit_status, ExitStatus::UNSET | LAUNCH_FAILED) {
-            tracing::warn!(container = %self.id, cause = ?status.diagnostics, "could not start");
-        } else {
-            tracing::info!(container = %self.id, %exit_status, "ended");
+    async fn clean_up(
+        self: Arc<Self>,
+        id: ContainerId,
+        application: Arc<Application>,
+        local: PathBuf,
+    ) {
+        // Until the end is stored, only the runtime's files record it.
+        let is_stored = self.store.confirm_writes().await.is_ok();
+        let work_directory = layout::work_directory(&local, application.user(), id);
+        self.deletion.delete(application.owner().cloned(), vec![work_directory]).await;
+        if is_stored {
+            self.runner.clean_up(id, &local).await;
         }
-        self.application.container_ended(self.id, exit_status);
-        self.node.services.container_ended(self.id);
-        self.node.ledger().complete(status, now());
-        self.node.news.notify_one();
-        self.node.room_freed.notify_waiters();
     }
 }
 
-impl Course {
+impl ContainerTask {
+    /// Adds the reason to the diagnostics, and returns its exit status.
     fn stopped(&mut self, stop: StopReason) -> ExitStatus {
-        self.notes.add(stop.reason);
+        self.diagnostics.add(stop.reason);
         stop.exit_status
     }
 }
 
-/// The application is not to blame, and AMs read this status so.
-fn unstored(failure: &str) -> StopReason {
+/// The reason for a container that cannot be recorded. ApplicationMasters do not count its status
+/// against the application.
+fn store_failed(failure: &str) -> StopReason {
     StopReason::new(ExitStatus::DISKS_FAILED, format!("Container not launched, as {failure}"))
 }
 
 fn before_launch(stop: StopReason) -> StopReason {
-    StopReason { reason: format!("{}\nContainer is killed before being launched.", stop.reason), ..stop }
+    StopReason {
+        reason: format!("{}\nContainer is killed before being launched.", stop.reason),
+        ..stop
+    }
 }

@@ -47,7 +47,8 @@ impl StoreHiding {
     /// Finds out what to hide and whether the kernel allows it, and logs the result.
     pub async fn plan(settings: &NodeManagerSettings, own_store: Option<&Path>) -> StoreHiding {
         let Some(stores) = &settings.hidden_stores else { return StoreHiding::default() };
-        // The setuid executor gives jobs accounts of their own, and would not work in the namespace.
+        // The setuid executor gives jobs accounts of their own, and would not work in the
+        // namespace.
         if settings.executor.linux.is_some() {
             return StoreHiding::default();
         }

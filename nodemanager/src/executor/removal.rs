@@ -76,7 +76,8 @@ impl Remover {
 
     fn carry_out(&self, Removal { owner, paths, .. }: &Removal) {
         let Some(owner) = owner else {
-            let failures = paths.iter().filter_map(|it| remove_tree(it).context("remove", it).err());
+            let failures =
+                paths.iter().filter_map(|it| remove_tree(it).context("remove", it).err());
             return failures.for_each(|error| tracing::warn!("{error}"));
         };
         paths.chunks(PATHS_PER_CALL).for_each(|paths| self.remove_as(owner, paths));

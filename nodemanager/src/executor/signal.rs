@@ -30,6 +30,7 @@ impl Target {
             return;
         };
         let targets = match self {
+            Target::Processes(pids) if pids.is_empty() => return,
             Target::Processes(pids) => pids.iter().map(i32::to_string).collect(),
             Target::Group(leader) => vec![format!("group:{leader}")],
             Target::Cgroup(directory) => vec![format!("cgroup:{}", directory.display())],

@@ -9,7 +9,7 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 use spinnery_conf::node::{NodeManagerSettings, RestartSettings};
 
-use super::{Finding, closed_to_others, word};
+use super::{Finding, closed_to_others, shell_quoted};
 
 const LOCAL_KEY: &str = "yarn.nodemanager.local-dirs";
 const LOGS_KEY: &str = "yarn.nodemanager.log-dirs";
@@ -37,8 +37,8 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
 fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettings) -> Finding {
     let finding =
         |what: &str| Finding::new("folders", Some(key), format!("{} {what}", directory.display()));
-    let user = word(settings.user.as_ref());
-    let name = word(directory);
+    let user = shell_quoted(settings.user.as_ref());
+    let name = shell_quoted(directory);
     let give = format!("as root: install -d -m 755 -o {user} {name}");
     let is_there = |path: &&Path| {
         let is_absent = |error: std::io::Error| error.kind() == ErrorKind::NotFound;
@@ -58,19 +58,19 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
             _ => "mend the disk, or name a directory on another".into(),
         };
         return finding(&format!("cannot be {}: {error}", if exists { "written" } else { "made" }))
-            .obstacle(remedy);
+            .fatal(remedy);
     }
     let is_locked = |it: File| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock));
     if key == LOCAL_KEY && File::open(directory).is_ok_and(is_locked) {
         return finding("is in use by a NodeManager")
-            .obstacle("stop that one, or name another directory");
+            .fatal("stop that one, or name another directory");
     }
 
     let is_for_jobs = key != RestartSettings::DIRECTORY_KEY;
     if is_for_jobs && settings.executor.linux.is_some() {
         if let Some(closed) = closed_to_others(directory) {
             return finding("is out of reach of jobs' users")
-                .error(format!("as root: chmod o+x {}", word(&closed)));
+                .error(format!("as root: chmod o+x {}", shell_quoted(&closed)));
         }
         let is_foreign = directory.metadata().is_ok_and(|it| it.uid() != geteuid().as_raw());
         if is_foreign && !geteuid().is_root() {
@@ -94,7 +94,7 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
         return finding("is mounted noexec, so jobs cannot run the programs that they bring")
             .warning(format!(
                 "as root: mount -o remount,exec \"$(findmnt -no TARGET -T {})\"",
-                word(nearest)
+                shell_quoted(nearest)
             ));
     }
     finding(&format!(

@@ -1,5 +1,6 @@
 //! `spinnery check --node`: whether this host can be a worker. It makes nothing that stays.
 
+mod cgroups;
 mod directories;
 
 use std::io::ErrorKind;
@@ -20,10 +21,10 @@ use tokio::time::timeout;
 use crate::disks::Directories;
 use crate::executor::Executor;
 use crate::executor::hiding::StoreHiding;
-use crate::{cgroups, os};
+use crate::os;
 
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
-const CGROUPS_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
+
 const MEMORY_KEY: &str = "yarn.nodemanager.resource.memory-mb";
 const JAVA_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -64,7 +65,7 @@ impl Finding {
         Finding { status: Status::Error, ..self.warning(remedy) }
     }
 
-    fn obstacle(self, remedy: impl Into<String>) -> Self {
+    fn fatal(self, remedy: impl Into<String>) -> Self {
         Finding { stops_start: true, ..self.error(remedy) }
     }
 }
@@ -78,7 +79,7 @@ pub async fn inspect_host(site: &Site) -> Vec<Finding> {
     findings.extend(programs(&settings));
     findings.push(java(site, &settings).await);
     findings.push(executor(&settings).await);
-    findings.extend(control_groups(&settings));
+    findings.extend(cgroups::inspect(&settings));
     findings
 }
 
@@ -112,13 +113,13 @@ async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
         let finding = |found: String| Finding::new("ports", Some(key), found);
         let Ok(addresses) = os::host::resolve(host, port) else {
             let unknown = finding(format!("the name {host} does not resolve"));
-            findings.push(unknown.obstacle("correct it, or add it to the DNS or /etc/hosts"));
+            findings.push(unknown.fatal("correct it, or add it to the DNS or /etc/hosts"));
             continue;
         };
         findings.push(match TcpListener::bind(&addresses[..]).await.map(|it| held.push(it)) {
             Ok(()) if port == 0 => finding(format!("it can listen on {host}, at any free port")),
             Ok(()) => finding(format!("{host}:{port} is free")),
-            Err(error) => finding(format!("cannot listen on {host}:{port}: {error}")).obstacle(
+            Err(error) => finding(format!("cannot listen on {host}:{port}: {error}")).fatal(
                 match error.kind() {
                     ErrorKind::AddrInUse => format!(
                         "choose another port, or stop what has it, which may be a NodeManager: \
@@ -181,7 +182,7 @@ async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
     match closed_to_others(&java).filter(|_| settings.executor.linux.is_some()) {
         _ if !is_sound => finding(format!("{shown} does not run: {said:.300}")).error(INSTALL),
         Some(closed) => finding(format!("jobs' users cannot run {shown}"))
-            .error(format!("install Java where all can, or: chmod o+rx {}", word(&closed))),
+            .error(format!("install Java where all can, or: chmod o+rx {}", shell_quoted(&closed))),
         None => finding(format!("{shown} is {said:.300}")),
     }
 }
@@ -198,31 +199,15 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
     };
     let path = linux.path.display();
     let users = linux.local_user.as_deref();
-    match Executor::open(&settings.executor, &Directories::default(), StoreHiding::default()).await {
+    match Executor::open(&settings.executor, &Directories::default(), StoreHiding::default()).await
+    {
         Ok(_) => finding(format!(
             "{path} passes --checksetup; jobs run as {}",
             users.unwrap_or("their submitters")
         )),
-        Err(error) => finding(error.to_string()).obstacle(
-            "mend that, or install it from the package; docs/cgroups.md says how by hand",
-        ),
+        Err(error) => finding(error.to_string())
+            .fatal("mend that, or install it from the package; docs/cgroups.md says how by hand"),
     }
-}
-
-fn control_groups(settings: &NodeManagerSettings) -> Vec<Finding> {
-    let finding = |found: String| Finding::new("cgroups", Some(CGROUPS_KEY), found);
-    let Some(wanted) = settings.executor.linux.as_ref().and_then(|it| it.cgroups.as_ref()) else {
-        return vec![finding("they are off: memory is polled, and CPU is not limited".into())];
-    };
-    let controllers = [("cpu", wanted.limits_cpu), ("memory", wanted.memory.is_some())];
-    let outlooks = controllers.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| {
-        match cgroups::foresee(name, wanted) {
-            cgroups::Outlook::Good(found) => finding(found),
-            cgroups::Outlook::Doubtful { found, remedy } => finding(found).warning(remedy),
-            cgroups::Outlook::Bad { found, remedy } => finding(found).obstacle(remedy),
-        }
-    });
-    outlooks.collect()
 }
 
 /// The first thing on the way to `path` that other users cannot pass or run.
@@ -233,6 +218,6 @@ fn closed_to_others(path: &Path) -> Option<PathBuf> {
 }
 
 /// A path as one word for the shell, since remedies get pasted.
-pub(crate) fn word(path: &Path) -> String {
+fn shell_quoted(path: &Path) -> String {
     format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }

@@ -11,8 +11,8 @@ use rustix::fs::{AtFlags, CWD, Mode, Timespec, Timestamps, UTIME_OMIT, mkfifoat,
 use serde::{Deserialize, Serialize};
 use spinnery_conf::node::LocalizerSettings;
 
-use crate::confined::ConfinedDirectory;
 use crate::os::IoContext;
+use crate::os::confined::ConfinedDirectory;
 
 /// How large one resource may be once unpacked.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -12,14 +12,15 @@ use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_conf::file_systems::Location;
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{FileSystemSettings, FileUrl};
 
 use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
 use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
-use crate::launch::work_directory::create_directories;
+use crate::login;
 use crate::os::IoContext;
+use crate::runtime::work_directory::create_directories;
 
 /// How deep the directories of a source may nest. It also ends a loop of links.
 const MAX_DEPTH: usize = 128;
@@ -79,7 +80,7 @@ impl Fetch {
         match self.file_systems.locate(&self.url).map_err(io::Error::other)? {
             Location::Local(path) => self.copy(&LocalSource::open(path.into(), self.is_public)?),
             Location::Hdfs(..) => {
-                let files = Files::new(&self.file_systems, &self.user);
+                let files = login::file_systems(&self.file_systems, &self.user);
                 let url = self.file_systems.resolve(&self.url).map_err(io::Error::other)?;
                 self.copy(&RemoteSource::find(&files, url, self.is_public)?)
             }
@@ -95,7 +96,8 @@ impl Fetch {
         let draft = draft_of(&self.entry);
         create_directories(&draft)?;
         if self.is_public {
-            fs::set_permissions(&draft, Permissions::from_mode(0o755)).context("open up", &draft)?;
+            fs::set_permissions(&draft, Permissions::from_mode(0o755))
+                .context("open up", &draft)?;
         }
         let mut copy = LocalCopy::new(&draft, self.is_public, self.limits);
         let name = Path::new(self.url.name());

@@ -11,27 +11,56 @@ mod unpack;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures_util::future::try_join_all;
-use spinnery_conf::node::LocalizerSettings;
-use spinnery_records::{LocalResource, ResourceKind, Visibility};
+use spinnery_conf::node::{LocalizerSettings, NodeManagerSettings};
+use spinnery_filesystems::FileSystemSettings;
+use spinnery_records::{LocalResource, ResourceKind, Timing, Visibility};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 pub use self::cache::Lease;
-use self::cache::{Cache, PendingFetch, Key, Scope, CachedCopy};
+use self::cache::{Cache, CachedCopy, Key, PendingFetch, Scope};
 use self::copy::{Limits, free_bytes};
 use self::fetch::{Fetch, Fetched, Treatment};
 use crate::application::Application;
-use crate::executor::UserSwitch;
+use crate::disks::{Directories, Disks};
+use crate::executor::{Executor, UserSwitch};
 use crate::helper::{Helper, Role};
-use crate::layout;
-use crate::node::Node;
 use crate::store::{Kind, Store};
+use crate::tasks::TaskGroup;
+use crate::{layout, lock};
 
+/// What localization has done since the NodeManager started, for the metrics.
+#[derive(Clone, Copy, Default)]
+pub struct LocalizerCounters {
+    /// The time that containers have waited for their resources, if they had any.
+    pub localizations: Timing,
+    pub cache_hits: FileCount,
+    pub cache_misses: FileCount,
+}
+
+/// A number of files, and their size as their submitters gave it.
+#[derive(Clone, Copy, Default)]
+pub struct FileCount {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// Fetches local resources into the node's cache, and trims that cache.
 pub struct Localizer {
+    settings: LocalizerSettings,
+    file_systems: FileSystemSettings,
+    /// The NodeManager's own user, in whose name public resources are fetched.
+    user: String,
+    disks: Arc<Disks>,
+    executor: Arc<Executor>,
+    store: Store,
+    /// The NodeManager's tasks, among which fetches run.
+    tasks: TaskGroup,
+    counters: Mutex<LocalizerCounters>,
     cache: Cache,
     /// Turns to fetch public resources. Each application has its own for the rest.
     public_fetches: Semaphore,
@@ -45,157 +74,207 @@ pub struct Localized {
 }
 
 impl Localizer {
-    pub fn new(settings: &LocalizerSettings) -> Self {
-        let public_fetches = Semaphore::new(settings.parallel_fetches);
-        Localizer { cache: Cache::default(), public_fetches }
+    pub fn new(
+        settings: &NodeManagerSettings,
+        disks: Arc<Disks>,
+        executor: Arc<Executor>,
+        store: Store,
+        tasks: TaskGroup,
+    ) -> Self {
+        Localizer {
+            settings: settings.localizer.clone(),
+            file_systems: settings.file_systems.clone(),
+            user: settings.user.clone(),
+            disks,
+            executor,
+            store,
+            tasks,
+            counters: Mutex::default(),
+            cache: Cache::default(),
+            public_fetches: Semaphore::new(settings.localizer.parallel_fetches),
+        }
+    }
+
+    /// How many fetches one application may have at a time.
+    pub fn parallel_fetches(&self) -> usize {
+        self.settings.parallel_fetches
+    }
+
+    pub fn counters(&self) -> LocalizerCounters {
+        *lock(&self.counters)
+    }
+
+    fn count_resource(&self, was_cached: bool, size: i64) {
+        let mut counters = lock(&self.counters);
+        let files = if was_cached { &mut counters.cache_hits } else { &mut counters.cache_misses };
+        files.count += 1;
+        files.bytes = files.bytes.saturating_add(size.try_into().unwrap_or(0));
     }
 
     /// Forgets an ended application's resources, which go with its directories.
-    pub fn forget(&self, store: &Store, application: &Application) {
-        for number in self.cache.forget(&Scope::Application(application.id)) {
-            store.remove(Kind::Resource, number);
+    pub fn forget(&self, application: &Application) {
+        for number in self.cache.forget(&Scope::Application(application.id())) {
+            self.store.remove(Kind::Resource, number);
         }
     }
-}
 
-fn key_of(node: &Node, application: &Application, resource: &LocalResource) -> Key {
-    let scope = match resource.visibility {
-        Visibility::Public => Scope::Public,
-        Visibility::Private => Scope::User(Arc::clone(&application.user)),
-        Visibility::Application => Scope::Application(application.id),
-    };
-    let url = node.settings.file_systems.qualify(&(&resource.url).into());
-    Key { scope, url, kind: resource.kind.clone(), timestamp: resource.timestamp }
-}
-
-/// Dropping the future gives up the fetches that no other container waits for.
-pub async fn localize(
-    node: &Arc<Node>,
-    application: &Arc<Application>,
-    resources: BTreeMap<String, LocalResource>,
-) -> Result<Vec<Localized>, String> {
-    let began = Instant::now();
-    let is_timed = !resources.is_empty();
-    let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
-        let key = key_of(node, application, &resource);
-        let size = resource.size;
-        let (mut lease, pending) = node.localizer.cache.lease(&key);
-        node.ledger().counters.count_resource(pending.is_none(), size);
-        if let Some(pending) = pending {
-            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, pending, size));
-        }
-        Ok::<_, String>(Localized { name, path: lease.ready().await?, lease })
-    }))
-    .await?;
-    if is_timed {
-        node.ledger().counters.localizations.record(began.elapsed());
-    }
-    Ok(localized)
-}
-
-/// Removes unused copies now and then, until the cache is down to its target size.
-pub async fn trim_cache(node: &Node) {
-    let settings = &node.settings.localizer;
-    while node.tasks.sleep(settings.cleanup_interval).await {
-        let unused = node.localizer.cache.trim(settings.cache_target_bytes);
-        // After a crash the store must not vouch for half of a copy.
-        unused.iter().for_each(|stored| node.store.remove(Kind::Resource, stored.number));
-        let _ = node.store.confirm_writes().await;
-        for CachedCopy { entry, owner, .. } in unused {
-            node.executor.remove(owner.as_ref(), vec![entry]).await;
-        }
-    }
-}
-
-fn fill(
-    node: Arc<Node>,
-    application: Arc<Application>,
-    key: Key,
-    pending: PendingFetch,
-    size: i64,
-) -> impl Future<Output = ()> {
-    // The application's directories must not be removed while its own resources are being written.
-    let unfinished = matches!(key.scope, Scope::Application(_)).then(|| application.tasks.begin());
-    async move {
-        let cache = &node.localizer.cache;
-        let (permits, owner) = match key.scope {
-            Scope::Public => (&node.localizer.public_fetches, None),
-            _ => (&application.fetches, application.switch.as_ref()),
+    fn key_of(&self, application: &Application, resource: &LocalResource) -> Key {
+        let scope = match resource.visibility {
+            Visibility::Public => Scope::Public,
+            Visibility::Private => Scope::User(Arc::clone(application.user())),
+            Visibility::Application => Scope::Application(application.id()),
         };
-        let _permit = tokio::select! {
-            permit = permits.acquire() => permit,
-            () = cache.abandoned(&key, &pending) => return,
-        };
-        let (command, fetch) = match plan(&node, &application, &key, pending.number, size, owner) {
-            Ok(planned) => planned,
-            Err(reason) => return cache.complete(&key, &pending, Err(reason)),
-        };
-        let outcome = supervise(command, &fetch, cache.abandoned(&key, &pending)).await;
-        let entry = fetch.entry;
-        let partial_copies = vec![fetch::draft_of(&entry), entry.clone()];
-        if let Some(Ok(bytes)) = outcome {
-            let path = entry.join(fetch.url.name());
-            let stored = CachedCopy { number: pending.number, entry, path, bytes, owner: owner.cloned() };
-            saved::put(&node.store, &key, &application.user, &stored);
-            return cache.complete(&key, &pending, Ok(stored));
-        }
-        node.executor.remove(owner, partial_copies).await;
-        if let Some(Err(reason)) = outcome {
-            cache.complete(&key, &pending, Err(reason));
-        }
-        drop(unfinished);
+        let url = self.file_systems.qualify(&(&resource.url).into());
+        Key { scope, url, kind: resource.kind.clone(), timestamp: resource.timestamp }
     }
-}
 
-fn plan(
-    node: &Node,
-    application: &Application,
-    key: &Key,
-    number: u64,
-    size: i64,
-    owner: Option<&UserSwitch>,
-) -> Result<(Command, Fetch), String> {
-    let settings = &node.settings.localizer;
-    let url = key.url.clone();
-    let file_systems = node.settings.file_systems.clone();
-    file_systems.locate(&url).map_err(|why| format!("Failed to download resource {url}: {why}"))?;
-    let is_public = key.scope == Scope::Public;
-    let directories = node.disks.usable()?;
-    let size = u64::try_from(size).unwrap_or(0);
-    let has_room = |directory: &&PathBuf| free_bytes(directory).is_none_or(|free| free > size);
-    // The size is only the client's word. Where none has room, the fetch says what is lacking.
-    let local = directories.local.iter().find(has_room).unwrap_or(&directories.local[0]);
-    let parent = match key.scope {
-        Scope::Public => local.clone(),
-        Scope::User(_) => layout::user_directory(local, &application.user),
-        Scope::Application(id) => layout::application_directory(local, &application.user, id),
-    };
-    let fetch = Fetch {
-        url,
-        file_systems,
-        // What is fetched for everyone must not depend on who happened to ask first.
-        user: if is_public { node.settings.user.clone() } else { application.user.to_string() },
-        timestamp: key.timestamp,
-        treatment: match &key.kind {
-            ResourceKind::File => Treatment::Copy,
-            ResourceKind::Archive => Treatment::Unpack,
-            ResourceKind::Pattern(pattern) => Treatment::UnpackMatching(pattern.clone()),
-        },
-        is_public,
-        entry: parent.join(layout::FILE_CACHE).join(number.to_string()),
-        limits: Limits {
-            bytes: settings.max_resource_bytes,
-            entries: settings.max_resource_entries,
-        },
-        time_zone: settings.time_zone.clone(),
-    };
-    let Some(owner) = owner else { return Ok((node.executor.own_helper(Role::Localize), fetch)) };
-    let mut command = Command::new(&owner.executor);
-    let job = (&*application.user, application.id);
-    // An application that has ended must not get a log directory again.
-    let directories = crate::disks::Directories { local: vec![local.clone()], logs: Vec::new() };
-    command.args(node.executor.helper_arguments(owner, job, &directories, &[], Role::Localize));
-    Ok((command, fetch))
+    /// Dropping the future gives up the fetches that no other container waits for.
+    pub async fn localize(
+        self: &Arc<Self>,
+        application: &Arc<Application>,
+        resources: BTreeMap<String, LocalResource>,
+    ) -> Result<Vec<Localized>, String> {
+        let began = Instant::now();
+        let is_timed = !resources.is_empty();
+        let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
+            let key = self.key_of(application, &resource);
+            let size = resource.size;
+            let (mut lease, pending) = self.cache.lease(&key);
+            self.count_resource(pending.is_none(), size);
+            if let Some(pending) = pending {
+                self.tasks.spawn(Arc::clone(self).fill(
+                    Arc::clone(application),
+                    key,
+                    pending,
+                    size,
+                ));
+            }
+            Ok::<_, String>(Localized { name, path: lease.ready().await?, lease })
+        }))
+        .await?;
+        if is_timed {
+            lock(&self.counters).localizations.record(began.elapsed());
+        }
+        Ok(localized)
+    }
+
+    /// Removes unused copies now and then, until the cache is down to its target size.
+    pub async fn trim_cache(&self) {
+        let settings = &self.settings;
+        while self.tasks.sleep(settings.cleanup_interval).await {
+            let unused = self.cache.trim(settings.cache_target_bytes);
+            // After a crash the store must not vouch for half of a copy.
+            unused.iter().for_each(|stored| self.store.remove(Kind::Resource, stored.number));
+            let _ = self.store.confirm_writes().await;
+            for CachedCopy { entry, owner, .. } in unused {
+                self.executor.remove(owner.as_ref(), vec![entry]).await;
+            }
+        }
+    }
+
+    fn fill(
+        self: Arc<Self>,
+        application: Arc<Application>,
+        key: Key,
+        pending: PendingFetch,
+        size: i64,
+    ) -> impl Future<Output = ()> {
+        // The application's directories must not be removed while its own resources are being
+        // written.
+        let unfinished =
+            matches!(key.scope, Scope::Application(_)).then(|| application.tasks().begin());
+        async move {
+            let cache = &self.cache;
+            let (permits, owner) = match key.scope {
+                Scope::Public => (&self.public_fetches, None),
+                _ => (application.fetch_permits(), application.owner()),
+            };
+            let _permit = tokio::select! {
+                permit = permits.acquire() => permit,
+                () = cache.abandoned(&key, &pending) => return,
+            };
+            let (command, fetch) = match self.plan(&application, &key, pending.number, size, owner)
+            {
+                Ok(planned) => planned,
+                Err(reason) => return cache.complete(&key, &pending, Err(reason)),
+            };
+            let outcome = supervise(command, &fetch, cache.abandoned(&key, &pending)).await;
+            let entry = fetch.entry;
+            let partial_copies = vec![fetch::draft_of(&entry), entry.clone()];
+            if let Some(Ok(bytes)) = outcome {
+                let path = entry.join(fetch.url.name());
+                let stored = CachedCopy {
+                    number: pending.number,
+                    entry,
+                    path,
+                    bytes,
+                    owner: owner.cloned(),
+                };
+                saved::put(&self.store, &key, application.user(), &stored);
+                return cache.complete(&key, &pending, Ok(stored));
+            }
+            self.executor.remove(owner, partial_copies).await;
+            if let Some(Err(reason)) = outcome {
+                cache.complete(&key, &pending, Err(reason));
+            }
+            drop(unfinished);
+        }
+    }
+
+    fn plan(
+        &self,
+        application: &Application,
+        key: &Key,
+        number: u64,
+        size: i64,
+        owner: Option<&UserSwitch>,
+    ) -> Result<(Command, Fetch), String> {
+        let settings = &self.settings;
+        let url = key.url.clone();
+        let file_systems = self.file_systems.clone();
+        file_systems
+            .locate(&url)
+            .map_err(|why| format!("Failed to download resource {url}: {why}"))?;
+        let is_public = key.scope == Scope::Public;
+        let directories = self.disks.usable()?;
+        let size = u64::try_from(size).unwrap_or(0);
+        let has_room = |directory: &&PathBuf| free_bytes(directory).is_none_or(|free| free > size);
+        // The size is only the client's word. Where none has room, the fetch says what is lacking.
+        let local = directories.local.iter().find(has_room).unwrap_or(&directories.local[0]);
+        let parent = match key.scope {
+            Scope::Public => local.clone(),
+            Scope::User(_) => layout::user_directory(local, application.user()),
+            Scope::Application(id) => layout::application_directory(local, application.user(), id),
+        };
+        let fetch = Fetch {
+            url,
+            file_systems,
+            // What is fetched for everyone must not depend on who happened to ask first.
+            user: if is_public { self.user.clone() } else { application.user().to_string() },
+            timestamp: key.timestamp,
+            treatment: match &key.kind {
+                ResourceKind::File => Treatment::Copy,
+                ResourceKind::Archive => Treatment::Unpack,
+                ResourceKind::Pattern(pattern) => Treatment::UnpackMatching(pattern.clone()),
+            },
+            is_public,
+            entry: parent.join(layout::FILE_CACHE).join(number.to_string()),
+            limits: Limits {
+                bytes: settings.max_resource_bytes,
+                entries: settings.max_resource_entries,
+            },
+            time_zone: settings.time_zone.clone(),
+        };
+        let Some(owner) = owner else {
+            return Ok((self.executor.own_helper(Role::Localize), fetch));
+        };
+        let mut command = Command::new(&owner.executor);
+        let job = (&**application.user(), application.id());
+        // An application that has ended must not get a log directory again.
+        let directories = Directories { local: vec![local.clone()], logs: Vec::new() };
+        command.args(self.executor.helper_arguments(owner, job, &directories, &[], Role::Localize));
+        Ok((command, fetch))
+    }
 }
 
 /// Runs the helper to its end, or until the fetch is abandoned, which gives no outcome.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use spinnery_records::{ApplicationId, LocalResource};
 
-use super::cache::{Key, Scope, CachedCopy};
-use super::{Lease, Localizer, key_of};
+use super::cache::{CachedCopy, Key, Scope};
+use super::{Lease, Localizer};
 use crate::application::Application;
-use crate::node::Node;
+
 use crate::os::boot;
 use crate::store::records::SavedResource;
 use crate::store::{Kind, Store};
@@ -34,7 +34,7 @@ impl Localizer {
     /// Takes in the entries that are still good, and returns their directories.
     pub fn restore(
         &self,
-        node: &Node,
+
         records: BTreeMap<u64, SavedResource>,
         is_here: impl Fn(ApplicationId) -> bool,
     ) -> HashSet<PathBuf> {
@@ -49,13 +49,18 @@ impl Localizer {
             let entry = PathBuf::from(entry);
             let is_in = |locals: &[PathBuf]| locals.iter().any(|local| entry.starts_with(local));
             // Running containers may use it, and no new one is to.
-            if is_in(&node.disks.former().local) {
+            if is_in(&self.disks.former().local) {
                 return Some(entry);
             }
-            let is_on_a_disk = is_in(&node.disks.all().local);
-            let owner = user.and_then(|user| node.executor.switch_for(&user));
-            let stored =
-                CachedCopy { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };
+            let is_on_a_disk = is_in(&self.disks.all().local);
+            let owner = user.and_then(|user| self.executor.switch_for(&user));
+            let stored = CachedCopy {
+                number,
+                path: entry.join(url.name()),
+                entry: entry.clone(),
+                bytes,
+                owner,
+            };
             let key = Key { scope, url, kind, timestamp };
             (is_on_a_disk && boot == boot::id() && self.cache.restore(key, stored)).then_some(entry)
         };
@@ -64,7 +69,7 @@ impl Localizer {
         for (number, record) in records.into_iter().rev() {
             match restore(number, record) {
                 Some(entry) => drop(entries.insert(entry)),
-                None => node.store.remove(Kind::Resource, number),
+                None => self.store.remove(Kind::Resource, number),
             }
         }
         entries
@@ -77,11 +82,11 @@ impl Localizer {
     /// Keeps the copies of a container that runs already.
     pub fn lease_present(
         &self,
-        node: &Node,
+
         application: &Application,
         resources: &BTreeMap<String, LocalResource>,
     ) -> Vec<Lease> {
-        let keys = resources.values().map(|resource| key_of(node, application, resource));
+        let keys = resources.values().map(|resource| self.key_of(application, resource));
         keys.filter_map(|key| self.cache.lease_present(&key)).collect()
     }
 }

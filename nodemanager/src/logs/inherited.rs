@@ -17,11 +17,11 @@ use spinnery_conf::accounts;
 use spinnery_records::{ApplicationId, ContainerId, NodeId};
 
 use super::aggregation::journal::Header;
-use super::{ContainerLogs, AppLogAggregator};
+use super::{AppLogAggregator, ContainerLogs};
 use crate::executor::UserSwitch;
-use crate::launch::work_directory::SCRIPT;
 use crate::layout;
-use crate::node::Node;
+use crate::logs::LogManager;
+use crate::runtime::work_directory::SCRIPT;
 use crate::tasks::blocking;
 
 /// How often to look whether a container of another NodeManager has ended.
@@ -48,7 +48,7 @@ struct ScriptVariables {
 }
 
 /// Uploads each application's logs once none of its containers is running.
-pub async fn upload(node: &Arc<Node>, mut waiting: Vec<Inherited>) {
+pub async fn upload(manager: &Arc<LogManager>, mut waiting: Vec<Inherited>) {
     let mut announced = BTreeSet::new();
     while !waiting.is_empty() {
         let running = blocking(containers_in_command_lines).await;
@@ -63,19 +63,19 @@ pub async fn upload(node: &Arc<Node>, mut waiting: Vec<Inherited>) {
             }
         }
         for logs in ready {
-            adopt(node, logs).await;
+            adopt(manager, logs).await;
         }
         waiting = busy;
-        if !node.tasks.sleep(POLL_INTERVAL).await {
+        if !manager.tasks.sleep(POLL_INTERVAL).await {
             return;
         }
     }
 }
 
-async fn adopt(node: &Arc<Node>, logs: Inherited) {
-    let Some(settings) = &node.settings.logs.aggregation else { return };
+async fn adopt(manager: &Arc<LogManager>, logs: Inherited) {
+    let Some(settings) = &manager.settings.aggregation else { return };
     let Inherited { id, containers, header, cache_user } = logs;
-    let roots = node.disks.all().logs.clone();
+    let roots = manager.disks.all().logs.clone();
     let first_containers: Vec<_> = containers.iter().copied().take(MAX_SCRIPTS).collect();
     let (directory, script) = blocking(move || {
         let script = first_containers.into_iter().find_map(|id| read_script(&roots, id));
@@ -83,16 +83,16 @@ async fn adopt(node: &Arc<Node>, logs: Inherited) {
     })
     .await;
     let Some((directory, owner)) = directory.filter(|_| !containers.is_empty()) else {
-        node.logs.release(node, id).await;
+        manager.release(id).await;
         return;
     };
-    let account = node.executor.owner_of(&directory).await.ok().flatten();
+    let account = manager.executor.owner_of(&directory).await.ok().flatten();
     let header = header.unwrap_or_else(|| {
         // Readers find a container's logs by the address that its node had.
-        let port = script.as_ref().and_then(|script| script.node_port).unwrap_or(node.id.port);
+        let port = script.as_ref().and_then(|script| script.node_port).unwrap_or(manager.node.port);
         let claimed = [cache_user, script.map(|script| script.user)].into_iter().flatten();
-        let mut plausible = claimed.filter(|user| could_own(node, user, account.as_ref()));
-        Header::bare(plausible.next().unwrap_or(owner), &NodeId::new(&node.id.host, port))
+        let mut plausible = claimed.filter(|user| could_own(manager, user, account.as_ref()));
+        Header::bare(plausible.next().unwrap_or(owner), &NodeId::new(&manager.node.host, port))
     });
     tracing::info!(
         application = %id,
@@ -101,8 +101,8 @@ async fn adopt(node: &Arc<Node>, logs: Inherited) {
         "uploading logs that were left on this node"
     );
     let aggregator = AppLogAggregator::inherit(id, header, containers, account, settings);
-    node.logs.set_viewers(id, aggregator.viewers());
-    node.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(node)));
+    manager.set_viewers(id, aggregator.viewers());
+    manager.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(manager)));
 }
 
 /// The application's first log directory, and the name of the account that owns it.
@@ -115,10 +115,10 @@ fn find_directory(roots: &[PathBuf], id: ApplicationId) -> Option<(PathBuf, Stri
 
 /// Whether a job of `user` would have run as `account`. Where jobs run as their submitters, this
 /// keeps one from having its logs uploaded in another's name.
-fn could_own(node: &Node, user: &str, account: Option<&UserSwitch>) -> bool {
+fn could_own(manager: &LogManager, user: &str, account: Option<&UserSwitch>) -> bool {
     let is_file_name = Path::new(user).components().eq([Component::Normal(user.as_ref())])
         && !user.contains(['/', '\0']);
-    let runs_as = node.executor.switch_for(user).map(|switch| switch.user);
+    let runs_as = manager.executor.switch_for(user).map(|switch| switch.user);
     is_file_name && account.is_none_or(|account| Some(&account.user) == runs_as.as_ref())
 }
 

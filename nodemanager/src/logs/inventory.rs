@@ -10,7 +10,7 @@ use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 
 use super::aggregation::journal::{Journal, PENDING, UPLOADED};
 use super::inherited::Inherited;
-use super::{RetainedLogs, AppLogAggregator};
+use super::{AppLogAggregator, RetainedLogs};
 use crate::os::IoContext;
 
 #[derive(Default)]
@@ -46,7 +46,12 @@ impl Inventory {
         inventory
     }
 
-    fn plan_uploads(&mut self, id: ApplicationId, log_entries: LogEntries, settings: &AggregationSettings) {
+    fn plan_uploads(
+        &mut self,
+        id: ApplicationId,
+        log_entries: LogEntries,
+        settings: &AggregationSettings,
+    ) {
         let mut unlisted = containers_in(&log_entries.directories, id);
         let mut header = None;
         let mut is_understood = true;
@@ -61,7 +66,8 @@ impl Inventory {
                 Ok((journal, pending_header, containers)) => {
                     unlisted.retain(|id| !containers.contains_key(id));
                     header = Some(pending_header.clone());
-                    let aggregator = AppLogAggregator::resume(id, journal, pending_header, containers, settings);
+                    let aggregator =
+                        AppLogAggregator::resume(id, journal, pending_header, containers, settings);
                     self.kept.hold(id, Some(aggregator.viewers()));
                     self.unfinished.push(aggregator);
                 }
@@ -118,7 +124,8 @@ fn log_entries(directories: &[PathBuf]) -> BTreeMap<ApplicationId, LogEntries> {
 
 fn why_unreadable(directories: &[PathBuf]) -> Option<String> {
     let mut real = directories.iter().filter(|directory| directory.is_dir());
-    let failure = real.find_map(|directory| fs::read_dir(directory).context("list", directory).err());
+    let failure =
+        real.find_map(|directory| fs::read_dir(directory).context("list", directory).err());
     failure.map(|error| error.to_string())
 }
 

@@ -1,7 +1,7 @@
 //! Containers' logs: who may read them, how large they may grow, and how long they stay.
 
 mod aggregation;
-mod cap;
+mod application;
 mod files;
 mod inherited;
 mod inventory;
@@ -13,22 +13,27 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spinnery_conf::node::LogSettings;
+use spinnery_conf::node::{LogSettings, NodeManagerSettings};
+use spinnery_filesystems::FileSystemSettings;
 use spinnery_records::{
-    ApplicationId, ContainerId, LogAggregationContext, LogAggregationReport, Timestamp,
+    ApplicationId, ContainerId, LogAggregationContext, LogAggregationReport, NodeId, Timestamp,
 };
 use tokio::sync::{Notify, Semaphore};
 
-pub use self::aggregation::AppLogAggregator;
+use self::aggregation::AppLogAggregator;
 pub use self::aggregation::archive;
-pub use self::aggregation::errand::run as run_helper;
 use self::aggregation::locks::UploadLocks;
+pub use self::aggregation::operation::run as run_helper;
 use self::aggregation::{journal, retention};
+pub use self::application::ApplicationLogs;
 pub use self::files::ContainerLogs;
 use self::inherited::Inherited;
 use self::inventory::Inventory;
-use crate::node::Node;
-use crate::tasks::blocking;
+use crate::deletion::DeletionService;
+use crate::disks::Disks;
+use crate::executor::Executor;
+use crate::heartbeat_trigger::HeartbeatTrigger;
+use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
 /// A node may have inherited the logs of thousands of applications. They go a few at a time, so
@@ -42,8 +47,18 @@ pub struct Viewers {
     pub acl: Option<Arc<str>>,
 }
 
-pub struct Logs {
-    retention: Duration,
+pub struct LogManager {
+    settings: LogSettings,
+    file_systems: FileSystemSettings,
+    /// The NodeManager's own user.
+    user: String,
+    node: NodeId,
+    disks: Arc<Disks>,
+    executor: Arc<Executor>,
+    deletion: DeletionService,
+    heartbeat: HeartbeatTrigger,
+    /// The NodeManager's tasks, among which uploads run.
+    tasks: TaskGroup,
     kept: Mutex<RetainedLogs>,
     rescheduled: Notify,
     /// Held while an application's empty directories are removed, since it may be about to return.
@@ -93,13 +108,32 @@ impl RetainedLogs {
     }
 }
 
-impl Logs {
-    /// Takes over the logs in `folders`.
-    pub fn open(directories: &[PathBuf], settings: &LogSettings) -> Self {
-        let Inventory { kept, unfinished, inherited } = Inventory::take(directories, settings);
-        let parallel_uploads = settings.aggregation.as_ref().map_or(0, |it| it.parallel_uploads);
-        Logs {
-            retention: settings.local_retention,
+impl LogManager {
+    /// Takes over the logs that are in the log directories.
+    pub fn open(
+        site: &NodeManagerSettings,
+        node: NodeId,
+        disks: Arc<Disks>,
+        executor: Arc<Executor>,
+        deletion: DeletionService,
+        heartbeat: HeartbeatTrigger,
+        tasks: TaskGroup,
+    ) -> Self {
+        let settings = site.logs.clone();
+        let Inventory { kept, unfinished, inherited } =
+            Inventory::take(&disks.all().logs, &settings);
+        let parallel_uploads =
+            settings.aggregation.as_ref().map_or(0, |aggregation| aggregation.parallel_uploads);
+        LogManager {
+            settings,
+            file_systems: site.file_systems.clone(),
+            user: site.user.clone(),
+            node,
+            disks,
+            executor,
+            deletion,
+            heartbeat,
+            tasks,
             kept: Mutex::new(kept),
             rescheduled: Notify::new(),
             tidying: Default::default(),
@@ -113,7 +147,7 @@ impl Logs {
     }
 
     /// Notes whose `usercache` each application's files are in, and which containers go on. Call
-    /// it before [`attend`], and before those files are removed.
+    /// it before [`run`], and before those files are removed.
     pub fn note_earlier_run(
         &self,
         cache_users: &BTreeMap<ApplicationId, BTreeSet<String>>,
@@ -123,7 +157,11 @@ impl Logs {
     }
 
     /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
-    pub fn resume_aggregator(&self, id: ApplicationId, rules: &LogAggregationContext) -> Option<Arc<AppLogAggregator>> {
+    fn resume_aggregator(
+        &self,
+        id: ApplicationId,
+        rules: &LogAggregationContext,
+    ) -> Option<Arc<AppLogAggregator>> {
         let mut unfinished = lock(&self.unfinished);
         let own = unfinished.iter().enumerate().filter(|(_, aggregator)| aggregator.id == id);
         let (latest, _) = own.max_by_key(|(_, aggregator)| aggregator.started_ms())?;
@@ -131,16 +169,16 @@ impl Logs {
     }
 
     /// Keeps an application's logs until they are released.
-    pub fn hold(&self, id: ApplicationId, viewers: Viewers) {
+    fn hold(&self, id: ApplicationId, viewers: Viewers) {
         lock(&self.kept).hold(id, Some(viewers));
     }
 
     /// Lets the logs expire, and says whether any are left.
-    pub async fn release(&self, node: &Node, id: ApplicationId) -> bool {
+    async fn release(&self, id: ApplicationId) -> bool {
         let _tidying = self.tidying.lock().await;
         let is_last = lock(&self.kept).holds.get(&id) == Some(&1);
         let directory = |root: &PathBuf| layout::application_logs(root, id);
-        let directories: Vec<_> = node.disks.all().logs.iter().map(directory).collect();
+        let directories: Vec<_> = self.disks.all().logs.iter().map(directory).collect();
         let remove_empty = move || {
             let failures =
                 directories.iter().filter_map(|directory| std::fs::remove_dir(directory).err());
@@ -150,7 +188,7 @@ impl Logs {
         let mut kept = lock(&self.kept);
         match (kept.release_hold(id), is_gone) {
             (true, true) => drop(kept.viewers.remove(&id)),
-            (true, false) => kept.set_expiry(id, Some(now() + self.retention)),
+            (true, false) => kept.set_expiry(id, Some(now() + self.settings.local_retention)),
             (false, _) => {}
         }
         self.rescheduled.notify_one();
@@ -158,7 +196,7 @@ impl Logs {
     }
 
     /// Returns once no removal that began before the application was held is under way.
-    pub async fn await_tidying(&self) {
+    async fn await_tidying(&self) {
         drop(self.tidying.lock().await);
     }
 
@@ -200,12 +238,13 @@ impl Logs {
     }
 
     /// Waits for logs that are to be deleted, and forgets them.
-    async fn next_expired(&self, node: &Node) -> ApplicationId {
+    async fn next_expired(&self) -> ApplicationId {
         loop {
             let (due, id) = self.next_due().await;
             // For logs from before a restart, only the time of their directory was known.
-            let roots = node.disks.all().logs.clone();
-            let expiry = blocking(move || last_write(&roots, id)).await + self.retention;
+            let roots = self.disks.all().logs.clone();
+            let expiry =
+                blocking(move || last_write(&roots, id)).await + self.settings.local_retention;
             let mut kept = lock(&self.kept);
             if kept.expiry.get(&id) != Some(&due) {
                 continue;
@@ -232,34 +271,29 @@ fn last_write(roots: &[PathBuf], id: ApplicationId) -> Timestamp {
 }
 
 /// Looks after the logs for as long as the NodeManager runs.
-pub async fn attend(node: &Arc<Node>) {
-    for aggregator in std::mem::take(&mut *lock(&node.logs.unfinished)) {
-        node.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(node)));
+pub async fn run(manager: &Arc<LogManager>) {
+    for aggregator in std::mem::take(&mut *lock(&manager.unfinished)) {
+        manager.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(manager)));
     }
-    let inherited = std::mem::take(&mut *lock(&node.logs.inherited));
-    tokio::join!(
-        expire(node),
-        inherited::upload(node, inherited),
-        cap::enforce(node),
-        retention::run(node)
-    );
+    let inherited = std::mem::take(&mut *lock(&manager.inherited));
+    tokio::join!(expire(manager), inherited::upload(manager, inherited), retention::run(manager));
 }
 
 /// Removes each application's logs when their time is up.
-async fn expire(node: &Arc<Node>) {
+async fn expire(manager: &Arc<LogManager>) {
     loop {
-        let id = node.logs.next_expired(node).await;
-        for root in &node.disks.all().logs {
+        let id = manager.next_expired().await;
+        for root in &manager.disks.all().logs {
             let directory = layout::application_logs(root, id);
-            if let Ok(owner) = node.executor.owner_of(&directory).await {
+            if let Ok(owner) = manager.executor.owner_of(&directory).await {
                 tracing::info!(
                     directory = ?directory,
                     "deleting logs that are older than yarn.nodemanager.log.retain-seconds"
                 );
-                node.discard(owner, vec![directory]).await;
+                manager.deletion.delete(owner, vec![directory]).await;
             }
         }
         let mark = |root: &PathBuf| root.join(format!("{id}.{}", journal::UPLOADED));
-        node.discard(None, node.disks.all().logs.iter().map(mark).collect()).await;
+        manager.deletion.delete(None, manager.disks.all().logs.iter().map(mark).collect()).await;
     }
 }

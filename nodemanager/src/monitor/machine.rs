@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use spinnery_conf::node::Hardware;
 
-use super::Measurement;
+use crate::state::Measurement;
 
 #[derive(Default)]
 pub struct MachineMeter {

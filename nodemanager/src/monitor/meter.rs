@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use spinnery_container_executor::processes::Process;
 
+use crate::state::Measurement;
+
 pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
 }
@@ -12,26 +14,6 @@ pub fn page_bytes() -> u64 {
 /// How many logical processors it takes to spend so many clock ticks in that time.
 pub fn cores(ticks: u64, time: Duration) -> f32 {
     ticks as f32 / rustix::param::clock_ticks_per_second() as f32 / time.as_secs_f32().max(0.01)
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Measurement {
-    pub physical_bytes: u64,
-    pub virtual_bytes: u64,
-    /// The most physical memory that any look has found.
-    pub peak_bytes: u64,
-    /// Logical processors kept busy since the last look.
-    pub cores: f32,
-}
-
-impl From<Measurement> for spinnery_records::ContainerUsage {
-    fn from(measurement: Measurement) -> Self {
-        Self {
-            memory_mb: measurement.physical_bytes >> 20,
-            peak_memory_mb: measurement.peak_bytes >> 20,
-            cores: measurement.cores,
-        }
-    }
 }
 
 /// The memory of all processes, and of those that were there at the last look too.
@@ -97,7 +79,8 @@ impl Meter {
 
         let physical_bytes = physical.all;
         let virtual_bytes = virtual_.all;
-        let measurement = Measurement { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
+        let measurement =
+            Measurement { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
         Sample { measurement, physical, virtual_ }
     }
 }
@@ -148,7 +131,10 @@ mod tests {
         let second = rustix::param::clock_ticks_per_second();
         let mut meter = Meter::new(start);
         let mut cores = |process: Process, collected, at| {
-            meter.sample(&[&process], collected, |_| 0, start + Duration::from_secs(at)).measurement.cores
+            meter
+                .sample(&[&process], collected, |_| 0, start + Duration::from_secs(at))
+                .measurement
+                .cores
         };
         assert_eq!(cores(process(2, 0, second), 0, 2), 0.5);
         assert_eq!(cores(process(3, 0, second), 3 * second, 4), 1.5);

@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use spinnery_container_executor::processes::Process;
 use spinnery_records::{ContainerId, ExitStatus};
 
-use super::meter::{Measurement, page_bytes};
-use crate::ledger::StopReason;
+use super::meter::page_bytes;
+use crate::state::{Measurement, StopReason};
 
 /// How many processes a message lists, the largest first.
 const LISTED_PROCESSES: usize = 10;
@@ -108,7 +108,12 @@ mod tests {
             cause: Cause::Physical,
             id: "container_1_0001_01_000002".parse().unwrap(),
             leader: 77,
-            measurement: Measurement { physical_bytes, peak_bytes, virtual_bytes: 3 << 40, cores: 0.0 },
+            measurement: Measurement {
+                physical_bytes,
+                peak_bytes,
+                virtual_bytes: 3 << 40,
+                cores: 0.0,
+            },
             limits: Limits::new(1024, 2.1),
         };
         let expected = "Container [pid=77,containerID=container_1_0001_01_000002] is running \

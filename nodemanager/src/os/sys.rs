@@ -189,7 +189,8 @@ pub fn has_no_writer(file: &File) -> bool {
     let descriptor = file.as_raw_fd();
     // SAFETY: the descriptor is open, and both commands take an integer.
     unsafe {
-        // A later writer breaks the lease with a signal. The usual one, SIGIO, would end this process.
+        // A later writer breaks the lease with a signal. The usual one, SIGIO, would end this
+        // process.
         libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) == 0
             && libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) == 0
     }

@@ -7,20 +7,25 @@ use spinnery_protocol::rpc::{Router, Service};
 use spinnery_protocol::security::{ContainerToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, known, wire};
 use spinnery_records::{ContainerId, ExitStatus};
+use tokio::sync::RwLock;
 use tokio::time::timeout;
 
 use super::keys::{Caller, Keys};
-use super::{launches, reports};
-use crate::ledger::StopReason;
-use crate::node::{Node, Refusal};
+use super::reports::StatusReporter;
+use crate::manager::{ContainerManager, Refusal};
+use crate::services::ServiceRefusal;
+use crate::state::StopReason;
 use crate::store::WriteConfirmation;
-use crate::{lock, now};
+use crate::{lock, now, start_request};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct ContainerService {
-    pub node: Arc<Node>,
-    pub keys: Arc<Mutex<Keys>>,
+    manager: Arc<ContainerManager>,
+    reporter: Arc<StatusReporter>,
+    keys: Arc<Mutex<Keys>>,
+    /// Written while the node registers again, and read while containers are started.
+    registration: Arc<RwLock<()>>,
 }
 
 impl Service for ContainerService {
@@ -38,17 +43,26 @@ impl Service for ContainerService {
     }
 
     fn admit_token(&self, identifier: &[u8]) -> Result<(Caller, Password), Exception> {
-        lock(&self.keys).admit(identifier, &self.node.id)
+        lock(&self.keys).admit(identifier, self.reporter.node_id())
     }
 }
 
 impl ContainerService {
+    pub fn new(
+        manager: Arc<ContainerManager>,
+        reporter: Arc<StatusReporter>,
+        keys: Arc<Mutex<Keys>>,
+        registration: Arc<RwLock<()>>,
+    ) -> Self {
+        ContainerService { manager, reporter, keys, registration }
+    }
+
     async fn start(
         self: Arc<Self>,
         caller: Caller,
         request: wire::StartContainersRequest,
     ) -> Result<wire::StartContainersResponse, Exception> {
-        let registered = timeout(REGISTRATION_TIMEOUT, self.node.registration.read()).await;
+        let registered = timeout(REGISTRATION_TIMEOUT, self.registration.read()).await;
         let _registered = registered.map_err(|_| {
             ExceptionClass::NODE_NOT_READY.with("The node is registering with the ResourceManager")
         })?;
@@ -73,7 +87,7 @@ impl ContainerService {
             value: Some(bytes),
             ..Default::default()
         };
-        let service_metadata = self.node.services.metadata().into_iter().map(entry).collect();
+        let service_metadata = self.manager.service_metadata().into_iter().map(entry).collect();
         Ok(wire::StartContainersResponse {
             services_meta_data: service_metadata,
             succeeded_requests: succeeded,
@@ -89,8 +103,8 @@ impl ContainerService {
         request: &wire::start_containers_request::StartContainerRequest,
     ) -> Result<WriteConfirmation, Exception> {
         self.authorize(caller, &token, "start container")?;
-        let launch = launches::decode(token, &request.container_launch_context)?;
-        Ok(self.node.start(launch, &launches::to_bytes(request)?)?)
+        let launch = start_request::decode(token, &request.container_launch_context)?;
+        Ok(self.manager.start(launch, &start_request::to_bytes(request)?)?)
     }
 
     async fn stop(
@@ -100,10 +114,7 @@ impl ContainerService {
     ) -> Result<wire::ContainerBatchResponse, Exception> {
         let stop =
             StopReason::new(ExitStatus::KILLED_BY_AM, "Container killed by the ApplicationMaster.");
-        let stop = |id| {
-            self.node.stop(own(&caller, id, "stop")?, &stop)?;
-            Ok(self.node.store.confirm_writes())
-        };
+        let stop = |id| Ok(self.manager.stop(own(&caller, id, "stop")?, &stop)?);
         let outcomes = request.container_id.iter().map(|id| (id.decode(), stop(id.decode())));
         Ok(batch(outcomes.collect()).await)
     }
@@ -118,7 +129,7 @@ impl ContainerService {
         let mut asked = std::collections::HashSet::new();
         for id in request.container_id.iter().map(|id| id.decode()).filter(|&id| asked.insert(id)) {
             let status = own(&caller, id, "get status for").and_then(|id| {
-                Ok(self.node.with_container(id, |it| reports::status(&self.node, it))?)
+                Ok(self.manager.with_container(id, |container| self.reporter.status(container))?)
             });
             match status {
                 Ok(status) => reply.status.push(status),
@@ -135,7 +146,7 @@ impl ContainerService {
     ) -> Result<wire::Empty, Exception> {
         let id = own(&caller, request.container_id.decode(), "signal")?;
         let signal = known(request.command)?.into();
-        match self.node.with_container(id, |container| container.signal(signal)) {
+        match self.manager.with_container(id, |container| container.signal(signal)) {
             Ok(()) | Err(Refusal::RecentlyStopped(_)) => Ok(wire::Empty::default()),
             Err(refusal) => Err(refusal.into()),
         }
@@ -166,8 +177,7 @@ impl ContainerService {
         let verified: Vec<ContainerToken> = verified.collect::<Result<_, _>>()?;
         let resize = |token: ContainerToken, signed: &wire::Token| {
             self.authorize(caller, &token, "increase container resource")?;
-            self.node.resize(token, signed.identifier())?;
-            Ok(self.node.store.confirm_writes())
+            Ok(self.manager.resize(token, signed.identifier())?)
         };
         let outcomes = verified.into_iter().zip(tokens);
         Ok(batch(outcomes.map(|(token, signed)| (token.grant.id, resize(token, signed))).collect())
@@ -176,7 +186,7 @@ impl ContainerService {
 
     fn verify(&self, token: Option<&wire::Token>) -> Result<ContainerToken, Exception> {
         let token = token.ok_or_else(|| ExceptionClass::YARN.with("Invalid ContainerToken"))?;
-        lock(&self.keys).verify(token, &self.node.id, &self.node.settings.resource_types)
+        lock(&self.keys).verify(token, self.reporter.node_id(), self.reporter.resource_types())
     }
 
     fn authorize(
@@ -219,9 +229,9 @@ async fn batch(
 impl From<Refusal> for Exception {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NoSuchService(_) | Refusal::ServiceNeverStarted { .. } => {
-                ExceptionClass::INVALID_AUX_SERVICE.with(refusal)
-            }
+            Refusal::Service(
+                ServiceRefusal::NoSuchService(_) | ServiceRefusal::ServiceNeverStarted { .. },
+            ) => ExceptionClass::INVALID_AUX_SERVICE.with(refusal),
             _ => ExceptionClass::YARN.with(refusal),
         }
     }

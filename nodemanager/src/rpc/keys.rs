@@ -25,8 +25,8 @@ pub struct IssuedKeys {
 }
 
 pub struct Keys {
-    pub container_tokens: KeyRing,
-    pub node_tokens: KeyRing,
+    container_tokens: KeyRing,
+    node_tokens: KeyRing,
     resource_manager_id: i64,
     /// The key with which each attempt last started a container. An AM gets a new NM token only
     /// with a new container, so it must be able to stop its old ones after any number of rolls.
@@ -36,6 +36,7 @@ pub struct Keys {
 
 /// What the last NodeManager had.
 pub struct StoredKeys {
+    store: Store,
     rings: SavedKeys,
     in_use: BTreeMap<AttemptId, MasterKey>,
 }
@@ -49,7 +50,7 @@ impl StoredKeys {
                 false => store.remove(Kind::Attempt, attempt),
             }
         }
-        StoredKeys { rings: take(&mut saved.keys), in_use }
+        StoredKeys { store: store.clone(), rings: take(&mut saved.keys), in_use }
     }
 }
 
@@ -67,7 +68,7 @@ fn ring(stored: &[SavedKey], issued: MasterKey) -> KeyRing {
 }
 
 impl Keys {
-    pub fn new(store: Store, StoredKeys { rings, in_use }: StoredKeys, issued: IssuedKeys) -> Self {
+    pub fn new(StoredKeys { store, rings, in_use }: StoredKeys, issued: IssuedKeys) -> Self {
         let keys = Keys {
             container_tokens: ring(&rings.container_tokens, issued.container_tokens),
             node_tokens: ring(&rings.node_tokens, issued.node_tokens),
@@ -77,6 +78,16 @@ impl Keys {
         };
         keys.save();
         keys
+    }
+
+    /// The id of the newest key for container tokens.
+    pub fn container_token_key_id(&self) -> i32 {
+        self.container_tokens.newest().id()
+    }
+
+    /// The id of the newest key for NM tokens.
+    pub fn node_token_key_id(&self) -> i32 {
+        self.node_tokens.newest().id()
     }
 
     pub fn adopt(&mut self, issued: IssuedKeys) {

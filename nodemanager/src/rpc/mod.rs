@@ -2,6 +2,7 @@
 
 pub mod container_service;
 pub mod keys;
-pub mod launches;
-mod reports;
+
+pub mod reports;
 pub mod tracker;
+pub mod tracker_client;

@@ -14,15 +14,28 @@ use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
 use self::java::JavaService;
 pub use self::java::review_services;
 use self::shuffle::Shuffle;
-use crate::StartError;
 use crate::disks::Disks;
-use crate::node::Refusal;
+use crate::error::StartError;
 
 /// A service keeps an application's data for as long as that runs. Secrets take tens of bytes.
-pub const MAX_DATA_BYTES: usize = 1 << 20;
+const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// Bytes for or from each service, by its name.
 pub type ByService = BTreeMap<String, Vec<u8>>;
+
+/// Why the auxiliary services cannot take a container. Clients show these words, which are Hadoop's
+/// where it has any.
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceRefusal {
+    #[error("The auxService:{0} does not exist")]
+    NoSuchService(String),
+    #[error("The auxService:{service} does not exist, as it has not been able to start: {cause}")]
+    ServiceNeverStarted { service: String, cause: String },
+    #[error(
+        "The data for auxService:{service} has {bytes} bytes, and the limit is {MAX_DATA_BYTES}"
+    )]
+    TooMuchServiceData { service: String, bytes: usize },
+}
 
 pub struct Services(BTreeMap<String, Service>);
 
@@ -83,15 +96,15 @@ impl Services {
     }
 
     /// Whether a container that brings this data can be served.
-    pub fn admit(&self, data: &ByService) -> Result<(), Refusal> {
+    pub fn check(&self, data: &ByService) -> Result<(), ServiceRefusal> {
         data.iter().try_for_each(|(name, data)| match self.0.get(name) {
-            None => Err(Refusal::NoSuchService(name.clone())),
+            None => Err(ServiceRefusal::NoSuchService(name.clone())),
             Some(_) if data.len() > MAX_DATA_BYTES => {
-                Err(Refusal::TooMuchServiceData { service: name.clone(), bytes: data.len() })
+                Err(ServiceRefusal::TooMuchServiceData { service: name.clone(), bytes: data.len() })
             }
             Some(Service::Shuffle(_)) => Ok(()),
             Some(Service::Java(java)) => java.why_never_started().map_or(Ok(()), |cause| {
-                Err(Refusal::ServiceNeverStarted { service: name.clone(), cause })
+                Err(ServiceRefusal::ServiceNeverStarted { service: name.clone(), cause })
             }),
         })
     }

@@ -12,12 +12,11 @@ use spinnery_records::{ApplicationId, AttemptId, ContainerId, ResourceTypes};
 use spinnery_storage::{OpenError, Unreadable};
 
 use super::records::{
-    SavedEnd, SavedLeader, SavedRun, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource,
-    SavedSilence, SavedStop,
+    SavedApplication, SavedEnd, SavedKey, SavedKeys, SavedLeader, SavedNode, SavedResource,
+    SavedRun, SavedSilence, SavedStop,
 };
 use super::{FORMAT, Kind, MAX_RECORD_BYTES};
-use crate::container::Launch;
-use crate::rpc::launches;
+use crate::start_request::{self, StartRequest};
 
 /// Room for a record's version and checksum.
 const MAX_FILE_BYTES: u64 = MAX_RECORD_BYTES as u64 + 64;
@@ -41,7 +40,7 @@ pub struct Contents {
 
 #[derive(Default)]
 pub struct SavedContainer {
-    pub launch: Option<Launch>,
+    pub launch: Option<StartRequest>,
     pub size: Option<ContainerToken>,
     pub run: Option<SavedRun>,
     pub leader: Option<SavedLeader>,
@@ -196,7 +195,8 @@ impl Contents {
             Kind::Application => drop(self.applications.insert(parse(name)?, FORMAT.open(value)?)),
             Kind::Resource => drop(self.resources.insert(parse(name)?, FORMAT.open(value)?)),
             Kind::Launch => {
-                let launch = launches::parse(FORMAT.open_bytes(value)?, types).map_err(damage)?;
+                let launch =
+                    start_request::parse(FORMAT.open_bytes(value)?, types).map_err(damage)?;
                 if launch.token.grant.id != parse(name)? {
                     return Err(damage("it is another container's"));
                 }
@@ -219,7 +219,7 @@ impl Contents {
         let unended = self.containers.values().filter(|container| container.is_unended());
         for launch in unended.flat_map(|container| &container.launch) {
             let id = launch.token.grant.id.application();
-            self.applications.entry(id).or_insert_with(|| launch.application());
+            self.applications.entry(id).or_insert_with(|| SavedApplication::of(launch));
         }
     }
 }

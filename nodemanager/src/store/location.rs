@@ -19,8 +19,8 @@ use spinnery_storage::{OpenError, unfinished_move};
 
 use super::records::{Identity, SavedNode};
 use super::{FORMAT, loading};
-use crate::StartError;
 use crate::disks::{create_directory, read_marker};
+use crate::error::StartError;
 
 const DAEMON: &str = "NodeManager";
 /// The store's name beneath a directory that the site names, and the start of every other's.

@@ -50,9 +50,9 @@ use tokio::time::timeout;
 pub use self::loading::{Contents, SavedContainer};
 pub use self::location::identity;
 use self::writer::Writer;
-use crate::StartError;
 use crate::disks::read_marker;
-use crate::rpc::launches;
+use crate::error::StartError;
+use crate::start_request;
 
 /// The version also covers what is said to a supervisor, which outlives an upgrade too.
 const FORMAT: Format = Format { version: 1 };
@@ -182,7 +182,7 @@ impl Store {
     pub fn redact_launch(&self, id: ContainerId) {
         if let Some(writer) = self.writer() {
             writer.rewrite(Kind::Launch.file(id), |record| {
-                Some(FORMAT.seal_bytes(&launches::redact(FORMAT.open_bytes(record).ok()?)?))
+                Some(FORMAT.seal_bytes(&start_request::redact(FORMAT.open_bytes(record).ok()?)?))
             });
         }
     }

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use spinnery_container_executor::processes::Process;
 use spinnery_filesystems::FileUrl;
 use spinnery_records::{ApplicationAcls, LogAggregationContext, ResourceKind};
+
+use crate::os::boot;
+use crate::start_request::StartRequest;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedNode {
@@ -64,6 +68,18 @@ pub struct SavedApplication {
     pub service_data: BTreeMap<String, Vec<u8>>,
 }
 
+impl SavedApplication {
+    /// What one container's start request says of its application.
+    pub fn of(request: &StartRequest) -> Self {
+        SavedApplication {
+            user: request.token.grant.user.to_string(),
+            acls: request.context.acls.clone(),
+            log_rules: request.token.log_rules.as_deref().cloned().unwrap_or_default(),
+            service_data: request.context.service_data.clone(),
+        }
+    }
+}
+
 /// A container's latest run. Without one, its command has certainly not been started.
 #[derive(Serialize, Deserialize)]
 pub struct SavedRun {
@@ -83,6 +99,14 @@ pub struct SavedLeader {
     pub boot: String,
     pub pid: i32,
     pub started_ticks: u64,
+}
+
+impl SavedLeader {
+    /// The record of the process that has this pid at present, if one has.
+    pub fn of(pid: i32) -> Option<Self> {
+        let started_ticks = Process::read(pid)?.started;
+        Some(SavedLeader { boot: boot::id().to_owned(), pid, started_ticks })
+    }
 }
 
 #[derive(Serialize, Deserialize)]

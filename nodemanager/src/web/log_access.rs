@@ -11,12 +11,12 @@ use spinnery_records::{Acl, ApplicationId};
 use spinnery_web::callers::viewer;
 use tokio::io::AsyncReadExt;
 
-use crate::node::Node;
+use crate::web::NodeView;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// As with Hadoop's simple authentication, callers are who they say they are. This may block.
-pub fn authorize(node: &Node, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
+pub fn authorize(node: &NodeView, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
     viewer(&node.settings.rest.viewers, user).map_err(|(_, why)| why)?;
     let Some(access) = &node.settings.access else { return Ok(()) };
     let user = user.unwrap_or(&access.anonymous_user);

@@ -14,8 +14,8 @@ use spinnery_records::{ApplicationId, ContainerId};
 
 use super::log_access::authorize;
 use crate::layout;
-use crate::node::Node;
 use crate::tasks::blocking;
+use crate::web::NodeView;
 
 const MAX_CONTAINERS_PER_DISK: usize = 100_000;
 
@@ -30,12 +30,12 @@ struct Listing {
     containers: Vec<String>,
 }
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     Router::new().route("/spinnery/v1/applications/{application}/logs", get(list))
 }
 
 async fn list(
-    State(node): State<Arc<Node>>,
+    State(node): State<Arc<NodeView>>,
     Path(application): Path<String>,
     Query(caller): Query<Caller>,
 ) -> Result<Json<Listing>, (StatusCode, String)> {
@@ -53,7 +53,7 @@ async fn list(
 }
 
 /// In order. The job can put anything in its directory, so only its own containers' names count.
-pub fn containers_with_logs(node: &Node, id: ApplicationId) -> Vec<ContainerId> {
+pub fn containers_with_logs(node: &NodeView, id: ApplicationId) -> Vec<ContainerId> {
     let disks = node.disks.all();
     let directories =
         disks.logs.iter().flat_map(|disk| fs::read_dir(layout::application_logs(disk, id)));

@@ -16,8 +16,8 @@ use spinnery_web::pages::{PageRequest, encode};
 use super::log_access::{authorize, chunks, position};
 use super::pages::{self, View};
 use crate::logs::ContainerLogs;
-use crate::node::Node;
 use crate::tasks::blocking;
+use crate::web::NodeView;
 
 type Failure = (StatusCode, String);
 
@@ -38,7 +38,7 @@ struct Options {
     user: Option<String>,
 }
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     let mut router =
         Router::new().route("/spinnery/v1/containers/{container}/logs/{file}", get(logs));
     for below in ["", "/", "/{file}", "/{file}/"] {
@@ -49,7 +49,7 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 async fn logs(
-    State(node): State<Arc<Node>>,
+    State(node): State<Arc<NodeView>>,
     Path(path): Path<LogPath>,
     Query(options): Query<Options>,
     uri: Uri,
@@ -68,7 +68,12 @@ async fn logs(
     (as_text, varies, blocking(move || answer(&node, path, options)).await).into_response()
 }
 
-fn page(node: &Node, path: &LogPath, options: &Options, uri: &Uri) -> Result<Response, Failure> {
+fn page(
+    node: &NodeView,
+    path: &LogPath,
+    options: &Options,
+    uri: &Uri,
+) -> Result<Response, Failure> {
     let view = View { node, request: &PageRequest::at(uri)? };
     let id = match pages::parse(&path.container) {
         Ok(id) => id,
@@ -83,7 +88,7 @@ fn page(node: &Node, path: &LogPath, options: &Options, uri: &Uri) -> Result<Res
     Ok(view.respond(pages::logs::show(&view, (id, user), file, &logs)))
 }
 
-fn answer(node: &Node, path: LogPath, options: Options) -> Result<Response, Failure> {
+fn answer(node: &NodeView, path: LogPath, options: Options) -> Result<Response, Failure> {
     let id: ContainerId =
         path.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));
@@ -113,9 +118,9 @@ fn answer(node: &Node, path: LogPath, options: Options) -> Result<Response, Fail
 }
 
 /// The log server's page for an ended application's container, to which Spark's links must lead.
-fn log_server_url(node: &Node, id: ContainerId, path: &LogPath, start: i64) -> Option<String> {
+fn log_server_url(node: &NodeView, id: ContainerId, path: &LogPath, start: i64) -> Option<String> {
     let server = node.settings.logs.aggregation.as_ref()?.server.as_ref()?;
-    if node.ledger().applications.contains_key(&id.application()) {
+    if node.state.lock().has_application(id.application()) {
         return None;
     }
     let mut page = format!("{}/{}/{id}/{id}", server.trim_end_matches('/'), node.id);

@@ -12,19 +12,53 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn;
+use spinnery_conf::node::NodeManagerSettings;
+use spinnery_records::NodeId;
 use spinnery_web::callers::{refuse_other_origins, remember_names};
 use tokio::net::TcpListener;
 
-use crate::node::Node;
+use crate::disks::Disks;
+use crate::health::HealthChecker;
+use crate::localize::Localizer;
+use crate::logs::LogManager;
+use crate::state::SharedState;
+
+/// The parts of the node that the routes show. They only read them.
+pub struct NodeView {
+    settings: NodeManagerSettings,
+    id: NodeId,
+    web_port: u16,
+    state: SharedState,
+    disks: Arc<Disks>,
+    health: Arc<HealthChecker>,
+    logs: Arc<LogManager>,
+    localizer: Arc<Localizer>,
+}
+
+impl NodeView {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that some route shows")]
+    pub fn new(
+        settings: NodeManagerSettings,
+        id: NodeId,
+        web_port: u16,
+        state: SharedState,
+        disks: Arc<Disks>,
+        health: Arc<HealthChecker>,
+        logs: Arc<LogManager>,
+        localizer: Arc<Localizer>,
+    ) -> Self {
+        NodeView { settings, id, web_port, state, disks, health, logs, localizer }
+    }
+}
 
 /// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: TcpListener, node: Arc<Node>) {
+pub async fn serve(listener: TcpListener, node: Arc<NodeView>) {
     let router = routes().layer(from_fn(refuse_other_origins)).with_state(node);
     spinnery_web::server::serve(listener, router).await;
 }
 
 /// None may change anything on a `GET`, or grant the origins `null` or `*` a look at its answer.
-fn routes() -> Router<Arc<Node>> {
+fn routes() -> Router<Arc<NodeView>> {
     Router::new()
         .merge(log_pages::routes())
         .merge(log_index::routes())

@@ -12,13 +12,12 @@ use spinnery_web::callers::viewer;
 use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
-use crate::counters::Counters;
 use crate::disks::DirectoryStatistics;
-use crate::health;
-use crate::monitor::Measurement;
-use crate::node::Node;
+use crate::localize::LocalizerCounters;
+use crate::state::{Counters, Measurement, Phase};
+use crate::web::NodeView;
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     Router::new()
         .route("/health", get(health))
         .route("/ready", get(ready))
@@ -28,22 +27,22 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 /// The node's own state alone: a restart would not bring the ResourceManager back.
-async fn health(State(node): State<Arc<Node>>) -> (StatusCode, String) {
-    match health::verdict(&node) {
+async fn health(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
+    match node.health.status() {
         verdict if verdict.is_healthy => (StatusCode::OK, "healthy\n".into()),
         verdict => (StatusCode::SERVICE_UNAVAILABLE, verdict.report + "\n"),
     }
 }
 
-async fn ready(State(node): State<Arc<Node>>) -> (StatusCode, String) {
-    if !node.ledger().counters.is_connected {
+async fn ready(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
+    if !node.state.lock().counters().is_connected {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the ResourceManager\n".into());
     }
     health(State(node)).await
 }
 
 async fn scrape(
-    State(node): State<Arc<Node>>,
+    State(node): State<Arc<NodeView>>,
     uri: Uri,
     Query(request): Query<jmx::Request>,
 ) -> Scrape {
@@ -51,7 +50,7 @@ async fn scrape(
     let mut scrape = Scrape::of_daemon(metrics.counters.since);
     scrape
         .gauge("spinnery_nodemanager_healthy", "Whether its disks, store and health scripts pass.")
-        .set(health::verdict(&node).is_healthy.into());
+        .set(node.health.status().is_healthy.into());
     scrape
         .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
         .set(metrics.counters.is_connected.into());
@@ -66,7 +65,7 @@ async fn scrape(
     scrape
 }
 
-async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>) -> Response {
+async fn jmx(State(node): State<Arc<NodeView>>, Query(request): Query<jmx::Request>) -> Response {
     if let Err(refusal) = viewer(&node.settings.rest.viewers, request.user.as_deref()) {
         return refusal.into_response();
     }
@@ -78,6 +77,9 @@ async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>)
 
 struct NodeMetrics {
     counters: Counters,
+    localizer: LocalizerCounters,
+    /// The containers that wait in the admission queue.
+    queued: usize,
     applications: usize,
     starting: usize,
     running: usize,
@@ -92,26 +94,28 @@ struct NodeMetrics {
 }
 
 impl NodeMetrics {
-    fn of(node: &Node) -> Self {
+    fn of(node: &NodeView) -> Self {
         let directories = node.disks.statistics();
-        let ledger = node.ledger();
-        let live = ledger.containers.values().filter(|container| !container.has_ended());
-        let running = live.clone().filter(|container| container.processes.is_some()).count();
+        let state = node.state.lock();
+        let live = state.containers().filter(|container| !container.has_ended());
+        let running = live.clone().filter(|container| container.processes().is_some()).count();
         let mut used = Measurement::default();
-        for measurement in live.clone().filter_map(|container| container.usage) {
+        for measurement in live.clone().filter_map(|container| container.usage()) {
             used.physical_bytes += measurement.physical_bytes;
             used.virtual_bytes = used.virtual_bytes.saturating_add(measurement.virtual_bytes);
             used.cores += measurement.cores;
         }
         NodeMetrics {
-            counters: ledger.counters,
-            applications: ledger.applications.values().filter(|it| !it.tasks.is_ending()).count(),
+            counters: state.counters(),
+            localizer: node.localizer.counters(),
+            queued: live.clone().filter(|container| container.phase() == Phase::Scheduled).count(),
+            applications: state.applications().filter(|it| !it.tasks().is_ending()).count(),
             starting: live.clone().count() - running,
             running,
-            capacity: ledger.capacity,
-            allocated: live.map(|container| container.grant.resources).sum(),
+            capacity: state.capacity(),
+            allocated: live.map(|container| container.grant().resources).sum(),
             used,
-            machine: ledger.machine_usage,
+            machine: state.machine_usage(),
             logical_processors: node.settings.hardware.logical_processors,
             directories,
         }
@@ -170,7 +174,9 @@ impl NodeMetrics {
                 )
                 .with(&[("kind", kind)], f64::from(directories.used_percentage) / 100.0);
         }
-        for (cache, files) in [("hit", counters.cache_hits), ("miss", counters.cache_misses)] {
+        for (cache, files) in
+            [("hit", self.localizer.cache_hits), ("miss", self.localizer.cache_misses)]
+        {
             scrape
                 .counter("spinnery_node_localized_files", "Resources that containers have needed.")
                 .with(&[("cache", cache)], files.count as f64);
@@ -182,8 +188,9 @@ impl NodeMetrics {
 
     fn bean(&self) -> Bean {
         let NodeMetrics { counters, capacity, allocated, used, machine, .. } = *self;
-        let (hits, misses, [local, logs]) =
-            (counters.cache_hits, counters.cache_misses, self.directories);
+        let LocalizerCounters { localizations, cache_hits: hits, cache_misses: misses } =
+            self.localizer;
+        let [local, logs] = self.directories;
         let percent =
             |hit: u64, miss: u64| (hit as f64 * 100.0 / (hit as f64 + miss as f64)) as u64;
         let mut bean = Bean::of_metrics("NodeManager", "NodeManagerMetrics", &[]);
@@ -192,6 +199,7 @@ impl NodeMetrics {
             .set("ContainersFailed", counters.failed)
             .set("ContainersKilled", counters.killed)
             .set("ContainersIniting", self.starting)
+            .set("ContainersGuaranteedQueued", self.queued)
             .set("ContainersRunning", self.running)
             .set("ApplicationsRunning", self.applications)
             .set("AllocatedContainers", self.starting + self.running)
@@ -204,7 +212,7 @@ impl NodeMetrics {
                 capacity.vcores().cast_signed().wrapping_sub_unsigned(allocated.vcores()),
             )
             .set_rate("ContainerLaunchDuration", counters.launches.timing)
-            .set_rate("LocalizationDurationMillis", counters.localizations)
+            .set_rate("LocalizationDurationMillis", localizations)
             .set("LocalizedCacheHitFiles", hits.count)
             .set("LocalizedCacheMissFiles", misses.count)
             .set("LocalizedCacheHitFilesRatio", percent(hits.count, misses.count))
@@ -221,13 +229,12 @@ impl NodeMetrics {
             .set("NodeUsedMemGB", machine.physical_bytes >> 30)
             .set("NodeUsedVMemGB", machine.virtual_bytes >> 30)
             .set("NodeCpuUtilization", machine.cores);
-        // No container here is ever opportunistic, queued, paused or upgraded.
+        // No container here is ever opportunistic, paused or upgraded.
         for never in [
             "AllocatedOpportunisticGB",
             "AllocatedOpportunisticVCores",
             "RunningOpportunisticContainers",
             "ContainersOpportunisticQueued",
-            "ContainersGuaranteedQueued",
             "ContainersPaused",
             "ContainersReIniting",
             "ContainersRolledBackOnFailure",

@@ -20,11 +20,10 @@ use spinnery_web::rest::{
 
 use super::log_access::authorize;
 use super::rest_logs;
-use crate::health;
-use crate::ledger::Container;
 use crate::logs::ContainerLogs;
-use crate::node::Node;
+use crate::state::{Container, Phase};
 use crate::tasks::blocking;
+use crate::web::NodeView;
 
 /// Hadoop's. An application here is `RUNNING`, and then `FINISHING_CONTAINERS_WAIT`.
 const APPLICATION_STATES: [&str; 6] = [
@@ -36,7 +35,7 @@ const APPLICATION_STATES: [&str; 6] = [
     "FINISHED",
 ];
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     let routes = [
         ("", get(info)),
         ("/info", get(info)),
@@ -54,14 +53,17 @@ pub fn routes() -> Router<Arc<Node>> {
 
 /// A request by someone whom the site lets in.
 pub struct RestRequest {
-    pub node: Arc<Node>,
+    pub node: Arc<NodeView>,
     user: String,
 }
 
-impl FromRequestParts<Arc<Node>> for RestRequest {
+impl FromRequestParts<Arc<NodeView>> for RestRequest {
     type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, RestError> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        node: &Arc<NodeView>,
+    ) -> Result<Self, RestError> {
         let caller = RestCaller::from_request_parts(parts, node).await?;
         Ok(RestRequest {
             user: caller.name_under(&node.settings.rest.viewers)?,
@@ -82,7 +84,7 @@ impl RestRequest {
 }
 
 async fn conf(
-    State(node): State<Arc<Node>>,
+    State(node): State<Arc<NodeView>>,
     caller: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
@@ -103,11 +105,11 @@ async fn missing(uri: Uri) -> RestError {
 }
 
 async fn info(RestRequest { node, .. }: RestRequest) -> Document {
-    let health = health::verdict(&node);
+    let health = node.health.status();
     let monitor = &node.settings.monitor;
     let (capacity, started_at) = {
-        let ledger = node.ledger();
-        (ledger.capacity, ledger.counters.since)
+        let state = node.state.lock();
+        (state.capacity(), state.counters().since)
     };
     let types = node.settings.resource_types.iter().map(|(name, units)| match units {
         "" => name.to_owned(),
@@ -140,15 +142,24 @@ struct ApplicationSummary {
     containers: Vec<ContainerId>,
 }
 
-fn summaries(node: &Node) -> BTreeMap<ApplicationId, ApplicationSummary> {
-    let ledger = node.ledger();
-    let summaries = ledger.applications.values().map(|it| {
-        let state = if it.tasks.is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
-        (it.id, ApplicationSummary { id: it.id, state, user: Arc::clone(&it.user), containers: Vec::new() })
+fn summaries(node: &NodeView) -> BTreeMap<ApplicationId, ApplicationSummary> {
+    let state = node.state.lock();
+    let summaries = state.applications().map(|it| {
+        let state = if it.tasks().is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
+        (
+            it.id(),
+            ApplicationSummary {
+                id: it.id(),
+                state,
+                user: Arc::clone(it.user()),
+                containers: Vec::new(),
+            },
+        )
     });
     let mut summaries: BTreeMap<_, _> = summaries.collect();
-    for (id, _) in ledger.containers.iter().filter(|(_, container)| !container.has_ended()) {
-        summaries.entry(id.application()).and_modify(|summary| summary.containers.push(*id));
+    for container in state.containers().filter(|container| !container.has_ended()) {
+        let id = container.grant().id;
+        summaries.entry(id.application()).and_modify(|summary| summary.containers.push(id));
     }
     summaries
 }
@@ -194,7 +205,8 @@ async fn application(request: RestRequest, Path(id): Path<String>) -> Answer {
 
 async fn containers(request: RestRequest) -> Document {
     blocking(move || {
-        let ids: Vec<ContainerId> = request.node.ledger().containers.keys().copied().collect();
+        let ids: Vec<ContainerId> =
+            request.node.state.lock().containers().map(|container| container.grant().id).collect();
         let listed = ids.into_iter().filter(|id| request.is_listed(id.application()));
         let described: Value = listed.filter_map(|id| describe(&request, id)).collect();
         Document::named("containers", fields! { "container": described })
@@ -217,9 +229,9 @@ pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
 fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
     let node = &request.node;
     let may_view = request.may_view(id.application()).is_ok();
-    let described = node.with_container(id, |container| {
-        let grant = &container.grant;
-        let status = &container.status;
+    let described = node.state.with_container(id, |container| {
+        let grant = container.grant();
+        let status = container.status();
         let page = format!("http://{}:{}/node/containerlogs", node.id.host, node.web_port);
         fields! {
             "id": text(id),
@@ -236,14 +248,15 @@ fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
     });
     let files = may_view.then(|| ContainerLogs::find(&node.disks.all().logs, id).list());
     let names: Value = files.into_iter().flatten().map(|file| file.name).collect();
-    Some(described.ok()?.and(fields! { "containerLogFiles": names }))
+    Some(described?.and(fields! { "containerLogFiles": names }))
 }
 
 pub fn state_of(container: &Container) -> &'static str {
-    match container.processes {
-        _ if container.has_ended() => "DONE",
-        _ if container.is_stopping() => "KILLING",
-        Some(_) => "RUNNING",
-        None => "LOCALIZING",
+    match container.phase() {
+        Phase::Localizing => "LOCALIZING",
+        Phase::Scheduled => "SCHEDULED",
+        Phase::Running => "RUNNING",
+        Phase::Stopping => "KILLING",
+        Phase::Done => "DONE",
     }
 }

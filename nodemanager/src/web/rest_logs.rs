@@ -20,7 +20,7 @@ use crate::tasks::blocking;
 fn logs_of(request: &RestRequest, id: ContainerId) -> Result<ContainerLogs, RestError> {
     let logs = ContainerLogs::find(&request.node.disks.all().logs, id);
     // One that is still being localized has no directory yet.
-    if !logs.exist() && !request.node.ledger().containers.contains_key(&id) {
+    if !logs.exist() && request.node.state.lock().container(id).is_none() {
         return Err(RestError::not_found(format_args!("{id} has no logs on this node")));
     }
     request.may_view(id.application())?;
@@ -90,8 +90,8 @@ fn open(
         date(modified.into()),
     );
     let end = format!("End of LogType:{name}");
-    let caveat = match request.node.with_container(id, |container| state_of(container)) {
-        Ok("RUNNING") => {
+    let caveat = match request.node.state.with_container(id, state_of) {
+        Some("RUNNING") => {
             format!(
                 "This log file belongs to a running container ({id}) and so may not be complete."
             )

@@ -186,9 +186,11 @@ async fn containers_end_when_their_node_is_cut_off() {
 
 #[tokio::test]
 async fn a_stored_launch_is_not_carried_out_before_the_resource_manager_has_had_its_say() {
-    let mut rig = site().set(".resource.memory-mb", 1024).start().await;
-    let first = Job::script(&format!("echo ready; {}", rig.gate("end")));
+    let site = site().set(".resource.memory-mb", 1024);
+    let mut rig = site.set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
+    let first = Job::script(&format!("trap '' TERM; echo ready; {}", rig.gate("end")));
     let first = rig.start_ready(&first.size(1024, 1)).await;
+    rig.request_stop(first).await;
     let waiting = rig.start(&Job::script(&format!("touch {}", rig.path("ran").display()))).await;
     rig.kill().await;
     rig.open_gate("end");

@@ -9,6 +9,7 @@ mod store;
 use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
+use spinnery_container_executor::processes::Process;
 use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
 use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
 use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
@@ -16,9 +17,7 @@ use spinnery_protocol::wire::{ContainerState, NodeAction};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{ContainerId, Resources, Timestamp};
 
-use crate::rig::{
-    ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, first_failure, names_in, until,
-};
+use crate::rig::{ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, names_in, until};
 
 const IDLE: &str = "echo ready $PPID; sleep 600";
 
@@ -162,6 +161,7 @@ async fn a_launch_and_a_stop_that_were_under_way_are_carried_out() {
     let mut rig = site.set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
     let slow = format!("trap '' TERM; echo ready; {}", rig.gate("end"));
     let stopping = rig.start_ready(&Job::script(&slow).size(1024, 1)).await;
+    rig.request_stop(stopping).await;
     fs::write(rig.path("data"), "fetched").unwrap();
     let job = Job::script("cat data; echo \" $NOTE\"").variable("NOTE", "and run");
     let job = job.resource(
@@ -175,9 +175,7 @@ async fn a_launch_and_a_stop_that_were_under_way_are_carried_out() {
     let mut doubtful = rig.grant(job.size);
     doubtful.grant.granted_at = Timestamp(1);
     rig.try_start(rig.sign(&doubtful), &job).await.unwrap();
-    let stop =
-        wire::StopContainersRequest { container_id: vec![stopping.into()], ..Default::default() };
-    first_failure(&rig.call(&stop).await.unwrap().failed_requests).unwrap();
+
     rig.kill().await;
     rig.restart(Site::command()).await;
 
@@ -289,8 +287,9 @@ async fn a_container_whose_supervisor_has_gone_is_lost_and_does_not_run_on() {
     let supervisor =
         Pid::from_raw(rig.output(id)["ready".len()..].trim().parse().unwrap()).unwrap();
     kill_process(supervisor, Signal::KILL).unwrap();
-    let stat = format!("/proc/{}/stat", supervisor.as_raw_pid());
-    until("it has died", || fs::read_to_string(&stat).map_or(true, |it| it.contains(") Z "))).await;
+    let has_died =
+        || Process::read(supervisor.as_raw_pid()).is_none_or(|process| process.is_zombie);
+    until("it has died", has_died).await;
     rig.restart(Site::command()).await;
     let status = rig.ended(id).await;
     assert_eq!(status.exit_status.0, 154);

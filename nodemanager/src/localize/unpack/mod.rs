@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 pub use self::gzip::gunzip;
 pub use self::tar::untar;
 pub use self::zip::{Dialect, Unzip};
-use crate::confined::normalize;
+use crate::os::confined::normalize;
 
 /// No longer path can be opened on Linux.
 const MAX_NAME_BYTES: usize = 4096;

@@ -8,6 +8,7 @@ use spinnery_filesystems::{FileSystemSettings, FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, ContainerId};
 
 use super::remote::{DRAFT_SUFFIX, Layout};
+use crate::login;
 use crate::logs::tfile::reader::{Index, damaged, java_text};
 
 /// All the site's uploaded logs, as one user sees them. Every call blocks.
@@ -39,7 +40,7 @@ pub struct Entry<'a> {
 
 impl Archive {
     pub fn read(reader: &mut Reader, user: &str) -> Self {
-        let files = Files::new(&FileSystemSettings::read(reader), user);
+        let files = login::file_systems(&FileSystemSettings::read(reader), user);
         let places = AggregationSettings::places(reader);
         let layouts = places.iter().flat_map(|(root, suffix)| Layout::both(root, suffix));
         Archive { files, layouts: layouts.collect() }

@@ -9,7 +9,7 @@ use spinnery_filesystems::{FileUrl, Files};
 use spinnery_records::ContainerId;
 
 use super::archive::{Entry, NodeFile, OpenNodeFile, is_upload};
-use super::errand::Reporter;
+use super::operation::Reporter;
 use super::selection::LogSlice;
 
 const BUFFER_BYTES: u64 = 256 * 1024;
@@ -66,7 +66,12 @@ impl EarlierLogs {
     }
 
     /// Whether these very bytes were uploaded. The part's file is left at its position.
-    pub fn contain(&self, container: ContainerId, part: &LogSlice, reporter: &Reporter) -> io::Result<bool> {
+    pub fn contain(
+        &self,
+        container: ContainerId,
+        part: &LogSlice,
+        reporter: &Reporter,
+    ) -> io::Result<bool> {
         let key = LogKey { container, name: part.name.clone(), bytes: part.length };
         let Some(uploaded) = self.0.get(&key) else { return Ok(false) };
         let mut file: &File = &part.file;

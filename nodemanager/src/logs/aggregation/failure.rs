@@ -1,7 +1,8 @@
 //! Why an upload failed, and how long it is worth trying again.
 //!
 //! Logs that wait for an upload take room on the node, and a full disk takes the node out of the
-//! cluster. So every failure has a limit, after which the logs are deleted with an error in the log.
+//! cluster. So every failure has a limit, after which the logs are deleted with an error in the
+//! log.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;

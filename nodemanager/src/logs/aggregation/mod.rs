@@ -4,11 +4,11 @@
 
 pub mod archive;
 mod earlier;
-pub mod errand;
 mod failure;
 pub mod journal;
 pub mod locks;
 mod omissions;
+pub mod operation;
 mod policy;
 mod remote;
 pub mod retention;
@@ -28,16 +28,16 @@ use spinnery_records::{
     LogAggregationReport, LogAggregationStatus,
 };
 
-use self::errand::{Operation, Notice};
 use self::failure::{Failure, FailureKind, RetryLimits};
 use self::journal::{Header, Journal};
+use self::operation::{Notice, Operation};
 use self::policy::Policy;
 use self::remote::Layout;
-use self::selection::{Patterns, UploadedPrefix, ContainerUpload};
+use self::selection::{ContainerUpload, Patterns, UploadedPrefix};
 use self::upload::Upload;
 use super::Viewers;
 use crate::executor::UserSwitch;
-use crate::node::Node;
+use crate::logs::LogManager;
 use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
@@ -84,15 +84,16 @@ struct Container {
 
 impl AppLogAggregator {
     pub fn new(
-        node: &Node,
-        (id, user): (ApplicationId, &str),
+        manager: &LogManager,
+        id: ApplicationId,
+        user: &str,
         acls: &ApplicationAcls,
         rules: &LogAggregationContext,
     ) -> Option<Arc<Self>> {
-        let settings = node.settings.logs.aggregation.as_ref()?;
+        let settings = manager.settings.aggregation.as_ref()?;
         let header = Header {
             user: user.to_owned(),
-            node: remote::node_name(&node.id),
+            node: remote::node_name(&manager.node),
             started_ms: now().0,
             view_acl: acls.view.clone(),
             modify_acl: acls.modify.clone(),
@@ -162,14 +163,18 @@ impl AppLogAggregator {
     }
 
     /// Call this before the container can write any log.
-    pub async fn container_starts(self: &Arc<Self>, node: &Node, id: ContainerId) {
-        let is_am = node.with_container(id, |it| it.grant.is_am).unwrap_or_default();
+    pub async fn container_starts(
+        self: &Arc<Self>,
+        manager: &LogManager,
+        id: ContainerId,
+        is_am: bool,
+    ) {
         // As in `AppLogAggregatorImpl`, one that runs is judged as if it had succeeded.
         let is_wanted = self.policy.wants(id, is_am, ExitStatus::SUCCESS);
         let container = Container { is_am, is_running: true, is_wanted, ..Default::default() };
         lock(&self.containers).insert(id, container);
 
-        let directories = node.disks.usable().unwrap_or_else(|_| node.disks.all().clone());
+        let directories = manager.disks.usable().unwrap_or_else(|_| manager.disks.all().clone());
         let is_wanted_if_lost = self.policy.wants(id, is_am, ExitStatus::ABORTED);
         self.in_journal(move |aggregator, journal| {
             if let (None, Some(directory)) = (&journal, directories.logs.first()) {
@@ -192,14 +197,14 @@ impl AppLogAggregator {
     }
 
     /// Uploads at intervals, if the application asks for that, until `tasks` are told to end.
-    pub async fn roll(self: &Arc<Self>, node: &Arc<Node>, tasks: &TaskGroup) {
+    pub async fn roll(self: &Arc<Self>, manager: &Arc<LogManager>, tasks: &TaskGroup) {
         let Some(interval) = self.roll_interval() else { return };
         while tasks.sleep(interval).await {
-            match self.upload(node, false).await {
-                Ok(remarks) => self.report(node, LogAggregationStatus::Running, remarks),
+            match self.upload(manager, false).await {
+                Ok(remarks) => self.report(manager, LogAggregationStatus::Running, remarks),
                 Err(failure) => {
-                    self.give_up_overdue(node, &failure).await;
-                    self.report(node, LogAggregationStatus::RunningWithFailure, failure.cause);
+                    self.give_up_overdue(manager, &failure).await;
+                    self.report(manager, LogAggregationStatus::RunningWithFailure, failure.cause);
                 }
             }
         }
@@ -207,29 +212,29 @@ impl AppLogAggregator {
 
     /// Uploads all that is left once every container has ended. If the NodeManager stops first, its
     /// next run finds the journal.
-    pub async fn finish(self: Arc<Self>, node: Arc<Node>) {
-        self.report(&node, LogAggregationStatus::Running, String::new());
-        let Some((status, diagnostics)) = self.upload_with_retries(&node).await else { return };
+    pub async fn finish(self: Arc<Self>, manager: Arc<LogManager>) {
+        self.report(&manager, LogAggregationStatus::Running, String::new());
+        let Some((status, diagnostics)) = self.upload_with_retries(&manager).await else { return };
         if status == LogAggregationStatus::Succeeded {
             tracing::info!(application = %self.id, "its logs are uploaded");
         }
-        let logs_stay = node.logs.release(&node, self.id).await;
+        let logs_stay = manager.release(self.id).await;
         self.in_journal(move |aggregator, journal| {
             journal.take().map_or(Ok(()), |journal| journal.close(aggregator.id, logs_stay))
         })
         .await;
-        self.report(&node, status, diagnostics);
+        self.report(&manager, status, diagnostics);
     }
 
     /// The final status and its diagnostics, or none if the NodeManager is stopping.
     async fn upload_with_retries(
         self: &Arc<Self>,
-        node: &Arc<Node>,
+        manager: &Arc<LogManager>,
     ) -> Option<(LogAggregationStatus, String)> {
         let mut tries = 1;
         let mut backoff = FIRST_PAUSE;
         loop {
-            let failure = match self.upload(node, true).await {
+            let failure = match self.upload(manager, true).await {
                 Ok(_) if self.has_lost_logs.load(Ordering::Relaxed) => {
                     let loss = "some logs were deleted after earlier uploads had failed";
                     return Some((LogAggregationStatus::Failed, loss.to_owned()));
@@ -238,12 +243,12 @@ impl AppLogAggregator {
                 Err(failure) => failure,
             };
             let cause = &failure.cause;
-            if node.tasks.is_ending() {
+            if manager.tasks.is_ending() {
                 let diagnostics = format!("{cause}. The NodeManager's next run tries again");
-                self.report(node, LogAggregationStatus::Failed, diagnostics);
+                self.report(manager, LogAggregationStatus::Failed, diagnostics);
                 return None;
             }
-            let Some(time_left) = self.give_up_overdue(node, &failure).await else {
+            let Some(time_left) = self.give_up_overdue(manager, &failure).await else {
                 let diagnostics = format!("{cause}. The node has given up, and deletes the logs");
                 return Some((LogAggregationStatus::Failed, diagnostics));
             };
@@ -262,8 +267,8 @@ impl AppLogAggregator {
                 LogAggregationStatus::Failed
             };
             let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
-            self.report(node, status, diagnostics);
-            if !node.tasks.sleep(pause).await {
+            self.report(manager, status, diagnostics);
+            if !manager.tasks.sleep(pause).await {
                 return None;
             }
             tries = tries.saturating_add(1);
@@ -275,14 +280,14 @@ impl AppLogAggregator {
     /// this failure allows. Returns the time until the next are due, if any are left.
     async fn give_up_overdue(
         self: &Arc<Self>,
-        node: &Arc<Node>,
+        manager: &Arc<LogManager>,
         failure: &Failure,
     ) -> Option<Duration> {
         let limits = RetryLimits {
             usual: self.settings.retry_limit,
-            local_retention: node.settings.logs.local_retention,
+            local_retention: manager.settings.local_retention,
         };
-        let limit = limits.after(failure.kind, node.disks.is_a_log_directory_full());
+        let limit = limits.after(failure.kind, manager.disks.is_a_log_directory_full());
         let mut overdue = Vec::new();
         let mut times_left = Vec::new();
         lock(&self.containers).retain(|&id, container| {
@@ -307,14 +312,14 @@ impl AppLogAggregator {
             false
         });
         self.note_settled(overdue.clone()).await;
-        self.remove(node, &overdue).await;
+        self.remove(manager, &overdue).await;
         times_left.into_iter().min()
     }
 
     /// The account that the logs belong to. None is the NodeManager's own.
-    fn account(&self, node: &Node) -> Option<UserSwitch> {
+    fn account(&self, manager: &LogManager) -> Option<UserSwitch> {
         match &self.origin {
-            Origin::Own => node.executor.switch_for(&self.header.user),
+            Origin::Own => manager.executor.switch_for(&self.header.user),
             Origin::Inherited { account } => account.clone(),
         }
     }
@@ -325,7 +330,11 @@ impl AppLogAggregator {
 
     /// One upload, after which the logs of the containers that had ended go. Returns what could
     /// not be read.
-    async fn upload(self: &Arc<Self>, node: &Arc<Node>, is_last: bool) -> Result<String, Failure> {
+    async fn upload(
+        self: &Arc<Self>,
+        manager: &Arc<LogManager>,
+        is_last: bool,
+    ) -> Result<String, Failure> {
         let mut shares = Vec::new();
         let mut ended = Vec::new();
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
@@ -336,33 +345,33 @@ impl AppLogAggregator {
                 uploaded: uploaded.clone(),
             }));
         }
-        let notices = self.send(node, shares, is_last).await?;
+        let notices = self.send(manager, shares, is_last).await?;
         let remarks = self.record_notices(notices);
 
         let mut whole = ended.clone();
         whole.retain(|id| lock(&self.containers).remove(id).is_some_and(|it| !it.is_incomplete));
         self.note_settled(ended).await;
         if self.settings.removes_local_logs {
-            self.remove(node, &whole).await;
+            self.remove(manager, &whole).await;
         }
         Ok(remarks)
     }
 
     async fn send(
         &self,
-        node: &Node,
+        manager: &LogManager,
         shares: Vec<ContainerUpload>,
         is_last: bool,
     ) -> Result<Vec<Notice>, Failure> {
         let is_inherited = matches!(self.origin, Origin::Inherited { .. });
-        let permits = if is_inherited { &node.logs.inherited_uploads } else { &node.logs.uploads };
+        let permits = if is_inherited { &manager.inherited_uploads } else { &manager.uploads };
         let _permit = permits.acquire().await;
-        if is_inherited && node.tasks.is_ending() {
+        if is_inherited && manager.tasks.is_ending() {
             return Err(Failure::temporary("the NodeManager is stopping"));
         }
-        let mut log_directories = node.disks.all().logs.clone();
+        let mut log_directories = manager.disks.all().logs.clone();
         log_directories.sort();
-        let account = self.account(node);
+        let account = self.account(manager);
         let upload = Operation::Upload(Box::new(Upload {
             application: self.id.to_string(),
             header: self.header.clone(),
@@ -374,13 +383,13 @@ impl AppLogAggregator {
             is_stamped: self.settings.roll_interval.is_some(),
             max_files: self.roll_interval().map(|_| self.settings.max_files),
             is_inherited,
-            follows_links: node.executor.has_jobs_rights(account.as_ref()),
+            follows_links: manager.executor.has_jobs_rights(account.as_ref()),
         }));
         for _ in 0..2 {
-            let sent = upload.send(node, &self.header.user, account.as_ref());
-            match node.logs.upload_locks.alone(self.id, sent).await? {
+            let sent = upload.send(manager, &self.header.user, account.as_ref());
+            match manager.upload_locks.alone(self.id, sent).await? {
                 notices if matches!(notices[..], [Notice::NoRoot]) => {
-                    self.create_root(node).await?
+                    self.create_root(manager).await?
                 }
                 notices => return Ok(notices),
             }
@@ -388,16 +397,16 @@ impl AppLogAggregator {
         Err(Failure::temporary(format!("{} is missing", self.settings.root)))
     }
 
-    async fn create_root(&self, node: &Node) -> Result<(), Failure> {
-        let user = node.settings.user.clone();
+    async fn create_root(&self, manager: &LogManager) -> Result<(), Failure> {
+        let user = manager.user.clone();
         let named = self.settings.root_group.clone();
         let group =
             blocking(move || named.or_else(|| accounts::groups_of(&user).into_iter().next()));
-        let root = node.settings.file_systems.resolve(&self.settings.root);
+        let root = manager.file_systems.resolve(&self.settings.root);
         let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
         let has_retention = self.settings.retention.is_some();
         let errand = Operation::MakeRoot { root, group: group.await, has_retention };
-        errand.send(node, &node.settings.user, None).await.map(drop)
+        errand.send(manager, &manager.user, None).await.map(drop)
     }
 
     /// Returns the remarks for the report: what was left out, of the first few containers.
@@ -409,8 +418,8 @@ impl AppLogAggregator {
         }
         let mut remarks = Vec::new();
         for notice in notices {
-            let (Notice::Uploaded(UploadedPrefix { container, .. }) | Notice::LeftOut { container, .. }) =
-                &notice
+            let (Notice::Uploaded(UploadedPrefix { container, .. })
+            | Notice::LeftOut { container, .. }) = &notice
             else {
                 continue;
             };
@@ -433,10 +442,13 @@ impl AppLogAggregator {
         remarks.join("\n")
     }
 
-    async fn remove(&self, node: &Arc<Node>, containers: &[ContainerId]) {
-        let roots = &node.disks.all().logs;
+    async fn remove(&self, manager: &Arc<LogManager>, containers: &[ContainerId]) {
+        let roots = &manager.disks.all().logs;
         let directories = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
-        node.discard(self.account(node), containers.iter().flat_map(directories).collect()).await;
+        manager
+            .deletion
+            .delete(self.account(manager), containers.iter().flat_map(directories).collect())
+            .await;
     }
 
     /// Notes that these containers' logs need no upload, or no more.
@@ -453,17 +465,19 @@ impl AppLogAggregator {
         write: impl FnOnce(&AppLogAggregator, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
     ) {
         let aggregator = Arc::clone(self);
-        if let Err(error) = blocking(move || write(&aggregator, &mut lock(&aggregator.journal))).await {
+        if let Err(error) =
+            blocking(move || write(&aggregator, &mut lock(&aggregator.journal))).await
+        {
             tracing::warn!(application = %self.id, "{error}");
         }
     }
 
-    fn report(&self, node: &Node, status: LogAggregationStatus, diagnostics: String) {
+    fn report(&self, manager: &LogManager, status: LogAggregationStatus, diagnostics: String) {
         if matches!(status, LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure)
         {
             tracing::warn!(application = %self.id, cause = diagnostics, "its logs were not uploaded");
         }
-        node.logs.report(LogAggregationReport { application: self.id, status, diagnostics });
-        node.news.notify_one();
+        manager.report(LogAggregationReport { application: self.id, status, diagnostics });
+        manager.heartbeat.request();
     }
 }

@@ -19,11 +19,11 @@ use spinnery_conf::node::LogRetention;
 use spinnery_filesystems::{FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, Timestamp};
 
-use super::errand::{Operation, Notice, Reporter};
 use super::failure::Failure;
+use super::operation::{Notice, Operation, Reporter};
 use super::remote::{FILE_MODE, Layout};
 use super::upload::exists;
-use crate::node::Node;
+use crate::logs::LogManager;
 use crate::now;
 
 const LAST_SWEEP: &str = ".last-sweep";
@@ -80,10 +80,10 @@ pub enum SweepNotice {
     Unswept(String),
 }
 
-pub async fn run(node: &Node) {
-    let Some(settings) = &node.settings.logs.aggregation else { return };
+pub async fn run(manager: &LogManager) {
+    let Some(settings) = &manager.settings.aggregation else { return };
     let Some(retention) = &settings.retention else { return };
-    let local_root = match node.settings.file_systems.locate(&settings.root) {
+    let local_root = match manager.file_systems.locate(&settings.root) {
         Ok(Location::Local(path)) => Some(PathBuf::from(path)),
         _ => None,
     };
@@ -94,15 +94,15 @@ pub async fn run(node: &Node) {
         covers_older_layout: retention.covers_older_layout,
         deletes_earlier_logs: retention.deletes_earlier_logs,
         local_root,
-        sweeper: node.settings.user.clone(),
+        sweeper: manager.user.clone(),
         step: Step::Root,
     };
     // At once, so that this node's first uploads come after it.
-    Sweep { step: Step::Start, ..sweep.clone() }.send(node).await;
+    Sweep { step: Step::Start, ..sweep.clone() }.send(manager).await;
     let mut pause = retention.interval.min(SPREAD).mul_f64(fastrand::f64());
-    while node.tasks.sleep(pause).await {
+    while manager.tasks.sleep(pause).await {
         pause = retention.interval;
-        sweep.send(node).await;
+        sweep.send(manager).await;
     }
 }
 
@@ -125,8 +125,9 @@ impl Period {
 
 /// The NodeManager's side.
 impl Sweep {
-    async fn send(&self, node: &Node) {
-        let notices = match Operation::Sweep(self.clone()).send(node, &self.sweeper, None).await {
+    async fn send(&self, manager: &LogManager) {
+        let notices = match Operation::Sweep(self.clone()).send(manager, &self.sweeper, None).await
+        {
             Ok(notices) => notices,
             Err(failure) => return warn_unswept(&failure.cause),
         };
@@ -138,7 +139,7 @@ impl Sweep {
                     LogRetention::DELETES_EARLIER_KEY
                 ),
                 (Notice::Sweep(SweepNotice::OthersDirectory { name, period }), Some(root)) => {
-                    if let Err(failure) = self.send_as_owner(node, root, name, period).await {
+                    if let Err(failure) = self.send_as_owner(manager, root, name, period).await {
                         warn_unswept(&failure.cause);
                     }
                 }
@@ -150,17 +151,17 @@ impl Sweep {
 
     async fn send_as_owner(
         &self,
-        node: &Node,
+        manager: &LogManager,
         root: &Path,
         name: String,
         period: Period,
     ) -> Result<(), Failure> {
         let directory = root.join(&name);
-        let Ok(Some(owner)) = node.executor.owner_of(&directory).await else {
+        let Ok(Some(owner)) = manager.executor.owner_of(&directory).await else {
             return Err(Failure::temporary(format!("{} is another user's", directory.display())));
         };
         let sweep = Operation::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
-        sweep.send(node, &owner.user, Some(&owner)).await.map(drop)
+        sweep.send(manager, &owner.user, Some(&owner)).await.map(drop)
     }
 }
 

@@ -13,8 +13,8 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_records::{ApplicationId, ContainerId, LogAggregationContext};
 
-use super::errand::{Notice, Reporter};
 use super::omissions::Omissions;
+use super::operation::{Notice, Reporter};
 use crate::layout;
 use crate::logs::files::LogDirectory;
 use crate::os::sys;
@@ -208,7 +208,8 @@ impl<'a> Selection<'a> {
                 return Ok(None);
             }
             let container = share.container.clone();
-            let piece = UploadedPrefix { container, source, length: end, tail: tail_of(&file, end)? };
+            let piece =
+                UploadedPrefix { container, source, length: end, tail: tail_of(&file, end)? };
             self.reporter.notify(Notice::Uploaded(piece))?;
         }
         file.seek(SeekFrom::Start(start))?;

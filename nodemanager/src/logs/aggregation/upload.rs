@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use spinnery_filesystems::{FileUrl, Files, NewFile};
 
 use super::earlier::EarlierLogs;
-use super::errand::{Notice, Reporter};
 use super::journal::Header;
 use super::omissions::{self, Omissions};
+use super::operation::{Notice, Reporter};
 use super::remote::{DIRECTORY_MODE, DRAFT_SUFFIX, FILE_MODE, Layout};
-use super::selection::{LogSlice, Selection, ContainerUpload};
+use super::selection::{ContainerUpload, LogSlice, Selection};
 use crate::logs::tfile::{self, java_text};
 use crate::now;
 
@@ -71,9 +71,14 @@ impl Upload {
             }
             false => EarlierLogs::default(),
         };
-        let uploaded = self.write(files, &draft, &selection, &earlier, reporter).and_then(|has_any| {
-            if has_any { files.rename(&draft, &self.free_name(files, &directory)?) } else { Ok(()) }
-        });
+        let uploaded =
+            self.write(files, &draft, &selection, &earlier, reporter).and_then(|has_any| {
+                if has_any {
+                    files.rename(&draft, &self.free_name(files, &directory)?)
+                } else {
+                    Ok(())
+                }
+            });
         if uploaded.is_err() {
             let _ = files.delete(&draft);
         } else if let Some(max_files) = self.max_files {
@@ -178,7 +183,8 @@ impl Upload {
             .collect();
         own.sort();
         let mut oldest = own.iter().rev().skip(max_files);
-        oldest.try_for_each(|(_, name)| reporter.delete(files, &directory.join(name), PRUNING_REASON))
+        oldest
+            .try_for_each(|(_, name)| reporter.delete(files, &directory.join(name), PRUNING_REASON))
     }
 }
 

@@ -137,7 +137,8 @@ impl ServiceRunner {
                 }
                 let delay = humantime::format_duration(pause);
                 tracing::warn!(cause = ?failure, "it is down, and starts again in {delay}");
-                self.state.send_modify(|state| (state.failure, state.delivered) = (Some(failure), 0));
+                self.state
+                    .send_modify(|state| (state.failure, state.delivered) = (Some(failure), 0));
                 lock(&self.events).replay();
                 sleep(pause).await;
                 pause = LAST_PAUSE.min(pause * 2);

@@ -20,7 +20,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use self::outputs::MapOutputs;
-use crate::{StartError, lock, ports};
+use crate::error::StartError;
+use crate::lock;
+use crate::os::ports;
 
 type Jobs = Mutex<HashMap<ApplicationId, Job>>;
 

@@ -156,7 +156,8 @@ impl OpenOutputs {
         let output = match &mut self.directories[disk] {
             Some(output) => output,
             closed => {
-                let home = openat(CWD, &self.outputs.user_directories[disk], AS_DIRECTORY, Mode::empty())?;
+                let home =
+                    openat(CWD, &self.outputs.user_directories[disk], AS_DIRECTORY, Mode::empty())?;
                 let owner = fstat(&home)?.st_uid;
                 let enter = |above: OwnedFd, name| openat(above, name, AS_DIRECTORY, Mode::empty());
                 let way = ["appcache", &self.outputs.application.to_string(), "output"];

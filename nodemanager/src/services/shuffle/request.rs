@@ -55,7 +55,8 @@ impl Fetch {
         let id = job.strip_prefix("job_").and_then(|it| format!("application_{it}").parse().ok());
         let job = id.and_then(|id| lock(jobs).get(&id).cloned());
         let job = job.ok_or_else(|| unauthenticated("Can't find job token for this job"))?;
-        let hash = header("UrlHash").ok_or_else(|| unauthenticated("fetcher cannot be authenticated"))?;
+        let hash =
+            header("UrlHash").ok_or_else(|| unauthenticated("fetcher cannot be authenticated"))?;
         let path = request.uri.path();
         let asked = request.uri.query().unwrap_or_default();
         let expected = job.mac.clone().chain_update(format!("{port}{path}?{asked}"));

@@ -41,10 +41,11 @@ struct Connection {
     permit: OnceLock<OwnedSemaphorePermit>,
 }
 
-/// An answer that is ready to be sent.
-struct Answer {
-    transfer: Transfer,
-    keeps_alive: bool,
+/// A request that has been authenticated, and whose files have yet to be opened.
+struct Accepted {
+    fetch: Fetch,
+    /// How long the connection may stay idle after the response, unless it is to be closed.
+    keep_alive: Option<Duration>,
 }
 
 /// Serves until it is dropped, which closes every connection. The web server's loop would not do:
@@ -88,15 +89,27 @@ impl Connection {
         let mut limit = REQUEST_TIMEOUT;
         loop {
             let request = timeout(limit, http::read_request(&mut socket, &mut received)).await??;
-            let answer = match request {
-                Ok(request) => self.answer(&request).await,
-                Err(failure) => Err(failure),
-            };
-            let Answer { transfer, keeps_alive } = match answer {
-                Ok(answer) => answer,
+            let accepted = match request.and_then(|request| self.accept(&request)) {
+                Ok(accepted) => accepted,
                 Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
             };
-            socket = send(socket, transfer).await?;
+            let keeps_alive = accepted.keep_alive.is_some();
+            timeout(STALL_TIMEOUT, socket.writable()).await??;
+            // Planning and the first write share one hop to the blocking pool. A small response
+            // needs no other.
+            let begun;
+            (socket, begun) = blocking(move || {
+                let begun = accepted.plan().map(|mut transfer| {
+                    let outcome = send_until_full(&socket, &mut transfer);
+                    (transfer, outcome)
+                });
+                (socket, begun)
+            })
+            .await;
+            socket = match begun {
+                Ok((transfer, outcome)) => send_rest(socket, transfer, outcome).await?,
+                Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
+            };
             if !keeps_alive {
                 return Ok(());
             }
@@ -104,46 +117,53 @@ impl Connection {
         }
     }
 
-    async fn answer(&self, request: &Parts) -> Result<Answer, Failure> {
-        let Fetch { job, maps, reducer, wants_keep_alive, reply_hash } =
-            Fetch::admit(request, self.port, &self.jobs)?;
+    fn accept(&self, request: &Parts) -> Result<Accepted, Failure> {
+        let fetch = Fetch::admit(request, self.port, &self.jobs)?;
         if self.permit.get().is_none() {
             let permit = Arc::clone(&self.permits).try_acquire_owned();
             let permit = permit.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, String::new()))?;
             self.permit.get_or_init(|| permit);
         }
-        let outputs = OpenOutputs::new(job.outputs);
-        let transfer = blocking(move || Transfer::plan(outputs, &maps, reducer)).await;
-        let mut transfer = transfer.map_err(|error| {
-            tracing::warn!(reducer, "{error}");
-            (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-        })?;
         let keeps_alive =
-            (self.settings.keeps_alive || wants_keep_alive) && !http::asks_to_close(request);
-        let idle_limit = format!("timeout={}", self.settings.idle_limit.as_secs());
-        let mut headers = vec![("ReplyHash", reply_hash.as_str())];
-        if keeps_alive {
-            headers.extend([("connection", "Keep-Alive"), ("keep-alive", &idle_limit)]);
-        } else {
-            headers.push(("connection", "close"));
-        }
-        transfer.put_first(http::head(StatusCode::OK, &headers, transfer.length()));
-        Ok(Answer { transfer, keeps_alive })
+            (self.settings.keeps_alive || fetch.wants_keep_alive) && !http::asks_to_close(request);
+        Ok(Accepted { fetch, keep_alive: keeps_alive.then_some(self.settings.idle_limit) })
     }
 }
 
-/// Sending may wait for the disk, so it is done on a thread, which is given back whenever the
-/// socket is full.
-async fn send(mut socket: TcpStream, mut transfer: Transfer) -> io::Result<TcpStream> {
-    loop {
-        timeout(STALL_TIMEOUT, socket.writable()).await??;
-        let outcome;
-        (socket, transfer, outcome) = blocking(move || {
-            let outcome = socket.try_io(Interest::WRITABLE, || transfer.send_to(socket.as_fd()));
-            (socket, transfer, outcome)
-        })
-        .await;
-        let Err(error) = outcome else { return Ok(socket) };
+impl Accepted {
+    /// Opens the map outputs, and lays the whole response out. This blocks.
+    fn plan(self) -> Result<Transfer, Failure> {
+        let Fetch { job, maps, reducer, reply_hash, .. } = self.fetch;
+        let mut transfer =
+            Transfer::plan(OpenOutputs::new(job.outputs), &maps, reducer).map_err(|error| {
+                tracing::warn!(reducer, "{error}");
+                (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+            })?;
+        let keep_alive = self.keep_alive.map(|limit| format!("timeout={}", limit.as_secs()));
+        let mut headers = vec![("ReplyHash", reply_hash.as_str())];
+        match &keep_alive {
+            Some(limit) => headers.extend([("connection", "Keep-Alive"), ("keep-alive", limit)]),
+            None => headers.push(("connection", "close")),
+        }
+        transfer.put_first(http::head(StatusCode::OK, &headers, transfer.length()));
+        Ok(transfer)
+    }
+}
+
+/// Sends all that is left, or fails with `WouldBlock` once the socket is full. This may wait for
+/// the disk.
+fn send_until_full(socket: &TcpStream, transfer: &mut Transfer) -> io::Result<()> {
+    socket.try_io(Interest::WRITABLE, || transfer.send_to(socket.as_fd()))
+}
+
+/// Goes on with a transfer whose last write had this outcome. It holds no thread while the socket
+/// is full.
+async fn send_rest(
+    mut socket: TcpStream,
+    mut transfer: Transfer,
+    mut outcome: io::Result<()>,
+) -> io::Result<TcpStream> {
+    while let Err(error) = outcome {
         match error.kind() {
             io::ErrorKind::WouldBlock => {}
             io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => return Err(error),
@@ -152,7 +172,14 @@ async fn send(mut socket: TcpStream, mut transfer: Transfer) -> io::Result<TcpSt
                 return Err(error);
             }
         }
+        timeout(STALL_TIMEOUT, socket.writable()).await??;
+        (socket, transfer, outcome) = blocking(move || {
+            let outcome = send_until_full(&socket, &mut transfer);
+            (socket, transfer, outcome)
+        })
+        .await;
     }
+    Ok(socket)
 }
 
 async fn refuse(mut socket: TcpStream, (status, message): Failure) -> io::Result<()> {

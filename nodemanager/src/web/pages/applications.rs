@@ -14,23 +14,23 @@ use super::{APPLICATIONS, PageError, View, containers, logs, parse};
 use crate::web::log_index::containers_with_logs;
 
 pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
-    let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
+    let mut all: Vec<_> = view.node.state.lock().applications().map(Arc::clone).collect();
     let in_all = all.len();
-    all.retain(|application| view.admit(application.id).is_ok());
-    all.sort_by_key(|application| Reverse(application.id));
+    all.retain(|application| view.admit(application.id()).is_ok());
+    all.sort_by_key(|application| Reverse(application.id()));
     let paging = Paging::of(view.request);
     let sizes = |id| -> Vec<_> {
-        let mut ledger = view.node.ledger();
-        let running = ledger.containers_of(id).filter(|container| !container.has_ended());
-        running.map(|container| container.grant.resources).collect()
+        let state = view.node.state.lock();
+        let running = state.containers_of(id).filter(|container| !container.has_ended());
+        running.map(|container| container.grant().resources).collect()
     };
     let rows = html! {
         @for application in paging.cut(&all) {
-            @let sizes = sizes(application.id);
-            tr id=(application.id) {
-                th.clips scope="row" { (view.application_link(application.id)) }
-                td { (badge(if application.tasks.is_ending() { "FINISHING" } else { "RUNNING" })) }
-                td.clips { (application.user) }
+            @let sizes = sizes(application.id());
+            tr id=(application.id()) {
+                th.clips scope="row" { (view.application_link(application.id())) }
+                td { (badge(if application.tasks().is_ending() { "FINISHING" } else { "RUNNING" })) }
+                td.clips { (application.user()) }
                 td.figure { (count(sizes.len())) }
                 td.extra {
                     (resources(&view.node.settings.resource_types, sizes.iter().copied().sum()))
@@ -59,7 +59,7 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
 /// Also after its end, for as long as its logs are here.
 pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ApplicationId = parse(id)?;
-    let is_here = view.node.ledger().applications.contains_key(&id);
+    let is_here = view.node.state.lock().has_application(id);
     let logged = containers_with_logs(view.node, id);
     let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
     if !is_here && logged.is_empty() {

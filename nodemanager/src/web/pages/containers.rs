@@ -12,8 +12,8 @@ use spinnery_web::pages::parts::{
 };
 
 use super::{CONTAINERS, PageError, View, logs, parse};
-use crate::ledger::Container;
 use crate::now;
+use crate::state::Container;
 use crate::web::rest::state_of;
 
 /// A copy, so that the ledger is not locked while a page is written.
@@ -27,11 +27,11 @@ struct ContainerSummary {
 impl ContainerSummary {
     fn of(container: &Container) -> Self {
         let state = match container.has_ended() {
-            true => Ok(container.status.exit_status),
+            true => Ok(container.status().exit_status),
             false => Err(state_of(container)),
         };
-        let measured = container.usage.map(ContainerUsage::from);
-        ContainerSummary { grant: container.grant.clone(), state, measured }
+        let measured = container.usage().map(ContainerUsage::from);
+        ContainerSummary { grant: container.grant().clone(), state, measured }
     }
 
     fn badge(&self) -> Markup {
@@ -49,7 +49,8 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
 
 /// Those that the viewer may see, of one application or of all.
 pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
-    let mut all: Vec<ContainerSummary> = view.node.ledger().containers.values().map(ContainerSummary::of).collect();
+    let mut all: Vec<ContainerSummary> =
+        view.node.state.lock().containers().map(ContainerSummary::of).collect();
     all.retain(|summary| application.is_none_or(|id| id == summary.grant.id.application()));
     let in_all = all.len();
     let mut is_admitted = HashMap::new();
@@ -99,8 +100,11 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
 
 pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ContainerId = parse(id)?;
-    let found = view.node.with_container(id, |it| (ContainerSummary::of(it), it.status.diagnostics.clone()));
-    let (summary, diagnostics) = found.map_err(|_| {
+    let found = view
+        .node
+        .state
+        .with_container(id, |it| (ContainerSummary::of(it), it.status().diagnostics.clone()));
+    let (summary, diagnostics) = found.ok_or_else(|| {
         let reason = format!(
             "{id} does not run on this node. If it did, its application's page leads to its logs."
         );
@@ -117,7 +121,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
         dl {
             (fact("User", &grant.user))
             (fact("Granted", moment(grant.granted_at)))
-            (fact("Role", if grant.is_am { "The application's master" } else { "A task" }))
+            (fact("Role", if grant.is_am { "The ApplicationMaster" } else { "A task" }))
             (fact("Priority", grant.request.priority.0))
             (fact("Asked for", resources(&view.node.settings.resource_types, grant.resources)))
             (fact("Memory used", memory_use(grant.resources.memory_mb(), *measured)))

@@ -60,8 +60,9 @@ pub fn missing_logs_card(
     container: Option<ContainerId>,
 ) -> Markup {
     let settings = &view.node.settings.logs;
-    let is_to_come = container
-        .is_some_and(|id| view.node.with_container(id, |it| !it.has_ended()).unwrap_or(false));
+    let is_to_come = container.is_some_and(|id| {
+        view.node.state.with_container(id, |it| !it.has_ended()).unwrap_or(false)
+    });
     let body = html! {
         @if is_to_come {
             p.prose { "Its files are still being fetched. Its logs appear here once it starts." }

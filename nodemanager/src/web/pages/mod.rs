@@ -20,8 +20,8 @@ use spinnery_web::callers::viewer;
 use spinnery_web::pages::{Frame, Page, PageRequest};
 
 use super::log_access::authorize;
-use crate::node::Node;
 use crate::tasks::blocking;
+use crate::web::NodeView;
 
 const NODE: &str = "Node";
 const APPLICATIONS: &str = "Applications";
@@ -31,7 +31,7 @@ const MENU: [(&str, &str); 3] =
 
 /// One request for a page. Making a page may block, on a disk or on a user's groups.
 pub struct View<'a> {
-    pub node: &'a Node,
+    pub node: &'a NodeView,
     pub request: &'a PageRequest,
 }
 
@@ -40,7 +40,7 @@ pub type PageError = (StatusCode, String);
 /// Its second argument is the last part of the path, where that names what the page is about.
 type Show = fn(&View, &str) -> Result<Page, PageError>;
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     let pages: [(&str, Show); 6] = [
         ("", overview::show),
         ("/node", overview::show),
@@ -58,15 +58,19 @@ pub fn routes() -> Router<Arc<Node>> {
     })
 }
 
-fn page(show: Show) -> MethodRouter<Arc<Node>> {
-    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, request: PageRequest| {
-        blocking(move || {
-            let view = View { node: &node, request: &request };
-            let subject = subject.as_ref().map_or("", |Path(subject)| subject);
-            let admitted = viewer(&node.settings.rest.viewers, request.claimed());
-            view.respond(admitted.and_then(|_| show(&view, subject)))
-        })
-    })
+fn page(show: Show) -> MethodRouter<Arc<NodeView>> {
+    get(
+        move |State(node): State<Arc<NodeView>>,
+              subject: Option<Path<String>>,
+              request: PageRequest| {
+            blocking(move || {
+                let view = View { node: &node, request: &request };
+                let subject = subject.as_ref().map_or("", |Path(subject)| subject);
+                let admitted = viewer(&node.settings.rest.viewers, request.claimed());
+                view.respond(admitted.and_then(|_| show(&view, subject)))
+            })
+        },
+    )
 }
 
 pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, PageError> {
@@ -80,8 +84,10 @@ impl View<'_> {
         let anonymous = self.node.settings.access.as_ref().map(|it| it.anonymous_user.as_str());
         let viewer = self.request.claimed().or(anonymous).map(str::to_owned);
         let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
-        frame
-            .around(self.request, page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)))
+        frame.around(
+            self.request,
+            page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)),
+        )
     }
 
     fn resource_manager_url(&self) -> Option<String> {

@@ -10,23 +10,22 @@ use spinnery_web::pages::figures::{count, counted, memory, moment, resources, sp
 use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
 
 use super::{NODE, PageError, View, containers};
-use crate::health;
 
 pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let node = view.node;
     let settings = &view.node.settings;
-    let health = health::verdict(node);
-    let ledger = node.ledger();
-    let capacity = ledger.capacity;
-    let machine = ledger.machine_usage;
-    let running = || ledger.containers.values().filter(|container| !container.has_ended());
-    let held: Resources = running().map(|container| container.grant.resources).sum();
-    let measurements = || running().filter_map(|container| container.usage);
+    let health = node.health.status();
+    let state = node.state.lock();
+    let capacity = state.capacity();
+    let machine = state.machine_usage();
+    let running = || state.containers().filter(|container| !container.has_ended());
+    let held: Resources = running().map(|container| container.grant().resources).sum();
+    let measurements = || running().filter_map(|container| container.usage());
     let used_mb: u64 = measurements().map(|measurement| measurement.physical_bytes >> 20).sum();
     let cores = measurements().fold(0.0, |sum, measurement| sum + f64::from(measurement.cores));
     let container_count = running().count();
-    let applications = ledger.applications.len();
-    drop(ledger);
+    let applications = state.applications().len();
+    drop(state);
 
     let gauge = |kind: usize, used: f64| {
         let whole = capacity[kind] as f64;
@@ -38,13 +37,14 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
         |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
     let held_mb = held.memory_mb();
     let installed = hardware.memory_mb as f64;
+    let has_cgroups = settings.executor.linux.as_ref().is_some_and(|linux| linux.cgroups.is_some());
     let is_setuid = settings.executor.linux.is_some();
     let facts = html! {
         dl {
             (fact("Offers", resources(&settings.resource_types, capacity)))
             (fact("Health checked", moment(health.checked_at)))
             (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
-            (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
+            (fact("cgroups", if has_cgroups { "In use" } else { "Not in use" }))
             (fact("Local directories", directories(&node.settings.disks.local)))
             (fact("Log directories", directories(&node.settings.disks.logs)))
             (fact("After an application's end", html! {

@@ -1,0 +1,194 @@
+//! The admission queue, which holds a container back while others that are being stopped still
+//! have the resources that it was granted.
+//!
+//! The ResourceManager grants a killed container's resources again at once, while its processes may
+//! live for seconds more. The simple guard is to wait until everything fits in the node's capacity.
+//! That fails because a node can be over-granted for good: the default resource calculator ignores
+//! vcores, and an administrator can shrink a node under its containers. So the queue judges each
+//! resource type by itself, and a container waits for a type only if
+//!
+//! - it does not fit now, after the earlier waiters have been served, and
+//! - it would fit beside the containers that are not being stopped.
+//!
+//! A start request can also overtake the heartbeat response that orders the kill, and the node then
+//! merely looks over-granted. So a container that takes a type beyond the node's capacity first
+//! waits for the response to one new heartbeat, which the caller sends at once. A type in which the
+//! node is over-granted already asks for no heartbeat, since the scheduler plainly does not count
+//! it.
+//!
+//! The queue has no clock, lock or I/O. `state` tells it what happens and wakes the containers that
+//! it admits, and `container` decides how long one may wait.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use spinnery_records::{ContainerId, MAX_RESOURCE_TYPES, Resources};
+
+/// The containers that hold a node's resources, and those that wait for them in order of arrival.
+///
+/// Call [`AdmissionQueue::admit`] after every change.
+#[derive(Default)]
+pub struct AdmissionQueue {
+    capacity: Resources,
+    holders: BTreeMap<ContainerId, Holder>,
+    /// The sum over the holders that are not being stopped.
+    running: Resources,
+    /// The sum over those that are.
+    stopping: Resources,
+    waiters: Vec<Waiter>,
+}
+
+#[derive(Clone, Copy)]
+struct Holder {
+    size: Resources,
+    is_stopping: bool,
+}
+
+struct Waiter {
+    id: ContainerId,
+    size: Resources,
+    heartbeat: Heartbeat,
+}
+
+/// The state of the heartbeat that tells a waiter whether kills are on their way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Heartbeat {
+    Unsent,
+    Unanswered,
+    NotNeeded,
+}
+
+impl AdmissionQueue {
+    pub fn new(capacity: Resources) -> Self {
+        AdmissionQueue { capacity, ..Default::default() }
+    }
+
+    pub fn capacity(&self) -> Resources {
+        self.capacity
+    }
+
+    pub fn set_capacity(&mut self, capacity: Resources) {
+        self.capacity = capacity;
+    }
+
+    /// Puts a container at the end of the queue.
+    pub fn enqueue(&mut self, id: ContainerId, size: Resources) {
+        let granted = self.running + self.waiters.iter().map(|waiter| waiter.size).sum() + size;
+        let overflows = |kind: usize| {
+            size[kind] > 0
+                && self.running[kind] <= self.capacity[kind]
+                && granted[kind] > self.capacity[kind]
+        };
+        let heartbeat = if (0..MAX_RESOURCE_TYPES).any(overflows) {
+            Heartbeat::Unsent
+        } else {
+            Heartbeat::NotNeeded
+        };
+        self.waiters.push(Waiter { id, size, heartbeat });
+    }
+
+    /// Counts a container that runs already, as after a restart.
+    pub fn occupy(&mut self, id: ContainerId, size: Resources) {
+        self.add_holder(id, Holder { size, is_stopping: false });
+    }
+
+    /// Changes the size of a holder or a waiter. Growth never waits.
+    pub fn resize(&mut self, id: ContainerId, size: Resources) {
+        if let Some(holder) = self.remove_holder(id) {
+            self.add_holder(id, Holder { size, ..holder });
+        } else if let Some(waiter) = self.waiters.iter_mut().find(|waiter| waiter.id == id) {
+            waiter.size = size;
+        }
+    }
+
+    /// Notes that a container is being stopped. A holder keeps its resources until it is removed,
+    /// and a waiter leaves the queue.
+    pub fn stop(&mut self, id: ContainerId) {
+        match self.remove_holder(id) {
+            Some(holder) => self.add_holder(id, Holder { is_stopping: true, ..holder }),
+            None => self.remove(id),
+        }
+    }
+
+    /// Forgets a container that has ended.
+    pub fn remove(&mut self, id: ContainerId) {
+        self.remove_holder(id);
+        self.waiters.retain(|waiter| waiter.id != id);
+    }
+
+    /// Whether a waiter needs a heartbeat that has not been sent.
+    pub fn wants_heartbeat(&self) -> bool {
+        self.waiters.iter().any(|waiter| waiter.heartbeat == Heartbeat::Unsent)
+    }
+
+    pub fn heartbeat_sent(&mut self) {
+        self.advance_heartbeats(Heartbeat::Unsent, Heartbeat::Unanswered);
+    }
+
+    /// Call this after the stops in the response have been passed to [`AdmissionQueue::stop`].
+    pub fn heartbeat_applied(&mut self) {
+        self.advance_heartbeats(Heartbeat::Unanswered, Heartbeat::NotNeeded);
+    }
+
+    /// Has a waiter go by the stops that are known, when the ResourceManager does not answer.
+    pub fn skip_heartbeat(&mut self, id: ContainerId) {
+        if let Some(waiter) = self.waiters.iter_mut().find(|waiter| waiter.id == id) {
+            waiter.heartbeat = Heartbeat::NotNeeded;
+        }
+    }
+
+    /// Turns the first waiter that may start into a holder, and returns it. Call this until it
+    /// returns none.
+    pub fn admit(&mut self) -> Option<ContainerId> {
+        let mut ahead = Resources::ZERO;
+        let position = self.waiters.iter().position(|waiter| {
+            let may_start = waiter.heartbeat == Heartbeat::NotNeeded
+                && !(0..MAX_RESOURCE_TYPES)
+                    .any(|kind| self.must_wait_for(kind, waiter.size, ahead));
+            ahead += waiter.size;
+            may_start
+        })?;
+        let Waiter { id, size, .. } = self.waiters.remove(position);
+        self.occupy(id, size);
+        Some(id)
+    }
+
+    /// The holders that are being stopped, and that waiters may therefore be waiting for.
+    pub fn stopping(&self) -> impl Iterator<Item = ContainerId> {
+        self.holders.iter().filter(|(_, holder)| holder.is_stopping).map(|(&id, _)| id)
+    }
+
+    /// `ahead` is the sum over the earlier waiters.
+    fn must_wait_for(&self, kind: usize, size: Resources, ahead: Resources) -> bool {
+        let after_stops = self.running[kind].saturating_add(size[kind]);
+        let at_present =
+            after_stops.saturating_add(self.stopping[kind]).saturating_add(ahead[kind]);
+        size[kind] > 0
+            && self.stopping[kind] > 0
+            && after_stops <= self.capacity[kind]
+            && at_present > self.capacity[kind]
+    }
+
+    fn advance_heartbeats(&mut self, from: Heartbeat, to: Heartbeat) {
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.heartbeat == from) {
+            waiter.heartbeat = to;
+        }
+    }
+
+    fn add_holder(&mut self, id: ContainerId, holder: Holder) {
+        *self.total_of(holder) += holder.size;
+        self.holders.insert(id, holder);
+    }
+
+    fn remove_holder(&mut self, id: ContainerId) -> Option<Holder> {
+        let holder = self.holders.remove(&id)?;
+        *self.total_of(holder) -= holder.size;
+        Some(holder)
+    }
+
+    fn total_of(&mut self, holder: Holder) -> &mut Resources {
+        if holder.is_stopping { &mut self.stopping } else { &mut self.running }
+    }
+}

@@ -1,0 +1,195 @@
+//! Starts, resizes and stops containers for the ApplicationMasters (AMs) and the ResourceManager.
+//! `rpc` decodes and authenticates a call, and then calls this module.
+
+mod applications;
+pub mod recovery;
+mod refusal;
+
+use std::sync::Arc;
+
+use spinnery_protocol::security::ContainerToken;
+use spinnery_records::{ApplicationId, ContainerId, ExitStatus, Timestamp};
+
+pub use self::applications::ApplicationLifecycle;
+pub use self::refusal::Refusal;
+use crate::application::Application;
+use crate::container::{ContainerLifecycle, EntryPoint};
+use crate::executor::Executor;
+use crate::now;
+use crate::services::{ByService, Services};
+use crate::start_request::StartRequest;
+use crate::state::{Container, NodeState, SharedState, StopReason};
+use crate::store::records::SavedApplication;
+use crate::store::{Kind, MAX_RECORD_BYTES, Store, WriteConfirmation};
+
+/// Validates requests about containers, records them, and hands them to the lifecycles.
+pub struct ContainerManager {
+    applications: Arc<ApplicationLifecycle>,
+    containers: Arc<ContainerLifecycle>,
+    executor: Arc<Executor>,
+    services: Arc<Services>,
+    state: SharedState,
+    store: Store,
+    /// A container that was granted before this time is refused. It may have run here before the
+    /// machine restarted, and a power cut may have erased the record of that.
+    earliest_grant: Timestamp,
+}
+
+impl ContainerManager {
+    pub fn new(
+        applications: ApplicationLifecycle,
+        containers: ContainerLifecycle,
+        executor: Arc<Executor>,
+        services: Arc<Services>,
+        state: SharedState,
+        store: Store,
+        earliest_grant: Timestamp,
+    ) -> Self {
+        ContainerManager {
+            applications: Arc::new(applications),
+            containers: Arc::new(containers),
+            executor,
+            services,
+            state,
+            store,
+            earliest_grant,
+        }
+    }
+
+    /// Starts the container of a token that has been verified. `encoded` is the request's form for
+    /// the store, and nothing runs unless the returned confirmation succeeds.
+    pub fn start(
+        &self,
+        request: StartRequest,
+        encoded: &[u8],
+    ) -> Result<WriteConfirmation, Refusal> {
+        let grant = &request.token.grant;
+        let service_data = &request.context.service_data;
+        let id = grant.id;
+        refusal::check_launch(&grant.user, &request.context)?;
+        self.services.check(service_data)?;
+        if !self.executor.admits(&grant.user) {
+            return Err(Refusal::UnlistedUser(Arc::clone(&grant.user)));
+        } else if encoded.len() > MAX_RECORD_BYTES {
+            return Err(Refusal::TooLarge(encoded.len()));
+        } else if let Some(failure) = self.store.failure() {
+            return Err(Refusal::Unstored(failure));
+        }
+
+        let mut state = self.state.lock();
+        if self.applications.is_shutting_down() {
+            return Err(Refusal::ShuttingDown);
+        } else if state.has_seen(id) {
+            return Err(Refusal::Relaunch(id));
+        } else if grant.granted_at < self.earliest_grant {
+            return Err(Refusal::GrantedBeforeBoot(id));
+        }
+        let start_application =
+            || self.start_application(id.application(), SavedApplication::of(&request));
+        let application = state.application_or_insert(id.application(), start_application);
+        if application.tasks().is_ending() {
+            return Err(Refusal::ApplicationEnded(application.id()));
+        }
+
+        tracing::info!(container = %id, user = &*grant.user, "starting");
+        state.remember(id, request.token.expires_at, now());
+        application.keep_service_data(&self.store, service_data);
+        self.store.put_bytes(Kind::Launch, id, encoded);
+        let confirmation = self.store.confirm_writes();
+        self.services.container_started(grant, service_data);
+        let controls = state.add_new(grant.clone());
+        self.containers.spawn(
+            &application,
+            request,
+            controls,
+            EntryPoint::Launch(confirmation.clone()),
+        );
+        Ok(confirmation)
+    }
+
+    fn start_application(&self, id: ApplicationId, record: SavedApplication) -> Arc<Application> {
+        self.store.put(Kind::Application, id, &record);
+        let owner = self.executor.switch_for(&record.user);
+        self.applications.start(id, record, owner)
+    }
+
+    /// What the auxiliary services tell an AM that starts containers.
+    pub fn service_metadata(&self) -> ByService {
+        self.services.metadata()
+    }
+
+    /// Reads a container under the state's lock, or says why it is not here.
+    pub fn with_container<T>(
+        &self,
+        id: ContainerId,
+        read: impl FnOnce(&Container) -> T,
+    ) -> Result<T, Refusal> {
+        find(&self.state.lock(), id).map(read)
+    }
+
+    /// Stopping a container that has ended recently succeeds.
+    pub fn stop(&self, id: ContainerId, stop: &StopReason) -> Result<WriteConfirmation, Refusal> {
+        let mut state = self.state.lock();
+        if !state.has_seen(id) {
+            return Err(Refusal::Unknown(id));
+        }
+        state.stop([id], stop);
+        Ok(self.store.confirm_writes())
+    }
+
+    /// Gives a container the size in a newer token, of which the store keeps the `identifier`.
+    pub fn resize(
+        &self,
+        token: ContainerToken,
+        identifier: &[u8],
+    ) -> Result<WriteConfirmation, Refusal> {
+        let ContainerToken { grant, expires_at, .. } = token;
+        let id = grant.id;
+        let mut state = self.state.lock();
+        let container = find(&state, id)?;
+        let current = container.grant().version;
+        if container.has_ended() {
+            return Err(Refusal::RecentlyStopped(id));
+        } else if grant.version <= current {
+            return Err(Refusal::OldVersion { id, current, requested: grant.version });
+        }
+        state.resize(grant);
+        self.store.put_bytes(Kind::Size, id, identifier);
+        // The new token would start the container just as the first did.
+        state.remember(id, expires_at, now());
+        Ok(self.store.confirm_writes())
+    }
+
+    /// Stops an application's containers. Its clean-up follows when they have ended.
+    pub fn end_application(&self, id: ApplicationId, reason: &str) {
+        let reason = format!("Container killed on application-finish event: {reason}");
+        let stop = StopReason::new(ExitStatus::KILLED_AFTER_APPLICATION_ENDED, reason);
+        let mut state = self.state.lock();
+        let containers =
+            Vec::from_iter(state.containers_of(id).map(|container| container.grant().id));
+        state.stop(containers, &stop);
+        if let Some(application) = state.application(id) {
+            application.tasks().end();
+        }
+    }
+
+    /// Ends every container and application, and takes no more.
+    pub fn shut_down(&self) {
+        let mut state = self.state.lock();
+        self.applications.shut_down();
+        // Spark and MapReduce do not count this status against the application.
+        state.stop_all(&StopReason::new(
+            ExitStatus::ABORTED,
+            "Container killed as its NodeManager shut down",
+        ));
+        state.applications().for_each(|application| application.tasks().end());
+    }
+}
+
+fn find(state: &NodeState, id: ContainerId) -> Result<&Container, Refusal> {
+    match state.container(id) {
+        Some(container) => Ok(container),
+        None if state.has_seen(id) => Err(Refusal::RecentlyStopped(id)),
+        None => Err(Refusal::Unknown(id)),
+    }
+}

@@ -1,0 +1,329 @@
+//! The process that starts one container and stays until the last of its processes has gone.
+//!
+//! It is a subreaper: a process whose parent exits becomes its child, and not init's. So whatever
+//! the job does with `setsid` and double forks, "no children left" means "nothing left". It runs
+//! as the NodeManager's user and outside the container's cgroups, where the job's limits cannot
+//! starve it.
+//!
+//! It outlives the NodeManager, but only for as long as its lease; see `liveness`.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
+use serde::{Deserialize, Serialize};
+
+use super::exit_file;
+use super::lease::Lease;
+use super::termination::Termination;
+use crate::cgroups::oom::OomListener;
+use crate::executor::{Target, UserSwitch, hiding};
+use crate::helper::{self, Parent};
+use crate::os::sys::{self, SignalQueue};
+use crate::runtime::Outcome;
+use crate::runtime::work_directory::WorkDirectory;
+
+const MAX_FAILURE_BYTES: u64 = 4096;
+/// The version of the messages that this supervisor knows. The first has no [`Request::Renew`], and
+/// hangs up on an order that it does not know.
+pub const VERSION: u32 = 2;
+
+/// What a supervisor is to run.
+#[derive(Serialize, Deserialize)]
+pub struct SupervisorSpec<W = WorkDirectory> {
+    #[serde(rename = "work_folder")]
+    pub work_directory: W,
+    /// Present if the container runs as another user.
+    pub switch: Option<SwitchedLaunch>,
+    /// The time between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    pub niceness: i32,
+    /// How long the container may run until the first [`Request::Renew`].
+    pub lease: Duration,
+    pub hidden_directories: Vec<PathBuf>,
+    pub oom_watch: Option<OomWatch>,
+}
+
+/// A memory cgroup of version 1 to listen to, and the file for what is heard.
+#[derive(Serialize, Deserialize)]
+pub struct OomWatch {
+    pub group: PathBuf,
+    pub record: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SwitchedLaunch {
+    pub user: UserSwitch,
+    /// What has the executor run the helper that enters the work directory.
+    pub arguments: Vec<String>,
+}
+
+/// A later release says these to the supervisors that it finds running, and reads their reports.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// End every process.
+    Stop,
+    /// Send this signal to the command's process group.
+    Signal(i32),
+    /// Let the container run for this long from now.
+    Renew { lease_ms: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Started {
+        leader: i32,
+        #[serde(default = "first_version")]
+        version: u32,
+    },
+    Ended(Outcome),
+}
+
+fn first_version() -> u32 {
+    1
+}
+
+/// With a `listener`, the container outlives this NodeManager.
+pub fn run(mut first: Parent, listener: Option<UnixListener>, exit_file: &Path) -> io::Result<()> {
+    let signals = SignalQueue::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
+    set_child_subreaper(Some(getpid()))?;
+    // If none comes, the next NodeManager reads that the command never ran, and runs it.
+    let spec = first.receive::<SupervisorSpec>();
+    let mut parent = Some(first);
+    let outcome = spec
+        .and_then(|spec| supervise(spec, &mut parent, listener.as_ref(), signals))
+        .unwrap_or_else(|error| Outcome::NotStarted(error.to_string()));
+    // Before the sockets close, as whoever sees that reads the file.
+    let recorded = exit_file::write(exit_file, outcome.clone());
+    // If the NodeManager has died, the file is all that is needed.
+    match parent.map(|parent| parent.send(&Report::Ended(outcome))) {
+        Some(Ok(())) => Ok(()),
+        _ => recorded,
+    }
+}
+
+fn supervise(
+    spec: SupervisorSpec,
+    parent: &mut Option<Parent>,
+    listener: Option<&UnixListener>,
+    signals: SignalQueue,
+) -> io::Result<Outcome> {
+    hiding::cover(&spec.hidden_directories)?;
+    let oom_listener =
+        spec.oom_watch.and_then(|watch| OomListener::start(&watch.group, watch.record).ok());
+    let (mut command, failures) = match &spec.switch {
+        None => (spec.work_directory.prepare()?, None),
+        Some(switch) => {
+            // The job never holds this file, so the executor's failures cannot be taken for its.
+            let failures = memory_file(b"")?;
+            let mut command = Command::new(&switch.user.executor);
+            command.args(&switch.arguments).stdout(Stdio::null()).stderr(failures.try_clone()?);
+            command.stdin(memory_file(&helper::encode(&spec.work_directory)?)?);
+            (command, Some(failures))
+        }
+    };
+    if spec.niceness != 0 {
+        // As with `nice`, lacking the right to go faster is no reason not to run.
+        let _ = rustix::process::nice(spec.niceness);
+    }
+    let leader = Pid::from_child(&sys::start_in_new_session(&mut command).spawn()?);
+    drop((command, spec.work_directory));
+    let mut watch = Supervisor {
+        leader,
+        exit_code: None,
+        user: spec.switch.as_ref().map(|switch| &switch.user),
+        grace: spec.grace,
+        parent,
+        listener,
+        signals,
+        oom_listener,
+        lease: Lease::new(spec.lease, Instant::now()),
+        has_lease_expired: false,
+        termination: None,
+    };
+    watch.greet();
+    sys::return_free_memory();
+    let exit_code = watch.until_all_are_gone();
+    Ok(match failures.and_then(written_to) {
+        Some(text) => Outcome::NotStarted(format!("{text} (exit code {exit_code})")),
+        None if watch.has_lease_expired => Outcome::LeaseExpired(exit_code),
+        None => Outcome::Exited(exit_code),
+    })
+}
+
+fn memory_file(content: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+fn written_to(mut file: File) -> Option<String> {
+    let mut text = Vec::new();
+    file.rewind().and_then(|()| file.take(MAX_FAILURE_BYTES).read_to_end(&mut text)).ok()?;
+    (!text.is_empty()).then(|| String::from_utf8_lossy(text.trim_ascii()).into_owned())
+}
+
+struct Supervisor<'a> {
+    leader: Pid,
+    exit_code: Option<i32>,
+    user: Option<&'a UserSwitch>,
+    grace: Duration,
+    /// None while there is no NodeManager.
+    parent: &'a mut Option<Parent>,
+    listener: Option<&'a UnixListener>,
+    signals: SignalQueue,
+    oom_listener: Option<OomListener>,
+    lease: Lease,
+    /// That is why the container is being stopped.
+    has_lease_expired: bool,
+    /// Set from the moment that the container is being stopped.
+    termination: Option<Termination<'a>>,
+}
+
+impl Supervisor<'_> {
+    fn until_all_are_gone(&mut self) -> i32 {
+        while self.collect_ended() {
+            if self.exit_code.is_some() {
+                self.stop();
+            }
+            if self.termination.is_none() && self.lease.has_expired(Instant::now()) {
+                self.has_lease_expired = true;
+                self.stop();
+            }
+            if let Some(termination) = &mut self.termination {
+                termination.advance();
+            }
+            self.await_event();
+            self.note_oom();
+        }
+        self.note_oom();
+        self.exit_code.unwrap_or(128 + libc::SIGKILL)
+    }
+
+    fn note_oom(&mut self) {
+        if let Some(listener) = &mut self.oom_listener {
+            listener.update();
+        }
+    }
+
+    /// Collects the children that have ended, and tells whether any may be left.
+    fn collect_ended(&mut self) -> bool {
+        // Bounded, so that a job that sheds orphans without pause cannot put off its own end.
+        for _ in 0..4096 {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.leader && self.exit_code.is_none() => {
+                    let by_signal = status.terminating_signal().map(|signal| 128 + signal);
+                    self.exit_code = status.exit_status().or(by_signal);
+                }
+                Ok(Some(_)) => {}
+                Err(Errno::CHILD) => return false,
+                Ok(None) | Err(_) => return true,
+            }
+        }
+        // Has the wait that follows return at once.
+        let _ = rustix::process::kill_process(getpid(), Signal::CHILD);
+        true
+    }
+
+    fn stop(&mut self) {
+        self.termination
+            .get_or_insert_with(|| Termination::begin(self.leader, self.user, self.grace));
+    }
+
+    /// A dead NodeManager is noticed when its socket is read.
+    fn greet(&self) {
+        let started = Report::Started { leader: self.leader.as_raw_pid(), version: VERSION };
+        let _ = self.parent.as_ref().map(|parent| parent.send(&started));
+    }
+
+    /// Sleeps until a signal, an order or a NodeManager comes, or the next signal or count is due.
+    fn await_event(&mut self) {
+        if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
+            match (self.parent.as_mut().map(Parent::receive), self.listener) {
+                (Some(order), _) => self.obey(order),
+                (None, Some(listener)) => {
+                    *self.parent = listener.accept().ok().map(|(socket, _)| Parent::at(socket));
+                    self.greet();
+                }
+                (None, None) => {}
+            }
+        }
+        while let Some(signal) = self.signals.take() {
+            if signal != libc::SIGCHLD {
+                self.stop();
+            }
+        }
+    }
+
+    /// Tells whether the NodeManager has said something, or the next one has come.
+    fn poll(&self) -> bool {
+        let socket = self.parent.as_ref().map(|parent| parent.socket().as_fd());
+        let socket = socket.or(self.listener.map(AsFd::as_fd));
+        let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
+        sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+        sources.extend(self.oom_listener.as_ref().map(|events| PollFd::new(events, PollFlags::IN)));
+        let due = self
+            .termination
+            .as_ref()
+            .map_or_else(|| self.lease.next_count(), Termination::deadline);
+        let timeout = Timespec::try_from(due.saturating_duration_since(Instant::now())).ok();
+        poll(&mut sources, timeout.as_ref()).is_ok()
+            && socket.is_some()
+            && !sources[1].revents().is_empty()
+    }
+
+    fn obey(&mut self, order: io::Result<Request>) {
+        match order {
+            Ok(Request::Stop) => self.stop(),
+            Ok(Request::Signal(number)) => {
+                // Once the leader is collected, its pid may be another process's.
+                if let (Some(signal), None) = (Signal::from_named_raw(number), self.exit_code) {
+                    Target::Group(self.leader.as_raw_pid()).signal(signal, self.user);
+                }
+            }
+            Ok(Request::Renew { lease_ms }) => {
+                self.lease = Lease::new(Duration::from_millis(lease_ms), Instant::now());
+            }
+            Err(_) => {
+                *self.parent = None;
+                // No NodeManager will take this container back, so it must not run unwatched.
+                if self.listener.is_none() {
+                    self.stop();
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn orders_and_reports_keep_the_form_that_running_supervisors_know() {
+        let orders = [Request::Stop, Request::Signal(3), Request::Renew { lease_ms: 9 }];
+        assert_eq!(
+            serde_json::to_string(&orders).unwrap(),
+            r#"["Stop",{"Signal":3},{"Renew":{"lease_ms":9}}]"#
+        );
+        let reports = r#"[{"Started":{"leader":7}},{"Started":{"leader":7,"version":2}},
+            {"Ended":{"exited":1}}]"#;
+        assert!(matches!(
+            serde_json::from_str::<Vec<Report>>(reports).unwrap()[..],
+            [
+                Report::Started { leader: 7, version: 1 },
+                Report::Started { leader: 7, version: 2 },
+                Report::Ended(Outcome::Exited(1))
+            ]
+        ));
+    }
+}

@@ -1,0 +1,88 @@
+//! A request to start one container, as it comes from an AM and as it lies in the store.
+
+mod retry;
+
+use std::time::Duration;
+
+use protobuf::Message;
+use spinnery_protocol::security::{ContainerToken, Credentials};
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
+use spinnery_protocol::{Exception, ExceptionClass, field, wire};
+use spinnery_records::{LaunchContext, ResourceTypes};
+
+pub use self::retry::{RetryPolicy, is_kill};
+
+/// What an ApplicationMaster (AM) has asked the node to run.
+pub struct StartRequest {
+    pub token: ContainerToken,
+    pub context: LaunchContext,
+    pub retry: RetryPolicy,
+    /// It comes from the store, without its secrets and its commands, and cannot be run.
+    pub is_redacted: bool,
+}
+
+pub fn decode(
+    token: ContainerToken,
+    context: &wire::ContainerLaunchContext,
+) -> Result<StartRequest, Exception> {
+    let retry = retry(&context.container_retry_context);
+    let mut context = context.decode()?;
+    let credentials = Credentials::parse(&context.credentials).map_err(|error| {
+        ExceptionClass::YARN.with(format_args!("The container's tokens are unreadable: {error}"))
+    })?;
+    // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
+    context.credentials = credentials.to_bytes();
+    Ok(StartRequest { token, context, retry, is_redacted: false })
+}
+
+pub fn to_bytes(
+    request: &wire::start_containers_request::StartContainerRequest,
+) -> Result<Vec<u8>, Exception> {
+    request.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))
+}
+
+/// For a stored request, whose token was verified when it came.
+pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<StartRequest, Exception> {
+    let request = wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes);
+    let request = request.map_err(|error| ExceptionClass::YARN.with(error))?;
+    let token = ContainerToken::parse(request.container_token.identifier(), types)?.0;
+    Ok(StartRequest {
+        is_redacted: request.container_token.password().is_empty(),
+        ..decode(token, &request.container_launch_context)?
+    })
+}
+
+/// A stored request with only what it takes to watch a running container. Credentials go, and so do
+/// the environment and the commands, in which jobs pass secrets too. The token's empty password
+/// marks the result. None means that there is nothing to change.
+pub fn redact(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut request =
+        wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes).ok()?;
+    let token = request.container_token.as_mut().filter(|token| !token.password().is_empty())?;
+    token.set_password(Vec::new());
+    let context = request.container_launch_context.take().unwrap_or_default();
+    request.container_launch_context = field(wire::ContainerLaunchContext {
+        local_resources: context.local_resources,
+        // The application's record has these too, and is rebuilt from them if it is damaged.
+        application_acls: context.application_acls,
+        service_data: context.service_data,
+        ..Default::default()
+    });
+    request.write_to_bytes().ok()
+}
+
+fn retry(wanted: &wire::container_launch_context::ContainerRetryContext) -> RetryPolicy {
+    let positive = |millis: i64| u64::try_from(millis).ok().filter(|&millis| millis > 0);
+    let exit_codes = match wanted.retry_policy() {
+        ContainerRetryPolicy::NEVER_RETRY => return RetryPolicy::never(),
+        ContainerRetryPolicy::RETRY_ON_ALL_ERRORS => None,
+        ContainerRetryPolicy::RETRY_ON_SPECIFIC_ERROR_CODES => Some(wanted.error_codes.clone()),
+    };
+    RetryPolicy {
+        exit_codes,
+        limit: usize::try_from(wanted.max_retries()).ok(),
+        pause: Duration::from_millis(positive(wanted.retry_interval().into()).unwrap_or(0)),
+        window: positive(wanted.failures_validity_interval()).map(Duration::from_millis),
+        ..Default::default()
+    }
+}

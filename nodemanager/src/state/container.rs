@@ -1,0 +1,166 @@
+//! One container's entry in the node's state, and the channels to its task.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use spinnery_records::{ContainerGrant, ContainerState, ContainerStatus, ExitStatus, Signal};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+/// Why a container is being ended, and the exit status that it gets for that.
+#[derive(Clone, Debug)]
+pub struct StopReason {
+    pub exit_status: ExitStatus,
+    pub reason: String,
+}
+
+impl StopReason {
+    pub fn new(exit_status: ExitStatus, reason: impl Into<String>) -> Self {
+        StopReason { exit_status, reason: reason.into() }
+    }
+}
+
+/// The processes of a container that has been launched.
+#[derive(Clone, Copy, Debug)]
+pub struct Processes {
+    pub supervisor: i32,
+    /// The process of the container's command.
+    pub leader: i32,
+    pub since: Instant,
+}
+
+/// What a container, or the whole machine, was measured to use.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Measurement {
+    pub physical_bytes: u64,
+    pub virtual_bytes: u64,
+    /// The most physical memory that any look has found.
+    pub peak_bytes: u64,
+    /// Logical processors kept busy since the last look.
+    pub cores: f32,
+}
+
+impl From<Measurement> for spinnery_records::ContainerUsage {
+    fn from(measurement: Measurement) -> Self {
+        Self {
+            memory_mb: measurement.physical_bytes >> 20,
+            peak_memory_mb: measurement.peak_bytes >> 20,
+            cores: measurement.cores,
+        }
+    }
+}
+
+/// How far a container has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// It has no processes, and does not wait for admission.
+    Localizing,
+    /// It waits in the admission queue.
+    Scheduled,
+    Running,
+    Stopping,
+    Done,
+}
+
+/// The receiving ends of what the rest of the node asks of a container's task.
+pub struct Controls {
+    pub stop: oneshot::Receiver<StopReason>,
+    pub signals: mpsc::Receiver<Signal>,
+    pub resized: Arc<Notify>,
+}
+
+/// What the node knows of one container. Only [`NodeState`](super::NodeState) changes it.
+pub struct Container {
+    pub(super) grant: ContainerGrant,
+    pub(super) status: ContainerStatus,
+    pub(super) processes: Option<Processes>,
+    /// The last measurement, with the peak of all runs.
+    pub(super) usage: Option<Measurement>,
+    /// When its start was requested, until its command runs.
+    pub(super) requested_at: Option<Instant>,
+    pub(super) has_unreported_growth: bool,
+    pub(super) is_end_reported: bool,
+    /// Present while it waits in the admission queue.
+    pub(super) admitted: Option<oneshot::Sender<()>>,
+    /// Taken by the first stop.
+    pub(super) stop: Option<oneshot::Sender<StopReason>>,
+    signals: mpsc::Sender<Signal>,
+    resized: Arc<Notify>,
+}
+
+impl Container {
+    pub(super) fn new(grant: ContainerGrant) -> (Container, Controls) {
+        let (stop, stop_receiver) = oneshot::channel();
+        let (signals, signal_receiver) = mpsc::channel(8);
+        let resized = Arc::new(Notify::new());
+        let container = Container {
+            status: ContainerStatus::running(grant.id),
+            grant,
+            processes: None,
+            usage: None,
+            requested_at: None,
+            has_unreported_growth: false,
+            is_end_reported: false,
+            admitted: None,
+            stop: Some(stop),
+            signals,
+            resized: Arc::clone(&resized),
+        };
+        (container, Controls { stop: stop_receiver, signals: signal_receiver, resized })
+    }
+
+    pub fn grant(&self) -> &ContainerGrant {
+        &self.grant
+    }
+
+    pub fn status(&self) -> &ContainerStatus {
+        &self.status
+    }
+
+    pub fn processes(&self) -> Option<Processes> {
+        self.processes
+    }
+
+    /// What it uses at present, which after its end is nothing.
+    pub fn usage(&self) -> Option<Measurement> {
+        if self.has_ended() { None } else { self.usage }
+    }
+
+    /// Its last measurement, which outlasts its end.
+    pub fn last_usage(&self) -> Option<Measurement> {
+        self.usage
+    }
+
+    /// Whether it has grown, which the ResourceManager takes back unless a heartbeat confirms it.
+    pub fn has_unreported_growth(&self) -> bool {
+        self.has_unreported_growth
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.status.state == ContainerState::Complete
+    }
+
+    pub fn phase(&self) -> Phase {
+        if self.has_ended() {
+            Phase::Done
+        } else if self.stop.is_none() {
+            Phase::Stopping
+        } else if self.processes.is_some() {
+            Phase::Running
+        } else if self.admitted.is_some() {
+            Phase::Scheduled
+        } else {
+            Phase::Localizing
+        }
+    }
+
+    /// Like the kernel, this drops signals that come faster than they are taken.
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.signals.try_send(signal);
+    }
+
+    pub(super) fn resize(&mut self, grant: ContainerGrant) {
+        self.has_unreported_growth |= !grant.resources.fits_in(&self.grant.resources);
+        self.grant = grant;
+        self.resized.notify_one();
+    }
+}

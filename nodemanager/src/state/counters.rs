@@ -1,0 +1,51 @@
+//! What has happened on this node since the NodeManager started, for the metrics.
+
+use spinnery_records::{ExitStatus, Latencies, Timestamp};
+
+use crate::now;
+
+#[derive(Clone, Copy)]
+pub struct Counters {
+    pub since: Timestamp,
+    pub started: u64,
+    pub completed: u64,
+    pub failed: u64,
+    pub killed: u64,
+    /// Those of the killed that had used more memory than they were granted.
+    pub over_memory: u64,
+    /// From the request to start a container until its command runs.
+    pub launches: Latencies,
+    /// Whether the last call to the ResourceManager was answered.
+    pub is_connected: bool,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Counters {
+            since: now(),
+            started: 0,
+            completed: 0,
+            failed: 0,
+            killed: 0,
+            over_memory: 0,
+            launches: Latencies::default(),
+            is_connected: false,
+        }
+    }
+}
+
+impl Counters {
+    pub fn count_end(&mut self, status: ExitStatus) {
+        let is_over_memory = matches!(
+            status,
+            ExitStatus::EXCEEDED_PHYSICAL_MEMORY | ExitStatus::EXCEEDED_VIRTUAL_MEMORY
+        );
+        self.over_memory += u64::from(is_over_memory);
+        // YARN's own statuses start at -100. All but a failed disk and "none" are its kills.
+        *match status {
+            ExitStatus::SUCCESS => &mut self.completed,
+            ExitStatus::UNSET | ExitStatus::DISKS_FAILED | ExitStatus(-99..) => &mut self.failed,
+            _ => &mut self.killed,
+        } += 1;
+    }
+}

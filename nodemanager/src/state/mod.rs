@@ -1,0 +1,399 @@
+//! The node's state in memory: its applications and containers, the admission queue, and what the
+//! ResourceManager has yet to be told.
+//!
+//! One lock covers it all. Changes go to the store while that lock is held, so the store sees them
+//! in the same order.
+
+mod container;
+mod counters;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, ContainerStatus, Resources, Timestamp,
+};
+use tokio::sync::{oneshot, watch};
+
+pub use self::container::{Container, Controls, Measurement, Phase, Processes, StopReason};
+pub use self::counters::Counters;
+use crate::admission::AdmissionQueue;
+use crate::application::Application;
+use crate::heartbeat_trigger::HeartbeatTrigger;
+use crate::lock;
+use crate::store::records::{SavedEnd, SavedStop};
+use crate::store::{Kind, Store};
+
+/// A handle to the node's state, which every part that needs it holds a clone of.
+#[derive(Clone)]
+pub struct SharedState(Arc<Mutex<NodeState>>);
+
+impl SharedState {
+    pub fn new(state: NodeState) -> Self {
+        SharedState(Arc::new(Mutex::new(state)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, NodeState> {
+        lock(&self.0)
+    }
+
+    /// Reads a container under the lock, if it is here.
+    pub fn with_container<T>(
+        &self,
+        id: ContainerId,
+        read: impl FnOnce(&Container) -> T,
+    ) -> Option<T> {
+        self.lock().container(id).map(read)
+    }
+
+    /// Waits until no container is being stopped.
+    pub async fn stops_finished(&self) {
+        let mut ends = self.lock().ends.subscribe();
+        while self.lock().containers().any(|container| container.phase() == Phase::Stopping) {
+            let _ = ends.changed().await;
+        }
+    }
+}
+
+/// Everything that the node knows of its applications and containers.
+#[derive(Default)]
+pub struct NodeState {
+    applications: HashMap<ApplicationId, Arc<Application>>,
+    /// Those that run, and those that ended but that an ApplicationMaster (AM) may still ask about.
+    containers: BTreeMap<ContainerId, Container>,
+    admission: AdmissionQueue,
+    /// Until when each container that was here must not start again.
+    seen: HashMap<ContainerId, Timestamp>,
+    /// The size of `seen` at which it is next pruned.
+    prune_at: usize,
+    /// How long a container stays in `seen` after its end, at least.
+    memory_of_ended: Duration,
+    machine_usage: Measurement,
+    counters: Counters,
+    /// Changes whenever a container ends.
+    ends: watch::Sender<()>,
+    store: Store,
+    heartbeat: HeartbeatTrigger,
+}
+
+/// The node as a whole, and its applications.
+impl NodeState {
+    pub fn new(
+        capacity: Resources,
+        memory_of_ended: Duration,
+        store: Store,
+        heartbeat: HeartbeatTrigger,
+    ) -> Self {
+        NodeState {
+            admission: AdmissionQueue::new(capacity),
+            memory_of_ended,
+            store,
+            heartbeat,
+            ..Default::default()
+        }
+    }
+
+    /// What the node offers. The ResourceManager may change it, and a restarted one must be told.
+    pub fn capacity(&self) -> Resources {
+        self.admission.capacity()
+    }
+
+    pub fn set_capacity(&mut self, capacity: Resources) {
+        self.admission.set_capacity(capacity);
+        self.wake_admitted();
+    }
+
+    pub fn machine_usage(&self) -> Measurement {
+        self.machine_usage
+    }
+
+    pub fn set_machine_usage(&mut self, usage: Measurement) {
+        self.machine_usage = usage;
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    pub fn applications(&self) -> impl ExactSizeIterator<Item = &Arc<Application>> {
+        self.applications.values()
+    }
+
+    pub fn has_application(&self, id: ApplicationId) -> bool {
+        self.applications.contains_key(&id)
+    }
+
+    pub fn application(&self, id: ApplicationId) -> Option<Arc<Application>> {
+        self.applications.get(&id).cloned()
+    }
+
+    pub fn application_or_insert(
+        &mut self,
+        id: ApplicationId,
+        create: impl FnOnce() -> Arc<Application>,
+    ) -> Arc<Application> {
+        Arc::clone(self.applications.entry(id).or_insert_with(create))
+    }
+
+    /// Forgets an application, and those of its containers whose ends have been reported.
+    pub fn remove_application(&mut self, id: ApplicationId) {
+        self.applications.remove(&id);
+        self.store.remove(Kind::Application, id);
+        let reported = self.containers_of(id).filter(|container| container.is_end_reported);
+        for id in reported.map(|container| container.grant.id).collect::<Vec<_>>() {
+            self.forget(id);
+        }
+    }
+}
+
+/// Containers, in the order of their lifecycle.
+impl NodeState {
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.containers.get(&id)
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers.values()
+    }
+
+    pub fn containers_of(&self, id: ApplicationId) -> impl Iterator<Item = &Container> {
+        let from_its_first = self.containers.range(id.attempt(0).container(0, 0)..);
+        from_its_first
+            .map(|(_, container)| container)
+            .take_while(move |container| container.grant.id.application() == id)
+    }
+
+    /// Whether a container is here, or was here so recently that it must not start again.
+    pub fn has_seen(&self, id: ContainerId) -> bool {
+        self.containers.contains_key(&id) || self.seen.contains_key(&id)
+    }
+
+    /// Keeps a container from being started again, at least until `until`.
+    pub fn remember(&mut self, id: ContainerId, until: Timestamp, now: Timestamp) {
+        if self.seen.len() >= self.prune_at {
+            let is_over = |id: &ContainerId, until: &mut Timestamp| {
+                *until < now && !self.containers.contains_key(id)
+            };
+            self.seen.extract_if(is_over).for_each(|(id, _)| self.store.remove(Kind::End, id));
+            self.prune_at = self.seen.len() * 2 + 64;
+            self.seen.shrink_to(self.prune_at);
+        }
+        let known = self.seen.entry(id).or_default();
+        *known = until.max(*known);
+    }
+
+    /// Adds a container whose start has just been requested.
+    pub fn add_new(&mut self, grant: ContainerGrant) -> Controls {
+        let (mut container, controls) = Container::new(grant);
+        container.requested_at = Some(Instant::now());
+        self.counters.started += 1;
+        self.containers.insert(container.grant.id, container);
+        controls
+    }
+
+    /// Adds a container from the store, which the metrics do not count as started.
+    pub fn add_recovered(&mut self, grant: ContainerGrant) -> Controls {
+        let (container, controls) = Container::new(grant);
+        self.containers.insert(container.grant.id, container);
+        controls
+    }
+
+    /// Notes that a container's command runs, or with none that its run is over.
+    pub fn set_processes(&mut self, id: ContainerId, processes: Option<Processes>) {
+        let Some(container) = self.containers.get_mut(&id) else { return };
+        container.processes = processes;
+        if processes.is_some()
+            && let Some(requested_at) = container.requested_at.take()
+        {
+            self.counters.launches.record(requested_at.elapsed());
+        }
+    }
+
+    pub fn set_usage(&mut self, id: ContainerId, usage: Measurement) {
+        if let Some(container) = self.containers.get_mut(&id) {
+            let earlier_peak = container.usage.map_or(0, |earlier| earlier.peak_bytes);
+            container.usage =
+                Some(Measurement { peak_bytes: usage.peak_bytes.max(earlier_peak), ..usage });
+        }
+    }
+
+    /// Gives a container a newer grant, and has its task apply the size.
+    pub fn resize(&mut self, grant: ContainerGrant) {
+        if let Some(container) = self.containers.get_mut(&grant.id) {
+            self.admission.resize(grant.id, grant.resources);
+            container.resize(grant);
+            self.wake_admitted();
+            self.heartbeat.request();
+        }
+    }
+
+    /// Has the tasks of these containers end them. The first reason that one is given counts, and
+    /// a container that is not here is ignored.
+    pub fn stop(&mut self, ids: impl IntoIterator<Item = ContainerId>, stop: &StopReason) {
+        for id in ids {
+            if let Some(container) = self.containers.get_mut(&id)
+                && !container.has_ended()
+                && let Some(task) = container.stop.take()
+            {
+                let saved =
+                    SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
+                self.store.put(Kind::Stop, id, &saved);
+                self.admission.stop(id);
+                let _ = task.send(stop.clone());
+            }
+        }
+        self.wake_admitted();
+    }
+
+    pub fn stop_all(&mut self, stop: &StopReason) {
+        self.stop(Vec::from_iter(self.containers.keys().copied()), stop);
+    }
+
+    /// Records a container's end, frees its resources, and asks for a heartbeat.
+    pub fn complete(&mut self, status: ContainerStatus, now: Timestamp) {
+        self.counters.count_end(status.exit_status);
+        self.note_end(status, now);
+        self.heartbeat.request();
+    }
+
+    /// Records an end that an earlier NodeManager has counted in its metrics.
+    pub fn note_end(&mut self, status: ContainerStatus, now: Timestamp) {
+        let id = status.id;
+        self.remember(id, now + self.memory_of_ended, now);
+        let end = SavedEnd {
+            exit_status: status.exit_status.0,
+            diagnostics: status.diagnostics.clone(),
+            spent_until_ms: self.seen.get(&id).unwrap_or(&now).0,
+        };
+        self.store.put(Kind::End, id, &end);
+        self.store.redact_launch(id);
+        if let Some(container) = self.containers.get_mut(&id) {
+            container.status = status;
+            container.admitted = None;
+        }
+        self.admission.remove(id);
+        self.wake_admitted();
+        self.ends.send_replace(());
+    }
+
+    /// Drops an ended container, once its AM has been told of the end.
+    pub fn forget(&mut self, id: ContainerId) {
+        if self.containers.get(&id).is_some_and(Container::has_ended) {
+            self.containers.remove(&id);
+            self.store.forget(id);
+        }
+    }
+}
+
+/// Admission.
+impl NodeState {
+    /// Queues a container. The receiver completes when it may launch, which is usually at once. It
+    /// fails for a container that is being stopped already.
+    pub fn request_admission(&mut self, id: ContainerId) -> oneshot::Receiver<()> {
+        let (admitted, receiver) = oneshot::channel();
+        if let Some(container) = self.containers.get_mut(&id)
+            && container.phase() == Phase::Localizing
+        {
+            container.admitted = Some(admitted);
+            self.admission.enqueue(id, container.grant.resources);
+            self.wake_admitted();
+            if self.admission.wants_heartbeat() {
+                self.heartbeat.request();
+            }
+        }
+        receiver
+    }
+
+    /// Counts the resources of a recovered container that runs already.
+    pub fn admit_running(&mut self, id: ContainerId) {
+        if let Some(container) = self.containers.get(&id) {
+            self.admission.occupy(id, container.grant.resources);
+        }
+    }
+
+    /// See [`AdmissionQueue::skip_heartbeat`].
+    pub fn admit_without_heartbeat(&mut self, id: ContainerId) {
+        self.admission.skip_heartbeat(id);
+        self.wake_admitted();
+    }
+
+    /// The containers that are being stopped and still hold resources.
+    pub fn stopping_holders(&self) -> impl Iterator<Item = ContainerId> {
+        self.admission.stopping()
+    }
+
+    fn wake_admitted(&mut self) {
+        while let Some(id) = self.admission.admit() {
+            if let Some(task) =
+                self.containers.get_mut(&id).and_then(|container| container.admitted.take())
+            {
+                let _ = task.send(());
+            }
+        }
+    }
+}
+
+/// Heartbeats.
+impl NodeState {
+    /// The containers that a heartbeat lists: those that run, and those whose end is unreported.
+    pub fn to_report(&self) -> impl Iterator<Item = &Container> {
+        self.containers.values().filter(|container| !container.is_end_reported)
+    }
+
+    pub fn heartbeat_sent(&mut self) {
+        self.admission.heartbeat_sent();
+    }
+
+    /// Call this once all that the response orders has been done.
+    pub fn heartbeat_applied(&mut self) {
+        self.admission.heartbeat_applied();
+        self.wake_admitted();
+    }
+
+    /// Notes that the ResourceManager has received a container's end.
+    pub fn end_was_reported(&mut self, id: ContainerId) {
+        if !self.has_application(id.application()) {
+            self.forget(id);
+        } else if let Some(container) = self.containers.get_mut(&id) {
+            container.is_end_reported = true;
+        }
+    }
+
+    /// Notes that the ResourceManager has received this version of a container's size.
+    pub fn growth_was_reported(&mut self, id: ContainerId, version: u32) {
+        if let Some(container) = self.containers.get_mut(&id) {
+            container.has_unreported_growth = container.grant.version != version;
+        }
+    }
+
+    /// Notes whether the last call to the ResourceManager was answered.
+    pub fn set_connected(&mut self, is_connected: bool) {
+        self.counters.is_connected = is_connected;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use spinnery_records::ExitStatus;
+
+    use super::*;
+
+    #[test]
+    fn an_end_is_known_for_its_time_and_for_as_long_as_its_token_holds() {
+        let id = |number| format!("container_1_0001_01_{number:06}").parse().unwrap();
+        let at_second = |second: u64| Timestamp(second * 1000);
+        let mut state = NodeState::new(
+            Resources::ZERO,
+            Duration::from_secs(5),
+            Store::default(),
+            HeartbeatTrigger::default(),
+        );
+        state.remember(id(1), at_second(2000), at_second(0));
+        for number in 1..=1000 {
+            let status = ContainerStatus::complete(id(number), ExitStatus(0), "");
+            state.note_end(status, at_second(number));
+        }
+        assert_eq!([1, 2, 900, 995].map(|it| state.has_seen(id(it))), [true, false, false, true]);
+    }
+}
