@@ -18,15 +18,15 @@ use crate::rig::{CGROUPS, Host, Job, Lifeline, Rig, assert_has, eventually, name
 const BUSY_LOOP: &str = "echo ready $$; while ((SECONDS < 600)); do :; done";
 
 /// A container that keeps one processor busy.
-struct Burner {
+struct BusyContainer {
     id: ContainerId,
     pid: i32,
 }
 
-impl Burner {
-    async fn start(rig: &Rig, vcores: u64) -> Burner {
+impl BusyContainer {
+    async fn start(rig: &Rig, vcores: u64) -> BusyContainer {
         let id = rig.start_ready(&Job::script(BUSY_LOOP).size(64, vcores)).await;
-        Burner { id, pid: rig.output(id)["ready".len()..].trim().parse().unwrap() }
+        BusyContainer { id, pid: rig.output(id)["ready".len()..].trim().parse().unwrap() }
     }
 
     /// The CPU time that the kernel has charged it, in hundredths of a second.
@@ -60,7 +60,7 @@ fn processors() -> usize {
     fs::read_to_string("/proc/cpuinfo")
         .unwrap()
         .lines()
-        .filter(|it| it.starts_with("processor"))
+        .filter(|line| line.starts_with("processor"))
         .count()
 }
 
@@ -75,8 +75,8 @@ async fn a_strict_quota_holds_and_follows_a_resize() {
         .set(".resource.cpu-vcores", 4 * processors());
     let rig = site.start_with(host.command()).await;
     assert!(is_near(cap(&host.parent("cpu")).unwrap(), 0.9 * processors() as f64, 0.001));
-    let burner = Burner::start(&rig, 1).await;
-    let group = host.parent("cpu").join(burner.id.to_string());
+    let container = BusyContainer::start(&rig, 1).await;
+    let group = host.parent("cpu").join(container.id.to_string());
     assert!(is_near(cap(&group).unwrap(), 0.225, 0.0001));
 
     // A period is one second. On a starved machine a window can fall short, so take another.
@@ -87,41 +87,42 @@ async fn a_strict_quota_holds_and_follows_a_resize() {
         let first = periods() + 1;
         until("a period begins", || periods() >= first).await;
         let start = periods();
-        let before = burner.ticks();
+        let before = container.ticks();
         until("four periods have passed", || periods() >= start + 4).await;
-        windows.push((burner.ticks() - before) / 100.0 / f64::from(periods() - start));
+        windows.push((container.ticks() - before) / 100.0 / f64::from(periods() - start));
     }
     println!("a quota of 0.225 gave {windows:.3?}");
     assert!(counter(&group, "nr_throttled") >= 3);
 
     for (version, vcores, expected) in [(1, 3, Some(0.675)), (2, 4 * processors() as u64, None)] {
-        rig.resize(burner.id, version, Resources::new(64, vcores)).await.unwrap();
+        rig.resize(container.id, version, Resources::new(64, vcores)).await.unwrap();
         let rounded = || cap(&group).map(|cap| (cap * 1000.0).round() / 1000.0);
         until("the quota follows", || rounded() == expected).await;
     }
-    rig.stop(burner.id).await;
+    rig.stop(container.id).await;
 }
 
 #[tokio::test]
 async fn under_contention_cpu_time_follows_vcores() {
     let Some(host) = Host::with_cgroups() else { return };
     let rig = host.site().start_with(host.command()).await;
-    let (small, large) = tokio::join!(Burner::start(&rig, 1), Burner::start(&rig, 3));
+    let (small, large) = tokio::join!(BusyContainer::start(&rig, 1), BusyContainer::start(&rig, 3));
     assert_eq!(cap(&host.parent("cpu")), None);
     assert_eq!(cap(&host.parent("cpu").join(small.id.to_string())), None);
 
     let allowed = sched_getaffinity(None).unwrap();
     let mut one = CpuSet::new();
     one.set((0..CpuSet::MAX_CPU).find(|&cpu| allowed.is_set(cpu)).unwrap());
-    for burner in [&small, &large] {
-        sched_setaffinity(Pid::from_raw(burner.pid), &one).unwrap();
+    for container in [&small, &large] {
+        sched_setaffinity(Pid::from_raw(container.pid), &one).unwrap();
     }
     // The kernel takes a moment to move a group's weight to the processor that it now runs on.
     let moved = large.ticks();
     until("the loops have settled", || large.ticks() >= moved + 30.0).await;
-    let before = (small.ticks(), large.ticks());
-    until("the loops have run for a while", || large.ticks() >= before.1 + 240.0).await;
-    let ratio = (large.ticks() - before.1) / (small.ticks() - before.0);
+    let small_before = small.ticks();
+    let large_before = large.ticks();
+    until("the loops have run for a while", || large.ticks() >= large_before + 240.0).await;
+    let ratio = (large.ticks() - large_before) / (small.ticks() - small_before);
     println!("1 and 3 vcores gave 1:{ratio:.2}");
     assert!(is_near(ratio, 3.0, 0.1), "1:{ratio}");
     tokio::join!(rig.stop(small.id), rig.stop(large.id));
@@ -189,7 +190,9 @@ async fn nothing_outlasts_a_kill() {
     let mut rig = host.site().start_with(host.command()).await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
     let job = lifeline.stubborn_job();
-    let groups = |id: ContainerId| ["cpu", "memory"].map(|it| host.parent(it).join(id.to_string()));
+    let groups = |id: ContainerId| {
+        ["cpu", "memory"].map(|controller| host.parent(controller).join(id.to_string()))
+    };
     let assert_gone = async |rig: &Rig, id| {
         assert!(!lifeline.is_held());
         assert!(!groups(id).iter().any(|group| group.exists()));
@@ -240,7 +243,7 @@ async fn nothing_outlasts_a_kill() {
 }
 
 #[tokio::test]
-async fn cgroups_hold_while_no_node_manager_runs_and_are_taken_back() {
+async fn cgroups_hold_while_no_node_manager_runs_and_are_recovered() {
     let Some(host) = Host::with_cgroups() else { return };
     let mut rig = host.site().set(".pmem-check-enabled", false).start_with(host.command()).await;
     let take = "dd if=/dev/zero of=/dev/null bs=96M count=1";
@@ -259,5 +262,5 @@ async fn cgroups_hold_while_no_node_manager_runs_and_are_taken_back() {
     until("the limit follows", || limit() == Some((256 << 20).to_string())).await;
     rig.open_gate("second");
     assert_eq!(rig.ended(resized).await.exit_status.0, 0);
-    assert!(!names_in(&host.parent("memory")).iter().any(|it| it.starts_with("container_")));
+    assert!(!names_in(&host.parent("memory")).iter().any(|name| name.starts_with("container_")));
 }

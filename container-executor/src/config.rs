@@ -1,4 +1,5 @@
-//! `container-executor.cfg`: `key=value` lines, `#` comments and `[section]` headings.
+//! Parses `container-executor.cfg`, called the cfg: `key=value` lines, `#` comments and `[section]`
+//! headings.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ pub const LOCAL_DIRS: &str = "yarn.nodemanager.local-dirs";
 pub const LOG_DIRS: &str = "yarn.nodemanager.log-dirs";
 pub const MOUNT_CGROUP: &str = "feature.mount-cgroup.enabled";
 
+/// The settings of the cfg that have an effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     /// The group whose members may run the executor. The only setting that is required.
@@ -43,6 +45,7 @@ pub struct Parsed {
     pub ignored_switches: HashMap<usize, String>,
 }
 
+/// A message about one line of the file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Remark {
     pub line: usize,
@@ -50,6 +53,7 @@ pub struct Remark {
 }
 
 impl Config {
+    /// Parses a file's content. It never fails: errors are listed in the result.
     pub fn parse(content: &[u8]) -> Parsed {
         // Comments come in any encoding.
         let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
@@ -81,6 +85,7 @@ impl Config {
     }
 }
 
+/// A file's raw values, from which each known key is taken out. What remains has no effect.
 #[derive(Default)]
 struct Settings<'a> {
     /// The line and the value, by section and key.
@@ -105,7 +110,8 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// As in Hadoop's `get_section_value`, the first value wins, and an empty one is none.
+    /// Stores one value. As in Hadoop's `get_section_value`, the first value wins, and an empty one
+    /// counts as absent.
     fn set(&mut self, line: usize, section: &'a str, key: &'a str, value: &'a str) {
         if let Some((first, _)) = self.values.get(&(section, key)) {
             let message = format!("{key} is already set on line {first}, which wins");
@@ -119,11 +125,13 @@ impl<'a> Settings<'a> {
         &mut self,
         section: &'a str,
         key: &'a str,
-        parse: fn(&str) -> Result<T, Wanted>,
+        parse: fn(&str) -> Result<T, Expected>,
     ) -> Option<T> {
         let (line, value) = self.values.remove(&(section, key))?;
         parse(value)
-            .map_err(|wanted| self.reject(line, format!("{key} is {value:?}; expected {wanted}")))
+            .map_err(|expected| {
+                self.reject(line, format!("{key} is {value:?}; expected {expected}"))
+            })
             .ok()
     }
 
@@ -150,13 +158,14 @@ impl<'a> Settings<'a> {
     }
 }
 
-type Wanted = &'static str;
+/// What a value should have looked like, for an error message.
+type Expected = &'static str;
 
-fn user_id(value: &str) -> Result<u32, Wanted> {
+fn user_id(value: &str) -> Result<u32, Expected> {
     value.parse().map_err(|_| "a whole number, such as 1000")
 }
 
-fn switch(value: &str) -> Result<bool, Wanted> {
+fn switch(value: &str) -> Result<bool, Expected> {
     match value.to_ascii_lowercase().as_str() {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
@@ -168,20 +177,21 @@ fn items(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-fn user_names(value: &str) -> Result<Vec<String>, Wanted> {
-    // Taken for one long name, `alice bob` would ban neither.
-    let is_stray = |it: char| it.is_whitespace() || "\"'“”;，、；\u{fffd}".contains(it);
-    if items(value).any(|name| name.contains(is_stray)) {
+fn user_names(value: &str) -> Result<Vec<String>, Expected> {
+    // If `alice bob` were taken for one long name, it would ban neither.
+    let is_unexpected =
+        |character: char| character.is_whitespace() || "\"'“”;，、；\u{fffd}".contains(character);
+    if items(value).any(|name| name.contains(is_unexpected)) {
         return Err("user names with commas between them, and no quotes");
     }
     Ok(items(value).map(String::from).collect())
 }
 
-fn directory(value: &str) -> Result<PathBuf, Wanted> {
+fn directory(value: &str) -> Result<PathBuf, Expected> {
     let path = Path::new(value.strip_prefix("file://").unwrap_or(value));
     path.is_absolute().then(|| path.to_owned()).ok_or("an absolute path")
 }
 
-fn directories(value: &str) -> Result<Vec<PathBuf>, Wanted> {
+fn directories(value: &str) -> Result<Vec<PathBuf>, Expected> {
     items(value).map(directory).collect()
 }

@@ -1,5 +1,6 @@
-//! What `container-executor` shares with the NodeManager. None of it knows about privilege: the
-//! program itself is in `bin/container-executor`, and is best read from its `main.rs`.
+//! The code that `container-executor` shares with the NodeManager. None of it deals with privilege,
+//! and it depends on no other crate of Spinnery's. The setuid program itself is in
+//! `bin/container-executor`, and is best read from its `main.rs`.
 #![forbid(unsafe_code)]
 
 pub mod config;

@@ -1,4 +1,5 @@
-//! The processes of this machine, as `/proc` shows them.
+//! Lists and signals the processes of this machine, through `/proc`. This is the NodeManager's and
+//! the executor's only parser of `/proc/PID/stat`.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -6,9 +7,10 @@ use std::io::Read;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// How often one round of SIGKILL goes back for the processes born meanwhile.
-const CHASES: usize = 16;
+/// How often one round of SIGKILL goes back for the processes that were forked meanwhile.
+const KILL_RESCANS: usize = 16;
 
+/// One process, as `/proc/PID/stat` describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: i32,
@@ -16,19 +18,20 @@ pub struct Process {
     pub group: i32,
     pub session: i32,
     pub name: String,
-    /// It has ended, and only waits for its parent to collect the exit code.
+    /// Whether it has ended, and only waits for its parent to reap it.
     pub is_zombie: bool,
     /// Clock ticks of CPU time.
     pub own_ticks: u64,
-    /// Clock ticks that its ended and collected descendants used.
+    /// The clock ticks that its ended and reaped descendants used.
     pub collected_ticks: u64,
-    /// Clock ticks from boot to its start. With the pid, this names a process for good.
+    /// The clock ticks from boot to its start. With the pid, this identifies a process.
     pub started: u64,
     pub virtual_bytes: u64,
     pub resident_pages: u64,
 }
 
 impl Process {
+    /// None if there is no such process.
     pub fn read(pid: i32) -> Option<Process> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
@@ -112,6 +115,7 @@ fn scan() -> impl Iterator<Item = Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
 }
 
+/// The pid that the kernel handed out last.
 fn newest_pid() -> Option<i32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
 }
@@ -159,13 +163,14 @@ impl FromIterator<Process> for ProcessTable {
 
 /// Signals every descendant of `root` that this process may signal, except itself.
 ///
-/// A process born meanwhile can be missed, so whoever wants them all dead calls this until they
-/// are. Tells whether any process was signalled. It reads every process of the machine.
+/// A process that is forked meanwhile can be missed, so whoever wants them all dead calls this
+/// until they are. Returns whether any process was signalled. It reads every process of the
+/// machine.
 pub fn signal_below(root: i32, signal: Signal) -> bool {
     signal_below_except(root, None, signal)
 }
 
-/// The same, but leaves out the members of one process group.
+/// Like [`signal_below`], but leaves out the members of one process group.
 pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal) -> bool {
     let mut reached_any = false;
     let mut send = |process: &Process| {
@@ -173,13 +178,13 @@ pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal)
             && pid != rustix::process::getpid()
             && Some(process.group) != spared_group
         {
-            // Otherwise it has ended, or is another user's.
+            // A failure means that it has ended, or is another user's.
             reached_any |= kill_process(pid, signal).is_ok();
         }
     };
-    let mut family = HashSet::from([root]);
+    let mut descendants = HashSet::from([root]);
     let mut visit = |process: &Process| {
-        if family.contains(&process.parent) && family.insert(process.pid) {
+        if descendants.contains(&process.parent) && descendants.insert(process.pid) {
             send(process);
         }
     };
@@ -187,13 +192,14 @@ pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal)
     let table: ProcessTable = scan().inspect(&mut visit).collect();
     // A process that keeps forking and exiting is gone by the time that a listing of it is read.
     // It is caught by following the pids as they are handed out.
-    for _ in 0..if signal == Signal::KILL { CHASES } else { 0 } {
+    for _ in 0..if signal == Signal::KILL { KILL_RESCANS } else { 0 } {
         let (Some(seen), Some(newest)) = (seen_up_to, newest_pid()) else { break };
         (seen + 1..=newest).filter_map(Process::read).for_each(|process| visit(&process));
         seen_up_to = Some(newest).filter(|&newest| newest != seen);
     }
     // Once pids have wrapped around, a child comes before its parent.
-    let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
+    let missed =
+        table.below(root).into_iter().filter(|process| !descendants.contains(&process.pid));
     missed.for_each(send);
     reached_any
 }
@@ -229,9 +235,9 @@ mod tests {
 
     #[test]
     fn descendants_are_found_whatever_the_order_of_their_pids() {
-        let family = [(3, 900), (5, 3), (6, 1), (900, 800), (800, 5)];
+        let descendants = [(3, 900), (5, 3), (6, 1), (900, 800), (800, 5)];
         let table: ProcessTable =
-            family.into_iter().map(|(pid, parent)| process(pid, parent, "sh")).collect();
+            descendants.into_iter().map(|(pid, parent)| process(pid, parent, "sh")).collect();
         let pids: Vec<i32> = table.below(800).iter().map(|process| process.pid).collect();
         assert_eq!(pids, [900, 3, 5, 800]);
     }

@@ -1,4 +1,4 @@
-//! Removing a tree that a job has had its hands on.
+//! Removes a directory tree that a job has written, whatever links, modes or depth it has.
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -67,7 +67,7 @@ pub fn empty_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
     Ok(first_failure?)
 }
 
-/// Opens a directory and removes all in it but its subdirectories.
+/// Opens a directory, and removes everything in it but its subdirectories.
 fn enter(
     parent: BorrowedFd<'_>,
     name: CString,
@@ -88,7 +88,7 @@ fn enter(
     Ok((directory, level))
 }
 
-/// Finds a directory, following no link, and gives its owner back any right that it took from
+/// Opens a directory, following no link, and restores any permission that its owner has taken from
 /// itself.
 pub fn unlock(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
     let place = openat(parent, name, DIRECTORY | OFlags::PATH, Mode::empty())?;
@@ -104,6 +104,7 @@ fn identity(directory: &OwnedFd) -> Result<(u64, u64), Errno> {
     fstat(directory).map(|status| (status.st_dev, status.st_ino))
 }
 
+/// Keeps the first failure. A file that is gone already is not one.
 fn note(first_failure: &mut Result<(), Errno>, outcome: Result<(), Errno>) {
     if first_failure.is_ok() && outcome != Err(Errno::NOENT) {
         *first_failure = outcome;

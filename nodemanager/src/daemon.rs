@@ -28,7 +28,7 @@ use crate::os::{self, ports};
 use crate::resources::ResourceHandlers;
 use crate::rpc::keys::StoredKeys;
 use crate::rpc::reports::StatusReporter;
-use crate::rpc::tracker::NodeStatusUpdater;
+use crate::rpc::status_updater::NodeStatusUpdater;
 use crate::rpc::tracker_client::{RunError, TrackerClient};
 use crate::runtime::Runtime;
 use crate::runtime::environment::NodeEnvironment;
@@ -41,7 +41,7 @@ use crate::store::{self, Contents, Kind, Store};
 use crate::tasks::{TaskGroup, blocking};
 use crate::web::{self, NodeView};
 
-/// Connections that wait to be accepted, as all do until the node has registered.
+/// How many connections may wait to be accepted, as all do until the node has registered.
 const BACKLOG: u32 = 1024;
 const ADDRESS_KEY: &str = "yarn.nodemanager.address";
 const WEB_ADDRESS_KEY: &str = "yarn.nodemanager.webapp.address";

@@ -1,4 +1,4 @@
-//! The local and log directories, and which of them are fit for use.
+//! The local and log directories, and the checks of which of them are fit for use.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -9,10 +9,11 @@ use std::sync::Mutex;
 use spinnery_conf::node::DiskSettings;
 
 use crate::error::StartError;
-use crate::layout::{self, FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
+use crate::layout::{self, DELETION_INFIX, FILE_CACHE, PRIVATE, USER_CACHE};
 use crate::os::IoContext;
 use crate::{lock, now};
 
+/// A list of local directories and one of log directories.
 #[derive(Clone, Debug, Default)]
 pub struct Directories {
     pub local: Vec<PathBuf>,
@@ -25,12 +26,14 @@ enum Kind {
     Logs,
 }
 
+/// Why a directory is not fit for use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Fault {
     Broken(String),
     Full(String),
 }
 
+/// One configured directory, as its last check found it.
 #[derive(Clone)]
 struct Disk {
     kind: Kind,
@@ -39,27 +42,37 @@ struct Disk {
     used_percentage: f32,
 }
 
-/// The directories of one kind, as their last check found them.
+/// A summary of the directories of one kind, as their last check found them.
 #[derive(Clone, Copy)]
 pub struct DirectoryStatistics {
     pub good: usize,
     pub bad: usize,
-    /// The mean of the good ones.
+    /// The mean over the good ones.
     pub used_percentage: f32,
 }
 
+/// A summary of each kind of directory, for the metrics.
+#[derive(Clone, Copy)]
+pub struct DiskStatistics {
+    pub local: DirectoryStatistics,
+    pub logs: DirectoryStatistics,
+}
+
+/// The node's directories and their health. It also locks the local ones, so that two NodeManagers
+/// never share one.
 pub struct Disks {
     settings: DiskSettings,
     /// The configured directories, and then the former ones.
     all: Directories,
-    /// See `former_directories`.
+    /// The directories that have left the configuration; see `former_directories`.
     former: Directories,
     disks: Mutex<Vec<Disk>>,
-    /// The local directories that this NodeManager has made its own, each with the lock on it.
+    /// The local directories that this NodeManager has locked, each with its lock.
     claimed: Mutex<Vec<(PathBuf, File)>>,
-    /// Names the store. None where there is none.
-    mark: Option<String>,
-    /// What is in a directory that becomes usable later is not taken back.
+    /// The store's marker, which is written in each local directory. None where there is no store.
+    marker: Option<String>,
+    /// Whether the start is over. What is in a directory that becomes usable after that is not
+    /// recovered.
     is_open: bool,
 }
 
@@ -73,11 +86,11 @@ impl Kind {
 }
 
 impl Disks {
-    /// Makes and claims the directories. A node runs without a few of its disks, so this fails only
-    /// if too many are broken.
+    /// Creates and locks the directories. A node runs without a few of its disks, so this fails
+    /// only if too many are broken.
     pub fn open(
         settings: &DiskSettings,
-        mark: Option<String>,
+        marker: Option<String>,
         former: Directories,
     ) -> Result<Disks, StartError> {
         let all = Directories { local: settings.local.clone(), logs: settings.logs.clone() };
@@ -97,7 +110,7 @@ impl Disks {
             former: Directories::default(),
             disks,
             claimed: Mutex::default(),
-            mark,
+            marker,
             is_open: false,
         };
         let examined = opened.examine_all();
@@ -144,13 +157,14 @@ impl Disks {
         &self.former
     }
 
-    /// Marks all that the former local directories hold for removal. This blocks.
+    /// Sets all that the former local directories hold aside for deletion. This blocks.
     pub fn set_aside_former(&self) {
         for error in self.former.local.iter().filter_map(|local| set_aside(local).err()) {
             tracing::warn!("{error}");
         }
     }
 
+    /// Lets another NodeManager use the former local directories.
     pub fn unlock_former(&self) {
         lock(&self.claimed).retain(|(path, _)| !self.former.local.contains(path));
         for local in &self.former.local {
@@ -166,12 +180,12 @@ impl Disks {
     /// The directories that are fit for use, with a random one first to spread the load.
     pub fn usable(&self) -> Result<Directories, String> {
         let (is_healthy, report) = self.health();
-        let turn = fastrand::usize(..);
+        let rotation = fastrand::usize(..);
         let disks = lock(&self.disks);
         let usable = |kind| {
             let fit = disks.iter().filter(|disk| disk.kind == kind && disk.fault.is_none());
             let mut paths: Vec<PathBuf> = fit.map(|disk| disk.path.clone()).collect();
-            let first = turn.checked_rem(paths.len())?;
+            let first = rotation.checked_rem(paths.len())?;
             paths.rotate_left(first);
             Some(paths)
         };
@@ -200,16 +214,18 @@ impl Disks {
         (is_healthy, report.join("; "))
     }
 
-    /// Of the local directories, and of the log directories.
-    pub fn statistics(&self) -> [DirectoryStatistics; 2] {
+    pub fn statistics(&self) -> DiskStatistics {
         let disks = lock(&self.disks);
-        [Kind::Local, Kind::Logs].map(|kind| {
-            let (good, bad): (Vec<&Disk>, _) =
-                disks.iter().filter(|disk| disk.kind == kind).partition(|it| it.fault.is_none());
+        let of_kind = |kind| {
+            let (good, bad): (Vec<&Disk>, _) = disks
+                .iter()
+                .filter(|disk| disk.kind == kind)
+                .partition(|disk| disk.fault.is_none());
             let used: f32 = good.iter().map(|disk| disk.used_percentage).sum();
             let used_percentage = used / good.len().max(1) as f32;
             DirectoryStatistics { good: good.len(), bad: bad.len(), used_percentage }
-        })
+        };
+        DiskStatistics { local: of_kind(Kind::Local), logs: of_kind(Kind::Logs) }
     }
 
     /// Whether a log directory is over its limit of use.
@@ -218,7 +234,7 @@ impl Disks {
         lock(&self.disks).iter().any(|disk| disk.kind == Kind::Logs && is_full(disk))
     }
 
-    /// Looks at every directory again. This blocks, on a dying disk for long.
+    /// Checks every directory again. This blocks, and on a failing disk it can take long.
     pub fn check(&self) {
         self.adopt(self.examine_all());
     }
@@ -241,6 +257,7 @@ impl Disks {
         disks
     }
 
+    /// Stores the results of a check, and logs what has changed.
     fn adopt(&self, examined: Vec<Disk>) {
         let before = std::mem::replace(&mut *lock(&self.disks), examined.clone());
         for (before, after) in before.iter().zip(&examined) {
@@ -252,6 +269,7 @@ impl Disks {
         }
     }
 
+    /// Creates a directory and its layout, and checks that it can be written.
     fn prepare_directory(&self, disk: &Disk) -> io::Result<()> {
         let root = &disk.path;
         create_directory(root, 0o755)?;
@@ -260,8 +278,10 @@ impl Disks {
             for (name, mode) in [(FILE_CACHE, 0o755), (USER_CACHE, 0o755), (PRIVATE, 0o700)] {
                 create_directory(&root.join(name), mode)?;
             }
-            if let Some(mark) = self.mark.as_ref().filter(|_| read_marker(root) != self.mark) {
-                fs::write(layout::store_marker(root), mark).context("write in", root)?;
+            if let Some(marker) = &self.marker
+                && read_marker(root) != self.marker
+            {
+                fs::write(layout::store_marker(root), marker).context("write in", root)?;
             }
         }
         // Permission bits say nothing of a disk that has turned read-only.
@@ -282,7 +302,7 @@ impl Disks {
         if let Err(TryLockError::WouldBlock) = directory.try_lock() {
             return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
         }
-        let is_kept = !self.is_open && self.mark.is_some() && read_marker(root) == self.mark;
+        let is_kept = !self.is_open && self.marker.is_some() && read_marker(root) == self.marker;
         if !is_kept {
             set_aside(root)?;
         }
@@ -290,26 +310,28 @@ impl Disks {
         Ok(())
     }
 
+    /// Measures a directory's disk, and says why it counts as full if it does.
     fn fullness(&self, disk: &mut Disk) -> Option<String> {
-        // A full disk is taken back at stricter marks, so that it does not flap.
+        // A full disk returns to use at stricter thresholds, so that it does not flap.
         let was_full = matches!(disk.fault, Some(Fault::Full(_)));
-        let marks = if was_full { &self.settings.recovers_at } else { &self.settings.fails_at };
+        let thresholds =
+            if was_full { &self.settings.recovers_at } else { &self.settings.fails_at };
         let space = rustix::fs::statvfs(&disk.path).ok().filter(|space| space.f_blocks > 0)?;
         let used = 100.0 - 100.0 * space.f_bavail as f32 / space.f_blocks as f32;
         disk.used_percentage = used;
         let free_mb = space.f_bavail.saturating_mul(space.f_frsize) >> 20;
-        if used > marks.used_percentage {
+        if used > thresholds.used_percentage {
             return Some(format!(
                 "used space above threshold of {:.1}%: {used:.1}% is used (yarn.nodemanager.\
                  disk-health-checker.max-disk-utilization-per-disk-percentage)",
-                marks.used_percentage
+                thresholds.used_percentage
             ));
         }
-        (free_mb < marks.free_mb).then(|| {
+        (free_mb < thresholds.free_mb).then(|| {
             format!(
                 "free space below limit of {}MB: {free_mb}MB is free (yarn.nodemanager.\
                  disk-health-checker.min-free-space-per-disk-mb)",
-                marks.free_mb
+                thresholds.free_mb
             )
         })
     }
@@ -322,12 +344,13 @@ impl Disk {
     }
 }
 
-/// Renames a local directory's contents, which `leftovers` then removes.
+/// Renames a local directory's contents, which `stale_files` then removes.
 fn set_aside(root: &Path) -> io::Result<()> {
-    // The mark goes first, so that it never vouches for half of a directory.
+    // `nmPrivate` has the store's marker and goes first, so that a half-renamed directory is never
+    // trusted.
     for name in [PRIVATE, FILE_CACHE, USER_CACHE] {
         let old = root.join(name);
-        match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
+        match fs::rename(&old, root.join(format!("{name}{DELETION_INFIX}{}", now().0))) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             renamed => renamed.context("set aside", &old)?,
         }
@@ -335,11 +358,12 @@ fn set_aside(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The marker of the store that describes a local directory, if it has one.
 pub fn read_marker(local: &Path) -> Option<String> {
     fs::read_to_string(layout::store_marker(local)).ok()
 }
 
-/// Makes a directory and those above it. Jobs' users must pass through them, whatever the umask.
+/// Creates a directory and those above it. Jobs' users must pass through them, whatever the umask.
 pub fn create_directory(path: &Path, mode: u32) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());
@@ -347,7 +371,8 @@ pub fn create_directory(path: &Path, mode: u32) -> io::Result<()> {
     if let Some(above) = path.parent().filter(|above| !above.exists()) {
         create_directory(above, 0o755)?;
     }
-    let made = DirBuilder::new().recursive(true).mode(mode).create(path);
-    made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .context("make the directory", path)
+    let created = DirBuilder::new().recursive(true).mode(mode).create(path);
+    created
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+        .context("create the directory", path)
 }

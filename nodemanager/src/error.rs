@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// Why a NodeManager cannot start, and the key that has to do with it.
+/// The reason that a NodeManager cannot start, with the configuration key that bears on it.
 #[derive(Debug, thiserror::Error)]
 #[error("{problem} (see {key})")]
 pub struct StartError {

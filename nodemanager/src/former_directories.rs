@@ -1,8 +1,8 @@
 //! Local and log directories that have left the configuration while applications still use them.
 //!
 //! They get no new containers. But running containers have their sockets, work directories, cached
-//! files and logs there, and reducers fetch map output from them. So the node goes on looking in
-//! them, and lets go of a local one when the applications that it took back have ended.
+//! files and logs there, and reducers fetch map output from them. So the node keeps reading them,
+//! and releases a local one when the applications that it recovered have ended.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -21,8 +21,8 @@ use crate::tasks::blocking;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The former directories that the store tells of. Where one has only been given another name, such
-/// as a link, the records get that name.
+/// Finds the former directories that the store mentions. If one is still configured under another
+/// name, such as a link, the records get that name instead.
 pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     let node = saved.node.clone().unwrap_or_default();
     let identity = node.identity.unwrap_or_default();
@@ -43,7 +43,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     for directory in local.into_iter().filter(|directory| !settings.local.contains(directory)) {
         match same_as(&directory, &settings.local) {
             Some(new_name) => rename(saved, &directory, new_name),
-            // Without the mark it has been emptied, or has become another NodeManager's.
+            // Without this store's marker it has been emptied, or has become another NodeManager's.
             None if read_marker(&directory).is_some_and(|mark| mark == node.mark) => {
                 former.local.push(directory);
             }
@@ -60,6 +60,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     former
 }
 
+/// The configured directory that is the same inode as `directory`, if one is.
 fn same_as<'a>(directory: &Path, configured: &'a [PathBuf]) -> Option<&'a PathBuf> {
     let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let own = inode(directory)?;

@@ -1,4 +1,4 @@
-//! The node's verdict on itself, from its disks and the site's health scripts.
+//! Decides whether the node is healthy, from its disks, its store and the site's health scripts.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -26,7 +26,7 @@ use crate::{lock, now};
 /// The most of a script's output that goes into a report, and so into every heartbeat.
 const MAX_REPORT_BYTES: usize = 4096;
 const DISK_TIMEOUT: Duration = Duration::from_secs(120);
-/// The name of the disks among the scripts, none of which can have it.
+/// The name under which the disk check's result is kept. No script can have it.
 const DISKS: &str = "";
 
 /// Runs the disk checks and the health scripts, and sums their results up.
@@ -41,7 +41,7 @@ pub struct HealthChecker {
 }
 
 struct CheckResults {
-    /// What each check that fails has to say.
+    /// The report of each check that fails, by the check's name.
     failures: BTreeMap<String, String>,
     checked_at: Timestamp,
 }
@@ -65,17 +65,18 @@ impl HealthChecker {
         }
     }
 
+    /// The node's health, as heartbeats and `/health` report it.
     pub fn status(&self) -> NodeHealth {
         let (disks_suffice, disks) = self.disks.health();
         let store = self.store.failure();
-        // An unhealthy node loses its containers, so one that only refuses new ones lets them
-        // finish.
+        // An unhealthy node loses its containers. So a failing store, which only refuses new ones,
+        // makes the node unhealthy only once none runs.
         let is_useful = store.is_none()
             || self.state.lock().containers().any(|container| container.processes().is_some());
         let results = lock(&self.results);
         let reports = results.failures.values().chain([&disks]).chain(&store);
         let reports = reports.chain(self.store.damage());
-        let reports = reports.filter(|it| !it.is_empty());
+        let reports = reports.filter(|report| !report.is_empty());
         NodeHealth {
             is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
             report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
@@ -93,6 +94,7 @@ impl HealthChecker {
             .await;
     }
 
+    /// Repeats the scripts and the disk check at their intervals, until it is dropped.
     pub async fn run(&self) {
         let settings = &self.settings;
         let scripts = join_all(settings.scripts.iter().map(async |script| {
@@ -120,6 +122,7 @@ impl HealthChecker {
         }
     }
 
+    /// Stores a check's result, logs a change, and asks for a heartbeat.
     fn record(&self, check: &str, failure: Option<String>) {
         let mut results = lock(&self.results);
         results.checked_at = now();
@@ -136,7 +139,7 @@ impl HealthChecker {
     }
 }
 
-/// Runs a script, and returns its complaint if it has one.
+/// Runs a script, and returns its report if it finds the node unhealthy.
 async fn check_script(script: &HealthScript) -> Option<String> {
     match timeout(script.timeout, run_script(script)).await {
         Ok(Ok(failure)) => failure,
@@ -150,7 +153,7 @@ async fn check_script(script: &HealthScript) -> Option<String> {
     }
 }
 
-/// Kills a script's process group, unless the script has been waited for.
+/// A running script. Dropping it kills its process group, unless it has been waited for.
 struct ScriptProcess(tokio::process::Child);
 
 impl Drop for ScriptProcess {
@@ -179,11 +182,12 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
     };
     let status = running.0.wait().await?;
     if !status.success() {
-        // As in `NodeHealthScriptRunner`, so that a slip in a script cannot empty the cluster.
+        // As in `NodeHealthScriptRunner`, so that a bug in a script cannot empty the cluster.
         let path = script.program.path.display();
         tracing::warn!("the health script {path} ended with {status}, which counts as healthy");
+        return Ok(None);
     }
-    Ok(failure.filter(|_| status.success()))
+    Ok(failure)
 }
 
 /// The output from its first line that starts with ERROR, if one does.

@@ -1,8 +1,10 @@
-//! The small processes that the NodeManager starts by running its own program again.
+//! Helper processes, which the NodeManager starts by running its own program again, and the channel
+//! to each.
 //!
 //! A helper's standard input is a socket, on which both sides write one JSON value a line. The
 //! socket closes when the NodeManager dies, which is how a helper knows not to outlive it. Only a
-//! supervisor may, and the next NodeManager then reaches it through `runtime::process::socket`.
+//! supervisor may outlive it, and the next NodeManager then reaches it through
+//! `runtime::process::socket`.
 
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,11 +19,17 @@ use tokio::process::{Child, Command};
 /// The longest line that a helper may send. It may be running as a job's user.
 const MAX_REPORT_BYTES: u64 = 64 * 1024;
 
+/// The job of a helper process, which its first argument names. Running processes of an older
+/// release pass these flags, so they must not change.
 #[derive(Clone, Copy)]
 pub enum Role {
+    /// The fork server, and each supervisor that it forks.
     Supervise,
+    /// Creates a container's work directory as the job's user, and becomes the container.
     Start,
+    /// Fetches one resource.
     Localize,
+    /// Uploads logs, or deletes old uploads.
     Logs,
     /// Only finds out whether the stores can be hidden.
     TryHiding,
@@ -39,21 +47,23 @@ impl Role {
     }
 }
 
+/// Turns a message into its line.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
 }
 
-/// A helper's end of the socket.
+/// A helper's end of the socket, which leads to the NodeManager.
 pub struct Parent(io::BufReader<UnixStream>);
 
 impl Parent {
+    /// Takes the socket that is this process's standard input.
     pub fn connect() -> io::Result<Parent> {
-        Ok(Parent::at(io::stdin().as_fd().try_clone_to_owned()?.into()))
+        Ok(Parent::new(io::stdin().as_fd().try_clone_to_owned()?.into()))
     }
 
-    pub fn at(socket: UnixStream) -> Parent {
+    pub fn new(socket: UnixStream) -> Parent {
         Parent(io::BufReader::new(socket))
     }
 
@@ -67,7 +77,8 @@ impl Parent {
         self.0.get_ref().write_all(&encode(message)?)
     }
 
-    /// For a helper that expects no more messages.
+    /// Has this process exit when the NodeManager closes the socket. It is for a helper that
+    /// expects no more messages.
     pub fn exit_on_disconnect(&self) -> io::Result<()> {
         let mut socket = self.socket().try_clone()?;
         let watch = move || {
@@ -77,7 +88,7 @@ impl Parent {
         std::thread::Builder::new().spawn(watch).map(drop)
     }
 
-    /// Whether a message has been read ahead, where polling the socket does not show it.
+    /// Whether a message is in the read buffer, where polling the socket does not show it.
     pub fn has_message(&self) -> bool {
         !self.0.buffer().is_empty()
     }
@@ -109,7 +120,7 @@ impl Channel {
         self.socket.get_ref()
     }
 
-    /// Says that no more is coming, and waits until the other end has closed too.
+    /// Shuts the sending side down, and waits until the other end has closed too.
     pub async fn close(mut self) {
         let _ = self.socket.shutdown().await;
         let _ = tokio::io::copy_buf(&mut self.socket, &mut tokio::io::sink()).await;
@@ -126,12 +137,13 @@ impl Channel {
 
     /// The next message, or none if the helper has gone. Safe to cancel.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let room = MAX_REPORT_BYTES.saturating_sub(self.line.len() as u64);
-        (&mut self.socket).take(room).read_until(b'\n', &mut self.line).await.ok()?;
+        let limit = MAX_REPORT_BYTES.saturating_sub(self.line.len() as u64);
+        (&mut self.socket).take(limit).read_until(b'\n', &mut self.line).await.ok()?;
         serde_json::from_slice(&std::mem::take(&mut self.line)).ok()
     }
 }
 
+/// A helper process, and the channel to it.
 pub struct Helper {
     pub process: Child,
     pub channel: Channel,
@@ -150,11 +162,14 @@ impl Helper {
     pub async fn close(self) -> String {
         let Helper { mut process, channel } = self;
         drop(channel);
-        let mut said = Vec::new();
+        let mut output = Vec::new();
         if let Some(errors) = process.stderr.take() {
-            let _ = errors.take(MAX_REPORT_BYTES).read_to_end(&mut said).await;
+            let _ = errors.take(MAX_REPORT_BYTES).read_to_end(&mut output).await;
         }
-        let status = process.wait().await.map_or_else(|it| it.to_string(), |it| it.to_string());
-        format!("{} ({status})", String::from_utf8_lossy(&said).trim()).trim_start().to_owned()
+        let status = process
+            .wait()
+            .await
+            .map_or_else(|error| error.to_string(), |status| status.to_string());
+        format!("{} ({status})", String::from_utf8_lossy(&output).trim()).trim_start().to_owned()
     }
 }

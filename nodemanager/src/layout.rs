@@ -1,4 +1,4 @@
-//! Where things go under a local directory and a log directory. Tools and shuffle services know
+//! The paths of files under a local directory and a log directory. Tools and shuffle services know
 //! these paths, so they are Hadoop's.
 
 use std::path::{Path, PathBuf};
@@ -9,8 +9,9 @@ pub const FILE_CACHE: &str = "filecache";
 pub const USER_CACHE: &str = "usercache";
 pub const APPLICATION_CACHE: &str = "appcache";
 pub const PRIVATE: &str = "nmPrivate";
-/// Follows one of those names in a directory that an earlier run left, and that is being removed.
-pub const SET_ASIDE: &str = "_DEL_";
+/// Follows one of the names above, and precedes a time, in a directory that an earlier NodeManager
+/// left and that has been set aside for deletion.
+pub const DELETION_INFIX: &str = "_DEL_";
 /// The extension of a supervisor's socket.
 pub const SOCKET: &str = "socket";
 
@@ -26,10 +27,12 @@ pub fn work_directory(local: &Path, user: &str, container: ContainerId) -> PathB
     application_directory(local, user, container.application()).join(container.to_string())
 }
 
+/// The file in which a supervisor records how its container ended.
 pub fn exit_file(local: &Path, container: ContainerId) -> PathBuf {
     local.join(format!("{PRIVATE}/{container}.exit"))
 }
 
+/// The socket on which a supervisor waits for the next NodeManager.
 pub fn socket(local: &Path, container: ContainerId) -> PathBuf {
     exit_file(local, container).with_extension(SOCKET)
 }
@@ -39,11 +42,13 @@ pub fn oom_record(local: &Path, container: ContainerId) -> PathBuf {
     exit_file(local, container).with_extension("oom")
 }
 
-/// The file that says which store describes a local directory.
+/// The file that ties a local directory to the store that describes it. It holds that store's
+/// marker.
 pub fn store_marker(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("store")
 }
 
+/// The directory of all auxiliary services' files.
 pub fn services(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("aux-services")
 }

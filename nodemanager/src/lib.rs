@@ -80,7 +80,8 @@ fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
-/// A panic in one container's task must not take the others with it.
+/// Locks a mutex even if it is poisoned, so that a panic in one container's task does not take the
+/// others with it.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,11 @@
-//! Ends containers once the ResourceManager has given their node up.
+//! Ends containers once the ResourceManager has declared their node lost.
 //!
 //! The ResourceManager declares a silent node lost, and its containers are then started elsewhere.
 //! Nobody can tell the node so. Each supervisor therefore holds a lease that is as long as the
 //! node's expiry, and ends its container when that runs out. This module renews the leases. A
 //! NodeManager that is stopped, dead or frozen renews nothing.
 //!
-//! A NodeManager whose calls go unanswered must tell being cut off from an outage of the
+//! A NodeManager whose calls go unanswered must distinguish being cut off from an outage of the
 //! ResourceManager, in which no node is given up and containers must run on. It goes by how the
 //! ResourceManagers' machines answer a connection; see [`Diagnosis`].
 //!
@@ -32,10 +32,12 @@ use crate::{lock, now};
 const MIN_PERIOD: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(5);
 
+/// Tracks whether the ResourceManager answers, and renews the containers' leases accordingly.
 pub struct Liveness {
     settings: TrackerSettings,
     store: Store,
     state: SharedState,
+    /// The silence after which the ResourceManager declares a node lost.
     expiry: Duration,
     /// The time between two renewals.
     period: Duration,
@@ -46,6 +48,7 @@ pub struct Liveness {
     may_launch: watch::Sender<bool>,
 }
 
+/// The state of this node's calls to the ResourceManager.
 #[derive(Clone, Copy)]
 struct Contact {
     /// For how long the present call has had no answer. It is counted in periods, so that time in
@@ -53,11 +56,11 @@ struct Contact {
     unanswered: Option<Duration>,
     /// For how long there had been no answer when this NodeManager started, until one comes.
     earlier_silence: Duration,
-    /// This NodeManager has had a heartbeat answered, and has obeyed the answer.
+    /// Whether this NodeManager has had a heartbeat answered, and has applied the response.
     has_joined: bool,
 }
 
-/// What came of a connection to a ResourceManager's port. The most telling is first.
+/// The result of a connection to a ResourceManager's port. The most informative is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Probe {
     Accepted,
@@ -143,12 +146,12 @@ impl Liveness {
         let settings = &self.settings;
         let mut periods = interval(self.period);
         periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        // An earlier NodeManager may have stored one.
+        // An earlier NodeManager may have stored the start of a silence.
         let mut is_silence_stored = true;
         loop {
             periods.tick().await;
             let Contact { unanswered, earlier_silence, has_joined } = self.count_period();
-            // A call may have begun just now.
+            // Up to one period does not count as silence, since the call may have only just begun.
             if unanswered.is_none_or(|time| time <= self.period) {
                 if has_joined {
                     self.renew();
@@ -211,7 +214,8 @@ impl Liveness {
     }
 }
 
-/// Why a container ends with its node. The application is not to blame, and AMs read -100 so.
+/// The reason for a container that ends with its node. ApplicationMasters do not count its status
+/// against the application.
 pub fn node_lost(cause: &str) -> StopReason {
     let reason = format!(
         "Container killed as its node counts as lost: {cause} for longer than \

@@ -1,5 +1,6 @@
-//! What an earlier run left in the local directories, and nobody takes back: whole directories that
-//! `disks` has set aside, and elsewhere what the store does not know.
+//! Finds and removes the files that an earlier NodeManager left in the local directories and that
+//! nothing uses: whole directories that `disks` has set aside, and elsewhere whatever the store
+//! does not know.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,27 +11,31 @@ use tokio::sync::watch;
 
 use crate::disks::Disks;
 use crate::executor::Executor;
-use crate::layout::{APPLICATION_CACHE, FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
+use crate::layout::{APPLICATION_CACHE, DELETION_INFIX, FILE_CACHE, PRIVATE, USER_CACHE};
 use crate::lock;
 use crate::os::{children, name_of};
 use crate::tasks::blocking;
 
+/// The stale files that were found at the start, until they have been removed in the background.
 pub struct StaleFiles {
     disks: Arc<Disks>,
     executor: Arc<Executor>,
-    /// Each list goes as the owner of its directory, which is one that no job can replace.
+    /// Pairs of a directory and the stale paths below it. They are removed as the owner of that
+    /// directory, which no job can replace.
     stale: Mutex<Vec<(PathBuf, Vec<PathBuf>)>>,
-    /// Those whose directories are among them.
+    /// The applications whose directories are among the stale paths.
     applications: watch::Sender<BTreeSet<ApplicationId>>,
 }
 
-/// What is taken back.
+/// What has been recovered from the store, and so is not stale.
 pub struct InUse {
+    /// The directories of cache entries.
     pub entries: HashSet<PathBuf>,
     pub applications: BTreeSet<ApplicationId>,
     pub containers: BTreeSet<ContainerId>,
 }
 
+/// One walk over the local directories.
 struct Survey {
     in_use: InUse,
     applications: BTreeSet<ApplicationId>,
@@ -54,11 +59,10 @@ impl StaleFiles {
         blocking(move || cache_users(&locals)).await
     }
 
-    /// Lists what is to go, before anything new can appear. Returns the highest number of a cache
-    /// entry.
+    /// Lists what is stale, and returns the highest number of a cache entry. Call it before
+    /// anything new is written.
     pub async fn survey(&self, in_use: InUse) -> u64 {
         let locals = self.disks.claimed();
-
         let (survey, stale) = blocking(move || {
             let mut survey = Survey { in_use, applications: BTreeSet::new(), highest_entry: 0 };
             let mut stale = Vec::new();
@@ -76,6 +80,7 @@ impl StaleFiles {
         survey.highest_entry.into()
     }
 
+    /// Removes what the survey listed, and the directories that have been set aside.
     pub async fn remove(&self) {
         let stale = std::mem::take(&mut *lock(&self.stale));
         for (directory, paths) in stale {
@@ -92,7 +97,7 @@ impl StaleFiles {
     async fn remove_set_aside(&self, local: &Path) {
         let list = |directory: PathBuf| blocking(move || children(&directory));
         for directory in list(local.to_owned()).await {
-            match name_of(&directory).split_once(SET_ASIDE) {
+            match name_of(&directory).split_once(DELETION_INFIX) {
                 Some((USER_CACHE, _)) => {
                     for users_directory in list(directory.clone()).await {
                         if let Ok(owner @ Some(_)) = self.executor.owner_of(&users_directory).await
@@ -108,7 +113,8 @@ impl StaleFiles {
         }
     }
 
-    /// An application that comes back must not write into a directory that is being removed.
+    /// Waits until an application's stale directories are gone, so that it does not write into one
+    /// that is being removed.
     pub async fn await_gone(&self, id: ApplicationId) {
         let _ = self.applications.subscribe().wait_for(|left| !left.contains(&id)).await;
     }
@@ -145,7 +151,7 @@ impl Survey {
                 stale.extend(self.in_cache(&directory));
                 let running = &self.in_use.containers;
                 let is_over =
-                    |it: &PathBuf| name_of(it).parse().is_ok_and(|id| !running.contains(&id));
+                    |path: &PathBuf| name_of(path).parse().is_ok_and(|id| !running.contains(&id));
                 stale.extend(children_unless_link(&directory).into_iter().filter(is_over));
             } else {
                 self.applications.insert(id);

@@ -1,10 +1,12 @@
-//! Tasks that end together.
+//! Groups of tokio tasks that are told to end together and can be waited for, and the way to run
+//! blocking work.
 
 use std::time::Duration;
 
 use tokio::sync::watch;
 
-/// Work that can be told to wind up, and waited for.
+/// A set of tasks that can be told to finish, and waited for. Clones share one set. Nothing is
+/// aborted: each task watches [`TaskGroup::ending`] itself.
 #[derive(Clone, Default)]
 pub struct TaskGroup {
     is_ending: watch::Sender<bool>,
@@ -12,22 +14,24 @@ pub struct TaskGroup {
     running: watch::Sender<()>,
 }
 
-/// Proof that some work is not finished.
+/// Counts as a running task of its group until it is dropped.
 pub type TaskGuard = watch::Receiver<()>;
 
 impl TaskGroup {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let unfinished = self.begin();
+        let guard = self.begin();
         tokio::spawn(async move {
             task.await;
-            drop(unfinished);
+            drop(guard);
         });
     }
 
+    /// Adds work that is not a task of its own to the group.
     pub fn begin(&self) -> TaskGuard {
         self.running.subscribe()
     }
 
+    /// Tells the tasks to finish.
     pub fn end(&self) {
         self.is_ending.send_replace(true);
     }
@@ -36,6 +40,7 @@ impl TaskGroup {
         *self.is_ending.borrow()
     }
 
+    /// Waits until the tasks have been told to finish.
     pub async fn ending(&self) {
         let _ = self.is_ending.subscribe().wait_for(|&is_ending| is_ending).await;
     }
@@ -44,7 +49,7 @@ impl TaskGroup {
         self.running.closed().await;
     }
 
-    /// Waits, and tells whether the whole time passed before the tasks were told to end.
+    /// Sleeps, and returns whether the whole time passed before the tasks were told to finish.
     pub async fn sleep(&self, duration: Duration) -> bool {
         duration.is_zero() || tokio::time::timeout(duration, self.ending()).await.is_err()
     }

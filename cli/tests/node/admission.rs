@@ -57,7 +57,7 @@ async fn a_start_that_overtakes_the_resource_managers_kill_waits_too() {
     site.heartbeat_ms = 3_600_000;
     let rig = site.start().await;
     let preempted = start_slow_to_stop(&rig, 1024, 1).await;
-    rig.manager.books().next_reply.containers_to_cleanup.push(preempted.into());
+    rig.manager.state().next_reply.containers_to_cleanup.push(preempted.into());
 
     let waiting = rig.start(&Job::script("true")).await;
     while rig.status(preempted).await.unwrap().container_sub_state()

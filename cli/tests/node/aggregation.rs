@@ -36,18 +36,18 @@ fn copies_uploaded(rig: &Rig) -> usize {
     uploads_in(rig, APPLICATION).matches("PRECIOUS").count()
 }
 
-async fn logged(rig: &Rig, words: &str) -> String {
-    eventually(&format!("the node logs {words:?}"), || {
-        rig.daemon.site.daemon_log().lines().find(|line| line.contains(words)).map(String::from)
+async fn logged(rig: &Rig, expected: &str) -> String {
+    eventually(&format!("the node logs {expected:?}"), || {
+        rig.daemon.site.daemon_log().lines().find(|line| line.contains(expected)).map(String::from)
     })
     .await
 }
 
-/// Waits until the node has reported `status`, and returns its words.
+/// Waits until the node has reported `status`, and returns the diagnostics.
 async fn reported(rig: &Rig, status: LogAggregationStatus) -> String {
     eventually(&format!("the node reports {status:?}"), || {
-        let books = rig.manager.books();
-        Some(books.log_reports.iter().find(|it| it.status == status)?.diagnostics.clone())
+        let state = rig.manager.state();
+        Some(state.log_reports.iter().find(|report| report.status == status)?.diagnostics.clone())
     })
     .await
 }
@@ -57,7 +57,7 @@ fn set_age(path: &Path, days: u64) {
     File::open(path).unwrap().set_modified(then).unwrap();
 }
 
-fn make_old(path: &Path) {
+fn backdate(path: &Path) {
     set_age(path, 2);
 }
 
@@ -99,7 +99,7 @@ async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
     let site = aggregating(Site::default()).set(".log.retain-seconds", 0);
     let uploaded = site.path("logs/application_1_0009");
     fs::create_dir_all(uploaded.join("container")).unwrap();
-    make_old(&uploaded);
+    backdate(&uploaded);
     fs::write(uploaded.with_extension("uploaded"), "").unwrap();
     let mut rig = site.start().await;
     rig.run(&Job::script(JOB)).await;
@@ -114,7 +114,7 @@ async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
 }
 
 #[tokio::test]
-async fn an_application_that_is_taken_back_has_all_its_logs_in_one_upload() {
+async fn a_recovered_application_has_all_its_logs_in_one_upload() {
     let mut rig = aggregating(Site::default()).start().await;
     let early = rig.run(&Job::script(JOB)).await.id;
     let lasting =
@@ -124,7 +124,7 @@ async fn an_application_that_is_taken_back_has_all_its_logs_in_one_upload() {
     rig.open_gate("end");
     rig.ended(lasting).await;
     rig.run(&Job::script(JOB)).await;
-    assert!(rig.log_directory(early).exists() && rig.manager.books().log_reports.is_empty());
+    assert!(rig.log_directory(early).exists() && rig.manager.state().log_reports.is_empty());
 
     rig.end_application();
     reported(&rig, LogAggregationStatus::Succeeded).await;
@@ -283,9 +283,9 @@ async fn logs_that_cannot_be_uploaded_in_time_are_deleted_with_notice() {
         assert_has(&notice, part);
     }
     until("the logs have gone", || names_in(&rig.path("logs")).is_empty()).await;
-    until("the ResourceManager has heard", || {
-        let books = rig.manager.books();
-        let last = books.log_reports.last().unwrap();
+    until("the ResourceManager has the report", || {
+        let state = rig.manager.state();
+        let last = state.log_reports.last().unwrap();
         last.status == LogAggregationStatus::Failed && last.diagnostics.contains("has given up")
     })
     .await;
@@ -466,7 +466,7 @@ async fn inherited_logs_that_the_nodemanager_cannot_list_are_named_and_kept() {
 async fn without_aggregation_logs_expire_from_their_last_write() {
     let site = Site::default();
     let [recent, stale] = [8, 9].map(|number| plant_local_logs(&site, number, None));
-    make_old(&stale.join("stdout"));
+    backdate(&stale.join("stdout"));
     set_age(recent.parent().unwrap(), 3);
     set_age(stale.parent().unwrap(), 2);
     let rig = site.start().await;
@@ -548,10 +548,11 @@ fn plant_logs(user: &Path, own: impl Fn(&Path)) -> [Vec<PathBuf>; 2] {
         fs::write(file, "logs").unwrap();
     }
     symlink("../data", user.join("bucket-logs-tfile/0004")).unwrap();
-    for path in files.iter().flat_map(|it| it.ancestors()).filter(|it| it.starts_with(user)) {
+    for path in files.iter().flat_map(|file| file.ancestors()).filter(|path| path.starts_with(user))
+    {
         own(path);
         if !path.ends_with(&fresh) {
-            make_old(path);
+            backdate(path);
         }
     }
     let directories = old.map(|file| user.join(file).parent().unwrap().to_owned());
@@ -564,8 +565,8 @@ async fn old_logs_are_deleted_as_their_owner_and_nothing_else_is() {
     let site = retaining(host.site(), 86_400);
     let site = site.set("spinnery.nodemanager.log-aggregation.delete-earlier-logs", true);
     let owners = [("alice", &host.bed.job_user), ("bob", &host.bed.nodemanager)];
-    let planted =
-        owners.map(|(user, owner)| plant_logs(&site.path("remote").join(user), |it| owner.own(it)));
+    let planted = owners
+        .map(|(user, owner)| plant_logs(&site.path("remote").join(user), |path| owner.own(path)));
     let rig = site.start_with(host.command()).await;
     for [old, kept] in planted {
         until("the old logs are gone", || !old.iter().any(|path| path.exists())).await;

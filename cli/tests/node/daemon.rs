@@ -1,4 +1,4 @@
-//! Starting, and dealings with the ResourceManager.
+//! Starting a NodeManager, and its registration with the ResourceManager.
 
 use std::fs;
 use std::net::TcpListener;
@@ -25,9 +25,9 @@ async fn a_node_manager_that_cannot_work_says_why_and_names_the_key() {
         (".resource.percentage-physical-cpu-limit", "0".to_owned(), "yarn-site.xml"),
     ];
     for (key, value, cause) in cases {
-        let said = Site::default().set(key, value).failure(Site::command()).await;
-        assert_has(&said, cause);
-        assert_has(&said, &format!("yarn.nodemanager{key}"));
+        let output = Site::default().set(key, value).failure(Site::command()).await;
+        assert_has(&output, cause);
+        assert_has(&output, &format!("yarn.nodemanager{key}"));
     }
     assert_has(
         &Site::default().failure(Site::command()).await,
@@ -46,10 +46,11 @@ async fn containers_may_open_as_many_files_as_the_hard_limit_allows() {
 
 async fn restart_resource_manager(rig: &mut Rig) {
     {
-        let mut books = rig.manager.books();
-        books.id += 1;
-        (books.node_key, books.container_key) = (MasterKey::generate(), MasterKey::generate());
-        books.next_reply.node_action = enumeration(NodeAction::RESYNC);
+        let mut state = rig.manager.state();
+        state.id += 1;
+        state.node_key = MasterKey::generate();
+        state.container_key = MasterKey::generate();
+        state.next_reply.node_action = enumeration(NodeAction::RESYNC);
     }
     rig.await_registration(2).await;
 }
@@ -63,11 +64,13 @@ async fn a_restarted_resource_manager_is_told_what_runs() {
     let unused = rig.sign(&rig.grant(job.size));
     restart_resource_manager(&mut rig).await;
 
-    let told = rig.manager.books().registrations[1].clone();
-    let known: Vec<_> = told
+    let registration = rig.manager.state().registrations[1].clone();
+    let known: Vec<_> = registration
         .container_statuses
         .iter()
-        .map(|it| (it.container_id.decode(), it.container_state(), it.container_exit_status()))
+        .map(|status| {
+            (status.container_id.decode(), status.container_state(), status.container_exit_status())
+        })
         .collect();
     assert_eq!(
         known,
@@ -75,12 +78,12 @@ async fn a_restarted_resource_manager_is_told_what_runs() {
     );
     assert_eq!(
         (
-            told.container_statuses[0].priority.priority(),
-            told.container_statuses[0].resource.memory()
+            registration.container_statuses[0].priority.priority(),
+            registration.container_statuses[0].resource.memory()
         ),
         (7, 256)
     );
-    assert_eq!(told.running_applications, [ATTEMPT.application.into()]);
+    assert_eq!(registration.running_applications, [ATTEMPT.application.into()]);
     assert_eq!(
         rig.try_start(unused, &job).await.unwrap_err().class,
         ExceptionClass::INVALID_CONTAINER
@@ -98,15 +101,15 @@ async fn without_work_preserving_recovery_a_resync_ends_the_containers() {
 }
 
 #[tokio::test]
-async fn a_dismissed_node_manager_stops() {
+async fn a_node_manager_stops_when_the_resource_manager_says_so() {
     let mut rig = Site::default().start().await;
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
     {
-        let reply = &mut rig.manager.books().next_reply;
+        let reply = &mut rig.manager.state().next_reply;
         reply.node_action = enumeration(NodeAction::SHUTDOWN);
         reply.diagnostics_message = Some("decommissioned".to_owned());
     }
     assert!(rig.daemon.exit().await.success());
     assert_has(&rig.daemon.site.daemon_log(), "decommissioned");
-    assert!(!rig.work_directory(id).exists() && !rig.manager.books().has_left);
+    assert!(!rig.work_directory(id).exists() && !rig.manager.state().has_left);
 }

@@ -1,4 +1,4 @@
-//! What a container gets, and how its end is told.
+//! What a container is given, and how its end is reported.
 
 use std::fs;
 
@@ -88,12 +88,12 @@ async fn a_container_that_asks_for_retries_runs_again_in_its_directory() {
 }
 
 #[tokio::test]
-async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
+async fn use_is_measured_and_an_overrun_ends_with_the_text_that_spark_reads() {
     let rig = Site::default().set(".resource-monitor.interval-ms", 50).start().await;
-    let hoard = "printf -v hoard %30000000s; echo ready; while :; do sleep 0.1; done";
-    let id = rig.start_ready(&Job::script(&format!("setsid bash -c '{hoard}' & wait"))).await;
+    let allocate = "printf -v hoard %30000000s; echo ready; while :; do sleep 0.1; done";
+    let id = rig.start_ready(&Job::script(&format!("setsid bash -c '{allocate}' & wait"))).await;
     let status = eventually("a heartbeat shows the memory", || {
-        let status = rig.manager.books().status.clone();
+        let status = rig.manager.state().status.clone();
         (status.containers_utilization.pmem() >= 28).then_some(status)
     });
     let status = status.await;
@@ -108,21 +108,21 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
 
     let token = field(rig.resize_token(id, 1, Resources::new(20, 1)));
     let shrunk = wire::Container { id: field(id), container_token: token, ..Default::default() };
-    rig.manager.books().next_reply.containers_to_update.push(shrunk);
+    rig.manager.state().next_reply.containers_to_update.push(shrunk);
     let status = rig.ended(id).await;
     assert_eq!(status.exit_status.0, -104);
-    let final_usage = rig.manager.books().final_usage[&id].clone();
+    let final_usage = rig.manager.state().final_usage[&id].clone();
     assert!(final_usage.peak_memory_mb() >= 28);
     assert_eq!(rig.status(id).await.unwrap().container_attributes, []);
     rig.next_heartbeat().await;
-    assert_eq!(rig.manager.books().status.containers_utilization.pmem(), 0);
+    assert_eq!(rig.manager.state().status.containers_utilization.pmem(), 0);
     for part in ["beyond the 'PHYSICAL' memory limit", "MB of 20 MB physical memory used", "Peak"] {
         assert_has(&status.diagnostics, part);
     }
 
     let busy = rig.start(&Job::script("while ((SECONDS < 600)); do :; done")).await;
     until("a heartbeat shows the CPU", || {
-        rig.manager.books().status.containers_utilization.cpu() > 0.0
+        rig.manager.state().status.containers_utilization.cpu() > 0.0
     })
     .await;
     rig.stop(busy).await;
@@ -131,16 +131,16 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
 #[tokio::test]
 async fn a_containers_end_is_reported_with_its_peak_memory() {
     let rig = Site::default().set(".resource-monitor.interval-ms", 50).start().await;
-    let hoard = format!("(printf -v hoard %30000000s; {})", rig.gate("free"));
-    let id = rig.start(&Job::script(&format!("{hoard}; {}", rig.gate("end")))).await;
-    let used_mb = || rig.manager.books().status.containers_utilization.pmem();
+    let allocate = format!("(printf -v hoard %30000000s; {})", rig.gate("free"));
+    let id = rig.start(&Job::script(&format!("{allocate}; {}", rig.gate("end")))).await;
+    let used_mb = || rig.manager.state().status.containers_utilization.pmem();
     until("a heartbeat shows the memory", || used_mb() >= 28).await;
     rig.open_gate("free");
     until("a heartbeat shows it freed", || used_mb() < 28).await;
     rig.open_gate("end");
 
     assert_eq!(rig.ended(id).await.exit_status.0, 0);
-    let usage = rig.manager.books().final_usage[&id].clone();
+    let usage = rig.manager.state().final_usage[&id].clone();
     assert!(usage.memory_mb() < 28 && usage.peak_memory_mb() >= 28, "{usage:?}");
 }
 
@@ -169,6 +169,9 @@ async fn growth_is_confirmed_to_the_resource_manager_once() {
     assert_has(&stale.message, "has update version [1] >= requested version [1]");
     rig.next_heartbeat().await;
     rig.next_heartbeat().await;
-    let increased = rig.manager.books().increased.clone();
-    assert_eq!(increased.iter().map(|it| it.resource.memory()).collect::<Vec<_>>(), [512]);
+    let increased = rig.manager.state().increased.clone();
+    assert_eq!(
+        increased.iter().map(|container| container.resource.memory()).collect::<Vec<_>>(),
+        [512]
+    );
 }

@@ -20,7 +20,7 @@ pub async fn browse(rig: &Rig, path: &str) -> String {
 }
 
 async fn fetch_with(rig: &Rig, path: &str, headers: &str) -> String {
-    let port = rig.manager.books().registrations[0].http_port();
+    let port = rig.manager.state().registrations[0].http_port();
     let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
     socket.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).await.unwrap();
     let mut response = String::new();
@@ -124,8 +124,8 @@ async fn with_acls_only_the_owner_the_viewers_and_the_admins_read() {
 #[tokio::test]
 async fn logs_from_before_a_restart_expire_too() {
     let site = Site::default();
-    let [old, recent, other] =
-        ["application_1_0008", "application_1_0009", "notes"].map(|it| site.path("logs").join(it));
+    let [old, recent, other] = ["application_1_0008", "application_1_0009", "notes"]
+        .map(|name| site.path("logs").join(name));
     for (directory, hours) in [(&recent, 2), (&other, 4), (&old, 4)] {
         fs::create_dir_all(directory.join("container")).unwrap();
         let changed = SystemTime::now() - Duration::from_secs(hours * 3600);

@@ -1,4 +1,4 @@
-//! The NodeManager, as AMs and the ResourceManager see it.
+//! Tests of a real NodeManager process, as ApplicationMasters and the ResourceManager see it.
 
 mod admission;
 mod aggregation;

@@ -45,9 +45,9 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
         (LocalResourceVisibility::PRIVATE, "Permission denied"),
         (LocalResourceVisibility::PUBLIC, "not publicly"),
     ] {
-        let thief =
+        let reader =
             Job::script("cat s").resource("s", &secret, LocalResourceType::FILE, visibility);
-        assert_has(&rig.run(&thief).await.diagnostics, cause);
+        assert_has(&rig.run(&reader).await.diagnostics, cause);
     }
     // The NodeManager can read the job's logs, but not its own files through them.
     let plant =
@@ -76,8 +76,8 @@ async fn another_users_processes_are_signalled_measured_and_ended() {
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
     rig.signal(id, wire::SignalContainerCommand::FORCEFUL_SHUTDOWN).await;
     assert_eq!(rig.ended(id).await.exit_status.0, 137);
-    let hoarder = Job::script("printf -v hoard %30000000s; sleep 600; exit").size(20, 1);
-    assert_eq!(rig.run(&hoarder).await.exit_status.0, -104);
+    let memory_hog = Job::script("printf -v hoard %30000000s; sleep 600; exit").size(20, 1);
+    assert_eq!(rig.run(&memory_hog).await.exit_status.0, -104);
 }
 
 #[tokio::test]
@@ -97,7 +97,10 @@ async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
     let endless = rig.path("endless");
     for level in 0..30 {
         fs::create_dir_all(endless.join(level.to_string())).unwrap();
-        for link in ["a", "b"].into_iter().filter(|_| level > 0) {
+        if level == 0 {
+            continue;
+        }
+        for link in ["a", "b"] {
             symlink(format!("../{level}"), endless.join(format!("{}/{link}", level - 1))).unwrap();
         }
     }

@@ -27,13 +27,13 @@ fn with_data(mut job: Job, service: &str, data: &[u8]) -> Job {
 }
 
 /// A job whose one map, `m`, has left one partition of zeros.
-struct Mapped {
+struct MapOutput {
     port: u16,
     directory: PathBuf,
 }
 
-impl Mapped {
-    async fn run(rig: &Rig, bytes: u64) -> Mapped {
+impl MapOutput {
+    async fn run(rig: &Rig, bytes: u64) -> MapOutput {
         let script = "mkdir -p ../output/m; touch ../output/m/file.out{,.index}; \
                       echo -n $NM_AUX_SERVICE_mapreduce_shuffle";
         let metadata = rig.output_of(&with_data(Job::script(script), SHUFFLE, TOKEN)).await;
@@ -47,7 +47,7 @@ impl Mapped {
         crc.update(&entry);
         let checksum = u64::from(crc.sum()).to_be_bytes();
         fs::write(directory.join("file.out.index"), [&entry[..], &checksum].concat()).unwrap();
-        Mapped { port: port.try_into().unwrap(), directory }
+        MapOutput { port: port.try_into().unwrap(), directory }
     }
 
     fn connect(&self) -> BufReader<TcpStream> {
@@ -84,11 +84,11 @@ fn peak_memory_kb(rig: &Rig) -> u64 {
 async fn a_large_output_is_streamed_in_little_memory() {
     const BYTES: u64 = 256 << 20;
     let rig = shuffling(Site::default()).start().await;
-    let mapped = Mapped::run(&rig, BYTES).await;
+    let map_output = MapOutput::run(&rig, BYTES).await;
     let before = peak_memory_kb(&rig);
-    let [mut stalled, mut reading] = [mapped.connect(), mapped.connect()];
-    assert_has(&mapped.ask(&mut stalled, ""), "200 OK");
-    assert_has(&mapped.ask(&mut reading, ""), &format!("content-length: {}", BYTES + 13));
+    let [mut stalled, mut reading] = [map_output.connect(), map_output.connect()];
+    assert_has(&map_output.ask(&mut stalled, ""), "200 OK");
+    assert_has(&map_output.ask(&mut reading, ""), &format!("content-length: {}", BYTES + 13));
     assert_eq!(io::copy(&mut reading, &mut io::sink()).unwrap(), BYTES + 13);
     assert!(peak_memory_kb(&rig) - before < 32 << 10);
 }
@@ -97,20 +97,20 @@ async fn a_large_output_is_streamed_in_little_memory() {
 async fn connections_and_requests_have_limits() {
     let site = shuffling(Site::default()).set("mapreduce.shuffle.max.connections", 1);
     let rig = site.set("mapreduce.shuffle.connection-keep-alive.timeout", 3600).start().await;
-    let mapped = Mapped::run(&rig, 3).await;
-    let _stranger = mapped.connect();
-    let mut kept = mapped.connect();
+    let map_output = MapOutput::run(&rig, 3).await;
+    let _unauthenticated = map_output.connect();
+    let mut kept = map_output.connect();
     for _ in 0..2 {
-        assert_has(&mapped.ask(&mut kept, "&keepAlive=true"), "keep-alive: timeout=3600");
+        assert_has(&map_output.ask(&mut kept, "&keepAlive=true"), "keep-alive: timeout=3600");
         let mut body = [0; 8];
         kept.read_exact(&mut body).unwrap();
         assert_eq!(&body, b"\x01m\x03\x03\0\0\0\0");
     }
-    let refusal = mapped.fetch();
+    let refusal = map_output.fetch();
     assert_has(&refusal, "429 Too Many Requests");
     assert_has(&refusal, "retry-after: 1000");
-    assert!(!mapped.ask(&mut kept, &",m".repeat(100_000)).contains("200 OK"));
-    until("the place is free again", || mapped.fetch().contains("200 OK")).await;
+    assert!(!map_output.ask(&mut kept, &",m".repeat(100_000)).contains("200 OK"));
+    until("a connection is allowed again", || map_output.fetch().contains("200 OK")).await;
 
     let job = with_data(Job::script("true"), SHUFFLE, &vec![0; (1 << 20) + 1]);
     let refusal = rig.try_start(rig.sign(&rig.grant(job.size)), &job).await.unwrap_err();
@@ -122,20 +122,20 @@ async fn an_idle_connection_is_closed() {
     let site =
         shuffling(Site::default()).set("mapreduce.shuffle.connection-keep-alive.enable", true);
     let rig = site.set("mapreduce.shuffle.connection-keep-alive.timeout", 1).start().await;
-    assert_has(&Mapped::run(&rig, 3).await.fetch(), "connection: Keep-Alive");
+    assert_has(&MapOutput::run(&rig, 3).await.fetch(), "connection: Keep-Alive");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_the_job_users_own_files_are_served() {
     let Some(host) = Host::without_cgroups() else { return };
     let rig = shuffling(host.site()).start_with(host.command()).await;
-    let mapped = Mapped::run(&rig, 3).await;
+    let map_output = MapOutput::run(&rig, 3).await;
     for name in ["file.out", "file.out.index"] {
-        assert_has(&mapped.fetch(), "200 OK");
-        let file = mapped.directory.join(name);
+        assert_has(&map_output.fetch(), "200 OK");
+        let file = map_output.directory.join(name);
         host.bed.nodemanager.own(&file);
         set_mode(&file, 0o644);
-        assert_has(&mapped.fetch(), "its owner is not the job's user");
+        assert_has(&map_output.fetch(), "its owner is not the job's user");
         host.bed.job_user.own(&file);
     }
 }
@@ -143,14 +143,14 @@ async fn only_the_job_users_own_files_are_served() {
 #[tokio::test(flavor = "multi_thread")]
 async fn map_outputs_are_served_on_the_same_port_after_a_restart() {
     let mut rig = shuffling(Site::default()).start().await;
-    let mapped = Mapped::run(&rig, 3).await;
+    let map_output = MapOutput::run(&rig, 3).await;
     // The node hangs up first, so this connection lingers and keeps the port from other tests.
-    assert_has(&mapped.fetch(), "200 OK");
+    assert_has(&map_output.fetch(), "200 OK");
     rig.kill().await;
     rig.restart(Site::command()).await;
-    assert!(mapped.fetch().ends_with("\x01m\x03\x03\0\0\0\0"));
+    assert!(map_output.fetch().ends_with("\x01m\x03\x03\0\0\0\0"));
     rig.end_application();
-    until("the job is forgotten", || mapped.fetch().contains(" 401 ")).await;
+    until("the job is forgotten", || map_output.fetch().contains(" 401 ")).await;
 }
 
 #[tokio::test]

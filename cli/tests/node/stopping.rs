@@ -30,11 +30,11 @@ async fn what_a_command_leaves_behind_is_asked_to_end_first() {
     assert_eq!(rig.output_of(&Job::script(&job)).await, "asked\n");
 }
 
-/// Prints `name` for each SIGTERM, and ends `naps` twentieths of a second after the first.
-fn trapping(name: &str, naps: u32) -> String {
+/// Prints `name` for each SIGTERM, and ends `sleeps` twentieths of a second after the first.
+fn trapping(name: &str, sleeps: u32) -> String {
     format!(
         "trap \"echo {name}; asked=1\" TERM; touch {name}; until [ -n \"$asked\" ]; do sleep 0.05; done; \
-         for ((nap = 0; nap < {naps}; nap++)); do sleep 0.05; done; echo {name} ends"
+         for ((nap = 0; nap < {sleeps}; nap++)); do sleep 0.05; done; echo {name} ends"
     )
 }
 
@@ -63,7 +63,8 @@ async fn each_process_gets_one_sigterm_whether_or_not_it_left_the_group() {
 
 /// One process leaves the command's group on its SIGTERM, before the supervisor signals the others.
 pub async fn assert_leaving_the_group_brings_no_second_sigterm(rig: &Rig) {
-    let leaver = "trap 'echo again' TERM; until [ -e other-ended ]; do sleep 0.05; done; sleep 0.3; echo left";
+    let leaver = "trap 'echo again' TERM; until [ -e other-ended ]; do sleep 0.05; done; \
+        sleep 0.3; echo left";
     fs::write(rig.path("leaver"), leaver).unwrap();
     let other = "trap \"touch other-ended; exit\" TERM; touch other; while :; do sleep 0.05; done";
     // The first child keeps the group alive until the second has had time to leave it.
@@ -99,13 +100,13 @@ async fn the_resource_manager_ends_containers_and_applications() {
     let job = Job::script("echo ready; sleep 600");
     let first = rig.start_ready(&job).await;
     let second = rig.start_ready(&job).await;
-    rig.manager.books().next_reply.containers_to_cleanup.push(first.into());
+    rig.manager.state().next_reply.containers_to_cleanup.push(first.into());
     let status = rig.ended(first).await;
     assert_eq!(status.exit_status.0, -106);
     assert_has(&status.diagnostics, "Exit code is 143");
 
     assert_eq!(rig.status(first).await.unwrap().exit_status(), -106);
-    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(first.into());
+    rig.manager.state().next_reply.containers_to_be_removed_from_nm.push(first.into());
     rig.next_heartbeat().await;
     assert_has(&rig.status(first).await.unwrap_err().message, "was recently stopped");
 
@@ -128,7 +129,7 @@ async fn signals_reach_the_command() {
         command: signal,
         ..Default::default()
     };
-    rig.manager.books().next_reply.containers_to_signal.push(dump);
+    rig.manager.state().next_reply.containers_to_signal.push(dump);
     until("it dumps", || rig.output(id).contains("dump")).await;
 
     rig.signal(id, wire::SignalContainerCommand::GRACEFUL_SHUTDOWN).await;
@@ -174,7 +175,7 @@ async fn a_shutdown_ends_every_container_and_tells_the_resource_manager() {
     assert!(rig.daemon.exit().await.success());
     assert!(!lifeline.is_held() && !rig.work_directory(id).exists());
     assert_eq!(rig.ended(id).await.exit_status.0, -100);
-    assert!(rig.manager.books().has_left);
+    assert!(rig.manager.state().has_left);
 }
 
 #[tokio::test]
@@ -193,7 +194,7 @@ async fn without_recovery_containers_end_with_a_killed_node_manager_and_the_next
     rig.daemon.site.change(".recovery.enabled", true);
     rig.restart(Site::command()).await;
     let is_tidy = || names_in(&rig.local("")) == ["filecache", "nmPrivate", "usercache"];
-    until("the leftovers are gone", is_tidy).await;
+    until("the stale files are gone", is_tidy).await;
     assert!(!rig.work_directory(id).exists() && rig.log_directory(id).exists());
 }
 

@@ -7,7 +7,7 @@ use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestam
 
 use crate::rig::{ATTEMPT, Job, Site, USER, assert_has, first_failure, refusal};
 
-const STRANGER: AttemptId =
+const OTHER_APPLICATION: AttemptId =
     AttemptId { application: ApplicationId { cluster_timestamp: 1, number: 2 }, number: 1 };
 
 #[tokio::test]
@@ -20,11 +20,11 @@ async fn a_container_token_is_checked_in_every_respect() {
         rig.sign(&token)
     };
     let signed_by = |key| rig.grant(job.size).sign(&key, &ResourceTypes::default());
-    let key_id = rig.manager.books().container_key.id();
+    let key_id = rig.manager.state().container_key.id();
     let used = altered(|_| {});
     rig.try_start(used.clone(), &job).await.unwrap();
     let ended = rig.ended(ATTEMPT.container(0, 1)).await;
-    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(ended.id.into());
+    rig.manager.state().next_reply.containers_to_be_removed_from_nm.push(ended.id.into());
     rig.next_heartbeat().await;
 
     let forged = ExceptionClass::INVALID_TOKEN;
@@ -35,27 +35,35 @@ async fn a_container_token_is_checked_in_every_respect() {
         (garbled, &forged, "not a readable"),
         (signed_by(MasterKey::new(key_id, b"guess")), &forged, "Invalid container token"),
         (signed_by(MasterKey::new(key_id ^ 1, b"guess")), &forged, "illegally generated"),
-        (altered(|it| it.grant.node.port ^= 1), &forged, "not valid for current Node manager"),
-        (altered(|it| it.expires_at = Timestamp(1)), &yarn, "This token is expired"),
-        (altered(|it| it.grant.id.attempt = STRANGER), &yarn, "issued for application attempt"),
-        (altered(|it| it.grant.user = "bob".into()), &yarn, "issued for user bob"),
         (
-            altered(|it| it.resource_manager_id += 1),
+            altered(|token| token.grant.node.port ^= 1),
+            &forged,
+            "not valid for current Node manager",
+        ),
+        (altered(|token| token.expires_at = Timestamp(1)), &yarn, "This token is expired"),
+        (
+            altered(|token| token.grant.id.attempt = OTHER_APPLICATION),
+            &yarn,
+            "issued for application attempt",
+        ),
+        (altered(|token| token.grant.user = "bob".into()), &yarn, "issued for user bob"),
+        (
+            altered(|token| token.resource_manager_id += 1),
             &ExceptionClass::INVALID_CONTAINER,
             "previous RM",
         ),
     ];
-    for (token, class, words) in cases {
+    for (token, class, expected) in cases {
         let refusal = rig.try_start(token, &job).await.unwrap_err();
-        assert_has(&refusal.message, words);
-        assert_eq!(refusal.class, *class, "{words}");
+        assert_has(&refusal.message, expected);
+        assert_eq!(refusal.class, *class, "{expected}");
     }
 }
 
 #[tokio::test]
 async fn a_caller_needs_this_nodes_token() {
     let rig = Site::default().start().await;
-    let key = rig.manager.books().node_key.clone();
+    let key = rig.manager.state().node_key.clone();
     let token = |node, key: &MasterKey| {
         Login::Token(NmToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key))
     };
@@ -90,11 +98,11 @@ async fn another_application_cannot_touch_a_container_but_a_later_attempt_can() 
         command: signal,
         ..Default::default()
     };
-    let mut stranger = rig.client(STRANGER);
+    let mut other_application = rig.client(OTHER_APPLICATION);
     let refusals = [
-        first_failure(&stranger.call(&stop).await.unwrap().failed_requests).unwrap_err(),
-        first_failure(&stranger.call(&ask).await.unwrap().failed_requests).unwrap_err(),
-        refusal(stranger.call(&kill).await.unwrap_err()),
+        first_failure(&other_application.call(&stop).await.unwrap().failed_requests).unwrap_err(),
+        first_failure(&other_application.call(&ask).await.unwrap().failed_requests).unwrap_err(),
+        refusal(other_application.call(&kill).await.unwrap_err()),
     ];
     refusals.iter().for_each(|refusal| assert_has(&refusal.message, "non-application container"));
     assert_has(
@@ -112,14 +120,14 @@ async fn keys_last_for_one_roll_but_an_am_keeps_the_one_that_it_started_with() {
     let job = Job::script("sleep 600");
     let roll = async || {
         {
-            let books = &mut *rig.manager.books();
-            (books.node_key, books.container_key) =
-                (books.node_key.successor(), books.container_key.successor());
+            let state = &mut *rig.manager.state();
+            state.node_key = state.node_key.successor();
+            state.container_key = state.container_key.successor();
         }
         rig.next_heartbeat().await;
     };
     let mut old_am = rig.client(ATTEMPT);
-    let mut old_stranger = rig.client(STRANGER);
+    let mut old_other_application = rig.client(OTHER_APPLICATION);
     let old_token = rig.sign(&rig.grant(job.size));
     let id = rig.start(&job).await;
     roll().await;
@@ -133,7 +141,7 @@ async fn keys_last_for_one_roll_but_an_am_keeps_the_one_that_it_started_with() {
 
     let stop = wire::StopContainersRequest { container_id: vec![id.into()], ..Default::default() };
     assert_eq!(
-        refusal(old_stranger.call(&stop).await.unwrap_err()).class,
+        refusal(old_other_application.call(&stop).await.unwrap_err()).class,
         ExceptionClass::INVALID_TOKEN
     );
     assert_eq!(old_am.call(&stop).await.unwrap().succeeded_requests.len(), 1);

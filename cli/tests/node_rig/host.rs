@@ -14,7 +14,7 @@ pub const CGROUPS: &str = ".linux-container-executor.cgroups";
 const PACKAGE: &str = "org.apache.hadoop.yarn.server.nodemanager";
 const CONTROLLERS: [&str; 2] = ["cpu", "memory"];
 
-/// How the NodeManager comes by its cgroups. A guest chooses with `SPINNERY_TEST_CGROUPS`.
+/// How the NodeManager gets its cgroups. A guest chooses with `SPINNERY_TEST_CGROUPS`.
 enum Cgroups {
     None,
     /// By `mount-path`, with links to groups beneath the test's own, wherever those are.
@@ -25,6 +25,7 @@ enum Cgroups {
     Delegated(PathBuf),
 }
 
+/// A machine with the setuid executor installed. Creating one needs root.
 pub struct Host {
     pub bed: Testbed,
     program: PathBuf,

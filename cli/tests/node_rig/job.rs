@@ -10,6 +10,7 @@ use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVi
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{Resources, Timestamp};
 
+/// A launch context, and the size of its container.
 #[derive(Clone)]
 pub struct Job {
     pub context: wire::ContainerLaunchContext,
@@ -45,7 +46,8 @@ impl Job {
         kind: LocalResourceType,
         visibility: LocalResourceVisibility,
     ) -> Job {
-        let modified = fs::metadata(source).map(|it| Timestamp::from(it.modified().unwrap()));
+        let modified =
+            fs::metadata(source).map(|metadata| Timestamp::from(metadata.modified().unwrap()));
         let scheme = Some("file".to_owned());
         let path = Some(source.display().to_string());
         let resource = wire::LocalResource {
@@ -66,7 +68,7 @@ impl Job {
     }
 }
 
-/// A pipe that all of a job's processes hold open, which tells without a race whether any lives.
+/// A pipe that all of a job's processes hold open, which shows without a race whether any is alive.
 pub struct Lifeline {
     pub path: PathBuf,
     end: File,

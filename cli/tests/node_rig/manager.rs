@@ -1,4 +1,4 @@
-//! A ResourceManager that only records what a node says, and answers what a test has queued.
+//! A mock ResourceManager, which records what a node sends and answers with what a test has queued.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,15 +8,18 @@ use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
 
-pub struct Manager(Mutex<Books>);
+/// The server side of `ResourceTracker`, for one node.
+pub struct MockResourceManager(Mutex<RecordedState>);
 
-pub struct Books {
+/// What the mock has received, and what it will answer. Tests read and change it freely.
+pub struct RecordedState {
     pub id: i64,
     pub container_key: MasterKey,
     pub node_key: MasterKey,
     pub heartbeat_ms: i64,
     pub registrations: Vec<wire::RegisterNodeManagerRequest>,
     pub heartbeats: usize,
+    /// The node's status in the last heartbeat.
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
     /// The measured use that came with each container's end.
@@ -24,12 +27,13 @@ pub struct Books {
     pub increased: Vec<wire::Container>,
     pub log_reports: Vec<LogAggregationReport>,
     pub has_left: bool,
+    /// The response to the next heartbeat, which is sent once.
     pub next_reply: wire::NodeHeartbeatResponse,
 }
 
-impl Manager {
+impl MockResourceManager {
     pub(super) fn new(heartbeat_ms: i64) -> Self {
-        Manager(Mutex::new(Books {
+        MockResourceManager(Mutex::new(RecordedState {
             id: 1,
             container_key: MasterKey::generate(),
             node_key: MasterKey::generate(),
@@ -46,7 +50,7 @@ impl Manager {
         }))
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
+    pub fn state(&self) -> MutexGuard<'_, RecordedState> {
         self.0.lock().unwrap()
     }
 
@@ -55,12 +59,12 @@ impl Manager {
         (): (),
         request: wire::RegisterNodeManagerRequest,
     ) -> Result<wire::RegisterNodeManagerResponse, Exception> {
-        let mut books = self.books();
-        books.registrations.push(request);
+        let mut state = self.state();
+        state.registrations.push(request);
         Ok(wire::RegisterNodeManagerResponse {
-            container_token_master_key: field(&books.container_key),
-            nm_token_master_key: field(&books.node_key),
-            rm_identifier: Some(books.id),
+            container_token_master_key: field(&state.container_key),
+            nm_token_master_key: field(&state.node_key),
+            rm_identifier: Some(state.id),
             ..Default::default()
         })
     }
@@ -70,29 +74,29 @@ impl Manager {
         (): (),
         request: wire::NodeHeartbeatRequest,
     ) -> Result<wire::NodeHeartbeatResponse, Exception> {
-        let mut books = self.books();
+        let mut state = self.state();
         for reported in &request.node_status.containers_statuses {
             let status = reported.decode().unwrap();
             if status.state == ContainerState::Complete {
-                books
+                state
                     .final_usage
                     .extend(reported.usage.as_ref().map(|usage| (status.id, usage.clone())));
-                books.ended.insert(status.id, status);
+                state.ended.insert(status.id, status);
             }
         }
-        books.increased.extend(request.node_status.increased_containers.clone());
-        books
-            .log_reports
-            .extend(request.log_aggregation_reports_for_apps.iter().map(|it| it.decode().unwrap()));
-        let mut reply = std::mem::take(&mut books.next_reply);
-        if request.last_known_nm_token_master_key.key_id() != books.node_key.id() {
-            reply.nm_token_master_key = field(&books.node_key);
-            reply.container_token_master_key = field(&books.container_key);
+        state.increased.extend(request.node_status.increased_containers.clone());
+        state.log_reports.extend(
+            request.log_aggregation_reports_for_apps.iter().map(|report| report.decode().unwrap()),
+        );
+        let mut reply = std::mem::take(&mut state.next_reply);
+        if request.last_known_nm_token_master_key.key_id() != state.node_key.id() {
+            reply.nm_token_master_key = field(&state.node_key);
+            reply.container_token_master_key = field(&state.container_key);
         }
         reply.response_id = Some(request.node_status.response_id() + 1);
-        reply.next_heart_beat_interval = Some(books.heartbeat_ms);
-        books.status = request.node_status.unwrap();
-        books.heartbeats += 1;
+        reply.next_heart_beat_interval = Some(state.heartbeat_ms);
+        state.status = request.node_status.unwrap();
+        state.heartbeats += 1;
         Ok(reply)
     }
 
@@ -101,12 +105,12 @@ impl Manager {
         (): (),
         _: wire::UnRegisterNodeManagerRequest,
     ) -> Result<wire::Empty, Exception> {
-        self.books().has_left = true;
+        self.state().has_left = true;
         Ok(wire::Empty::default())
     }
 }
 
-impl Service for Manager {
+impl Service for MockResourceManager {
     type Caller = ();
     const NEEDS_TOKEN: bool = false;
 

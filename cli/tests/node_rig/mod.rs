@@ -1,4 +1,5 @@
-//! One real NodeManager process under a scripted ResourceManager, with the test as the AM.
+//! The test rig: one real NodeManager process under a mock ResourceManager, with the test as the
+//! ApplicationMaster (AM).
 
 mod host;
 mod job;
@@ -23,7 +24,7 @@ use spinnery_records::{
 
 pub use self::host::{CGROUPS, EXECUTOR, Host};
 pub use self::job::{Job, Lifeline};
-pub use self::manager::Manager;
+pub use self::manager::MockResourceManager;
 pub use self::network::Route;
 pub use self::site::{Daemon, Site};
 
@@ -33,10 +34,11 @@ pub const ATTEMPT: AttemptId =
 /// Only a failing test waits this long, and an emulated machine may need it.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
-pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+/// Polls until `probe` returns a value. `what` completes "gave up waiting until".
+pub async fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = probe() {
             return found;
         }
         assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
@@ -45,6 +47,7 @@ pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T
     }
 }
 
+/// Polls until a condition holds.
 pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(())).await;
 }
@@ -52,7 +55,7 @@ pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
 /// The names in a directory, in order.
 pub fn names_in(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.map(|it| it.file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -62,19 +65,21 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// A running NodeManager that has registered, and the means to call it as an AM.
 pub struct Rig {
     pub daemon: Daemon,
-    pub manager: Arc<Manager>,
+    pub manager: Arc<MockResourceManager>,
     /// Who submitted the application.
     pub user: &'static str,
     sequence: AtomicU64,
 }
 
 impl Rig {
+    /// Waits until the node has registered `count` times in all.
     pub async fn await_registration(&mut self, count: usize) {
         until("the node registers", || {
             assert_eq!(self.daemon.process.try_wait().unwrap(), None);
-            self.manager.books().registrations.len() >= count
+            self.manager.state().registrations.len() >= count
         })
         .await;
         self.next_heartbeat().await;
@@ -83,11 +88,11 @@ impl Rig {
     /// Waits until the node has acted on the next reply, or at least has sent its first heartbeat.
     pub async fn next_heartbeat(&self) {
         let (count, is_slow) = {
-            let books = self.manager.books();
-            (books.heartbeats, books.heartbeat_ms > 1000)
+            let state = self.manager.state();
+            (state.heartbeats, state.heartbeat_ms > 1000)
         };
         let wanted = if is_slow { 1 } else { count + 2 };
-        until("the node sends a heartbeat", || self.manager.books().heartbeats >= wanted).await;
+        until("the node sends a heartbeat", || self.manager.state().heartbeats >= wanted).await;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -111,18 +116,19 @@ impl Rig {
     }
 
     pub fn node(&self) -> NodeId {
-        self.manager.books().registrations.last().unwrap().node_id.decode().unwrap()
+        self.manager.state().registrations.last().unwrap().node_id.decode().unwrap()
     }
 
     pub fn client(&self, attempt: AttemptId) -> Client {
         let token = NmToken { attempt, node: self.node(), user: self.user.into() };
-        Client::new(self.node(), Login::Token(token.sign(&self.manager.books().node_key)))
+        Client::new(self.node(), Login::Token(token.sign(&self.manager.state().node_key)))
     }
 
     pub async fn call<C: Call>(&self, request: &C) -> Result<C::Reply, Exception> {
         self.client(ATTEMPT).call(request).await.map_err(refusal)
     }
 
+    /// A token for a new container, not yet signed.
     pub fn grant(&self, size: Resources) -> ContainerToken {
         let now = Timestamp::from(SystemTime::now());
         let grant = ContainerGrant {
@@ -139,13 +145,13 @@ impl Rig {
         ContainerToken {
             grant,
             expires_at: now + TIMEOUT * 10,
-            resource_manager_id: self.manager.books().id,
+            resource_manager_id: self.manager.state().id,
             log_rules: None,
         }
     }
 
     pub fn sign(&self, token: &ContainerToken) -> wire::Token {
-        token.sign(&self.manager.books().container_key, &ResourceTypes::default())
+        token.sign(&self.manager.state().container_key, &ResourceTypes::default())
     }
 
     pub async fn try_start(&self, token: wire::Token, job: &Job) -> Result<(), Exception> {
@@ -175,17 +181,19 @@ impl Rig {
     pub async fn start_ready(&self, job: &Job) -> ContainerId {
         let id = self.start(job).await;
         until("the job is ready", || {
-            assert_eq!(self.manager.books().ended.get(&id), None);
+            assert_eq!(self.manager.state().ended.get(&id), None);
             self.output(id).contains("ready")
         })
         .await;
         id
     }
 
+    /// Waits until a heartbeat has reported a container's end.
     pub async fn ended(&self, id: ContainerId) -> ContainerStatus {
-        eventually("the container ends", || self.manager.books().ended.get(&id).cloned()).await
+        eventually("the container ends", || self.manager.state().ended.get(&id).cloned()).await
     }
 
+    /// Starts a job, and waits for its end.
     pub async fn run(&self, job: &Job) -> ContainerStatus {
         self.ended(self.start(job).await).await
     }
@@ -232,7 +240,8 @@ impl Rig {
 
     pub fn resize_token(&self, id: ContainerId, version: u32, size: Resources) -> wire::Token {
         let mut token = self.grant(size);
-        (token.grant.id, token.grant.version) = (id, version);
+        token.grant.id = id;
+        token.grant.version = version;
         self.sign(&token)
     }
 
@@ -255,7 +264,7 @@ impl Rig {
     }
 
     pub fn end_application(&self) {
-        self.manager.books().next_reply.applications_to_cleanup.push(ATTEMPT.application.into());
+        self.manager.state().next_reply.applications_to_cleanup.push(ATTEMPT.application.into());
     }
 }
 

@@ -1,4 +1,4 @@
-//! The way from a node to its ResourceManager, which a test can break.
+//! A forwarding port between a node and its ResourceManager, which a test can break.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -27,7 +27,7 @@ impl Route {
         Route { address: reserved.local_addr().unwrap(), _reserved: reserved, task: None }
     }
 
-    /// As a machine whose ResourceManager has stopped.
+    /// Behaves like a machine whose ResourceManager has stopped.
     pub async fn refuse(&mut self) {
         if let Some(task) = self.task.take() {
             task.abort();
@@ -41,7 +41,8 @@ impl Route {
         self.task = Some(tokio::spawn(forward(listener, target.to_owned())));
     }
 
-    /// As a network that drops every packet, which the kernel does while a port's queue is full.
+    /// Behaves like a network that drops every packet, which the kernel does while a port's queue
+    /// is full.
     pub async fn fall_silent(&mut self) {
         self.refuse().await;
         let listener = bind(self.address).listen(0).unwrap();

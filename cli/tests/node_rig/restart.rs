@@ -1,4 +1,4 @@
-//! Taking a NodeManager away from its containers, and bringing it back.
+//! Kills and restarts the rig's NodeManager under its containers.
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,15 +16,16 @@ impl Rig {
         self.daemon.site.directory("recovery.dir").join("spinnery")
     }
 
-    /// Waits until all that the node has done is in its store, which a stop's answer does.
+    /// Waits until all that the node has done is in its store, by a stop request, which is answered
+    /// only then.
     pub async fn await_store(&self, ended: ContainerId) {
         let stop =
             wire::StopContainersRequest { container_id: vec![ended.into()], ..Default::default() };
         assert_eq!(self.call(&stop).await.unwrap().succeeded_requests.len(), 1);
     }
 
-    /// A connection that is open when the node exits lingers, and keeps the kernel from giving the
-    /// node's port to another test.
+    /// Opens a connection to the node. A connection that is open when the node exits lingers, and
+    /// keeps the kernel from giving the node's port to another test.
     pub async fn hold_port(&self) -> Client {
         let mut client = self.client(ATTEMPT);
         client.call(&wire::StopContainersRequest::default()).await.unwrap();
@@ -43,17 +44,17 @@ impl Rig {
 
     /// Starts another NodeManager in place of one that has exited.
     pub async fn restart(&mut self, command: Command) {
-        let count = self.manager.books().registrations.len();
+        let count = self.manager.state().registrations.len();
         self.respawn(command);
         self.await_registration(count + 1).await;
     }
 
-    /// The same, without waiting until it has registered.
+    /// Starts another NodeManager, without waiting until it has registered.
     pub fn respawn(&mut self, command: Command) {
         self.daemon.process = self.daemon.site.spawn(command);
     }
 
-    /// What such a one says as it gives up.
+    /// Starts a NodeManager that must fail, and returns its log.
     pub async fn failed_restart(&mut self) -> String {
         self.daemon.process = self.daemon.site.spawn(Site::command());
         assert_eq!(self.daemon.exit().await.code(), Some(1));

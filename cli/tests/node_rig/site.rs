@@ -13,7 +13,7 @@ use spinnery_protocol::rpc::Server;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use super::{Manager, Rig, USER, eventually, names_in};
+use super::{MockResourceManager, Rig, USER, eventually, names_in};
 
 /// A NodeManager's configuration, before it starts.
 pub struct Site {
@@ -45,7 +45,7 @@ impl Site {
         self
     }
 
-    /// For the next start.
+    /// Sets a key for the next start.
     pub fn change(&mut self, key: &str, value: impl ToString) {
         self.properties.insert(Site::in_full(key), value.to_string());
     }
@@ -96,7 +96,7 @@ impl Site {
         fs::read_to_string(self.path("daemon.log")).unwrap()
     }
 
-    /// What a NodeManager says when it must give up on this site.
+    /// Starts a NodeManager that must fail on this site, and returns its log.
     pub async fn failure(self, command: Command) -> String {
         let site = self.set("yarn.resourcemanager.resource-tracker.address", "127.0.0.1:1");
         let mut daemon =
@@ -116,7 +116,7 @@ impl Site {
     pub async fn start_with(self, command: Command) -> Rig {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let manager = Arc::new(Manager::new(self.heartbeat_ms));
+        let manager = Arc::new(MockResourceManager::new(self.heartbeat_ms));
         tokio::spawn(Server::new(listener, 1 << 24).serve(Arc::clone(&manager)));
         let site = self.set("yarn.resourcemanager.resource-tracker.address", address);
         let mut rig =
@@ -126,6 +126,7 @@ impl Site {
     }
 }
 
+/// A NodeManager's process. Dropping it stops the process, and prints its log if the test failed.
 pub struct Daemon {
     pub site: Site,
     pub(super) process: Child,
@@ -149,7 +150,8 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         if let Ok(None) = self.process.try_wait() {
             self.signal(Signal::TERM);
-            // The scripted ResourceManager shares this thread, so a goodbye would go unanswered.
+            // The mock ResourceManager shares this thread, so the node's last calls would go
+            // unanswered.
             let start = Instant::now();
             let is_busy = || {
                 !names_in(

@@ -18,6 +18,7 @@ const JOB_USER: &str = "spinnery-test-job";
 const SYSTEM_USER: &str = "spinnery-test-system";
 const USERS: [&str; 4] = [GROUP, JOB_USER, "spinnery-test-other", SYSTEM_USER];
 
+/// A real, locked account on this machine.
 #[derive(Clone, Debug)]
 pub struct Account {
     pub name: &'static str,
@@ -33,15 +34,16 @@ impl Account {
         command
     }
 
+    /// Gives a file to this account, following no link.
     pub fn own(&self, path: impl AsRef<Path>) {
         lchown(path, Some(self.uid), Some(self.gid)).unwrap();
     }
 }
 
 /// Adds the accounts that are missing, and changes none that exists.
-pub fn provide(home: &Path) -> [Account; 4] {
-    let turn = File::open(home).unwrap();
-    turn.lock().unwrap();
+pub fn ensure(home: &Path) -> [Account; 4] {
+    let lock = File::open(home).unwrap();
+    lock.lock().unwrap();
     if entry("/etc/group", JOB_GROUP).is_none() {
         succeed(Command::new("groupadd").arg(JOB_GROUP));
     }
@@ -49,8 +51,8 @@ pub fn provide(home: &Path) -> [Account; 4] {
         let fields = entry("/etc/passwd", name).unwrap_or_else(|| add_user(name));
         Account { name, uid: fields[2].parse().unwrap(), gid: fields[3].parse().unwrap() }
     });
-    // Closing would not do it while another test's fork shares the descriptor.
-    turn.unlock().unwrap();
+    // Closing the file would not unlock it while another test's fork shares the descriptor.
+    lock.unlock().unwrap();
     accounts
 }
 

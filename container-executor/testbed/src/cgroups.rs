@@ -11,11 +11,11 @@ impl Testbed {
     /// A group of root's with this controller. Co-mounted controllers, and all on v2, share one.
     pub fn cgroup(&self, controller: &str) -> PathBuf {
         let group = own_cgroup(controller).join(self.path().file_name().unwrap());
-        let mut made = self.cgroups.lock().unwrap();
-        if !made.contains(&group) {
+        let mut created = self.cgroups.lock().unwrap();
+        if !created.contains(&group) {
             fs::create_dir(&group).unwrap();
             set_mode(&group, 0o755);
-            made.push(group.clone());
+            created.push(group.clone());
         }
         group
     }
@@ -41,7 +41,7 @@ impl Drop for Testbed {
     }
 }
 
-/// Ends what the test left in its groups, and tells whether they are gone.
+/// Ends what the test left in its groups, and returns whether they are gone.
 fn remove(group: &Path) -> bool {
     for entry in fs::read_dir(group).into_iter().flatten().flatten() {
         if entry.path().is_dir() {
@@ -59,7 +59,8 @@ fn remove(group: &Path) -> bool {
 pub fn own_cgroup(controller: &str) -> PathBuf {
     let has = |list: &str| list.split(',').any(|name| name == controller);
     let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
-    let memberships = || memberships.lines().filter_map(|it| it.split_once(':')?.1.split_once(':'));
+    let memberships =
+        || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let v1 = memberships().find(|(controllers, _)| has(controllers));
     let (_, group) = v1.or_else(|| memberships().find(|(names, _)| names.is_empty())).unwrap();
 
@@ -67,8 +68,12 @@ pub fn own_cgroup(controller: &str) -> PathBuf {
     let directory = mounts.lines().find_map(|line| {
         let fields: Vec<&str> = line.split(' ').collect();
         let [_, _, _, root, place, .., kind, _, options] = fields[..] else { return None };
-        let is_it = if v1.is_some() { kind == "cgroup" && has(options) } else { kind == "cgroup2" };
-        let below = Path::new(group).strip_prefix(root).ok().filter(|_| is_it)?;
+        let is_wanted =
+            if v1.is_some() { kind == "cgroup" && has(options) } else { kind == "cgroup2" };
+        if !is_wanted {
+            return None;
+        }
+        let below = Path::new(group).strip_prefix(root).ok()?;
         Some(Path::new(place).join(below).components().collect())
     });
     directory.unwrap_or_else(|| panic!("the {controller} controller is not mounted"))

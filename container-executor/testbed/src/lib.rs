@@ -1,4 +1,5 @@
-//! For tests that need root: real accounts, a really installed `container-executor`, and cgroups.
+//! Fixtures for tests that need root: real accounts, a really installed `container-executor`, and
+//! cgroups.
 //!
 //! The accounts stay on the machine, locked and without a shell. All else goes with the test.
 
@@ -22,9 +23,12 @@ pub use cgroups::own_cgroup;
 /// Names another build of the executor to test, such as the portable one.
 pub const EXECUTOR_VARIABLE: &str = "SPINNERY_TEST_EXECUTOR";
 
-/// The executor refuses a cfg below a directory that anyone can write in, such as `/tmp`.
+/// Where installations go. The executor refuses a cfg below a directory that anyone can write in,
+/// such as `/tmp`.
 const HOME: &str = "/var/lib/spinnery-tests";
 
+/// One test's installation of the executor, with the accounts to call it as. Dropping it removes
+/// its files and cgroups.
 pub struct Testbed {
     /// Installed as root:[`GROUP`], mode 6050.
     pub executor: PathBuf,
@@ -47,7 +51,8 @@ impl Testbed {
         Testbed::install_with(|| BUILT.get_or_init(build_executor).clone())
     }
 
-    /// Without root this says so and gives nothing, or in CI panics.
+    /// Installs this build of the executor. Without root it reports the test as skipped and returns
+    /// none, or in CI panics.
     pub fn with_executor(built: impl Into<PathBuf>) -> Option<Testbed> {
         Testbed::install_with(|| built.into())
     }
@@ -60,7 +65,7 @@ impl Testbed {
         let binary = env::var_os(EXECUTOR_VARIABLE).map_or_else(built, PathBuf::from);
         fs::create_dir_all(HOME).unwrap();
         set_mode(Path::new(HOME), 0o755);
-        let [nodemanager, job_user, other_user, system_user] = accounts::provide(Path::new(HOME));
+        let [nodemanager, job_user, other_user, system_user] = accounts::ensure(Path::new(HOME));
         let directory = tempfile::Builder::new().prefix("spinnery-test-").tempdir_in(HOME).unwrap();
         let root = directory.path();
         for name in ["", "bin", "etc", "etc/hadoop"] {
@@ -85,7 +90,7 @@ impl Testbed {
         Some(bed)
     }
 
-    /// Root's own directory, laid out as `HADOOP_HOME`.
+    /// The installation's directory, which is root's and is laid out as `HADOOP_HOME`.
     pub fn path(&self) -> &Path {
         self.directory.path()
     }
@@ -109,7 +114,7 @@ impl Testbed {
         copy
     }
 
-    /// Makes a directory of mode 755, whose parent must exist.
+    /// Creates a directory of mode 755, whose parent must exist.
     pub fn directory(&self, name: impl AsRef<Path>, owner: &Account) -> PathBuf {
         let directory = self.path().join(name);
         fs::create_dir(&directory).unwrap();
@@ -147,14 +152,14 @@ fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// In another process: a file that this one had open for writing could be held by a child that
-/// another test has just forked, and running it would fail with "text file busy".
+/// Copies a program in another process. A file that this process had open for writing could be held
+/// by a child that another test has just forked, and running it would fail with "text file busy".
 fn copy_program(from: &Path, to: &Path) {
     succeed(Command::new("cp").arg(from).arg(to));
     set_mode(to, 0o755);
 }
 
-/// Cargo builds only the tested package's programs for its tests.
+/// Builds the executor, since Cargo builds only the tested package's programs for its tests.
 fn build_executor() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));

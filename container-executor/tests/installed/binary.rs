@@ -1,4 +1,4 @@
-//! How the program is linked, and what it makes of a wrong command line.
+//! How the program is linked, and how it treats a wrong command line.
 
 use std::env;
 use std::process::Command;
@@ -17,7 +17,7 @@ fn it_names_no_library_directory() {
 }
 
 #[test]
-fn it_tells_its_version_before_it_is_installed() {
+fn it_prints_its_version_before_it_is_installed() {
     let mut executor = Command::new(env!("CARGO_BIN_EXE_container-executor"));
     assert_eq!(executor.arg("--version").succeeds(), "spinnery container-executor 2\n");
 }
@@ -26,11 +26,13 @@ fn it_tells_its_version_before_it_is_installed() {
 fn malformed_arguments_are_refused() {
     let node = node!();
     let user = node.job_user.name;
-    for words in [&[][..], &["run", user], &["run", user, "a", APP, "--"], &["signal", user, "9"]] {
-        node.call(words).fails(1, "Usage:");
+    for arguments in
+        [&[][..], &["run", user], &["run", user, "a", APP, "--"], &["signal", user, "9"]]
+    {
+        node.call(arguments).fails(1, "Usage:");
     }
     let long = format!("/{}", "a/".repeat(3000));
-    for (words, cause) in [
+    for (arguments, cause) in [
         (&[user, "alice", "1"][..], "is no command"),
         (&["run", user, "../alice", APP, "--", "/bin/true"], "not a user's name"),
         (&["run", user, "..", APP, "--", "/bin/true"], "not a user's name"),
@@ -44,6 +46,6 @@ fn malformed_arguments_are_refused() {
         (&["--mount-cgroups", "/", "cpu=/absent/cpu"], "cgroup's name"),
         (&["--mount-cgroups", "yarn", "cpu,release_agent=/absent/cpu"], "with controllers from"),
     ] {
-        node.call(words).fails(3, cause);
+        node.call(arguments).fails(3, cause);
     }
 }

@@ -1,4 +1,4 @@
-//! Making and joining cgroups, on whichever version this machine has.
+//! Creating and joining cgroups, on whichever version this machine has.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -73,8 +73,8 @@ fn only_roots_links_lead_to_a_group() {
 fn groups_stay_inside_what_the_cfg_names() {
     let node = node!();
     let root = node.cgroup("cpu");
-    let stray = root.join("stray");
-    create(&node, &stray).succeeds();
+    let unlisted = root.join("stray");
+    create(&node, &unlisted).succeeds();
     node.configure(&format!("[cgroups]\nroot={}\nyarn-hierarchy=/yarn", text(&root)));
     for inside in ["yarn", "yarn/container_1", "cpu,cpuacct/yarn"] {
         create(&node, &root.join(inside)).succeeds();
@@ -86,7 +86,7 @@ fn groups_stay_inside_what_the_cfg_names() {
     for settings in ["yarn-hierarchy=yarn".to_owned(), format!("root={}/yarn", text(&root))] {
         node.configure(&format!("[cgroups]\n{settings}"));
         join(&node, &root.join("yarn/container_1")).succeeds();
-        join(&node, &stray).fails(27, "is outside");
+        join(&node, &unlisted).fails(27, "is outside");
     }
 }
 
@@ -95,7 +95,7 @@ fn a_name_that_systemd_may_use_is_not_taken() {
     let node = node!();
     let unit = node.cgroup("cpu").join("backup.service");
     for group in [unit.clone(), unit.join("hadoop-yarn")] {
-        create(&node, &group).fails(27, "systemd's to make");
+        create(&node, &group).fails(27, "systemd's to create");
     }
     assert!(!unit.exists());
 }

@@ -32,7 +32,7 @@
 //! - It gets no variable, working directory or extra descriptor of the caller's:
 //!   `run::the_program_inherits_only_the_standard_streams`
 //! - Its exit code cannot pass for the executor's failure:
-//!   `run::a_jobs_exit_code_comes_without_a_word`
+//!   `run::a_jobs_exit_code_comes_without_a_message`
 //!
 //! # Directories
 //!
@@ -41,7 +41,7 @@
 //!   `run::a_disk_must_be_one_that_the_cfg_names`
 //! - No link below a disk is followed: `run::no_link_below_a_disk_is_followed`,
 //!   `delete::no_link_is_followed`
-//! - Nothing that exists changes hands: `run::nothing_that_exists_changes_hands`,
+//! - Nothing that exists changes its owner: `run::nothing_that_exists_changes_its_owner`,
 //!   `run::a_rename_during_the_call_gains_nothing`
 //! - Deleting stays inside a job's directories:
 //!   `delete::nothing_outside_a_jobs_directories_is_deleted`
@@ -65,7 +65,7 @@
 //!   `cgroups::a_group_that_exists_is_neither_handed_over_nor_joined`
 //! - Groups stay inside what the cfg names: `cgroups::groups_stay_inside_what_the_cfg_names`,
 //!   `cgroups::only_roots_links_lead_to_a_group`
-//! - No group is made under a name that systemd would later put a service in:
+//! - No group is created under a name that systemd would later put a service in:
 //!   `cgroups::a_name_that_systemd_may_use_is_not_taken`
 //! - Another service's controllers are left as they are:
 //!   `mounts::guest_v2_controllers_are_passed_down_only_from_groups_open_to_yarn`

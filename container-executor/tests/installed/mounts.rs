@@ -1,5 +1,5 @@
-//! Mounting, and changes to the top group. What succeeds at either is ignored unless asked for,
-//! since it changes the machine: `cargo xtask guest` asks for it in a virtual one.
+//! Mounting, and changes to the top group. A test that succeeds at either changes the machine, so
+//! it is ignored unless asked for, as `cargo xtask guest` does in a virtual machine.
 
 use std::fs;
 use std::path::Path;
@@ -11,17 +11,17 @@ use crate::node::{Expect, Node, is_empty, link, rights, text};
 
 const ALLOWED: &str = "feature.mount-cgroup.enabled=true";
 
-fn words(controllers: &str, place: &Path) -> [String; 3] {
+fn arguments(controllers: &str, place: &Path) -> [String; 3] {
     ["--mount-cgroups".into(), "/hadoop-yarn".into(), format!("{controllers}={}", text(place))]
 }
 
 fn mount(node: &Node, controllers: &str, place: &Path) -> Command {
-    node.call(&words(controllers, place).each_ref().map(String::as_str))
+    node.call(&arguments(controllers, place).each_ref().map(String::as_str))
 }
 
-/// In a namespace of its own, so that a mount that should have been refused goes with it.
+/// Mounts in a namespace of its own, so that a mount that should have been refused does not stay.
 fn try_mount(node: &Node, place: &Path) -> Command {
-    node.call_after("", &words("cpu", place).each_ref().map(String::as_str))
+    node.call_after("", &arguments("cpu", place).each_ref().map(String::as_str))
 }
 
 fn require_guest() {
@@ -71,7 +71,10 @@ fn guest_v1_controllers_are_mounted_and_given_a_hierarchy() {
         mount(&node, controllers, &place).succeeds();
         let mounts = fs::read_to_string("/proc/mounts").unwrap();
         let entries: Vec<_> = mounts.lines().filter(|line| line.contains(text(&place))).collect();
-        assert!(matches!(entries[..], [it] if it.contains("nosuid,nodev,noexec")), "{mounts}");
+        assert!(
+            matches!(entries[..], [entry] if entry.contains("nosuid,nodev,noexec")),
+            "{mounts}"
+        );
         assert_eq!(rights(place.join("hadoop-yarn").join(file)).0, node.nodemanager.uid);
         assert_eq!(rights(place.join("cgroup.procs")).0, 0);
         fs::remove_dir(place.join("hadoop-yarn")).unwrap();
@@ -102,8 +105,8 @@ fn guest_v2_controllers_are_passed_down_only_from_groups_open_to_yarn() {
     let top = own_cgroup("cpu");
     fs::write(top.join("cgroup.subtree_control"), "-cpu -memory").unwrap();
     assert_eq!(controllers_of_new(&top.join("site/hadoop-yarn")), "cpu memory");
-    for made in ["site/hadoop-yarn", "site"] {
-        fs::remove_dir(top.join(made)).unwrap();
+    for created in ["site/hadoop-yarn", "site"] {
+        fs::remove_dir(top.join(created)).unwrap();
     }
 
     let service = node.cgroup("cpu");

@@ -10,6 +10,7 @@ use spinnery_testbed::{Account, Testbed};
 
 pub const APP: &str = "application_1700000000000_0001";
 
+/// An installation of the executor, with one local and one log directory.
 pub struct Node {
     bed: Testbed,
     pub local: PathBuf,
@@ -35,9 +36,9 @@ impl Node {
     }
 
     /// The executor, as the NodeManager's account calls it.
-    pub fn call(&self, words: &[&str]) -> Command {
+    pub fn call(&self, arguments: &[&str]) -> Command {
         let mut command = self.nodemanager.command(&self.executor);
-        command.args(words);
+        command.args(arguments);
         command
     }
 
@@ -53,17 +54,18 @@ impl Node {
     }
 
     /// Runs root's `script` in a mount namespace of its own, and then the executor there.
-    pub fn call_after(&self, script: &str, words: &[&str]) -> Command {
+    pub fn call_after(&self, script: &str, arguments: &[&str]) -> Command {
         let Account { uid, gid, .. } = self.nodemanager;
         let call = format!("exec setpriv --reuid {uid} --regid {gid} --clear-groups \"$@\"");
         let mut command = Command::new("unshare");
         command.args(["--mount", "--propagation=private", "/bin/bash", "-ec"]);
-        command.arg(format!("{script}\n{call}")).arg("bash").arg(&self.executor).args(words);
+        command.arg(format!("{script}\n{call}")).arg("bash").arg(&self.executor).args(arguments);
         command.current_dir(self.path());
         command
     }
 }
 
+/// Assertions on how a command ends.
 pub trait Expect {
     /// Requires silence on standard error, and returns standard output.
     fn succeeds(&mut self) -> String;
@@ -103,7 +105,7 @@ pub fn is_empty(directory: impl AsRef<Path>) -> bool {
     fs::read_dir(directory).unwrap().next().is_none()
 }
 
-/// Makes a link that belongs to `owner`.
+/// Creates a link that belongs to `owner`.
 pub fn link(owner: &Account, target: &Path, place: &Path) {
     std::os::unix::fs::symlink(target, place).unwrap();
     owner.own(place);

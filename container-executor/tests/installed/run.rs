@@ -23,7 +23,7 @@ fn the_program_has_the_users_rights_and_no_others() {
         "CapEff:\t0000000000000000".to_owned(),
         "Umask:\t0027".to_owned(),
     ] {
-        assert!(status.lines().any(|it| it == line), "no {line} in {status}");
+        assert!(status.lines().any(|found| found == line), "no {line} in {status}");
     }
     assert_eq!(node.run(&[], "id -Gn").succeeds(), format!("{name} {JOB_GROUP}\n"));
 }
@@ -44,7 +44,7 @@ fn the_program_inherits_only_the_standard_streams() {
 }
 
 #[test]
-fn a_jobs_exit_code_comes_without_a_word() {
+fn a_jobs_exit_code_comes_without_a_message() {
     let node = node!();
     assert_eq!(node.run(&node.disks(), "exit 24").fails(24, ""), "");
     let absent = ["run", node.job_user.name, "alice", APP, "--", "/absent"];
@@ -97,8 +97,8 @@ fn one_failed_disk_among_several_is_passed_over() {
         &["--log-dir", text(&gone), "--log-dir", text(&full), "--log-dir", text(&node.logs)],
         "true",
     );
-    let words: Vec<_> = job.get_args().map(|word| word.to_str().unwrap()).collect();
-    node.call_after("mount --bind -o ro read-only read-only", &words).succeeds();
+    let arguments: Vec<_> = job.get_args().map(|argument| argument.to_str().unwrap()).collect();
+    node.call_after("mount --bind -o ro read-only read-only", &arguments).succeeds();
     assert!(is_empty(full) && node.logs.join(APP).is_dir());
 }
 
@@ -161,7 +161,7 @@ fn no_link_below_a_disk_is_followed() {
 }
 
 #[test]
-fn nothing_that_exists_changes_hands() {
+fn nothing_that_exists_changes_its_owner() {
     let node = node!();
     let theirs = node.directory(node.logs.join(APP), &node.other_user);
     node.run(&node.disks(), "echo ran").fails(36, "belongs to uid");
@@ -180,7 +180,11 @@ fn a_rename_during_the_call_gains_nothing() {
     let roots = node.logs.join("roots");
     fs::create_dir(&roots).unwrap();
     let handle = File::open(&roots).unwrap();
-    let state = || rustix::fs::fstat(&handle).map(|it| (it.st_uid, it.st_gid, it.st_mode)).unwrap();
+    let state = || {
+        rustix::fs::fstat(&handle)
+            .map(|status| (status.st_uid, status.st_gid, status.st_mode))
+            .unwrap()
+    };
     let before = state();
     let done = AtomicBool::new(false);
     let launch = |mut command: Command| command.output().unwrap().status.code();

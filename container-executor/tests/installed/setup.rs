@@ -27,7 +27,7 @@ fn only_the_group_can_run_it() {
 }
 
 #[test]
-fn one_run_lists_every_fault_and_its_commands_mend_them() {
+fn one_run_lists_every_fault_and_its_commands_fix_them() {
     let node = node!();
     let etc = node.path().join("etc");
     let conf = node.path().join("it's here");
@@ -43,9 +43,9 @@ fn one_run_lists_every_fault_and_its_commands_mend_them() {
     let first =
         format!("{}\n  found:  owned by uid {}\n  wanted: ", text(&etc), node.nodemanager.uid);
     let report = node.call(&["--checksetup"]).fails(24, &first);
-    let mends: Vec<_> = report.lines().filter_map(|line| line.strip_prefix("  mend: ")).collect();
-    assert_eq!(mends.len(), 7, "{report}");
-    Command::new("bash").arg("-ec").arg(mends.join("\n")).succeeds();
+    let remedies: Vec<_> = report.lines().filter_map(|line| line.strip_prefix("  fix: ")).collect();
+    assert_eq!(remedies.len(), 7, "{report}");
+    Command::new("bash").arg("-ec").arg(remedies.join("\n")).succeeds();
     node.call(&["--checksetup"]).succeeds();
 }
 
@@ -98,12 +98,12 @@ fn a_link_to_the_binary_does_not_choose_the_cfg() {
     }
     fs::copy(&node.cfg, own.join("etc/hadoop/container-executor.cfg")).unwrap();
     node.configure(&format!("banned.users={}", node.job_user.name));
-    let words = node.run(&[], "echo ran").get_args().map(ToOwned::to_owned).collect::<Vec<_>>();
+    let arguments = node.run(&[], "echo ran").get_args().map(ToOwned::to_owned).collect::<Vec<_>>();
 
     symlink(&node.executor, own.join("bin/soft")).unwrap();
-    node.nodemanager.command(own.join("bin/soft")).args(&words).fails(255, "is banned");
+    node.nodemanager.command(own.join("bin/soft")).args(&arguments).fails(255, "is banned");
     fs::hard_link(&node.executor, own.join("bin/hard")).unwrap();
-    node.nodemanager.command(own.join("bin/hard")).args(&words).fails(24, "owned by root");
+    node.nodemanager.command(own.join("bin/hard")).args(&arguments).fails(24, "owned by root");
 }
 
 #[test]

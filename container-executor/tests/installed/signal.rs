@@ -22,7 +22,7 @@ impl Waiting {
         Waiting { child, output }
     }
 
-    /// In a process group of its own, and none of YARN's business.
+    /// A process in a group of its own, which YARN has not started.
     fn bystander(account: &Account) -> Waiting {
         Waiting::start(account.command("cat").process_group(0))
     }

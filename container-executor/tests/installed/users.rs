@@ -69,7 +69,7 @@ fn accounts_are_judged_by_id_whatever_their_name() {
     }
     fs::write(node.path().join("passwd"), passwd).unwrap();
     for (name, _, cause) in accounts {
-        let words = ["run", name, "alice", APP, "--", "/bin/echo", "ran"];
-        node.call_after("mount --bind passwd /etc/passwd", &words).fails(255, cause);
+        let arguments = ["run", name, "alice", APP, "--", "/bin/echo", "ran"];
+        node.call_after("mount --bind passwd /etc/passwd", &arguments).fails(255, cause);
     }
 }

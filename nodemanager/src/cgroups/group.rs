@@ -15,13 +15,14 @@ use super::mounts::Version;
 
 use crate::os::IoContext;
 
+/// One cgroup's directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     pub version: Version,
     pub path: PathBuf,
 }
 
-/// A group may run for `quota` microseconds in each `period`.
+/// A cap on CPU time: a group may run for `quota` microseconds in each `period`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bandwidth {
     pub quota: u32,
@@ -31,12 +32,12 @@ pub struct Bandwidth {
 /// What the kernel has counted in a memory group.
 pub struct MemoryAccount {
     pub limit_bytes: u64,
-    /// Version 2 has it from Linux 5.19.
+    /// None on version 2 before Linux 5.19.
     pub peak_bytes: Option<u64>,
     /// The group ran out of memory at its own limit. Version 1 knows only that use has reached the
     /// limit, if only with pages that could be dropped; see `oom`.
     pub has_hit_limit: bool,
-    /// Counted from Linux 4.13.
+    /// The OOM killer's kills in the group. None before Linux 4.13.
     pub kills: Option<u64>,
 }
 
@@ -53,47 +54,53 @@ impl Group {
         CpuController::new(self.path.clone(), self.path.clone(), self.is_v2())
     }
 
-    fn outcome(&self, what: &str, outcome: cgroups_rs::fs::error::Result<()>) -> io::Result<()> {
+    fn with_context(
+        &self,
+        what: &str,
+        outcome: cgroups_rs::fs::error::Result<()>,
+    ) -> io::Result<()> {
         let cause =
             |error: &dyn Error| io::Error::other(error.source().unwrap_or(error).to_string());
         outcome.map_err(|error| cause(&error)).context(&format!("set the {what} of"), &self.path)
     }
 
-    /// Under contention, groups get CPU time in the ratio of their vcores.
+    /// Sets the weight by which groups get CPU time in the ratio of their vcores, under contention.
     pub fn set_cpu_weight(&self, vcores: u64) -> io::Result<()> {
         let (each, least, most) = if self.is_v2() { (100, 1, 10_000) } else { (1024, 2, 262_144) };
         let weight = vcores.saturating_mul(each).clamp(least, most);
-        self.outcome("CPU weight", self.cpu().set_shares(weight))
+        self.with_context("CPU weight", self.cpu().set_shares(weight))
     }
 
+    /// None removes the cap.
     pub fn set_cpu_cap(&self, cap: Option<Bandwidth>) -> io::Result<()> {
         let cpu = self.cpu();
         // Version 1 refuses a ratio above the parent's even between two writes, so the old quota
         // goes first and the new one comes last.
         if cpu.cfs_quota().is_ok_and(|quota| quota > 0) {
-            self.outcome("CPU quota", cpu.set_cfs_quota(-1))?;
+            self.with_context("CPU quota", cpu.set_cfs_quota(-1))?;
         }
         let Some(Bandwidth { quota, period }) = cap else { return Ok(()) };
-        self.outcome("CPU period", cpu.set_cfs_period(period.into()))?;
-        self.outcome("CPU quota", cpu.set_cfs_quota(quota.into()))
+        self.with_context("CPU period", cpu.set_cfs_period(period.into()))?;
+        self.with_context("CPU quota", cpu.set_cfs_quota(quota.into()))
     }
 
     pub fn set_memory_limit(&self, bytes: u64, settings: &MemoryCgroupSettings) -> io::Result<()> {
         let memory = MemController::new(self.path.clone(), self.path.clone(), self.is_v2());
         let soft_bytes = (bytes as f64 * f64::from(settings.soft_percentage) / 100.0) as i64;
-        self.outcome("memory limit", memory.set_limit(bytes.try_into().unwrap_or(i64::MAX)))?;
-        self.outcome("soft memory limit", memory.set_soft_limit(soft_bytes))?;
+        self.with_context("memory limit", memory.set_limit(bytes.try_into().unwrap_or(i64::MAX)))?;
+        self.with_context("soft memory limit", memory.set_soft_limit(soft_bytes))?;
         if !self.is_v2() {
-            return self.outcome("swappiness", memory.set_swappiness(settings.swappiness));
+            return self.with_context("swappiness", memory.set_swappiness(settings.swappiness));
         }
         // Version 2 has no swappiness, and has this file only where the kernel counts swap.
         if settings.swappiness == 0 && self.path.join("memory.swap.max").exists() {
-            self.outcome("swap limit", memory.set_memswap_limit(0))?;
+            self.with_context("swap limit", memory.set_memswap_limit(0))?;
         }
         Ok(())
     }
 
-    /// cgroups-rs reads neither `memory.events` nor whether a kernel counts kills at all.
+    /// Reads the counters from their files. cgroups-rs reads neither `memory.events` nor whether a
+    /// kernel counts kills at all.
     pub fn memory_account(&self) -> Option<MemoryAccount> {
         let number = |file: &str| self.read(file)?.trim().parse::<u64>().ok();
         let keyed = |file: &str, key: &str| {
@@ -128,11 +135,12 @@ impl Group {
 
     pub fn add_member(&self, pid: i32) -> io::Result<()> {
         let member = CgroupPid::from(u64::from(pid.unsigned_abs()));
-        self.outcome("members", self.cpu().add_task_by_tgid(&member))
+        self.with_context("members", self.cpu().add_task_by_tgid(&member))
     }
 
-    /// For `cgroup.kill` and `cgroup.subtree_control`, which cgroups-rs writes only under a root
-    /// that it fixes itself, and in the second case without telling of errors.
+    /// Writes a control file. This is for `cgroup.kill` and `cgroup.subtree_control`, which
+    /// cgroups-rs writes only under a root that it chooses itself, and in the second case without
+    /// reporting errors.
     pub fn write(&self, file: &str, value: &str) -> io::Result<()> {
         let path = self.path.join(file);
         fs::write(&path, value).context(&format!("write {value:?} to"), &path)

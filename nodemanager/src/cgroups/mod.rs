@@ -57,7 +57,7 @@ impl Hierarchy {
     /// Creates a container's group, unless it exists.
     pub fn create(&self, id: ContainerId) -> io::Result<Group> {
         let group = self.parent.child(id);
-        fs::create_dir_all(&group.path).context("make the cgroup", &group.path)?;
+        fs::create_dir_all(&group.path).context("create the cgroup", &group.path)?;
         Ok(group)
     }
 

@@ -1,15 +1,17 @@
-//! The cgroup file systems in the mount table.
+//! Finds the cgroup file systems in the mount table.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+/// The version of a cgroup file system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     V1,
     V2,
 }
 
+/// One mounted cgroup file system.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mount {
     pub version: Version,
@@ -20,7 +22,7 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// Reads `/proc/self/mountinfo`.
+    /// Parses the content of `/proc/self/mountinfo`.
     pub fn parse_table(table: &[u8]) -> Vec<Mount> {
         let parse = |line: &[u8]| {
             let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
@@ -53,17 +55,20 @@ impl Mount {
     }
 }
 
-/// Whether a file of names and spaces has this one.
+/// Whether a file of names, separated by spaces, has this one.
 pub fn lists(file: &Path, name: &str) -> bool {
-    std::fs::read_to_string(file).is_ok_and(|names| names.split_whitespace().any(|it| it == name))
+    std::fs::read_to_string(file)
+        .is_ok_and(|names| names.split_whitespace().any(|listed| listed == name))
 }
 
-/// The kernel writes a space as `\040`, and tabs, newlines and backslashes likewise.
+/// Decodes a path. The kernel writes a space as `\040`, and tabs, newlines and backslashes
+/// likewise.
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut path = Vec::new();
     while let [byte, rest @ ..] = field {
-        let digits = rest.get(..3).filter(|_| *byte == b'\\');
-        let code = digits.and_then(|it| u8::from_str_radix(str::from_utf8(it).ok()?, 8).ok());
+        let digits = if *byte == b'\\' { rest.get(..3) } else { None };
+        let code =
+            digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
         path.push(code.unwrap_or(*byte));
         field = if code.is_some() { &rest[3..] } else { rest };
     }

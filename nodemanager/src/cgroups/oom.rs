@@ -1,10 +1,11 @@
-//! Tells a kill at a container's own memory limit from one that it did not cause, on cgroup v1.
+//! Distinguishes a kill at a container's own memory limit from one that it did not cause, on cgroup
+//! v1.
 //!
 //! Version 2 counts how often a group ran out of memory. Version 1 counts only the kills in a
 //! group, including those for which the host or a group above ran out. Its `failcnt` is no help,
 //! since reading files is enough to reach the limit. What it has is a notification, which needs a
-//! listener. The supervisor listens, because it is there when the NodeManager is not, and keeps
-//! what it has heard in a file.
+//! listener. The supervisor listens, because it is there when the NodeManager is not, and records
+//! the notifications in a file.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -23,7 +24,8 @@ struct Record {
     ran_out: bool,
 }
 
-/// Listens to one container's group.
+/// A listener for the out-of-memory notifications of one container's group, which keeps their
+/// result in a file.
 pub struct OomListener {
     own: Notifications,
     /// A group that runs out notifies all groups beneath it, so these are subtracted.
@@ -37,7 +39,8 @@ struct Notifications {
 }
 
 impl OomListener {
-    /// Leaves no record if it fails, as on a kernel without these notifications.
+    /// Starts to listen. It leaves no record if it fails, as on a kernel without these
+    /// notifications.
     pub fn start(group: &Path, record: PathBuf) -> io::Result<Self> {
         let _ = fs::remove_file(&record);
         let parent = Notifications::of(group.parent().unwrap_or(group))?;
@@ -46,7 +49,7 @@ impl OomListener {
         Ok(listener)
     }
 
-    /// Takes in the notifications so far.
+    /// Reads the pending notifications, and updates the record.
     pub fn update(&mut self) {
         if self.own.take() {
             // The kernel notifies a parent before its children.
@@ -81,7 +84,7 @@ impl Notifications {
         Ok(Notifications { events, count: 0 })
     }
 
-    /// Returns whether there were new ones.
+    /// Counts the pending notifications, and returns whether there were any.
     fn take(&mut self) -> bool {
         let mut new = [0; 8];
         let has_new = self.events.read_exact(&mut new).is_ok();

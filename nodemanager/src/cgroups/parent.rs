@@ -1,4 +1,4 @@
-//! Finding, or making, the group under which containers' groups go.
+//! Finds or creates the group under which containers' groups go.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -15,12 +15,14 @@ use super::mounts::{Mount, Version, lists};
 use crate::executor;
 use crate::os::IoContext;
 
+/// The start of the configuration keys for cgroups.
 pub const KEYS: &str = "yarn.nodemanager.linux-container-executor.cgroups";
 /// Where the NodeManager moves inside a delegated group. Version 2 allows no process in a group
 /// that passes controllers on.
 const OWN_LEAF: &str = "nodemanager";
 
-/// The `hadoop-yarn` group of a controller, ready to take children.
+/// Returns the `hadoop-yarn` group of a controller, ready to take children. It mounts the
+/// controller and creates the group if the site allows that.
 pub async fn prepare(
     controller: &str,
     settings: &CgroupSettings,
@@ -35,14 +37,14 @@ pub async fn prepare(
     };
     let path = &parent.path;
     let above = Group { path: path.parent().unwrap_or(path).to_owned(), ..parent };
-    if is_ours(&above.path) {
-        pass_on(controller, &above)?;
-        fs::create_dir_all(path).context("make the cgroup", path)?;
-    } else if settings.may_mount && !(is_ours(path) && has(controller, &parent)) {
+    if is_writable(&above.path) {
+        enable_for_children(controller, &above)?;
+        fs::create_dir_all(path).context("create the cgroup", path)?;
+    } else if settings.may_mount && !(is_writable(path) && has_controller(controller, &parent)) {
         let mut command = Command::new(executor);
         executor::run(command.arg("create-cgroup").arg(path)).await.map_err(io::Error::other)?;
     }
-    if !is_ours(path) {
+    if !is_writable(path) {
         let path = path.display();
         let uid = geteuid().as_raw();
         return Err(io::Error::other(format!(
@@ -50,10 +52,11 @@ pub async fn prepare(
              to true, or run as root: mkdir -p '{path}' && chown -R {uid} '{path}'"
         )));
     }
-    pass_on(controller, &parent)?;
+    enable_for_children(controller, &parent)?;
     Ok(parent)
 }
 
+/// Where the group is or would be. None if the controller is not mounted.
 pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<Group>> {
     let table = Path::new("/proc/self/mountinfo");
     let mut mounts = Mount::parse_table(&fs::read(table).context("read", table)?);
@@ -69,9 +72,11 @@ pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<
         Some(group(mounts.iter().rfind(|mount| base.starts_with(&mount.point))?, &base))
     });
     let mounted = mounts.iter().map(|mount| group(mount, &mount.point));
-    let candidates: Vec<Group> = configured.next().map_or_else(|| mounted.collect(), |it| vec![it]);
-    // One that an administrator has made comes first, then what systemd has delegated.
-    let existing = candidates.iter().find(|candidate| is_ours(&candidate.path)).cloned();
+    let candidates: Vec<Group> =
+        configured.next().map_or_else(|| mounted.collect(), |group| vec![group]);
+    // A group that an administrator has created comes first, and then one that systemd has
+    // delegated.
+    let existing = candidates.iter().find(|candidate| is_writable(&candidate.path)).cloned();
     let delegated = || {
         let unified = mounts.iter().find(|mount| mount.version == Version::V2)?;
         let top = delegated_to_us(unified)?;
@@ -85,8 +90,9 @@ pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<
 /// the controller.
 fn named_by(mount_path: &Path, controller: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(mount_path).into_iter().flatten().flatten();
-    let named =
-        entries.filter(|it| it.file_name().to_string_lossy().split(',').any(|it| it == controller));
+    let named = entries.filter(|entry| {
+        entry.file_name().to_string_lossy().split(',').any(|name| name == controller)
+    });
     named.map(|entry| entry.path()).chain([mount_path.to_owned()]).collect()
 }
 
@@ -97,31 +103,34 @@ fn delegated_to_us(unified: &Mount) -> Option<PathBuf> {
     let own = unified.directory_of(own.as_ref())?;
     let is_owned = |directory: &&Path| {
         directory.starts_with(&unified.point)
-            && fs::metadata(directory).is_ok_and(|it| is_delegate(it.uid()))
+            && fs::metadata(directory).is_ok_and(|metadata| is_delegate(metadata.uid()))
     };
     own.ancestors().take_while(is_owned).last().map(Path::to_owned)
 }
 
-/// Root owns every group, which delegates none of them.
+/// Whether a group with this owner has been delegated to this process. Root owns every group, so
+/// that does not count.
 fn is_delegate(owner: u32) -> bool {
     owner == geteuid().as_raw() && owner != 0
 }
 
-pub fn is_ours(group: &Path) -> bool {
+/// Whether this process may create groups in a group.
+pub fn is_writable(group: &Path) -> bool {
     access(group, Access::WRITE_OK | Access::EXEC_OK).is_ok()
 }
 
-pub fn has(controller: &str, group: &Group) -> bool {
+/// Whether a group has a controller.
+pub fn has_controller(controller: &str, group: &Group) -> bool {
     group.version == Version::V1 || lists(&group.path.join("cgroup.controllers"), controller)
 }
 
-/// Has a group's children get the controller, which in version 1 they always do.
-fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
+/// Enables the controller for a group's children. In version 1 they always have it.
+fn enable_for_children(controller: &str, group: &Group) -> io::Result<()> {
     const CONTROL: &str = "cgroup.subtree_control";
     if group.version == Version::V1 || lists(&group.path.join(CONTROL), controller) {
         return Ok(());
     }
-    if !has(controller, group) {
+    if !has_controller(controller, group) {
         return Err(io::Error::other(format!(
             "the cgroup {} lacks the {controller} controller. Give the NodeManager's systemd unit \
              Delegate=yes, or write +{controller} to {CONTROL} in each group above it",
@@ -132,8 +141,8 @@ fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
     let is_delegated = is_delegate(fs::metadata(&group.path)?.uid());
     if is_delegated && members.contains(&getpid().as_raw_pid()) {
         let leaf = group.child(OWN_LEAF);
-        fs::create_dir_all(&leaf.path).context("make the cgroup", &leaf.path)?;
-        // One that cannot be moved has ended, or makes the next step fail.
+        fs::create_dir_all(&leaf.path).context("create the cgroup", &leaf.path)?;
+        // A process that cannot be moved has ended, or makes the next step fail.
         members.iter().for_each(|&pid| drop(leaf.add_member(pid)));
     }
     group.write(CONTROL, &format!("+{controller}")).map_err(|error| match error.kind() {
@@ -145,7 +154,7 @@ fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
 }
 
 async fn mount(controller: &str, settings: &CgroupSettings, executor: &Path) -> io::Result<()> {
-    let Some(mount_path) = settings.mount_path.as_ref().filter(|_| settings.may_mount) else {
+    let (Some(mount_path), true) = (&settings.mount_path, settings.may_mount) else {
         return Err(not_mounted(controller));
     };
     let point = mount_path.join(controller);

@@ -1,4 +1,5 @@
-//! What a container's AM is told about its end, in the words that people search for.
+//! The diagnostics that tell an ApplicationMaster why its container ended. They keep the phrases of
+//! Hadoop's that people search for.
 
 use std::fmt::{Display, Write};
 use std::io::{Read, Seek, SeekFrom};
@@ -15,7 +16,7 @@ use crate::runtime::work_directory::PRELAUNCH_ERRORS;
 use crate::start_request::is_kill;
 use crate::tasks::blocking;
 
-/// Dated notes, held to a size.
+/// A container's diagnostics: notes with their times, cut in the middle if they grow past a limit.
 pub struct Diagnostics {
     text: String,
     max_bytes: usize,
@@ -30,20 +31,23 @@ impl Diagnostics {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let _ = writeln!(self.text, "[{}]{note}", time.trim_end_matches('Z').replace('T', " "));
         if self.text.len() > self.max_bytes {
-            // The cause tends to stand first, and the job's own last words last.
+            // The cause tends to come first and the job's own error output last, so the middle
+            // goes.
             const GAP: &str = "\n...\n";
-            let room = self.max_bytes.saturating_sub(GAP.len());
-            let head = self.text.floor_char_boundary(room / 4);
-            let tail = self.text.ceil_char_boundary(self.text.len() - (room - head));
+            let limit = self.max_bytes.saturating_sub(GAP.len());
+            let head = self.text.floor_char_boundary(limit / 4);
+            let tail = self.text.ceil_char_boundary(self.text.len() - (limit - head));
             self.text.replace_range(head..tail, GAP);
         }
     }
 
+    /// Adds Hadoop's two notes for a container that was ended by a signal.
     pub fn add_kill(&mut self, exit_code: i32) {
         self.add(format_args!("Container killed on request. Exit code is {exit_code}"));
         self.add(format_args!("Container exited with a non-zero exit code {exit_code}. "));
     }
 
+    /// Adds Hadoop's two notes for a command that failed by itself.
     pub fn add_failure(&mut self, id: ContainerId, exit_code: i32, error_output: &str) {
         self.add(format_args!(
             "Exception from container-launch.\nContainer id: {id}\nExit code: {exit_code}\n"
@@ -118,16 +122,16 @@ fn error_output(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String 
         let text = String::from_utf8_lossy(&bytes);
         Some(format!("Last {} bytes of {name} :\n{text}", settings.tail_bytes))
     };
-    let mut words = format!("Error file: {PRELAUNCH_ERRORS}.\n");
-    words.extend(tail(PRELAUNCH_ERRORS));
+    let mut output = format!("Error file: {PRELAUNCH_ERRORS}.\n");
+    output.extend(tail(PRELAUNCH_ERRORS));
     let mut files = logs.list();
     files.retain(|file| settings.error_files.is_match(&file.name));
     if files.len() > 1 {
         let names: Vec<&str> = files.iter().take(20).map(|file| file.name.as_str()).collect();
-        let _ = writeln!(words, "Error files: {}.", names.join(", "));
+        let _ = writeln!(output, "Error files: {}.", names.join(", "));
     }
-    words.extend(files.iter().max_by_key(|file| file.modified).and_then(|file| tail(&file.name)));
-    words
+    output.extend(files.iter().max_by_key(|file| file.modified).and_then(|file| tail(&file.name)));
+    output
 }
 
 #[cfg(test)]

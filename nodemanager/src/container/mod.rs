@@ -2,7 +2,7 @@
 //! the retry policy allows, record the end, and clean up.
 //!
 //! This file has that sequence, and decides the exit status. `preparer` does the steps before a
-//! launch, `runner` admission and each run, and `diagnostics` the words about the end.
+//! launch, `runner` admission and each run, and `diagnostics` the text about the end.
 
 mod diagnostics;
 mod preparer;

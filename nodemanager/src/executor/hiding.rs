@@ -31,7 +31,8 @@ use crate::layout;
 use crate::os::{IoContext, sys};
 
 const HIDE_FLAG: &str = "--hide=";
-/// Has the fork server prepare for supervisors that hide directories.
+/// Has a helper enter the user namespace. The fork server gets only this flag, as its supervisors
+/// hide the directories.
 const PREPARE_FLAG: &str = "--hiding";
 
 /// The directories that jobs must not see. The default hides nothing.
@@ -41,6 +42,7 @@ pub struct StoreHiding {
 }
 
 impl StoreHiding {
+    /// What an administrator can do if the stores cannot be hidden.
     pub const REMEDY: &str =
         "use the LinuxContainerExecutor, or let this account create user and mount namespaces";
 
@@ -80,15 +82,17 @@ impl StoreHiding {
         StoreHiding { directories: vec!["/dev".into()] }.try_out().await.err()
     }
 
+    /// Runs a helper that only hides the directories.
     async fn try_out(&self) -> Result<(), String> {
         let mut trial = own_program(Role::TryHiding);
         self.apply_to(&mut trial, Role::TryHiding);
         run(&mut trial).await.map(drop)
     }
 
-    /// A note for a failed container whose last words may come from its user namespace.
+    /// A note for a failed container whose error output suggests that its user namespace was the
+    /// cause.
     pub fn explain(&self, error_output: &str) -> Option<&'static str> {
-        // The words of sudo, su and ssh.
+        // These are from the messages of sudo, su and ssh.
         let signs = ["setuid", "owned by uid 65534", "cannot set groups", "Bad owner"];
         let has_namespace = !self.directories.is_empty() && !geteuid().is_root();
         (has_namespace && signs.iter().any(|sign| error_output.contains(sign))).then_some(
@@ -119,7 +123,8 @@ impl StoreHiding {
     }
 }
 
-/// A site can name a store's directory that also holds its local directories, for example.
+/// Whether hiding a directory would also hide what jobs need, as when a store's directory holds the
+/// local directories. It logs a warning if so.
 fn is_needed_by_jobs(directory: &Path, settings: &NodeManagerSettings) -> bool {
     let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let disks = &settings.disks;
@@ -136,7 +141,7 @@ fn is_needed_by_jobs(directory: &Path, settings: &NodeManagerSettings) -> bool {
     true
 }
 
-/// Does what a helper's arguments ask for. The process must have one thread only.
+/// Hides what a helper's arguments ask it to hide. The process must have one thread only.
 pub fn enter(arguments: &[OsString]) -> io::Result<()> {
     if !arguments.iter().any(|argument| argument == PREPARE_FLAG) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Acting as a job's user: directly with the default executor, and otherwise through the setuid
+//! Acts as a job's user: directly with the default executor, and otherwise through the setuid
 //! `container-executor`. Whatever touches a job's processes or files comes through here.
 
 pub mod hiding;
@@ -33,7 +33,9 @@ use crate::tasks::blocking;
 const OWN_PROGRAM: &str = "/proc/self/exe";
 const EXECUTOR_VERSION: &str = "spinnery container-executor 2";
 
+/// The site's container executor: Hadoop's `DefaultContainerExecutor` or `LinuxContainerExecutor`.
 pub struct Executor {
+    /// None for the default executor, under which jobs run as the NodeManager's user.
     linux: Option<LinuxExecutorSettings>,
     /// This program's file, for the executor to run.
     program: PathBuf,
@@ -41,7 +43,7 @@ pub struct Executor {
     hiding: StoreHiding,
 }
 
-/// How to become one user.
+/// A user other than the NodeManager's, and the setuid executor that can act as that user.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserSwitch {
     pub executor: PathBuf,
@@ -64,22 +66,24 @@ impl Executor {
         Ok(Executor { linux: settings.linux.clone(), program, remover, hiding })
     }
 
-    /// Whether jobs of this user are let in at all.
+    /// Whether this submitter's name matches the site's pattern for users.
     pub fn admits(&self, submitter: &str) -> bool {
         self.linux.as_ref().is_none_or(|linux| linux.user_pattern.is_match(submitter))
     }
 
-    /// The way to a directory's owner. None means the NodeManager's own user.
+    /// The switch to a directory's owner. None means the NodeManager's own user.
     pub async fn owner_of(&self, directory: &Path) -> io::Result<Option<UserSwitch>> {
         let uid = tokio::fs::symlink_metadata(directory).await?.uid();
-        let Some(linux) = self.linux.as_ref().filter(|_| uid != geteuid().as_raw()) else {
+        let Some(linux) = &self.linux else { return Ok(None) };
+        if uid == geteuid().as_raw() {
             return Ok(None);
-        };
+        }
         let name = blocking(move || accounts::name_of(uid)).await;
         Ok(name.map(|user| UserSwitch { executor: linux.path.clone(), user }))
     }
 
-    /// The way to the user that runs what `submitter` submits. None means the NodeManager's own.
+    /// The switch to the user that runs the jobs of `submitter`. None means the NodeManager's own
+    /// user.
     pub fn switch_for(&self, submitter: &str) -> Option<UserSwitch> {
         let linux = self.linux.as_ref()?;
         let user = linux.local_user.as_deref().unwrap_or(submitter).to_owned();
@@ -92,7 +96,8 @@ impl Executor {
         account.is_some() || self.linux.is_none()
     }
 
-    /// A helper that runs as the NodeManager's user, and sees no more of the stores than jobs do.
+    /// The command for a helper that runs as the NodeManager's user, and sees no more of the stores
+    /// than jobs do.
     pub fn own_helper(&self, role: Role) -> Command {
         let mut command = own_program(role);
         self.hiding.apply_to(&mut command, role);
@@ -103,11 +108,13 @@ impl Executor {
         &self.hiding
     }
 
-    /// The executor's arguments to make an application's directories and run a helper in `cgroups`.
+    /// The executor's arguments to create an application's directories and run a helper in
+    /// `cgroups`.
     pub fn helper_arguments(
         &self,
         switch: &UserSwitch,
-        (submitter, application): (&str, ApplicationId),
+        submitter: &str,
+        application: ApplicationId,
         directories: &Directories,
         cgroups: &[PathBuf],
         role: Role,
@@ -127,7 +134,7 @@ impl Executor {
     }
 }
 
-/// A helper that runs as the NodeManager's user, and from which nothing is hidden.
+/// The command for a helper that runs as the NodeManager's user, and from which nothing is hidden.
 pub fn own_program(role: Role) -> Command {
     let mut command = Command::new(OWN_PROGRAM);
     command.arg0("spinnery").arg(role.flag());
@@ -145,11 +152,12 @@ async fn check_setup(executor: &Path) -> Result<(), String> {
             return Err("it is missing, or the NodeManager's user is not in its group".to_owned());
         }
         other => {
-            let said = other.map_or_else(|it| it, |it| String::from_utf8_lossy(&it).into_owned());
+            let output = other
+                .map_or_else(|error| error, |output| String::from_utf8_lossy(&output).into_owned());
             return Err(format!(
                 "it is not the container-executor that comes with this Spinnery; Apache's takes \
                  other arguments. Asked for its --version, it said: {:.300}",
-                said.trim()
+                output.trim()
             ));
         }
     }
@@ -158,7 +166,8 @@ async fn check_setup(executor: &Path) -> Result<(), String> {
 
 /// Jobs' users run this program too, to fetch their files and to enter their work directories.
 fn check_runnable_by_all(program: &Path) -> io::Result<()> {
-    let is_closed = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
+    let is_closed =
+        |path: &&Path| path.metadata().is_ok_and(|metadata| metadata.mode() & 0o001 == 0);
     program.ancestors().find(is_closed).map_or(Ok(()), |closed| {
         Err(io::Error::other(format!(
             "jobs' users must be able to run {}, but {} is closed to them. Install it in \
@@ -169,7 +178,8 @@ fn check_runnable_by_all(program: &Path) -> io::Result<()> {
     })
 }
 
-/// Runs the executor to its end. The error is what it said.
+/// Runs a command to its end, and returns its standard output. The error has its standard error and
+/// its exit status.
 pub async fn run(command: &mut Command) -> Result<Vec<u8>, String> {
     output_of(command.env_clear().process_group(0).stdin(Stdio::null()).output().await)
 }

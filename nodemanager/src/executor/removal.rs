@@ -1,7 +1,7 @@
-//! Removing trees as their owners, a few at a time.
+//! Removes directory trees as their owners, on a limited number of threads.
 //!
-//! A thread goes from one removal straight to the next. Were each handed out by a task, a busy
-//! node would end containers faster than it removed their directories.
+//! A thread goes from one removal straight to the next. If a task handed each one out, a busy node
+//! would end containers faster than it removed their directories.
 
 use std::collections::VecDeque;
 use std::os::unix::process::CommandExt;
@@ -20,6 +20,7 @@ use crate::os::IoContext;
 /// The executor takes paths as arguments, for which there is only so much room.
 const PATHS_PER_CALL: usize = 64;
 
+/// A queue of removals, and the blocking threads that work through it.
 pub struct Remover {
     directories: Directories,
     queue: Mutex<Queue>,
@@ -33,7 +34,7 @@ struct Queue {
 struct Removal {
     owner: Option<UserSwitch>,
     paths: Vec<PathBuf>,
-    /// Dropped when it is over.
+    /// Dropped when the removal is over, which wakes the caller.
     _done: oneshot::Sender<()>,
 }
 
@@ -63,7 +64,7 @@ impl Remover {
         }
     }
 
-    /// A thread that gets none must end.
+    /// The next removal. A thread that gets none must end, since it has been counted as spare.
     fn next(&self) -> Option<Removal> {
         let mut queue = lock(&self.queue);
         let next = queue.waiting.pop_front();
@@ -77,7 +78,7 @@ impl Remover {
     fn carry_out(&self, Removal { owner, paths, .. }: &Removal) {
         let Some(owner) = owner else {
             let failures =
-                paths.iter().filter_map(|it| remove_tree(it).context("remove", it).err());
+                paths.iter().filter_map(|path| remove_tree(path).context("remove", path).err());
             return failures.for_each(|error| tracing::warn!("{error}"));
         };
         paths.chunks(PATHS_PER_CALL).for_each(|paths| self.remove_as(owner, paths));
@@ -96,7 +97,7 @@ impl Remover {
     /// The arguments that name the local and log directories in which `paths` lie.
     fn bases_of(&self, paths: &[PathBuf]) -> Vec<String> {
         let used = |bases: &[PathBuf]| -> Vec<PathBuf> {
-            let is_used = |base: &&PathBuf| paths.iter().any(|it| it.starts_with(base));
+            let is_used = |base: &&PathBuf| paths.iter().any(|path| path.starts_with(base));
             bases.iter().filter(is_used).cloned().collect()
         };
         let Directories { local, logs } = &self.directories;

@@ -1,4 +1,4 @@
-//! What `spinnery check` says of container-executor.cfg, and of how it fits yarn-site.xml.
+//! Checks container-executor.cfg, and how it fits yarn-site.xml, for `spinnery check`.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,8 +8,9 @@ use spinnery_conf::node::{LinuxExecutorSettings, NodeManagerSettings};
 use spinnery_conf::{Origin, Problem, Severity, Site, accounts, quoted};
 use spinnery_container_executor::config::{self, Config, FILE_NAME, MAX_FILE_BYTES, Parsed};
 
-/// Judges the cfg in the site's directory, if the site uses the LinuxContainerExecutor. Owners and
-/// modes are left to `container-executor --checksetup`, which runs where it is installed.
+/// Checks container-executor.cfg in the site's directory, if the site uses the
+/// LinuxContainerExecutor. Owners and modes are left to `container-executor --checksetup`, which
+/// runs where it is installed.
 pub fn review_executor(site: &Site) -> Vec<Problem> {
     let settings = NodeManagerSettings::load(site).settings;
     let content = site.directory().and_then(|directory| read(&directory.join(FILE_NAME)));
@@ -71,7 +72,7 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content).ok().map(|_| content)
 }
 
-/// The cfg's key that stands against the one user of all jobs, and why.
+/// The key of container-executor.cfg that would refuse the user that all jobs run as, and why.
 fn objection_to_job_user(
     config: &Config,
     linux: &LinuxExecutorSettings,
@@ -115,7 +116,7 @@ mod tests {
         ]);
         review_executor(&site)
             .into_iter()
-            .map(|it| (it.line, it.key.clone(), it.is_error()))
+            .map(|problem| (problem.line, problem.key.clone(), problem.is_error()))
             .collect()
     }
 

@@ -1,4 +1,4 @@
-//! Signalling a job's processes.
+//! Sends signals to a job's processes, directly or through the setuid executor.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -8,9 +8,10 @@ use spinnery_container_executor::processes;
 
 use super::UserSwitch;
 
-/// Whom a signal is for.
+/// The processes that a signal is for.
 pub enum Target {
     Processes(Vec<i32>),
+    /// The process group with this id.
     Group(i32),
     /// Every descendant of a process, but for one process group. They are found by reading every
     /// process of the machine.
@@ -23,7 +24,8 @@ pub enum Target {
 }
 
 impl Target {
-    /// Failures are not reported: a target may end at any time, and callers watch for the effect.
+    /// Sends the signal as `owner`. Failures are not reported: a target may end at any time, and
+    /// callers watch for the effect.
     pub fn signal(&self, signal: Signal, owner: Option<&UserSwitch>) {
         let Some(owner) = owner else {
             self.signal_directly(signal);
@@ -44,17 +46,18 @@ impl Target {
         let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 
-    /// For a container that is being stopped, whose executor may not have changed user yet. Until
-    /// it has, it is ours to signal and not the owner's.
+    /// Sends the signal to a container that is being stopped. Its executor may not have changed
+    /// user yet, and until it has, only the NodeManager's user can signal it. So this tries as that
+    /// user first.
     pub fn signal_to_stop(&self, signal: Signal, owner: Option<&UserSwitch>) {
         let has_reached_any = self.signal_directly(signal);
-        // Where this process may signal the owner's too, they would get the signal twice.
+        // If this process may signal the owner's processes too, a second SIGTERM must not follow.
         if owner.is_some() && (signal == Signal::KILL || !has_reached_any) {
             self.signal(signal, owner);
         }
     }
 
-    /// Tells whether any process was signalled.
+    /// Sends the signal as this process's user, and returns whether any process got it.
     fn signal_directly(&self, signal: Signal) -> bool {
         match *self {
             Target::Processes(ref pids) => {

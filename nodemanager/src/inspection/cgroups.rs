@@ -4,7 +4,7 @@ use rustix::process::geteuid;
 use spinnery_conf::node::{CgroupSettings, NodeManagerSettings};
 
 use super::{Finding, shell_quoted};
-use crate::cgroups::parent::{KEYS, has, is_ours, locate};
+use crate::cgroups::parent::{KEYS, has_controller, is_writable, locate};
 use crate::cgroups::{Group, Version};
 
 const HIERARCHY_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
@@ -52,18 +52,18 @@ fn inspect_controller(controller: &str, settings: &CgroupSettings) -> Finding {
     let is_v2 = parent.version == Version::V2;
     let above = Group { path: path.parent().unwrap_or(path).to_owned(), ..parent };
     let place = format!("{} (v{})", path.display(), if is_v2 { 2 } else { 1 });
-    let is_ready = is_ours(path) && has(controller, &parent);
-    if is_ready || is_ours(&above.path) && has(controller, &above) {
+    let is_ready = is_writable(path) && has_controller(controller, &parent);
+    if is_ready || is_writable(&above.path) && has_controller(controller, &above) {
         return finding(format!("containers' {controller} groups go in {place}"));
     }
-    if above.path.exists() && !has(controller, &above) {
+    if above.path.exists() && !has_controller(controller, &above) {
         return finding(format!("{} lacks the {controller} controller", above.path.display()))
             .fatal(format!(
                 "write +{controller} to cgroup.subtree_control in each group above it"
             ));
     }
     if settings.may_mount && !path.exists() {
-        return finding(format!("the executor will make {place} for {controller}"));
+        return finding(format!("the executor will create {place} for {controller}"));
     }
     let name = shell_quoted(path);
     let uid = geteuid().as_raw();

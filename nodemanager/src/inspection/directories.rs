@@ -1,4 +1,4 @@
-//! Whether the NodeManager could make and use its directories.
+//! Checks whether the NodeManager could create and use its directories.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -19,7 +19,7 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key, directories) in [(LOCAL_KEY, &disks.local), (LOGS_KEY, &disks.logs)] {
         let mut found: Vec<_> =
-            directories.iter().map(|it| inspect_one(key, it, settings)).collect();
+            directories.iter().map(|directory| inspect_one(key, directory, settings)).collect();
         // A node starts without a few of its disks.
         let usable = found.iter().filter(|finding| !finding.stops_start).count();
         if usable > 0 && usable as f32 / found.len() as f32 >= disks.min_healthy_fraction {
@@ -28,7 +28,9 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
         findings.extend(found);
     }
     // In place of a default that it cannot use, the NodeManager takes a local directory.
-    if let Some(directory) = settings.restart.as_ref().and_then(|it| it.directory.as_ref()) {
+    if let Some(directory) =
+        settings.restart.as_ref().and_then(|restart| restart.directory.as_ref())
+    {
         findings.push(inspect_one(RestartSettings::DIRECTORY_KEY, directory, settings));
     }
     findings
@@ -39,7 +41,7 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
         |what: &str| Finding::new("folders", Some(key), format!("{} {what}", directory.display()));
     let user = shell_quoted(settings.user.as_ref());
     let name = shell_quoted(directory);
-    let give = format!("as root: install -d -m 755 -o {user} {name}");
+    let give_to_user = format!("as root: install -d -m 755 -o {user} {name}");
     let is_there = |path: &&Path| {
         let is_absent = |error: std::io::Error| error.kind() == ErrorKind::NotFound;
         !path.symlink_metadata().is_err_and(is_absent)
@@ -51,16 +53,17 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
     let probe = nearest.join(format!(".probe-{}", std::process::id()));
     if let Err(error) = File::create_new(&probe).and_then(|_| fs::remove_file(&probe)) {
         let remedy = match error.kind() {
-            ErrorKind::PermissionDenied => give,
+            ErrorKind::PermissionDenied => give_to_user,
             ErrorKind::NotADirectory | ErrorKind::NotFound => {
                 "move away the file or broken link that is in its way, or name another".into()
             }
-            _ => "mend the disk, or name a directory on another".into(),
+            _ => "repair the disk, or name a directory on another".into(),
         };
         return finding(&format!("cannot be {}: {error}", if exists { "written" } else { "made" }))
             .fatal(remedy);
     }
-    let is_locked = |it: File| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock));
+    let is_locked =
+        |directory: File| matches!(directory.try_lock_shared(), Err(TryLockError::WouldBlock));
     if key == LOCAL_KEY && File::open(directory).is_ok_and(is_locked) {
         return finding("is in use by a NodeManager")
             .fatal("stop that one, or name another directory");
@@ -72,9 +75,10 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
             return finding("is out of reach of jobs' users")
                 .error(format!("as root: chmod o+x {}", shell_quoted(&closed)));
         }
-        let is_foreign = directory.metadata().is_ok_and(|it| it.uid() != geteuid().as_raw());
+        let is_foreign =
+            directory.metadata().is_ok_and(|metadata| metadata.uid() != geteuid().as_raw());
         if is_foreign && !geteuid().is_root() {
-            return finding("is another user's, so the executor refuses it").error(give);
+            return finding("is another user's, so the executor refuses it").error(give_to_user);
         }
     }
     let Some(space) = statvfs(nearest).ok().filter(|space| space.f_blocks > 0) else {
@@ -82,8 +86,8 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
     };
     let used = 100.0 - 100.0 * space.f_bavail as f32 / space.f_blocks as f32;
     let free_mb = space.f_bavail.saturating_mul(space.f_frsize) >> 20;
-    let marks = &settings.disks.fails_at;
-    if is_for_jobs && (used > marks.used_percentage || free_mb < marks.free_mb) {
+    let thresholds = &settings.disks.fails_at;
+    if is_for_jobs && (used > thresholds.used_percentage || free_mb < thresholds.free_mb) {
         return finding(&format!("counts as full, with {used:.1}% used and {free_mb} MB free"))
             .error(
                 "make room, or change yarn.nodemanager.disk-health-checker.\

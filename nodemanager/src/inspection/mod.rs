@@ -1,4 +1,5 @@
-//! `spinnery check --node`: whether this host can be a worker. It makes nothing that stays.
+//! `spinnery check --node`: checks whether this host can run a NodeManager. It leaves nothing
+//! behind.
 
 mod cgroups;
 mod directories;
@@ -28,7 +29,7 @@ const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const MEMORY_KEY: &str = "yarn.nodemanager.resource.memory-mb";
 const JAVA_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What one look at the host has found.
+/// The result of one check of the host.
 #[derive(Debug, Serialize)]
 pub struct Finding {
     /// `user`, `folders`, `ports`, `memory`, `programs`, `java`, `executor` or `cgroups`.
@@ -38,11 +39,13 @@ pub struct Finding {
     pub found: String,
     /// What to do about it, unless all is well.
     pub remedy: Option<String>,
-    /// Some errors let the NodeManager start, and fail its jobs.
+    /// Whether it keeps the NodeManager from starting. Other errors let it start, and fail its
+    /// jobs.
     #[serde(skip)]
     pub stops_start: bool,
 }
 
+/// How serious a [`Finding`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -65,11 +68,13 @@ impl Finding {
         Finding { status: Status::Error, ..self.warning(remedy) }
     }
 
+    /// An error that keeps the NodeManager from starting.
     fn fatal(self, remedy: impl Into<String>) -> Self {
         Finding { stops_start: true, ..self.error(remedy) }
     }
 }
 
+/// Runs every check, as the present user.
 pub async fn inspect_host(site: &Site) -> Vec<Finding> {
     let settings = NodeManagerSettings::load(site).settings;
     let mut findings = vec![user(&settings)];
@@ -95,15 +100,15 @@ fn user(settings: &NodeManagerSettings) -> Finding {
 }
 
 async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
-    let calls = &settings.address;
-    let pages = &settings.web_address;
+    let rpc = &settings.address;
+    let web = &settings.web_address;
     let mut wanted = vec![
-        ("yarn.nodemanager.address", &calls.host, calls.port),
-        ("yarn.nodemanager.webapp.address", &pages.host, pages.port),
+        ("yarn.nodemanager.address", &rpc.host, rpc.port),
+        ("yarn.nodemanager.webapp.address", &web.host, web.port),
     ];
     for service in settings.services.values() {
         if let ServiceSettings::Shuffle(shuffle) = service {
-            wanted.push((ShuffleSettings::PORT_KEY, &calls.host, shuffle.port));
+            wanted.push((ShuffleSettings::PORT_KEY, &rpc.host, shuffle.port));
         }
     }
     // All are held at once, so that two keys with one port show.
@@ -116,20 +121,24 @@ async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
             findings.push(unknown.fatal("correct it, or add it to the DNS or /etc/hosts"));
             continue;
         };
-        findings.push(match TcpListener::bind(&addresses[..]).await.map(|it| held.push(it)) {
-            Ok(()) if port == 0 => finding(format!("it can listen on {host}, at any free port")),
-            Ok(()) => finding(format!("{host}:{port} is free")),
-            Err(error) => finding(format!("cannot listen on {host}:{port}: {error}")).fatal(
-                match error.kind() {
-                    ErrorKind::AddrInUse => format!(
-                        "choose another port, or stop what has it, which may be a NodeManager: \
+        findings.push(
+            match TcpListener::bind(&addresses[..]).await.map(|listener| held.push(listener)) {
+                Ok(()) if port == 0 => {
+                    finding(format!("it can listen on {host}, at any free port"))
+                }
+                Ok(()) => finding(format!("{host}:{port} is free")),
+                Err(error) => finding(format!("cannot listen on {host}:{port}: {error}")).fatal(
+                    match error.kind() {
+                        ErrorKind::AddrInUse => format!(
+                            "choose another port, or stop what has it, which may be a NodeManager: \
                          ss -ltnp 'sport = :{port}'"
-                    ),
-                    ErrorKind::PermissionDenied => "choose a port above 1023".into(),
-                    _ => "name an address of this host, or 0.0.0.0".into(),
-                },
-            ),
-        });
+                        ),
+                        ErrorKind::PermissionDenied => "choose a port above 1023".into(),
+                        _ => "name an address of this host, or 0.0.0.0".into(),
+                    },
+                ),
+            },
+        );
     }
     findings
 }
@@ -166,24 +175,26 @@ async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
     const INSTALL: &str = "install Java, and export JAVA_HOME in hadoop-env.sh";
     let finding = |found: String| Finding::new("java", Some("JAVA_HOME"), found);
     let home = site.environment().variable("JAVA_HOME");
-    let Some(java) = home.map(|home| Path::new(home).join("bin/java")).filter(|it| it.is_file())
+    let Some(java) =
+        home.map(|home| Path::new(home).join("bin/java")).filter(|java| java.is_file())
     else {
         return finding("there is none, so only other containers will run".into()).warning(INSTALL);
     };
     let mut command = Command::new(&java);
     command.arg("-version").env_clear().stdin(Stdio::null()).kill_on_drop(true);
-    let (is_sound, said) = match timeout(JAVA_TIMEOUT, command.output()).await {
+    let (is_sound, output) = match timeout(JAVA_TIMEOUT, command.output()).await {
         Ok(Ok(output)) => (output.status.success(), String::from_utf8_lossy(&output.stderr).into()),
         Ok(Err(error)) => (false, error.to_string()),
         Err(_) => (false, "it does not answer".to_owned()),
     };
     let shown = java.display();
-    let said = said.lines().next().unwrap_or("it says nothing");
-    match closed_to_others(&java).filter(|_| settings.executor.linux.is_some()) {
-        _ if !is_sound => finding(format!("{shown} does not run: {said:.300}")).error(INSTALL),
+    let output = output.lines().next().unwrap_or("it says nothing");
+    let closed = if settings.executor.linux.is_some() { closed_to_others(&java) } else { None };
+    match closed {
+        _ if !is_sound => finding(format!("{shown} does not run: {output:.300}")).error(INSTALL),
         Some(closed) => finding(format!("jobs' users cannot run {shown}"))
             .error(format!("install Java where all can, or: chmod o+rx {}", shell_quoted(&closed))),
-        None => finding(format!("{shown} is {said:.300}")),
+        None => finding(format!("{shown} is {output:.300}")),
     }
 }
 
@@ -206,18 +217,19 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
             users.unwrap_or("their submitters")
         )),
         Err(error) => finding(error.to_string())
-            .fatal("mend that, or install it from the package; docs/cgroups.md says how by hand"),
+            .fatal("fix that, or install it from the package; docs/cgroups.md says how by hand"),
     }
 }
 
 /// The first thing on the way to `path` that other users cannot pass or run.
 fn closed_to_others(path: &Path) -> Option<PathBuf> {
-    let real = path.ancestors().find_map(|it| it.canonicalize().ok())?;
-    let is_closed = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
+    let real = path.ancestors().find_map(|path| path.canonicalize().ok())?;
+    let is_closed =
+        |path: &&Path| path.metadata().is_ok_and(|metadata| metadata.mode() & 0o001 == 0);
     real.ancestors().filter(is_closed).last().map(Path::to_owned)
 }
 
-/// A path as one word for the shell, since remedies get pasted.
+/// Quotes a path for the shell, since remedies get pasted.
 fn shell_quoted(path: &Path) -> String {
     format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }

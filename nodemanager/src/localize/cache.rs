@@ -1,4 +1,4 @@
-//! Which resources the node has or is fetching, and who uses them.
+//! The cache's index: which resources the node has or is fetching, and which containers use them.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -15,7 +15,7 @@ use crate::lock;
 /// What an entry counts as at least, so that empty files cannot pile up without end.
 const MIN_ENTRY_BYTES: u64 = 4096;
 
-/// Who shares a copy.
+/// The containers that may share a copy, which follows from the resource's visibility.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Public,
@@ -23,6 +23,7 @@ pub enum Scope {
     Application(ApplicationId),
 }
 
+/// The identity of a resource. Requests with equal keys share one copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub scope: Scope,
@@ -31,23 +32,27 @@ pub struct Key {
     pub timestamp: i64,
 }
 
+/// A resource that has been fetched.
 #[derive(Clone, Debug)]
 pub struct CachedCopy {
+    /// The number that names its directory and its record in the store.
     pub number: u64,
     /// The directory that holds the copy.
     pub entry: PathBuf,
+    /// The copy itself.
     pub path: PathBuf,
     pub bytes: u64,
+    /// The user whose files these are, unless that is the NodeManager's.
     pub owner: Option<UserSwitch>,
 }
 
-/// None while the fetch is under way.
+/// The result of an entry's fetch, or none while that is under way.
 type Progress = Option<Result<CachedCopy, String>>;
 
-/// One container's use of an entry.
+/// One container's use of an entry, which keeps it from being trimmed.
 pub struct Lease(watch::Receiver<Progress>);
 
-/// The duty to fill a new entry.
+/// A new entry that its holder must fetch, and then pass to [`Cache::complete`].
 pub struct PendingFetch {
     /// Names the entry's directory. No two entries get the same.
     pub number: u64,
@@ -60,6 +65,7 @@ struct Entry {
     last_use: u64,
 }
 
+/// The index of all cached resources. It reads and writes no content itself.
 #[derive(Default)]
 pub struct Cache(Mutex<Entries>);
 
@@ -71,9 +77,10 @@ struct Entries {
 }
 
 impl Lease {
+    /// Waits for the fetch, and returns the copy's path.
     pub async fn ready(&mut self) -> Result<PathBuf, String> {
         match self.0.wait_for(Option::is_some).await.as_deref() {
-            Ok(Some(Ok(stored))) => Ok(stored.path.clone()),
+            Ok(Some(Ok(copy))) => Ok(copy.path.clone()),
             Ok(Some(Err(reason))) => Err(reason.clone()),
             _ => Err("The fetch was given up".to_owned()),
         }
@@ -81,7 +88,7 @@ impl Lease {
 }
 
 impl Cache {
-    /// Joins those who use a resource. The first to ask must also see to the fetch.
+    /// Leases a resource. The first caller also gets the fetch to carry out.
     pub fn lease(&self, key: &Key) -> (Lease, Option<PendingFetch>) {
         let mut entries = lock(&self.0);
         entries.leases += 1;
@@ -97,7 +104,7 @@ impl Cache {
         (Lease(lease), Some(PendingFetch { number, progress }))
     }
 
-    /// Ends a fetch. A failure is told to those who wait, and not remembered.
+    /// Ends a fetch. A failure reaches those who wait, and is not remembered.
     pub fn complete(&self, key: &Key, pending: &PendingFetch, outcome: Result<CachedCopy, String>) {
         if outcome.is_err() {
             lock(&self.0).remove(key);
@@ -116,15 +123,16 @@ impl Cache {
         }
     }
 
-    /// Joins those who use a resource that is here, and starts no fetch of one that is not.
+    /// Leases a resource that is in the cache, and starts no fetch of one that is not.
     pub fn lease_present(&self, key: &Key) -> Option<Lease> {
         Some(Lease(lock(&self.0).by_scope.get(&key.scope)?.get(key)?.progress.subscribe()))
     }
 
-    /// Takes in the copy of an earlier run, unless it is gone or the cache has one.
-    pub fn restore(&self, key: Key, stored: CachedCopy) -> bool {
-        let last_use = stored.number;
-        let entry = Entry { progress: watch::Sender::new(Some(Ok(stored))), last_use };
+    /// Adds a copy that an earlier NodeManager fetched, and returns true, unless its files are gone
+    /// or the cache has one.
+    pub fn restore(&self, key: Key, copy: CachedCopy) -> bool {
+        let last_use = copy.number;
+        let entry = Entry { progress: watch::Sender::new(Some(Ok(copy))), last_use };
         self.number_after(last_use);
         let is_wanted = !entry.has_vanished() && self.lease_present(&key).is_none();
         if is_wanted {
@@ -133,13 +141,13 @@ impl Cache {
         is_wanted
     }
 
-    /// New entries get higher numbers than this.
+    /// Has new entries get higher numbers than this.
     pub fn number_after(&self, number: u64) {
         let mut entries = lock(&self.0);
         entries.leases = entries.leases.max(number);
     }
 
-    /// Returns the numbers of the copies.
+    /// Drops all entries of a scope, and returns the numbers of their copies.
     pub fn forget(&self, scope: &Scope) -> Vec<u64> {
         let entries = lock(&self.0).by_scope.remove(scope).unwrap_or_default();
         let number = |entry: &Entry| Some(entry.progress.borrow().as_ref()?.as_ref().ok()?.number);
@@ -153,26 +161,28 @@ impl Cache {
         let now = entries.leases;
         let mut total = 0;
         let mut unused = Vec::new();
-        let shared =
-            entries.by_scope.iter_mut().filter(|it| !matches!(it.0, Scope::Application(_)));
+        let shared = entries
+            .by_scope
+            .iter_mut()
+            .filter(|(scope, _)| !matches!(scope, Scope::Application(_)));
         for (key, entry) in shared.flat_map(|(_, in_scope)| in_scope) {
-            let Some(Ok(stored)) = entry.progress.borrow().clone() else { continue };
-            total += stored.bytes.max(MIN_ENTRY_BYTES);
+            let Some(Ok(copy)) = entry.progress.borrow().clone() else { continue };
+            total += copy.bytes.max(MIN_ENTRY_BYTES);
             if entry.progress.is_closed() {
-                unused.push((entry.last_use, key.clone(), stored));
+                unused.push((entry.last_use, key.clone(), copy));
             } else {
                 entry.last_use = now;
             }
         }
         unused.sort_by_key(|(last_use, ..)| *last_use);
         let mut withdrawn = Vec::new();
-        for (_, key, stored) in unused {
+        for (_, key, copy) in unused {
             if total <= target_bytes {
                 break;
             }
-            total -= stored.bytes.max(MIN_ENTRY_BYTES);
+            total -= copy.bytes.max(MIN_ENTRY_BYTES);
             entries.remove(&key);
-            withdrawn.push(stored);
+            withdrawn.push(copy);
         }
         withdrawn
     }
@@ -191,11 +201,11 @@ impl Entries {
 
 impl Entry {
     fn has_vanished(&self) -> bool {
-        // Another user's entry is closed to the NodeManager, which is no sign of loss.
+        // Another user's entry is closed to the NodeManager, which does not mean that it is gone.
         let is_lost = |path: &PathBuf| {
-            path.metadata().is_err_and(|it| it.kind() != ErrorKind::PermissionDenied)
+            path.metadata().is_err_and(|error| error.kind() != ErrorKind::PermissionDenied)
         };
-        matches!(&*self.progress.borrow(), Some(Ok(stored)) if is_lost(&stored.path))
+        matches!(&*self.progress.borrow(), Some(Ok(copy)) if is_lost(&copy.path))
     }
 }
 
@@ -211,9 +221,9 @@ mod tests {
     fn fill(cache: &Cache, key: &Key, megabytes: u64) -> Lease {
         let (lease, pending) = cache.lease(key);
         let entry = key.url.path.clone().into();
-        let stored =
+        let copy =
             CachedCopy { number: 0, entry, path: "/".into(), bytes: megabytes << 20, owner: None };
-        cache.complete(key, &pending.unwrap(), Ok(stored));
+        cache.complete(key, &pending.unwrap(), Ok(copy));
         lease
     }
 
@@ -257,7 +267,7 @@ mod tests {
         cache.lease(&key(Scope::Public, "used again"));
 
         let trim = |target: u64| -> Vec<PathBuf> {
-            cache.trim(target << 20).into_iter().map(|stored| stored.entry).collect()
+            cache.trim(target << 20).into_iter().map(|copy| copy.entry).collect()
         };
         assert_eq!(trim(2), ["oldest", "newer"].map(PathBuf::from));
         assert_eq!(trim(0), ["used again"].map(PathBuf::from));

@@ -1,4 +1,4 @@
-//! The copy of one resource as it is being written, held to its directory and its limits.
+//! Writes the copy of one resource, and holds it to its directory and its limits.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -31,6 +31,8 @@ const RESERVE_BYTES: u64 = 64 << 20;
 const ENTRY_BYTES: u64 = 4096;
 const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
+/// A copy that is being written. Every file goes through it, so that it can count sizes and
+/// entries.
 pub struct LocalCopy<'a> {
     root: &'a Path,
     directory: ConfinedDirectory<'a>,
@@ -41,11 +43,13 @@ pub struct LocalCopy<'a> {
     skipped_bytes: u64,
     /// The copy's size on the disk when the free space was last measured.
     measured_at: u64,
+    /// The size of the files so far.
     pub bytes: u64,
 }
 
 impl<'a> LocalCopy<'a> {
-    /// Every file becomes executable and read-only, as in `FSDownload.changePermissions`.
+    /// Begins a copy in `root`. Every file becomes executable and read-only, as in
+    /// `FSDownload.changePermissions`.
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
         let (directory_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
         let directory = ConfinedDirectory::new(root, Some(directory_mode));
@@ -78,7 +82,7 @@ impl<'a> LocalCopy<'a> {
 
     pub fn add_file(&mut self, name: &Path, mut content: impl Read) -> io::Result<File> {
         let mut file = self.create(name)?;
-        // What an archive says of its sizes may be a lie, so the bytes are counted as they come.
+        // What an archive says of its sizes may be false, so the bytes are counted as they come.
         loop {
             let step = STEP_BYTES.min((self.limits.bytes - self.bytes).saturating_add(1));
             let copied =
@@ -130,16 +134,17 @@ impl<'a> LocalCopy<'a> {
     pub fn add_pipe(&mut self, name: &Path) -> io::Result<()> {
         let path = self.directory.vacate(name)?;
         self.count(1)?;
-        mkfifoat(CWD, &path, Mode::RUSR).context("make the pipe", &path)?;
+        mkfifoat(CWD, &path, Mode::RUSR).context("create the pipe", &path)?;
         fs::set_permissions(&path, Permissions::from_mode(self.file_mode)).context("protect", &path)
     }
 
-    /// The target may lie anywhere, as a packed Python environment's interpreter does. Nothing is
-    /// written through a link that leaves the copy, and the job follows it with its own rights.
+    /// Adds a symbolic link. The target may lie anywhere, as a packed Python environment's
+    /// interpreter does. Nothing is written through a link that leaves the copy, and the job
+    /// follows it with its own rights.
     pub fn add_symlink(&mut self, name: &Path, target: &Path) -> io::Result<()> {
         let path = self.directory.vacate(name)?;
         self.count(1)?;
-        symlink(target, &path).context("make the link", &path)
+        symlink(target, &path).context("create the link", &path)
     }
 
     /// Gives a second name to an earlier entry.
@@ -151,7 +156,7 @@ impl<'a> LocalCopy<'a> {
             return Ok(());
         }
         let path = self.directory.vacate(name)?;
-        fs::hard_link(earlier, &path).context("make the link", &path)
+        fs::hard_link(earlier, &path).context("create the link", &path)
     }
 
     /// Where `name` really is, if links among its directories lead to somewhere in the directory
@@ -196,7 +201,8 @@ impl<'a> LocalCopy<'a> {
         self.count_skipped(io::copy(&mut content.take(room.saturating_add(1)), &mut io::sink())?)
     }
 
-    /// Such bytes take time to decompress, so they have a limit of the same size as the copy's.
+    /// Counts bytes that were read and not copied. Such bytes take time to decompress, so they have
+    /// a limit of the same size as the copy's.
     pub fn count_skipped(&mut self, bytes: u64) -> io::Result<()> {
         if bytes > self.limits.bytes - self.skipped_bytes {
             return Err(self.too_large());

@@ -26,22 +26,26 @@ use crate::runtime::work_directory::create_directories;
 const MAX_DEPTH: usize = 128;
 const MAX_MESSAGE_CHARACTERS: usize = 4096;
 
+/// The instructions to the helper. A NodeManager may send them to a newer program, so the field
+/// names are a format.
 #[derive(Serialize, Deserialize)]
 pub struct Fetch {
     pub url: FileUrl,
     pub file_systems: FileSystemSettings,
-    /// In whose name HDFS is asked.
+    /// The user in whose name HDFS is called.
     pub user: String,
+    /// The modification time that the source must have, in milliseconds.
     pub timestamp: i64,
     pub treatment: Treatment,
     pub is_public: bool,
     /// The cache entry: a new directory, which gets the copy under the source's name.
     pub entry: PathBuf,
     pub limits: Limits,
-    /// The NodeManager's, if it is not the machine's. A helper inherits no environment.
+    /// The NodeManager's time zone, if it is not the machine's. A helper inherits no environment.
     pub time_zone: Option<String>,
 }
 
+/// What is done with the source, which follows from the resource's type.
 #[derive(Serialize, Deserialize)]
 pub enum Treatment {
     Copy,
@@ -53,10 +57,11 @@ pub enum Treatment {
 /// The size of the copy in bytes, or why there is none.
 pub type Fetched = Result<u64, String>;
 
+/// The helper's main function.
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let fetch: Fetch = parent.receive()?;
-    // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
+    // The NodeManager disconnects when nobody wants the copy any more, and removes the draft.
     parent.exit_on_disconnect()?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
         let cause = error.to_string();
@@ -76,6 +81,7 @@ pub fn draft_of(entry: &Path) -> PathBuf {
 }
 
 impl Fetch {
+    /// Fetches the resource, and returns the size of its copy.
     pub(super) fn perform(&self) -> io::Result<u64> {
         match self.file_systems.locate(&self.url).map_err(io::Error::other)? {
             Location::Local(path) => self.copy(&LocalSource::open(path.into(), self.is_public)?),

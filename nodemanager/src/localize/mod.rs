@@ -1,4 +1,5 @@
-//! Getting a container's resources onto the node, once for all who want the same file.
+//! Localization: fetches a container's resources onto the node, once for all containers that want
+//! the same file.
 
 mod cache;
 mod copy;
@@ -62,7 +63,7 @@ pub struct Localizer {
     tasks: TaskGroup,
     counters: Mutex<LocalizerCounters>,
     cache: Cache,
-    /// Turns to fetch public resources. Each application has its own for the rest.
+    /// Limits the fetches of public resources. Each application has its own limit for the rest.
     public_fetches: Semaphore,
 }
 
@@ -118,6 +119,7 @@ impl Localizer {
         }
     }
 
+    /// The resource's identity in the cache.
     fn key_of(&self, application: &Application, resource: &LocalResource) -> Key {
         let scope = match resource.visibility {
             Visibility::Public => Scope::Public,
@@ -128,7 +130,8 @@ impl Localizer {
         Key { scope, url, kind: resource.kind.clone(), timestamp: resource.timestamp }
     }
 
-    /// Dropping the future gives up the fetches that no other container waits for.
+    /// Returns a container's resources once all are on the node. Dropping the future cancels the
+    /// fetches that no other container waits for.
     pub async fn localize(
         self: &Arc<Self>,
         application: &Arc<Application>,
@@ -142,12 +145,8 @@ impl Localizer {
             let (mut lease, pending) = self.cache.lease(&key);
             self.count_resource(pending.is_none(), size);
             if let Some(pending) = pending {
-                self.tasks.spawn(Arc::clone(self).fill(
-                    Arc::clone(application),
-                    key,
-                    pending,
-                    size,
-                ));
+                let application = Arc::clone(application);
+                self.tasks.spawn(Arc::clone(self).fetch_entry(application, key, pending, size));
             }
             Ok::<_, String>(Localized { name, path: lease.ready().await?, lease })
         }))
@@ -163,7 +162,7 @@ impl Localizer {
         let settings = &self.settings;
         while self.tasks.sleep(settings.cleanup_interval).await {
             let unused = self.cache.trim(settings.cache_target_bytes);
-            // After a crash the store must not vouch for half of a copy.
+            // After a crash the store must not list a copy that is half removed.
             unused.iter().for_each(|stored| self.store.remove(Kind::Resource, stored.number));
             let _ = self.store.confirm_writes().await;
             for CachedCopy { entry, owner, .. } in unused {
@@ -172,7 +171,8 @@ impl Localizer {
         }
     }
 
-    fn fill(
+    /// The task that fetches one new entry of the cache.
+    fn fetch_entry(
         self: Arc<Self>,
         application: Arc<Application>,
         key: Key,
@@ -181,7 +181,7 @@ impl Localizer {
     ) -> impl Future<Output = ()> {
         // The application's directories must not be removed while its own resources are being
         // written.
-        let unfinished =
+        let task_guard =
             matches!(key.scope, Scope::Application(_)).then(|| application.tasks().begin());
         async move {
             let cache = &self.cache;
@@ -198,7 +198,7 @@ impl Localizer {
                 Ok(planned) => planned,
                 Err(reason) => return cache.complete(&key, &pending, Err(reason)),
             };
-            let outcome = supervise(command, &fetch, cache.abandoned(&key, &pending)).await;
+            let outcome = run_helper(command, &fetch, cache.abandoned(&key, &pending)).await;
             let entry = fetch.entry;
             let partial_copies = vec![fetch::draft_of(&entry), entry.clone()];
             if let Some(Ok(bytes)) = outcome {
@@ -217,10 +217,11 @@ impl Localizer {
             if let Some(Err(reason)) = outcome {
                 cache.complete(&key, &pending, Err(reason));
             }
-            drop(unfinished);
+            drop(task_guard);
         }
     }
 
+    /// Chooses the disk for a fetch, and returns the helper's command and its instructions.
     fn plan(
         &self,
         application: &Application,
@@ -239,7 +240,8 @@ impl Localizer {
         let directories = self.disks.usable()?;
         let size = u64::try_from(size).unwrap_or(0);
         let has_room = |directory: &&PathBuf| free_bytes(directory).is_none_or(|free| free > size);
-        // The size is only the client's word. Where none has room, the fetch says what is lacking.
+        // The client may have given a wrong size. If no disk has room, the fetch says what is
+        // lacking.
         let local = directories.local.iter().find(has_room).unwrap_or(&directories.local[0]);
         let parent = match key.scope {
             Scope::Public => local.clone(),
@@ -269,16 +271,23 @@ impl Localizer {
             return Ok((self.executor.own_helper(Role::Localize), fetch));
         };
         let mut command = Command::new(&owner.executor);
-        let job = (&**application.user(), application.id());
+
         // An application that has ended must not get a log directory again.
         let directories = Directories { local: vec![local.clone()], logs: Vec::new() };
-        command.args(self.executor.helper_arguments(owner, job, &directories, &[], Role::Localize));
+        command.args(self.executor.helper_arguments(
+            owner,
+            application.user(),
+            application.id(),
+            &directories,
+            &[],
+            Role::Localize,
+        ));
         Ok((command, fetch))
     }
 }
 
 /// Runs the helper to its end, or until the fetch is abandoned, which gives no outcome.
-async fn supervise(
+async fn run_helper(
     mut command: Command,
     fetch: &Fetch,
     abandoned: impl Future<Output = ()>,

@@ -1,4 +1,5 @@
-//! The cache across a restart. Who uses an entry is not stored: the containers say so again.
+//! Stores the cache's entries, and restores them after a restart. Leases are not stored: recovered
+//! containers take theirs again.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use crate::os::boot;
 use crate::store::records::SavedResource;
 use crate::store::{Kind, Store};
 
+/// Stores a copy that has just been fetched.
 pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &CachedCopy) {
     let record = SavedResource {
         user: (key.scope != Scope::Public).then(|| user.to_owned()),
@@ -31,7 +33,8 @@ pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &CachedCopy) {
 }
 
 impl Localizer {
-    /// Takes in the entries that are still good, and returns their directories.
+    /// Restores the entries that are still good, and returns their directories. `is_here` says
+    /// whether an application has been recovered.
     pub fn restore(
         &self,
 
@@ -48,7 +51,8 @@ impl Localizer {
             };
             let entry = PathBuf::from(entry);
             let is_in = |locals: &[PathBuf]| locals.iter().any(|local| entry.starts_with(local));
-            // Running containers may use it, and no new one is to.
+            // An entry in a former directory stays for the running containers, and is offered to no
+            // new one.
             if is_in(&self.disks.former().local) {
                 return Some(entry);
             }
@@ -75,11 +79,12 @@ impl Localizer {
         entries
     }
 
+    /// Has new entries get higher numbers than this, so that none takes a stale directory's name.
     pub fn number_after(&self, number: u64) {
         self.cache.number_after(number);
     }
 
-    /// Keeps the copies of a container that runs already.
+    /// Leases the copies of a container that runs already.
     pub fn lease_present(
         &self,
 

@@ -1,4 +1,4 @@
-//! Fetching and unpacking, on real files.
+//! Tests of fetching and unpacking, on real files.
 
 use std::fs;
 use std::io::{self, Cursor, Write};
@@ -35,7 +35,8 @@ impl Scratch {
     }
 
     fn fetch(&self, name: &str, treatment: Treatment) -> Fetch {
-        let modified = fs::metadata(self.path(name)).map(|it| it.modified().unwrap().into());
+        let modified =
+            fs::metadata(self.path(name)).map(|metadata| metadata.modified().unwrap().into());
         let _ = fs::remove_dir_all(self.path("cache"));
         Fetch {
             url: FileUrl::new("file", "", self.path(name).to_str().unwrap()),

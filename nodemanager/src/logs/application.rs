@@ -30,7 +30,7 @@ impl ApplicationLogs {
 
     /// Call this before the container can write any log.
     pub async fn container_starts(&self, id: ContainerId, is_am: bool) {
-        self.manager.await_tidying().await;
+        self.manager.await_directory_removal().await;
         if let Some(aggregator) = &self.aggregator {
             aggregator.container_starts(&self.manager, id, is_am).await;
         }

@@ -1,4 +1,4 @@
-//! Reading a container's log files.
+//! Reads a container's log files.
 //!
 //! The NodeManager reads only plain files of the job's own, since a link could lead it to a file
 //! that the job may not read. Only a process with no more than the job's rights follows links.
@@ -15,16 +15,30 @@ use rustix::fs::{
     AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, readlinkat, statat, unlinkat,
 };
 use rustix::io::Errno;
-use spinnery_records::ContainerId;
+use spinnery_records::{ContainerId, Timestamp};
 
 /// The most files of one directory that are listed.
 const MAX_LISTED: usize = 10_000;
 
+/// One log file in a listing.
 pub struct LogFile {
     pub name: String,
     pub length: u64,
-    /// Seconds and nanoseconds.
-    pub modified: (i64, u64),
+    pub modified: ModificationTime,
+}
+
+/// When a file was last written, as the file system has it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ModificationTime {
+    seconds: i64,
+    nanoseconds: u64,
+}
+
+impl ModificationTime {
+    /// The time in whole seconds.
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_i64(self.seconds.saturating_mul(1000))
+    }
 }
 
 /// A container's log directory on one disk.
@@ -37,7 +51,7 @@ pub struct LogDirectory {
 pub struct ContainerLogs(Vec<LogDirectory>);
 
 impl LogDirectory {
-    /// None if there is no such directory, or a link in its place.
+    /// Opens the directory. None if there is no such directory, or a link in its place.
     pub fn open(root: &Path, container: ContainerId) -> io::Result<Option<Self>> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let enter = |above, name: String, flags| openat(above, name, flags, Mode::empty());
@@ -58,7 +72,7 @@ impl LogDirectory {
         names.filter(|name| !name.as_ref().is_ok_and(is_dots)).take(limit).collect()
     }
 
-    /// None for anything but a plain file of the directory's owner.
+    /// Opens an entry. None for anything but a plain file of the directory's owner.
     pub fn open_own(&self, name: &CStr) -> io::Result<Option<File>> {
         if self.status(name)?.is_none() {
             return Ok(None);
@@ -93,7 +107,8 @@ impl LogDirectory {
         })
     }
 
-    /// The same for a process that can read more than the job could, and so follows no link.
+    /// Like [`Self::open_as_job`], for a process that can read more than the job could, and so
+    /// follows no link.
     pub fn open_unlinked(&self, name: &CStr) -> io::Result<Option<File>> {
         if unless_absent(statat(&self.directory, name, AtFlags::SYMLINK_NOFOLLOW))?.is_none() {
             return Ok(None);
@@ -140,13 +155,17 @@ impl ContainerLogs {
         ContainerLogs(found.collect())
     }
 
+    /// Whether the container has a log directory on any disk.
     pub fn exist(&self) -> bool {
         !self.0.is_empty()
     }
 
     /// A log file and its present length.
     pub fn open(&self, name: &str) -> Option<(File, u64)> {
-        let name = CString::new(name).ok().filter(|_| !name.contains('/'))?;
+        if name.contains('/') {
+            return None;
+        }
+        let name = CString::new(name).ok()?;
         self.0.iter().find_map(|directory| {
             let file = directory.open_own(&name).ok()??;
             let status = fstat(&file).ok().filter(has_one_name)?;
@@ -164,7 +183,10 @@ impl ContainerLogs {
                     files.entry(name.to_owned()).or_insert_with(|| LogFile {
                         name: name.to_owned(),
                         length: status.st_size.cast_unsigned(),
-                        modified: (status.st_mtime, status.st_mtime_nsec),
+                        modified: ModificationTime {
+                            seconds: status.st_mtime,
+                            nanoseconds: status.st_mtime_nsec,
+                        },
                     });
                 }
             }
@@ -184,7 +206,8 @@ fn require_file(status: &Stat) -> io::Result<()> {
     Err(io::Error::other(format!("it is {what}, and only files are uploaded")))
 }
 
-/// A file with a second name may be a hard link to one that the NodeManager alone should read.
+/// Whether a file has no hard link. A file with a second name may be a hard link to one that the
+/// NodeManager alone should read.
 fn has_one_name(status: &Stat) -> bool {
     status.st_nlink == 1
 }

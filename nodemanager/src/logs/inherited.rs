@@ -1,4 +1,4 @@
-//! Uploading the logs that no journal lists.
+//! Uploads inherited logs: those that are on the node although no journal lists them.
 //!
 //! Apache's NodeManager leaves such logs when it is stopped under running applications, or when an
 //! upload fails. So does Spinnery's, if it ran without aggregation or lost a journal in a power
@@ -24,18 +24,19 @@ use crate::logs::LogManager;
 use crate::runtime::work_directory::SCRIPT;
 use crate::tasks::blocking;
 
-/// How often to look whether a container of another NodeManager has ended.
+/// How often to check whether a container of another NodeManager has ended.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
-/// The NodeManager's own variables come before the application's in a launch script.
+/// How much of a launch script is read. The NodeManager's own variables come before the
+/// application's.
 const SCRIPT_START_BYTES: u64 = 256 * 1024;
 /// How many containers' scripts are tried.
 const MAX_SCRIPTS: usize = 10;
 
 /// One application's logs that no journal lists.
-pub struct Inherited {
+pub struct InheritedLogs {
     pub id: ApplicationId,
     pub containers: BTreeSet<ContainerId>,
-    /// From a journal that lists its other containers.
+    /// The header of a journal that lists the application's other containers, if there is one.
     pub header: Option<Header>,
     /// Whose `usercache` held its files.
     pub cache_user: Option<String>,
@@ -48,13 +49,13 @@ struct ScriptVariables {
 }
 
 /// Uploads each application's logs once none of its containers is running.
-pub async fn upload(manager: &Arc<LogManager>, mut waiting: Vec<Inherited>) {
+pub async fn upload(manager: &Arc<LogManager>, mut waiting: Vec<InheritedLogs>) {
     let mut announced = BTreeSet::new();
     while !waiting.is_empty() {
         let running = blocking(containers_in_command_lines).await;
         let (ready, busy): (Vec<_>, Vec<_>) =
             waiting.into_iter().partition(|logs| logs.containers.is_disjoint(&running));
-        for Inherited { id, .. } in &busy {
+        for InheritedLogs { id, .. } in &busy {
             if announced.insert(*id) {
                 tracing::warn!(
                     application = %id,
@@ -72,9 +73,10 @@ pub async fn upload(manager: &Arc<LogManager>, mut waiting: Vec<Inherited>) {
     }
 }
 
-async fn adopt(manager: &Arc<LogManager>, logs: Inherited) {
+/// Works out whose logs these are, and spawns their upload.
+async fn adopt(manager: &Arc<LogManager>, logs: InheritedLogs) {
     let Some(settings) = &manager.settings.aggregation else { return };
-    let Inherited { id, containers, header, cache_user } = logs;
+    let InheritedLogs { id, containers, header, cache_user } = logs;
     let roots = manager.disks.all().logs.clone();
     let first_containers: Vec<_> = containers.iter().copied().take(MAX_SCRIPTS).collect();
     let (directory, script) = blocking(move || {
@@ -82,7 +84,7 @@ async fn adopt(manager: &Arc<LogManager>, logs: Inherited) {
         (find_directory(&roots, id), script)
     })
     .await;
-    let Some((directory, owner)) = directory.filter(|_| !containers.is_empty()) else {
+    let (Some((directory, owner)), false) = (directory, containers.is_empty()) else {
         manager.release(id).await;
         return;
     };
@@ -149,15 +151,16 @@ fn containers_in_command_lines() -> BTreeSet<ContainerId> {
     containers
 }
 
-/// Fills in what only the local directories know, and drops the containers that are taken back.
+/// Fills in what only the local directories know, and drops the containers that have been
+/// recovered.
 pub fn complete(
-    inherited: &mut [Inherited],
+    inherited: &mut [InheritedLogs],
     cache_users: &BTreeMap<ApplicationId, BTreeSet<String>>,
-    taken_back: &BTreeSet<ContainerId>,
+    recovered: &BTreeSet<ContainerId>,
 ) {
     for logs in inherited {
-        logs.containers.retain(|id| !taken_back.contains(id));
-        // A job can make a directory of any name in its own user's cache.
+        logs.containers.retain(|id| !recovered.contains(id));
+        // A job can create a directory of any name in its own user's cache.
         let only_user = cache_users.get(&logs.id).filter(|users| users.len() == 1);
         logs.cache_user = only_user.and_then(|users| users.first().cloned());
     }

@@ -1,4 +1,5 @@
-//! What an earlier NodeManager left in the log directories, and what becomes of it.
+//! Takes stock of what an earlier NodeManager left in the log directories, and decides what becomes
+//! of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,17 +10,18 @@ use spinnery_conf::node::{AggregationSettings, LogSettings};
 use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 
 use super::aggregation::journal::{Journal, PENDING, UPLOADED};
-use super::inherited::Inherited;
+use super::inherited::InheritedLogs;
 use super::{AppLogAggregator, RetainedLogs};
 use crate::os::IoContext;
 
+/// What the log directories held at the start.
 #[derive(Default)]
 pub(super) struct Inventory {
-    pub kept: RetainedLogs,
-    /// The uploads that a journal says are unfinished. Each holds its application's logs.
+    pub retained: RetainedLogs,
+    /// The uploads that a journal says are unfinished. Each has a hold on its application's logs.
     pub unfinished: Vec<AppLogAggregator>,
-    /// The logs that no journal lists. Each holds them too.
-    pub inherited: Vec<Inherited>,
+    /// The logs that no journal lists. Each entry has a hold too.
+    pub inherited: Vec<InheritedLogs>,
 }
 
 /// One application's entries in the log directories.
@@ -32,11 +34,12 @@ struct LogEntries {
 }
 
 impl Inventory {
-    /// Logs expire from the time they last changed, but never while they await an upload.
+    /// Reads the log directories. Logs expire from the time they last changed, but never while they
+    /// await an upload.
     pub fn take(directories: &[PathBuf], settings: &LogSettings) -> Self {
         let mut inventory = Inventory::default();
         for (id, log_entries) in log_entries(directories) {
-            inventory.kept.set_expiry(id, Some(log_entries.changed + settings.local_retention));
+            inventory.retained.set_expiry(id, Some(log_entries.changed + settings.local_retention));
             match &settings.aggregation {
                 Some(aggregation) => inventory.plan_uploads(id, log_entries, aggregation),
                 None if log_entries.pending_journals.is_empty() => {}
@@ -68,7 +71,7 @@ impl Inventory {
                     header = Some(pending_header.clone());
                     let aggregator =
                         AppLogAggregator::resume(id, journal, pending_header, containers, settings);
-                    self.kept.hold(id, Some(aggregator.viewers()));
+                    self.retained.hold(id, Some(aggregator.viewers()));
                     self.unfinished.push(aggregator);
                 }
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
@@ -87,16 +90,22 @@ impl Inventory {
         {
             self.leave(id, &cause);
         } else if is_understood && !unlisted.is_empty() {
-            self.kept.hold(id, None);
-            self.inherited.push(Inherited { id, containers: unlisted, header, cache_user: None });
+            self.retained.hold(id, None);
+            self.inherited.push(InheritedLogs {
+                id,
+                containers: unlisted,
+                header,
+                cache_user: None,
+            });
         }
     }
 
+    /// Keeps logs that cannot be uploaded for good, and says so.
     fn leave(&mut self, id: ApplicationId, cause: &str) {
         tracing::warn!(
             "the logs of {id} were never uploaded, and stay until you remove them: {cause}"
         );
-        self.kept.hold(id, None);
+        self.retained.hold(id, None);
     }
 }
 

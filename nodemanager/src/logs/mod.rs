@@ -1,4 +1,4 @@
-//! Containers' logs: who may read them, how large they may grow, and how long they stay.
+//! Containers' logs: who may read them, how long they stay on the node, and their aggregation.
 
 mod aggregation;
 mod application;
@@ -27,7 +27,7 @@ pub use self::aggregation::operation::run as run_helper;
 use self::aggregation::{journal, retention};
 pub use self::application::ApplicationLogs;
 pub use self::files::ContainerLogs;
-use self::inherited::Inherited;
+use self::inherited::InheritedLogs;
 use self::inventory::Inventory;
 use crate::deletion::DeletionService;
 use crate::disks::Disks;
@@ -36,17 +36,19 @@ use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
-/// A node may have inherited the logs of thousands of applications. They go a few at a time, so
-/// that the uploads of running applications need not wait behind them.
+/// A node may have inherited the logs of thousands of applications. They are uploaded this many at
+/// a time, so that the uploads of running applications need not wait behind them.
 const PARALLEL_INHERITED_UPLOADS: usize = 2;
 
-/// An application's owner, and its view ACL.
+/// Who may read an application's logs: its owner, and those in its view ACL.
 #[derive(Clone)]
 pub struct Viewers {
     pub owner: Arc<str>,
     pub acl: Option<Arc<str>>,
 }
 
+/// Keeps each application's logs until they are uploaded or expire, and collects the reports of
+/// uploads for the ResourceManager.
 pub struct LogManager {
     settings: LogSettings,
     file_systems: FileSystemSettings,
@@ -59,25 +61,27 @@ pub struct LogManager {
     heartbeat: HeartbeatTrigger,
     /// The NodeManager's tasks, among which uploads run.
     tasks: TaskGroup,
-    kept: Mutex<RetainedLogs>,
+    retained: Mutex<RetainedLogs>,
+    /// Wakes the task that deletes expired logs.
     rescheduled: Notify,
     /// Held while an application's empty directories are removed, since it may be about to return.
-    tidying: tokio::sync::Mutex<()>,
-    /// Turns to upload.
+    removing_directories: tokio::sync::Mutex<()>,
+    /// Limits the uploads that run at a time.
     uploads: Semaphore,
     inherited_uploads: Semaphore,
     upload_locks: UploadLocks,
-    /// The latest word on each upload that the ResourceManager has not heard.
+    /// The latest report on each application's upload that the ResourceManager has not received.
     reports: Mutex<BTreeMap<ApplicationId, LogAggregationReport>>,
-    /// The uploads that an earlier run left, until they are taken up.
+    /// The aggregators that an earlier NodeManager left, until they are resumed.
     unfinished: Mutex<Vec<AppLogAggregator>>,
     /// The logs that no journal lists, until their uploads begin.
-    inherited: Mutex<Vec<Inherited>>,
+    inherited: Mutex<Vec<InheritedLogs>>,
 }
 
+/// The applications whose logs are on the node, and when each one's expire.
 #[derive(Default)]
 struct RetainedLogs {
-    /// Unknown for most logs that an earlier run left.
+    /// They are unknown for most logs that an earlier NodeManager left.
     viewers: HashMap<ApplicationId, Viewers>,
     /// How many reasons there are to keep an application's logs: it runs, or they await an upload.
     holds: HashMap<ApplicationId, usize>,
@@ -100,7 +104,7 @@ impl RetainedLogs {
         self.set_expiry(id, None);
     }
 
-    /// Says whether that was the last hold.
+    /// Removes one hold, and returns whether that was the last.
     fn release_hold(&mut self, id: ApplicationId) -> bool {
         let others = self.holds.remove(&id).unwrap_or_default().saturating_sub(1);
         self.holds.extend((others > 0).then_some((id, others)));
@@ -120,7 +124,7 @@ impl LogManager {
         tasks: TaskGroup,
     ) -> Self {
         let settings = site.logs.clone();
-        let Inventory { kept, unfinished, inherited } =
+        let Inventory { retained, unfinished, inherited } =
             Inventory::take(&disks.all().logs, &settings);
         let parallel_uploads =
             settings.aggregation.as_ref().map_or(0, |aggregation| aggregation.parallel_uploads);
@@ -134,9 +138,9 @@ impl LogManager {
             deletion,
             heartbeat,
             tasks,
-            kept: Mutex::new(kept),
+            retained: Mutex::new(retained),
             rescheduled: Notify::new(),
-            tidying: Default::default(),
+            removing_directories: Default::default(),
             uploads: Semaphore::new(parallel_uploads),
             inherited_uploads: Semaphore::new(PARALLEL_INHERITED_UPLOADS),
             upload_locks: UploadLocks::default(),
@@ -146,17 +150,18 @@ impl LogManager {
         }
     }
 
-    /// Notes whose `usercache` each application's files are in, and which containers go on. Call
-    /// it before [`run`], and before those files are removed.
+    /// Notes whose `usercache` each application's files are in, and which containers have been
+    /// recovered. Call it before [`run`], and before those files are removed.
     pub fn note_earlier_run(
         &self,
         cache_users: &BTreeMap<ApplicationId, BTreeSet<String>>,
-        taken_back: &BTreeSet<ContainerId>,
+        recovered: &BTreeSet<ContainerId>,
     ) {
-        inherited::complete(&mut lock(&self.inherited), cache_users, taken_back);
+        inherited::complete(&mut lock(&self.inherited), cache_users, recovered);
     }
 
-    /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
+    /// The latest aggregator that an earlier NodeManager left for a recovered application. It has a
+    /// hold on the logs already.
     fn resume_aggregator(
         &self,
         id: ApplicationId,
@@ -165,18 +170,18 @@ impl LogManager {
         let mut unfinished = lock(&self.unfinished);
         let own = unfinished.iter().enumerate().filter(|(_, aggregator)| aggregator.id == id);
         let (latest, _) = own.max_by_key(|(_, aggregator)| aggregator.started_ms())?;
-        Some(Arc::new(unfinished.swap_remove(latest).under(rules)))
+        Some(Arc::new(unfinished.swap_remove(latest).with_policy(rules)))
     }
 
     /// Keeps an application's logs until they are released.
     fn hold(&self, id: ApplicationId, viewers: Viewers) {
-        lock(&self.kept).hold(id, Some(viewers));
+        lock(&self.retained).hold(id, Some(viewers));
     }
 
-    /// Lets the logs expire, and says whether any are left.
+    /// Removes one hold. After the last, the logs begin to expire. Returns whether any are left.
     async fn release(&self, id: ApplicationId) -> bool {
-        let _tidying = self.tidying.lock().await;
-        let is_last = lock(&self.kept).holds.get(&id) == Some(&1);
+        let _tidying = self.removing_directories.lock().await;
+        let is_last = lock(&self.retained).holds.get(&id) == Some(&1);
         let directory = |root: &PathBuf| layout::application_logs(root, id);
         let directories: Vec<_> = self.disks.all().logs.iter().map(directory).collect();
         let remove_empty = move || {
@@ -185,10 +190,10 @@ impl LogManager {
             failures.filter(|error| error.kind() != ErrorKind::NotFound).count() == 0
         };
         let is_gone = is_last && blocking(remove_empty).await;
-        let mut kept = lock(&self.kept);
-        match (kept.release_hold(id), is_gone) {
-            (true, true) => drop(kept.viewers.remove(&id)),
-            (true, false) => kept.set_expiry(id, Some(now() + self.settings.local_retention)),
+        let mut retained = lock(&self.retained);
+        match (retained.release_hold(id), is_gone) {
+            (true, true) => drop(retained.viewers.remove(&id)),
+            (true, false) => retained.set_expiry(id, Some(now() + self.settings.local_retention)),
             (false, _) => {}
         }
         self.rescheduled.notify_one();
@@ -196,39 +201,42 @@ impl LogManager {
     }
 
     /// Returns once no removal that began before the application was held is under way.
-    async fn await_tidying(&self) {
-        drop(self.tidying.lock().await);
+    async fn await_directory_removal(&self) {
+        drop(self.removing_directories.lock().await);
     }
 
     pub fn viewers(&self, id: ApplicationId) -> Option<Viewers> {
-        lock(&self.kept).viewers.get(&id).cloned()
+        lock(&self.retained).viewers.get(&id).cloned()
     }
 
     fn set_viewers(&self, id: ApplicationId, viewers: Viewers) {
-        lock(&self.kept).viewers.entry(id).or_insert(viewers);
+        lock(&self.retained).viewers.entry(id).or_insert(viewers);
     }
 
     fn report(&self, report: LogAggregationReport) {
         lock(&self.reports).insert(report.application, report);
     }
 
+    /// The reports for the next heartbeat.
     pub fn to_report(&self) -> Vec<LogAggregationReport> {
         lock(&self.reports).values().cloned().collect()
     }
 
-    pub fn were_reported(&self, heard: impl Iterator<Item = LogAggregationReport>) {
+    /// Drops the reports that the ResourceManager has received, unless they have been replaced
+    /// since.
+    pub fn were_reported(&self, received: impl Iterator<Item = LogAggregationReport>) {
         let mut reports = lock(&self.reports);
-        for report in heard {
+        for report in received {
             if reports.get(&report.application) == Some(&report) {
                 reports.remove(&report.application);
             }
         }
     }
 
-    /// The next application whose time is up. Its expiry is still set.
+    /// Waits for the next application whose time is up. Its expiry is still set.
     async fn next_due(&self) -> (Timestamp, ApplicationId) {
         loop {
-            let first = lock(&self.kept).by_expiry.first().copied();
+            let first = lock(&self.retained).by_expiry.first().copied();
             let pause = first.map_or(Duration::MAX, |(expiry, _)| expiry.since(now()));
             if let (Some(due), true) = (first, pause.is_zero()) {
                 return due;
@@ -245,16 +253,16 @@ impl LogManager {
             let roots = self.disks.all().logs.clone();
             let expiry =
                 blocking(move || last_write(&roots, id)).await + self.settings.local_retention;
-            let mut kept = lock(&self.kept);
-            if kept.expiry.get(&id) != Some(&due) {
+            let mut retained = lock(&self.retained);
+            if retained.expiry.get(&id) != Some(&due) {
                 continue;
             }
             if expiry > now() {
-                kept.set_expiry(id, Some(expiry));
+                retained.set_expiry(id, Some(expiry));
                 continue;
             }
-            kept.set_expiry(id, None);
-            kept.viewers.remove(&id);
+            retained.set_expiry(id, None);
+            retained.viewers.remove(&id);
             return id;
         }
     }
@@ -266,11 +274,12 @@ fn last_write(roots: &[PathBuf], id: ApplicationId) -> Timestamp {
     let directories: Vec<_> = roots.iter().map(|root| layout::application_logs(root, id)).collect();
     let containers = inventory::containers_in(&directories, id).into_iter();
     let files = containers.flat_map(|container| ContainerLogs::find(roots, container).list());
-    let times = files.map(|file| Timestamp::from_i64(file.modified.0.saturating_mul(1000)));
+    let times = files.map(|file| file.modified.timestamp());
     times.filter(|&time| time <= now()).max().unwrap_or_default()
 }
 
-/// Looks after the logs for as long as the NodeManager runs.
+/// Finishes earlier uploads and deletes expired logs, local and uploaded, for as long as the
+/// NodeManager runs.
 pub async fn run(manager: &Arc<LogManager>) {
     for aggregator in std::mem::take(&mut *lock(&manager.unfinished)) {
         manager.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(manager)));
@@ -293,7 +302,10 @@ async fn expire(manager: &Arc<LogManager>) {
                 manager.deletion.delete(owner, vec![directory]).await;
             }
         }
-        let mark = |root: &PathBuf| root.join(format!("{id}.{}", journal::UPLOADED));
-        manager.deletion.delete(None, manager.disks.all().logs.iter().map(mark).collect()).await;
+        let closed_journal = |root: &PathBuf| root.join(format!("{id}.{}", journal::UPLOADED));
+        manager
+            .deletion
+            .delete(None, manager.disks.all().logs.iter().map(closed_journal).collect())
+            .await;
     }
 }

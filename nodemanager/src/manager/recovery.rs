@@ -1,4 +1,5 @@
-//! Taking back what the store says that the last NodeManager had.
+//! Recovers the applications, containers and cached files that the store says the last NodeManager
+//! had.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,17 +16,23 @@ use crate::store::records::SavedNode;
 use crate::store::{Contents, Kind, SavedContainer};
 use crate::{disks, now};
 
-/// The node as it was, or as a new store begins.
+/// The last NodeManager's `node` record, or a new one. It gets a new marker if jobs are to run as
+/// other users than before, so that the local directories are emptied.
 pub fn earlier_node(settings: &NodeManagerSettings, saved: &Contents) -> SavedNode {
     // The record may be damaged, but the tokens and the directories say what matters of it.
     let rebuilt = || SavedNode {
-        mark: settings.disks.local.iter().find_map(|it| disks::read_marker(it)).unwrap_or_default(),
-        port: (saved.containers.values().flat_map(|it| &it.launch).next_back())
+        mark: settings
+            .disks
+            .local
+            .iter()
+            .find_map(|local| disks::read_marker(local))
+            .unwrap_or_default(),
+        port: (saved.containers.values().flat_map(|container| &container.launch).next_back())
             .map(|launch| launch.token.grant.node.port),
         ..Default::default()
     };
     let mut node = saved.node.clone().or_else(|| saved.is_used.then(rebuilt)).unwrap_or_default();
-    // Files that were made as one user are of no use to jobs that now run as another.
+    // Files that were created as one user are of no use to jobs that now run as another.
     let owners = match settings.executor.linux.as_ref().map(|linux| &linux.local_user) {
         None => "by the NodeManager".to_owned(),
         Some(None) => "by each submitter".to_owned(),
@@ -37,8 +44,14 @@ pub fn earlier_node(settings: &NodeManagerSettings, saved: &Contents) -> SavedNo
     node
 }
 
+/// The containers that had been handed to a supervisor, and had not ended.
 pub fn running(saved: &Contents) -> BTreeSet<ContainerId> {
-    saved.containers.iter().filter(|(_, it)| it.was_running()).map(|(&id, _)| id).collect()
+    saved
+        .containers
+        .iter()
+        .filter(|(_, container)| container.was_running())
+        .map(|(&id, _)| id)
+        .collect()
 }
 
 /// Restores the cache from the store, and lists the files on the disks that nothing uses.
@@ -68,7 +81,7 @@ impl ContainerManager {
             tracing::info!(
                 applications = applications.len(),
                 containers = unended.clone().count(),
-                "taking back"
+                "recovering"
             );
         }
         let has_moved = unended

@@ -12,7 +12,7 @@ use crate::store::MAX_RECORD_BYTES;
 
 const MAX_RESOURCES: usize = 100_000;
 
-/// Why a request about a container was turned down. Clients show these words, which are Hadoop's
+/// Why a request about a container was refused. Clients show these messages, which are Hadoop's
 /// where it has any.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -1,4 +1,4 @@
-//! Ending a container whose logs would fill the node's disks.
+//! Ends a container whose logs would fill the node's disks.
 
 use std::fs;
 use std::path::Path;
@@ -33,7 +33,7 @@ pub async fn enforce(
                 .collect();
             for (id, leader) in running {
                 if let Some(excess) = excess(&disks, &cap, id) {
-                    // `ContainersMonitorImpl`'s words, which people search for.
+                    // The text is that of `ContainersMonitorImpl`, which people search for.
                     let reason = format!(
                         "Container [pid={leader},containerID={id}] is logging beyond the \
                          container {excess}\nKilling container."
@@ -46,6 +46,7 @@ pub async fn enforce(
     }
 }
 
+/// The end of the diagnostic for a container whose logs are over a limit, if they are.
 fn excess(disks: &Disks, cap: &LogCap, id: ContainerId) -> Option<String> {
     let mut total = 0u64;
     for root in &disks.all().logs {
@@ -70,13 +71,13 @@ fn excess(disks: &Disks, cap: &LogCap, id: ContainerId) -> Option<String> {
 
 /// The length of all files below a directory, or none if they are too many. Links count as nothing.
 fn size_of(directory: &Path) -> Option<u64> {
-    let is_directory = fs::symlink_metadata(directory).is_ok_and(|it| it.is_dir());
+    let is_directory = fs::symlink_metadata(directory).is_ok_and(|metadata| metadata.is_dir());
     let mut unvisited = Vec::from_iter(is_directory.then(|| directory.to_owned()));
     let mut bytes = 0u64;
-    let mut room = MAX_ENTRIES;
+    let mut entries_left = MAX_ENTRIES;
     while let Some(directory) = unvisited.pop() {
         for entry in fs::read_dir(directory).into_iter().flatten().map_while(Result::ok) {
-            room = room.checked_sub(1)?;
+            entries_left = entries_left.checked_sub(1)?;
             match entry.metadata() {
                 Ok(found) if found.is_dir() => unvisited.push(entry.path()),
                 Ok(found) if found.is_file() => bytes = bytes.saturating_add(found.len()),

@@ -1,4 +1,4 @@
-//! How busy the whole machine is.
+//! Measures how much memory and CPU the whole machine uses.
 
 use std::fs::read_to_string;
 use std::time::Instant;
@@ -7,8 +7,10 @@ use spinnery_conf::node::Hardware;
 
 use crate::state::Measurement;
 
+/// Samples the machine, and remembers the last sample's CPU time.
 #[derive(Default)]
 pub struct MachineMeter {
+    /// The busy clock ticks at the last sample, and its time.
     last: Option<(u64, Instant)>,
 }
 

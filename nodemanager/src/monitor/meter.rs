@@ -1,4 +1,4 @@
-//! Turning looks at a container's processes into its use of memory and CPU.
+//! Turns samples of a container's processes into its use of memory and CPU.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ pub fn cores(ticks: u64, time: Duration) -> f32 {
     ticks as f32 / rustix::param::clock_ticks_per_second() as f32 / time.as_secs_f32().max(0.01)
 }
 
-/// The memory of all processes, and of those that were there at the last look too.
+/// The memory of all processes, and of the aged ones: those that were in the last sample too.
 #[derive(Clone, Copy, Default)]
 pub struct Memory {
     all: u64,
@@ -24,8 +24,9 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// A JVM that forks seems for a moment to take twice its memory, so new processes count only
-    /// from twice the limit, as in `ContainersMonitorImpl.isProcessTreeOverLimit`.
+    /// Whether the container is over this limit. A JVM that forks seems for a moment to take twice
+    /// its memory, so new processes count only from twice the limit, as in
+    /// `ContainersMonitorImpl.isProcessTreeOverLimit`.
     pub fn exceeds(self, limit: u64) -> bool {
         self.all > limit.saturating_mul(2) || self.aged > limit
     }
@@ -36,13 +37,16 @@ impl Memory {
     }
 }
 
+/// One measurement of a container, with the sums by which its limits are judged.
 pub struct Sample {
     pub measurement: Measurement,
     pub physical: Memory,
     pub virtual_: Memory,
 }
 
+/// What is remembered of one run of a container between samples.
 pub struct Meter {
+    /// The pid and the start time of each process in the last sample.
     known: HashSet<(i32, u64)>,
     peak_bytes: u64,
     ticks: u64,
@@ -54,7 +58,8 @@ impl Meter {
         Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, sampled_at: launched_at }
     }
 
-    /// `collected_ticks` is the CPU time of the processes that the supervisor has collected.
+    /// Measures these processes. `collected_ticks` is the CPU time of those that the supervisor has
+    /// reaped.
     pub fn sample(
         &mut self,
         processes: &[&Process],
@@ -72,10 +77,12 @@ impl Meter {
         self.known = processes.iter().map(|process| (process.pid, process.started)).collect();
         self.peak_bytes = self.peak_bytes.max(physical.all);
 
-        let ticks: u64 = processes.iter().map(|it| it.own_ticks + it.collected_ticks).sum();
+        let ticks: u64 =
+            processes.iter().map(|process| process.own_ticks + process.collected_ticks).sum();
         let ticks = ticks + collected_ticks;
         let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.sampled_at));
-        (self.ticks, self.sampled_at) = (ticks, now);
+        self.ticks = ticks;
+        self.sampled_at = now;
 
         let physical_bytes = physical.all;
         let virtual_bytes = virtual_.all;
@@ -112,11 +119,14 @@ mod tests {
     }
 
     #[test]
-    fn a_fork_may_double_the_memory_for_one_look_only() {
+    fn a_fork_may_double_the_memory_for_one_sample_only() {
         let start = Instant::now();
         let mut meter = Meter::new(start);
         let mut exceeds = |processes: &[&Process]| {
-            meter.sample(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
+            meter
+                .sample(processes, 0, |process| process.resident_pages, start)
+                .physical
+                .exceeds(100)
         };
         let jvm = process(2, 100, 0);
         let fork = process(3, 100, 0);

@@ -170,8 +170,8 @@ impl ContainersMonitor {
         let memory = self.memory.as_ref()?;
         let account = memory.account(id)?;
         if !account.was_overrun(was_killed) {
-            let reason = "Container killed by the kernel's OOM killer, as its host or a cgroup above \
-                the container's ran out of memory. It had not exceeded its own limit.";
+            let reason = "Container killed by the kernel's OOM killer, as its host or a cgroup \
+                above the container's ran out of memory. It had not exceeded its own limit.";
             let was_killed_for_others =
                 was_killed && memory.is_enforced() && account.kills > Some(0);
             return was_killed_for_others

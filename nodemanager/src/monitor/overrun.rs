@@ -1,4 +1,5 @@
-//! The words for a container that used too much memory. Spark picks its own message out of them.
+//! The diagnostics of a container that used too much memory. Spark extracts its own message from
+//! them.
 
 use std::fmt::{self, Write};
 
@@ -25,6 +26,7 @@ impl Limits {
     }
 }
 
+/// Which limit a container exceeded.
 pub enum Cause {
     Physical,
     Virtual,
@@ -32,6 +34,7 @@ pub enum Cause {
     Kernel,
 }
 
+/// A container that has exceeded a memory limit.
 pub struct Overrun {
     pub cause: Cause,
     pub id: ContainerId,
@@ -41,6 +44,7 @@ pub struct Overrun {
 }
 
 impl Overrun {
+    /// The reason to stop it, which lists the largest of these processes.
     pub fn into_stop(self, mut processes: Vec<&Process>) -> StopReason {
         let Overrun { cause, id, leader, measurement, limits } = self;
         let beyond = |used: u64, limit| format!("{}B ", used.saturating_sub(limit));
@@ -89,7 +93,8 @@ struct Size(u64);
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let larger = [(1 << 30, "GB"), (1 << 20, "MB")].into_iter().find(|it| self.0 >= it.0);
+        let larger =
+            [(1 << 30, "GB"), (1 << 20, "MB")].into_iter().find(|&(unit, _)| self.0 >= unit);
         let (unit, name): (u64, _) = larger.unwrap_or((1 << 10, "KB"));
         let decimals = usize::from(!self.0.is_multiple_of(unit));
         write!(f, "{:.decimals$} {name}", self.0 as f64 / unit as f64)

@@ -1,4 +1,4 @@
-//! Placing names that a user chose inside a directory, and nowhere else.
+//! Creates files under names that a user chose, without letting any escape from one directory.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, ErrorKind};
@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::os::IoContext;
 
-/// `name` without its `.` parts, unless it is absolute or has a `..` part.
+/// Returns `name` without its `.` parts, or none if it is absolute or has a `..` part.
 pub fn normalize(name: &Path) -> Option<PathBuf> {
     let parts = name.components().filter(|part| *part != Component::CurDir);
     parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
@@ -29,20 +29,22 @@ impl<'a> ConfinedDirectory<'a> {
         ConfinedDirectory { root, directory_mode, verified: PathBuf::new(), directories_created: 0 }
     }
 
-    /// Makes the directory `name`, and those above it.
+    /// Creates the directory `name`, and those above it.
     pub fn create_directory(&mut self, name: &Path) -> io::Result<()> {
-        let name = normalize(name).ok_or_else(|| leaves(name, ""))?;
+        let name = normalize(name).ok_or_else(|| escape_error(name, ""))?;
         let known = name.iter().zip(&self.verified).take_while(|(a, b)| a == b).count();
         let mut path = self.root.join(name.iter().take(known).collect::<PathBuf>());
         for part in name.iter().skip(known) {
             path.push(part);
             match fs::symlink_metadata(&path) {
-                Ok(found) if found.is_symlink() => return Err(leaves(&name, " through a link")),
+                Ok(found) if found.is_symlink() => {
+                    return Err(escape_error(&name, " through a link"));
+                }
                 Ok(found) if found.is_dir() => continue,
                 _ => DirBuilder::new()
                     .mode(0o750)
                     .create(&path)
-                    .context("make the directory", &path)?,
+                    .context("create the directory", &path)?,
             }
             if let Some(mode) = self.directory_mode {
                 fs::set_permissions(&path, Permissions::from_mode(mode))
@@ -54,14 +56,15 @@ impl<'a> ConfinedDirectory<'a> {
         Ok(())
     }
 
-    /// The path of `name`, with real directories above it.
+    /// Returns the path of `name`, after creating the directories above it. It fails if one of
+    /// those is a link.
     pub fn locate(&mut self, name: &Path) -> io::Result<PathBuf> {
-        let relative = normalize(name).ok_or_else(|| leaves(name, ""))?;
-        self.create_directory(relative.parent().ok_or_else(|| leaves(name, ""))?)?;
+        let relative = normalize(name).ok_or_else(|| escape_error(name, ""))?;
+        self.create_directory(relative.parent().ok_or_else(|| escape_error(name, ""))?)?;
         Ok(self.root.join(relative))
     }
 
-    /// The path of `name`, with real directories above it and no earlier file or link at it.
+    /// Like [`Self::locate`], and also removes any file or link that is at the path.
     pub fn vacate(&mut self, name: &Path) -> io::Result<PathBuf> {
         let path = self.locate(name)?;
         match fs::remove_file(&path) {
@@ -73,7 +76,7 @@ impl<'a> ConfinedDirectory<'a> {
     }
 }
 
-fn leaves(name: &Path, how: &str) -> io::Error {
+fn escape_error(name: &Path, how: &str) -> io::Error {
     io::Error::other(format!("{name:?} would create an entry outside of its directory{how}"))
 }
 

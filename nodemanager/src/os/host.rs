@@ -1,4 +1,4 @@
-//! Host names and their addresses. Each function here may block on the resolver.
+//! Resolves host names and addresses. Each function here may block on the resolver.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -7,14 +7,15 @@ use spinnery_conf::Address;
 
 use super::sys::name_of_address;
 
-/// IPv4 comes first, as it does for the JVMs that will connect.
+/// A host's addresses. IPv4 comes first, as it does for the JVMs that will connect.
 pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     let mut addresses: Vec<SocketAddr> = (host, port).to_socket_addrs()?.collect();
     addresses.sort_by_key(SocketAddr::is_ipv6);
     Ok(addresses)
 }
 
-/// As `InetAddress.getCanonicalHostName`, which is how HDFS and the site's host lists know a node.
+/// The name of this node as `InetAddress.getCanonicalHostName` gives it, which is how HDFS and the
+/// site's host lists know a node.
 pub fn canonical_name(listening_on: &Address) -> String {
     if !listening_on.is_wildcard() {
         return confirmed_name(&listening_on.host).unwrap_or_else(|| listening_on.host.clone());
@@ -24,7 +25,7 @@ pub fn canonical_name(listening_on: &Address) -> String {
     confirmed_name(&own).filter(|name| !name.starts_with("localhost")).unwrap_or(own)
 }
 
-/// The name of a host's address, if that name leads back to it.
+/// The reverse lookup of a host's address, if that name resolves to the address again.
 fn confirmed_name(host: &str) -> Option<String> {
     let address = *resolve(host, 0).ok()?.first()?;
     let name = name_of_address(address.ip())?;

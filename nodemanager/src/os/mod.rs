@@ -1,4 +1,5 @@
-//! What the NodeManager asks of Linux.
+//! Thin wrappers around Linux: system calls, names, ports, and file operations that know nothing of
+//! YARN.
 
 pub mod boot;
 pub mod confined;
@@ -9,7 +10,8 @@ pub mod sys;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Names the operation and the path in an I/O error, which by itself has neither.
+/// An extension of `Result` that adds the operation and the path to an I/O error, which by itself
+/// has neither.
 pub trait IoContext<T> {
     fn context(self, operation: &str, path: &Path) -> io::Result<T>;
 }

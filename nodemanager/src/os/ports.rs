@@ -1,4 +1,5 @@
-//! Listening where the site says, or else where the last NodeManager did.
+//! Binds the NodeManager's ports. Where the site leaves a port open, the last NodeManager's is
+//! preferred.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,10 +11,11 @@ use crate::error::StartError;
 use crate::os;
 use crate::tasks::blocking;
 
-/// With its port.
+/// A listener and its port.
 type Bound = (TcpListener, u16);
 
-/// Port 0 means the `stored` one while that is free, and any other if not. `key` sets the address.
+/// Listens on `address`. Port 0 means the `stored` port while that is free, and any other if not.
+/// An error names `key`, the configuration key of the address.
 pub async fn bind(
     address: &Address,
     stored: Option<u16>,
@@ -30,7 +32,7 @@ pub async fn bind(
     bound.map_err(|error| StartError::new(key, format!("cannot listen on {address}: {error}")))
 }
 
-/// On the first of the host's addresses that allows it.
+/// Listens on the first of the host's addresses that allows it.
 async fn listen(host: String, port: u16, backlog: u32) -> io::Result<Bound> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

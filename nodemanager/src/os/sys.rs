@@ -14,7 +14,7 @@ use std::{mem, ptr};
 
 use rustix::net::SocketAddrAny;
 
-/// Signals that arrive as readable data instead of interrupting the process.
+/// A `signalfd`, on which signals arrive as readable data and do not interrupt the process.
 pub struct SignalQueue(File);
 
 impl SignalQueue {
@@ -78,19 +78,20 @@ pub fn start_in_new_session(command: &mut Command) -> &mut Command {
     }
 }
 
-/// Has the kernel collect this process's children as they end.
+/// Has the kernel reap this process's children as they end, so that they leave no zombies.
 pub fn reap_children_automatically() {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }
 
+/// Which of the two processes has returned from a fork.
 pub enum Side {
     Parent,
     Child,
 }
 
-/// Forks, and gives the child its standard output in place of its standard input. The process must
-/// have one thread only.
+/// Forks. In the child, standard input becomes a copy of standard output, which closes the child's
+/// copy of the parent's socket. The process must have one thread only.
 pub fn fork_without_input() -> io::Result<Side> {
     // SAFETY: with one thread, the child is a whole copy and finds no lock held. Standard input
     // stays an open descriptor.
@@ -131,7 +132,10 @@ pub fn name_of_address(address: IpAddr) -> Option<String> {
             libc::NI_NAMEREQD,
         )
     };
-    let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| failure == 0)?;
+    if failure != 0 {
+        return None;
+    }
+    let name = CStr::from_bytes_until_nul(&name).ok()?;
     name.to_str().ok().map(str::to_owned)
 }
 
@@ -141,21 +145,22 @@ pub fn set_process_name(name: &CStr) {
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
 
-fn outcome(status: libc::c_int) -> io::Result<()> {
+fn checked(status: libc::c_int) -> io::Result<()> {
     if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// Moves this process to a new user or mount namespace. It must have one thread only.
 pub fn unshare(namespace: libc::c_int) -> io::Result<()> {
     // SAFETY: it takes no pointers, and with one thread nothing that it unshares is relied on.
-    outcome(unsafe { libc::unshare(namespace) })
+    checked(unsafe { libc::unshare(namespace) })
 }
 
-/// Stops later mounts from propagating to the host. The host's, such as autofs makes, still arrive.
+/// Stops later mounts from propagating to the host. The host's, such as those of autofs, still
+/// arrive.
 pub fn keep_mounts_to_this_namespace() -> io::Result<()> {
     let flags = libc::MS_REC | libc::MS_SLAVE;
     // SAFETY: the target is a terminated string, and the kernel ignores the other pointers.
-    outcome(unsafe { libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), flags, ptr::null()) })
+    checked(unsafe { libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), flags, ptr::null()) })
 }
 
 /// Covers a directory with an empty one that cannot be written.
@@ -166,7 +171,7 @@ pub fn mount_empty_directory(target: &Path) -> io::Result<()> {
     let options = c"mode=555".as_ptr();
     let flags = libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
     // SAFETY: all four pointers are to terminated strings that outlive the call.
-    outcome(unsafe { libc::mount(source, target.as_ptr(), kind, flags, options.cast()) })
+    checked(unsafe { libc::mount(source, target.as_ptr(), kind, flags, options.cast()) })
 }
 
 /// Gives up all capabilities of the calling thread, and of those that it starts.
@@ -176,7 +181,7 @@ pub fn drop_capabilities() -> io::Result<()> {
     let sets = [0u32; 6];
     // SAFETY: both arrays have the layout and the size that this version asks for.
     let status = unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) };
-    outcome(status as libc::c_int)
+    checked(status as libc::c_int)
 }
 
 /// Whether the kernel confirms that no process has the file open for writing. `file` must be open

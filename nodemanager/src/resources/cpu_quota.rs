@@ -1,4 +1,4 @@
-//! Hadoop's CPU arithmetic.
+//! Computes the caps on CPU time with Hadoop's arithmetic.
 //!
 //! It is done in `f32`, in the order of `CGroupsCpuResourceHandlerImpl`, and truncated. Exact
 //! arithmetic would differ in the last digit from the figures that administrators know.
@@ -11,6 +11,7 @@ use crate::cgroups::Bandwidth;
 const MAX_MICROS: u32 = 1_000_000;
 const MIN_PERIOD_MICROS: u32 = 1000;
 
+/// The error for a share of a processor that is too small to enforce.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0} of a CPU is less than 0.01, the least that can be enforced")]
 pub struct TooLittleCpu(f32);

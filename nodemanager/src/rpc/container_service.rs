@@ -1,4 +1,5 @@
-//! `ContainerManagementProtocol`: what ApplicationMasters ask of this node.
+//! `ContainerManagementProtocol`: the calls by which ApplicationMasters (AMs) start, stop and
+//! resize their containers on this node.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,8 +19,11 @@ use crate::state::StopReason;
 use crate::store::WriteConfirmation;
 use crate::{lock, now, start_request};
 
+/// How long a start waits for a node that is registering again.
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The handlers of the protocol, which verify tokens and pass each request to the
+/// [`ContainerManager`].
 pub struct ContainerService {
     manager: Arc<ContainerManager>,
     reporter: Arc<StatusReporter>,
@@ -114,7 +118,7 @@ impl ContainerService {
     ) -> Result<wire::ContainerBatchResponse, Exception> {
         let stop =
             StopReason::new(ExitStatus::KILLED_BY_AM, "Container killed by the ApplicationMaster.");
-        let stop = |id| Ok(self.manager.stop(own(&caller, id, "stop")?, &stop)?);
+        let stop = |id| Ok(self.manager.stop(require_own(&caller, id, "stop")?, &stop)?);
         let outcomes = request.container_id.iter().map(|id| (id.decode(), stop(id.decode())));
         Ok(batch(outcomes.collect()).await)
     }
@@ -125,10 +129,11 @@ impl ContainerService {
         request: wire::GetContainerStatusesRequest,
     ) -> Result<wire::GetContainerStatusesResponse, Exception> {
         let mut reply = wire::GetContainerStatusesResponse::default();
-        // Each answer can be thousands of times the size of its question.
+        // Each status can be thousands of times the size of its id, so an id that is repeated is
+        // answered once.
         let mut asked = std::collections::HashSet::new();
         for id in request.container_id.iter().map(|id| id.decode()).filter(|&id| asked.insert(id)) {
-            let status = own(&caller, id, "get status for").and_then(|id| {
+            let status = require_own(&caller, id, "get status for").and_then(|id| {
                 Ok(self.manager.with_container(id, |container| self.reporter.status(container))?)
             });
             match status {
@@ -144,7 +149,7 @@ impl ContainerService {
         caller: Caller,
         request: wire::SignalContainerRequest,
     ) -> Result<wire::Empty, Exception> {
-        let id = own(&caller, request.container_id.decode(), "signal")?;
+        let id = require_own(&caller, request.container_id.decode(), "signal")?;
         let signal = known(request.command)?.into();
         match self.manager.with_container(id, |container| container.signal(signal)) {
             Ok(()) | Err(Refusal::RecentlyStopped(_)) => Ok(wire::Empty::default()),
@@ -201,8 +206,9 @@ impl ContainerService {
     }
 }
 
-/// Passes a container of the caller's application, whichever attempt it was granted to.
-fn own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Exception> {
+/// Returns the id if the container is of the caller's application, whichever attempt it was granted
+/// to.
+fn require_own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Exception> {
     let attempt = caller.token.attempt;
     if id.application() == attempt.application {
         return Ok(id);
@@ -211,7 +217,8 @@ fn own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Ex
         .with(format_args!("{attempt} attempted to {action} non-application container : {id}")))
 }
 
-/// What has been done for a container counts once it is in the store.
+/// The response to a call about several containers. Each counts as a success only once its change
+/// is in the store.
 async fn batch(
     outcomes: Vec<(ContainerId, Result<WriteConfirmation, Exception>)>,
 ) -> wire::ContainerBatchResponse {

@@ -10,20 +10,22 @@ use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestam
 use crate::store::records::{SavedKey, SavedKeys};
 use crate::store::{Contents, Kind, Store};
 
-/// An ApplicationMaster, or the ResourceManager on its behalf, that has proved its NM token.
+/// An ApplicationMaster (AM), or the ResourceManager on its behalf, that has authenticated with its
+/// NM token.
 #[derive(Clone)]
 pub struct Caller {
     pub token: NmToken,
     key_id: i32,
 }
 
-/// What a ResourceManager answers to a registration.
+/// The keys and the id with which a ResourceManager answers a registration.
 pub struct IssuedKeys {
     pub container_tokens: MasterKey,
     pub node_tokens: MasterKey,
     pub resource_manager_id: i64,
 }
 
+/// The keys that this node checks container tokens and NM tokens with. Every change is stored.
 pub struct Keys {
     container_tokens: KeyRing,
     node_tokens: KeyRing,
@@ -34,7 +36,7 @@ pub struct Keys {
     store: Store,
 }
 
-/// What the last NodeManager had.
+/// The keys that the last NodeManager had.
 pub struct StoredKeys {
     store: Store,
     rings: SavedKeys,
@@ -42,6 +44,8 @@ pub struct StoredKeys {
 }
 
 impl StoredKeys {
+    /// Takes the keys out of the store's contents, and removes those of applications that have
+    /// ended.
     pub fn take(store: &Store, saved: &mut Contents) -> Self {
         let mut in_use = BTreeMap::new();
         for (attempt, key) in take(&mut saved.attempt_keys) {
@@ -58,11 +62,11 @@ fn saved(key: &MasterKey) -> SavedKey {
     SavedKey { id: key.id(), secret: wire::MasterKey::from(key).take_bytes() }
 }
 
-/// The issued key, and the one before it that the last NodeManager had.
+/// A ring of the issued key, and of the one before it that the last NodeManager had.
 fn ring(stored: &[SavedKey], issued: MasterKey) -> KeyRing {
     let earlier = stored.iter().rfind(|key| key.id != issued.id());
     let mut ring =
-        KeyRing::new(earlier.map_or(issued.clone(), |it| MasterKey::new(it.id, &it.secret)));
+        KeyRing::new(earlier.map_or(issued.clone(), |key| MasterKey::new(key.id, &key.secret)));
     ring.roll(issued);
     ring
 }
@@ -90,11 +94,13 @@ impl Keys {
         self.node_tokens.newest().id()
     }
 
+    /// Takes the keys of a ResourceManager that the node has registered with again.
     pub fn adopt(&mut self, issued: IssuedKeys) {
         self.resource_manager_id = issued.resource_manager_id;
         self.roll(Some(issued.container_tokens), Some(issued.node_tokens));
     }
 
+    /// Adds the new keys from a heartbeat's response, if it has any.
     pub fn roll(&mut self, container_tokens: Option<MasterKey>, node_tokens: Option<MasterKey>) {
         if container_tokens.is_some() || node_tokens.is_some() {
             container_tokens.into_iter().for_each(|key| self.container_tokens.roll(key));
@@ -110,6 +116,7 @@ impl Keys {
         self.store.put(Kind::Keys, "", &SavedKeys { container_tokens, node_tokens });
     }
 
+    /// Reads an NM token's identifier, and returns the password that its holder must prove.
     pub fn admit(&self, identifier: &[u8], node: &NodeId) -> Result<(Caller, Password), Exception> {
         let (token, key_id) = NmToken::parse(identifier)?;
         if token.node != *node {
@@ -145,6 +152,7 @@ impl Keys {
         Ok(())
     }
 
+    /// Drops the keys that were kept for an application's attempts.
     pub fn forget(&mut self, application: ApplicationId) {
         let attempts = application.attempt(0)..=application.attempt(u32::MAX);
         for (attempt, _) in self.in_use.extract_if(attempts, |_, _| true) {

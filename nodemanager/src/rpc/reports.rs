@@ -1,4 +1,4 @@
-//! The node and its containers, as messages.
+//! Encodes the node's status and its containers' as Hadoop's messages.
 
 use std::sync::Arc;
 
@@ -51,8 +51,8 @@ impl StatusReporter {
         wire::Resource::encode(resources, &self.resource_types)
     }
 
-    /// For ApplicationMasters and other programs, which find the container's usage among its
-    /// attributes.
+    /// The status for ApplicationMasters and other programs, which find a running container's usage
+    /// among its attributes.
     pub fn status(&self, container: &Container) -> wire::ContainerStatus {
         let usage = container.usage().map(ContainerUsage::from);
         let attributes = usage.into_iter().flat_map(usage_attributes).collect();
@@ -124,6 +124,7 @@ impl StatusReporter {
         }
     }
 
+    /// The status for a heartbeat.
     pub fn node_status(&self, response_id: i32) -> wire::NodeStatus {
         let health = self.health.status();
         let state = self.state.lock();
@@ -170,6 +171,7 @@ fn usage_attributes(usage: ContainerUsage) -> [wire::StringStringMap; 3] {
     })
 }
 
+/// Sums measurements up. `cpu_per_core` converts logical processors to the unit of the message.
 fn utilization(
     measurements: impl Iterator<Item = Measurement> + Clone,
     cpu_per_core: f32,

@@ -62,7 +62,7 @@ impl TrackerClient {
     }
 
     /// Calls until there is an answer. A repeated heartbeat must be the very same request: the
-    /// ResourceManager may only replay its reply, and would miss any news in it.
+    /// ResourceManager may only replay its reply, and would miss anything new in it.
     pub(super) async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, RunError> {
         let settings = &self.settings;
         let start = Instant::now();

@@ -1,4 +1,4 @@
-//! The variables that a container starts with.
+//! Composes the environment variables that a container starts with.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ const JAVA_17_OPTIONS: &str = "--add-opens=java.base/java.lang=ALL-UNNAMED \
      --add-exports=java.base/sun.net.dns=ALL-UNNAMED \
      --add-exports=java.base/sun.net.util=ALL-UNNAMED";
 
-/// What all containers of a node are told.
+/// The part of containers' environment that is the same for the whole node.
 pub struct NodeEnvironment {
     settings: LaunchSettings,
     node: NodeId,
@@ -49,7 +49,8 @@ impl NodeEnvironment {
         directories: &Directories,
         metadata: &BTreeMap<String, Vec<u8>>,
     ) -> String {
-        let services: Vec<_> = metadata.keys().map(|it| format!("NM_AUX_SERVICE_{it}")).collect();
+        let services: Vec<_> =
+            metadata.keys().map(|name| format!("NM_AUX_SERVICE_{name}")).collect();
         let metadata = metadata.values().map(|bytes| BASE64_STANDARD.encode(bytes));
         let mut own: Vec<(&str, String)> = self.own_variables(container, user, directories);
         own.extend(services.iter().map(String::as_str).zip(metadata));
@@ -80,6 +81,7 @@ impl NodeEnvironment {
         Script { literal: literal.collect(), expanded, command }.render()
     }
 
+    /// The variables that Hadoop's NodeManager sets, and that an application cannot override.
     fn own_variables(
         &self,
         container: ContainerId,
@@ -99,15 +101,15 @@ impl NodeEnvironment {
             ("NM_HTTP_PORT", self.web_port.to_string()),
             (
                 "LOCAL_DIRS",
-                list(&directories.local, &|it| {
-                    layout::application_directory(it, user, application)
+                list(&directories.local, &|local| {
+                    layout::application_directory(local, user, application)
                 }),
             ),
             (
                 "LOCAL_USER_DIRS",
-                list(&directories.local, &|it| layout::user_directory(it, user).join("")),
+                list(&directories.local, &|local| layout::user_directory(local, user).join("")),
             ),
-            ("LOG_DIRS", list(&directories.logs, &|it| layout::container_logs(it, container))),
+            ("LOG_DIRS", list(&directories.logs, &|logs| layout::container_logs(logs, container))),
             ("USER", user.to_owned()),
             ("LOGNAME", user.to_owned()),
             ("HOME", self.settings.home.clone()),

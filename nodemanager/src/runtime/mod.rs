@@ -31,7 +31,7 @@ use crate::store::records::{SavedLeader, SavedRun};
 
 /// A way to run containers.
 pub trait Runtime: Send + Sync {
-    /// Fails, with words for the user, if the container asks for what this runtime cannot give.
+    /// Fails, with a message for the user, if the container asks for what this runtime cannot give.
     fn check(&self, context: &LaunchContext) -> Result<(), String>;
 
     /// Readies one run. No code of the job's runs before [`Execution::start`]. The run ends by

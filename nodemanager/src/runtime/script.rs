@@ -1,21 +1,22 @@
-//! The text of `launch_container.sh`.
+//! Writes the text of `launch_container.sh`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-/// What a script sets and runs.
+/// The variables that a launch script exports, and the command that it runs.
 pub struct Script<'a> {
-    /// Set first, and exactly as they are.
+    /// The node's variables, which are set first and are not expanded.
     pub literal: Vec<(&'a str, String)>,
     /// The application's variables, as shell text.
     pub expanded: BTreeMap<&'a str, String>,
-    /// Shell text.
+    /// The application's command, as shell text.
     pub command: String,
 }
 
 impl Script<'_> {
-    /// As in `ContainerLaunch.UnixShellScriptBuilder`, the application's values and its command go
-    /// between double quotes with no escaping: clients count on the shell expanding them.
+    /// Returns the script's text. As in `ContainerLaunch.UnixShellScriptBuilder`, the application's
+    /// values and its command go between double quotes with no escaping: clients count on the shell
+    /// expanding them.
     pub fn render(&self) -> String {
         let mut text = String::from("#!/bin/bash\n\nset -o pipefail -e\n");
         for (name, value) in &self.literal {
@@ -53,7 +54,7 @@ fn references(value: &str) -> impl Iterator<Item = &str> {
     unescaped.filter_map(|(at, _)| {
         let rest = &value[at + 1..];
         let rest = rest.strip_prefix("{#").or(rest.strip_prefix('{')).unwrap_or(rest);
-        rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next()
+        rest.split(|character: char| !character.is_ascii_alphanumeric() && character != '_').next()
     })
 }
 
@@ -61,7 +62,7 @@ fn references(value: &str) -> impl Iterator<Item = &str> {
 fn by_dependency<'a>(variables: &BTreeMap<&'a str, String>) -> Vec<&'a str> {
     let mut ordered = Vec::with_capacity(variables.len());
     let mut seen = BTreeSet::new();
-    // A stack of our own, since the application decides how long a chain is.
+    // This uses a stack and no recursion, since the application decides how long a chain is.
     let mut path = Vec::new();
     for (&name, value) in variables {
         if seen.insert(name) {

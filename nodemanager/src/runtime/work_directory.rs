@@ -1,4 +1,4 @@
-//! Laying out a container's directories and files, as the container's user.
+//! Creates a container's directories and files, as the container's user.
 //!
 //! Hadoop's script does this with `ln`, `cp`, `ls` and `find`. Doing it here saves a process for
 //! each resource and keeps resource names away from the shell.
@@ -19,9 +19,11 @@ use crate::os::confined::ConfinedDirectory;
 pub const SCRIPT: &str = "launch_container.sh";
 pub const TOKENS: &str = "container_tokens";
 pub const PRELAUNCH_ERRORS: &str = "prelaunch.err";
-/// As the last part of a resource's name, asks for a link to each file in it.
+/// As the last part of a resource's name, this asks for a link to each file in the resource.
 const EACH_CHILD: &str = "*";
 
+/// All that must be on the disks before a container's command runs. It is sent to a supervisor, so
+/// its field names are a format.
 #[derive(Serialize, Deserialize)]
 pub struct WorkDirectory {
     pub path: PathBuf,
@@ -37,19 +39,21 @@ pub struct WorkDirectory {
     /// Each resource's name and its copy in the cache.
     pub links: Vec<(String, PathBuf)>,
     pub script: String,
+    /// The content of the token file.
     pub credentials: Vec<u8>,
     /// Whether the script and a list of the directory's contents go among the logs.
     pub logs_debug_info: bool,
 }
 
-/// The helper that the executor runs as the job's user: it turns into the container.
+/// The main function of the helper that the executor runs as the job's user. It becomes the
+/// container.
 pub fn enter() -> io::Result<()> {
     let work_directory: WorkDirectory = serde_json::from_reader(io::stdin().lock())?;
     Err(work_directory.prepare()?.exec())
 }
 
 impl WorkDirectory {
-    /// Makes the directories and files, and returns the command that runs the container in them.
+    /// Creates the directories and files, and returns the command that runs the container in them.
     pub fn prepare(&self) -> io::Result<Command> {
         let Some((logs, other_logs)) = self.log_directories.split_first() else {
             return Err(io::Error::other("the container has no log directory"));
@@ -83,21 +87,21 @@ impl WorkDirectory {
     fn create_log_directory(&self, directory: &Path) -> io::Result<()> {
         create_directories(directory)?;
         let Some(mode) = self.log_directory_mode else { return Ok(()) };
-        // The container's directory and its application's.
+        // The mode is for the container's directory and for its application's.
         directory.ancestors().take(2).try_for_each(|directory| {
             fs::set_permissions(directory, fs::Permissions::from_mode(mode))
                 .context("protect", directory)
         })
     }
 
-    /// Makes the links, and returns a list of them for people to read.
+    /// Creates the links, and returns a list of them for people to read.
     fn link_resources(&self) -> io::Result<String> {
         let mut directory = ConfinedDirectory::new(&self.path, None);
         let mut listing = format!("Links in {}:\n", self.path.display());
         let mut link = |name: &Path, target: &Path| {
             let _ = writeln!(listing, "{} -> {}", name.display(), target.display());
             let place = directory.vacate(name)?;
-            symlink(target, &place).context("make the link", &place)
+            symlink(target, &place).context("create the link", &place)
         };
         for (name, target) in &self.links {
             let name = Path::new(name);
@@ -114,9 +118,9 @@ impl WorkDirectory {
     }
 }
 
-/// Makes a directory and those above it, closed to users outside its group.
+/// Creates a directory and those above it, closed to users outside its group.
 pub fn create_directories(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o750).create(path).context("make the directory", path)
+    DirBuilder::new().recursive(true).mode(0o750).create(path).context("create the directory", path)
 }
 
 fn write_new(path: &Path, mode: u32, content: &[u8]) -> io::Result<File> {

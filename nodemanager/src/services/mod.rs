@@ -1,7 +1,7 @@
 //! Auxiliary services: servers that hand out a job's files after its containers have ended.
 //!
-//! All that a service knows of a job came through [`Services::container_started`], so telling it
-//! that again restores it, after a restart of the service or of the NodeManager.
+//! All that a service knows of a job came through [`Services::container_started`]. So repeating
+//! those events restores it, after a restart of the service or of the NodeManager.
 
 mod java;
 mod shuffle;
@@ -17,14 +17,15 @@ use self::shuffle::Shuffle;
 use crate::disks::Disks;
 use crate::error::StartError;
 
-/// A service keeps an application's data for as long as that runs. Secrets take tens of bytes.
+/// The most data that a container may bring for one service, which keeps it for as long as the
+/// application runs.
 const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// Bytes for or from each service, by its name.
 pub type ByService = BTreeMap<String, Vec<u8>>;
 
-/// Why the auxiliary services cannot take a container. Clients show these words, which are Hadoop's
-/// where it has any.
+/// Why the auxiliary services cannot take a container. Clients show these messages, which are
+/// Hadoop's where it has any.
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceRefusal {
     #[error("The auxService:{0} does not exist")]
@@ -37,6 +38,7 @@ pub enum ServiceRefusal {
     TooMuchServiceData { service: String, bytes: usize },
 }
 
+/// The site's auxiliary services, by name. Dropping this ends them.
 pub struct Services(BTreeMap<String, Service>);
 
 enum Service {
@@ -45,7 +47,7 @@ enum Service {
 }
 
 impl Services {
-    /// Dropping them ends them.
+    /// Starts every service. The shuffle prefers `stored_port` if the site leaves its port open.
     pub async fn start(
         settings: &NodeManagerSettings,
         disks: &Disks,
@@ -71,31 +73,35 @@ impl Services {
     }
 
     pub fn shuffle_port(&self) -> Option<u16> {
-        self.shuffles().next().map(|shuffle| shuffle.port)
+        self.shuffles().next().map(Shuffle::port)
     }
 
-    /// Until this, reducers wait, where they would be refused for a job that is yet to be resumed.
+    /// Has the shuffle accept connections. Until recovery has restored its jobs, their reducers
+    /// must wait and not be refused.
     pub fn open(&self) {
         self.shuffles().for_each(Shuffle::open);
     }
 
-    /// Waits until each has started, or has failed to for the first time.
+    /// Waits until each service has started, or has failed to for the first time.
     pub async fn first_attempts(&self) {
         for service in self.java_services() {
             service.first_attempt().await;
         }
     }
 
-    /// What each service tells AMs and containers, such as its port.
+    /// What each service publishes to ApplicationMasters and containers, such as its port.
     pub fn metadata(&self) -> ByService {
         let metadata = |service: &Service| match service {
             Service::Shuffle(shuffle) => Some(shuffle.metadata()),
             Service::Java(java) => java.metadata(),
         };
-        self.0.iter().filter_map(|(name, it)| Some((name.clone(), metadata(it)?))).collect()
+        self.0
+            .iter()
+            .filter_map(|(name, service)| Some((name.clone(), metadata(service)?)))
+            .collect()
     }
 
-    /// Whether a container that brings this data can be served.
+    /// Fails unless a container that brings this data can be served.
     pub fn check(&self, data: &ByService) -> Result<(), ServiceRefusal> {
         data.iter().try_for_each(|(name, data)| match self.0.get(name) {
             None => Err(ServiceRefusal::NoSuchService(name.clone())),
@@ -109,8 +115,9 @@ impl Services {
         })
     }
 
-    /// As in `AuxServices.handle`, every service hears of every container and of every end, but of
-    /// an application's start only with data for it, and then once for each container.
+    /// Passes a container's start on. As in `AuxServices.handle`, every service gets every
+    /// container's start and end and every application's end. It gets an application's start only
+    /// with data for it, and then once for each container.
     pub fn container_started(&self, grant: &ContainerGrant, data: &ByService) {
         for (name, service) in &self.0 {
             match (service, data.get(name)) {
@@ -118,7 +125,9 @@ impl Services {
                 (Service::Shuffle(shuffle), Some(token)) => {
                     shuffle.add_job(grant.id.application(), &grant.user, token);
                 }
-                (Service::Java(java), data) => java.container_started(grant, data.map(|it| &**it)),
+                (Service::Java(java), data) => {
+                    java.container_started(grant, data.map(Vec::as_slice))
+                }
             }
         }
     }
@@ -134,7 +143,7 @@ impl Services {
         }
     }
 
-    /// Waits until the services that a container brought data for have taken it in.
+    /// Waits until the services that a container brought data for have received it.
     pub async fn ready_for(&self, data: &ByService) -> Result<(), String> {
         for name in data.keys() {
             if let Some(Service::Java(java)) = self.0.get(name) {
@@ -158,7 +167,8 @@ impl Services {
         }
     }
 
-    /// Lets each JVM hear what it has missed and stop its service, and waits until it has gone.
+    /// Delivers the last events to each service in Java, stops it, and waits until its JVM has
+    /// exited.
     pub async fn stop(&self) {
         futures_util::future::join_all(self.java_services().map(JavaService::stop)).await;
     }

@@ -1,4 +1,6 @@
-//! A request to start one container, as it comes from an AM and as it lies in the store.
+//! A request to start one container: how it is decoded from the call of an ApplicationMaster (AM),
+//! and its form in the store, which is Hadoop's own message. A job's credentials are parsed here
+//! only.
 
 mod retry;
 
@@ -12,15 +14,17 @@ use spinnery_records::{LaunchContext, ResourceTypes};
 
 pub use self::retry::{RetryPolicy, is_kill};
 
-/// What an ApplicationMaster (AM) has asked the node to run.
+/// What an AM has asked the node to run.
 pub struct StartRequest {
     pub token: ContainerToken,
     pub context: LaunchContext,
     pub retry: RetryPolicy,
-    /// It comes from the store, without its secrets and its commands, and cannot be run.
+    /// Whether it comes from the store without its secrets and its commands, so that it cannot be
+    /// run.
     pub is_redacted: bool,
 }
 
+/// Decodes a request whose token has been verified.
 pub fn decode(
     token: ContainerToken,
     context: &wire::ContainerLaunchContext,
@@ -35,13 +39,14 @@ pub fn decode(
     Ok(StartRequest { token, context, retry, is_redacted: false })
 }
 
+/// The request's form in the store.
 pub fn to_bytes(
     request: &wire::start_containers_request::StartContainerRequest,
 ) -> Result<Vec<u8>, Exception> {
     request.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))
 }
 
-/// For a stored request, whose token was verified when it came.
+/// Decodes a stored request, whose token was verified when it came.
 pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<StartRequest, Exception> {
     let request = wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes);
     let request = request.map_err(|error| ExceptionClass::YARN.with(error))?;
@@ -52,9 +57,9 @@ pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<StartRequest, Except
     })
 }
 
-/// A stored request with only what it takes to watch a running container. Credentials go, and so do
-/// the environment and the commands, in which jobs pass secrets too. The token's empty password
-/// marks the result. None means that there is nothing to change.
+/// Returns a stored request with only what it takes to watch a running container. Credentials go,
+/// and so do the environment and the commands, in which jobs pass secrets too. The token's empty
+/// password marks the result. None means that there is nothing to change.
 pub fn redact(bytes: &[u8]) -> Option<Vec<u8>> {
     let mut request =
         wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes).ok()?;

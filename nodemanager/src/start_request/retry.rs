@@ -1,4 +1,4 @@
-//! Running a failed container again in place, where its launch context asks for that.
+//! Decides whether a failed container is run again in place, as its launch context can ask.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,11 +10,12 @@ pub fn is_kill(exit_code: i32) -> bool {
     matches!(exit_code, 137 | 143)
 }
 
+/// Hadoop's `ContainerRetryContext`, with the failures so far.
 #[derive(Debug, Default)]
 pub struct RetryPolicy {
     /// The exit codes that are worth another run. None means any.
     pub exit_codes: Option<Vec<i32>>,
-    /// None means no end.
+    /// The most retries. None means that there is no limit.
     pub limit: Option<usize>,
     pub pause: Duration,
     /// Failures older than this no longer count against the limit.
@@ -31,7 +32,7 @@ impl RetryPolicy {
         self.limit == Some(0)
     }
 
-    /// Notes an exit, and tells whether the container should run again.
+    /// Notes an exit, and returns whether the container should run again.
     pub fn should_retry(&mut self, exit_code: i32, now: Timestamp) -> bool {
         let is_wanted = self.exit_codes.as_ref().is_none_or(|codes| codes.contains(&exit_code));
         if exit_code == 0 || is_kill(exit_code) || !is_wanted {

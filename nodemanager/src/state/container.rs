@@ -33,9 +33,9 @@ pub struct Processes {
 pub struct Measurement {
     pub physical_bytes: u64,
     pub virtual_bytes: u64,
-    /// The most physical memory that any look has found.
+    /// The most physical memory that any sample has found.
     pub peak_bytes: u64,
-    /// Logical processors kept busy since the last look.
+    /// Logical processors kept busy since the last sample.
     pub cores: f32,
 }
 

@@ -1,11 +1,13 @@
-//! What has happened on this node since the NodeManager started, for the metrics.
+//! Counts what has happened on this node since the NodeManager started, for the metrics.
 
 use spinnery_records::{ExitStatus, Latencies, Timestamp};
 
 use crate::now;
 
+/// The node's counts of containers, and its launch times.
 #[derive(Clone, Copy)]
 pub struct Counters {
+    /// When the NodeManager started.
     pub since: Timestamp,
     pub started: u64,
     pub completed: u64,
@@ -13,7 +15,7 @@ pub struct Counters {
     pub killed: u64,
     /// Those of the killed that had used more memory than they were granted.
     pub over_memory: u64,
-    /// From the request to start a container until its command runs.
+    /// The time from the request to start a container until its command runs.
     pub launches: Latencies,
     /// Whether the last call to the ResourceManager was answered.
     pub is_connected: bool,
@@ -41,7 +43,8 @@ impl Counters {
             ExitStatus::EXCEEDED_PHYSICAL_MEMORY | ExitStatus::EXCEEDED_VIRTUAL_MEMORY
         );
         self.over_memory += u64::from(is_over_memory);
-        // YARN's own statuses start at -100. All but a failed disk and "none" are its kills.
+        // YARN's own statuses are -100 and below. All of them are kills, except for a failed disk
+        // and "unset".
         *match status {
             ExitStatus::SUCCESS => &mut self.completed,
             ExitStatus::UNSET | ExitStatus::DISKS_FAILED | ExitStatus(-99..) => &mut self.failed,

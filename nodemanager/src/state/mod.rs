@@ -394,6 +394,9 @@ mod tests {
             let status = ContainerStatus::complete(id(number), ExitStatus(0), "");
             state.note_end(status, at_second(number));
         }
-        assert_eq!([1, 2, 900, 995].map(|it| state.has_seen(id(it))), [true, false, false, true]);
+        assert_eq!(
+            [1, 2, 900, 995].map(|number| state.has_seen(id(number))),
+            [true, false, false, true]
+        );
     }
 }

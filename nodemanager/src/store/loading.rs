@@ -20,12 +20,13 @@ use crate::start_request::{self, StartRequest};
 
 /// Room for a record's version and checksum.
 const MAX_FILE_BYTES: u64 = MAX_RECORD_BYTES as u64 + 64;
-/// How the names of the files that are no records begin.
+/// How the names of the files that are not records begin.
 const OTHER_FILES: [&str; 3] = ["VERSION", "draft", "damaged."];
 
+/// All that a store held when it was opened.
 #[derive(Default)]
 pub struct Contents {
-    /// A NodeManager has run on this store before.
+    /// Whether a NodeManager has run on this store before.
     pub is_used: bool,
     pub node: Option<SavedNode>,
     pub keys: SavedKeys,
@@ -38,6 +39,7 @@ pub struct Contents {
     damage: Vec<String>,
 }
 
+/// The records of one container. See the table in `store` for each.
 #[derive(Default)]
 pub struct SavedContainer {
     pub launch: Option<StartRequest>,
@@ -46,16 +48,17 @@ pub struct SavedContainer {
     pub leader: Option<SavedLeader>,
     pub stop: Option<SavedStop>,
     pub end: Option<SavedEnd>,
-    /// The record that says whether it has run is damaged or missing.
+    /// Whether the record that says if it has run is damaged or missing.
     pub is_in_doubt: bool,
 }
 
 impl SavedContainer {
+    /// Whether it has yet to end, and its records can be trusted.
     pub fn is_unended(&self) -> bool {
         self.launch.is_some() && self.end.is_none() && !self.is_in_doubt
     }
 
-    /// Whether it is to be taken back from its supervisor.
+    /// Whether it was handed to a supervisor, and so is to be reattached.
     pub fn was_running(&self) -> bool {
         self.is_unended() && self.run.is_some()
     }
@@ -73,7 +76,9 @@ pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, 
             continue;
         };
         contents.is_used = true;
-        match read(&directory.join(&file)).and_then(|it| contents.take(kind, name, &it, types)) {
+        match read(&directory.join(&file))
+            .and_then(|value| contents.add_record(kind, name, &value, types))
+        {
             Ok(()) => {}
             Err(Unreadable::Newer(version)) => return Err(FORMAT.newer(version.into())),
             Err(Unreadable::Damaged(cause)) => {
@@ -98,16 +103,16 @@ pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, 
         }
         contents.damage.push(format!("the record {record} is damaged"));
     }
-    contents.match_applications();
+    contents.rebuild_applications();
     Ok(contents)
 }
 
-/// The `node` record of a store that may be another NodeManager's.
+/// Reads the `node` record of a store that may be another NodeManager's.
 pub(super) fn peek_node(directory: &Path) -> Option<SavedNode> {
     FORMAT.open(&read(&directory.join(Kind::Node.file(""))).ok()?).ok()
 }
 
-/// The same for its `run` records.
+/// Reads the `run` records of such a store.
 pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, SavedRun)> {
     let run = |entry: fs::DirEntry| {
         let file = entry.file_name();
@@ -180,7 +185,8 @@ impl Contents {
         Ok(self.containers.entry(parse(name)?).or_default())
     }
 
-    fn take(
+    /// Decodes one record, and adds it.
+    fn add_record(
         &mut self,
         kind: Kind,
         name: &str,
@@ -214,8 +220,9 @@ impl Contents {
         Ok(())
     }
 
-    /// A launch says all that the damaged record of its application did.
-    fn match_applications(&mut self) {
+    /// Rebuilds a damaged or missing `application` record from a start request, which says all that
+    /// it did.
+    fn rebuild_applications(&mut self) {
         let unended = self.containers.values().filter(|container| container.is_unended());
         for launch in unended.flat_map(|container| &container.launch) {
             let id = launch.token.grant.id.application();

@@ -32,9 +32,9 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// What a store has in common with this NodeManager. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Similarity {
-    /// One of the local directories carries the store's mark.
+    /// Whether one of the local directories holds the store's marker.
     has_marked_directory: bool,
-    /// Two NodeManagers cannot listen on one address.
+    /// Whether a fixed address is the same. Two NodeManagers cannot listen on one address.
     shares_address: bool,
     shared_directories: usize,
     shares_config_directory: bool,
@@ -44,7 +44,7 @@ struct Similarity {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     similarity: Similarity,
-    is_in_todays_default: bool,
+    is_in_current_default: bool,
     changed_at: Option<SystemTime>,
     directory: PathBuf,
 }
@@ -89,6 +89,7 @@ pub(super) fn claim(
     }
 }
 
+/// The settings that the store records, so that this NodeManager can recognize it later.
 pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Identity {
     let text = |path: &PathBuf| path.display().to_string();
     let addresses = [&settings.address, &settings.web_address];
@@ -102,27 +103,28 @@ pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Id
     }
 }
 
-/// Where the store is to be, and where it must be moved from.
+/// Where the store is to be, and where it must be moved from if it is elsewhere.
 fn default_location(
     settings: &NodeManagerSettings,
     restart: &RestartSettings,
     identity: &Identity,
 ) -> (PathBuf, Option<PathBuf>) {
     let usable = restart.default_directories.iter().position(|directory| {
-        let made = create_directory(directory, 0o755);
-        let usable = made.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
+        let created = create_directory(directory, 0o755);
+        let usable = created.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
         if let Err(cause) = &usable {
             tracing::warn!("{} cannot hold the store: {cause}", directory.display());
         }
         usable.is_ok()
     });
     match (find(settings, restart, identity), usable) {
-        (Some(found), Some(0)) if !found.is_in_todays_default => {
+        (Some(found), Some(0)) if !found.is_in_current_default => {
             (new_store(&restart.default_directories[0], identity), Some(found.directory))
         }
         (Some(found), _) => (found.directory, None),
         (None, Some(index)) => (new_store(&restart.default_directories[index], identity), None),
-        // A site that names its local directories has had no reason to make any other usable.
+        // A site that names its local directories has had no reason to give the NodeManager any
+        // other.
         (None, None) => {
             let first = settings.disks.local.first().cloned().unwrap_or_default();
             (first.join(IN_LOCAL_DIRECTORY), None)
@@ -153,35 +155,36 @@ fn find(
     identity: &Identity,
 ) -> Option<Candidate> {
     let local = &settings.disks.local;
-    let marks: Vec<String> = local.iter().filter_map(|directory| read_marker(directory)).collect();
+    let markers: Vec<String> =
+        local.iter().filter_map(|directory| read_marker(directory)).collect();
     let is_marked = |directory: &PathBuf| {
-        loading::peek_node(directory).is_some_and(|node| marks.contains(&node.mark))
+        loading::peek_node(directory).is_some_and(|node| markers.contains(&node.mark))
     };
     let stores = stores_in(&restart.default_directories)
         .chain(stores_in(&restart.account_directories).filter(is_marked))
         .chain(local.iter().map(|directory| directory.join(IN_LOCAL_DIRECTORY)));
-    let todays_default = restart.default_directories.first().map(PathBuf::as_path);
+    let current_default = restart.default_directories.first().map(PathBuf::as_path);
     let candidate = |directory: PathBuf| {
         let metadata = directory.symlink_metadata().ok()?;
-        // Anyone can create a directory in /tmp. The copy of an unfinished move is no store yet.
+        // Anyone can create a directory in /tmp. The copy of an unfinished move is not a store yet.
         let is_ours = metadata.is_dir() && metadata.uid() == rustix::process::geteuid().as_raw();
         if !is_ours || (!is_store(&directory) && unfinished_move(&directory).is_some()) {
             return None;
         }
         let similarity = match loading::peek_node(&directory) {
-            Some(node) => similarity(&node, &marks, identity),
+            Some(node) => similarity(&node, &markers, identity),
             None => similarity_by_runs(&directory, identity),
         };
         if similarity == Similarity::default() {
             return None;
         }
-        // Then it is another's, however much the two have in common.
+        // A store that is locked is another NodeManager's, however much the two have in common.
         if !similarity.has_marked_directory && is_in_use(&directory) {
             return None;
         }
         Some(Candidate {
             similarity,
-            is_in_todays_default: directory.parent() == todays_default,
+            is_in_current_default: directory.parent() == current_default,
             changed_at: metadata.modified().ok(),
             directory,
         })
@@ -196,8 +199,8 @@ fn stores_in(parents: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         .map(|entry| entry.path())
 }
 
-fn similarity(node: &SavedNode, marks: &[String], ours: &Identity) -> Similarity {
-    let has_marked_directory = marks.contains(&node.mark);
+fn similarity(node: &SavedNode, markers: &[String], ours: &Identity) -> Similarity {
+    let has_marked_directory = markers.contains(&node.mark);
     let Some(theirs) = &node.identity else {
         // The first release recorded only the ports.
         let mut ports = [node.port, node.web_port].into_iter().flatten();
@@ -221,7 +224,8 @@ fn similarity(node: &SavedNode, marks: &[String], ours: &Identity) -> Similarity
     }
 }
 
-/// For a store whose `node` record is damaged: its containers' sockets are in our directories.
+/// The similarity of a store whose `node` record is damaged, judged by whether its containers'
+/// sockets are in our directories.
 fn similarity_by_runs(directory: &Path, ours: &Identity) -> Similarity {
     let has_marked_directory = loading::peek_runs(directory).iter().any(|(id, run)| {
         ours.local_directories.contains(&run.local)

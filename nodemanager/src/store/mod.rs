@@ -1,4 +1,5 @@
-//! What outlives the NodeManager: one private directory, with a file `KIND.NAME` for each record.
+//! The store, which holds what must outlive the NodeManager. It is one private directory, with a
+//! file `KIND.NAME` for each record.
 //!
 //! Nothing here waits for the disk. What the kernel has taken outlasts the daemon, and whatever
 //! loses it, such as a power cut, also ends the containers that it describes.
@@ -54,12 +55,14 @@ use crate::disks::read_marker;
 use crate::error::StartError;
 use crate::start_request;
 
-/// The version also covers what is said to a supervisor, which outlives an upgrade too.
+/// The store's format. Its version also covers the messages to a supervisor, which outlives an
+/// upgrade too.
 const FORMAT: Format = Format { version: 1 };
 /// Hadoop's default limit for a whole call.
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The kind of a record, which is the first part of its file's name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Node,
@@ -74,7 +77,8 @@ pub enum Kind {
     Run,
     Leader,
     Stop,
-    /// It outlasts the container's other records, until its token has expired.
+    /// How a container ended. It outlasts the container's other records, until its token has
+    /// expired.
     End,
     /// An entry of the cache.
     Resource,
@@ -105,20 +109,23 @@ impl Kind {
     /// The kind of a record's file, and the name of the record.
     fn of(file: &str) -> Option<(Kind, &str)> {
         let (kind, name) = file.split_once('.').unwrap_or((file, ""));
-        Kind::NAMES.iter().find(|it| it.1 == kind).map(|it| (it.0, name))
+        Kind::NAMES.iter().find(|(_, prefix)| *prefix == kind).map(|&(kind, _)| (kind, name))
     }
 
-    /// The name is empty where there is only one of the kind.
+    /// The name of a record's file. `name` is empty where there is only one record of the kind.
     fn file(self, name: impl Display) -> String {
-        let kind = Kind::NAMES.iter().find(|it| it.0 == self).map_or("", |it| it.1);
+        let kind =
+            Kind::NAMES.iter().find(|(kind, _)| *kind == self).map_or("", |(_, prefix)| prefix);
         format!("{kind}.{name}").trim_end_matches('.').to_owned()
     }
 }
 
-/// Tells when the changes up to some point are in the store, or why they are not.
+/// A future that completes when the changes up to some point are in the store, or says why they are
+/// not.
 pub type WriteConfirmation = Shared<BoxFuture<'static, Result<(), String>>>;
 
-/// Changes are written in the order of the calls, which never block. The default keeps nothing.
+/// A handle to the store. Changes are written in the order of the calls, which never block. The
+/// default value keeps nothing, as where recovery is off.
 #[derive(Clone, Default)]
 pub struct Store(Option<Arc<OpenStore>>);
 
@@ -129,6 +136,7 @@ struct OpenStore {
 }
 
 impl Store {
+    /// Opens the store, and returns all that it holds.
     pub fn open(settings: &NodeManagerSettings) -> Result<(Store, Contents), StartError> {
         let Some(restart) = &settings.restart else { return Ok(Default::default()) };
         let (directory, lock) = location::claim(settings, restart)?;
@@ -160,22 +168,25 @@ impl Store {
         self.0.as_ref()?.damage.as_ref()
     }
 
+    /// Whether recovery is on.
     pub fn is_on(&self) -> bool {
         self.0.is_some()
     }
 
     pub fn put(&self, kind: Kind, name: impl Display, record: &impl Serialize) {
-        self.writer().iter().for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal(record))));
+        self.writer()
+            .iter()
+            .for_each(|writer| writer.change(kind.file(&name), Some(FORMAT.seal(record))));
     }
 
     pub fn put_bytes(&self, kind: Kind, name: impl Display, bytes: &[u8]) {
         self.writer()
             .iter()
-            .for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal_bytes(bytes))));
+            .for_each(|writer| writer.change(kind.file(&name), Some(FORMAT.seal_bytes(bytes))));
     }
 
     pub fn remove(&self, kind: Kind, name: impl Display) {
-        self.writer().iter().for_each(|it| it.change(kind.file(&name), None));
+        self.writer().iter().for_each(|writer| writer.change(kind.file(&name), None));
     }
 
     /// Takes the secrets out of the launch of a container that will not be started again.
@@ -205,7 +216,7 @@ impl Store {
         }
     }
 
-    /// For the changes so far. One that has failed is still tried again.
+    /// Confirms the changes so far. A change that has failed is still tried again.
     pub fn confirm_writes(&self) -> WriteConfirmation {
         let answer = self.writer().map(Writer::confirm);
         let written = async {
@@ -216,7 +227,7 @@ impl Store {
         written.boxed().shared()
     }
 
-    /// Why changes are waiting to be written, if any are.
+    /// Why the store cannot be written at present, if it cannot.
     pub fn failure(&self) -> Option<String> {
         self.writer()?.failure()
     }

@@ -10,9 +10,11 @@ use spinnery_records::{ApplicationAcls, LogAggregationContext, ResourceKind};
 use crate::os::boot;
 use crate::start_request::StartRequest;
 
+/// The `node` record: what the next NodeManager needs to know of this one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedNode {
-    /// What is written in the local directories that this store describes.
+    /// The store's marker: a random text that is also written in each local directory that this
+    /// store describes.
     pub mark: String,
     pub port: Option<u16>,
     pub web_port: Option<u16>,
@@ -31,7 +33,7 @@ pub struct SavedNode {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub host: String,
-    /// Of the ports for calls and for the web, where they are not 0.
+    /// The RPC and web addresses, where their ports are not 0.
     pub fixed_addresses: Vec<String>,
     pub config_directory: Option<String>,
     pub local_directories: Vec<String>,
@@ -44,19 +46,21 @@ pub struct SavedSilence {
     pub since_ms: u64,
 }
 
-/// Each list has the older key first.
+/// The `keys` record: the ResourceManager's keys for tokens. Each list has the older key first.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedKeys {
     pub container_tokens: Vec<SavedKey>,
     pub node_tokens: Vec<SavedKey>,
 }
 
+/// One key for tokens.
 #[derive(Serialize, Deserialize)]
 pub struct SavedKey {
     pub id: i32,
     pub secret: Vec<u8>,
 }
 
+/// An `application` record: what the node knows of an application apart from its containers.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedApplication {
     pub user: String,
@@ -64,7 +68,7 @@ pub struct SavedApplication {
     pub acls: ApplicationAcls,
     #[serde(with = "LogRulesForm")]
     pub log_rules: LogAggregationContext,
-    /// The latest for each auxiliary service.
+    /// The latest data for each auxiliary service.
     pub service_data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -85,7 +89,7 @@ impl SavedApplication {
 pub struct SavedRun {
     /// The local directory with its work directory, socket and exit file.
     pub local: String,
-    /// This pid counts only while the socket answers.
+    /// The supervisor's pid, which is valid only while the socket answers.
     pub supervisor: i32,
     pub started_ms: u64,
     /// The times and the diagnostics of the earlier runs that failed.
@@ -93,7 +97,8 @@ pub struct SavedRun {
     pub diagnostics: String,
 }
 
-/// The process of a container's command. The three together name it for good.
+/// The process of a container's command. A pid can be reused, but the three fields together
+/// identify one process.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedLeader {
     pub boot: String,
@@ -109,20 +114,23 @@ impl SavedLeader {
     }
 }
 
+/// A `stop` record: why a container is being stopped.
 #[derive(Serialize, Deserialize)]
 pub struct SavedStop {
     pub exit_status: i32,
     pub reason: String,
 }
 
+/// An `end` record: how a container ended.
 #[derive(Serialize, Deserialize)]
 pub struct SavedEnd {
     pub exit_status: i32,
     pub diagnostics: String,
-    /// Until when a token for it may come again.
+    /// Until when the container must not be started again, since a token for it may still be valid.
     pub spent_until_ms: u64,
 }
 
+/// A `resource` record: one entry of the cache.
 #[derive(Serialize, Deserialize)]
 pub struct SavedResource {
     /// Whose it is, unless it is public.
@@ -133,9 +141,11 @@ pub struct SavedResource {
     #[serde(with = "ResourceKindForm")]
     pub kind: ResourceKind,
     pub timestamp: i64,
+    /// The entry's directory.
     pub entry: String,
     pub bytes: u64,
-    /// Copies are not flushed to the disk, so they are trusted only until the next boot.
+    /// The id of the boot in which it was fetched. Copies are not flushed to the disk, so they are
+    /// trusted only until the next boot.
     pub boot: String,
 }
 

@@ -18,6 +18,7 @@ use crate::os::IoContext;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+/// The handle through which changes reach the writer thread.
 pub struct Writer {
     requests: Sender<Request>,
     failure: Arc<Mutex<Option<String>>>,
@@ -39,12 +40,13 @@ enum Action {
     Remove,
 }
 
-/// Gives a record's new content, or none to leave it as it is.
+/// A function that gives a record's new content, or none to leave it as it is.
 type Edit = fn(&[u8]) -> Option<Vec<u8>>;
 
+/// The state of the writer thread.
 struct WriterThread {
     directory: PathBuf,
-    /// At most one write or removal for each file.
+    /// The changes that have yet to be written, with at most one write or removal for each file.
     backlog: VecDeque<Change>,
     next_try: Instant,
     failure: Arc<Mutex<Option<String>>>,
@@ -53,18 +55,20 @@ struct WriterThread {
 
 impl Writer {
     pub fn start(directory: &Path, lock: File) -> io::Result<Writer> {
-        let ((requests, received), failure) = (mpsc::channel(), Arc::default());
-        let desk = WriterThread {
+        let (requests, received) = mpsc::channel();
+        let failure = Arc::default();
+        let thread = WriterThread {
             directory: directory.to_owned(),
             backlog: VecDeque::new(),
             next_try: Instant::now(),
             failure: Arc::clone(&failure),
             _lock: lock,
         };
-        std::thread::Builder::new().name("store".into()).spawn(move || desk.run(&received))?;
+        std::thread::Builder::new().name("store".into()).spawn(move || thread.run(&received))?;
         Ok(Writer { requests, failure })
     }
 
+    /// Writes a file, or removes it if there is no content.
     pub fn change(&self, file: String, content: Option<Vec<u8>>) {
         let action = content.map_or(Action::Remove, Action::Write);
         let _ = self.requests.send(Request::Change(Change { file, action }));
@@ -75,6 +79,7 @@ impl Writer {
         let _ = self.requests.send(Request::Change(Change { file, action: Action::Rewrite(edit) }));
     }
 
+    /// Asks whether all earlier changes have been written.
     pub fn confirm(&self) -> oneshot::Receiver<Result<(), String>> {
         let (reply, answer) = oneshot::channel();
         let _ = self.requests.send(Request::Confirm(reply));
@@ -89,13 +94,13 @@ impl Writer {
 impl WriterThread {
     fn run(mut self, requests: &Receiver<Request>) {
         loop {
-            let order = match self.backlog.is_empty() {
+            let request = match self.backlog.is_empty() {
                 true => requests.recv().map_err(RecvTimeoutError::from),
                 false => {
                     requests.recv_timeout(self.next_try.saturating_duration_since(Instant::now()))
                 }
             };
-            match order {
+            match request {
                 Ok(Request::Change(change)) => {
                     if !matches!(change.action, Action::Rewrite(_)) {
                         self.backlog.retain(|waiting| waiting.file != change.file);
@@ -149,6 +154,7 @@ impl WriterThread {
         }
     }
 
+    /// Writes a temporary file, which is then renamed so that no record is ever half written.
     fn draft(&self, content: &[u8]) -> io::Result<PathBuf> {
         let draft = self.directory.join("draft");
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
@@ -156,8 +162,8 @@ impl WriterThread {
         Ok(draft)
     }
 
-    /// ext4 writes a file to the disk when it is renamed over another, and launches would wait
-    /// behind that. It does not when the two are exchanged.
+    /// Replaces a file that exists. ext4 writes a file to the disk when it is renamed over another,
+    /// and launches would wait behind that. It does not when the two are exchanged.
     fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         let draft = self.draft(content)?;
         match renameat_with(CWD, &draft, CWD, path, RenameFlags::EXCHANGE) {

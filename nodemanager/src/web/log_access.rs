@@ -15,7 +15,8 @@ use crate::web::NodeView;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
-/// As with Hadoop's simple authentication, callers are who they say they are. This may block.
+/// Fails unless `user` may read an application's logs. As with Hadoop's simple authentication,
+/// callers are who they say they are. This may block.
 pub fn authorize(node: &NodeView, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
     viewer(&node.settings.rest.viewers, user).map_err(|(_, why)| why)?;
     let Some(access) = &node.settings.access else { return Ok(()) };
@@ -36,12 +37,14 @@ pub fn authorize(node: &NodeView, id: ApplicationId, user: Option<&str>) -> Resu
     ))
 }
 
-/// A place in a file, counted from its end if it is negative.
+/// The position in a file of `length` bytes that an offset means. A negative one counts from the
+/// end.
 pub fn position(offset: i64, length: u64) -> u64 {
-    u64::try_from(offset).map_or_else(|_| length.saturating_add_signed(offset), |it| it.min(length))
+    u64::try_from(offset)
+        .map_or_else(|_| length.saturating_add_signed(offset), |offset| offset.min(length))
 }
 
-/// These bytes of a file and no more, however fast the job writes.
+/// Streams this range of a file and no more, however fast the job writes.
 pub fn chunks(
     mut file: File,
     range: Range<u64>,

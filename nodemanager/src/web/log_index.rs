@@ -1,5 +1,5 @@
-//! Which of an application's containers have logs here. The ResourceManager forgets those that
-//! have ended, so `spinnery logs` asks the nodes.
+//! Lists the containers of an application that have logs here. The ResourceManager forgets those
+//! that have ended, so `spinnery logs` asks the nodes.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -52,7 +52,8 @@ async fn list(
     .await
 }
 
-/// In order. The job can put anything in its directory, so only its own containers' names count.
+/// The containers in order. The job can put anything in its directory, so only its own containers'
+/// names count.
 pub fn containers_with_logs(node: &NodeView, id: ApplicationId) -> Vec<ContainerId> {
     let disks = node.disks.all();
     let directories =

@@ -1,4 +1,4 @@
-//! Containers' logs: as plain text, or at Hadoop's addresses as a page for a browser.
+//! Serves containers' logs: as plain text, or at Hadoop's addresses as a page for a browser.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ type Failure = (StatusCode, String);
 #[derive(Deserialize)]
 struct LogPath {
     container: String,
-    /// Only Hadoop's pages have it.
+    /// Only Hadoop's addresses have this part.
     user: Option<String>,
     file: Option<String>,
 }
@@ -65,7 +65,7 @@ async fn logs(
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    (as_text, varies, blocking(move || answer(&node, path, options)).await).into_response()
+    (as_text, varies, blocking(move || plain_text(&node, path, options)).await).into_response()
 }
 
 fn page(
@@ -80,15 +80,17 @@ fn page(
         Err(fault) => return Ok(view.respond(Err(fault))),
     };
     let logs = ContainerLogs::find(&node.disks.all().logs, id);
-    if let Some(page) = log_server_url(node, id, path, options.offset).filter(|_| !logs.exist()) {
+    if !logs.exist()
+        && let Some(page) = log_server_url(node, id, path, options.offset)
+    {
         return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
     }
     let user = path.user.as_deref().unwrap_or_default();
     let file = path.file.as_deref();
-    Ok(view.respond(pages::logs::show(&view, (id, user), file, &logs)))
+    Ok(view.respond(pages::logs::show(&view, id, user, file, &logs)))
 }
 
-fn answer(node: &NodeView, path: LogPath, options: Options) -> Result<Response, Failure> {
+fn plain_text(node: &NodeView, path: LogPath, options: Options) -> Result<Response, Failure> {
     let id: ContainerId =
         path.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));

@@ -1,4 +1,5 @@
-//! The web address. Each family of routes is a module with a router, merged in [`routes`].
+//! The NodeManager's web server. Each family of routes is a module with a router, merged in
+//! [`routes`].
 
 mod log_access;
 mod log_index;
@@ -57,7 +58,8 @@ pub async fn serve(listener: TcpListener, node: Arc<NodeView>) {
     spinnery_web::server::serve(listener, router).await;
 }
 
-/// None may change anything on a `GET`, or grant the origins `null` or `*` a look at its answer.
+/// All routes. None may change anything on a `GET`, or let the origins `null` or `*` read its
+/// response.
 fn routes() -> Router<Arc<NodeView>> {
     Router::new()
         .merge(log_pages::routes())

@@ -1,4 +1,4 @@
-//! What monitoring systems ask for: health, Prometheus's metrics, and Hadoop's bean.
+//! The routes for monitoring systems: health, Prometheus's metrics, and Hadoop's JMX bean.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use spinnery_web::callers::viewer;
 use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
-use crate::disks::DirectoryStatistics;
+use crate::disks::DiskStatistics;
 use crate::localize::LocalizerCounters;
 use crate::state::{Counters, Measurement, Phase};
 use crate::web::NodeView;
@@ -26,14 +26,16 @@ pub fn routes() -> Router<Arc<NodeView>> {
         .route("/jmx", get(jmx))
 }
 
-/// The node's own state alone: a restart would not bring the ResourceManager back.
+/// Reports the node's own health alone, since restarting it would not bring the ResourceManager
+/// back.
 async fn health(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
     match node.health.status() {
-        verdict if verdict.is_healthy => (StatusCode::OK, "healthy\n".into()),
-        verdict => (StatusCode::SERVICE_UNAVAILABLE, verdict.report + "\n"),
+        health if health.is_healthy => (StatusCode::OK, "healthy\n".into()),
+        health => (StatusCode::SERVICE_UNAVAILABLE, health.report + "\n"),
     }
 }
 
+/// Reports whether the node is healthy and the ResourceManager answers.
 async fn ready(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
     if !node.state.lock().counters().is_connected {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the ResourceManager\n".into());
@@ -54,7 +56,7 @@ async fn scrape(
     scrape
         .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
         .set(metrics.counters.is_connected.into());
-    // Anyone may know how the daemon is, but only a viewer what the node does.
+    // Anyone may see the daemon's health, but only a viewer may see what the node runs.
     if viewer(&node.settings.rest.viewers, request.user.as_deref()).is_err() {
         return scrape;
     }
@@ -75,6 +77,7 @@ async fn jmx(State(node): State<Arc<NodeView>>, Query(request): Query<jmx::Reque
     }
 }
 
+/// A snapshot of every number that the metrics show.
 struct NodeMetrics {
     counters: Counters,
     localizer: LocalizerCounters,
@@ -85,12 +88,11 @@ struct NodeMetrics {
     running: usize,
     capacity: Resources,
     allocated: Resources,
-    /// By all containers together.
+    /// The use of all containers together.
     used: Measurement,
     machine: Measurement,
     logical_processors: u32,
-    /// The local directories, then the log directories.
-    directories: [DirectoryStatistics; 2],
+    directories: DiskStatistics,
 }
 
 impl NodeMetrics {
@@ -109,7 +111,10 @@ impl NodeMetrics {
             counters: state.counters(),
             localizer: node.localizer.counters(),
             queued: live.clone().filter(|container| container.phase() == Phase::Scheduled).count(),
-            applications: state.applications().filter(|it| !it.tasks().is_ending()).count(),
+            applications: state
+                .applications()
+                .filter(|application| !application.tasks().is_ending())
+                .count(),
             starting: live.clone().count() - running,
             running,
             capacity: state.capacity(),
@@ -162,7 +167,9 @@ impl NodeMetrics {
                 .gauge("spinnery_node_used_cores", "The logical processors kept busy.")
                 .with(&[("scope", by)], measurement.cores.into());
         }
-        for (kind, directories) in ["local", "logs"].into_iter().zip(self.directories) {
+        for (kind, directories) in
+            [("local", self.directories.local), ("logs", self.directories.logs)]
+        {
             scrape
                 .gauge("spinnery_node_folders", "Local and log directories, by their last check.")
                 .with(&[("kind", kind), ("state", "good")], directories.good as f64)
@@ -190,7 +197,7 @@ impl NodeMetrics {
         let NodeMetrics { counters, capacity, allocated, used, machine, .. } = *self;
         let LocalizerCounters { localizations, cache_hits: hits, cache_misses: misses } =
             self.localizer;
-        let [local, logs] = self.directories;
+        let DiskStatistics { local, logs } = self.directories;
         let percent =
             |hit: u64, miss: u64| (hit as f64 * 100.0 / (hit as f64 + miss as f64)) as u64;
         let mut bean = Bean::of_metrics("NodeManager", "NodeManagerMetrics", &[]);

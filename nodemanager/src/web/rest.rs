@@ -1,4 +1,4 @@
-//! `/ws/v1/node`, and `/conf`.
+//! Hadoop's REST API of a node, under `/ws/v1/node`, and `/conf`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,7 +25,8 @@ use crate::state::{Container, Phase};
 use crate::tasks::blocking;
 use crate::web::NodeView;
 
-/// Hadoop's. An application here is `RUNNING`, and then `FINISHING_CONTAINERS_WAIT`.
+/// The states that Hadoop has. An application here is `RUNNING`, and then
+/// `FINISHING_CONTAINERS_WAIT`.
 const APPLICATION_STATES: [&str; 6] = [
     "NEW",
     "INITING",
@@ -51,7 +52,7 @@ pub fn routes() -> Router<Arc<NodeView>> {
     api("/ws/v1/node", routes).merge(api("", [("/conf", get(conf))]))
 }
 
-/// A request by someone whom the site lets in.
+/// A request from a caller whom the site's authentication accepts.
 pub struct RestRequest {
     pub node: Arc<NodeView>,
     user: String,
@@ -73,7 +74,7 @@ impl FromRequestParts<Arc<NodeView>> for RestRequest {
 }
 
 impl RestRequest {
-    /// This may block.
+    /// Fails unless the caller may read the application's logs. This may block.
     pub fn may_view(&self, id: ApplicationId) -> Result<(), RestError> {
         authorize(&self.node, id, Some(&self.user)).map_err(RestError::forbidden)
     }
@@ -107,10 +108,8 @@ async fn missing(uri: Uri) -> RestError {
 async fn info(RestRequest { node, .. }: RestRequest) -> Document {
     let health = node.health.status();
     let monitor = &node.settings.monitor;
-    let (capacity, started_at) = {
-        let state = node.state.lock();
-        (state.capacity(), state.counters().since)
-    };
+    let capacity = node.state.lock().capacity();
+    let started_at = node.state.lock().counters().since;
     let types = node.settings.resource_types.iter().map(|(name, units)| match units {
         "" => name.to_owned(),
         units => format!("{name} (unit={units})"),
@@ -144,14 +143,15 @@ struct ApplicationSummary {
 
 fn summaries(node: &NodeView) -> BTreeMap<ApplicationId, ApplicationSummary> {
     let state = node.state.lock();
-    let summaries = state.applications().map(|it| {
-        let state = if it.tasks().is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
+    let summaries = state.applications().map(|application| {
+        let state =
+            if application.tasks().is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
         (
-            it.id(),
+            application.id(),
             ApplicationSummary {
-                id: it.id(),
+                id: application.id(),
                 state,
-                user: Arc::clone(it.user()),
+                user: Arc::clone(application.user()),
                 containers: Vec::new(),
             },
         )
@@ -176,7 +176,8 @@ impl From<ApplicationSummary> for Value {
 }
 
 async fn applications(request: RestRequest, parameters: Parameters) -> Answer {
-    if let Some(state) = parameters.one("state").filter(|it| !APPLICATION_STATES.contains(it)) {
+    if let Some(state) = parameters.one("state").filter(|state| !APPLICATION_STATES.contains(state))
+    {
         let states = APPLICATION_STATES.join(", ");
         return Err(RestError::illegal_argument(format_args!("{state} is none of {states}")));
     }
@@ -225,7 +226,8 @@ pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
     text.parse().map_err(|_| RestError::bad_request(format_args!("invalid container id, {text}")))
 }
 
-/// Diagnostics hold the end of the container's log, so they are for those who may read that.
+/// A container's document. Diagnostics hold the end of its log, so they are only for those who may
+/// read that.
 fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
     let node = &request.node;
     let may_view = request.may_view(id.application()).is_ok();
@@ -251,6 +253,7 @@ fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
     Some(described?.and(fields! { "containerLogFiles": names }))
 }
 
+/// The name of a container's state, in REST and on the pages.
 pub fn state_of(container: &Container) -> &'static str {
     match container.phase() {
         Phase::Localizing => "LOCALIZING",

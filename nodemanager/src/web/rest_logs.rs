@@ -1,4 +1,5 @@
-//! Containers' logs, in the form that Hadoop's `yarn logs` prints as it gets them.
+//! Serves containers' logs in the REST API, in the form that Hadoop's `yarn logs` prints as it gets
+//! them.
 
 use std::ops::Range;
 
@@ -7,7 +8,7 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use spinnery_records::{ContainerId, Timestamp};
+use spinnery_records::ContainerId;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Format, Parameters, RestError, Value, date, text};
 
@@ -16,10 +17,10 @@ use super::rest::{RestRequest, container_id, state_of};
 use crate::logs::ContainerLogs;
 use crate::tasks::blocking;
 
-/// This may block.
+/// A container's logs, if the caller may read them. This may block.
 fn logs_of(request: &RestRequest, id: ContainerId) -> Result<ContainerLogs, RestError> {
     let logs = ContainerLogs::find(&request.node.disks.all().logs, id);
-    // One that is still being localized has no directory yet.
+    // A container that is still being localized has no directory yet.
     if !logs.exist() && request.node.state.lock().container(id).is_none() {
         return Err(RestError::not_found(format_args!("{id} has no logs on this node")));
     }
@@ -35,7 +36,7 @@ pub async fn list(request: RestRequest, headers: HeaderMap, Path(id): Path<Strin
         fields! {
             "fileName": file.name,
             "fileSize": text(file.length),
-            "lastModifiedTime": date(Timestamp::from_i64(file.modified.0.saturating_mul(1000))),
+            "lastModifiedTime": date(file.modified.timestamp()),
         }
     });
     let logs = fields! {
@@ -50,7 +51,7 @@ pub async fn list(request: RestRequest, headers: HeaderMap, Path(id): Path<Strin
     })
 }
 
-/// `yarn logs` prints whatever comes, so a refusal is plain text too.
+/// Serves one log file. `yarn logs` prints whatever comes, so a refusal is plain text too.
 pub async fn read(
     request: RestRequest,
     parameters: Parameters,
@@ -80,7 +81,8 @@ fn open(
     let (file, length) = (logs_of(request, id)?.open(name)).ok_or_else(|| {
         RestError::not_found(format_args!("{id} has no log {name:?} on this node"))
     })?;
-    let modified = file.metadata().and_then(|it| it.modified()).map_err(RestError::unavailable)?;
+    let modified =
+        file.metadata().and_then(|metadata| metadata.modified()).map_err(RestError::unavailable)?;
 
     let title = format!("Container: {id} on {}", request.node.id);
     let heading = format!(

@@ -9,7 +9,7 @@ use spinnery_storage::Format;
 use super::{IDLE, holding, registered, site};
 use crate::rig::{Host, Job, Lifeline, Rig, Site, assert_has, names_in, until};
 
-/// One that names no directory for its store. `shared` stands for the host's disks.
+/// A site that names no directory for its store. `shared` stands for the host's disks.
 fn default_site(shared: &Path) -> Site {
     site()
         .unset(".recovery.dir")
@@ -29,7 +29,7 @@ async fn restart_with(rig: &mut Rig, key: &str, names: &[&str]) {
 }
 
 #[tokio::test]
-async fn containers_are_taken_back_through_every_change_of_the_local_directories() {
+async fn containers_are_recovered_through_every_change_of_the_local_directories() {
     let shared = tempfile::tempdir().unwrap();
     let mut rig = default_site(shared.path()).start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
@@ -81,7 +81,7 @@ async fn a_local_directory_under_another_name_keeps_its_containers_files() {
     std::os::unix::fs::symlink(rig.path("local"), rig.path("alias")).unwrap();
     fs::create_dir(rig.local("filecache/90_tmp")).unwrap();
     restart_with(&mut rig, ".local-dirs", &["alias"]).await;
-    until("the strays are gone", || !rig.local("filecache/90_tmp").exists()).await;
+    until("the stale files are gone", || !rig.local("filecache/90_tmp").exists()).await;
     rig.open_gate("end");
     assert_eq!(rig.ended(id).await.exit_status.0, 0);
     assert_eq!(rig.output(id), "ready\ncached");

@@ -1,4 +1,4 @@
-//! Containers end once their node has been given up, and not before.
+//! Containers end once their node has been declared lost, and not before.
 
 use std::fs;
 use std::time::Duration;
@@ -177,15 +177,15 @@ async fn containers_end_behind(mut routes: Vec<Route>, site: Site) {
 
 #[tokio::test]
 async fn containers_end_when_their_node_is_cut_off() {
-    let impatient = expiring_site().set("yarn.resourcemanager.connect.max-wait.ms", 7000);
+    let short_wait = expiring_site().set("yarn.resourcemanager.connect.max-wait.ms", 7000);
     tokio::join!(
         containers_end_behind(vec![Route::reserve(), Route::reserve()], expiring_site()),
-        containers_end_behind(vec![Route::reserve()], impatient),
+        containers_end_behind(vec![Route::reserve()], short_wait),
     );
 }
 
 #[tokio::test]
-async fn a_stored_launch_is_not_carried_out_before_the_resource_manager_has_had_its_say() {
+async fn a_stored_launch_waits_for_the_first_heartbeat_response() {
     let site = site().set(".resource.memory-mb", 1024);
     let mut rig = site.set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
     let first = Job::script(&format!("trap '' TERM; echo ready; {}", rig.gate("end")));
@@ -202,13 +202,13 @@ async fn a_stored_launch_is_not_carried_out_before_the_resource_manager_has_had_
     spinnery_testbed::set_mode(&script, 0o755);
     rig.daemon.site.change(".health-checker.script.path", script.display());
     rig.daemon.site.change(".health-checker.run-before-startup", true);
-    rig.manager.books().next_reply.containers_to_cleanup.push(waiting.into());
+    rig.manager.state().next_reply.containers_to_cleanup.push(waiting.into());
     rig.restart(Site::command()).await;
     assert_eq!(rig.ended(waiting).await.exit_status.0, -106);
     assert!(!rig.path("ran").exists());
 }
 
-/// The test plays the supervisor, which would hang up on an order that it does not know.
+/// The test plays the supervisor, which would disconnect on a request that it does not know.
 #[tokio::test]
 async fn a_supervisor_of_the_first_version_is_sent_no_renewals_and_is_stopped_with_its_node() {
     let mut rig = expiring_site().start().await;

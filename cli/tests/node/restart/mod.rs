@@ -1,5 +1,5 @@
-//! What a NodeManager takes back after a restart. Logs, the shuffle and cgroups have theirs beside
-//! their other tests.
+//! What a NodeManager recovers after a restart. The restart tests of logs, the shuffle and cgroups
+//! are beside their other tests.
 
 mod directories;
 mod liveness;
@@ -21,7 +21,7 @@ use crate::rig::{ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, names_in, 
 
 const IDLE: &str = "echo ready $PPID; sleep 600";
 
-/// One that waits for killed processes however slow the machine is.
+/// A site that waits for killed processes however slow the machine is.
 fn site() -> Site {
     Site::default().set(".process-kill-wait.ms", 600_000)
 }
@@ -33,9 +33,9 @@ fn holding(lifeline: &Lifeline, script: &str) -> Job {
 
 /// The containers in the latest registration, with their memory in MB.
 fn registered(rig: &Rig) -> Vec<(ContainerId, i64)> {
-    let books = rig.manager.books();
-    let containers = books.registrations.last().unwrap().container_statuses.iter();
-    containers.map(|it| (it.container_id.decode(), it.resource.memory())).collect()
+    let state = rig.manager.state();
+    let containers = state.registrations.last().unwrap().container_statuses.iter();
+    containers.map(|status| (status.container_id.decode(), status.resource.memory())).collect()
 }
 
 async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::process::Command) {
@@ -53,8 +53,9 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
     rig.kill().await;
     rig.open_gate("end");
     rig.await_exit_file(failing).await;
-    rig.manager.books().ended.clear();
-    // The second finds what the first has taken back, and not what it has started.
+    rig.manager.state().ended.clear();
+    // The second NodeManager finds only containers that the first has recovered, and none that it
+    // has started.
     rig.restart(command()).await;
     rig.ended(failing).await;
     rig.kill().await;
@@ -64,7 +65,7 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
     let sizes = [(stubborn, 256), (dumping, 512), (failing, 256), (unconfirmed.id, 256)];
     assert_eq!(registered(&rig), sizes);
     assert_eq!(
-        rig.manager.books().registrations[2].running_applications,
+        rig.manager.state().registrations[2].running_applications,
         [ATTEMPT.application.into()]
     );
     assert_eq!(rig.ended(unconfirmed.id).await, unconfirmed);
@@ -81,7 +82,7 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
 
     rig.end_application();
     until("only the spent tokens are remembered", || {
-        let others = names_in(&rig.store()).into_iter().filter(|it| !it.starts_with("end."));
+        let others = names_in(&rig.store()).into_iter().filter(|name| !name.starts_with("end."));
         others.eq(["VERSION", "keys", "node"]) && names_in(&rig.local("nmPrivate")) == ["store"]
     })
     .await;
@@ -89,7 +90,7 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
 }
 
 #[tokio::test]
-async fn containers_are_taken_back_however_deep_the_local_directory() {
+async fn containers_are_recovered_however_deep_the_local_directory() {
     let site = site();
     let deep = site.path(&"deep/".repeat(30));
     containers_outlive_a_kill(site.set(".local-dirs", deep.display()).start().await, Site::command)
@@ -97,23 +98,23 @@ async fn containers_are_taken_back_however_deep_the_local_directory() {
 }
 
 #[tokio::test]
-async fn other_users_containers_are_taken_back() {
+async fn other_users_containers_are_recovered() {
     let Some(host) = Host::without_cgroups() else { return };
     containers_outlive_a_kill(host.site().start_with(host.command()).await, || host.command())
         .await;
 }
 
 #[tokio::test]
-async fn under_supervision_containers_outlive_sigterm_but_not_a_dismissal() {
+async fn under_supervision_containers_outlive_sigterm_but_not_a_shutdown_order() {
     let mut rig = site().set(".recovery.supervised", true).start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
     let id = rig.start_ready(&lifeline.stubborn_job()).await;
     assert!(rig.end_with(Signal::TERM).await.success());
-    assert!(lifeline.is_held() && !rig.manager.books().has_left);
+    assert!(lifeline.is_held() && !rig.manager.state().has_left);
 
     rig.restart(Site::command()).await;
     assert_eq!(registered(&rig), [(id, 256)]);
-    rig.manager.books().next_reply.node_action = enumeration(NodeAction::SHUTDOWN);
+    rig.manager.state().next_reply.node_action = enumeration(NodeAction::SHUTDOWN);
     assert!(rig.daemon.exit().await.success());
     assert!(!lifeline.is_held() && !rig.work_directory(id).exists());
 }
@@ -127,11 +128,11 @@ async fn tokens_stay_good_and_spent_ones_stay_spent() {
     let spent = rig.grant(job.size);
     rig.try_start(rig.sign(&spent), &job).await.unwrap();
     rig.ended(spent.grant.id).await;
-    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(spent.grant.id.into());
+    rig.manager.state().next_reply.containers_to_be_removed_from_nm.push(spent.grant.id.into());
     let roll = |rig: &Rig| {
-        let books = &mut *rig.manager.books();
-        (books.node_key, books.container_key) =
-            (books.node_key.successor(), books.container_key.successor());
+        let state = &mut *rig.manager.state();
+        state.node_key = state.node_key.successor();
+        state.container_key = state.container_key.successor();
     };
     roll(&rig);
     rig.next_heartbeat().await;
@@ -255,16 +256,16 @@ async fn the_cache_is_kept_with_its_users_and_without_its_drafts() {
     let user = rig.start_ready(&user).await;
     rig.kill().await;
     all.iter().for_each(|name| fs::remove_file(rig.path(&format!("{name:?}"))).unwrap());
-    let strays = [
+    let stale = [
         "filecache/90_tmp",
         "usercache/alice/filecache/91",
         "usercache/bob/appcache/application_1_0009",
     ];
-    strays.iter().for_each(|stray| fs::create_dir_all(rig.local(stray).join("x")).unwrap());
+    stale.iter().for_each(|path| fs::create_dir_all(rig.local(path).join("x")).unwrap());
 
     rig.restart(Site::command()).await;
     assert_eq!(rig.output_of(&reader).await, "kept kept kept ");
-    until("the strays are gone", || !strays.iter().any(|it| rig.local(it).exists())).await;
+    until("the stale files are gone", || !stale.iter().any(|path| rig.local(path).exists())).await;
 
     rig.kill().await;
     rig.daemon.site.change(".localizer.cache.target-size-mb", 0);
@@ -298,7 +299,7 @@ async fn a_container_whose_supervisor_has_gone_is_lost_and_does_not_run_on() {
 }
 
 #[tokio::test]
-async fn a_container_that_is_taken_back_is_held_to_its_memory() {
+async fn a_recovered_container_is_held_to_its_memory() {
     let mut rig = site().set(".resource-monitor.interval-ms", 50).start().await;
     let grow = "printf -v filler %64000000s; sleep 600; echo ${#filler}";
     let job = Job::script(&format!("echo ready; {}; {grow}", rig.gate("grow")));
@@ -315,7 +316,7 @@ async fn a_node_needs_its_port_for_as_long_as_applications_know_it() {
     let id = rig.start_ready(&Job::script(IDLE)).await;
     let old = rig.node();
     rig.kill().await;
-    let _squatter = tokio::net::TcpListener::bind(("127.0.0.1", old.port)).await.unwrap();
+    let _other_listener = tokio::net::TcpListener::bind(("127.0.0.1", old.port)).await.unwrap();
     assert_has(&rig.failed_restart().await, &format!("port {}, by which running", old.port));
 
     rig.daemon.site.change(".hostname", "127.0.0.2");

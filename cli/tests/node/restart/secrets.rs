@@ -75,7 +75,8 @@ fn with_extra_group(host: &Host) -> Command {
 }
 
 fn can_hide(mut unshare: Command) -> bool {
-    let is_possible = unshare.args(["--mount", "true"]).status().is_ok_and(|it| it.success());
+    let is_possible =
+        unshare.args(["--mount", "true"]).status().is_ok_and(|status| status.success());
     if !is_possible {
         cannot_run("this account may not create namespaces");
     }
@@ -140,12 +141,13 @@ async fn hiding_leaves_a_job_its_account_its_groups_and_its_neighbours() {
 
     let neighbour = rig.start_ready(&Job::script("echo ready $$; sleep 600")).await;
     let pid = rig.output(neighbour)["ready".len()..].trim().to_owned();
-    let script = format!("id -un && touch {}/made && readlink /proc/{pid}/cwd", shared.display());
+    let script =
+        format!("id -un && touch {}/created && readlink /proc/{pid}/cwd", shared.display());
     let expected =
         format!("{}\n{}\n", host.bed.nodemanager.name, rig.work_directory(neighbour).display());
     assert_eq!(rig.output_of(&Job::script(&script)).await, expected);
-    let made = fs::metadata(shared.join("made")).unwrap();
-    assert_eq!((made.uid(), made.gid()), (host.bed.nodemanager.uid, EXTRA_GROUP));
+    let created = fs::metadata(shared.join("created")).unwrap();
+    assert_eq!((created.uid(), created.gid()), (host.bed.nodemanager.uid, EXTRA_GROUP));
 }
 
 #[tokio::test]

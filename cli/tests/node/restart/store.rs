@@ -15,12 +15,12 @@ use crate::rig::{ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, names_in, 
 fn contents(directory: &Path) -> BTreeMap<String, Vec<u8>> {
     names_in(directory)
         .into_iter()
-        .map(|it| (it.clone(), fs::read(directory.join(it)).unwrap()))
+        .map(|name| (name.clone(), fs::read(directory.join(name)).unwrap()))
         .collect()
 }
 
 fn health_report(rig: &Rig) -> String {
-    let health = rig.manager.books().status.node_health_status.decode();
+    let health = rig.manager.state().status.node_health_status.decode();
     assert!(health.is_healthy);
     health.report
 }
@@ -38,9 +38,9 @@ async fn a_store_is_private_has_one_user_and_a_newer_one_is_left_untouched() {
     assert_eq!(fs::metadata(&store).unwrap().mode() & 0o777, 0o700);
     assert_has(&rig.daemon.site.daemon_log(), "which a cleaner or a reboot may empty");
     let second = Site::default().set(".recovery.dir", store.parent().unwrap().display());
-    let said = second.failure(Site::command()).await;
-    assert_has(&said, "another NodeManager is using it");
-    assert_has(&said, "(see yarn.nodemanager.recovery.dir)");
+    let output = second.failure(Site::command()).await;
+    assert_has(&output, "another NodeManager is using it");
+    assert_has(&output, "(see yarn.nodemanager.recovery.dir)");
 
     let id = rig.start_ready(&Job::script(IDLE)).await;
     rig.kill().await;
@@ -73,7 +73,7 @@ async fn a_store_of_another_owner_is_refused() {
 }
 
 #[tokio::test]
-async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
+async fn damaged_records_are_set_aside_and_the_rest_is_recovered() {
     let mut rig = site().start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
     let holding = holding(&lifeline, IDLE);
@@ -147,7 +147,7 @@ async fn a_full_disk_refuses_new_containers_and_leaves_the_others_running() {
         assert_has(&refusal, "No space left on device");
     }
     assert_eq!(rig.ended(first.grant.id).await.exit_status.0, -101);
-    let health = || rig.manager.books().status.node_health_status.decode();
+    let health = || rig.manager.state().status.node_health_status.decode();
     rig.next_heartbeat().await;
     assert!(health().is_healthy && health().report.contains("No space left"));
     rig.open_gate("end");
@@ -157,7 +157,7 @@ async fn a_full_disk_refuses_new_containers_and_leaves_the_others_running() {
     fs::remove_file(draft).unwrap();
     until("it is healthy again", || health().is_healthy).await;
     rig.kill().await;
-    rig.manager.books().ended.clear();
+    rig.manager.state().ended.clear();
     rig.restart(Site::command()).await;
     assert_eq!(rig.ended(id).await.exit_status.0, 6);
     assert_eq!(rig.ended(first.grant.id).await.exit_status.0, -101);
@@ -238,16 +238,16 @@ async fn the_store_of_the_first_version_opens() {
     assert_eq!(registered(&rig), [(resized, 512), (stopping, 256), (ended, 256)]);
     assert_eq!(rig.node().port, 18041);
     assert_eq!(
-        rig.manager.books().registrations[0].running_applications,
+        rig.manager.state().registrations[0].running_applications,
         [ATTEMPT.application.into()]
     );
-    for (id, status, words) in [
+    for (id, status, expected) in [
         (resized, -100, "its node localhost:18041 has become"),
         (stopping, -105, "killed by the ApplicationMaster"),
         (ended, 4, "Exit code: 4"),
     ] {
         let end = rig.ended(id).await;
         assert_eq!(end.exit_status.0, status);
-        assert_has(&end.diagnostics, words);
+        assert_has(&end.diagnostics, expected);
     }
 }

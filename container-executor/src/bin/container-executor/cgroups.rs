@@ -13,13 +13,14 @@ use rustix::process::{Pid, Uid, getuid};
 use spinnery_container_executor::config::{Config, FILE_NAME, MOUNT_CGROUP};
 
 use crate::command::{Mount, are_controllers};
-use crate::failure::{Code, Doing, Result, quoted};
+use crate::failure::{Code, IoContext, Result, quoted};
 use crate::{paths, sys};
 
 const V1_MAGIC: u32 = 0x0027_e0eb;
 const V2_MAGIC: u32 = 0x6367_7270;
 
-/// systemd would move a unit of that name into the group, and so into the caller's power.
+/// The suffixes of systemd's units. systemd would move a unit into a group of its name, and so
+/// under the caller's control.
 const UNIT_SUFFIXES: [&str; 6] = ["slice", "service", "scope", "socket", "mount", "swap"];
 
 /// A directory that is known to be on cgroupfs.
@@ -33,39 +34,42 @@ impl Cgroup {
     /// Opens a group that is YARN's: the caller's, and inside the cfg's hierarchy if it names one.
     pub fn open(config: &Config, path: &Path) -> Result<Cgroup> {
         require_named(config, path)?;
-        Cgroup::verify(paths::open_pinned(path), path)?.require_callers()
+        Cgroup::verify(paths::open_through_root_links(path), path)?.require_owned_by_caller()
     }
 
     fn verify(directory: io::Result<OwnedFd>, path: &Path) -> Result<Cgroup> {
-        let directory = directory.doing(Code::Cgroup, "open the cgroup", path)?;
-        let magic = fstatfs(&directory).doing(Code::Cgroup, "examine", path)?.f_type as u32;
+        let directory = directory.context(Code::Cgroup, "open the cgroup", path)?;
+        let magic = fstatfs(&directory).context(Code::Cgroup, "examine", path)?.f_type as u32;
         if magic != V1_MAGIC && magic != V2_MAGIC {
             return Err(Code::Cgroup.because(format!("{} is not a cgroup", path.display())));
         }
         Ok(Cgroup { directory, path: path.to_owned(), is_v2: magic == V2_MAGIC })
     }
 
-    fn require_callers(self) -> Result<Cgroup> {
-        paths::require_callers(&self.directory, &self.path, Code::Cgroup).map(|_| self)
+    fn require_owned_by_caller(self) -> Result<Cgroup> {
+        paths::require_owned_by_caller(&self.directory, &self.path, Code::Cgroup).map(|_| self)
     }
 
     /// Moves this process in. On v2 that takes the right to write in a common ancestor.
     pub fn join(&self) -> Result<()> {
         let joined = sys::acting_as(Uid::ROOT, || self.write("cgroup.procs", "0"));
-        joined.doing(Code::Cgroup, "join the cgroup", &self.path)
+        joined.context(Code::Cgroup, "join the cgroup", &self.path)
     }
 
     pub fn members(&self) -> Result<Vec<Pid>> {
         let list = self.file("cgroup.procs", OFlags::RDONLY).and_then(io::read_to_string);
-        let list = list.doing(Code::Cgroup, "list the members of", &self.path)?;
+        let list = list.context(Code::Cgroup, "list the members of", &self.path)?;
         Ok(list.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect())
     }
 
-    /// On v2, a group has only the controllers that its parent passes down.
+    /// Enables `cpu` and `memory` for this group's children. On v2, a group has only the
+    /// controllers that its parent passes down.
     fn pass_controllers_down(&self, config: &Config) {
-        let device = |name| statat(&self.directory, name, AtFlags::empty()).map(|it| it.st_dev);
+        let device =
+            |name| statat(&self.directory, name, AtFlags::empty()).map(|status| status.st_dev);
         let is_top = matches!((device("."), device("..")), (Ok(own), Ok(above)) if own != above);
-        // Any other group may be some service's, which root must not change at the caller's word.
+        // Any other group may be some service's, which root must not change at the caller's
+        // request.
         let is_open_to_yarn = is_top || config.cgroup_root.as_ref() == Some(&self.path);
         sys::acting_as(if is_open_to_yarn { Uid::ROOT } else { getuid() }, || {
             for controller in ["+cpu", "+memory"] {
@@ -107,27 +111,30 @@ fn require_named(config: &Config, path: &Path) -> Result<()> {
     })
 }
 
-/// Makes a group, and the missing ones above it, for the caller. None that exists changes hands.
+/// Creates a group, and the missing ones above it, owned by the caller. No existing group changes
+/// its owner.
 pub fn create(config: &Config, path: &Path) -> Result<()> {
     require_named(config, path)?;
-    provide(config, path).map(drop)
+    ensure(config, path).map(drop)
 }
 
-fn provide(config: &Config, path: &Path) -> Result<Cgroup> {
+fn ensure(config: &Config, path: &Path) -> Result<Cgroup> {
     let (above, name) = split(path)?;
-    let is_unit = path.extension().is_some_and(|it| UNIT_SUFFIXES.iter().any(|unit| it == *unit));
-    let parent = match Cgroup::verify(paths::open_pinned(above), above) {
-        Err(failure) if failure.errno == Some(Errno::NOENT) => provide(config, above)?,
+    let is_unit = path
+        .extension()
+        .is_some_and(|extension| UNIT_SUFFIXES.iter().any(|unit| extension == *unit));
+    let parent = match Cgroup::verify(paths::open_through_root_links(above), above) {
+        Err(failure) if failure.errno == Some(Errno::NOENT) => ensure(config, above)?,
         parent => parent?,
     };
     let directory = if is_unit {
         paths::open_subdirectory(&parent.directory, name)
-            .map_err(|_| io::Error::other("it is missing, and such a name is systemd's to make"))
+            .map_err(|_| io::Error::other("it is missing, and such a name is systemd's to create"))
     } else {
-        // The kernel gives a group's files to whoever makes it.
-        sys::provide_directory(&parent.directory, name, getuid(), Mode::from_raw_mode(0o755))
+        // The kernel gives a group's files to whoever creates it.
+        sys::ensure_directory(&parent.directory, name, getuid(), Mode::from_raw_mode(0o755))
     };
-    let group = Cgroup::verify(directory, path)?.require_callers()?;
+    let group = Cgroup::verify(directory, path)?.require_owned_by_caller()?;
     if parent.is_v2 {
         parent.pass_controllers_down(config);
     }
@@ -143,7 +150,7 @@ pub fn mount(config: &Config, Mount { controllers, path }: &Mount) -> Result<()>
             path.display()
         )));
     }
-    if Cgroup::verify(paths::open_pinned(path), path).is_ok() {
+    if Cgroup::verify(paths::open_through_root_links(path), path).is_ok() {
         return Ok(());
     }
     let place = open_mount_point(config, controllers, path)?;
@@ -157,11 +164,11 @@ pub fn mount(config: &Config, Mount { controllers, path }: &Mount) -> Result<()>
             outcome => Ok(outcome?),
         }
     });
-    mounted.doing(Code::Other, &format!("mount {controllers} at"), path)
+    mounted.context(Code::Other, &format!("mount {controllers} at"), path)
 }
 
-/// The caller can make directories in what is mounted, so it must not cover one that the system
-/// reads.
+/// Opens and checks the directory to mount on. The caller can create directories in what is
+/// mounted, so it must not cover one that the system reads.
 fn open_mount_point(config: &Config, controllers: &str, path: &Path) -> Result<OwnedFd> {
     let refuse = |why: &str| Err(Code::Command.because(format!("{} {why}", path.display())));
     let (above, name) = split(path)?;
@@ -171,16 +178,18 @@ fn open_mount_point(config: &Config, controllers: &str, path: &Path) -> Result<O
     if config.cgroup_root.as_ref().is_some_and(|root| root != above) {
         return refuse(&format!("is not in the root that [cgroups] names in {FILE_NAME}"));
     }
-    let place = match paths::open_pinned(above).and_then(|it| paths::open_subdirectory(it, name)) {
+    let place = match paths::open_through_root_links(above)
+        .and_then(|parent| paths::open_subdirectory(parent, name))
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return refuse(&format!("is missing; run: mkdir -p {}", quoted(path)));
         }
-        place => place.doing(Code::Command, "open", path)?,
+        place => place.context(Code::Command, "open", path)?,
     };
-    if fstat(&place).doing(Code::Command, "examine", path)?.st_uid != 0 {
-        paths::require_callers(&place, path, Code::Command)?;
+    if fstat(&place).context(Code::Command, "examine", path)?.st_uid != 0 {
+        paths::require_owned_by_caller(&place, path, Code::Command)?;
     }
-    match fs::read_dir(paths::path_of(&place)).doing(Code::Command, "list", path)?.next() {
+    match fs::read_dir(paths::path_of(&place)).context(Code::Command, "list", path)?.next() {
         None => Ok(place),
         Some(_) => refuse("is not empty"),
     }

@@ -1,4 +1,4 @@
-//! The command line. Whatever has the wrong form is refused here, before any file is opened.
+//! Parses the command line. Whatever has the wrong form is refused here, before any file is opened.
 //!
 //! Only the NodeManager makes these calls. Paths are absolute and have no `..`.
 //!
@@ -35,10 +35,12 @@ A DISK is --local-dir DIR or --log-dir DIR.";
 const MAX_PATH_BYTES: usize = 4095;
 const MAX_NAME_BYTES: usize = 255;
 
-/// Any other word would reach the kernel as a mount option, and `release_agent=` runs as root.
+/// The controllers that may be mounted. Any other name would reach the kernel as a mount option,
+/// and `release_agent=` runs a program as root.
 const CONTROLLERS: &str =
     "blkio cpu cpuacct cpuset devices freezer hugetlb memory net_cls net_prio perf_event pids";
 
+/// A parsed command line. The module's comment says what each command does.
 pub enum Command {
     CheckSetup,
     Run {
@@ -65,23 +67,27 @@ pub enum Command {
     },
 }
 
+/// The application whose directories `run` creates.
 pub struct Application {
     /// Who submitted it, which only names a directory.
     pub user: String,
     pub id: String,
 }
 
+/// The local and log directories that the caller names.
 #[derive(Default)]
 pub struct Disks {
     pub local: Vec<PathBuf>,
     pub log: Vec<PathBuf>,
 }
 
+/// The program that `run` becomes.
 pub struct Program {
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
 }
 
+/// The processes that `signal` is asked to reach.
 pub enum Target {
     Process(Pid),
     Group(Pid),
@@ -89,16 +95,17 @@ pub enum Target {
     Cgroup(PathBuf),
 }
 
+/// One `CONTROLLERS=PATH` of `--mount-cgroups`.
 pub struct Mount {
     pub controllers: String,
     pub path: PathBuf,
 }
 
 impl Command {
-    /// Gives no command for `--version`, which must answer whatever the set-up is like.
-    pub fn parse(words: Vec<OsString>) -> Result<Option<Command>> {
-        let (verb, words) = words.split_first().ok_or_else(usage)?;
-        Ok(Some(match (text(verb)?, words) {
+    /// Returns no command for `--version`, which must answer even if the installation is faulty.
+    pub fn parse(arguments: Vec<OsString>) -> Result<Option<Command>> {
+        let (verb, arguments) = arguments.split_first().ok_or_else(usage)?;
+        Ok(Some(match (text(verb)?, arguments) {
             ("--version", []) => return Ok(None),
             ("--checksetup", []) => Command::CheckSetup,
             ("run", [run_as, user, id, rest @ ..]) => {
@@ -137,83 +144,91 @@ impl Command {
     }
 }
 
-/// Reads up to `--`, and returns what follows it.
+/// Parses the options up to `--`, and returns what follows it.
 fn options<'a>(
-    mut words: &'a [OsString],
+    mut arguments: &'a [OsString],
     mut cgroups: Option<&mut Vec<PathBuf>>,
 ) -> Result<(Disks, &'a [OsString])> {
     let mut disks = Disks::default();
-    while let [option, value, rest @ ..] = words {
+    while let [option, value, rest @ ..] = arguments {
         match (text(option)?, &mut cgroups) {
-            ("--", _) => return Ok((disks, &words[1..])),
+            ("--", _) => return Ok((disks, &arguments[1..])),
             ("--local-dir", _) => disks.local.push(path(value)?),
             ("--log-dir", _) => disks.log.push(path(value)?),
             ("--cgroup", Some(cgroups)) => cgroups.push(path(value)?),
-            _ => return Err(not(option, "an option of this command")),
+            _ => return Err(invalid(option, "an option of this command")),
         }
-        words = rest;
+        arguments = rest;
     }
     Err(usage())
 }
 
-fn one_or_more<T>(words: &[OsString], parse: fn(&OsStr) -> Result<T>) -> Result<Vec<T>> {
-    if words.is_empty() { Err(usage()) } else { words.iter().map(|word| parse(word)).collect() }
+fn one_or_more<T>(arguments: &[OsString], parse: fn(&OsStr) -> Result<T>) -> Result<Vec<T>> {
+    if arguments.is_empty() {
+        Err(usage())
+    } else {
+        arguments.iter().map(|argument| parse(argument)).collect()
+    }
 }
 
-fn text(word: &OsStr) -> Result<&str> {
-    word.to_str().ok_or_else(|| not(word, "UTF-8"))
+fn text(argument: &OsStr) -> Result<&str> {
+    argument.to_str().ok_or_else(|| invalid(argument, "UTF-8"))
 }
 
-/// A user's name, which must also be fit to name one directory.
-fn name(word: &OsStr) -> Result<String> {
-    let name = text(word)?;
+/// Parses a user's name, which must also be fit to name one directory.
+fn name(argument: &OsStr) -> Result<String> {
+    let name = text(argument)?;
     let is_fit = !matches!(name, "" | "." | "..")
         && name.len() <= MAX_NAME_BYTES
-        && !name.contains(|it: char| it == '/' || it.is_control());
-    is_fit.then(|| name.to_owned()).ok_or_else(|| not(word, "a user's name"))
+        && !name.contains(|character: char| character == '/' || character.is_control());
+    is_fit.then(|| name.to_owned()).ok_or_else(|| invalid(argument, "a user's name"))
 }
 
-pub fn is_application_id(word: &str) -> bool {
-    let is_number =
-        |it: &str| it.bytes().all(|it| it.is_ascii_digit()) && it.parse::<u64>().is_ok();
-    let numbers = word.strip_prefix("application_").and_then(|rest| rest.split_once('_'));
+pub fn is_application_id(argument: &str) -> bool {
+    let is_number = |digits: &str| {
+        digits.bytes().all(|byte| byte.is_ascii_digit()) && digits.parse::<u64>().is_ok()
+    };
+    let numbers = argument.strip_prefix("application_").and_then(|rest| rest.split_once('_'));
     numbers.is_some_and(|(cluster, number)| is_number(cluster) && is_number(number))
 }
 
-fn application_id(word: &OsStr) -> Result<String> {
-    let id = text(word)?;
-    is_application_id(id).then(|| id.to_owned()).ok_or_else(|| not(word, "an application id"))
+fn application_id(argument: &OsStr) -> Result<String> {
+    let id = text(argument)?;
+    is_application_id(id)
+        .then(|| id.to_owned())
+        .ok_or_else(|| invalid(argument, "an application id"))
 }
 
-/// A path that lies below each of its prefixes, links aside.
-fn path(word: &OsStr) -> Result<PathBuf> {
-    let path = Path::new(word);
-    let climbs = path.components().any(|it| it == Component::ParentDir);
-    if !path.is_absolute() || climbs || word.len() > MAX_PATH_BYTES {
-        return Err(not(word, "an absolute path without \"..\", of under 4096 bytes"));
+/// Parses an absolute path without `..`, which therefore lies below each of its prefixes unless it
+/// has links.
+fn path(argument: &OsStr) -> Result<PathBuf> {
+    let path = Path::new(argument);
+    let has_parent_part = path.components().any(|component| component == Component::ParentDir);
+    if !path.is_absolute() || has_parent_part || argument.len() > MAX_PATH_BYTES {
+        return Err(invalid(argument, "an absolute path without \"..\", of under 4096 bytes"));
     }
     Ok(path.components().collect())
 }
 
-fn hierarchy(word: &OsStr) -> Result<PathBuf> {
-    let rooted = path(Path::new("/").join(word).as_os_str())?;
-    rooted.file_name().ok_or_else(|| not(word, "a cgroup's name"))?;
+fn hierarchy(argument: &OsStr) -> Result<PathBuf> {
+    let rooted = path(Path::new("/").join(argument).as_os_str())?;
+    rooted.file_name().ok_or_else(|| invalid(argument, "a cgroup's name"))?;
     Ok(rooted.components().skip(1).collect())
 }
 
-fn signal(word: &OsStr) -> Result<Signal> {
-    let signal = text(word)?.parse().ok().and_then(Signal::from_named_raw);
-    signal.ok_or_else(|| not(word, "a signal's number"))
+fn signal(argument: &OsStr) -> Result<Signal> {
+    let signal = text(argument)?.parse().ok().and_then(Signal::from_named_raw);
+    signal.ok_or_else(|| invalid(argument, "a signal's number"))
 }
 
-fn target(word: &OsStr) -> Result<Target> {
+fn target(argument: &OsStr) -> Result<Target> {
     // To `kill`, 0 and the negative numbers mean many processes, and group 1 means all of them.
     let pid = |digits: &str| {
         let pid = digits.parse().ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
-        pid.ok_or_else(|| not(word, "a target: an id must be above 1"))
+        pid.ok_or_else(|| invalid(argument, "a target: an id must be above 1"))
     };
-    match text(word)?.split_once(':') {
-        None => pid(text(word)?).map(Target::Process),
+    match text(argument)?.split_once(':') {
+        None => pid(text(argument)?).map(Target::Process),
         Some(("group", digits)) => pid(digits).map(Target::Group),
         Some(("below", ids)) => Ok(match ids.split_once(':') {
             None => Target::Below { root: pid(ids)?, spared_group: None },
@@ -222,7 +237,7 @@ fn target(word: &OsStr) -> Result<Target> {
             }
         }),
         Some(("cgroup", group)) => path(group.as_ref()).map(Target::Cgroup),
-        Some(_) => Err(not(word, "a target")),
+        Some(_) => Err(invalid(argument, "a target")),
     }
 }
 
@@ -230,12 +245,15 @@ pub fn are_controllers(list: &str) -> bool {
     list.split(',').all(|name| CONTROLLERS.split(' ').any(|known| known == name))
 }
 
-fn mount(word: &OsStr) -> Result<Mount> {
-    match text(word)?.split_once('=') {
+fn mount(argument: &OsStr) -> Result<Mount> {
+    match text(argument)?.split_once('=') {
         Some((controllers, place)) if are_controllers(controllers) => {
             Ok(Mount { controllers: controllers.to_owned(), path: path(place.as_ref())? })
         }
-        _ => Err(not(word, &format!("CONTROLLERS=PATH, with controllers from: {CONTROLLERS}"))),
+        _ => Err(invalid(
+            argument,
+            &format!("CONTROLLERS=PATH, with controllers from: {CONTROLLERS}"),
+        )),
     }
 }
 
@@ -243,6 +261,6 @@ fn usage() -> Failure {
     Code::ArgumentCount.because(format!("wrong number of arguments\n{USAGE}"))
 }
 
-fn not(word: &OsStr, wanted: &str) -> Failure {
-    Code::Command.because(format!("{word:?} is not {wanted}"))
+fn invalid(argument: &OsStr, wanted: &str) -> Failure {
+    Code::Command.because(format!("{argument:?} is not {wanted}"))
 }

@@ -1,4 +1,4 @@
-//! Deleting inside a job's directories.
+//! Deletes files inside a job's directories, and nowhere else.
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -13,12 +13,12 @@ use spinnery_container_executor::remove;
 
 use crate::command::{Disks, is_application_id};
 use crate::directories::{USERCACHE, open_disk};
-use crate::failure::{Code, Doing, Result};
+use crate::failure::{Code, IoContext, Result};
 
 /// What a NodeManager renames the last run's `usercache` to, before a number.
 const OLD_USERCACHE: &str = "usercache_DEL_";
 
-/// What is to go from one disk.
+/// The paths to delete on one disk, which is open.
 pub struct Deletion<'a> {
     disk: OwnedFd,
     disk_path: &'a Path,
@@ -38,7 +38,7 @@ impl Kind {
         if self == Kind::Local { 2 } else { 1 }
     }
 
-    fn is_jobs(self, relative: &Path) -> bool {
+    fn is_in_job_directory(self, relative: &Path) -> bool {
         let first = relative.iter().next().and_then(|name| name.to_str()).unwrap_or_default();
         let begins_well = match self {
             Kind::Local => first == USERCACHE || first.starts_with(OLD_USERCACHE),
@@ -81,17 +81,17 @@ fn locate<'a>(disks: &'a Disks, path: &'a Path) -> Option<(&'a Path, Kind, &'a P
     let log = disks.log.iter().map(|disk| (disk, Kind::Log));
     local.chain(log).find_map(|(disk, kind)| {
         let relative = path.strip_prefix(disk).ok()?;
-        kind.is_jobs(relative).then_some((disk.as_path(), kind, relative))
+        kind.is_in_job_directory(relative).then_some((disk.as_path(), kind, relative))
     })
 }
 
-/// Goes on past a path that fails, and reports the first that did.
-pub fn carry_out(deletions: &[Deletion]) -> Result<()> {
+/// Deletes the paths. It goes on past one that fails, and reports the first that did.
+pub fn execute(deletions: &[Deletion]) -> Result<()> {
     let mut outcome = Ok(());
     for Deletion { disk, disk_path, kind, relative_paths } in deletions {
         for relative in relative_paths {
             let deleted = delete(disk, *kind, relative);
-            outcome = outcome.and(deleted.doing(Code::Other, "delete", disk_path.join(relative)));
+            outcome = outcome.and(deleted.context(Code::Other, "delete", disk_path.join(relative)));
         }
     }
     outcome

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
+/// The result of any step of this program.
 pub type Result<T> = std::result::Result<T, Failure>;
 
+/// The exit code of a failure, with Hadoop's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     ArgumentCount = 1,
@@ -26,11 +28,12 @@ pub enum Code {
     Other = 255,
 }
 
+/// An error, with its exit code and its message.
 #[derive(Debug)]
 pub struct Failure {
     code: Code,
     pub message: String,
-    /// What the system said. A refusal of our own has none.
+    /// The system call's error. A refusal of this program's own has none.
     pub errno: Option<Errno>,
 }
 
@@ -41,8 +44,9 @@ impl Code {
 }
 
 impl Failure {
-    /// Nothing else writes to standard error, which is how the caller tells a failure of ours
-    /// from a job that exits with the same code.
+    /// Prints the message, and returns the exit code. Nothing else writes to standard error, which
+    /// is how the caller distinguishes a failure of this program from a job that exits with the
+    /// same code.
     pub fn report(self) -> u8 {
         // With nobody listening, the exit code has to do.
         let _ = writeln!(io::stderr(), "container-executor: {}", self.message);
@@ -50,13 +54,14 @@ impl Failure {
     }
 }
 
-/// Names the operation and its subject in a system error, which by itself has neither.
-pub trait Doing<T> {
-    fn doing(self, code: Code, operation: &str, subject: impl AsRef<Path>) -> Result<T>;
+/// An extension of `Result` that adds the exit code, the operation and its subject to a system
+/// error.
+pub trait IoContext<T> {
+    fn context(self, code: Code, operation: &str, subject: impl AsRef<Path>) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
-    fn doing(self, code: Code, operation: &str, subject: impl AsRef<Path>) -> Result<T> {
+impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
+    fn context(self, code: Code, operation: &str, subject: impl AsRef<Path>) -> Result<T> {
         self.map_err(|error| {
             let error = error.into();
             let message = format!("cannot {operation} {}: {error}", subject.as_ref().display());
@@ -65,12 +70,15 @@ impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
     }
 }
 
-/// Spells a word so that a suggested command can be pasted into a shell.
-pub fn quoted(word: impl AsRef<Path>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    if word.chars().all(|it| it.is_ascii_alphanumeric() || "/._-,:=".contains(it)) {
-        word.into_owned()
+/// Quotes an argument, so that a suggested command can be pasted into a shell.
+pub fn quoted(argument: impl AsRef<Path>) -> String {
+    let argument = argument.as_ref().to_string_lossy();
+    if argument
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "/._-,:=".contains(character))
+    {
+        argument.into_owned()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        format!("'{}'", argument.replace('\'', r"'\''"))
     }
 }

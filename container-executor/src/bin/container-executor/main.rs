@@ -7,7 +7,7 @@
 //! are the ones that the caller owns and, if the cfg names any, are among the named ones.
 //!
 //! After the checks in [`execute`] it has only the caller's rights. Each exception is a call of
-//! `sys::acting_as`, `sys::provide_directory` or `sys::become_for_good`:
+//! `sys::acting_as`, `sys::ensure_directory` or `sys::become_permanently`:
 //!
 //! - As root it reads the cfg and `/proc`, looks accounts up, moves itself into one of YARN's
 //!   cgroups, passes `cpu` and `memory` down from the top v2 group or the cfg's `root`, and mounts
@@ -44,9 +44,10 @@ use rustix::process::umask;
 
 use crate::cgroups::Cgroup;
 use crate::command::{Command, Program};
-use crate::failure::{Code, Doing, Result};
+use crate::failure::{Code, IoContext, Result};
 
-/// The NodeManager tells this program from Hadoop's by it. The number is the command line's.
+/// The answer to `--version`, by which the NodeManager distinguishes this program from Hadoop's.
+/// The number is the version of the command line.
 const VERSION: &str = "spinnery container-executor 2";
 
 fn main() -> ExitCode {
@@ -56,10 +57,11 @@ fn main() -> ExitCode {
     }
 }
 
+/// The whole program: sanitize, parse, check the installation, drop privilege, and act.
 fn execute() -> Result<()> {
-    sys::forget_inheritance()?;
+    sys::drop_inherited_state()?;
     let Some(command) = Command::parse(std::env::args_os().skip(1).collect())? else {
-        return writeln!(io::stdout(), "{VERSION}").doing(Code::Command, "write", "the version");
+        return writeln!(io::stdout(), "{VERSION}").context(Code::Command, "write", "the version");
     };
     let setup = setup::check()?;
     sys::act_as_caller(setup.group)?;
@@ -73,20 +75,20 @@ fn execute() -> Result<()> {
             let cgroups = cgroups.collect::<Result<Vec<_>>>()?;
             directories::prepare(&setup, &disks, &application, &user)?;
             cgroups.iter().try_for_each(Cgroup::join)?;
-            sys::become_for_good(&user, user.uid)?;
+            sys::become_permanently(&user, user.uid)?;
             match exec(program)? {}
         }
         Command::Signal { run_as, signal, targets } => {
             let user = accounts::admit(config, &run_as)?;
             let targets = signals::verify(config, targets)?;
-            sys::become_for_good(&user, accounts::NO_ACCOUNT)?;
+            sys::become_permanently(&user, accounts::NO_ACCOUNT)?;
             signals::send(signal, &targets)
         }
         Command::Delete { run_as, disks, paths } => {
             let user = accounts::admit(config, &run_as)?;
             let deletions = deletion::verify(config, &disks, &paths)?;
-            sys::become_for_good(&user, accounts::NO_ACCOUNT)?;
-            deletion::carry_out(&deletions)
+            sys::become_permanently(&user, accounts::NO_ACCOUNT)?;
+            deletion::execute(&deletions)
         }
         Command::CreateCgroup(path) => cgroups::create(config, &path),
         Command::MountCgroups { hierarchy, mounts } => mounts.iter().try_for_each(|mount| {
@@ -99,5 +101,5 @@ fn execute() -> Result<()> {
 fn exec(Program { path, arguments }: Program) -> Result<Infallible> {
     umask(Mode::from_raw_mode(0o027));
     let error = process::Command::new(&path).args(arguments).env_clear().exec();
-    Err(error).doing(Code::Exec, "run", &path)
+    Err(error).context(Code::Exec, "run", &path)
 }

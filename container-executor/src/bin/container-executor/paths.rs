@@ -1,5 +1,5 @@
-//! Turning paths into descriptors. A check is made on what was opened, never on its name, so a
-//! rename between the check and the use changes nothing.
+//! Turns paths into descriptors. A check is made on what was opened, never on its name, so a rename
+//! between the check and the use changes nothing.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -11,7 +11,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, Stat, fstat, openat, readlinkat};
 use rustix::io::Errno;
 use rustix::process::getuid;
 
-use crate::failure::{Code, Doing, Result, quoted};
+use crate::failure::{Code, IoContext, Result, quoted};
 
 /// Linux's own limit.
 const MAX_LINKS: usize = 40;
@@ -32,15 +32,17 @@ pub fn walk(
 ) -> io::Result<OwnedFd> {
     let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let mut ahead = names(path);
-    let mut here = (open_at(CWD, "/", OFlags::PATH)?, PathBuf::from("/"));
+    let mut current = open_at(CWD, "/", OFlags::PATH)?;
+    let mut current_path = PathBuf::from("/");
     let mut links = 0;
     while let Some(name) = ahead.pop() {
-        let next = open_at(&here.0, &name, OFlags::PATH | OFlags::NOFOLLOW)?;
-        let place = step(&here.1, &name);
+        let next = open_at(&current, &name, OFlags::PATH | OFlags::NOFOLLOW)?;
+        let place = step(&current_path, &name);
         let status = fstat(&next)?;
         inspect(&place, &status)?;
         if kind(&status) != FileType::Symlink {
-            here = (next, place);
+            current = next;
+            current_path = place;
         } else if links < MAX_LINKS {
             links += 1;
             let target = OsString::from_vec(readlinkat(&next, "", Vec::new())?.into_bytes());
@@ -49,7 +51,7 @@ pub fn walk(
             return Err(Errno::LOOP.into());
         }
     }
-    Ok(here.0)
+    Ok(current)
 }
 
 /// Where one more name leads from a path that has no link in it.
@@ -62,7 +64,7 @@ pub fn step(from: &Path, name: &OsStr) -> PathBuf {
 }
 
 /// Opens a directory by a path whose links are all root's, so that it is where its name says.
-pub fn open_pinned(path: &Path) -> io::Result<OwnedFd> {
+pub fn open_through_root_links(path: &Path) -> io::Result<OwnedFd> {
     let place = walk(path, |place, status| match kind(status) {
         FileType::Symlink if status.st_uid != 0 => {
             Err(io::Error::other(format!("the link {} is not root's", place.display())))
@@ -81,8 +83,9 @@ pub fn kind(status: &Stat) -> FileType {
     FileType::from_raw_mode(status.st_mode)
 }
 
-pub fn require_callers(directory: &OwnedFd, path: &Path, code: Code) -> Result<Stat> {
-    let status = fstat(directory).doing(code, "examine", path)?;
+/// Fails unless the open directory belongs to the caller.
+pub fn require_owned_by_caller(directory: &OwnedFd, path: &Path, code: Code) -> Result<Stat> {
+    let status = fstat(directory).context(code, "examine", path)?;
     let owner = status.st_uid;
     let caller = getuid().as_raw();
     let path = quoted(path);

@@ -1,4 +1,4 @@
-//! Signalling a job's processes, and no others of the same user.
+//! Signals a job's processes, and no others of the same user.
 
 use std::{fs, iter};
 
@@ -9,12 +9,13 @@ use spinnery_container_executor::processes::{Process, ProcessTable, signal_below
 
 use crate::cgroups::Cgroup;
 use crate::command::Target;
-use crate::failure::{Code, Doing, Result};
+use crate::failure::{Code, IoContext, Result};
 use crate::sys;
 
-/// Only ends a walk that a reused pid has sent in a circle.
+/// This limit only ends a walk that a reused pid has sent in a circle.
 const MAX_ANCESTORS: usize = 100_000;
 
+/// A target that has been checked to be YARN's.
 pub enum Verified {
     Process(Pid),
     Group(Pid),
@@ -41,15 +42,15 @@ pub fn verify(config: &Config, targets: Vec<Target>) -> Result<Vec<Verified>> {
     Ok(verified)
 }
 
-/// A process is YARN's if it or an ancestor is the NodeManager account's. An orphan stays so,
-/// because its container's supervisor adopts it.
+/// Whether a process exists. It fails unless the process or an ancestor runs as the NodeManager's
+/// account. That stays true for an orphan, because its container's supervisor adopts it.
 fn exists_in_yarn(pid: Pid) -> Result<bool> {
     let pid = pid.as_raw_pid();
     let caller = getuid().as_raw();
-    // As root, because `/proc` may be mounted to hide other users' processes.
+    // This runs as root, because `/proc` may be mounted to hide other users' processes.
     sys::acting_as(Uid::ROOT, || {
-        let line = iter::successors(Process::read(pid), |child| Process::read(child.parent));
-        if line.take(MAX_ANCESTORS).any(|process| real_uid(process.pid) == Some(caller)) {
+        let ancestors = iter::successors(Process::read(pid), |child| Process::read(child.parent));
+        if ancestors.take(MAX_ANCESTORS).any(|process| real_uid(process.pid) == Some(caller)) {
             return Ok(true);
         }
         match Process::read(pid) {
@@ -84,11 +85,12 @@ fn real_uid(pid: i32) -> Option<u32> {
         .ok()
 }
 
+/// Signals the targets, and fails if none was reached.
 pub fn send(signal: Signal, targets: &[Verified]) -> Result<()> {
     let reached = |outcome: rustix::io::Result<()>, id: Pid| match outcome {
         Err(Errno::SRCH) => Ok(false),
         outcome => {
-            outcome.map(|()| true).doing(Code::Signal, "signal", id.as_raw_pid().to_string())
+            outcome.map(|()| true).context(Code::Signal, "signal", id.as_raw_pid().to_string())
         }
     };
     let mut reached_any = false;

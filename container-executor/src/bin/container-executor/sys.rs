@@ -11,37 +11,41 @@ use rustix::io::Errno;
 use rustix::process::{Gid, Uid, chdir, geteuid, getuid, umask};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-use crate::accounts::User;
-use crate::failure::{Code, Doing, Result};
+use crate::accounts::{PasswdEntry, User};
+use crate::failure::{Code, IoContext, Result};
 use crate::paths;
 
 /// Linux's `NGROUPS_MAX`.
 const MAX_GROUPS: usize = 65536;
-/// Room for a group's entry, which lists all its members.
+/// The largest buffer for a group's entry, which lists all its members.
 const MAX_ENTRY_BYTES: usize = 64 * 1024 * 1024;
 
-/// Drops what the caller could steer us, or leak to a job, with: all but the standard streams.
-pub fn forget_inheritance() -> Result<()> {
+/// Drops all that the caller could influence this program with, or leak to a job: descriptors other
+/// than the standard streams, the environment, the umask and the working directory.
+pub fn drop_inherited_state() -> Result<()> {
     const OPEN: &str = "/proc/self/fd";
     let entries = fs::read_dir(OPEN).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let descriptors: Vec<RawFd> = (entries.doing(Code::Other, "list", OPEN)?.into_iter())
+    let descriptors: Vec<RawFd> = (entries.context(Code::Other, "list", OPEN)?.into_iter())
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect();
     // SAFETY: there is one thread, and nothing in it holds a descriptor or a variable yet.
     unsafe {
-        for descriptor in descriptors.into_iter().filter(|&it| it > libc::STDERR_FILENO) {
+        for descriptor in
+            descriptors.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO)
+        {
             libc::close(descriptor);
         }
         libc::clearenv();
     }
     umask(Mode::from_raw_mode(0o022));
-    chdir("/").doing(Code::Other, "enter", "/")
+    chdir("/").context(Code::Other, "enter", "/")
 }
 
-/// From here on, files are reached with the caller's rights, and made in the executor's group.
+/// From this call on, files are reached with the caller's rights, and created in the executor's
+/// group.
 pub fn act_as_caller(group: Gid) -> Result<()> {
     // SAFETY: the call takes a plain number.
-    checked(unsafe { libc::setegid(group.as_raw()) }).doing(
+    checked(unsafe { libc::setegid(group.as_raw()) }).context(
         Code::SwitchUser,
         "set",
         "the group",
@@ -62,21 +66,23 @@ pub fn acting_as<T>(uid: Uid, action: impl FnOnce() -> T) -> T {
 fn act_as(uid: Uid) {
     // SAFETY: the calls take plain numbers.
     let switched = unsafe {
-        // By way of root, because leaving root is what clears the effective capabilities. A binary
-        // that is not setuid fails this, and goes on as its caller to say what is wrong.
+        // The switch goes through root, because leaving root is what clears the effective
+        // capabilities. A binary that is not setuid fails this step, and goes on as its caller to
+        // say what is wrong.
         libc::seteuid(0);
         libc::seteuid(uid.as_raw())
     };
-    if let Err(failure) = checked(switched).doing(Code::SwitchUser, "switch", "users") {
+    if let Err(failure) = checked(switched).context(Code::SwitchUser, "switch", "users") {
         process::exit(failure.report().into());
     }
 }
 
-/// Opens a subdirectory, first making it if need be, as `owner`, who may lack the right to.
+/// Opens a subdirectory, first creating it as `owner` if it is missing. `owner` need not have the
+/// right to write in `parent`.
 ///
-/// The directory is born its owner's. Were root to make it and then give it away, whoever can write
-/// in `parent` could slip in something else to be given.
-pub fn provide_directory(
+/// The directory has its final owner from the start. If root created it and then changed the owner,
+/// whoever can write in `parent` could swap in something else to be given away.
+pub fn ensure_directory(
     parent: &OwnedFd,
     name: &OsStr,
     owner: Uid,
@@ -96,7 +102,7 @@ pub fn provide_directory(
 /// Takes on a user's rights and groups, with no way back to root.
 ///
 /// A process can be signalled by the user that `real` names.
-pub fn become_for_good(user: &User, real: Uid) -> Result<()> {
+pub fn become_permanently(user: &User, real: Uid) -> Result<()> {
     act_as(Uid::ROOT);
     let uid = user.uid.as_raw();
     let gid = user.gid.as_raw();
@@ -111,19 +117,22 @@ pub fn become_for_good(user: &User, real: Uid) -> Result<()> {
             _ => Ok(()),
         }
     };
-    switch().doing(Code::SwitchUser, "become", &user.name)
+    switch().context(Code::SwitchUser, "become", &user.name)
 }
 
 fn checked(status: c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// A user's name as the system spells it, uid and primary gid.
-pub fn find_user(name: &str) -> io::Result<Option<(String, u32, u32)>> {
+pub fn find_user(name: &str) -> io::Result<Option<PasswdEntry>> {
     look_up(name, libc::getpwnam_r, |entry| {
         // SAFETY: the name is a terminated string in the buffer, which outlives this closure.
         let name = unsafe { CStr::from_ptr(entry.pw_name) };
-        (name.to_string_lossy().into_owned(), entry.pw_uid, entry.pw_gid)
+        PasswdEntry {
+            name: name.to_string_lossy().into_owned(),
+            uid: entry.pw_uid,
+            gid: entry.pw_gid,
+        }
     })
 }
 

@@ -1,4 +1,5 @@
-//! A source on this machine. It is judged by its descriptor, as its name may lead through links.
+//! A source on this machine. It is checked through its descriptor, since its name may lead through
+//! links.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
 use crate::os::IoContext;
 
+/// An open file or directory on this machine.
 pub struct LocalSource {
     path: PathBuf,
     file: File,
@@ -18,7 +20,7 @@ pub struct LocalSource {
 }
 
 impl LocalSource {
-    /// Opens a file or a directory. A pipe or a device might never end.
+    /// Opens a file or a directory. It refuses a pipe or a device, which might never end.
     pub fn open(path: PathBuf, is_public: bool) -> io::Result<Self> {
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
         let file = match OpenOptions::new().read(true).custom_flags(flags).open(&path) {
@@ -46,8 +48,9 @@ impl LocalSource {
 
     fn anyone_can_read(&self) -> io::Result<bool> {
         let real_path = fs::read_link(self.by_descriptor())?;
-        let can_enter =
-            |directory| fs::metadata(directory).is_ok_and(|it| lets_all_pass(it.mode()));
+        let can_enter = |directory| {
+            fs::metadata(directory).is_ok_and(|metadata| lets_all_pass(metadata.mode()))
+        };
         Ok(is_open_to_all(self.metadata.mode(), self.metadata.is_dir())
             && real_path.ancestors().skip(1).all(can_enter))
     }
@@ -74,7 +77,7 @@ impl Source for LocalSource {
         &self,
         visit: &mut dyn FnMut(&OsStr, Self) -> io::Result<()>,
     ) -> io::Result<()> {
-        // The directory that was checked, whatever its name leads to by now.
+        // This lists the directory that was checked, whatever its name leads to at present.
         for child in fs::read_dir(self.by_descriptor()).context("list", &self.path)? {
             let name = child?.file_name();
             visit(&name, LocalSource::open(self.path.join(&name), self.is_public)?)?;

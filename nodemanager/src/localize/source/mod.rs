@@ -1,4 +1,4 @@
-//! What a resource is copied from.
+//! The sources that resources are copied from: local files and HDFS.
 
 mod local;
 mod remote;
@@ -10,7 +10,8 @@ use std::io::{self, Read};
 pub use self::local::LocalSource;
 pub use self::remote::RemoteSource;
 
-/// A file or a directory. One for the public cache exists only if everyone may read it.
+/// A file or a directory to copy. A source for the public cache can be opened only if everyone may
+/// read it.
 pub trait Source: Sized {
     /// The length of a file. A directory has none. A file that is being written may hold more.
     fn bytes(&self) -> Option<u64>;
@@ -18,7 +19,7 @@ pub trait Source: Sized {
     /// The modification time in milliseconds, as it was when the source was found.
     fn modified(&self) -> i64;
 
-    /// The time of what the source's name leads to by now.
+    /// The modification time of what the source's name leads to at present.
     fn modified_now(&self) -> io::Result<i64>;
 
     /// A file's bytes. They can be read once, and reading fails if they end before its length.
@@ -27,8 +28,8 @@ pub trait Source: Sized {
         Ok(LengthChecked { content: self.unchecked_content()?, length, received: 0 })
     }
 
-    /// The same for a caller that calls [`Source::check_length`] itself. Between local files, this
-    /// lets the kernel do the copying.
+    /// A file's bytes, for a caller that calls [`Source::check_length`] itself. Between local
+    /// files, this lets the kernel do the copying.
     fn unchecked_content(&self) -> io::Result<impl Read>;
 
     /// Fails if a copy of this many bytes is shorter than the file.
@@ -36,6 +37,7 @@ pub trait Source: Sized {
         check_length(copied, self.bytes().unwrap_or_default())
     }
 
+    /// Calls `visit` with each entry of a directory.
     fn visit_children(
         &self,
         visit: &mut dyn FnMut(&OsStr, Self) -> io::Result<()>,
@@ -60,7 +62,8 @@ impl<R: Read> Read for LengthChecked<R> {
     }
 }
 
-/// The error is no `UnexpectedEof`, which a reader of archives may take for the archive's end.
+/// Fails if fewer bytes came than expected. The error is not `UnexpectedEof`, which a reader of
+/// archives may take for the archive's end.
 fn check_length(received: u64, length: u64) -> io::Result<()> {
     if received >= length {
         return Ok(());
@@ -68,7 +71,7 @@ fn check_length(received: u64, length: u64) -> io::Result<()> {
     Err(io::Error::other(format!("the source ended after {received} of its {length} bytes")))
 }
 
-/// The permission bits that let everyone read, as in `FSDownload.checkPublicPermsForAll`.
+/// Whether a mode lets everyone read, as in `FSDownload.checkPublicPermsForAll`.
 fn is_open_to_all(mode: u32, is_directory: bool) -> bool {
     let needed = if is_directory { 0o005 } else { 0o004 };
     mode & needed == needed

@@ -8,6 +8,7 @@ use spinnery_filesystems::{FileUrl, Files, Status};
 
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
 
+/// A file or directory on HDFS, with its status when it was found.
 pub struct RemoteSource<'a> {
     files: &'a Files,
     url: FileUrl,
@@ -16,10 +17,11 @@ pub struct RemoteSource<'a> {
 }
 
 impl<'a> RemoteSource<'a> {
-    /// `url` is the file's own, so that a mount point hides none of the directories above it.
+    /// Looks a source up. `url` must have been resolved through viewfs, so that a mount point hides
+    /// none of the directories above it.
     pub fn find(files: &'a Files, url: FileUrl, is_public: bool) -> io::Result<Self> {
         if is_public {
-            // From the top, since a closed directory may not let us see what is in it.
+            // The check starts at the top, since a closed directory may hide what is in it.
             let directories: Vec<_> = successors(url.parent(), FileUrl::parent).collect();
             for directory in directories.iter().rev() {
                 if !lets_all_pass(files.status(directory)?.mode) {

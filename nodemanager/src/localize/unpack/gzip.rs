@@ -1,4 +1,5 @@
-//! Decompressing as `gzip -dc` does: every member in turn, up to the first bytes that are not one.
+//! Decompresses as `gzip -dc` does: one member after another, up to the first bytes that are not a
+//! member.
 //!
 //! Parallel compressors write several members. bsdtar pads its output with zeros, and some tools
 //! append a signature; flate2's `MultiGzDecoder` refuses both.

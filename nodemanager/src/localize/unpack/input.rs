@@ -6,6 +6,7 @@ use super::cut_short;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
+/// An archive's bytes, with look-ahead and a count of what has been consumed.
 pub struct Input<R> {
     source: R,
     buffer: Box<[u8]>,
@@ -81,6 +82,7 @@ impl<R: Read> Read for Input<R> {
     }
 }
 
+/// A reader of a fixed number of an [`Input`]'s bytes, which fails if they are cut short.
 pub struct Exactly<'a, R> {
     input: &'a mut Input<R>,
     left: u64,

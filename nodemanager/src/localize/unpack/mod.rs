@@ -1,4 +1,4 @@
-//! Unpacking archives into the files that Apache's NodeManager would make of them.
+//! Unpacks archives into the same files as Apache's NodeManager does.
 //!
 //! `FSDownload.unpack` hands a tar to the host's GNU tar, a zip to Commons Compress and a jar to
 //! the JDK. All three read the archive once, from its start, and so does this module. Where they
@@ -22,6 +22,7 @@ use crate::os::confined::normalize;
 /// No longer path can be opened on Linux.
 const MAX_NAME_BYTES: usize = 4096;
 
+/// The kinds of archive that are unpacked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Jar,
@@ -31,7 +32,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The name alone decides, as in `FSDownload.unpack`.
+    /// The format of a file. The name alone decides, as in `FSDownload.unpack`.
     pub fn of(name: &str) -> Option<Format> {
         let suffixes = [
             (".jar", Format::Jar),

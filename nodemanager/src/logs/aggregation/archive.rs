@@ -1,4 +1,5 @@
-//! Finding and reading an application's uploaded logs, whichever make of NodeManager wrote them.
+//! Finds and reads an application's uploaded logs, whether Apache's NodeManager or Spinnery's wrote
+//! them.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
@@ -24,6 +25,7 @@ pub struct NodeFile {
     pub status: Status,
 }
 
+/// A [`NodeFile`] whose index has been read.
 pub struct OpenNodeFile<'a> {
     files: &'a Files,
     url: &'a FileUrl,
@@ -39,6 +41,7 @@ pub struct Entry<'a> {
 }
 
 impl Archive {
+    /// Takes the places of uploaded logs from the site's configuration.
     pub fn read(reader: &mut Reader, user: &str) -> Self {
         let files = login::file_systems(&FileSystemSettings::read(reader), user);
         let places = AggregationSettings::places(reader);
@@ -75,7 +78,8 @@ impl Archive {
         }
     }
 
-    /// Looks in the directory of `likeliest`, and then in every user's.
+    /// The user whose directory has an application's logs. It tries `likeliest`, and then every
+    /// user.
     pub fn owner_of(&self, id: ApplicationId, likeliest: &str) -> Option<String> {
         let has_it =
             |layout: &Layout, user: &str| self.files.status(&layout.application(user, id)).is_ok();
@@ -93,7 +97,8 @@ impl Archive {
     }
 }
 
-/// On a shared directory, Hadoop keeps each file's checksums in a hidden one beside it.
+/// Whether a name is that of a complete upload. On a shared directory, Hadoop keeps each file's
+/// checksums in a hidden one beside it.
 pub(super) fn is_upload(name: &str) -> bool {
     !name.ends_with(DRAFT_SUFFIX) && !name.starts_with('.')
 }
@@ -102,13 +107,13 @@ impl<'a> OpenNodeFile<'a> {
     pub(super) fn open(files: &'a Files, file: &'a NodeFile) -> io::Result<Self> {
         let NodeFile { url, status } = file;
         if status.is_directory {
-            return Err(damaged("it is a directory, such as `mapred archive-logs` makes"));
+            return Err(damaged("it is a directory, such as `mapred archive-logs` creates"));
         }
-        let index = Index::read(&|part| files.open_part(url, part), status.bytes)?;
+        let index = Index::read(&|slice| files.open_part(url, slice), status.bytes)?;
         Ok(OpenNodeFile { files, url, index })
     }
 
-    /// No less than the size of all its logs.
+    /// An upper bound on the size of all its logs.
     pub fn raw_bytes(&self) -> u64 {
         self.index.raw_bytes()
     }
@@ -119,7 +124,7 @@ impl<'a> OpenNodeFile<'a> {
         is_wanted: impl Fn(ContainerId) -> bool,
         mut visitor: impl FnMut(Entry) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.index.visit(&|part| self.files.open_part(self.url, part), |mut key, value| {
+        self.index.visit(&|slice| self.files.open_part(self.url, slice), |mut key, value| {
             // The other keys are those of the version, the ACLs and the owner.
             let container = java_text(&mut key)?.parse().ok();
             let Some(container) = container.filter(|&id| is_wanted(id)) else { return Ok(()) };

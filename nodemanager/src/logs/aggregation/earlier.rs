@@ -1,4 +1,4 @@
-//! What a host has already uploaded of inherited logs, so that it is not uploaded twice.
+//! Finds what a host has already uploaded of inherited logs, so that nothing is uploaded twice.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -65,18 +65,18 @@ impl EarlierLogs {
         Ok(logs)
     }
 
-    /// Whether these very bytes were uploaded. The part's file is left at its position.
+    /// Whether these very bytes were uploaded. The slice's file is left at its position.
     pub fn contain(
         &self,
         container: ContainerId,
-        part: &LogSlice,
+        slice: &LogSlice,
         reporter: &Reporter,
     ) -> io::Result<bool> {
-        let key = LogKey { container, name: part.name.clone(), bytes: part.length };
+        let key = LogKey { container, name: slice.name.clone(), bytes: slice.length };
         let Some(uploaded) = self.0.get(&key) else { return Ok(false) };
-        let mut file: &File = &part.file;
+        let mut file: &File = &slice.file;
         let start = file.stream_position()?;
-        let local = checksum(file, part.length, reporter);
+        let local = checksum(file, slice.length, reporter);
         file.seek(SeekFrom::Start(start))?;
         // The upload reports a file that cannot be read.
         Ok(local.is_ok_and(|local| uploaded.contains(&local)))

@@ -11,17 +11,19 @@ use serde::{Deserialize, Serialize};
 
 const MAX_CAUSE_CHARACTERS: usize = 2048;
 
+/// A failed operation on the remote file system.
 #[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub kind: FailureKind,
     pub cause: String,
 }
 
+/// How likely a failure is to pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FailureKind {
     /// It may pass by itself, as when HDFS is away.
     Temporary,
-    /// The file system said no, as for a permission or a quota. An administrator can mend that.
+    /// The file system refused, as for a permission or a quota. An administrator can fix that.
     Refused,
     /// Spinnery cannot write there at all, as in an encryption zone.
     Permanent,
@@ -29,12 +31,14 @@ pub enum FailureKind {
 
 /// How long logs may wait for an upload, counted from its first failure.
 pub struct RetryLimits {
+    /// The site's limit on retries.
     pub usual: Duration,
     /// How long they would stay without aggregation, which is what the disks are sized for.
     pub local_retention: Duration,
 }
 
 impl RetryLimits {
+    /// The limit after a failure of this kind.
     pub fn after(&self, failure: FailureKind, is_disk_full: bool) -> Duration {
         match failure {
             FailureKind::Permanent => self.local_retention,

@@ -1,4 +1,5 @@
-//! The file that says whose logs a directory holds, and which of them still await their upload.
+//! The journal: a file that says whose logs a directory holds, and which of them still await their
+//! upload.
 //!
 //! It is `LOG_DIR/APP.STARTED.pending`, with one JSON value a line: a [`Header`], then entries.
 //! Once all is uploaded it is removed, or becomes `APP.uploaded` for as long as some logs stay.
@@ -19,16 +20,18 @@ use crate::now;
 use crate::os::IoContext;
 
 const VERSION: u32 = 1;
+/// The extension of a journal whose upload is unfinished.
 pub const PENDING: &str = "pending";
+/// The extension of a journal that has been closed.
 pub const UPLOADED: &str = "uploaded";
 /// Room for a million containers.
 const MAX_BYTES: u64 = 256 << 20;
 
-/// What an upload needs to know of an application's stay on this node.
+/// The first line of a journal: what an upload needs to know of the application.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Header {
     pub user: String,
-    /// As in the names of the uploaded files.
+    /// The node's name, as in the names of the uploaded files.
     pub node: String,
     pub started_ms: u64,
     pub view_acl: Option<String>,
@@ -37,7 +40,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// For logs of which only the owner is known: all are uploaded, and no ACL admits anyone else.
+    /// A header for logs of which only the owner is known: all are uploaded, and no ACL admits
+    /// anyone else.
     pub fn bare(user: String, node: &NodeId) -> Self {
         let node = node_name(node);
         let patterns = Patterns::default();
@@ -59,6 +63,7 @@ struct Entry {
     is_pending: bool,
 }
 
+/// An open journal, to which entries are appended.
 pub struct Journal {
     path: PathBuf,
     /// Locked, so that another NodeManager with the same log directory leaves these logs alone.
@@ -74,8 +79,9 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Also returns each container, and whether its logs await their upload. A journal whose
-    /// header is damaged fails with [`io::ErrorKind::InvalidData`].
+    /// Opens an earlier NodeManager's journal. It also returns the header, each container, and
+    /// whether its logs await their upload. A journal whose header is damaged fails with
+    /// [`io::ErrorKind::InvalidData`].
     pub fn reopen(path: PathBuf) -> io::Result<(Self, Header, BTreeMap<ContainerId, bool>)> {
         let file = File::options().read(true).append(true).open(&path).context("open", &path)?;
         let journal = Journal::locking(file, path)?;
@@ -114,6 +120,7 @@ impl Journal {
         Ok((serde_json::from_slice(&first).map_err(damaged)?, containers))
     }
 
+    /// Appends an entry for each container.
     pub fn note(&self, containers: &[ContainerId], is_pending: bool) -> io::Result<()> {
         let line = |id: &ContainerId| encode(&Entry { container: id.to_string(), is_pending });
         self.append(&containers.iter().map(line).collect::<io::Result<Vec<_>>>()?.concat())
@@ -123,7 +130,8 @@ impl Journal {
         (&self.file).write_all(lines).context("write", &self.path)
     }
 
-    /// Ends the journal. `logs_stay` leaves word that what is in the directory may expire.
+    /// Ends the journal. With `logs_stay` it is renamed, to record that what is left in the
+    /// directory may expire.
     pub fn close(self, id: ApplicationId, logs_stay: bool) -> io::Result<()> {
         let closed = match logs_stay {
             true => fs::rename(&self.path, self.path.with_file_name(format!("{id}.{UPLOADED}"))),

@@ -17,7 +17,11 @@ pub struct UploadLocks(Mutex<HashMap<ApplicationId, Arc<tokio::sync::Mutex<()>>>
 
 impl UploadLocks {
     /// Runs `upload` once the application's earlier uploads have ended.
-    pub async fn alone<T>(&self, id: ApplicationId, upload: impl Future<Output = T>) -> T {
+    pub async fn run_exclusively<T>(
+        &self,
+        id: ApplicationId,
+        upload: impl Future<Output = T>,
+    ) -> T {
         let shared = Arc::clone(lock(&self.0).entry(id).or_default());
         let guard = shared.lock_owned().await;
         let outcome = upload.await;

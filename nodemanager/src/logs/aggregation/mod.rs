@@ -1,6 +1,6 @@
-//! Log aggregation: uploading an application's logs, and only then removing them from the node.
+//! Log aggregation: uploads an application's logs, and only then removes them from the node.
 //!
-//! This file is the NodeManager's side. `errand` runs `upload` and `retention` in a helper.
+//! This file is the NodeManager's side. `operation` runs `upload` and `retention` in a helper.
 
 pub mod archive;
 mod earlier;
@@ -43,12 +43,12 @@ use crate::{layout, lock, now};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// After this many, clients that wait for the logs are told FAILED. The tries go on.
+/// After this many tries, clients that wait for the logs are told FAILED. The tries go on.
 const TRIES_BEFORE_FAILED: u32 = 4;
 /// How many containers a report names.
 const MAX_NAMED: usize = 3;
 
-/// The logs that an application has written on this node, since its first container there.
+/// Uploads the logs that one application has written on this node, since its first container here.
 pub struct AppLogAggregator {
     pub(super) id: ApplicationId,
     header: Header,
@@ -57,12 +57,13 @@ pub struct AppLogAggregator {
     origin: Origin,
     /// None before the first container, if no disk would take it, and for inherited logs.
     journal: Mutex<Option<Journal>>,
-    /// Those whose logs are on the node.
+    /// The containers whose logs are on the node.
     containers: Mutex<BTreeMap<ContainerId, Container>>,
-    /// Some logs have been deleted without an upload, so the end cannot be a success.
+    /// Whether some logs have been deleted without an upload, so that the end cannot be a success.
     has_lost_logs: AtomicBool,
 }
 
+/// Which NodeManager the containers ran under.
 enum Origin {
     /// The containers ran under Spinnery with aggregation on.
     Own,
@@ -70,19 +71,23 @@ enum Origin {
     Inherited { account: Option<UserSwitch> },
 }
 
+/// The state of one container's logs.
 #[derive(Default)]
 struct Container {
     is_am: bool,
     is_running: bool,
+    /// Whether the policy has its logs uploaded.
     is_wanted: bool,
     /// Some of its logs could not be read, so they stay as they would without aggregation.
     is_incomplete: bool,
+    /// What rolling uploads have taken of its files while it runs.
     uploaded: Vec<UploadedPrefix>,
     /// When an upload first failed after its end.
     failing_since: Option<Instant>,
 }
 
 impl AppLogAggregator {
+    /// None where logs are not aggregated.
     pub fn new(
         manager: &LogManager,
         id: ApplicationId,
@@ -99,7 +104,7 @@ impl AppLogAggregator {
             modify_acl: acls.modify.clone(),
             patterns: Patterns::of(id, rules),
         };
-        Some(Arc::new(AppLogAggregator::empty(id, header, settings).under(rules)))
+        Some(Arc::new(AppLogAggregator::empty(id, header, settings).with_policy(rules)))
     }
 
     fn empty(id: ApplicationId, header: Header, settings: &AggregationSettings) -> Self {
@@ -115,7 +120,8 @@ impl AppLogAggregator {
         }
     }
 
-    /// The stay that an earlier run of the NodeManager did not finish.
+    /// An aggregator that goes on from the journal of one that an earlier NodeManager did not
+    /// finish.
     pub(super) fn resume(
         id: ApplicationId,
         journal: Journal,
@@ -131,8 +137,9 @@ impl AppLogAggregator {
         }
     }
 
-    /// The logs of ended containers that no journal lists. Neither their exit statuses nor the
-    /// application's own policy are known, so no policy can judge them and all are uploaded.
+    /// An aggregator for the logs of ended containers that no journal lists. Neither their exit
+    /// statuses nor the application's own policy are known, so no policy can judge them and all are
+    /// uploaded.
     pub(super) fn inherit(
         id: ApplicationId,
         header: Header,
@@ -149,7 +156,7 @@ impl AppLogAggregator {
     }
 
     /// Applies the application's own policy to the containers that end from now on.
-    pub(super) fn under(self, rules: &LogAggregationContext) -> Self {
+    pub(super) fn with_policy(self, rules: &LogAggregationContext) -> Self {
         AppLogAggregator { policy: Policy::of(rules, &self.settings), ..self }
     }
 
@@ -162,7 +169,7 @@ impl AppLogAggregator {
         Viewers { owner: user.as_str().into(), acl: view_acl.as_deref().map(Arc::from) }
     }
 
-    /// Call this before the container can write any log.
+    /// Adds a container to the journal. Call this before it can write any log.
     pub async fn container_starts(
         self: &Arc<Self>,
         manager: &LogManager,
@@ -185,6 +192,7 @@ impl AppLogAggregator {
         .await;
     }
 
+    /// Lets the policy decide on a container's logs.
     pub async fn container_ended(self: &Arc<Self>, id: ContainerId, status: ExitStatus) {
         let is_wanted = lock(&self.containers).get_mut(&id).map(|container| {
             container.is_running = false;
@@ -192,7 +200,7 @@ impl AppLogAggregator {
             container.is_wanted
         });
         if is_wanted == Some(false) {
-            self.note_settled(vec![id]).await;
+            self.note_not_pending(vec![id]).await;
         }
     }
 
@@ -253,7 +261,7 @@ impl AppLogAggregator {
                 return Some((LogAggregationStatus::Failed, diagnostics));
             };
             let span = humantime::format_duration(Duration::from_secs(time_left.as_secs() + 1));
-            let (is_hopeful, plan, pause) = match failure.kind {
+            let (may_yet_succeed, plan, pause) = match failure.kind {
                 FailureKind::Permanent => (false, "tries once more in", time_left),
                 FailureKind::Refused | FailureKind::Temporary => {
                     // Nodes that failed together should not all come back together.
@@ -261,7 +269,7 @@ impl AppLogAggregator {
                     (tries < TRIES_BEFORE_FAILED, "keeps trying for up to", pause)
                 }
             };
-            let status = if is_hopeful {
+            let status = if may_yet_succeed {
                 LogAggregationStatus::RunningWithFailure
             } else {
                 LogAggregationStatus::Failed
@@ -311,7 +319,7 @@ impl AppLogAggregator {
             overdue.push(id);
             false
         });
-        self.note_settled(overdue.clone()).await;
+        self.note_not_pending(overdue.clone()).await;
         self.remove(manager, &overdue).await;
         times_left.into_iter().min()
     }
@@ -325,10 +333,10 @@ impl AppLogAggregator {
     }
 
     fn roll_interval(&self) -> Option<Duration> {
-        self.settings.roll_interval.filter(|_| self.header.patterns.ask_for_rolling())
+        if self.header.patterns.ask_for_rolling() { self.settings.roll_interval } else { None }
     }
 
-    /// One upload, after which the logs of the containers that had ended go. Returns what could
+    /// Uploads once, and then removes the logs of the containers that had ended. Returns what could
     /// not be read.
     async fn upload(
         self: &Arc<Self>,
@@ -349,14 +357,17 @@ impl AppLogAggregator {
         let remarks = self.record_notices(notices);
 
         let mut whole = ended.clone();
-        whole.retain(|id| lock(&self.containers).remove(id).is_some_and(|it| !it.is_incomplete));
-        self.note_settled(ended).await;
+        whole.retain(|id| {
+            lock(&self.containers).remove(id).is_some_and(|container| !container.is_incomplete)
+        });
+        self.note_not_pending(ended).await;
         if self.settings.removes_local_logs {
             self.remove(manager, &whole).await;
         }
         Ok(remarks)
     }
 
+    /// Has a helper upload these containers' logs, and creates the root if that is missing.
     async fn send(
         &self,
         manager: &LogManager,
@@ -387,7 +398,7 @@ impl AppLogAggregator {
         }));
         for _ in 0..2 {
             let sent = upload.send(manager, &self.header.user, account.as_ref());
-            match manager.upload_locks.alone(self.id, sent).await? {
+            match manager.upload_locks.run_exclusively(self.id, sent).await? {
                 notices if matches!(notices[..], [Notice::NoRoot]) => {
                     self.create_root(manager).await?
                 }
@@ -405,11 +416,12 @@ impl AppLogAggregator {
         let root = manager.file_systems.resolve(&self.settings.root);
         let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
         let has_retention = self.settings.retention.is_some();
-        let errand = Operation::MakeRoot { root, group: group.await, has_retention };
-        errand.send(manager, &manager.user, None).await.map(drop)
+        let operation = Operation::CreateRoot { root, group: group.await, has_retention };
+        operation.send(manager, &manager.user, None).await.map(drop)
     }
 
-    /// Returns the remarks for the report: what was left out, of the first few containers.
+    /// Notes what an upload took and left out. Returns the remarks for the report, which name the
+    /// first few containers.
     fn record_notices(&self, notices: Vec<Notice>) -> String {
         let mut containers = lock(&self.containers);
         for container in containers.values_mut() {
@@ -425,7 +437,7 @@ impl AppLogAggregator {
             };
             let Ok(id) = container.parse::<ContainerId>() else { continue };
             match (containers.get_mut(&id), notice) {
-                (Some(known), Notice::Uploaded(piece)) => known.uploaded.push(piece),
+                (Some(known), Notice::Uploaded(prefix)) => known.uploaded.push(prefix),
                 (Some(known), Notice::LeftOut { summary, .. }) if !known.is_incomplete => {
                     known.is_incomplete = true;
                     tracing::warn!(container = %id, summary, "some of its logs were left out");
@@ -452,14 +464,15 @@ impl AppLogAggregator {
     }
 
     /// Notes that these containers' logs need no upload, or no more.
-    async fn note_settled(self: &Arc<Self>, containers: Vec<ContainerId>) {
+    async fn note_not_pending(self: &Arc<Self>, containers: Vec<ContainerId>) {
         self.in_journal(move |_, journal| {
-            journal.iter().try_for_each(|it| it.note(&containers, false))
+            journal.iter().try_for_each(|journal| journal.note(&containers, false))
         })
         .await;
     }
 
-    /// A journal that fails costs no logs: after a restart, those that it lacks are inherited.
+    /// Writes to the journal on a blocking thread. A failure costs no logs: after a restart, those
+    /// that the journal lacks are inherited.
     async fn in_journal(
         self: &Arc<Self>,
         write: impl FnOnce(&AppLogAggregator, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
@@ -472,6 +485,7 @@ impl AppLogAggregator {
         }
     }
 
+    /// Has the next heartbeat, which is sent at once, report this status.
     fn report(&self, manager: &LogManager, status: LogAggregationStatus, diagnostics: String) {
         if matches!(status, LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure)
         {

@@ -13,6 +13,7 @@ const MAX_LISTED: usize = 1000;
 const MAX_IN_SUMMARY: usize = 10;
 const MAX_SUMMARY_CHARACTERS: usize = 2048;
 
+/// The files of one container that an upload has left out, and why.
 #[derive(Default)]
 pub struct Omissions {
     listed: RefCell<Vec<String>>,
@@ -27,7 +28,8 @@ impl Omissions {
         }
     }
 
-    /// One file or disk that cannot be read must not hold back the others.
+    /// Returns what was read, or lists the failure. One file or disk that cannot be read must not
+    /// hold back the others.
     pub fn or_add<T>(&self, name: impl Debug, read: io::Result<Option<T>>) -> Option<T> {
         read.inspect_err(|error| self.add(name, error)).ok()?
     }

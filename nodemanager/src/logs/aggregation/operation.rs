@@ -1,4 +1,5 @@
-//! The helper that does all work on the remote file system, and the NodeManager's side of it.
+//! The helper that carries out every operation on the remote file system, and the NodeManager's
+//! side of it.
 //!
 //! It is a process of its own so that it can read logs as the job's user, and be ended at any
 //! point.
@@ -29,18 +30,26 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 const TIMEOUT_AT_SHUTDOWN: Duration = Duration::from_secs(20);
 const MAX_NOTICES: usize = 1_000_000;
 
+/// One job for the helper. A NodeManager may send it to a newer program, so the names in it are a
+/// format.
 #[derive(Serialize, Deserialize)]
 pub enum Operation {
-    MakeRoot { root: FileUrl, group: Option<String>, has_retention: bool },
+    #[serde(rename = "MakeRoot")]
+    CreateRoot {
+        root: FileUrl,
+        group: Option<String>,
+        has_retention: bool,
+    },
     Upload(Box<Upload>),
     Sweep(Sweep),
 }
 
-/// What an errand has to tell besides its success.
+/// Something that an operation reports besides its result.
 #[derive(Serialize, Deserialize)]
 pub enum Notice {
     /// Nothing was uploaded, because the root is missing.
     NoRoot,
+    /// The start of a running container's file has been uploaded.
     Uploaded(UploadedPrefix),
     /// What was left out of a container's logs, and why.
     LeftOut {
@@ -50,6 +59,7 @@ pub enum Notice {
     Sweep(SweepNotice),
 }
 
+/// One line from the helper to the NodeManager.
 #[derive(Serialize, Deserialize)]
 enum Message {
     Progress,
@@ -58,10 +68,11 @@ enum Message {
     Done(Result<(), Failure>),
 }
 
-/// How an errand speaks to the NodeManager.
+/// The helper's channel for progress and notices.
 pub struct Reporter(Parent);
 
 impl Reporter {
+    /// Shows that the helper has not stalled.
     pub fn progress(&self) -> io::Result<()> {
         self.0.send(&Message::Progress)
     }
@@ -70,23 +81,24 @@ impl Reporter {
         self.0.send(&Message::Found(notice))
     }
 
-    /// Deletes an uploaded file. The NodeManager hears of it first, so that its log has every
-    /// deletion even if the helper is killed.
+    /// Deletes an uploaded file. The NodeManager is told first, so that its log has every deletion
+    /// even if the helper is killed.
     pub fn delete(&self, files: &Files, url: &FileUrl, reason: &str) -> io::Result<()> {
         self.0.send(&Message::Deleting { url: url.to_string(), reason: reason.to_owned() })?;
         files.delete(url).map(drop)
     }
 }
 
-/// The helper's whole life.
+/// The helper's main function.
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
-    let (file_systems, user, errand): (FileSystemSettings, String, Operation) = parent.receive()?;
+    let (file_systems, user, operation): (FileSystemSettings, String, Operation) =
+        parent.receive()?;
     parent.exit_on_disconnect()?;
     let files = login::file_systems(&file_systems, &user);
     let reporter = Reporter(parent);
-    let outcome = match errand {
-        Operation::MakeRoot { root, group, has_retention } => {
+    let outcome = match operation {
+        Operation::CreateRoot { root, group, has_retention } => {
             remote::create_root(&files, &root, group.as_deref(), has_retention)
         }
         Operation::Upload(upload) => upload.perform(&files, &reporter),
@@ -96,7 +108,8 @@ pub fn run() -> io::Result<()> {
 }
 
 impl Operation {
-    /// Has a helper do this in the name of `user`, and on this machine as `switch` says.
+    /// Has a helper carry this out. It calls HDFS in the name of `user`, and runs on this machine
+    /// as `switch` says.
     pub async fn send(
         &self,
         manager: &LogManager,
@@ -106,15 +119,15 @@ impl Operation {
         let mut command = match self {
             // It opens nothing that a job has named, and in a job's user namespace it could not
             // give a local root to another of the NodeManager's groups.
-            Operation::MakeRoot { .. } => own_program(Role::Logs),
+            Operation::CreateRoot { .. } => own_program(Role::Logs),
             Operation::Upload(_) | Operation::Sweep(_) => command(manager, switch),
         };
         command.stderr(Stdio::piped());
         let mut helper = Helper::spawn(command)
             .map_err(|error| Failure::temporary(format!("cannot start a helper: {error}")))?;
-        let order = (&manager.file_systems, user, self);
-        // A failure to send shows as the end of the helper's words.
-        let _ = with_stall_timeout(manager, helper.channel.send(&order)).await;
+        let request = (&manager.file_systems, user, self);
+        // A failure to send shows as the end of the helper's messages.
+        let _ = with_stall_timeout(manager, helper.channel.send(&request)).await;
         let mut notices = Vec::new();
         let outcome = loop {
             match with_stall_timeout(manager, helper.channel.receive()).await {
@@ -143,12 +156,13 @@ impl Operation {
 
 fn command(manager: &LogManager, switch: Option<&UserSwitch>) -> Command {
     let Some(switch) = switch else { return manager.executor.own_helper(Role::Logs) };
-    // Given no disks, the executor makes no directories, and has no use for the application.
-    let job = (switch.user.as_str(), ApplicationId { cluster_timestamp: 0, number: 0 });
+    // Given no disks, the executor creates no directories, and has no use for the application's id.
+    let application = ApplicationId { cluster_timestamp: 0, number: 0 };
     let mut command = Command::new(&switch.executor);
     command.args(manager.executor.helper_arguments(
         switch,
-        job,
+        &switch.user,
+        application,
         &Directories::default(),
         &[],
         Role::Logs,
@@ -156,14 +170,16 @@ fn command(manager: &LogManager, switch: Option<&UserSwitch>) -> Command {
     command
 }
 
+/// Waits for the helper, for a shorter time once the NodeManager is stopping. None means that it
+/// has stalled.
 async fn with_stall_timeout<T>(manager: &LogManager, work: impl Future<Output = T>) -> Option<T> {
-    let giving_up = async {
+    let deadline = async {
         if !manager.tasks.sleep(TIMEOUT).await {
             sleep(TIMEOUT_AT_SHUTDOWN).await;
         }
     };
     tokio::select! {
         outcome = work => Some(outcome),
-        () = giving_up => None,
+        () = deadline => None,
     }
 }

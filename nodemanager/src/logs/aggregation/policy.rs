@@ -1,4 +1,4 @@
-//! Which containers' logs are uploaded.
+//! Decides which containers' logs are uploaded.
 
 use spinnery_conf::node::{AggregationSettings, LogPolicy};
 use spinnery_conf::values::float;
@@ -7,15 +7,17 @@ use spinnery_records::{ContainerId, ExitStatus, LogAggregationContext};
 const KILLED: ExitStatus = ExitStatus(128 + libc::SIGKILL);
 const TERMINATED: ExitStatus = ExitStatus(128 + libc::SIGTERM);
 
+/// One of Hadoop's `ContainerLogAggregationPolicy` classes, with its parameters.
 pub struct Policy {
     kind: LogPolicy,
     sample_rate: f32,
-    /// Sampling begins after this many containers besides the AM.
+    /// Sampling begins after this many containers besides the ApplicationMaster's.
     unsampled: u32,
 }
 
 impl Policy {
-    /// As in Hadoop, an unknown class gives the site's policy, and a bad parameter its default.
+    /// The application's policy. As in Hadoop, an unknown class gives the site's policy, and a bad
+    /// parameter its default.
     pub fn of(rules: &LogAggregationContext, settings: &AggregationSettings) -> Self {
         let kind = rules.policy.as_deref().and_then(LogPolicy::of_class);
         let parameters = rules.policy_parameters.as_ref().unwrap_or(&settings.policy_parameters);
@@ -23,12 +25,14 @@ impl Policy {
     }
 
     fn new(kind: LogPolicy, parameters: &str) -> Self {
-        let values = |name| parameters.rsplit(',').filter_map(move |it| it.strip_prefix(name));
+        let values =
+            |name| parameters.rsplit(',').filter_map(move |parameter| parameter.strip_prefix(name));
         let rate = values("SR:").filter_map(float).find(|rate| (0.0..=1.0).contains(rate));
         let unsampled = values("MIN:").find_map(|count| count.parse().ok());
         Policy { kind, sample_rate: rate.unwrap_or(0.2), unsampled: unsampled.unwrap_or(20) }
     }
 
+    /// Whether the logs of a container that ended with this status are uploaded.
     pub fn wants(&self, id: ContainerId, is_am: bool, status: ExitStatus) -> bool {
         let has_succeeded = status == ExitStatus::SUCCESS;
         // `FailedContainerLogAggregationPolicy` takes YARN's own negative statuses for failures.

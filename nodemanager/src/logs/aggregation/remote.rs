@@ -1,5 +1,4 @@
-//! Where uploaded logs lie. `yarn logs` and the history server know these paths, so they are
-//! Hadoop's.
+//! The paths of uploaded logs. `yarn logs` and the history server know them, so they are Hadoop's.
 
 use std::io;
 
@@ -13,10 +12,11 @@ use super::retention;
 const ROOT_MODE: u32 = 0o1777;
 pub const DIRECTORY_MODE: u32 = 0o770;
 pub const FILE_MODE: u32 = 0o640;
-/// Readers pass over a file whose name ends so.
+/// Readers skip a file whose name ends with this.
 pub const DRAFT_SUFFIX: &str = ".tmp";
 const BUCKETS: u32 = 10_000;
 
+/// One of Hadoop's two arrangements of applications' directories below a root.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     pub root: FileUrl,
@@ -31,7 +31,7 @@ impl Layout {
         Layout { root, suffix, is_bucketed: settings.is_bucketed }
     }
 
-    /// With buckets and without.
+    /// The layout with buckets, and the one without.
     pub fn both(root: &FileUrl, suffix: &str) -> [Self; 2] {
         let root = || root.clone();
         let suffix = || suffix.to_owned();
@@ -61,7 +61,7 @@ pub fn node_name(node: &NodeId) -> String {
     node.to_string().replace(':', "_")
 }
 
-/// Makes the root, open to every user. On HDFS all below it inherits its group, so it gets its
+/// Creates the root, open to every user. On HDFS all below it inherits its group, so it gets its
 /// name only once it has that.
 pub fn create_root(
     files: &Files,

@@ -1,7 +1,7 @@
-//! Deleting uploaded logs when they are old.
+//! Deletes uploaded logs when they are old. One pass over the root is called a sweep.
 //!
-//! Hadoop leaves that to MapReduce's history server, which many clusters do not run. Here the
-//! NodeManagers take turns: the age of one file in the root says whether a sweep is due. Two sweeps
+//! Hadoop leaves that to MapReduce's history server, which many clusters do not run. Here any
+//! NodeManager may sweep: the age of one file in the root says whether a sweep is due. Two sweeps
 //! at once, or one beside a history server, do no harm.
 //!
 //! A site without a history server may have had a retention set for years with no effect, and a
@@ -26,18 +26,20 @@ use super::upload::exists;
 use crate::logs::LogManager;
 use crate::now;
 
+/// The file whose modification time is that of the last sweep.
 const LAST_SWEEP: &str = ".last-sweep";
-/// Its modification time is when retention began. Its content is for people.
+/// The file whose modification time is when retention began. Its content is for people.
 const START: &str = ".retention-start";
 const START_CONTENT: &str = "version 1\nSpinnery's NodeManagers delete no logs that were uploaded \
                              before this file was written.\n";
-/// Nodes that start together look at different times within this.
+/// Nodes that start together check at different times within this.
 const SPREAD: Duration = Duration::from_secs(60);
 /// If no sweep has come for this long after it was due, Spinnery has been away, as between two
 /// trials, and its retention begins anew.
 const LONGEST_ABSENCE: Duration = Duration::from_hours(7 * 24);
 const REASON: &str = "it is older than yarn.log-aggregation.retain-seconds";
 
+/// The instructions to the helper for one step of retention.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sweep {
     layout: Layout,
@@ -47,7 +49,7 @@ pub struct Sweep {
     deletes_earlier_logs: bool,
     /// The root's path, if it is a local or mounted directory.
     local_root: Option<PathBuf>,
-    /// Who the NodeManager is.
+    /// The NodeManager's user.
     sweeper: String,
     step: Step,
 }
@@ -69,6 +71,7 @@ pub struct Period {
     before_ms: i64,
 }
 
+/// Something that a sweep reports to the NodeManager.
 #[derive(Serialize, Deserialize)]
 pub enum SweepNotice {
     /// This helper has recorded the start of retention.
@@ -80,6 +83,7 @@ pub enum SweepNotice {
     Unswept(String),
 }
 
+/// Sweeps at the site's interval, if the site has a retention.
 pub async fn run(manager: &LogManager) {
     let Some(settings) = &manager.settings.aggregation else { return };
     let Some(retention) = &settings.retention else { return };
@@ -97,7 +101,7 @@ pub async fn run(manager: &LogManager) {
         sweeper: manager.user.clone(),
         step: Step::Root,
     };
-    // At once, so that this node's first uploads come after it.
+    // The start is recorded at once, so that this node's first uploads come after it.
     Sweep { step: Step::Start, ..sweep.clone() }.send(manager).await;
     let mut pause = retention.interval.min(SPREAD).mul_f64(fastrand::f64());
     while manager.tasks.sleep(pause).await {
@@ -227,7 +231,7 @@ impl Sweep {
         Ok(self.own_file(files, &url)?.as_i64())
     }
 
-    /// The time of a file in the root. Any user can make one there, so only the NodeManager's
+    /// The time of a file in the root. Any user can create one there, so only the NodeManager's
     /// counts.
     fn own_file(&self, files: &Files, url: &FileUrl) -> io::Result<Timestamp> {
         let Status { owner, modified_ms, .. } = files.status(url)?;
@@ -240,7 +244,7 @@ impl Sweep {
         Ok(Timestamp::from_i64(modified_ms))
     }
 
-    /// The owner of the files that this helper makes.
+    /// The owner of the files that this helper creates.
     fn own_user(&self) -> String {
         if self.local_root.is_none() {
             return self.sweeper.clone();
@@ -253,13 +257,14 @@ impl Sweep {
         self.own_file(files, &self.layout.root.join(LAST_SWEEP)).ok()
     }
 
-    /// The file system's clock must agree, so that a node whose own runs ahead deletes nothing new.
+    /// The time before which uploads are old. The file system's clock must agree, so that a node
+    /// whose own runs ahead deletes nothing new.
     fn cutoff(&self, files: &Files) -> i64 {
         let present = self.last_sweep(files).map_or(now(), |mark| mark.min(now()));
         present.as_i64().saturating_sub(self.age.as_millis().try_into().unwrap_or(i64::MAX))
     }
 
-    /// Goes on after a failure, and returns the first.
+    /// Sweeps one user's directory. It goes on after a failure, and returns the first.
     fn sweep_user(
         &self,
         files: &Files,
@@ -294,7 +299,8 @@ impl Sweep {
     }
 }
 
-/// No file goes before it is old itself, so it does not matter whether the application still runs.
+/// Deletes an application's old files, and its directory once that is empty. No file goes before it
+/// is old itself, so it does not matter whether the application still runs.
 fn sweep_application(
     files: &Files,
     directory: &FileUrl,
@@ -312,7 +318,8 @@ fn sweep_application(
     Ok(())
 }
 
-/// Another sweep may have removed the directory, and a user need not have one.
+/// Lists a directory that may be missing: another sweep may have removed it, and a user need not
+/// have one.
 fn listing(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
     match files.list(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),

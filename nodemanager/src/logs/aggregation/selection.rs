@@ -1,4 +1,4 @@
-//! Which bytes of which files go into an upload. This runs as the job's user.
+//! Selects the bytes of the files that go into an upload. This runs as the job's user.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, CString, OsStr};
@@ -32,11 +32,12 @@ pub struct Patterns {
     rolled_exclude: String,
 }
 
-/// One container's share of an upload.
+/// One container in an upload.
 #[derive(Serialize, Deserialize)]
 pub struct ContainerUpload {
     pub container: String,
     pub is_running: bool,
+    /// What earlier rolling uploads have taken of its files.
     pub uploaded: Vec<UploadedPrefix>,
 }
 
@@ -46,14 +47,15 @@ pub struct UploadedPrefix {
     pub container: String,
     source: Source,
     length: u64,
-    /// A checksum of its last bytes, which tells a file that has grown from a rewritten one.
+    /// A checksum of its last bytes, which distinguishes a file that has grown from a rewritten
+    /// one.
     tail: u32,
 }
 
-/// What tells one log from another between two uploads.
+/// The identity of a log between two uploads.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Source {
-    /// It lasts when a logger renames the file.
+    /// The inode, which stays the same when a logger renames the file.
     file: FileId,
     /// The name of the link by which the file is reached. A link is a log of its own.
     link: Option<String>,
@@ -79,9 +81,12 @@ pub struct LogSlice {
     pub length: u64,
 }
 
+/// The rules that choose the files of one upload.
 pub struct Selection<'a> {
     log_directories: &'a [PathBuf],
+    /// The filter for a container that has ended.
     at_the_end: Filter,
+    /// The filter for a rolling upload, if this is one.
     rolled: Option<Filter>,
     follows_links: bool,
     reporter: &'a Reporter,
@@ -93,7 +98,8 @@ struct Filter {
 }
 
 impl Patterns {
-    /// A pattern that cannot be used is dropped, so that it costs no logs.
+    /// The patterns in an application's rules. A pattern that cannot be used is dropped, so that it
+    /// costs no logs.
     pub fn of(id: ApplicationId, rules: &LogAggregationContext) -> Self {
         let usable = |pattern: &Option<String>| {
             let pattern = pattern.clone().unwrap_or_default();
@@ -109,6 +115,7 @@ impl Patterns {
         }
     }
 
+    /// Whether the application wants uploads while it runs.
     pub fn ask_for_rolling(&self) -> bool {
         !self.rolled_include.is_empty()
     }
@@ -116,7 +123,8 @@ impl Patterns {
 
 impl Filter {
     fn new(include: &str, exclude: &str) -> Self {
-        let compile = |pattern: &str| Regex::new(pattern).ok().filter(|_| !pattern.is_empty());
+        let compile =
+            |pattern: &str| if pattern.is_empty() { None } else { Regex::new(pattern).ok() };
         Filter { include: compile(include), exclude: compile(exclude) }
     }
 
@@ -145,15 +153,16 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// A container's parts, each opened only when its turn comes.
-    pub fn parts(
+    /// The slices to upload of a container's files. Each file is opened only when the iterator
+    /// reaches it.
+    pub fn slices(
         &self,
         id: ContainerId,
         share: &ContainerUpload,
         omissions: &Omissions,
     ) -> impl Iterator<Item = LogSlice> {
         let uploaded: HashMap<_, _> =
-            share.uploaded.iter().map(|piece| (&piece.source, piece)).collect();
+            share.uploaded.iter().map(|prefix| (&prefix.source, prefix)).collect();
         let listings = self.log_directories.iter().filter_map(move |root| {
             omissions.or_add(layout::container_logs(root, id), list(root, id, share, omissions))
         });
@@ -162,12 +171,14 @@ impl<'a> Selection<'a> {
             names.into_iter().map(move |name| (Rc::clone(&listing), name))
         });
         entries.filter_map(move |(listing, name)| {
-            let part = self.part(share, &uploaded, &listing, &name);
-            omissions.or_add(OsStr::from_bytes(name.as_bytes()), part)
+            let slice = self.slice(share, &uploaded, &listing, &name);
+            omissions.or_add(OsStr::from_bytes(name.as_bytes()), slice)
         })
     }
 
-    fn part(
+    /// The slice of one file that is new and wanted, if any is. It also removes a rolled file that
+    /// is finished.
+    fn slice(
         &self,
         share: &ContainerUpload,
         uploaded: &HashMap<&Source, &UploadedPrefix>,
@@ -193,27 +204,28 @@ impl<'a> Selection<'a> {
         let link = directory.is_link(raw_name).then(|| name.clone());
         let source = Source { file: FileId::of(&metadata), link };
         let earlier = uploaded.get(&source);
-        let earlier = earlier.filter(|piece| tail_of(&file, piece.length).ok() == Some(piece.tail));
+        let earlier =
+            earlier.filter(|prefix| tail_of(&file, prefix.length).ok() == Some(prefix.tail));
         // A log whose start has been uploaded gets its end too, whatever its name is by then.
         let is_wanted = matches || (!share.is_running && earlier.is_some());
-        let start = earlier.map_or(0, |piece| piece.length);
+        let start = earlier.map_or(0, |prefix| prefix.length);
         let end = if is_wanted { metadata.len().max(start) } else { start };
-        let has_news = is_wanted && (earlier.is_none() || end > start);
+        let has_new_bytes = is_wanted && (earlier.is_none() || end > start);
 
         if share.is_running && (is_wanted || earlier.is_some()) {
             // Hadoop deletes a file as soon as it is uploaded, and loses all that is written to it
             // later. This one has been closed, and has not grown for a whole interval.
-            let is_idle = is_wanted && !has_news && !linked.contains(&source.file);
+            let is_idle = is_wanted && !has_new_bytes && !linked.contains(&source.file);
             if is_idle && is_closed_at(&file, end) && directory.remove(raw_name) {
                 return Ok(None);
             }
             let container = share.container.clone();
-            let piece =
+            let prefix =
                 UploadedPrefix { container, source, length: end, tail: tail_of(&file, end)? };
-            self.reporter.notify(Notice::Uploaded(piece))?;
+            self.reporter.notify(Notice::Uploaded(prefix))?;
         }
         file.seek(SeekFrom::Start(start))?;
-        Ok(has_news.then_some(LogSlice { name, file, length: end - start }))
+        Ok(has_new_bytes.then_some(LogSlice { name, file, length: end - start }))
     }
 }
 
@@ -223,7 +235,8 @@ impl FileId {
     }
 }
 
-/// Also returns the names in it, in order. None if the container has no directory on this disk.
+/// Opens a container's directory on one disk, and returns the names in it in order. None if it has
+/// no directory there.
 fn list(
     root: &Path,
     id: ContainerId,

@@ -1,4 +1,4 @@
-//! Writing one node's file of an application's logs, in Hadoop's `AggregatedLogFormat`.
+//! Writes one node's file of an application's logs, in Hadoop's `AggregatedLogFormat`.
 //!
 //! Three records say the version, the ACLs and the owner. Each later one is a container, and holds
 //! for each of its files a name, a length in decimal, and the bytes.
@@ -26,6 +26,7 @@ const PRUNING_REASON: &str =
 
 type Writer = tfile::Writer<BufWriter<Box<dyn NewFile>>>;
 
+/// The instructions to the helper for one upload.
 #[derive(Serialize, Deserialize)]
 pub struct Upload {
     pub application: String,
@@ -33,7 +34,9 @@ pub struct Upload {
     pub layout: Layout,
     #[serde(rename = "log_folders")]
     pub log_directories: Vec<PathBuf>,
+    /// The containers to upload.
     pub shares: Vec<ContainerUpload>,
+    /// Whether the application has ended, so that this is not a rolling upload.
     pub is_last: bool,
     pub is_compressed: bool,
     /// Whether the file's name ends with the time, as on a site that allows rolling.
@@ -48,7 +51,8 @@ pub struct Upload {
 
 impl Upload {
     pub fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
-        // Made on the way, the root would be closed to every other user.
+        // If it were created along with the user's directory, the root would be closed to every
+        // other user.
         if !exists(files, &self.layout.root)? {
             return reporter.notify(Notice::NoRoot);
         }
@@ -88,7 +92,7 @@ impl Upload {
         uploaded
     }
 
-    /// Says whether there was anything to write.
+    /// Writes the draft, and returns whether there was anything to write.
     fn write(
         &self,
         files: &Files,
@@ -101,20 +105,20 @@ impl Upload {
         for share in &self.shares {
             let id = share.container.parse().map_err(io::Error::other)?;
             let omissions = Omissions::default();
-            let is_new = |part: &LogSlice| {
-                let is_uploaded = earlier.contain(id, part, reporter).map(Some);
-                omissions.or_add(&part.name, is_uploaded) == Some(false)
+            let is_new = |slice: &LogSlice| {
+                let is_uploaded = earlier.contain(id, slice, reporter).map(Some);
+                omissions.or_add(&slice.name, is_uploaded) == Some(false)
             };
             // What a running container's upload lacks, a later one may still bring.
             let has_lost_logs = || !share.is_running && !omissions.is_empty();
-            let mut parts = selection.parts(id, share, &omissions).filter(is_new).peekable();
-            if parts.peek().is_some() || has_lost_logs() {
+            let mut slices = selection.slices(id, share, &omissions).filter(is_new).peekable();
+            if slices.peek().is_some() || has_lost_logs() {
                 let writer = match &mut writer {
                     Some(writer) => writer,
                     None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
                 };
                 writer.append(&java_text(&share.container)?, |value| {
-                    parts.try_for_each(|part| copy(part, share, value, &omissions, reporter))?;
+                    slices.try_for_each(|slice| copy(slice, share, value, &omissions, reporter))?;
                     if has_lost_logs() {
                         let log = omissions.log();
                         begin_log(omissions::LOG_NAME, log.len() as u64, value)?;
@@ -133,12 +137,13 @@ impl Upload {
         Ok(true)
     }
 
+    /// Writes the three records that precede the containers'.
     fn begin(&self, file: Box<dyn NewFile>) -> io::Result<Writer> {
         let Header { user, view_acl, modify_acl, .. } = &self.header;
         let mut acls = Vec::new();
         for (access, acl) in [("VIEW_APP", view_acl), ("MODIFY_APP", modify_acl)] {
             if let Some(acl) = acl {
-                // One that is too long for the format admits nobody.
+                // An ACL that is too long for the format admits nobody.
                 acls.extend([java_text(access)?, java_text(acl).or_else(|_| java_text(" "))?]);
             }
         }
@@ -155,8 +160,9 @@ impl Upload {
         Ok(writer)
     }
 
-    /// A node that has been restarted under a running application must not replace its own file.
-    /// The name stays free, since the node runs one upload of an application at a time.
+    /// A name for the upload that no file has. A node that has been restarted under a running
+    /// application must not replace its own file. The name stays free, since the node runs one
+    /// upload of an application at a time.
     fn free_name(&self, files: &Files, directory: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
         let stamped = || directory.join(&format!("{node}_{}", now().0));
@@ -167,7 +173,8 @@ impl Upload {
         Ok(candidate)
     }
 
-    /// Deletes the oldest of the files that this node has uploaded since the application came.
+    /// Deletes the oldest of the files that this node has uploaded since the application's first
+    /// container here.
     fn prune(
         &self,
         files: &Files,
@@ -192,9 +199,10 @@ fn begin_log(name: &str, length: u64, out: &mut impl Write) -> io::Result<()> {
     out.write_all(&[java_text(name)?, java_text(&length.to_string())?].concat())
 }
 
-/// A log's length is written before its bytes. If a running container's file then shrinks, the
-/// upload fails and the next one takes the file anew. An ended container's would fail every time,
-/// as on a bad disk, so its missing bytes become zeros and are listed among the omissions.
+/// Copies one log into the upload. A log's length is written before its bytes. If a running
+/// container's file then shrinks, the upload fails and the next one takes the file anew. An ended
+/// container's would fail every time, as on a bad disk, so its missing bytes become zeros and are
+/// listed among the omissions.
 fn copy(
     LogSlice { name, mut file, length }: LogSlice,
     share: &ContainerUpload,

@@ -19,6 +19,7 @@ const VERSION: [u8; 4] = [0, 1, 0, 0];
 const BLOCK_BYTES: u64 = 256 * 1024;
 const CHUNK_BYTES: usize = 64 * 1024;
 
+/// Writes a TFile in one pass.
 pub struct Writer<W> {
     out: W,
     position: u64,
@@ -38,7 +39,7 @@ struct Block {
     raw_bytes: u64,
     records: i64,
     last_key: Vec<u8>,
-    /// What Hadoop calls `gz` is a zlib stream.
+    /// Present if the file is compressed. What Hadoop calls `gz` is a zlib stream.
     compressor: Option<ZlibEncoder<Vec<u8>>>,
 }
 
@@ -73,7 +74,8 @@ impl<W: Write> Writer<W> {
         self.first_key.get_or_insert_with(|| key.to_vec());
         self.records += 1;
         let block = self.block();
-        (block.records, block.last_key) = (block.records + 1, key.to_vec());
+        block.records += 1;
+        block.last_key = key.to_vec();
         self.write_in_block(&sized(key))?;
 
         let mut value = Value { writer: self, chunk: Vec::new() };
@@ -176,12 +178,16 @@ fn number(n: i64) -> Vec<u8> {
     [&[first as u8], &n.to_be_bytes()[8 - following..]].concat()
 }
 
+/// Returns the bytes behind their length.
 fn sized(bytes: &[u8]) -> Vec<u8> {
     [&number(bytes.len() as i64), bytes].concat()
 }
 
 fn region(start: u64, stored_bytes: u64, raw_bytes: u64) -> Vec<u8> {
-    [start, stored_bytes, raw_bytes].into_iter().flat_map(|it| number(it.cast_signed())).collect()
+    [start, stored_bytes, raw_bytes]
+        .into_iter()
+        .flat_map(|value| number(value.cast_signed()))
+        .collect()
 }
 
 /// A text as Java's `DataOutput.writeUTF` has it: a length, and each UTF-16 unit on its own.

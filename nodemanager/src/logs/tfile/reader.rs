@@ -1,4 +1,4 @@
-//! Reading a TFile, ours or Hadoop's. Only its index is held in memory.
+//! Reads a TFile, ours or Hadoop's. Only its index is held in memory.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -15,11 +15,12 @@ const MAX_INDEX_BYTES: u64 = 16 << 20;
 /// Hadoop's own limit.
 const MAX_KEY_BYTES: u64 = 64 * 1024;
 
-/// Opens a part of the file.
+/// A function that opens a range of the file.
 pub type Source<'a> = &'a dyn Fn(Range<u64>) -> io::Result<Box<dyn Read>>;
 
+/// Where a TFile's data blocks are.
 pub struct Index {
-    /// Each with its count of records.
+    /// Each block, with its count of records.
     blocks: Vec<(Region, u64)>,
 }
 
@@ -139,7 +140,8 @@ impl Read for Value<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.left_in_chunk == 0 && !self.is_last_chunk {
             let length = number(&mut self.block)?;
-            (self.left_in_chunk, self.is_last_chunk) = (length.unsigned_abs(), length >= 0);
+            self.left_in_chunk = length.unsigned_abs();
+            self.is_last_chunk = length >= 0;
         }
         if self.is_over() || buffer.is_empty() {
             return Ok(0);
@@ -199,7 +201,7 @@ fn sized(input: &mut impl Read) -> io::Result<Vec<u8>> {
     }
 }
 
-/// What [`super::java_text`] writes.
+/// Reads what [`super::java_text`] writes.
 pub fn java_text(input: &mut impl Read) -> io::Result<String> {
     let length = u16::from_be_bytes(array(input)?);
     let mut units: Vec<u16> = Vec::new();
@@ -303,7 +305,7 @@ mod tests {
     #[test]
     fn another_compression_is_named() {
         let mut file = written(&records(&[1]), true);
-        let at = file.windows(3).rposition(|it| it == b"\x02gz").unwrap();
+        let at = file.windows(3).rposition(|window| window == b"\x02gz").unwrap();
         file[at + 1..at + 3].copy_from_slice(b"xz");
         assert!(read(&file).unwrap_err().to_string().contains(r#"compressed with "xz""#));
     }

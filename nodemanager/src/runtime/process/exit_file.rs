@@ -1,4 +1,5 @@
-//! The record of how a container ended, which outlasts the NodeManager that started it.
+//! The exit file: a supervisor's record of how its container ended, which outlasts the NodeManager
+//! that started it.
 
 use std::path::Path;
 use std::{fs, io};

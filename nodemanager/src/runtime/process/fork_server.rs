@@ -1,8 +1,8 @@
-//! Where supervisors come from: one small helper, which forks a copy of itself for each.
+//! The fork server: one small helper process, which forks a copy of itself for each supervisor.
 //!
-//! A copy shares every page that the dynamic linker has written, so it takes a quarter of the
-//! memory of a program that is run anew, and starts sooner. The daemon cannot fork them itself,
-//! as it has threads, and keys that they should not keep.
+//! A copy shares every page that the dynamic linker has written, so it takes less memory than a
+//! program that is run anew, and starts sooner. The daemon cannot fork them itself, because it has
+//! threads, and holds keys that a supervisor must not have.
 //!
 //! A request is one byte with the new supervisor's sockets attached.
 
@@ -32,25 +32,27 @@ use crate::executor::Executor;
 use crate::helper::{Channel, Helper, Parent, Role};
 use crate::os::sys::{self, Side};
 
-/// The nursery's last argument is so many blanks, which make room for a container's id.
+/// The fork server's last argument is this many blanks. A supervisor overwrites them with its
+/// container's id, for `ps` to show.
 const TITLE_BYTES: usize = 80;
 
-/// The first message to a supervisor.
+/// The first message to a supervisor, which says whose it is.
 #[derive(Serialize, Deserialize)]
 struct SupervisorIdentity {
     container: String,
     exit_file: PathBuf,
 }
 
-/// The answer: the supervisor's pid, or why there is none.
+/// The answer to that: the supervisor's pid, or why the fork failed.
 type ForkResult = Result<i32, String>;
 
-/// The NodeManager's end. The helper starts with the first container, and again if it is killed.
+/// The NodeManager's handle to the fork server, which starts with the first container, and again if
+/// it is killed.
 #[derive(Default)]
 pub struct ForkServer(Mutex<Option<Helper>>);
 
 impl ForkServer {
-    /// Returns the way to a new supervisor, which waits for its assignment, and its pid.
+    /// Forks a supervisor, and returns the channel to it and its pid. It then waits for its spec.
     pub async fn start_supervisor(
         &self,
         executor: &Executor,
@@ -59,7 +61,7 @@ impl ForkServer {
         listener: Option<UnixListener>,
     ) -> io::Result<(Channel, i32)> {
         let identity = SupervisorIdentity { container: id.to_string(), exit_file };
-        // A nursery that is killed takes the requests that wait for it along.
+        // A fork server that is killed loses the requests in its queue, so there is a second try.
         for _ in 0..2 {
             let (mut channel, theirs) = Channel::pair()?;
             channel.send(&identity).await?;
@@ -70,23 +72,24 @@ impl ForkServer {
                 return Ok((channel, forked.map_err(io::Error::other)?));
             }
         }
-        Err(io::Error::other("the helper that starts them keeps ending"))
+        Err(io::Error::other("the fork server keeps exiting"))
     }
 
     async fn request(&self, executor: &Executor, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
-        let mut nursery = self.0.lock().await;
-        if let Some(helper) = &*nursery
+        let mut server = self.0.lock().await;
+        if let Some(helper) = &*server
             && send(helper, sockets).await.is_ok()
         {
             return Ok(());
         }
         let mut command = executor.own_helper(Role::Supervise);
-        // Supervisors may outlive this daemon, and whatever reads its log must see its end.
+        // Supervisors may outlive this daemon. If they held its standard error, the reader of its
+        // log would never see the end.
         command.arg(" ".repeat(TITLE_BYTES)).stderr(Stdio::null());
-        send(nursery.insert(Helper::spawn(command)?), sockets).await
+        send(server.insert(Helper::spawn(command)?), sockets).await
     }
 
-    /// Ends the helper. The supervisors run on.
+    /// Ends the fork server. The supervisors run on.
     pub async fn close(&self) {
         if let Some(mut helper) = self.0.lock().await.take() {
             let _ = helper.process.kill().await;
@@ -94,8 +97,8 @@ impl ForkServer {
     }
 }
 
-async fn send(nursery: &Helper, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let socket = nursery.channel.socket();
+async fn send(server: &Helper, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let socket = server.channel.socket();
     let attempt = || {
         let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(2))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
@@ -105,7 +108,8 @@ async fn send(nursery: &Helper, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
     socket.async_io(Interest::WRITABLE, attempt).await.map(drop)
 }
 
-/// The helper, until the NodeManager hangs up. Each supervisor returns from here too.
+/// The fork server's main function, which returns when the NodeManager disconnects. Each supervisor
+/// returns from here too.
 pub fn run() -> io::Result<()> {
     let arguments_end = processes::own_arguments_end();
     sys::reap_children_automatically();
@@ -126,7 +130,7 @@ fn next_request() -> io::Result<Option<(Parent, Option<UnixListener>)>> {
     let Some(RecvAncillaryMessage::ScmRights(mut sockets)) = attached.drain().next() else {
         return Ok(None);
     };
-    let parent = sockets.next().map(|socket: OwnedFd| Parent::at(socket.into()));
+    let parent = sockets.next().map(|socket: OwnedFd| Parent::new(socket.into()));
     Ok(parent.map(|parent| (parent, sockets.next().map(UnixListener::from))))
 }
 
@@ -146,8 +150,8 @@ fn become_supervisor(
 
 fn show_in_ps(container: &str, arguments_end: u64) -> io::Result<()> {
     // It replaces every argument after the role, each of which ends with a zero byte.
-    let room: usize = std::env::args_os().skip(2).map(|argument| argument.len() + 1).sum();
-    let title = format!("{container:\0<room$.TITLE_BYTES$}");
+    let length: usize = std::env::args_os().skip(2).map(|argument| argument.len() + 1).sum();
+    let title = format!("{container:\0<length$.TITLE_BYTES$}");
     let memory = File::options().write(true).open("/proc/self/mem")?;
-    memory.write_all_at(title.as_bytes(), arguments_end.saturating_sub(room as u64))
+    memory.write_all_at(title.as_bytes(), arguments_end.saturating_sub(length as u64))
 }

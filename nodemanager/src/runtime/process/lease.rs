@@ -1,13 +1,13 @@
-//! How long a supervisor lets its container run without word from a NodeManager.
+//! The lease under which a supervisor lets its container run; see `liveness`.
 
 use std::time::{Duration, Instant};
 
-/// The most of a lease that one wait can use up, as a divisor.
+/// One wait uses up no more than the lease divided by this.
 const STEPS: u32 = 8;
 
 /// A countdown that the NodeManager restarts for as long as the node belongs to the cluster.
 ///
-/// It is no plain deadline, because the clock jumps when a paused virtual machine resumes. The
+/// It is not a plain deadline, because the clock jumps when a paused virtual machine resumes. The
 /// NodeManager was paused too, and must get its chance to renew the lease.
 pub struct Lease {
     remaining: Duration,
@@ -21,10 +21,11 @@ impl Lease {
     }
 
     /// When [`Lease::has_expired`] must next be called.
-    pub fn next_count(&self) -> Instant {
+    pub fn next_check(&self) -> Instant {
         self.counted_at + self.remaining.min(self.step)
     }
 
+    /// Counts the time since the last call, and returns whether the lease has run out.
     pub fn has_expired(&mut self, now: Instant) -> bool {
         let elapsed = now.saturating_duration_since(self.counted_at);
         self.remaining = self.remaining.saturating_sub(elapsed.min(self.step));
@@ -42,7 +43,7 @@ mod tests {
         let start = Instant::now();
         let duration = Duration::from_secs(600);
         let mut lease = Lease::new(duration, start);
-        while !lease.has_expired(lease.next_count()) {}
+        while !lease.has_expired(lease.next_check()) {}
         assert_eq!(lease.counted_at, start + duration);
 
         let mut lease = Lease::new(duration, start);

@@ -90,10 +90,10 @@ impl ProcessRuntime {
         lease: Duration,
     ) -> io::Result<Vec<u8>> {
         let switch = spec.owner.clone().map(|user| {
-            let job = (&*spec.submitter, spec.id.application());
             let arguments = self.executor.helper_arguments(
                 &user,
-                job,
+                &spec.submitter,
+                spec.id.application(),
                 &spec.directories,
                 &isolation.cgroups,
                 Role::Start,
@@ -135,7 +135,7 @@ impl ProcessRuntime {
 
     async fn stop_orphan(&self, id: ContainerId, socket: &Path) {
         let Ok(supervisor) = socket::connect(socket).await else { return };
-        tracing::warn!(container = %id, "it still runs but cannot be taken back, so it is killed");
+        tracing::warn!(container = %id, "it still runs but cannot be recovered, so it is killed");
         if timeout(self.grace + self.kill_timeout, socket::stop_and_wait(supervisor)).await.is_err()
         {
             tracing::warn!("leaving {id} to its supervisor, which keeps killing it");

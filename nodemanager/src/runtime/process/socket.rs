@@ -15,6 +15,7 @@ use super::supervisor::{Report, Request};
 use crate::helper::Channel;
 use crate::os::IoContext;
 
+/// Binds the socket, in place of any earlier one.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
     shortened(path)
@@ -33,8 +34,8 @@ pub async fn stop_and_wait(mut supervisor: Channel) {
     while supervisor.receive::<Report>().await.is_some() {}
 }
 
-/// A socket's path may have 107 bytes, and local directories are often deep. The short one holds
-/// for as long as the directory is open.
+/// Returns a short path to the same file, and the open directory that it depends on. A socket's
+/// path may have only 107 bytes, and local directories are often deep.
 fn shortened(path: &Path) -> io::Result<(File, PathBuf)> {
     let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());

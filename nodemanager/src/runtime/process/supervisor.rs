@@ -1,4 +1,5 @@
-//! The process that starts one container and stays until the last of its processes has gone.
+//! The supervisor: a process that starts one container and stays until the last of its processes
+//! has gone.
 //!
 //! It is a subreaper: a process whose parent exits becomes its child, and not init's. So whatever
 //! the job does with `setsid` and double forks, "no children left" means "nothing left". It runs
@@ -32,11 +33,12 @@ use crate::runtime::Outcome;
 use crate::runtime::work_directory::WorkDirectory;
 
 const MAX_FAILURE_BYTES: u64 = 4096;
-/// The version of the messages that this supervisor knows. The first has no [`Request::Renew`], and
-/// hangs up on an order that it does not know.
+/// The version of the messages that this supervisor knows. Version 1 has no [`Request::Renew`], and
+/// disconnects on a request that it does not know.
 pub const VERSION: u32 = 2;
 
-/// What a supervisor is to run.
+/// The message that tells a supervisor what to run. The sender borrows the work directory, and the
+/// receiver owns it.
 #[derive(Serialize, Deserialize)]
 pub struct SupervisorSpec<W = WorkDirectory> {
     #[serde(rename = "work_folder")]
@@ -48,25 +50,28 @@ pub struct SupervisorSpec<W = WorkDirectory> {
     pub niceness: i32,
     /// How long the container may run until the first [`Request::Renew`].
     pub lease: Duration,
+    /// The stores, which the container must not see; see `executor::hiding`.
     pub hidden_directories: Vec<PathBuf>,
     pub oom_watch: Option<OomWatch>,
 }
 
-/// A memory cgroup of version 1 to listen to, and the file for what is heard.
+/// A memory cgroup of version 1 for an [`OomListener`], and the file for its record.
 #[derive(Serialize, Deserialize)]
 pub struct OomWatch {
     pub group: PathBuf,
     pub record: PathBuf,
 }
 
+/// How to start a container as another user, through the setuid executor.
 #[derive(Serialize, Deserialize)]
 pub struct SwitchedLaunch {
     pub user: UserSwitch,
-    /// What has the executor run the helper that enters the work directory.
+    /// The executor's arguments, which have it run the helper that enters the work directory.
     pub arguments: Vec<String>,
 }
 
-/// A later release says these to the supervisors that it finds running, and reads their reports.
+/// A message from the NodeManager to a running supervisor. A later release sends these to the
+/// supervisors that it finds, so their form must not change.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// End every process.
@@ -77,8 +82,10 @@ pub enum Request {
     Renew { lease_ms: u64 },
 }
 
+/// A message from a supervisor to the NodeManager. Its form must not change either.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// The command runs. Each NodeManager that connects is sent this first.
     Started {
         leader: i32,
         #[serde(default = "first_version")]
@@ -91,17 +98,17 @@ fn first_version() -> u32 {
     1
 }
 
-/// With a `listener`, the container outlives this NodeManager.
+/// The supervisor's main function. With a `listener`, the container outlives this NodeManager.
 pub fn run(mut first: Parent, listener: Option<UnixListener>, exit_file: &Path) -> io::Result<()> {
     let signals = SignalQueue::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
     set_child_subreaper(Some(getpid()))?;
-    // If none comes, the next NodeManager reads that the command never ran, and runs it.
+    // If no spec comes, the next NodeManager reads that the command never ran, and runs it.
     let spec = first.receive::<SupervisorSpec>();
     let mut parent = Some(first);
     let outcome = spec
         .and_then(|spec| supervise(spec, &mut parent, listener.as_ref(), signals))
         .unwrap_or_else(|error| Outcome::NotStarted(error.to_string()));
-    // Before the sockets close, as whoever sees that reads the file.
+    // The file is written before the sockets close, since a NodeManager reads it when they do.
     let recorded = exit_file::write(exit_file, outcome.clone());
     // If the NodeManager has died, the file is all that is needed.
     match parent.map(|parent| parent.send(&Report::Ended(outcome))) {
@@ -136,7 +143,7 @@ fn supervise(
     }
     let leader = Pid::from_child(&sys::start_in_new_session(&mut command).spawn()?);
     drop((command, spec.work_directory));
-    let mut watch = Supervisor {
+    let mut supervisor = Supervisor {
         leader,
         exit_code: None,
         user: spec.switch.as_ref().map(|switch| &switch.user),
@@ -146,15 +153,16 @@ fn supervise(
         signals,
         oom_listener,
         lease: Lease::new(spec.lease, Instant::now()),
+
         has_lease_expired: false,
         termination: None,
     };
-    watch.greet();
+    supervisor.report_start();
     sys::return_free_memory();
-    let exit_code = watch.until_all_are_gone();
-    Ok(match failures.and_then(written_to) {
+    let exit_code = supervisor.until_all_are_gone();
+    Ok(match failures.and_then(read_failure) {
         Some(text) => Outcome::NotStarted(format!("{text} (exit code {exit_code})")),
-        None if watch.has_lease_expired => Outcome::LeaseExpired(exit_code),
+        None if supervisor.has_lease_expired => Outcome::LeaseExpired(exit_code),
         None => Outcome::Exited(exit_code),
     })
 }
@@ -166,12 +174,13 @@ fn memory_file(content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-fn written_to(mut file: File) -> Option<String> {
+fn read_failure(mut file: File) -> Option<String> {
     let mut text = Vec::new();
     file.rewind().and_then(|()| file.take(MAX_FAILURE_BYTES).read_to_end(&mut text)).ok()?;
     (!text.is_empty()).then(|| String::from_utf8_lossy(text.trim_ascii()).into_owned())
 }
 
+/// A supervisor's state while its container has processes.
 struct Supervisor<'a> {
     leader: Pid,
     exit_code: Option<i32>,
@@ -183,7 +192,7 @@ struct Supervisor<'a> {
     signals: SignalQueue,
     oom_listener: Option<OomListener>,
     lease: Lease,
-    /// That is why the container is being stopped.
+    /// Whether the container is being stopped because its lease ran out.
     has_lease_expired: bool,
     /// Set from the moment that the container is being stopped.
     termination: Option<Termination<'a>>,
@@ -191,7 +200,7 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     fn until_all_are_gone(&mut self) -> i32 {
-        while self.collect_ended() {
+        while self.reap_children() {
             if self.exit_code.is_some() {
                 self.stop();
             }
@@ -215,9 +224,10 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Collects the children that have ended, and tells whether any may be left.
-    fn collect_ended(&mut self) -> bool {
-        // Bounded, so that a job that sheds orphans without pause cannot put off its own end.
+    /// Reaps the children that have ended, and returns whether any may be left.
+    fn reap_children(&mut self) -> bool {
+        // The loop is bounded, so that a job that keeps creating orphans cannot put off its own
+        // end.
         for _ in 0..4096 {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid == self.leader && self.exit_code.is_none() => {
@@ -229,7 +239,7 @@ impl Supervisor<'_> {
                 Ok(None) | Err(_) => return true,
             }
         }
-        // Has the wait that follows return at once.
+        // This makes the next wait return at once.
         let _ = rustix::process::kill_process(getpid(), Signal::CHILD);
         true
     }
@@ -239,20 +249,22 @@ impl Supervisor<'_> {
             .get_or_insert_with(|| Termination::begin(self.leader, self.user, self.grace));
     }
 
-    /// A dead NodeManager is noticed when its socket is read.
-    fn greet(&self) {
+    /// Reports the start to the connected NodeManager. A dead one is noticed when its socket is
+    /// read.
+    fn report_start(&self) {
         let started = Report::Started { leader: self.leader.as_raw_pid(), version: VERSION };
         let _ = self.parent.as_ref().map(|parent| parent.send(&started));
     }
 
-    /// Sleeps until a signal, an order or a NodeManager comes, or the next signal or count is due.
+    /// Sleeps until a signal, a request or a new NodeManager comes, or a deadline passes, and
+    /// handles what came.
     fn await_event(&mut self) {
         if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
             match (self.parent.as_mut().map(Parent::receive), self.listener) {
-                (Some(order), _) => self.obey(order),
+                (Some(request), _) => self.handle(request),
                 (None, Some(listener)) => {
-                    *self.parent = listener.accept().ok().map(|(socket, _)| Parent::at(socket));
-                    self.greet();
+                    *self.parent = listener.accept().ok().map(|(socket, _)| Parent::new(socket));
+                    self.report_start();
                 }
                 (None, None) => {}
             }
@@ -264,28 +276,28 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Tells whether the NodeManager has said something, or the next one has come.
+    /// Waits, and returns whether the NodeManager has sent something or the next one has connected.
     fn poll(&self) -> bool {
         let socket = self.parent.as_ref().map(|parent| parent.socket().as_fd());
         let socket = socket.or(self.listener.map(AsFd::as_fd));
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
-        sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+        sources.extend(socket.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN)));
         sources.extend(self.oom_listener.as_ref().map(|events| PollFd::new(events, PollFlags::IN)));
         let due = self
             .termination
             .as_ref()
-            .map_or_else(|| self.lease.next_count(), Termination::deadline);
+            .map_or_else(|| self.lease.next_check(), Termination::deadline);
         let timeout = Timespec::try_from(due.saturating_duration_since(Instant::now())).ok();
         poll(&mut sources, timeout.as_ref()).is_ok()
             && socket.is_some()
             && !sources[1].revents().is_empty()
     }
 
-    fn obey(&mut self, order: io::Result<Request>) {
-        match order {
+    fn handle(&mut self, request: io::Result<Request>) {
+        match request {
             Ok(Request::Stop) => self.stop(),
             Ok(Request::Signal(number)) => {
-                // Once the leader is collected, its pid may be another process's.
+                // Once the leader is reaped, its pid may be another process's.
                 if let (Some(signal), None) = (Signal::from_named_raw(number), self.exit_code) {
                     Target::Group(self.leader.as_raw_pid()).signal(signal, self.user);
                 }
@@ -295,7 +307,7 @@ impl Supervisor<'_> {
             }
             Err(_) => {
                 *self.parent = None;
-                // No NodeManager will take this container back, so it must not run unwatched.
+                // No NodeManager will recover this container, so it must not run unwatched.
                 if self.listener.is_none() {
                     self.stop();
                 }
@@ -309,10 +321,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn orders_and_reports_keep_the_form_that_running_supervisors_know() {
-        let orders = [Request::Stop, Request::Signal(3), Request::Renew { lease_ms: 9 }];
+    fn requests_and_reports_keep_the_form_that_running_supervisors_know() {
+        let requests = [Request::Stop, Request::Signal(3), Request::Renew { lease_ms: 9 }];
         assert_eq!(
-            serde_json::to_string(&orders).unwrap(),
+            serde_json::to_string(&requests).unwrap(),
             r#"["Stop",{"Signal":3},{"Renew":{"lease_ms":9}}]"#
         );
         let reports = r#"[{"Started":{"leader":7}},{"Started":{"leader":7,"version":2}},

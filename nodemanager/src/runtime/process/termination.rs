@@ -29,7 +29,9 @@ const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 /// Members beyond this many are not noted, so that a fork bomb cannot put off its own end.
 const MAX_NOTED_MEMBERS: usize = 1024;
 
+/// The progress of stopping one container's processes.
 pub struct Termination<'a> {
+    /// The command's process group.
     group: Pid,
     user: Option<&'a UserSwitch>,
     grace: Duration,
@@ -47,6 +49,7 @@ enum Others {
 }
 
 impl<'a> Termination<'a> {
+    /// Sends SIGTERM to the command's process group, if that still has a child of this process.
     pub fn begin(group: Pid, user: Option<&'a UserSwitch>, grace: Duration) -> Self {
         let has_signalled_group = has_child_in(group);
         let mut members = Vec::new();
@@ -98,8 +101,8 @@ impl<'a> Termination<'a> {
         }
     }
 
-    /// Sends the signals that are due. The caller has collected the children that have ended, and
-    /// has some left.
+    /// Sends the signals that are due. The caller has reaped the children that have ended, and has
+    /// some left.
     pub fn advance(&mut self) {
         let now = Instant::now();
         let root = getpid().as_raw_pid();
@@ -122,8 +125,8 @@ impl<'a> Termination<'a> {
     }
 }
 
-/// Whether this process has a child in `group` that it has not collected. While it has, the id
-/// cannot have passed to the group of another container.
+/// Whether this process has a child in `group` that it has not reaped. While it has, the id cannot
+/// have passed to the group of another container.
 fn has_child_in(group: Pid) -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     waitid(WaitId::Pgid(Some(group)), options).is_ok()

@@ -44,18 +44,18 @@ import org.apache.hadoop.yarn.server.api.ContainerType;
  * Runs one auxiliary service for a NodeManager, which carries this source and compiles it against
  * the site's Hadoop. So it keeps to Java 8, and to what Hadoop has had since 2.8.
  *
- * <p>Standard input is a socket to the NodeManager. Each side writes lines of words, with text and
+ * <p>Standard input is a socket to the NodeManager. Each side writes lines of fields, with text and
  * bytes in base64. The host says {@code started [METADATA]} or {@code failed CAUSE}, and then
  * {@code done} to each event. When the socket closes, the NodeManager is stopping or has died.
  */
 public final class ServiceHost {
-  private static final long STOP_PATIENCE_MS = 5000;
-  private static final String HUNG_UP = "";
+  private static final long STOP_TIMEOUT_MS = 5000;
+  private static final String DISCONNECTED = "";
   private static final OutputStream REPLIES = new FileOutputStream(FileDescriptor.in);
 
   private ServiceHost() {}
 
-  /** Takes the host's folder, then the service's class, class path, remote one, system classes. */
+  /** Arguments: directory, service class, class path, remote class path, system classes. */
   public static void main(String[] arguments) {
     BlockingQueue<String> events = new LinkedBlockingQueue<>();
     new Thread(() -> listen(events), "NodeManager listener").start();
@@ -63,7 +63,7 @@ public final class ServiceHost {
       AuxiliaryService service = start(arguments);
       ByteBuffer metadata = service.getMetaData();
       reply(metadata == null ? "started" : "started " + encode(metadata));
-      for (String event = events.take(); !event.equals(HUNG_UP); event = events.take()) {
+      for (String event = events.take(); !event.equals(DISCONNECTED); event = events.take()) {
         try {
           deliver(service, event.split(" ", -1));
         } catch (Exception | LinkageError fault) {
@@ -72,7 +72,7 @@ public final class ServiceHost {
         }
         reply("done");
       }
-      service.unregisterServiceListener(Watch.INSTANCE);
+      service.unregisterServiceListener(StopListener.INSTANCE);
       service.stop();
       System.exit(0);
     } catch (Throwable fault) {
@@ -80,16 +80,16 @@ public final class ServiceHost {
     }
   }
 
-  /** It has its own thread, so that a service that hangs cannot outlive the NodeManager. */
+  /** Reads events on its own thread, so that a hung service cannot outlive the NodeManager. */
   private static void listen(BlockingQueue<String> events) {
     try {
       try {
         new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().forEach(events::add);
       } finally {
-        events.add(HUNG_UP);
-        Thread.sleep(STOP_PATIENCE_MS);
+        events.add(DISCONNECTED);
+        Thread.sleep(STOP_TIMEOUT_MS);
       }
-    } catch (InterruptedException impatient) {
+    } catch (InterruptedException interrupted) {
       Thread.currentThread().interrupt();
     } finally {
       Runtime.getRuntime().halt(1);
@@ -97,10 +97,10 @@ public final class ServiceHost {
   }
 
   private static AuxiliaryService start(String[] arguments) throws Exception {
-    File folder = new File(arguments[0]);
+    File directory = new File(arguments[0]);
     Configuration configuration = new YarnConfiguration();
     // Not `set`, which would win over a file that the service adds, as Spark's does.
-    configuration.addResource(new File(folder, "site.xml").toURI().toURL());
+    configuration.addResource(new File(directory, "site.xml").toURI().toURL());
     DefaultMetricsSystem.initialize("NodeManager");
 
     String classPath =
@@ -116,15 +116,15 @@ public final class ServiceHost {
     Class<?> type = Class.forName(arguments[1], true, loader);
     AuxiliaryService service =
         ReflectionUtils.newInstance(type.asSubclass(AuxiliaryService.class), configuration);
-    offerLocalFolders(service, configuration);
-    service.setRecoveryPath(new Path(new File(folder, "recovery").getPath()));
+    offerLocalDirectories(service, configuration);
+    service.setRecoveryPath(new Path(new File(directory, "recovery").getPath()));
     service.init(configuration);
     service.start();
-    // Spark's only notes that it could not listen, and would then serve nobody for good.
+    // Spark's service only records a failure to listen, and would then never serve anyone.
     if (service.getFailureCause() != null) {
       throw new IOException(service.getFailureCause());
     }
-    service.registerServiceListener(Watch.INSTANCE);
+    service.registerServiceListener(StopListener.INSTANCE);
     return service;
   }
 
@@ -153,22 +153,22 @@ public final class ServiceHost {
     return unpacked + "/*";
   }
 
-  /** By reflection, as the interface came with Hadoop 2.9 and has grown since. */
-  private static void offerLocalFolders(AuxiliaryService service, Configuration configuration)
+  /** Sets the path handler by reflection, as its interface came with Hadoop 2.9 and has grown. */
+  private static void offerLocalDirectories(AuxiliaryService service, Configuration configuration)
       throws ReflectiveOperationException {
-    LocalDirAllocator folders = new LocalDirAllocator(YarnConfiguration.NM_LOCAL_DIRS);
+    LocalDirAllocator allocator = new LocalDirAllocator(YarnConfiguration.NM_LOCAL_DIRS);
     InvocationHandler handler =
         (proxy, method, arguments) -> {
           switch (method.getName()) {
             case "getLocalPathForRead":
-              return folders.getLocalPathToRead((String) arguments[0], configuration);
+              return allocator.getLocalPathToRead((String) arguments[0], configuration);
             case "getAllLocalPathsForRead":
-              return folders.getAllLocalPathsToRead((String) arguments[0], configuration);
+              return allocator.getAllLocalPathsToRead((String) arguments[0], configuration);
             case "getLocalPathForWrite":
               long size = arguments.length > 1 ? (Long) arguments[1] : -1;
-              return folders.getLocalPathForWrite((String) arguments[0], size, configuration);
+              return allocator.getLocalPathForWrite((String) arguments[0], size, configuration);
             default:
-              return method.invoke(folders, arguments);
+              return method.invoke(allocator, arguments);
           }
         };
     for (Method setter : AuxiliaryService.class.getMethods()) {
@@ -179,23 +179,23 @@ public final class ServiceHost {
     }
   }
 
-  private static void deliver(AuxiliaryService service, String[] words) {
-    if (words[0].equals("stop-application")) {
+  private static void deliver(AuxiliaryService service, String[] fields) {
+    if (fields[0].equals("stop-application")) {
       service.stopApplication(
-          new ApplicationTerminationContext(ApplicationId.fromString(words[1])));
+          new ApplicationTerminationContext(ApplicationId.fromString(fields[1])));
       return;
     }
-    String user = new String(Base64.getDecoder().decode(words[2]), UTF_8);
-    if (words[0].equals("start-application")) {
-      ByteBuffer data = ByteBuffer.wrap(Base64.getDecoder().decode(words[3]));
+    String user = new String(Base64.getDecoder().decode(fields[2]), UTF_8);
+    if (fields[0].equals("start-application")) {
+      ByteBuffer data = ByteBuffer.wrap(Base64.getDecoder().decode(fields[3]));
       service.initializeApplication(
-          new ApplicationInitializationContext(user, ApplicationId.fromString(words[1]), data));
+          new ApplicationInitializationContext(user, ApplicationId.fromString(fields[1]), data));
       return;
     }
-    ContainerId id = ContainerId.fromString(words[1]);
-    Resource size = Resource.newInstance(Long.parseLong(words[3]), Integer.parseInt(words[4]));
-    ContainerType type = ContainerType.valueOf(words[5]);
-    if (words[0].equals("start-container")) {
+    ContainerId id = ContainerId.fromString(fields[1]);
+    Resource size = Resource.newInstance(Long.parseLong(fields[3]), Integer.parseInt(fields[4]));
+    ContainerType type = ContainerType.valueOf(fields[5]);
+    if (fields[0].equals("start-container")) {
       service.initializeContainer(new ContainerInitializationContext(user, id, size, type));
     } else {
       service.stopContainer(new ContainerTerminationContext(user, id, size, type));
@@ -208,8 +208,8 @@ public final class ServiceHost {
       String cause = fault.toString();
       cause = cause.substring(0, Math.min(cause.length(), 1000));
       reply("failed " + encode(UTF_8.encode(cause)));
-    } catch (IOException nobodyListens) {
-      nobodyListens.printStackTrace();
+    } catch (IOException unsent) {
+      unsent.printStackTrace();
     } finally {
       Runtime.getRuntime().halt(1);
     }
@@ -223,8 +223,8 @@ public final class ServiceHost {
     return UTF_8.decode(Base64.getEncoder().encode(bytes.duplicate())).toString();
   }
 
-  /** Has a service that stops by itself started again. */
-  private enum Watch implements ServiceStateChangeListener {
+  /** Ends the JVM if the service stops by itself, so that the NodeManager starts another. */
+  private enum StopListener implements ServiceStateChangeListener {
     INSTANCE;
 
     @Override

@@ -1,4 +1,4 @@
-//! What a service in Java has to be told, and has to be told again after its JVM has died.
+//! The events that a service in Java is sent, and that are replayed to it after its JVM has died.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -10,6 +10,7 @@ use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
 /// How many ends are kept for a service that stays down. The oldest are dropped.
 const MAX_MISSED_ENDS: usize = 10_000;
 
+/// One call of Hadoop's `AuxiliaryService`.
 #[derive(Clone)]
 pub enum Event {
     StartApplication { id: ApplicationId, user: Arc<str>, data: Arc<[u8]> },
@@ -18,14 +19,15 @@ pub enum Event {
     StopContainer(Arc<ContainerGrant>),
 }
 
+/// The queue of events for one service, with what is needed to replay them.
 #[derive(Default)]
 pub struct Events {
     /// The latest start of each application that runs.
     applications: BTreeMap<ApplicationId, Event>,
     containers: BTreeMap<ContainerId, Arc<ContainerGrant>>,
-    /// An event stays here until the service has taken it in.
+    /// An event stays here until the service has confirmed it.
     pub undelivered: VecDeque<Event>,
-    /// Grows with every event, and not when they are repeated.
+    /// The number of events so far, not counting replays.
     pub count: u64,
 }
 
@@ -57,11 +59,12 @@ impl Events {
         self.add(Event::StopApplication(id));
     }
 
-    /// For a new JVM: the ends that the last one missed, so that the service can clear its
-    /// recovery files of them, and then all that runs.
+    /// Refills the queue for a new JVM. First come the ends that the last one missed, so that the
+    /// service can clear its recovery files of them, and then the starts of all that runs.
     pub fn replay(&mut self) {
         let undelivered = &mut self.undelivered;
-        undelivered.retain(|it| matches!(it, Event::StopApplication(_) | Event::StopContainer(_)));
+        undelivered
+            .retain(|event| matches!(event, Event::StopApplication(_) | Event::StopContainer(_)));
         undelivered.drain(..undelivered.len().saturating_sub(MAX_MISSED_ENDS));
         undelivered.extend(self.containers.values().cloned().map(Event::StartContainer));
         undelivered.extend(self.applications.values().cloned());

@@ -1,4 +1,5 @@
-//! The JVM that hosts a service: compiling `ServiceHost.java`, running it, and talking to it.
+//! The JVM that hosts a service. This module compiles `ServiceHost.java`, runs it, and exchanges
+//! messages with it.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -28,9 +29,10 @@ use crate::tasks::blocking;
 const SOURCE: &str = include_str!("ServiceHost.java");
 /// How long compiling, starting or one event may take before the JVM counts as hung.
 const TIMEOUT: Duration = Duration::from_secs(300);
-/// The host gives its service half of this.
+/// How long a JVM may take to exit. `ServiceHost` gives its service half of this.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
-/// Metadata ends up in a variable, and Linux runs nothing with one of 128 KB.
+/// The longest line from the JVM. Metadata ends up in an environment variable, and Linux refuses
+/// one of 128 KB.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 /// The packages of `java.base` that Hadoop and Netty reach into. Java 8 ignores the options.
 const OPENED: [&str; 8] = [
@@ -47,7 +49,7 @@ const OPENED: [&str; 8] = [
 /// A service's directory, which lasts from one JVM to the next.
 pub struct Installation {
     settings: JavaServiceSettings,
-    /// Where it can be, one place on each disk.
+    /// The directories that it can use, one on each disk.
     places: Vec<PathBuf>,
     /// Where the host has been compiled.
     directory: Option<PathBuf>,
@@ -56,18 +58,20 @@ pub struct Installation {
 impl Installation {
     pub fn new(name: &str, settings: &JavaServiceSettings, local_directories: &[PathBuf]) -> Self {
         let places =
-            local_directories.iter().map(|it| layout::service_directory(it, name)).collect();
+            local_directories.iter().map(|local| layout::service_directory(local, name)).collect();
         Installation { settings: settings.clone(), places, directory: None }
     }
 
+    /// Starts a JVM, after compiling the host if that has not been done in this directory.
     pub async fn launch(&mut self) -> Result<Host, String> {
         let settings = self.settings.clone();
         let places = self.places.clone();
         let (tools, directory) = blocking(move || {
             let tools = JavaTools::find(&settings)?;
-            let mut filled = places.into_iter().map(|it| fill(&it, &settings).map(|()| it));
-            let first = filled.next().ok_or("there is no local directory")?;
-            let directory = first.or_else(|error| filled.find_map(Result::ok).ok_or(error));
+            let mut populated =
+                places.into_iter().map(|place| populate(&place, &settings).map(|()| place));
+            let first = populated.next().ok_or("there is no local directory")?;
+            let directory = first.or_else(|error| populated.find_map(Result::ok).ok_or(error));
             Ok::<_, String>((tools, directory.map_err(|error| error.to_string())?))
         })
         .await?;
@@ -96,13 +100,13 @@ impl Installation {
         // Only the launcher of `javac` itself would expand a wildcard.
         javac.arg(std::env::join_paths(&tools.hadoop).map_err(|error| error.to_string())?);
         javac.arg(directory.join("classes/ServiceHost.java")).stdin(Stdio::null());
-        let said = match timeout(TIMEOUT, javac.output()).await {
+        let output = match timeout(TIMEOUT, javac.output()).await {
             Ok(Ok(output)) if output.status.success() => return Ok(()),
             Ok(Ok(output)) => String::from_utf8_lossy(&output.stderr).into_owned(),
             Ok(Err(error)) => error.to_string(),
             Err(late) => late.to_string(),
         };
-        Err(format!("{} cannot compile its host: {said:.500}", tools.compiler.display()))
+        Err(format!("{} cannot compile its host: {output:.500}", tools.compiler.display()))
     }
 
     fn command(&self, program: &Path, directory: &Path) -> Command {
@@ -117,28 +121,30 @@ impl Installation {
 }
 
 /// Writes what a JVM starts from, and clears away the native libraries that the last one unpacked.
-fn fill(directory: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
+fn populate(directory: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
     let scratch = directory.join("tmp");
     if scratch.exists() {
         remove_tree(&scratch).context("remove", &scratch)?;
     }
     for below in [scratch, directory.join("classes"), directory.join("recovery")] {
-        DirBuilder::new().recursive(true).mode(0o700).create(&below).context("make", &below)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&below).context("create", &below)?;
     }
     fs::write(directory.join("classes/ServiceHost.java"), SOURCE).context("write in", directory)?;
     fs::write(directory.join("site.xml"), &settings.configuration).context("write in", directory)
 }
 
+/// One running JVM, and the socket to it.
 pub struct Host {
     process: Child,
     socket: BufReader<tokio::net::UnixStream>,
-    /// Passes what the JVM prints on to the log, and ends with the last line.
+    /// The task that copies the JVM's output to the log. Its result is the last line.
     relay: JoinHandle<String>,
 }
 
 impl Host {
     fn spawn(mut command: Command) -> io::Result<Host> {
-        let ((ours, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
+        let (ours, theirs) = UnixStream::pair()?;
+        let (printed, output) = io::pipe()?;
         ours.set_nonblocking(true)?;
         let socket = BufReader::new(tokio::net::UnixStream::from_std(ours)?);
         let mut printed = BufReader::new(pipe::Receiver::from_owned_fd(printed.into())?);
@@ -162,13 +168,15 @@ impl Host {
     /// Waits until the service has started, and returns its metadata.
     pub async fn started(&mut self) -> Result<Option<Vec<u8>>, String> {
         let reply = timeout(TIMEOUT, self.reply()).await.map_err(|_| hung("start"))??;
-        let metadata = reply.strip_prefix("started ").map(|it| BASE64_STANDARD.decode(it));
+        let metadata =
+            reply.strip_prefix("started ").map(|encoded| BASE64_STANDARD.decode(encoded));
         match metadata.transpose() {
             Ok(metadata) if (reply.len() as u64) < MAX_LINE_BYTES => Ok(metadata),
             _ => Err(format!("its metadata is over {} KB", MAX_LINE_BYTES * 3 / 4096)),
         }
     }
 
+    /// Sends one event, and waits until the service has handled it.
     pub async fn deliver(&mut self, event: &Event) -> Result<(), String> {
         let exchange = async {
             // If this fails, the reply says why.
@@ -178,7 +186,7 @@ impl Host {
         timeout(TIMEOUT, exchange).await.map_err(|_| hung("take in an event"))?
     }
 
-    /// Waits for the end of a host that has been asked nothing. Safe to cancel.
+    /// Waits until an idle host fails, and says why it did. Safe to cancel.
     pub async fn failure(&mut self) -> String {
         tokio::select! {
             _ = self.socket.fill_buf() => {}
@@ -205,7 +213,7 @@ impl Host {
         let Ok(Ok(status)) = timeout(STOP_TIMEOUT, self.process.wait()).await else {
             return "its JVM has closed its standard input".to_owned();
         };
-        // A JVM that a signal killed had no last words, only a last line.
+        // If a signal killed the JVM, its last line is not the cause.
         let last = async { (&mut self.relay).await.unwrap_or_default() };
         match timeout(Duration::from_secs(1), last).await {
             Ok(last) if status.code().is_some() => {
@@ -234,6 +242,11 @@ fn hung(action: &str) -> String {
 /// A line, or as much of it as the limit allows.
 async fn read_line(source: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
     let mut line = Vec::new();
-    source.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.ok().filter(|&it| it > 0)?;
+    source
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .await
+        .ok()
+        .filter(|&length| length > 0)?;
     Some(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)).into_owned())
 }

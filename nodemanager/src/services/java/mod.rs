@@ -1,4 +1,5 @@
-//! A service from the site's own jars, in a JVM of its own that is started again whenever it dies.
+//! Runs an auxiliary service from the site's own jars, in a JVM of its own that is started again
+//! whenever it dies.
 
 mod events;
 mod host;
@@ -22,16 +23,19 @@ pub use self::review::review_services;
 use crate::lock;
 use crate::tasks::TaskGroup;
 
-/// The pause before a restart doubles from the first to the last, until a JVM outlasts the last.
+/// The pause before a restart doubles from this to `LAST_PAUSE`. It is reset by a JVM that runs for
+/// longer than that.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a container waits for a service that it needs.
 const CONTAINER_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a NodeManager that stops waits for the service to hear of the last ends.
+/// How long a NodeManager that is stopping waits for the service to receive the last events.
 const FINAL_EVENTS_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The handle to one service in Java. Dropping it ends the service.
 pub struct JavaService(Arc<ServiceRunner>);
 
+/// The state that the handle shares with the task that runs the JVM.
 #[derive(Default)]
 struct ServiceRunner {
     events: Mutex<Events>,
@@ -43,11 +47,11 @@ struct ServiceRunner {
 #[derive(Default)]
 struct State {
     has_started: bool,
-    /// From its latest start. It is handed out also while the JVM is being replaced.
+    /// The metadata from its latest start. It is handed out also while the JVM is being replaced.
     metadata: Option<Vec<u8>>,
     /// Why it does not run, unless this is the first attempt.
     failure: Option<String>,
-    /// The present JVM has heard all that the events up to this count say.
+    /// The present JVM has received the effect of the events up to this count.
     delivered: u64,
 }
 
@@ -64,6 +68,7 @@ impl JavaService {
         JavaService(runner)
     }
 
+    /// Waits until the service has started, or has failed to for the first time.
     pub async fn first_attempt(&self) {
         self.0.until(|state| state.has_started || state.failure.is_some()).await;
     }
@@ -72,9 +77,10 @@ impl JavaService {
         self.0.state.borrow().metadata.clone()
     }
 
+    /// The last failure of a service that has never been running.
     pub fn why_never_started(&self) -> Option<String> {
         let state = self.0.state.borrow();
-        state.failure.clone().filter(|_| !state.has_started)
+        if state.has_started { None } else { state.failure.clone() }
     }
 
     pub fn container_started(&self, grant: &ContainerGrant, data: Option<&[u8]>) {
@@ -93,7 +99,7 @@ impl JavaService {
         self.note(|events| events.application_ended(id));
     }
 
-    /// Waits until the service has heard all that has happened by now.
+    /// Waits until the service has received every event so far.
     pub async fn caught_up(&self) -> Result<(), String> {
         timeout(CONTAINER_TIMEOUT, self.0.caught_up()).await.map_err(|_| {
             self.0.state.borrow().failure.clone().unwrap_or_else(|| "it does not keep up".into())
@@ -121,6 +127,7 @@ impl Drop for JavaService {
 }
 
 impl ServiceRunner {
+    /// Starts one JVM after another, until the service is stopped.
     async fn run(self: Arc<Self>, mut installation: Installation) {
         let mut host = None;
         let mut pause = FIRST_PAUSE;
@@ -128,7 +135,7 @@ impl ServiceRunner {
             loop {
                 let since = Instant::now();
                 let Err(failure) = self.run_once(&mut installation, &mut host).await;
-                // The next one needs its port and its files.
+                // The next JVM needs this one's port and files.
                 if let Some(host) = host.take() {
                     host.kill().await;
                 }
@@ -137,8 +144,10 @@ impl ServiceRunner {
                 }
                 let delay = humantime::format_duration(pause);
                 tracing::warn!(cause = ?failure, "it is down, and starts again in {delay}");
-                self.state
-                    .send_modify(|state| (state.failure, state.delivered) = (Some(failure), 0));
+                self.state.send_modify(|state| {
+                    state.failure = Some(failure);
+                    state.delivered = 0;
+                });
                 lock(&self.events).replay();
                 sleep(pause).await;
                 pause = LAST_PAUSE.min(pause * 2);
@@ -153,6 +162,7 @@ impl ServiceRunner {
         }
     }
 
+    /// Starts a JVM and delivers events to it, until it fails.
     async fn run_once(
         &self,
         installation: &mut Installation,

@@ -10,7 +10,7 @@ use crate::layout;
 /// ran last. If that is one of the `former`, its recovery files are copied to the first. This
 /// blocks.
 pub fn directories_for(service: &str, configured: &[PathBuf], former: &[PathBuf]) -> Vec<PathBuf> {
-    // The file is written at each launch.
+    // site.xml is written at each launch, so its time is that of the last.
     let launched_at = |local: &&PathBuf| {
         let site = layout::service_directory(local, service).join("site.xml");
         site.metadata().and_then(|metadata| metadata.modified()).ok()

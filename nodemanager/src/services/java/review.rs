@@ -1,4 +1,5 @@
-//! Whether a machine has what a service in Java needs. A NodeManager and `spinnery check` both ask.
+//! Checks whether a machine has what a service in Java needs, for the NodeManager and for `spinnery
+//! check`.
 
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -10,7 +11,7 @@ use zip::ZipArchive;
 
 const SERVICE_API: &str = "org.apache.hadoop.yarn.server.api.AuxiliaryService";
 
-/// What compiles and runs a service's host.
+/// The programs and jars that compile and run a service's host.
 pub struct JavaTools {
     pub java: PathBuf,
     pub compiler: PathBuf,
@@ -19,14 +20,15 @@ pub struct JavaTools {
     pub hadoop: Vec<PathBuf>,
 }
 
-/// Warnings alone: a NodeManager runs without such a service, and this may be another machine.
+/// Checks the site's services in Java. It gives only warnings, since a NodeManager runs without
+/// such a service and this may be another machine.
 pub fn review_services(site: &Site) -> Vec<Problem> {
     let services = NodeManagerSettings::load(site).settings.services;
     let review = site.read(|reader| {
         for (name, service) in &services {
             let ServiceSettings::Java(settings) = service else { continue };
-            for lack in missing_requirements(name, settings) {
-                let message = format!("{name} cannot start on this machine: {lack}");
+            for missing in missing_requirements(name, settings) {
+                let message = format!("{name} cannot start on this machine: {missing}");
                 reader.warn(ServiceSettings::NAMES_KEY, message);
             }
         }
@@ -65,7 +67,7 @@ fn programs(settings: &JavaServiceSettings) -> Result<JavaTools, String> {
     let (compiler, compiler_arguments) = match jdk.join("bin/javac") {
         javac if javac.is_file() => (javac, &[][..]),
         _ if fs::read_to_string(home.join("release"))
-            .is_ok_and(|it| it.contains("jdk.compiler")) =>
+            .is_ok_and(|release| release.contains("jdk.compiler")) =>
         {
             (java.clone(), &["--module", "jdk.compiler/com.sun.tools.javac.Main"][..])
         }
@@ -79,13 +81,15 @@ fn programs(settings: &JavaServiceSettings) -> Result<JavaTools, String> {
 
 fn hadoop(settings: &JavaServiceSettings) -> Result<Vec<PathBuf>, String> {
     let class_path = expand(settings.hadoop_class_path.iter().map(String::as_str));
-    let lack = "it needs Hadoop's jars; export HADOOP_HOME or HADOOP_CLASSPATH in hadoop-env.sh";
-    has_class(&class_path, SERVICE_API).then_some(class_path).ok_or_else(|| lack.to_owned())
+    let missing = "it needs Hadoop's jars; export HADOOP_HOME or HADOOP_CLASSPATH in hadoop-env.sh";
+    has_class(&class_path, SERVICE_API).then_some(class_path).ok_or_else(|| missing.to_owned())
 }
 
-/// As Java reads a class path: a last part of `*` stands for the jars in that directory.
+/// Expands a class path as Java does: a last part of `*` stands for the jars in that directory.
 fn expand<'a>(entries: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
-    let is_jar = |it: &PathBuf| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("jar"));
+    let is_jar = |path: &PathBuf| {
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jar"))
+    };
     let expand = |entry: &str| match entry.strip_suffix("/*") {
         Some(directory) => {
             let files = Path::new(directory).read_dir().into_iter().flatten().flatten();
@@ -102,9 +106,9 @@ fn has_class(class_path: &[PathBuf], class: &str) -> bool {
         let jar = ZipArchive::new(BufReader::new(File::open(jar).ok()?)).ok()?;
         jar.index_for_name(&name)
     };
-    // YARN's jars come last.
+    // The search is backwards because YARN's jars come last.
     class_path
         .iter()
         .rev()
-        .any(|it| it.join(&name).is_file() || it.is_file() && in_jar(it).is_some())
+        .any(|entry| entry.join(&name).is_file() || entry.is_file() && in_jar(entry).is_some())
 }

@@ -1,5 +1,5 @@
-//! The little of HTTP/1.1 that the shuffle needs. hyper would do, but cannot send a body with
-//! `sendfile`, and so reaches less than half the rate.
+//! The small part of HTTP/1.1 that the shuffle needs. hyper is not used, because it cannot send a
+//! body with `sendfile`.
 
 use std::fmt::Write;
 use std::io;
@@ -29,8 +29,8 @@ pub async fn read_request(
             return Ok(Err((StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, String::new())));
         }
         received.reserve(READ_BYTES);
-        let room = MAX_REQUEST_BYTES - received.len();
-        if socket.take(room as u64).read_buf(received).await? == 0 {
+        let limit = MAX_REQUEST_BYTES - received.len();
+        if socket.take(limit as u64).read_buf(received).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
@@ -60,7 +60,7 @@ pub fn asks_to_close(request: &Parts) -> bool {
     connection.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close"))
 }
 
-/// The status line and the headers of an answer whose body has `length` bytes.
+/// The status line and the headers of a response whose body has `length` bytes.
 pub fn head(status: StatusCode, headers: &[(&str, &str)], length: u64) -> Vec<u8> {
     let mut head = format!("HTTP/1.1 {status}\r\ncontent-length: {length}\r\n");
     for (name, value) in PROTOCOL_HEADERS.iter().chain(headers) {

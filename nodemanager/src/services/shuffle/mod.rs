@@ -26,15 +26,17 @@ use crate::os::ports;
 
 type Jobs = Mutex<HashMap<ApplicationId, Job>>;
 
+/// What the shuffle knows of one job.
 #[derive(Clone)]
 struct Job {
-    /// Keyed with the password of the job's token.
+    /// An HMAC that is keyed with the password of the job's token.
     mac: Hmac<Sha1>,
     outputs: Arc<MapOutputs>,
 }
 
+/// The `mapreduce_shuffle` service. Dropping it closes its port.
 pub struct Shuffle {
-    pub port: u16,
+    port: u16,
     opening: Arc<Notify>,
     jobs: Arc<Jobs>,
     local_directories: Vec<PathBuf>,
@@ -63,19 +65,26 @@ impl Shuffle {
         Ok(Shuffle { port, opening, jobs, local_directories: local_directories.to_vec(), server })
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Begins to accept connections.
     pub fn open(&self) {
         self.opening.notify_one();
     }
 
+    /// The port, in the form that MapReduce reads.
     pub fn metadata(&self) -> Vec<u8> {
         i32::from(self.port).to_be_bytes().to_vec()
     }
 
-    /// As in `ShuffleHandler.initializeApplication`, a bad token does not keep its container from
-    /// running, and a later token replaces an earlier one.
+    /// Begins to serve a job's map outputs. As in `ShuffleHandler.initializeApplication`, a bad
+    /// token does not keep its container from running, and a later token replaces an earlier one.
     pub fn add_job(&self, application: ApplicationId, user: &str, mut token: &[u8]) {
         // Anyone could sign with an empty key.
-        let Some(token) = read_token(&mut token).ok().filter(|it| !it.password().is_empty()) else {
+        let Some(token) = read_token(&mut token).ok().filter(|token| !token.password().is_empty())
+        else {
             return tracing::warn!(%application, "its data for the shuffle is not a job token");
         };
         let mac = Hmac::new_from_slice(token.password()).expect("HMAC takes a key of any length");

@@ -1,4 +1,5 @@
-//! Reading a job's map outputs, and nothing that the job has put in their place.
+//! Reads a job's map outputs, and refuses any link or foreign file that the job has put in their
+//! place.
 //!
 //! `output/MAP/file.out` holds one partition for each reducer. `file.out.index`, perhaps on another
 //! disk, has three numbers for each (offset, raw length, stored length), and then their CRC-32.
@@ -23,7 +24,8 @@ const INDEX: &str = "file.out.index";
 const ENTRY_BYTES: u64 = 24;
 const CHECKSUM_BYTES: u64 = 8;
 const MAX_PARTITIONS: u64 = 1_000_000;
-/// A longer index is summed once, as summing it for each reducer would take quadratic time.
+/// The checksum of a longer index is verified only once, as doing it for each reducer would take
+/// quadratic time.
 const SHORT_INDEX_BYTES: u64 = 4096;
 const MAX_REMEMBERED: usize = 100_000;
 const NO_LINK: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
@@ -31,24 +33,25 @@ const AS_DIRECTORY: OFlags = NO_LINK.union(OFlags::PATH).union(OFlags::DIRECTORY
 
 /// One job's outputs, on all disks.
 pub struct MapOutputs {
-    /// The user's directory on each. It stands in the NodeManager's, so no job can replace it.
+    /// The user's directory on each disk. Its parent is the NodeManager's, so no job can replace
+    /// it.
     user_directories: Vec<PathBuf>,
     application: ApplicationId,
     /// The indexes whose checksum was right, by device, inode and time of their last change.
-    summed: Mutex<HashSet<(u64, u64, i64, i64)>>,
+    verified: Mutex<HashSet<(u64, u64, i64, i64)>>,
 }
 
-/// A job's outputs while one request is served. The way to each disk's `output` directory is
+/// A job's outputs while one request is served. The path to each disk's `output` directory is
 /// walked once, and not for every file.
 pub struct OpenOutputs {
     outputs: Arc<MapOutputs>,
-    /// For each disk, once it has been opened.
+    /// One entry for each disk, which is filled when its directory is first opened.
     directories: Vec<Option<OutputDirectory>>,
 }
 
 struct OutputDirectory {
     directory: OwnedFd,
-    /// The job's user.
+    /// The uid of the job's user.
     owner: u32,
     /// The directory of the map whose file was opened last.
     last_map: Option<(String, OwnedFd)>,
@@ -67,10 +70,10 @@ impl MapOutputs {
     pub fn new(local_directories: &[PathBuf], user: &str, application: ApplicationId) -> Self {
         let user_directories =
             local_directories.iter().map(|local| layout::user_directory(local, user)).collect();
-        MapOutputs { user_directories, application, summed: Mutex::default() }
+        MapOutputs { user_directories, application, verified: Mutex::default() }
     }
 
-    /// How many partitions a sound index has.
+    /// Verifies an index, and returns its number of partitions.
     fn check_index(&self, index: &File, status: &Metadata) -> io::Result<u64> {
         let count = status.len() / ENTRY_BYTES;
         if status.len() % ENTRY_BYTES != CHECKSUM_BYTES {
@@ -80,7 +83,7 @@ impl MapOutputs {
             return Err(io::Error::other(message));
         }
         let stamp = (status.dev(), status.ino(), status.ctime(), status.ctime_nsec());
-        if lock(&self.summed).contains(&stamp) {
+        if lock(&self.verified).contains(&stamp) {
             return Ok(count);
         }
         let mut entries = CrcReader::new(index.take(count * ENTRY_BYTES));
@@ -90,9 +93,9 @@ impl MapOutputs {
         if u64::from_be_bytes(checksum) != u64::from(entries.crc().sum()) {
             return Err(io::Error::other(format!("Checksum error reading spill index {INDEX}")));
         }
-        let mut summed = lock(&self.summed);
-        if status.len() > SHORT_INDEX_BYTES && summed.len() < MAX_REMEMBERED {
-            summed.insert(stamp);
+        let mut verified = lock(&self.verified);
+        if status.len() > SHORT_INDEX_BYTES && verified.len() < MAX_REMEMBERED {
+            verified.insert(stamp);
         }
         Ok(count)
     }
@@ -108,7 +111,7 @@ impl OpenOutputs {
         self.outputs.application
     }
 
-    /// With its data file.
+    /// Finds a reducer's partition of a map's output, and opens its data file.
     pub fn partition(&mut self, map: &str, reducer: u32) -> io::Result<(Partition, File)> {
         let (_, index, status) = self.find(map, INDEX)?;
         let count = self.outputs.check_index(&index, &status)?;
@@ -134,6 +137,7 @@ impl OpenOutputs {
         Ok(file)
     }
 
+    /// Opens a map's file on the first disk that has it, and also returns that disk's position.
     fn find(&mut self, map: &str, name: &str) -> io::Result<(usize, File, Metadata)> {
         let mut message = format!("Could not find {name} in any local directory");
         for disk in 0..self.directories.len() {
@@ -142,7 +146,7 @@ impl OpenOutputs {
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::NOENT) => {}
                     Some(Errno::LOOP | Errno::NOTDIR) => {
-                        message = format!("the way to {name} leads through a link or a file");
+                        message = format!("the path to {name} leads through a link or a file");
                     }
                     _ => message = format!("cannot read {name}: {error}"),
                 },
@@ -151,7 +155,8 @@ impl OpenOutputs {
         Err(io::Error::other(message))
     }
 
-    /// The NodeManager can read every job's files, so a link would hand out another's.
+    /// Opens a map's file on one disk, following no link. The NodeManager can read every job's
+    /// files, so a link would hand out another's.
     fn open(&mut self, disk: usize, map: &str, name: &str) -> io::Result<(File, Metadata)> {
         let output = match &mut self.directories[disk] {
             Some(output) => output,
@@ -160,8 +165,8 @@ impl OpenOutputs {
                     openat(CWD, &self.outputs.user_directories[disk], AS_DIRECTORY, Mode::empty())?;
                 let owner = fstat(&home)?.st_uid;
                 let enter = |above: OwnedFd, name| openat(above, name, AS_DIRECTORY, Mode::empty());
-                let way = ["appcache", &self.outputs.application.to_string(), "output"];
-                let directory = way.into_iter().try_fold(home, enter)?;
+                let names = ["appcache", &self.outputs.application.to_string(), "output"];
+                let directory = names.into_iter().try_fold(home, enter)?;
                 closed.insert(OutputDirectory { directory, owner, last_map: None })
             }
         };
@@ -183,7 +188,7 @@ impl OpenOutputs {
         Ok((file, status))
     }
 
-    /// Gives up the descriptors of the directories, of which a node with many disks has many.
+    /// Closes the directories, so that a slow transfer does not hold a descriptor for each disk.
     pub fn close_directories(&mut self) {
         self.directories.fill_with(|| None);
     }
@@ -215,7 +220,7 @@ mod tests {
         });
         let mut entries = Vec::new();
         let mut offset = 0;
-        for length in partitions.iter().map(|it| it.len() as u64) {
+        for length in partitions.iter().map(|partition| partition.len() as u64) {
             entries.extend([offset, 7, length].map(u64::to_be_bytes).concat());
             offset += length;
         }

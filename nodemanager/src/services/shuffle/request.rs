@@ -1,4 +1,4 @@
-//! What a reducer asks for, and its proof that it belongs to the job.
+//! Parses a reducer's request, and verifies its proof that it belongs to the job.
 
 use axum::extract::Query;
 use axum::http::request::Parts;
@@ -9,12 +9,13 @@ use hmac::Mac;
 use super::{Job, Jobs};
 use crate::lock;
 
-/// Both sides send these, and turn away a peer that does not.
+/// Both sides send these headers, and refuse a peer that does not.
 pub const PROTOCOL_HEADERS: [(&str, &str); 2] = [("name", "mapreduce"), ("version", "1.0.0")];
 
-/// The words are Hadoop's, where it has any.
+/// The status and the body of an error response. The text is Hadoop's, where it has any.
 pub type Failure = (StatusCode, String);
 
+/// A verified request for one reducer's partition of some maps' outputs.
 pub struct Fetch {
     pub job: Job,
     pub maps: Vec<String>,
@@ -25,7 +26,7 @@ pub struct Fetch {
 }
 
 impl Fetch {
-    /// Passes a request that came to `port`, if the job's secret signed it.
+    /// Parses a request that came to `port`, and fails unless the job's secret signed it.
     pub fn admit(request: &Parts, port: u16, jobs: &Jobs) -> Result<Fetch, Failure> {
         let bad = |message: &str| (StatusCode::BAD_REQUEST, message.to_owned());
         let unauthenticated = |message: &str| (StatusCode::UNAUTHORIZED, message.to_owned());
@@ -39,7 +40,7 @@ impl Fetch {
         let Query(query) = Query::<Vec<(String, String)>>::try_from_uri(&request.uri)
             .map_err(|rejection| bad(&rejection.body_text()))?;
         let values = |name: &str| -> Vec<&str> {
-            query.iter().filter(|it| it.0 == name).map(|it| it.1.as_str()).collect()
+            query.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str()).collect()
         };
         let job = values("job");
         let reducer = values("reduce");
@@ -52,7 +53,8 @@ impl Fetch {
         };
         let reducer = reducer.parse().map_err(|_| bad("Bad reduce parameter"))?;
 
-        let id = job.strip_prefix("job_").and_then(|it| format!("application_{it}").parse().ok());
+        let id =
+            job.strip_prefix("job_").and_then(|rest| format!("application_{rest}").parse().ok());
         let job = id.and_then(|id| lock(jobs).get(&id).cloned());
         let job = job.ok_or_else(|| unauthenticated("Can't find job token for this job"))?;
         let hash =
@@ -65,14 +67,16 @@ impl Fetch {
         }
 
         let maps: Vec<String> =
-            maps.iter().flat_map(|it| it.split_terminator(',')).map(str::to_owned).collect();
+            maps.iter().flat_map(|list| list.split_terminator(',')).map(str::to_owned).collect();
         if maps.is_empty() || !maps.iter().all(|map| is_map_id(map)) {
             return Err(bad("Bad map parameter"));
         }
+        let wants_keep_alive =
+            matches!(values("keepAlive")[..], [value] if value.eq_ignore_ascii_case("true"));
         Ok(Fetch {
             reply_hash: BASE64_STANDARD
                 .encode(job.mac.clone().chain_update(hash).finalize().into_bytes()),
-            wants_keep_alive: matches!(values("keepAlive")[..], [it] if it.eq_ignore_ascii_case("true")),
+            wants_keep_alive,
             job,
             maps,
             reducer,
@@ -80,8 +84,8 @@ impl Fetch {
     }
 }
 
-/// It names a directory. Tez's ids have more parts than MapReduce's, so only the letters are
-/// checked.
+/// Whether a text can be a map's id, which names a directory. Tez's ids have more parts than
+/// MapReduce's, so only the characters are checked.
 fn is_map_id(text: &str) -> bool {
     (1..=255).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))

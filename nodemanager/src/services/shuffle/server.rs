@@ -1,4 +1,4 @@
-//! The shuffle's connections: how many there are, how long each lasts, and what it is sent.
+//! Accepts the shuffle's connections, limits their number and their time, and sends the responses.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,22 +22,23 @@ use super::transfer::Transfer;
 use super::{Jobs, http};
 use crate::tasks::blocking;
 
-/// Connections that have yet to send a signed request. Past this the oldest makes way, so that
-/// strangers cannot shut reducers out.
+/// The most connections that have yet to send a signed request. Past this the oldest is closed, so
+/// that unauthenticated peers cannot shut reducers out.
 const MAX_UNAUTHENTICATED: usize = 1024;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a reducer may take no bytes. Its own timeout for a silent node is three minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
-/// `Fetcher` takes this header for milliseconds, whatever HTTP says.
+/// MapReduce's `Fetcher` reads this header as milliseconds, whatever HTTP says.
 const RETRY_AFTER: &str = "1000";
 
 struct Connection {
     settings: ShuffleSettings,
     jobs: Arc<Jobs>,
     port: u16,
+    /// One permit for each of `mapreduce.shuffle.max.connections`.
     permits: Arc<Semaphore>,
-    /// One of those, from its first signed request on.
+    /// This connection's permit, from its first signed request on.
     permit: OnceLock<OwnedSemaphorePermit>,
 }
 
@@ -74,7 +75,9 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
         unauthenticated
             .push_back((Arc::downgrade(&connection), connections.spawn(connection.run(socket))));
         while connections.try_join_next().is_some() {}
-        unauthenticated.retain(|(it, _)| it.upgrade().is_some_and(|it| it.permit.get().is_none()));
+        unauthenticated.retain(|(connection, _)| {
+            connection.upgrade().is_some_and(|connection| connection.permit.get().is_none())
+        });
         if unauthenticated.len() > MAX_UNAUTHENTICATED {
             unauthenticated.pop_front().inspect(|(_, oldest)| oldest.abort());
         }
@@ -82,13 +85,14 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
 }
 
 impl Connection {
-    /// An error ends the connection, and needs no more than that.
+    /// Serves requests until the connection closes. An error only ends the connection.
     async fn run(self: Arc<Self>, mut socket: TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let mut received = BytesMut::new();
-        let mut limit = REQUEST_TIMEOUT;
+        let mut idle_limit = REQUEST_TIMEOUT;
         loop {
-            let request = timeout(limit, http::read_request(&mut socket, &mut received)).await??;
+            let request =
+                timeout(idle_limit, http::read_request(&mut socket, &mut received)).await??;
             let accepted = match request.and_then(|request| self.accept(&request)) {
                 Ok(accepted) => accepted,
                 Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
@@ -113,7 +117,7 @@ impl Connection {
             if !keeps_alive {
                 return Ok(());
             }
-            limit = self.settings.idle_limit;
+            idle_limit = self.settings.idle_limit;
         }
     }
 
@@ -139,10 +143,13 @@ impl Accepted {
                 tracing::warn!(reducer, "{error}");
                 (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
             })?;
-        let keep_alive = self.keep_alive.map(|limit| format!("timeout={}", limit.as_secs()));
+        let keep_alive =
+            self.keep_alive.map(|idle_limit| format!("timeout={}", idle_limit.as_secs()));
         let mut headers = vec![("ReplyHash", reply_hash.as_str())];
         match &keep_alive {
-            Some(limit) => headers.extend([("connection", "Keep-Alive"), ("keep-alive", limit)]),
+            Some(idle_limit) => {
+                headers.extend([("connection", "Keep-Alive"), ("keep-alive", idle_limit)])
+            }
             None => headers.push(("connection", "close")),
         }
         transfer.put_first(http::head(StatusCode::OK, &headers, transfer.length()));

@@ -18,7 +18,7 @@ use super::outputs::{OpenOutputs, Partition};
 /// The most of its partitions that one transfer keeps in memory.
 const MAX_READ_AHEAD_BYTES: u64 = 256 * 1024;
 
-/// The body of one answer. It has one data file open at a time.
+/// One response that is being sent. It has one data file open at a time.
 pub struct Transfer {
     outputs: OpenOutputs,
     pieces: VecDeque<Piece>,
@@ -32,7 +32,8 @@ enum Piece {
 }
 
 impl Transfer {
-    /// Looks at every file first: once the answer has begun, nothing can explain a failure.
+    /// Checks every file, and lays the body out. That comes first because nothing can report a
+    /// failure once the response has begun.
     pub fn plan(mut outputs: OpenOutputs, maps: &[String], reducer: u32) -> io::Result<Self> {
         let mut pieces = VecDeque::new();
         let mut bytes = Vec::new();
@@ -62,7 +63,7 @@ impl Transfer {
         Ok(Transfer { outputs, pieces, length })
     }
 
-    /// That of the body.
+    /// The length of the body.
     pub fn length(&self) -> u64 {
         self.length
     }
@@ -111,7 +112,7 @@ fn send_partition(socket: BorrowedFd, file: &File, rest: &mut Partition) -> io::
     Ok(())
 }
 
-/// A `ShuffleHeader`.
+/// Writes Hadoop's `ShuffleHeader`.
 fn write_header(bytes: &mut Vec<u8>, partition: &Partition, reducer: u32) {
     write_bytes(bytes, partition.map.as_bytes());
     for number in [partition.stored_length, partition.raw_length, reducer.into()] {

@@ -15,7 +15,7 @@ use crate::web::log_index::containers_with_logs;
 
 pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     let mut all: Vec<_> = view.node.state.lock().applications().map(Arc::clone).collect();
-    let in_all = all.len();
+    let total = all.len();
     all.retain(|application| view.admit(application.id()).is_ok());
     all.sort_by_key(|application| Reverse(application.id()));
     let paging = Paging::of(view.request);
@@ -27,9 +27,10 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     let rows = html! {
         @for application in paging.cut(&all) {
             @let sizes = sizes(application.id());
+            @let state = if application.tasks().is_ending() { "FINISHING" } else { "RUNNING" };
             tr id=(application.id()) {
                 th.clips scope="row" { (view.application_link(application.id())) }
-                td { (badge(if application.tasks().is_ending() { "FINISHING" } else { "RUNNING" })) }
+                td { (badge(state)) }
                 td.clips { (application.user()) }
                 td.figure { (count(sizes.len())) }
                 td.extra {
@@ -49,14 +50,14 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
         (heading(format!("On {}", view.node.id), APPLICATIONS, html! {}))
         section.card #applications {
             (table(&columns, rows, "None to show."))
-            @if all.len() < in_all { p.note { "Those that you may not see are left out." } }
+            @if all.len() < total { p.note { "Those that you may not see are left out." } }
             (paging.links(view.request, all.len(), &[]))
         }
     };
     Ok(Page::new(APPLICATIONS, APPLICATIONS, body))
 }
 
-/// Also after its end, for as long as its logs are here.
+/// One application's page, which exists also after its end, for as long as its logs are here.
 pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ApplicationId = parse(id)?;
     let is_here = view.node.state.lock().has_application(id);

@@ -16,10 +16,10 @@ use crate::now;
 use crate::state::Container;
 use crate::web::rest::state_of;
 
-/// A copy, so that the ledger is not locked while a page is written.
+/// A copy of a container's state, so that the node's is not locked while a page is rendered.
 struct ContainerSummary {
     grant: ContainerGrant,
-    /// How it ended, or else what it is at.
+    /// Its exit status, or else the name of its state.
     state: Result<ExitStatus, &'static str>,
     measured: Option<ContainerUsage>,
 }
@@ -47,12 +47,12 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     Ok(Page::new(CONTAINERS, CONTAINERS, body))
 }
 
-/// Those that the viewer may see, of one application or of all.
+/// The table of the containers that the viewer may see, of one application or of all.
 pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
     let mut all: Vec<ContainerSummary> =
         view.node.state.lock().containers().map(ContainerSummary::of).collect();
     all.retain(|summary| application.is_none_or(|id| id == summary.grant.id.application()));
-    let in_all = all.len();
+    let total = all.len();
     let mut is_admitted = HashMap::new();
     all.retain(|summary| {
         let id = summary.grant.id.application();
@@ -72,7 +72,9 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
                 td.clips.extra { (grant.user) }
                 td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
                 td {
-                    @if summary.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) }
+                    @if summary.state.is_err() {
+                        (memory_use(grant.resources.memory_mb(), *measured))
+                    }
                 }
                 td.figure.extra { (cores(*measured)) }
                 td.figure.extra { (span(now().since(grant.granted_at))) }
@@ -90,7 +92,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
         ("Age", "figure extra"),
         ("Log", ""),
     ];
-    let is_cut = all.len() < in_all;
+    let is_cut = all.len() < total;
     html! {
         (table(&columns, rows, if is_cut { "None that you may see." } else { "None runs here." }))
         @if is_cut && !all.is_empty() { p.note { "Those that you may not see are left out." } }
@@ -100,10 +102,9 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
 
 pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ContainerId = parse(id)?;
-    let found = view
-        .node
-        .state
-        .with_container(id, |it| (ContainerSummary::of(it), it.status().diagnostics.clone()));
+    let found = view.node.state.with_container(id, |container| {
+        (ContainerSummary::of(container), container.status().diagnostics.clone())
+    });
     let (summary, diagnostics) = found.ok_or_else(|| {
         let reason = format!(
             "{id} does not run on this node. If it did, its application's page leads to its logs."

@@ -1,4 +1,4 @@
-//! A container's logs, for a browser.
+//! The pages of a container's logs.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -15,12 +15,12 @@ use super::{CONTAINERS, PageError, View};
 use crate::logs::ContainerLogs;
 use crate::web::log_access::position;
 
-/// Of one file on its own page.
+/// How much of a file its own page shows.
 const WINDOW_BYTES: u64 = 64 * 1024;
-/// Of each file on the page of all.
+/// How much of each file the page of all files shows.
 const PREVIEW_BYTES: u64 = 8 * 1024;
 const MAX_PREVIEWS: usize = 4;
-/// Where the cause of a failure usually is.
+/// The files that are shown first, since they usually have the cause of a failure.
 const FIRST_FILES: [&str; 4] = ["stderr", "syslog", "stdout", "prelaunch.err"];
 /// The job wrote none of these, so they are only listed.
 const LAUNCH_FILES: [&str; 3] = ["directory.info", "launch_container.sh", "prelaunch.out"];
@@ -32,7 +32,8 @@ pub fn address(view: &View, id: ContainerId, user: &str) -> String {
 /// The page of one file, or of all.
 pub fn show(
     view: &View,
-    (id, user): (ContainerId, &str),
+    id: ContainerId,
+    user: &str,
     file: Option<&str>,
     logs: &ContainerLogs,
 ) -> Result<Page, PageError> {
@@ -53,7 +54,7 @@ pub fn show(
     Ok(Page::new(CONTAINERS, title, body).with_status(status))
 }
 
-/// Where to look for logs that are not on this node.
+/// Says where to find logs that are not on this node.
 pub fn missing_logs_card(
     view: &View,
     application: ApplicationId,
@@ -61,7 +62,7 @@ pub fn missing_logs_card(
 ) -> Markup {
     let settings = &view.node.settings.logs;
     let is_to_come = container.is_some_and(|id| {
-        view.node.state.with_container(id, |it| !it.has_ended()).unwrap_or(false)
+        view.node.state.with_container(id, |container| !container.has_ended()).unwrap_or(false)
     });
     let body = html! {
         @if is_to_come {
@@ -99,6 +100,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The page of all files: the ends of the most telling ones, and a list.
     fn all(&self) -> Result<Markup, PageError> {
         let files = self.logs.list();
         let mut written: Vec<_> = files.iter().filter(|file| file.length > 0).collect();
@@ -138,7 +140,7 @@ impl Reader<'_> {
         Ok(html! { @for preview in previews { (preview) } (card("files", "All files", listing)) })
     }
 
-    /// A negative `start` counts from the end, and so follows it.
+    /// The page of one file. A negative `start` counts from the end, and so follows a growing file.
     fn one(&self, name: &str) -> Result<Markup, PageError> {
         let missing =
             || (StatusCode::NOT_FOUND, format!("{} has no log {name} on this node.", self.id));
@@ -188,7 +190,8 @@ impl Reader<'_> {
     }
 }
 
-/// A character that the range cuts in two goes to the excerpt in which it starts.
+/// Reads a range of a file as text. A character that the range cuts in two goes to the excerpt in
+/// which it starts.
 fn excerpt(mut file: File, range: Range<u64>) -> Result<String, PageError> {
     let mut bytes = Vec::new();
     let length = range.end - range.start;

@@ -1,4 +1,4 @@
-//! The pages, at Hadoop's addresses.
+//! The HTML pages, at Hadoop's addresses.
 
 mod applications;
 mod containers;
@@ -29,15 +29,17 @@ const CONTAINERS: &str = "Containers";
 const MENU: [(&str, &str); 3] =
     [(NODE, "/node"), (APPLICATIONS, "/node/allApplications"), (CONTAINERS, "/node/allContainers")];
 
-/// One request for a page. Making a page may block, on a disk or on a user's groups.
+/// One request for a page. Rendering a page may block, on a disk or on a user's groups.
 pub struct View<'a> {
     pub node: &'a NodeView,
     pub request: &'a PageRequest,
 }
 
+/// The status and the text of an error page.
 pub type PageError = (StatusCode, String);
 
-/// Its second argument is the last part of the path, where that names what the page is about.
+/// A function that renders a page. Its second argument is the last part of the path, where that
+/// names what the page is about.
 type Show = fn(&View, &str) -> Result<Page, PageError>;
 
 pub fn routes() -> Router<Arc<NodeView>> {
@@ -78,10 +80,12 @@ pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, PageError> {
 }
 
 impl View<'_> {
+    /// Puts the menu around a page, or around its error.
     pub fn respond(&self, page: Result<Page, PageError>) -> Response {
         let mut menu: Vec<_> = MENU.map(|(name, path)| (name, path.to_owned())).into();
         menu.extend(self.resource_manager_url().map(|url| ("The cluster", url + "/cluster")));
-        let anonymous = self.node.settings.access.as_ref().map(|it| it.anonymous_user.as_str());
+        let anonymous =
+            self.node.settings.access.as_ref().map(|access| access.anonymous_user.as_str());
         let viewer = self.request.claimed().or(anonymous).map(str::to_owned);
         let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
         frame.around(
@@ -95,16 +99,18 @@ impl View<'_> {
         (!address.is_wildcard()).then(|| format!("http://{address}"))
     }
 
-    /// Whoever may read an application's logs may see the rest of it.
+    /// Fails unless the caller may see an application. Whoever may read its logs may see the rest
+    /// of it.
     fn admit(&self, id: ApplicationId) -> Result<(), PageError> {
-        authorize(self.node, id, self.request.claimed()).map_err(|it| (StatusCode::FORBIDDEN, it))
+        authorize(self.node, id, self.request.claimed())
+            .map_err(|refusal| (StatusCode::FORBIDDEN, refusal))
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {
         html! { a href=(self.request.link(format_args!("/node/application/{id}"))) { (id) } }
     }
 
-    /// To the ResourceManager's page of an application.
+    /// A button that leads to the ResourceManager's page of an application.
     fn cluster_button(&self, id: ApplicationId) -> Markup {
         html! {
             @if let Some(url) = self.resource_manager_url() {

@@ -1,4 +1,4 @@
-//! `/node`: the node at a glance, and its health.
+//! `/node`: a summary of the node, and its health.
 
 use std::path::PathBuf;
 
@@ -61,10 +61,10 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
             (fact("Speaks the protocols of", format!("Hadoop {HADOOP_VERSION}")))
         }
     };
-    let verdict = badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" });
+    let health_badge = badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" });
     let of = |part: String, whole: String| html! { (part) small { " of " (whole) } };
     let body = html! {
-        (heading("Node", node.id.to_string(), verdict))
+        (heading("Node", node.id.to_string(), health_badge))
         @if !health.report.is_empty() {
             section.card.bad[!health.is_healthy].waits[health.is_healthy] #health {
                 h2 { "What is wrong" }

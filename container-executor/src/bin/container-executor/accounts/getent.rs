@@ -1,4 +1,4 @@
-//! Looking accounts up through the host's own `getent`, which knows its LDAP and SSSD.
+//! Looks accounts up through the host's own `getent`, which knows its LDAP and SSSD.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -6,14 +6,18 @@ use std::process::Command;
 
 use rustix::process::geteuid;
 
+use super::PasswdEntry;
+
 const GETENT: &str = "/usr/bin/getent";
 const UNKNOWN_DATABASE: i32 = 1;
 const NOT_FOUND: i32 = 2;
 
-pub fn find_user(name: &str) -> io::Result<Option<(String, u32, u32)>> {
+pub fn find_user(name: &str) -> io::Result<Option<PasswdEntry>> {
     match entry("passwd", name)?.as_deref() {
         None => Ok(None),
-        Some([spelling, _, uid, gid, ..]) => Ok(Some((spelling.clone(), id(uid)?, id(gid)?))),
+        Some([spelling, _, uid, gid, ..]) => {
+            Ok(Some(PasswdEntry { name: spelling.clone(), uid: id(uid)?, gid: id(gid)? }))
+        }
         Some(_) => Err(garbled()),
     }
 }
@@ -23,18 +27,19 @@ pub fn find_group(name: &str) -> io::Result<Option<u32>> {
 }
 
 pub fn groups_of(user: &str, primary: u32) -> io::Result<Vec<u32>> {
-    let answer = match ask(&["initgroups", user]) {
+    let answer = match getent(&["initgroups", user]) {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => list_groups_of(user)?,
-        answer => {
-            answer?.and_then(|it| Some(it.strip_prefix(user)?.to_owned())).ok_or_else(garbled)?
-        }
+        answer => answer?
+            .and_then(|line| Some(line.strip_prefix(user)?.to_owned()))
+            .ok_or_else(garbled)?,
     };
     [Ok(primary)].into_iter().chain(answer.split_whitespace().map(id)).collect()
 }
 
-/// For the `getent` of glibc 2.12, which has no `initgroups`.
+/// Finds a user's groups by listing all groups, for the `getent` of glibc 2.12, which has no
+/// `initgroups`.
 fn list_groups_of(user: &str) -> io::Result<String> {
-    let groups = ask(&["group"])?.unwrap_or_default();
+    let groups = getent(&["group"])?.unwrap_or_default();
     let ids = groups.lines().filter_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
         [_, _, gid, members] if members.split(',').any(|member| member == user) => Some(gid),
         _ => None,
@@ -45,13 +50,13 @@ fn list_groups_of(user: &str) -> io::Result<String> {
 fn entry(database: &str, name: &str) -> io::Result<Option<Vec<String>>> {
     // `getent` takes a number for an id, and would answer with another account.
     let is_number = name.trim_start().parse::<i128>().is_ok();
-    let fields = ask(&[database, name])?.map(|line| line.split(':').map(String::from).collect());
+    let fields = getent(&[database, name])?.map(|line| line.split(':').map(String::from).collect());
     Ok(fields.filter(|fields: &Vec<String>| !is_number || fields[0] == name))
 }
 
-fn ask(question: &[&str]) -> io::Result<Option<String>> {
+fn getent(arguments: &[&str]) -> io::Result<Option<String>> {
     // With root as its real user too, the caller can neither signal nor trace it.
-    let answer = (Command::new(GETENT).arg("--").args(question).env_clear())
+    let answer = (Command::new(GETENT).arg("--").args(arguments).env_clear())
         .uid(geteuid().as_raw())
         .output()
         .map_err(|error| io::Error::other(format!("{GETENT}: {error}")))?;

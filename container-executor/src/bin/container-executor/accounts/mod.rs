@@ -1,4 +1,4 @@
-//! Who a job may run as.
+//! Decides which users a job may run as.
 
 mod getent;
 
@@ -9,7 +9,7 @@ use spinnery_container_executor::config::{
     ALLOWED_SYSTEM_USERS, BANNED_USERS, Config, MIN_USER_ID,
 };
 
-use crate::failure::{Code, Doing, Result};
+use crate::failure::{Code, IoContext, Result};
 use crate::sys;
 
 /// No account has this uid, which was -1 when uids had 16 bits. A process that acts as the job's
@@ -19,6 +19,15 @@ pub const NO_ACCOUNT: Uid = Uid::from_raw_unchecked(65535);
 /// A static program cannot load the host's name service modules, so it asks `getent`.
 const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 
+/// A user's entry in the account database.
+pub struct PasswdEntry {
+    /// The name as the system spells it.
+    pub name: String,
+    pub uid: u32,
+    /// The primary group.
+    pub gid: u32,
+}
+
 /// A user that has passed every rule.
 pub struct User {
     pub name: String,
@@ -27,17 +36,18 @@ pub struct User {
     pub groups: Vec<u32>,
 }
 
+/// Looks a user up, and fails unless the cfg allows jobs to run as that user.
 pub fn admit(config: &Config, name: &str) -> Result<User> {
-    // As root, so that the caller cannot tamper with the process that answers.
+    // This runs as root, so that the caller cannot tamper with the process that answers.
     sys::acting_as(Uid::ROOT, || apply_rules(config, name))
 }
 
 /// The first words of each refusal are those of Hadoop's `check_user`, which people search for.
 fn apply_rules(config: &Config, name: &str) -> Result<User> {
     let refuse = |message: String| Err(Code::Other.because(message));
-    let find = |name: &str| find_user(name).doing(Code::Other, "look up the user", name);
+    let find = |name: &str| find_user(name).context(Code::Other, "look up the user", name);
 
-    let Some((spelling, uid, gid)) = find(name)? else {
+    let Some(PasswdEntry { name: spelling, uid, gid }) = find(name)? else {
         return refuse(format!("User {name} not found"));
     };
     if uid == 0 {
@@ -48,8 +58,8 @@ fn apply_rules(config: &Config, name: &str) -> Result<User> {
         return refuse(format!("Requested user {name} has a reserved id"));
     }
     for banned in &config.banned_users {
-        // By id too: one account can go by several names.
-        if banned == name || find(banned)?.is_some_and(|(_, banned_uid, _)| banned_uid == uid) {
+        // The uid is compared too, since one account can have several names.
+        if banned == name || find(banned)?.is_some_and(|entry| entry.uid == uid) {
             return refuse(format!("Requested user {name} is banned: {BANNED_USERS} has {banned}"));
         }
     }
@@ -60,7 +70,7 @@ fn apply_rules(config: &Config, name: &str) -> Result<User> {
              allowed {least}: see {ALLOWED_SYSTEM_USERS} and {MIN_USER_ID}"
         ));
     }
-    let groups = groups_of(&spelling, gid).doing(Code::Other, "look up the groups of", name)?;
+    let groups = groups_of(&spelling, gid).context(Code::Other, "look up the groups of", name)?;
     Ok(User { name: spelling, uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups })
 }
 
@@ -68,7 +78,7 @@ pub fn find_group(name: &str) -> io::Result<Option<u32>> {
     if IS_STATIC { getent::find_group(name) } else { sys::find_group(name) }
 }
 
-fn find_user(name: &str) -> io::Result<Option<(String, u32, u32)>> {
+fn find_user(name: &str) -> io::Result<Option<PasswdEntry>> {
     if IS_STATIC { getent::find_user(name) } else { sys::find_user(name) }
 }
 

@@ -1,4 +1,4 @@
-//! Extracting a tar as GNU tar does for a user other than root.
+//! Extracts a tar as GNU tar does for a user other than root.
 
 mod pax;
 mod reader;
@@ -26,13 +26,15 @@ pub fn untar(archive: impl Read, copy: &mut LocalCopy<'_>, into: &Path) -> io::R
     copy.skip(reader.into_rest())
 }
 
+/// The state of unpacking one archive.
 struct Extraction<'a, 'b> {
     copy: &'a mut LocalCopy<'b>,
     into: &'a Path,
     /// The directories above the latest member, outermost first. Adding a member changes its
     /// directory's time, so each gets its own time once the archive has moved on.
     open_directories: Vec<(PathBuf, SystemTime)>,
-    /// Such an archive has all its directories first, and their contents later.
+    /// Whether the archive is incremental, and so has all its directories first and their contents
+    /// later.
     is_incremental: bool,
 }
 

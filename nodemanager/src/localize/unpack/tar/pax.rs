@@ -17,7 +17,8 @@ pub struct Extensions {
 }
 
 impl Extensions {
-    /// Each record is `LENGTH KEY=VALUE\n`. The length counts all of it, and a value is any bytes.
+    /// Parses a pax header's data. Each record is `LENGTH KEY=VALUE\n`. The length counts all of
+    /// it, and a value is any bytes.
     pub fn parse(mut data: &[u8]) -> io::Result<Self> {
         let mut extensions = Extensions::default();
         while data.first().is_some_and(|&byte| byte != 0) {
@@ -36,7 +37,7 @@ impl Extensions {
     }
 }
 
-/// Its key and its value, and the records after it.
+/// Returns the first record's key and value, and the records after it.
 fn first_record(data: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     let (length, _) = split_at_first(data, b' ')?;
     let (record, rest) = data.split_at_checked(number(length).ok()?.try_into().ok()?)?;

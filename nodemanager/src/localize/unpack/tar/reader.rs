@@ -1,4 +1,4 @@
-//! Reading a tar's members, with everything that extension headers say about them.
+//! Reads a tar's members, with everything that extension headers say about them.
 //!
 //! The `tar` crate decodes each 512-byte header. Its own iterator is not used, because it ignores
 //! pax's times, global headers and sparse files, and misreads pax records that hold a line break.
@@ -22,6 +22,7 @@ pub const BLOCK_BYTES: usize = 512;
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const CHECKSUM_FIELD: Range<usize> = 148..156;
 
+/// One entry of a tar, without its data.
 pub struct Member {
     pub name: PathBuf,
     pub kind: Kind,
@@ -30,6 +31,7 @@ pub struct Member {
     pub header_bytes: u64,
 }
 
+/// The type of a member, with what only that type has.
 pub enum Kind {
     File {
         bytes: u64,
@@ -49,10 +51,11 @@ pub enum Kind {
         target: PathBuf,
     },
     Pipe,
-    /// The archive's volume label, which is no file.
+    /// The archive's volume label, which is not a file.
     Label,
 }
 
+/// Reads the members of a tar in order.
 pub struct Reader<R> {
     input: Input<R>,
     /// What the latest global header says of every member after it.
@@ -113,7 +116,8 @@ impl<R: Read> Reader<R> {
         Ok(Some(Member { name, kind, modified, header_bytes }))
     }
 
-    /// Also reads a sparse file's map, and notes where the member's data ends.
+    /// Decodes a member's type. It also reads a sparse file's map, and notes where the member's
+    /// data ends.
     fn kind(
         &mut self,
         header: &Header,
@@ -125,7 +129,7 @@ impl<R: Read> Reader<R> {
         let (kind, stored) = match header.as_old().linkflag[0] {
             b'1' => (Kind::HardLink { target: path_from(target) }, 0),
             b'2' => (Kind::Symlink { target: path_from(target) }, 0),
-            b'3' | b'4' => return Err(damaged("it is a device, which only root can make")),
+            b'3' | b'4' => return Err(damaged("it is a device, which only root can create")),
             b'5' => (Kind::Directory, 0),
             b'6' => (Kind::Pipe, 0),
             b'D' => (Kind::IncrementalDirectory, stored()?),
@@ -152,7 +156,8 @@ impl<R: Read> Reader<R> {
         Ok(kind)
     }
 
-    /// None at the end, which is a block of zeros or, from some writers, the end of the stream.
+    /// Reads a header. There is none at the end, which is a block of zeros or, from some writers,
+    /// the end of the stream.
     fn next_header(&mut self) -> io::Result<Option<Header>> {
         let position = self.input.position();
         let available = self.input.peek(BLOCK_BYTES)?.len();
@@ -192,12 +197,12 @@ impl<R: Read> Reader<R> {
     }
 }
 
-/// An empty field, as a volume label has, means 0.
+/// The size in a header. An empty field, as a volume label has, means 0.
 fn size_field(header: &Header) -> io::Result<u64> {
     if header.as_old().size == [0; 12] { Ok(0) } else { header.entry_size() }
 }
 
-/// Some old writers summed the bytes as signed numbers.
+/// Verifies a header's checksum. Some old writers summed the bytes as signed numbers.
 fn has_right_checksum(header: &Header) -> bool {
     let mut block = *header.as_bytes();
     block[CHECKSUM_FIELD].fill(b' ');

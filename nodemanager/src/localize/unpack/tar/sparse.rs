@@ -79,11 +79,11 @@ pub fn read_gnu_map(header: &Header, input: &mut Input<impl Read>) -> io::Result
 /// What the `GNU.sparse` records of a pax header say.
 #[derive(Default)]
 pub struct PaxSparse {
-    /// The header's own name is a stand-in, such as `GNUSparseFile.0/NAME`.
+    /// The file's real name. The header has a stand-in, such as `GNUSparseFile.0/NAME`.
     pub name: Option<Vec<u8>>,
     bytes: Option<u64>,
     major_version: u64,
-    /// Offsets and lengths in turn, in the versions before 1.0.
+    /// Offsets and lengths alternately, in the versions before 1.0.
     numbers: Vec<u64>,
 }
 
@@ -107,7 +107,7 @@ impl PaxSparse {
         self.bytes.is_some() || self.major_version > 0 || !self.numbers.is_empty()
     }
 
-    /// Consumes the start of the member's `data`, if the map is there.
+    /// Builds the map. If it is at the start of the member's `data`, that part is consumed.
     pub fn read_map(&self, data: impl BufRead) -> io::Result<Map> {
         let mut map = Map::new(self.bytes.ok_or_else(malformed)?);
         match (self.major_version, self.numbers.as_chunks()) {
@@ -124,7 +124,8 @@ impl PaxSparse {
     }
 }
 
-/// A count, then offsets and lengths, each a decimal line, and zeros up to the end of the block.
+/// Reads a map of version 1.0: a count, then offsets and lengths, each a decimal line, and zeros up
+/// to the end of the block.
 fn read_lines(map: &mut Map, mut data: impl BufRead) -> io::Result<()> {
     let mut consumed = 0;
     let mut next_number = || {

@@ -1,4 +1,4 @@
-//! Decompressing one zip entry, and verifying its size and its checksum.
+//! Decompresses one zip entry, and verifies its size and its checksum.
 
 use std::io::{self, BufRead, Read};
 
@@ -79,7 +79,7 @@ fn decompress<T>(
     )))
 }
 
-/// Also returns the content's checksum and length.
+/// Has `consume` read the content, and returns its result with the content's checksum and length.
 fn measure<T>(
     content: impl Read,
     consume: impl FnOnce(&mut dyn Read) -> io::Result<T>,

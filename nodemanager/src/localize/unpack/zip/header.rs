@@ -10,6 +10,7 @@ const HAS_DESCRIPTOR: u16 = 1 << 3;
 const UTF8_NAME: u16 = 1 << 11;
 const ZIP64_FIELD: u16 = 0x0001;
 
+/// The header before one entry's data.
 pub struct LocalHeader {
     /// The writer's operating system, if it says. 0 is MS-DOS and Windows.
     pub platform: u8,
@@ -23,6 +24,7 @@ pub struct LocalHeader {
     extra: Vec<u8>,
 }
 
+/// An entry's checksum and sizes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Totals {
     pub checksum: u32,
@@ -55,7 +57,7 @@ impl LocalHeader {
         Ok(header)
     }
 
-    /// If either size is 4 GB or more, both are in the Zip64 field.
+    /// The sizes as 64-bit numbers. If either is 4 GB or more, both are in the Zip64 field.
     fn full_sizes(&self, sizes: [u32; 2]) -> io::Result<[u64; 2]> {
         match self.extra_field(ZIP64_FIELD) {
             Some(field) if sizes.contains(&u32::MAX) => match field.as_chunks().0 {

@@ -1,4 +1,4 @@
-//! Extracting a zip or a jar as Hadoop does: entry by entry, from their local headers.
+//! Extracts a zip or a jar as Hadoop does: entry by entry, from their local headers.
 //!
 //! Most tools trust the central directory at the archive's end instead. The two can disagree: 7-Zip
 //! records exact times only there, and macOS overflows its count after 65,535 entries. Hadoop never
@@ -39,10 +39,12 @@ pub enum Dialect {
     Jar,
 }
 
+/// The options for unpacking one zip or jar.
 pub struct Unzip<'a> {
     pub dialect: Dialect,
     /// Most entries have only a local time, which Java reads in the NodeManager's zone.
     pub time_zone: TimeZone,
+    /// Selects the entries to unpack, by name.
     pub is_wanted: &'a dyn Fn(&str) -> bool,
 }
 
@@ -57,7 +59,7 @@ impl Unzip<'_> {
         while let Some(header) = next_header(&mut input)? {
             let name = name::decode(&header, self.dialect)?;
             let is_manifest = self.dialect == Dialect::Jar && manifest.finds(&name);
-            // Hadoop makes only the directories that hold a file.
+            // Hadoop creates only the directories that hold a file.
             let is_extracted = !is_manifest && !name.ends_with('/') && (self.is_wanted)(&name);
             let unpacked = if is_extracted {
                 let path = place(into, Path::new(&name))?;
@@ -101,7 +103,8 @@ impl Unzip<'_> {
     }
 }
 
-/// None at the central directory. Java takes the end of the file for that too, and loses entries.
+/// Reads the next entry's header. There is none at the central directory. Java takes the end of the
+/// file for that too and loses entries, while this fails.
 fn next_header(input: &mut Input<impl Read>) -> io::Result<Option<LocalHeader>> {
     let position = input.position();
     match input.peek(4)?.first_chunk().copied().ok_or_else(cut_short)? {
@@ -111,8 +114,8 @@ fn next_header(input: &mut Input<impl Read>) -> io::Result<Option<LocalHeader>> 
     }
 }
 
-/// `JarInputStream` keeps the manifest to itself if it is where the `jar` tool puts it, so Hadoop
-/// does not unpack it.
+/// The state of the search for a jar's manifest. `JarInputStream` keeps the manifest to itself if
+/// it is where the `jar` tool puts it, so Hadoop does not unpack it.
 #[derive(Clone, Copy)]
 enum ManifestSearch {
     Start,

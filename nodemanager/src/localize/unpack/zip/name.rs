@@ -9,7 +9,7 @@ use crate::localize::unpack::damaged;
 const UNICODE_PATH_FIELD: u16 = 0x7075;
 const MS_DOS: u8 = 0;
 
-/// Java reads every name as UTF-8, whatever the header says.
+/// Decodes an entry's name. Java reads every name as UTF-8, whatever the header says.
 pub fn decode(header: &LocalHeader, dialect: Dialect) -> io::Result<String> {
     if dialect == Dialect::Jar {
         return String::from_utf8(header.name.clone())
@@ -37,7 +37,7 @@ fn unicode_path(header: &LocalHeader) -> Option<&[u8]> {
     (is_current && !header.has_utf8_name()).then_some(name)
 }
 
-/// Commons Compress puts a `?` for each malformed sequence.
+/// Decodes UTF-8 with a `?` for each malformed sequence, as Commons Compress does.
 fn lossy(mut bytes: &[u8]) -> String {
     let mut text = String::new();
     while let Some(chunk) = bytes.utf8_chunks().next() {

@@ -31,8 +31,8 @@ pub fn modified(header: &LocalHeader, dialect: Dialect, zone: &TimeZone) -> io::
     Ok(time.map_err(io::Error::other)?.into())
 }
 
-/// Four reserved bytes, then attribute 1 with three times in units of 100 ns. Java keeps
-/// milliseconds.
+/// Reads an NTFS field: four reserved bytes, then attribute 1 with three times in units of 100 ns.
+/// Java keeps milliseconds.
 fn ntfs_time(field: &[u8]) -> Option<Timestamp> {
     let times = field.get(4..)?.strip_prefix(&[1, 0, 24, 0])?;
     let units = i64::from_le_bytes(*times.first_chunk()?);
@@ -42,7 +42,7 @@ fn ntfs_time(field: &[u8]) -> Option<Timestamp> {
     Timestamp::from_millisecond(units / 10_000 - NTFS_EPOCH_MS).ok()
 }
 
-/// A byte of flags, whose first says that the modification time follows.
+/// Reads a Unix time field: a byte of flags, whose first says that the modification time follows.
 fn unix_time(field: &[u8]) -> Option<Timestamp> {
     let (flags, times) = field.split_first()?;
     if flags & 1 == 0 {
@@ -51,8 +51,8 @@ fn unix_time(field: &[u8]) -> Option<Timestamp> {
     Timestamp::from_second(i32::from_le_bytes(*times.first_chunk()?).into()).ok()
 }
 
-/// As in Java's `Calendar`, a field that is out of range carries over, so a date of all zeros is
-/// 30 November 1979.
+/// Reads the header's own time. As in Java's `Calendar`, a field that is out of range carries over,
+/// so a date of all zeros is 30 November 1979.
 fn dos_time(
     header: &LocalHeader,
     dialect: Dialect,
