@@ -1,8 +1,8 @@
 //! Local and log directories that have left the configuration while applications still use them.
 //!
 //! They get no new containers. But running containers have their sockets, work directories, cached
-//! files and logs there, and reducers fetch map output from them. So the node goes on looking in
-//! them, and lets go of a local one when the applications that it took back have ended.
+//! files and logs there, and reducers fetch map output from them. So the node keeps reading them,
+//! and releases a local one when the applications that it recovered have ended.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -13,16 +13,16 @@ use std::time::Duration;
 use spinnery_conf::node::DiskSettings;
 use spinnery_records::ApplicationId;
 
-use crate::disks::{Directories, mark_in};
-use crate::leftovers;
-use crate::node::Node;
+use crate::disks::{Directories, Disks, read_marker};
+use crate::stale_files::StaleFiles;
+use crate::state::SharedState;
 use crate::store::Contents;
 use crate::tasks::blocking;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The former directories that the store tells of. Where one has only been given another name, such
-/// as a link, the records get that name.
+/// Finds the former directories that the store mentions. If one is still configured under another
+/// name, such as a link, the records get that name instead.
 pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     let node = saved.node.clone().unwrap_or_default();
     let identity = node.identity.unwrap_or_default();
@@ -34,7 +34,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     for resource in saved.resources.values() {
         let entry = Path::new(&resource.entry);
         if !local.iter().chain(&settings.local).any(|known| entry.starts_with(known)) {
-            let root = entry.ancestors().find(|directory| mark_in(directory).is_some());
+            let root = entry.ancestors().find(|directory| read_marker(directory).is_some());
             local.extend(root.map(Path::to_owned));
         }
     }
@@ -43,8 +43,8 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     for directory in local.into_iter().filter(|directory| !settings.local.contains(directory)) {
         match same_as(&directory, &settings.local) {
             Some(new_name) => rename(saved, &directory, new_name),
-            // Without the mark it has been emptied, or has become another NodeManager's.
-            None if mark_in(&directory).is_some_and(|mark| mark == node.mark) => {
+            // Without this store's marker it has been emptied, or has become another NodeManager's.
+            None if read_marker(&directory).is_some_and(|mark| mark == node.mark) => {
                 former.local.push(directory);
             }
             None => {}
@@ -60,6 +60,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     former
 }
 
+/// The configured directory that is the same inode as `directory`, if one is.
 fn same_as<'a>(directory: &Path, configured: &'a [PathBuf]) -> Option<&'a PathBuf> {
     let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let own = inode(directory)?;
@@ -83,19 +84,24 @@ fn has_logs(directory: &Path) -> bool {
 }
 
 /// Empties and unlocks the former local directories, once `applications` have left the node.
-pub async fn release(node: &Arc<Node>, mut applications: Vec<ApplicationId>) {
-    if node.disks.former().local.is_empty() {
+pub async fn release(
+    disks: &Arc<Disks>,
+    stale_files: &StaleFiles,
+    state: &SharedState,
+    mut applications: Vec<ApplicationId>,
+) {
+    if disks.former().local.is_empty() {
         return;
     }
     loop {
-        applications.retain(|id| node.ledger().applications.contains_key(id));
+        applications.retain(|&id| state.lock().has_application(id));
         if applications.is_empty() {
             break;
         }
         tokio::time::sleep(CHECK_INTERVAL).await;
     }
-    let releasing = Arc::clone(node);
-    blocking(move || releasing.disks.set_aside_former()).await;
-    leftovers::remove(node).await;
-    node.disks.unlock_former();
+    let releasing = Arc::clone(disks);
+    blocking(move || releasing.set_aside_former()).await;
+    stale_files.remove().await;
+    disks.unlock_former();
 }

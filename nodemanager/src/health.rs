@@ -1,4 +1,4 @@
-//! The node's verdict on itself, from its disks and the site's health scripts.
+//! Decides whether the node is healthy, from its disks, its store and the site's health scripts.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,106 +9,140 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
-use spinnery_conf::node::HealthScript;
+use spinnery_conf::node::{HealthScript, HealthSettings, NodeManagerSettings};
 use spinnery_records::{NodeHealth, Timestamp};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
+use crate::disks::Disks;
 use crate::executor::Target;
-use crate::node::Node;
+use crate::heartbeat_trigger::HeartbeatTrigger;
+use crate::state::SharedState;
+use crate::store::Store;
 use crate::tasks::blocking;
 use crate::{lock, now};
 
 /// The most of a script's output that goes into a report, and so into every heartbeat.
 const MAX_REPORT_BYTES: usize = 4096;
 const DISK_TIMEOUT: Duration = Duration::from_secs(120);
-/// The name of the disks among the scripts, none of which can have it.
+/// The name under which the disk check's result is kept. No script can have it.
 const DISKS: &str = "";
 
-pub struct Health(Mutex<Findings>);
+/// Runs the disk checks and the health scripts, and sums their results up.
+pub struct HealthChecker {
+    settings: HealthSettings,
+    disk_check_interval: Option<Duration>,
+    disks: Arc<Disks>,
+    store: Store,
+    state: SharedState,
+    heartbeat: HeartbeatTrigger,
+    results: Mutex<CheckResults>,
+}
 
-struct Findings {
-    /// What each check that fails has to say.
-    complaints: BTreeMap<String, String>,
+struct CheckResults {
+    /// The report of each check that fails, by the check's name.
+    failures: BTreeMap<String, String>,
     checked_at: Timestamp,
 }
 
-impl Health {
-    pub fn new() -> Self {
-        Health(Mutex::new(Findings { complaints: BTreeMap::new(), checked_at: now() }))
-    }
-}
-
-pub fn verdict(node: &Node) -> NodeHealth {
-    let (disks_suffice, disks) = node.disks.verdict();
-    let store = node.store.trouble();
-    // An unhealthy node loses its containers, so one that only refuses new ones lets them finish.
-    let is_useful =
-        store.is_none() || node.ledger().containers.values().any(|it| it.processes.is_some());
-    let findings = lock(&node.health.0);
-    let reports = findings.complaints.values().chain([&disks]).chain(&store);
-    let reports = reports.chain(node.store.damage());
-    let reports = reports.filter(|it| !it.is_empty());
-    NodeHealth {
-        is_healthy: disks_suffice && is_useful && findings.complaints.is_empty(),
-        report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
-        checked_at: findings.checked_at,
-    }
-}
-
-/// Runs every script once.
-pub async fn check_scripts(node: &Node) {
-    let scripts = node.settings.health.scripts.iter();
-    join_all(scripts.map(async |script| record(node, &script.name, consult(script).await))).await;
-}
-
-pub async fn run(node: &Arc<Node>) {
-    let settings = &node.settings.health;
-    let scripts = join_all(settings.scripts.iter().map(async |script| {
-        if !settings.checks_before_joining {
-            record(node, &script.name, consult(script).await);
+impl HealthChecker {
+    pub fn new(
+        settings: &NodeManagerSettings,
+        disks: Arc<Disks>,
+        store: Store,
+        state: SharedState,
+        heartbeat: HeartbeatTrigger,
+    ) -> Self {
+        HealthChecker {
+            settings: settings.health.clone(),
+            disk_check_interval: settings.disks.check_interval,
+            disks,
+            store,
+            state,
+            heartbeat,
+            results: Mutex::new(CheckResults { failures: BTreeMap::new(), checked_at: now() }),
         }
-        while !script.interval.is_zero() {
-            sleep(script.interval).await;
-            record(node, &script.name, consult(script).await);
-        }
-    }));
-    tokio::join!(scripts, watch_disks(node));
-}
+    }
 
-async fn watch_disks(node: &Arc<Node>) {
-    while let Some(interval) = node.settings.disks.check_interval {
-        sleep(interval).await;
-        let checked = Arc::clone(node);
-        let mut check = pin!(blocking(move || checked.disks.check()));
-        if timeout(DISK_TIMEOUT, &mut check).await.is_err() {
-            record(node, DISKS, Some("A disk has not answered for two minutes".to_owned()));
-            check.await;
+    /// The node's health, as heartbeats and `/health` report it.
+    pub fn status(&self) -> NodeHealth {
+        let (disks_suffice, disks) = self.disks.health();
+        let store = self.store.failure();
+        // An unhealthy node loses its containers. So a failing store, which only refuses new ones,
+        // makes the node unhealthy only once none runs.
+        let is_useful = store.is_none()
+            || self.state.lock().containers().any(|container| container.processes().is_some());
+        let results = lock(&self.results);
+        let reports = results.failures.values().chain([&disks]).chain(&store);
+        let reports = reports.chain(self.store.damage());
+        let reports = reports.filter(|report| !report.is_empty());
+        NodeHealth {
+            is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
+            report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
+            checked_at: results.checked_at,
         }
-        record(node, DISKS, None);
+    }
+
+    /// Runs every script once, if the site wants that before the node registers.
+    pub async fn check_before_registering(&self) {
+        if !self.settings.checks_before_joining {
+            return;
+        }
+        let scripts = self.settings.scripts.iter();
+        join_all(scripts.map(async |script| self.record(&script.name, check_script(script).await)))
+            .await;
+    }
+
+    /// Repeats the scripts and the disk check at their intervals, until it is dropped.
+    pub async fn run(&self) {
+        let settings = &self.settings;
+        let scripts = join_all(settings.scripts.iter().map(async |script| {
+            if !settings.checks_before_joining {
+                self.record(&script.name, check_script(script).await);
+            }
+            while !script.interval.is_zero() {
+                sleep(script.interval).await;
+                self.record(&script.name, check_script(script).await);
+            }
+        }));
+        tokio::join!(scripts, self.watch_disks());
+    }
+
+    async fn watch_disks(&self) {
+        while let Some(interval) = self.disk_check_interval {
+            sleep(interval).await;
+            let checked = Arc::clone(&self.disks);
+            let mut check = pin!(blocking(move || checked.check()));
+            if timeout(DISK_TIMEOUT, &mut check).await.is_err() {
+                self.record(DISKS, Some("A disk has not answered for two minutes".to_owned()));
+                check.await;
+            }
+            self.record(DISKS, None);
+        }
+    }
+
+    /// Stores a check's result, logs a change, and asks for a heartbeat.
+    fn record(&self, check: &str, failure: Option<String>) {
+        let mut results = lock(&self.results);
+        results.checked_at = now();
+        let earlier = match &failure {
+            Some(failure) => results.failures.insert(check.to_owned(), failure.clone()),
+            None => results.failures.remove(check),
+        };
+        match (earlier, failure) {
+            (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
+            (Some(_), None) => tracing::info!(check, "the health check passes again"),
+            _ => {}
+        }
+        self.heartbeat.request();
     }
 }
 
-fn record(node: &Node, check: &str, complaint: Option<String>) {
-    let mut findings = lock(&node.health.0);
-    findings.checked_at = now();
-    let earlier = match &complaint {
-        Some(complaint) => findings.complaints.insert(check.to_owned(), complaint.clone()),
-        None => findings.complaints.remove(check),
-    };
-    match (earlier, complaint) {
-        (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
-        (Some(_), None) => tracing::info!(check, "the health check passes again"),
-        _ => {}
-    }
-    node.news.notify_one();
-}
-
-/// Runs a script, and returns its complaint if it has one.
-async fn consult(script: &HealthScript) -> Option<String> {
+/// Runs a script, and returns its report if it finds the node unhealthy.
+async fn check_script(script: &HealthScript) -> Option<String> {
     match timeout(script.timeout, run_script(script)).await {
-        Ok(Ok(complaint)) => complaint,
+        Ok(Ok(failure)) => failure,
         Ok(Err(error)) => {
             let path = script.program.path.display();
             let cause =
@@ -119,10 +153,10 @@ async fn consult(script: &HealthScript) -> Option<String> {
     }
 }
 
-/// Kills a script's process group, unless the script has been waited for.
-struct Running(tokio::process::Child);
+/// A running script. Dropping it kills its process group, unless it has been waited for.
+struct ScriptProcess(tokio::process::Child);
 
-impl Drop for Running {
+impl Drop for ScriptProcess {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id() {
             Target::Group(leader.cast_signed()).signal(Signal::KILL, None);
@@ -136,40 +170,40 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
         command.args(&script.arguments).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
     };
-    let mut running = Running(match spawn(script.program.command()) {
+    let mut running = ScriptProcess(match spawn(script.program.command()) {
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
             spawn(script.program.shell_command())?
         }
         spawned => spawned?,
     });
-    let complaint = match running.0.stdout.take() {
-        Some(output) => complaint_in(output).await?,
+    let failure = match running.0.stdout.take() {
+        Some(output) => error_report_in(output).await?,
         None => None,
     };
     let status = running.0.wait().await?;
     if !status.success() {
-        // As in `NodeHealthScriptRunner`, so that a slip in a script cannot empty the cluster.
+        // As in `NodeHealthScriptRunner`, so that a bug in a script cannot empty the cluster.
         let path = script.program.path.display();
         tracing::warn!("the health script {path} ended with {status}, which counts as healthy");
+        return Ok(None);
     }
-    Ok(complaint.filter(|_| status.success()))
+    Ok(failure)
 }
 
 /// The output from its first line that starts with ERROR, if one does.
-async fn complaint_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
+async fn error_report_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
     let mut output = BufReader::new(output);
-    let mut complaint = Vec::new();
+    let mut failure = Vec::new();
     let mut piece = Vec::new();
     let mut is_line_start = true;
     while (&mut output).take(MAX_REPORT_BYTES as u64).read_until(b'\n', &mut piece).await? > 0 {
-        if !complaint.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
-            complaint.extend(piece.iter().take(MAX_REPORT_BYTES - complaint.len()));
+        if !failure.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
+            failure.extend(piece.iter().take(MAX_REPORT_BYTES - failure.len()));
         }
         is_line_start = piece.ends_with(b"\n");
         piece.clear();
     }
-    Ok((!complaint.is_empty())
-        .then(|| String::from_utf8_lossy(complaint.trim_ascii()).into_owned()))
+    Ok((!failure.is_empty()).then(|| String::from_utf8_lossy(failure.trim_ascii()).into_owned()))
 }
 
 #[cfg(test)]
@@ -178,16 +212,16 @@ mod tests {
 
     use super::*;
 
-    async fn complaint(text: &str, timeout: Duration) -> Option<String> {
+    async fn failure(text: &str, timeout: Duration) -> Option<String> {
         let name = "script".to_owned();
         let program = Program::new("/bin/sh", Site::from_pairs([("", ""); 0]).environment());
         let arguments = vec!["-c".to_owned(), text.to_owned()];
-        consult(&HealthScript { name, program, arguments, timeout, interval: timeout }).await
+        check_script(&HealthScript { name, program, arguments, timeout, interval: timeout }).await
     }
 
     #[tokio::test]
     async fn only_a_line_that_starts_with_error_fails_the_node() {
-        let run = |text| complaint(text, Duration::from_secs(600));
+        let run = |text| failure(text, Duration::from_secs(600));
         assert_eq!(run("echo no ERROR here").await, None);
         assert_eq!(run("seq 99999; echo ERROR fan; echo why").await.unwrap(), "ERROR fan\nwhy");
         assert_eq!(run("echo ERROR; seq 99999").await.unwrap().len(), MAX_REPORT_BYTES);
@@ -196,7 +230,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_script_that_hangs_fails_the_node() {
-        let complaint = complaint("sleep 600", Duration::from_millis(50)).await;
-        assert_eq!(complaint.unwrap(), "Node health script timed out");
+        let failure = failure("sleep 600", Duration::from_millis(50)).await;
+        assert_eq!(failure.unwrap(), "Node health script timed out");
     }
 }

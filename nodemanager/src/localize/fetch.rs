@@ -12,35 +12,40 @@ use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_conf::file_systems::Location;
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{FileSystemSettings, FileUrl};
 
 use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
 use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
-use crate::launch::work_directory::make_directories;
-use crate::os::Doing;
+use crate::login;
+use crate::os::IoContext;
+use crate::runtime::work_directory::create_directories;
 
 /// How deep the directories of a source may nest. It also ends a loop of links.
 const MAX_DEPTH: usize = 128;
 const MAX_MESSAGE_CHARACTERS: usize = 4096;
 
+/// The instructions to the helper. A NodeManager may send them to a newer program, so the field
+/// names are a format.
 #[derive(Serialize, Deserialize)]
 pub struct Fetch {
     pub url: FileUrl,
     pub file_systems: FileSystemSettings,
-    /// In whose name HDFS is asked.
+    /// The user in whose name HDFS is called.
     pub user: String,
+    /// The modification time that the source must have, in milliseconds.
     pub timestamp: i64,
     pub treatment: Treatment,
     pub is_public: bool,
     /// The cache entry: a new directory, which gets the copy under the source's name.
     pub entry: PathBuf,
     pub limits: Limits,
-    /// The NodeManager's, if it is not the machine's. A helper inherits no environment.
+    /// The NodeManager's time zone, if it is not the machine's. A helper inherits no environment.
     pub time_zone: Option<String>,
 }
 
+/// What is done with the source, which follows from the resource's type.
 #[derive(Serialize, Deserialize)]
 pub enum Treatment {
     Copy,
@@ -52,11 +57,12 @@ pub enum Treatment {
 /// The size of the copy in bytes, or why there is none.
 pub type Fetched = Result<u64, String>;
 
+/// The helper's main function.
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let fetch: Fetch = parent.receive()?;
-    // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
-    parent.exit_when_it_hangs_up()?;
+    // The NodeManager disconnects when nobody wants the copy any more, and removes the draft.
+    parent.exit_on_disconnect()?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
         let cause = error.to_string();
         let repetition = format!("cannot read {}: ", fetch.url);
@@ -75,11 +81,12 @@ pub fn draft_of(entry: &Path) -> PathBuf {
 }
 
 impl Fetch {
+    /// Fetches the resource, and returns the size of its copy.
     pub(super) fn perform(&self) -> io::Result<u64> {
         match self.file_systems.locate(&self.url).map_err(io::Error::other)? {
             Location::Local(path) => self.copy(&LocalSource::open(path.into(), self.is_public)?),
             Location::Hdfs(..) => {
-                let files = Files::new(&self.file_systems, &self.user);
+                let files = login::file_systems(&self.file_systems, &self.user);
                 let url = self.file_systems.resolve(&self.url).map_err(io::Error::other)?;
                 self.copy(&RemoteSource::find(&files, url, self.is_public)?)
             }
@@ -93,9 +100,10 @@ impl Fetch {
         self.check_unchanged(source.modified())?;
 
         let draft = draft_of(&self.entry);
-        make_directories(&draft)?;
+        create_directories(&draft)?;
         if self.is_public {
-            fs::set_permissions(&draft, Permissions::from_mode(0o755)).doing("open up", &draft)?;
+            fs::set_permissions(&draft, Permissions::from_mode(0o755))
+                .context("open up", &draft)?;
         }
         let mut copy = LocalCopy::new(&draft, self.is_public, self.limits);
         let name = Path::new(self.url.name());
@@ -115,7 +123,7 @@ impl Fetch {
                 let pattern = whole_match(pattern.as_deref().unwrap_or(".*"))?;
                 let jar = name.join(name);
                 copy_tree(source, &mut copy, &jar, 0)?;
-                let jar = File::open(draft.join(&jar)).doing("read", &jar)?;
+                let jar = File::open(draft.join(&jar)).context("read", &jar)?;
                 // An entry with the jar's own name must not replace it.
                 let is_wanted = |entry: &str| pattern.is_match(entry) && entry != self.url.name();
                 self.unzip(Dialect::Jar, &is_wanted).run(jar, &mut copy, name)?
@@ -123,7 +131,7 @@ impl Fetch {
         }
         // A source that was rewritten meanwhile would give a copy that is neither version.
         self.check_unchanged(source.modified_now()?)?;
-        fs::rename(&draft, &self.entry).doing("rename", &draft)?;
+        fs::rename(&draft, &self.entry).context("rename", &draft)?;
         Ok(copy.bytes)
     }
 

@@ -1,19 +1,21 @@
-//! The cache across a restart. Who uses an entry is not stored: the containers say so again.
+//! Stores the cache's entries, and restores them after a restart. Leases are not stored: recovered
+//! containers take theirs again.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use spinnery_records::{ApplicationId, LocalResource};
 
-use super::cache::{Key, Scope, Stored};
-use super::{Lease, Localizer, key_of};
+use super::cache::{CachedCopy, Key, Scope};
+use super::{Lease, Localizer};
 use crate::application::Application;
-use crate::node::Node;
+
 use crate::os::boot;
 use crate::store::records::SavedResource;
 use crate::store::{Kind, Store};
 
-pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &Stored) {
+/// Stores a copy that has just been fetched.
+pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &CachedCopy) {
     let record = SavedResource {
         user: (key.scope != Scope::Public).then(|| user.to_owned()),
         application: match key.scope {
@@ -31,10 +33,11 @@ pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &Stored) {
 }
 
 impl Localizer {
-    /// Takes in the entries that are still good, and returns their directories.
+    /// Restores the entries that are still good, and returns their directories. `is_here` says
+    /// whether an application has been recovered.
     pub fn restore(
         &self,
-        node: &Node,
+
         records: BTreeMap<u64, SavedResource>,
         is_here: impl Fn(ApplicationId) -> bool,
     ) -> HashSet<PathBuf> {
@@ -48,14 +51,20 @@ impl Localizer {
             };
             let entry = PathBuf::from(entry);
             let is_in = |locals: &[PathBuf]| locals.iter().any(|local| entry.starts_with(local));
-            // Running containers may use it, and no new one is to.
-            if is_in(&node.disks.former().local) {
+            // An entry in a former directory stays for the running containers, and is offered to no
+            // new one.
+            if is_in(&self.disks.former().local) {
                 return Some(entry);
             }
-            let is_on_a_disk = is_in(&node.disks.all().local);
-            let owner = user.and_then(|user| node.executor.switch_for(&user));
-            let stored =
-                Stored { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };
+            let is_on_a_disk = is_in(&self.disks.all().local);
+            let owner = user.and_then(|user| self.executor.switch_for(&user));
+            let stored = CachedCopy {
+                number,
+                path: entry.join(url.name()),
+                entry: entry.clone(),
+                bytes,
+                owner,
+            };
             let key = Key { scope, url, kind, timestamp };
             (is_on_a_disk && boot == boot::id() && self.cache.restore(key, stored)).then_some(entry)
         };
@@ -64,24 +73,25 @@ impl Localizer {
         for (number, record) in records.into_iter().rev() {
             match restore(number, record) {
                 Some(entry) => drop(entries.insert(entry)),
-                None => node.store.remove(Kind::Resource, number),
+                None => self.store.remove(Kind::Resource, number),
             }
         }
         entries
     }
 
+    /// Has new entries get higher numbers than this, so that none takes a stale directory's name.
     pub fn number_after(&self, number: u64) {
         self.cache.number_after(number);
     }
 
-    /// Keeps the copies of a container that runs already.
+    /// Leases the copies of a container that runs already.
     pub fn lease_present(
         &self,
-        node: &Node,
+
         application: &Application,
         resources: &BTreeMap<String, LocalResource>,
     ) -> Vec<Lease> {
-        let keys = resources.values().map(|resource| key_of(node, application, resource));
+        let keys = resources.values().map(|resource| self.key_of(application, resource));
         keys.filter_map(|key| self.cache.lease_present(&key)).collect()
     }
 }

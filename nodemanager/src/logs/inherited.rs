@@ -1,4 +1,4 @@
-//! Uploading the logs that no journal lists.
+//! Uploads inherited logs: those that are on the node although no journal lists them.
 //!
 //! Apache's NodeManager leaves such logs when it is stopped under running applications, or when an
 //! upload fails. So does Spinnery's, if it ran without aggregation or lost a journal in a power
@@ -17,25 +17,26 @@ use spinnery_conf::accounts;
 use spinnery_records::{ApplicationId, ContainerId, NodeId};
 
 use super::aggregation::journal::Header;
-use super::{ContainerLogs, Stay};
+use super::{AppLogAggregator, ContainerLogs};
 use crate::executor::UserSwitch;
-use crate::launch::work_directory::SCRIPT;
 use crate::layout;
-use crate::node::Node;
+use crate::logs::LogManager;
+use crate::runtime::work_directory::SCRIPT;
 use crate::tasks::blocking;
 
-/// How often to look whether a container of another NodeManager has ended.
+/// How often to check whether a container of another NodeManager has ended.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
-/// The NodeManager's own variables come before the application's in a launch script.
+/// How much of a launch script is read. The NodeManager's own variables come before the
+/// application's.
 const SCRIPT_START_BYTES: u64 = 256 * 1024;
 /// How many containers' scripts are tried.
 const MAX_SCRIPTS: usize = 10;
 
 /// One application's logs that no journal lists.
-pub struct Inherited {
+pub struct InheritedLogs {
     pub id: ApplicationId,
     pub containers: BTreeSet<ContainerId>,
-    /// From a journal that lists its other containers.
+    /// The header of a journal that lists the application's other containers, if there is one.
     pub header: Option<Header>,
     /// Whose `usercache` held its files.
     pub cache_user: Option<String>,
@@ -48,13 +49,13 @@ struct ScriptVariables {
 }
 
 /// Uploads each application's logs once none of its containers is running.
-pub async fn upload(node: &Arc<Node>, mut waiting: Vec<Inherited>) {
+pub async fn upload(manager: &Arc<LogManager>, mut waiting: Vec<InheritedLogs>) {
     let mut announced = BTreeSet::new();
     while !waiting.is_empty() {
         let running = blocking(containers_in_command_lines).await;
         let (ready, busy): (Vec<_>, Vec<_>) =
             waiting.into_iter().partition(|logs| logs.containers.is_disjoint(&running));
-        for Inherited { id, .. } in &busy {
+        for InheritedLogs { id, .. } in &busy {
             if announced.insert(*id) {
                 tracing::warn!(
                     application = %id,
@@ -63,36 +64,37 @@ pub async fn upload(node: &Arc<Node>, mut waiting: Vec<Inherited>) {
             }
         }
         for logs in ready {
-            adopt(node, logs).await;
+            adopt(manager, logs).await;
         }
         waiting = busy;
-        if !node.tasks.pause(POLL_INTERVAL).await {
+        if !manager.tasks.sleep(POLL_INTERVAL).await {
             return;
         }
     }
 }
 
-async fn adopt(node: &Arc<Node>, logs: Inherited) {
-    let Some(settings) = &node.settings.logs.aggregation else { return };
-    let Inherited { id, containers, header, cache_user } = logs;
-    let roots = node.disks.all().logs.clone();
+/// Works out whose logs these are, and spawns their upload.
+async fn adopt(manager: &Arc<LogManager>, logs: InheritedLogs) {
+    let Some(settings) = &manager.settings.aggregation else { return };
+    let InheritedLogs { id, containers, header, cache_user } = logs;
+    let roots = manager.disks.all().logs.clone();
     let first_containers: Vec<_> = containers.iter().copied().take(MAX_SCRIPTS).collect();
     let (directory, script) = blocking(move || {
         let script = first_containers.into_iter().find_map(|id| read_script(&roots, id));
         (find_directory(&roots, id), script)
     })
     .await;
-    let Some((directory, owner)) = directory.filter(|_| !containers.is_empty()) else {
-        node.logs.release(node, id).await;
+    let (Some((directory, owner)), false) = (directory, containers.is_empty()) else {
+        manager.release(id).await;
         return;
     };
-    let account = node.executor.owner_of(&directory).await.ok().flatten();
+    let account = manager.executor.owner_of(&directory).await.ok().flatten();
     let header = header.unwrap_or_else(|| {
         // Readers find a container's logs by the address that its node had.
-        let port = script.as_ref().and_then(|script| script.node_port).unwrap_or(node.id.port);
+        let port = script.as_ref().and_then(|script| script.node_port).unwrap_or(manager.node.port);
         let claimed = [cache_user, script.map(|script| script.user)].into_iter().flatten();
-        let mut plausible = claimed.filter(|user| could_own(node, user, account.as_ref()));
-        Header::bare(plausible.next().unwrap_or(owner), &NodeId::new(&node.id.host, port))
+        let mut plausible = claimed.filter(|user| could_own(manager, user, account.as_ref()));
+        Header::bare(plausible.next().unwrap_or(owner), &NodeId::new(&manager.node.host, port))
     });
     tracing::info!(
         application = %id,
@@ -100,9 +102,9 @@ async fn adopt(node: &Arc<Node>, logs: Inherited) {
         containers = containers.len(),
         "uploading logs that were left on this node"
     );
-    let stay = Stay::inherit(id, header, containers, account, settings);
-    node.logs.set_viewers(id, stay.viewers());
-    node.tasks.spawn(Arc::new(stay).finish(Arc::clone(node)));
+    let aggregator = AppLogAggregator::inherit(id, header, containers, account, settings);
+    manager.set_viewers(id, aggregator.viewers());
+    manager.tasks.spawn(Arc::new(aggregator).finish(Arc::clone(manager)));
 }
 
 /// The application's first log directory, and the name of the account that owns it.
@@ -115,10 +117,10 @@ fn find_directory(roots: &[PathBuf], id: ApplicationId) -> Option<(PathBuf, Stri
 
 /// Whether a job of `user` would have run as `account`. Where jobs run as their submitters, this
 /// keeps one from having its logs uploaded in another's name.
-fn could_own(node: &Node, user: &str, account: Option<&UserSwitch>) -> bool {
+fn could_own(manager: &LogManager, user: &str, account: Option<&UserSwitch>) -> bool {
     let is_file_name = Path::new(user).components().eq([Component::Normal(user.as_ref())])
         && !user.contains(['/', '\0']);
-    let runs_as = node.executor.switch_for(user).map(|switch| switch.user);
+    let runs_as = manager.executor.switch_for(user).map(|switch| switch.user);
     is_file_name && account.is_none_or(|account| Some(&account.user) == runs_as.as_ref())
 }
 
@@ -149,15 +151,16 @@ fn containers_in_command_lines() -> BTreeSet<ContainerId> {
     containers
 }
 
-/// Fills in what only the local directories know, and drops the containers that are taken back.
+/// Fills in what only the local directories know, and drops the containers that have been
+/// recovered.
 pub fn complete(
-    inherited: &mut [Inherited],
+    inherited: &mut [InheritedLogs],
     cache_users: &BTreeMap<ApplicationId, BTreeSet<String>>,
-    taken_back: &BTreeSet<ContainerId>,
+    recovered: &BTreeSet<ContainerId>,
 ) {
     for logs in inherited {
-        logs.containers.retain(|id| !taken_back.contains(id));
-        // A job can make a directory of any name in its own user's cache.
+        logs.containers.retain(|id| !recovered.contains(id));
+        // A job can create a directory of any name in its own user's cache.
         let only_user = cache_users.get(&logs.id).filter(|users| users.len() == 1);
         logs.cache_user = only_user.and_then(|users| users.first().cloned());
     }

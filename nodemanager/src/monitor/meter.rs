@@ -1,9 +1,11 @@
-//! Turning looks at a container's processes into its use of memory and CPU.
+//! Turns samples of a container's processes into its use of memory and CPU.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use spinnery_container_executor::processes::Process;
+
+use crate::state::Measurement;
 
 pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
@@ -14,91 +16,79 @@ pub fn cores(ticks: u64, time: Duration) -> f32 {
     ticks as f32 / rustix::param::clock_ticks_per_second() as f32 / time.as_secs_f32().max(0.01)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Reading {
-    pub physical_bytes: u64,
-    pub virtual_bytes: u64,
-    /// The most physical memory that any look has found.
-    pub peak_bytes: u64,
-    /// Logical processors kept busy since the last look.
-    pub cores: f32,
-}
-
-impl From<Reading> for spinnery_records::ContainerUsage {
-    fn from(reading: Reading) -> Self {
-        Self {
-            memory_mb: reading.physical_bytes >> 20,
-            peak_memory_mb: reading.peak_bytes >> 20,
-            cores: reading.cores,
-        }
-    }
-}
-
-/// The memory of all processes, and of those that were there at the last look too.
+/// The memory of all processes, and of the aged ones: those that were in the last sample too.
 #[derive(Clone, Copy, Default)]
 pub struct Memory {
     all: u64,
-    lasting: u64,
+    aged: u64,
 }
 
 impl Memory {
-    /// A JVM that forks seems for a moment to take twice its memory, so new processes count only
-    /// from twice the limit, as in `ContainersMonitorImpl.isProcessTreeOverLimit`.
+    /// Whether the container is over this limit. A JVM that forks seems for a moment to take twice
+    /// its memory, so new processes count only from twice the limit, as in
+    /// `ContainersMonitorImpl.isProcessTreeOverLimit`.
     pub fn exceeds(self, limit: u64) -> bool {
-        self.all > limit.saturating_mul(2) || self.lasting > limit
+        self.all > limit.saturating_mul(2) || self.aged > limit
     }
 
-    fn add(&mut self, bytes: u64, is_lasting: bool) {
+    fn add(&mut self, bytes: u64, is_aged: bool) {
         self.all = self.all.saturating_add(bytes);
-        self.lasting = self.lasting.saturating_add(if is_lasting { bytes } else { 0 });
+        self.aged = self.aged.saturating_add(if is_aged { bytes } else { 0 });
     }
 }
 
-pub struct Look {
-    pub reading: Reading,
+/// One measurement of a container, with the sums by which its limits are judged.
+pub struct Sample {
+    pub measurement: Measurement,
     pub physical: Memory,
     pub virtual_: Memory,
 }
 
+/// What is remembered of one run of a container between samples.
 pub struct Meter {
+    /// The pid and the start time of each process in the last sample.
     known: HashSet<(i32, u64)>,
     peak_bytes: u64,
     ticks: u64,
-    looked_at: Instant,
+    sampled_at: Instant,
 }
 
 impl Meter {
     pub fn new(launched_at: Instant) -> Self {
-        Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, looked_at: launched_at }
+        Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, sampled_at: launched_at }
     }
 
-    /// `collected_ticks` is the CPU time of the processes that the supervisor has collected.
-    pub fn look(
+    /// Measures these processes. `collected_ticks` is the CPU time of those that the supervisor has
+    /// reaped.
+    pub fn sample(
         &mut self,
         processes: &[&Process],
         collected_ticks: u64,
         physical_bytes: impl Fn(&Process) -> u64,
         now: Instant,
-    ) -> Look {
+    ) -> Sample {
         let mut physical = Memory::default();
         let mut virtual_ = Memory::default();
         for process in processes {
-            let is_lasting = self.known.contains(&(process.pid, process.started));
-            physical.add(physical_bytes(process), is_lasting);
-            virtual_.add(process.virtual_bytes, is_lasting);
+            let is_aged = self.known.contains(&(process.pid, process.started));
+            physical.add(physical_bytes(process), is_aged);
+            virtual_.add(process.virtual_bytes, is_aged);
         }
         self.known = processes.iter().map(|process| (process.pid, process.started)).collect();
         self.peak_bytes = self.peak_bytes.max(physical.all);
 
-        let ticks: u64 = processes.iter().map(|it| it.own_ticks + it.collected_ticks).sum();
+        let ticks: u64 =
+            processes.iter().map(|process| process.own_ticks + process.collected_ticks).sum();
         let ticks = ticks + collected_ticks;
-        let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.looked_at));
-        (self.ticks, self.looked_at) = (ticks, now);
+        let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.sampled_at));
+        self.ticks = ticks;
+        self.sampled_at = now;
 
         let physical_bytes = physical.all;
         let virtual_bytes = virtual_.all;
-        let reading = Reading { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
-        Look { reading, physical, virtual_ }
+        let measurement =
+            Measurement { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
+        Sample { measurement, physical, virtual_ }
     }
 }
 
@@ -129,11 +119,14 @@ mod tests {
     }
 
     #[test]
-    fn a_fork_may_double_the_memory_for_one_look_only() {
+    fn a_fork_may_double_the_memory_for_one_sample_only() {
         let start = Instant::now();
         let mut meter = Meter::new(start);
         let mut exceeds = |processes: &[&Process]| {
-            meter.look(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
+            meter
+                .sample(processes, 0, |process| process.resident_pages, start)
+                .physical
+                .exceeds(100)
         };
         let jvm = process(2, 100, 0);
         let fork = process(3, 100, 0);
@@ -148,7 +141,10 @@ mod tests {
         let second = rustix::param::clock_ticks_per_second();
         let mut meter = Meter::new(start);
         let mut cores = |process: Process, collected, at| {
-            meter.look(&[&process], collected, |_| 0, start + Duration::from_secs(at)).reading.cores
+            meter
+                .sample(&[&process], collected, |_| 0, start + Duration::from_secs(at))
+                .measurement
+                .cores
         };
         assert_eq!(cores(process(2, 0, second), 0, 2), 0.5);
         assert_eq!(cores(process(3, 0, second), 3 * second, 4), 1.5);

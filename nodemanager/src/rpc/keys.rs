@@ -10,23 +10,25 @@ use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestam
 use crate::store::records::{SavedKey, SavedKeys};
 use crate::store::{Contents, Kind, Store};
 
-/// An ApplicationMaster, or the ResourceManager on its behalf, that has proved its NM token.
+/// An ApplicationMaster (AM), or the ResourceManager on its behalf, that has authenticated with its
+/// NM token.
 #[derive(Clone)]
 pub struct Caller {
     pub token: NmToken,
     key_id: i32,
 }
 
-/// What a ResourceManager answers to a registration.
-pub struct Issued {
+/// The keys and the id with which a ResourceManager answers a registration.
+pub struct IssuedKeys {
     pub container_tokens: MasterKey,
     pub node_tokens: MasterKey,
     pub resource_manager_id: i64,
 }
 
+/// The keys that this node checks container tokens and NM tokens with. Every change is stored.
 pub struct Keys {
-    pub container_tokens: KeyRing,
-    pub node_tokens: KeyRing,
+    container_tokens: KeyRing,
+    node_tokens: KeyRing,
     resource_manager_id: i64,
     /// The key with which each attempt last started a container. An AM gets a new NM token only
     /// with a new container, so it must be able to stop its old ones after any number of rolls.
@@ -34,13 +36,16 @@ pub struct Keys {
     store: Store,
 }
 
-/// What the last NodeManager had.
-pub struct Inherited {
+/// The keys that the last NodeManager had.
+pub struct StoredKeys {
+    store: Store,
     rings: SavedKeys,
     in_use: BTreeMap<AttemptId, MasterKey>,
 }
 
-impl Inherited {
+impl StoredKeys {
+    /// Takes the keys out of the store's contents, and removes those of applications that have
+    /// ended.
     pub fn take(store: &Store, saved: &mut Contents) -> Self {
         let mut in_use = BTreeMap::new();
         for (attempt, key) in take(&mut saved.attempt_keys) {
@@ -49,7 +54,7 @@ impl Inherited {
                 false => store.remove(Kind::Attempt, attempt),
             }
         }
-        Inherited { rings: take(&mut saved.keys), in_use }
+        StoredKeys { store: store.clone(), rings: take(&mut saved.keys), in_use }
     }
 }
 
@@ -57,17 +62,17 @@ fn saved(key: &MasterKey) -> SavedKey {
     SavedKey { id: key.id(), secret: wire::MasterKey::from(key).take_bytes() }
 }
 
-/// The issued key, and the one before it that the last NodeManager had.
+/// A ring of the issued key, and of the one before it that the last NodeManager had.
 fn ring(stored: &[SavedKey], issued: MasterKey) -> KeyRing {
     let earlier = stored.iter().rfind(|key| key.id != issued.id());
     let mut ring =
-        KeyRing::new(earlier.map_or(issued.clone(), |it| MasterKey::new(it.id, &it.secret)));
+        KeyRing::new(earlier.map_or(issued.clone(), |key| MasterKey::new(key.id, &key.secret)));
     ring.roll(issued);
     ring
 }
 
 impl Keys {
-    pub fn new(store: Store, Inherited { rings, in_use }: Inherited, issued: Issued) -> Self {
+    pub fn new(StoredKeys { store, rings, in_use }: StoredKeys, issued: IssuedKeys) -> Self {
         let keys = Keys {
             container_tokens: ring(&rings.container_tokens, issued.container_tokens),
             node_tokens: ring(&rings.node_tokens, issued.node_tokens),
@@ -79,11 +84,23 @@ impl Keys {
         keys
     }
 
-    pub fn adopt(&mut self, issued: Issued) {
+    /// The id of the newest key for container tokens.
+    pub fn container_token_key_id(&self) -> i32 {
+        self.container_tokens.newest().id()
+    }
+
+    /// The id of the newest key for NM tokens.
+    pub fn node_token_key_id(&self) -> i32 {
+        self.node_tokens.newest().id()
+    }
+
+    /// Takes the keys of a ResourceManager that the node has registered with again.
+    pub fn adopt(&mut self, issued: IssuedKeys) {
         self.resource_manager_id = issued.resource_manager_id;
         self.roll(Some(issued.container_tokens), Some(issued.node_tokens));
     }
 
+    /// Adds the new keys from a heartbeat's response, if it has any.
     pub fn roll(&mut self, container_tokens: Option<MasterKey>, node_tokens: Option<MasterKey>) {
         if container_tokens.is_some() || node_tokens.is_some() {
             container_tokens.into_iter().for_each(|key| self.container_tokens.roll(key));
@@ -99,6 +116,7 @@ impl Keys {
         self.store.put(Kind::Keys, "", &SavedKeys { container_tokens, node_tokens });
     }
 
+    /// Reads an NM token's identifier, and returns the password that its holder must prove.
     pub fn admit(&self, identifier: &[u8], node: &NodeId) -> Result<(Caller, Password), Exception> {
         let (token, key_id) = NmToken::parse(identifier)?;
         if token.node != *node {
@@ -134,6 +152,7 @@ impl Keys {
         Ok(())
     }
 
+    /// Drops the keys that were kept for an application's attempts.
     pub fn forget(&mut self, application: ApplicationId) {
         let attempts = application.attempt(0)..=application.attempt(u32::MAX);
         for (attempt, _) in self.in_use.extract_if(attempts, |_, _| true) {

@@ -12,21 +12,21 @@ use spinnery_records::{ApplicationId, AttemptId, ContainerId, ResourceTypes};
 use spinnery_storage::{OpenError, Unreadable};
 
 use super::records::{
-    End, Leader, Run, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource,
-    SavedSilence, SavedStop,
+    SavedApplication, SavedEnd, SavedKey, SavedKeys, SavedLeader, SavedNode, SavedResource,
+    SavedRun, SavedSilence, SavedStop,
 };
 use super::{FORMAT, Kind, MAX_RECORD_BYTES};
-use crate::container::Launch;
-use crate::rpc::launches;
+use crate::start_request::{self, StartRequest};
 
 /// Room for a record's version and checksum.
 const MAX_FILE_BYTES: u64 = MAX_RECORD_BYTES as u64 + 64;
-/// How the names of the files that are no records begin.
+/// How the names of the files that are not records begin.
 const OTHER_FILES: [&str; 3] = ["VERSION", "draft", "damaged."];
 
+/// All that a store held when it was opened.
 #[derive(Default)]
 pub struct Contents {
-    /// A NodeManager has run on this store before.
+    /// Whether a NodeManager has run on this store before.
     pub is_used: bool,
     pub node: Option<SavedNode>,
     pub keys: SavedKeys,
@@ -39,24 +39,26 @@ pub struct Contents {
     damage: Vec<String>,
 }
 
+/// The records of one container. See the table in `store` for each.
 #[derive(Default)]
 pub struct SavedContainer {
-    pub launch: Option<Launch>,
+    pub launch: Option<StartRequest>,
     pub size: Option<ContainerToken>,
-    pub run: Option<Run>,
-    pub leader: Option<Leader>,
+    pub run: Option<SavedRun>,
+    pub leader: Option<SavedLeader>,
     pub stop: Option<SavedStop>,
-    pub end: Option<End>,
-    /// The record that says whether it has run is damaged or missing.
+    pub end: Option<SavedEnd>,
+    /// Whether the record that says if it has run is damaged or missing.
     pub is_in_doubt: bool,
 }
 
 impl SavedContainer {
+    /// Whether it has yet to end, and its records can be trusted.
     pub fn is_unended(&self) -> bool {
         self.launch.is_some() && self.end.is_none() && !self.is_in_doubt
     }
 
-    /// Whether it is to be taken back from its supervisor.
+    /// Whether it was handed to a supervisor, and so is to be reattached.
     pub fn was_running(&self) -> bool {
         self.is_unended() && self.run.is_some()
     }
@@ -74,7 +76,9 @@ pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, 
             continue;
         };
         contents.is_used = true;
-        match read(&directory.join(&file)).and_then(|it| contents.take(kind, name, &it, types)) {
+        match read(&directory.join(&file))
+            .and_then(|value| contents.add_record(kind, name, &value, types))
+        {
             Ok(()) => {}
             Err(Unreadable::Newer(version)) => return Err(FORMAT.newer(version.into())),
             Err(Unreadable::Damaged(cause)) => {
@@ -99,17 +103,17 @@ pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, 
         }
         contents.damage.push(format!("the record {record} is damaged"));
     }
-    contents.match_applications();
+    contents.rebuild_applications();
     Ok(contents)
 }
 
-/// The `node` record of a store that may be another NodeManager's.
+/// Reads the `node` record of a store that may be another NodeManager's.
 pub(super) fn peek_node(directory: &Path) -> Option<SavedNode> {
     FORMAT.open(&read(&directory.join(Kind::Node.file(""))).ok()?).ok()
 }
 
-/// The same for its `run` records.
-pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, Run)> {
+/// Reads the `run` records of such a store.
+pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, SavedRun)> {
     let run = |entry: fs::DirEntry| {
         let file = entry.file_name();
         let (Kind::Run, name) = Kind::of(file.to_str()?)? else { return None };
@@ -181,7 +185,8 @@ impl Contents {
         Ok(self.containers.entry(parse(name)?).or_default())
     }
 
-    fn take(
+    /// Decodes one record, and adds it.
+    fn add_record(
         &mut self,
         kind: Kind,
         name: &str,
@@ -196,7 +201,8 @@ impl Contents {
             Kind::Application => drop(self.applications.insert(parse(name)?, FORMAT.open(value)?)),
             Kind::Resource => drop(self.resources.insert(parse(name)?, FORMAT.open(value)?)),
             Kind::Launch => {
-                let launch = launches::parse(FORMAT.open_bytes(value)?, types).map_err(damage)?;
+                let launch =
+                    start_request::parse(FORMAT.open_bytes(value)?, types).map_err(damage)?;
                 if launch.token.grant.id != parse(name)? {
                     return Err(damage("it is another container's"));
                 }
@@ -214,12 +220,13 @@ impl Contents {
         Ok(())
     }
 
-    /// A launch says all that the damaged record of its application did.
-    fn match_applications(&mut self) {
+    /// Rebuilds a damaged or missing `application` record from a start request, which says all that
+    /// it did.
+    fn rebuild_applications(&mut self) {
         let unended = self.containers.values().filter(|container| container.is_unended());
         for launch in unended.flat_map(|container| &container.launch) {
             let id = launch.token.grant.id.application();
-            self.applications.entry(id).or_insert_with(|| launch.application());
+            self.applications.entry(id).or_insert_with(|| SavedApplication::of(launch));
         }
     }
 }

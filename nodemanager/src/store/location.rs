@@ -4,7 +4,7 @@
 //! all NodeManagers of a host share it, and all hosts too if it is in a home on NFS. No setting can
 //! serve as a store's name there: a site may change its local directories or its ports while
 //! containers run. So each store records the settings of its NodeManager, and a NodeManager takes
-//! the store that has most in common with its own; see [`Likeness`].
+//! the store that has most in common with its own; see [`Similarity`].
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -19,8 +19,8 @@ use spinnery_storage::{OpenError, unfinished_move};
 
 use super::records::{Identity, SavedNode};
 use super::{FORMAT, loading};
-use crate::StartError;
-use crate::disks::{make_directory, mark_in};
+use crate::disks::{create_directory, read_marker};
+use crate::error::StartError;
 
 const DAEMON: &str = "NodeManager";
 /// The store's name beneath a directory that the site names, and the start of every other's.
@@ -31,10 +31,10 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a store has in common with this NodeManager. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
-    /// One of the local directories carries the store's mark.
+struct Similarity {
+    /// Whether one of the local directories holds the store's marker.
     has_marked_directory: bool,
-    /// Two NodeManagers cannot listen on one address.
+    /// Whether a fixed address is the same. Two NodeManagers cannot listen on one address.
     shares_address: bool,
     shared_directories: usize,
     shares_config_directory: bool,
@@ -43,8 +43,8 @@ struct Likeness {
 /// A store that could be this NodeManager's. The best is the greatest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
-    likeness: Likeness,
-    is_in_todays_default: bool,
+    similarity: Similarity,
+    is_in_current_default: bool,
     changed_at: Option<SystemTime>,
     directory: PathBuf,
 }
@@ -63,13 +63,13 @@ pub(super) fn claim(
                 true => None,
                 false => find(settings, restart, &identity),
             };
-            let earlier = earlier.filter(|found| found.likeness.has_marked_directory);
+            let earlier = earlier.filter(|found| found.similarity.has_marked_directory);
             (directory, earlier.map(|found| found.directory))
         }
         None => default_location(settings, restart, &identity),
     };
     let open = || {
-        directory.parent().map_or(Ok(()), |parent| make_directory(parent, 0o755))?;
+        directory.parent().map_or(Ok(()), |parent| create_directory(parent, 0o755))?;
         if let Some(source) = unfinished_move(&directory).or_else(|| source.clone()) {
             FORMAT.relocate(&source, &directory, DAEMON)?;
         }
@@ -89,6 +89,7 @@ pub(super) fn claim(
     }
 }
 
+/// The settings that the store records, so that this NodeManager can recognize it later.
 pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Identity {
     let text = |path: &PathBuf| path.display().to_string();
     let addresses = [&settings.address, &settings.web_address];
@@ -102,27 +103,28 @@ pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Id
     }
 }
 
-/// Where the store is to be, and where it must be moved from.
+/// Where the store is to be, and where it must be moved from if it is elsewhere.
 fn default_location(
     settings: &NodeManagerSettings,
     restart: &RestartSettings,
     identity: &Identity,
 ) -> (PathBuf, Option<PathBuf>) {
     let usable = restart.default_directories.iter().position(|directory| {
-        let made = make_directory(directory, 0o755);
-        let usable = made.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
+        let created = create_directory(directory, 0o755);
+        let usable = created.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
         if let Err(cause) = &usable {
             tracing::warn!("{} cannot hold the store: {cause}", directory.display());
         }
         usable.is_ok()
     });
     match (find(settings, restart, identity), usable) {
-        (Some(found), Some(0)) if !found.is_in_todays_default => {
+        (Some(found), Some(0)) if !found.is_in_current_default => {
             (new_store(&restart.default_directories[0], identity), Some(found.directory))
         }
         (Some(found), _) => (found.directory, None),
         (None, Some(index)) => (new_store(&restart.default_directories[index], identity), None),
-        // A site that names its local directories has had no reason to make any other usable.
+        // A site that names its local directories has had no reason to give the NodeManager any
+        // other.
         (None, None) => {
             let first = settings.disks.local.first().cloned().unwrap_or_default();
             (first.join(IN_LOCAL_DIRECTORY), None)
@@ -153,35 +155,36 @@ fn find(
     identity: &Identity,
 ) -> Option<Candidate> {
     let local = &settings.disks.local;
-    let marks: Vec<String> = local.iter().filter_map(|directory| mark_in(directory)).collect();
+    let markers: Vec<String> =
+        local.iter().filter_map(|directory| read_marker(directory)).collect();
     let is_marked = |directory: &PathBuf| {
-        loading::peek_node(directory).is_some_and(|node| marks.contains(&node.mark))
+        loading::peek_node(directory).is_some_and(|node| markers.contains(&node.mark))
     };
     let stores = stores_in(&restart.default_directories)
         .chain(stores_in(&restart.account_directories).filter(is_marked))
         .chain(local.iter().map(|directory| directory.join(IN_LOCAL_DIRECTORY)));
-    let todays_default = restart.default_directories.first().map(PathBuf::as_path);
+    let current_default = restart.default_directories.first().map(PathBuf::as_path);
     let candidate = |directory: PathBuf| {
         let metadata = directory.symlink_metadata().ok()?;
-        // Anyone can create a directory in /tmp. The copy of an unfinished move is no store yet.
+        // Anyone can create a directory in /tmp. The copy of an unfinished move is not a store yet.
         let is_ours = metadata.is_dir() && metadata.uid() == rustix::process::geteuid().as_raw();
         if !is_ours || (!is_store(&directory) && unfinished_move(&directory).is_some()) {
             return None;
         }
-        let likeness = match loading::peek_node(&directory) {
-            Some(node) => likeness(&node, &marks, identity),
-            None => likeness_of_runs(&directory, identity),
+        let similarity = match loading::peek_node(&directory) {
+            Some(node) => similarity(&node, &markers, identity),
+            None => similarity_by_runs(&directory, identity),
         };
-        if likeness == Likeness::default() {
+        if similarity == Similarity::default() {
             return None;
         }
-        // Then it is another's, however much the two have in common.
-        if !likeness.has_marked_directory && is_in_use(&directory) {
+        // A store that is locked is another NodeManager's, however much the two have in common.
+        if !similarity.has_marked_directory && is_in_use(&directory) {
             return None;
         }
         Some(Candidate {
-            likeness,
-            is_in_todays_default: directory.parent() == todays_default,
+            similarity,
+            is_in_current_default: directory.parent() == current_default,
             changed_at: metadata.modified().ok(),
             directory,
         })
@@ -196,8 +199,8 @@ fn stores_in(parents: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         .map(|entry| entry.path())
 }
 
-fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
-    let has_marked_directory = marks.contains(&node.mark);
+fn similarity(node: &SavedNode, markers: &[String], ours: &Identity) -> Similarity {
+    let has_marked_directory = markers.contains(&node.mark);
     let Some(theirs) = &node.identity else {
         // The first release recorded only the ports.
         let mut ports = [node.port, node.web_port].into_iter().flatten();
@@ -205,14 +208,14 @@ fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
             ours.fixed_addresses.iter().any(|address| address.ends_with(&format!(":{port}")))
         };
         let shares_address = ports.any(is_ours);
-        return Likeness { has_marked_directory, shares_address, ..Likeness::default() };
+        return Similarity { has_marked_directory, shares_address, ..Similarity::default() };
     };
     if theirs.host != ours.host {
-        return Likeness { has_marked_directory, ..Likeness::default() };
+        return Similarity { has_marked_directory, ..Similarity::default() };
     }
     let shared =
         |one: &[String], other: &[String]| one.iter().filter(|entry| other.contains(entry)).count();
-    Likeness {
+    Similarity {
         has_marked_directory,
         shares_address: shared(&theirs.fixed_addresses, &ours.fixed_addresses) > 0,
         shared_directories: shared(&theirs.local_directories, &ours.local_directories),
@@ -221,13 +224,14 @@ fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {
     }
 }
 
-/// For a store whose `node` record is damaged: its containers' sockets are in our directories.
-fn likeness_of_runs(directory: &Path, ours: &Identity) -> Likeness {
+/// The similarity of a store whose `node` record is damaged, judged by whether its containers'
+/// sockets are in our directories.
+fn similarity_by_runs(directory: &Path, ours: &Identity) -> Similarity {
     let has_marked_directory = loading::peek_runs(directory).iter().any(|(id, run)| {
         ours.local_directories.contains(&run.local)
             && crate::layout::socket(Path::new(&run.local), *id).exists()
     });
-    Likeness { has_marked_directory, ..Likeness::default() }
+    Similarity { has_marked_directory, ..Similarity::default() }
 }
 
 fn is_store(directory: &Path) -> bool {

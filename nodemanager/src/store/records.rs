@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use spinnery_container_executor::processes::Process;
 use spinnery_filesystems::FileUrl;
 use spinnery_records::{ApplicationAcls, LogAggregationContext, ResourceKind};
 
+use crate::os::boot;
+use crate::start_request::StartRequest;
+
+/// The `node` record: what the next NodeManager needs to know of this one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedNode {
-    /// What is written in the local directories that this store describes.
+    /// The store's marker: a random text that is also written in each local directory that this
+    /// store describes.
     pub mark: String,
     pub port: Option<u16>,
     pub web_port: Option<u16>,
@@ -27,7 +33,7 @@ pub struct SavedNode {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub host: String,
-    /// Of the ports for calls and for the web, where they are not 0.
+    /// The RPC and web addresses, where their ports are not 0.
     pub fixed_addresses: Vec<String>,
     pub config_directory: Option<String>,
     pub local_directories: Vec<String>,
@@ -40,19 +46,21 @@ pub struct SavedSilence {
     pub since_ms: u64,
 }
 
-/// Each list has the older key first.
+/// The `keys` record: the ResourceManager's keys for tokens. Each list has the older key first.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedKeys {
     pub container_tokens: Vec<SavedKey>,
     pub node_tokens: Vec<SavedKey>,
 }
 
+/// One key for tokens.
 #[derive(Serialize, Deserialize)]
 pub struct SavedKey {
     pub id: i32,
     pub secret: Vec<u8>,
 }
 
+/// An `application` record: what the node knows of an application apart from its containers.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedApplication {
     pub user: String,
@@ -60,16 +68,28 @@ pub struct SavedApplication {
     pub acls: ApplicationAcls,
     #[serde(with = "LogRulesForm")]
     pub log_rules: LogAggregationContext,
-    /// The latest for each auxiliary service.
+    /// The latest data for each auxiliary service.
     pub service_data: BTreeMap<String, Vec<u8>>,
+}
+
+impl SavedApplication {
+    /// What one container's start request says of its application.
+    pub fn of(request: &StartRequest) -> Self {
+        SavedApplication {
+            user: request.token.grant.user.to_string(),
+            acls: request.context.acls.clone(),
+            log_rules: request.token.log_rules.as_deref().cloned().unwrap_or_default(),
+            service_data: request.context.service_data.clone(),
+        }
+    }
 }
 
 /// A container's latest run. Without one, its command has certainly not been started.
 #[derive(Serialize, Deserialize)]
-pub struct Run {
+pub struct SavedRun {
     /// The local directory with its work directory, socket and exit file.
     pub local: String,
-    /// This pid counts only while the socket answers.
+    /// The supervisor's pid, which is valid only while the socket answers.
     pub supervisor: i32,
     pub started_ms: u64,
     /// The times and the diagnostics of the earlier runs that failed.
@@ -77,28 +97,40 @@ pub struct Run {
     pub diagnostics: String,
 }
 
-/// The process of a container's command. The three together name it for good.
+/// The process of a container's command. A pid can be reused, but the three fields together
+/// identify one process.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub struct Leader {
+pub struct SavedLeader {
     pub boot: String,
     pub pid: i32,
     pub started_ticks: u64,
 }
 
+impl SavedLeader {
+    /// The record of the process that has this pid at present, if one has.
+    pub fn of(pid: i32) -> Option<Self> {
+        let started_ticks = Process::read(pid)?.started;
+        Some(SavedLeader { boot: boot::id().to_owned(), pid, started_ticks })
+    }
+}
+
+/// A `stop` record: why a container is being stopped.
 #[derive(Serialize, Deserialize)]
 pub struct SavedStop {
     pub exit_status: i32,
     pub reason: String,
 }
 
+/// An `end` record: how a container ended.
 #[derive(Serialize, Deserialize)]
-pub struct End {
+pub struct SavedEnd {
     pub exit_status: i32,
     pub diagnostics: String,
-    /// Until when a token for it may come again.
+    /// Until when the container must not be started again, since a token for it may still be valid.
     pub spent_until_ms: u64,
 }
 
+/// A `resource` record: one entry of the cache.
 #[derive(Serialize, Deserialize)]
 pub struct SavedResource {
     /// Whose it is, unless it is public.
@@ -109,9 +141,11 @@ pub struct SavedResource {
     #[serde(with = "ResourceKindForm")]
     pub kind: ResourceKind,
     pub timestamp: i64,
+    /// The entry's directory.
     pub entry: String,
     pub bytes: u64,
-    /// Copies are not flushed to the disk, so they are trusted only until the next boot.
+    /// The id of the boot in which it was fetched. Copies are not flushed to the disk, so they are
+    /// trusted only until the next boot.
     pub boot: String,
 }
 

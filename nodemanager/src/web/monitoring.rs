@@ -1,4 +1,4 @@
-//! What monitoring systems ask for: health, Prometheus's metrics, and Hadoop's bean.
+//! The routes for monitoring systems: health, Prometheus's metrics, and Hadoop's JMX bean.
 
 use std::sync::Arc;
 
@@ -12,13 +12,12 @@ use spinnery_web::callers::viewer;
 use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
-use crate::counters::Counters;
-use crate::disks::DirectoryFigures;
-use crate::health;
-use crate::monitor::Reading;
-use crate::node::Node;
+use crate::disks::DiskStatistics;
+use crate::localize::LocalizerCounters;
+use crate::state::{Counters, Measurement, Phase};
+use crate::web::NodeView;
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     Router::new()
         .route("/health", get(health))
         .route("/ready", get(ready))
@@ -27,91 +26,101 @@ pub fn routes() -> Router<Arc<Node>> {
         .route("/jmx", get(jmx))
 }
 
-/// The node's own state alone: a restart would not bring the ResourceManager back.
-async fn health(State(node): State<Arc<Node>>) -> (StatusCode, String) {
-    match health::verdict(&node) {
-        verdict if verdict.is_healthy => (StatusCode::OK, "healthy\n".into()),
-        verdict => (StatusCode::SERVICE_UNAVAILABLE, verdict.report + "\n"),
+/// Reports the node's own health alone, since restarting it would not bring the ResourceManager
+/// back.
+async fn health(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
+    match node.health.status() {
+        health if health.is_healthy => (StatusCode::OK, "healthy\n".into()),
+        health => (StatusCode::SERVICE_UNAVAILABLE, health.report + "\n"),
     }
 }
 
-async fn ready(State(node): State<Arc<Node>>) -> (StatusCode, String) {
-    if !node.ledger().counters.is_connected {
+/// Reports whether the node is healthy and the ResourceManager answers.
+async fn ready(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
+    if !node.state.lock().counters().is_connected {
         return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the ResourceManager\n".into());
     }
     health(State(node)).await
 }
 
 async fn scrape(
-    State(node): State<Arc<Node>>,
+    State(node): State<Arc<NodeView>>,
     uri: Uri,
     Query(request): Query<jmx::Request>,
 ) -> Scrape {
-    let figures = Figures::of(&node);
-    let mut scrape = Scrape::of_daemon(figures.counters.since);
+    let metrics = NodeMetrics::of(&node);
+    let mut scrape = Scrape::of_daemon(metrics.counters.since);
     scrape
         .gauge("spinnery_nodemanager_healthy", "Whether its disks, store and health scripts pass.")
-        .set(health::verdict(&node).is_healthy.into());
+        .set(node.health.status().is_healthy.into());
     scrape
         .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
-        .set(figures.counters.is_connected.into());
-    // Anyone may know how the daemon is, but only a viewer what the node does.
+        .set(metrics.counters.is_connected.into());
+    // Anyone may see the daemon's health, but only a viewer may see what the node runs.
     if viewer(&node.settings.rest.viewers, request.user.as_deref()).is_err() {
         return scrape;
     }
-    figures.add_to(&mut scrape);
+    metrics.add_to(&mut scrape);
     if node.settings.has_hadoops_metrics && uri.path() == "/prom" {
-        figures.bean().add_to(&mut scrape);
+        metrics.bean().add_to(&mut scrape);
     }
     scrape
 }
 
-async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>) -> Response {
+async fn jmx(State(node): State<Arc<NodeView>>, Query(request): Query<jmx::Request>) -> Response {
     if let Err(refusal) = viewer(&node.settings.rest.viewers, request.user.as_deref()) {
         return refusal.into_response();
     }
     match request.selection() {
-        Ok(selection) => selection.answer(vec![Figures::of(&node).bean()]),
+        Ok(selection) => selection.answer(vec![NodeMetrics::of(&node).bean()]),
         Err(malformed) => malformed.answer(),
     }
 }
 
-struct Figures {
+/// A snapshot of every number that the metrics show.
+struct NodeMetrics {
     counters: Counters,
+    localizer: LocalizerCounters,
+    /// The containers that wait in the admission queue.
+    queued: usize,
     applications: usize,
     starting: usize,
     running: usize,
     capacity: Resources,
     allocated: Resources,
-    /// By all containers together.
-    used: Reading,
-    machine: Reading,
+    /// The use of all containers together.
+    used: Measurement,
+    machine: Measurement,
     logical_processors: u32,
-    /// The local directories, then the log directories.
-    directories: [DirectoryFigures; 2],
+    directories: DiskStatistics,
 }
 
-impl Figures {
-    fn of(node: &Node) -> Self {
-        let directories = node.disks.figures();
-        let ledger = node.ledger();
-        let live = ledger.containers.values().filter(|container| !container.has_ended());
-        let running = live.clone().filter(|container| container.processes.is_some()).count();
-        let mut used = Reading::default();
-        for reading in live.clone().filter_map(|container| container.usage) {
-            used.physical_bytes += reading.physical_bytes;
-            used.virtual_bytes = used.virtual_bytes.saturating_add(reading.virtual_bytes);
-            used.cores += reading.cores;
+impl NodeMetrics {
+    fn of(node: &NodeView) -> Self {
+        let directories = node.disks.statistics();
+        let state = node.state.lock();
+        let live = state.containers().filter(|container| !container.has_ended());
+        let running = live.clone().filter(|container| container.processes().is_some()).count();
+        let mut used = Measurement::default();
+        for measurement in live.clone().filter_map(|container| container.usage()) {
+            used.physical_bytes += measurement.physical_bytes;
+            used.virtual_bytes = used.virtual_bytes.saturating_add(measurement.virtual_bytes);
+            used.cores += measurement.cores;
         }
-        Figures {
-            counters: ledger.counters,
-            applications: ledger.applications.values().filter(|it| !it.tasks.is_ending()).count(),
+        NodeMetrics {
+            counters: state.counters(),
+            localizer: node.localizer.counters(),
+            queued: live.clone().filter(|container| container.phase() == Phase::Scheduled).count(),
+            applications: state
+                .applications()
+                .filter(|application| !application.tasks().is_ending())
+                .count(),
             starting: live.clone().count() - running,
             running,
-            capacity: ledger.capacity,
-            allocated: live.map(|container| container.grant.resources).sum(),
+            capacity: state.capacity(),
+            allocated: live.map(|container| container.grant().resources).sum(),
             used,
-            machine: ledger.machine_usage,
+            machine: state.machine_usage(),
             logical_processors: node.settings.hardware.logical_processors,
             directories,
         }
@@ -150,15 +159,17 @@ impl Figures {
                 .gauge("spinnery_node_vcores", "Vcores, as the scheduler counts them.")
                 .with(&[("measure", measure)], amounts.vcores() as f64);
         }
-        for (by, reading) in [("containers", self.used), ("machine", self.machine)] {
+        for (by, measurement) in [("containers", self.used), ("machine", self.machine)] {
             scrape
                 .gauge("spinnery_node_used_memory_bytes", "The physical memory in use.")
-                .with(&[("scope", by)], reading.physical_bytes as f64);
+                .with(&[("scope", by)], measurement.physical_bytes as f64);
             scrape
                 .gauge("spinnery_node_used_cores", "The logical processors kept busy.")
-                .with(&[("scope", by)], reading.cores.into());
+                .with(&[("scope", by)], measurement.cores.into());
         }
-        for (kind, directories) in ["local", "logs"].into_iter().zip(self.directories) {
+        for (kind, directories) in
+            [("local", self.directories.local), ("logs", self.directories.logs)]
+        {
             scrape
                 .gauge("spinnery_node_folders", "Local and log directories, by their last check.")
                 .with(&[("kind", kind), ("state", "good")], directories.good as f64)
@@ -170,7 +181,9 @@ impl Figures {
                 )
                 .with(&[("kind", kind)], f64::from(directories.used_percentage) / 100.0);
         }
-        for (cache, files) in [("hit", counters.cache_hits), ("miss", counters.cache_misses)] {
+        for (cache, files) in
+            [("hit", self.localizer.cache_hits), ("miss", self.localizer.cache_misses)]
+        {
             scrape
                 .counter("spinnery_node_localized_files", "Resources that containers have needed.")
                 .with(&[("cache", cache)], files.count as f64);
@@ -181,9 +194,10 @@ impl Figures {
     }
 
     fn bean(&self) -> Bean {
-        let Figures { counters, capacity, allocated, used, machine, .. } = *self;
-        let (hits, misses, [local, logs]) =
-            (counters.cache_hits, counters.cache_misses, self.directories);
+        let NodeMetrics { counters, capacity, allocated, used, machine, .. } = *self;
+        let LocalizerCounters { localizations, cache_hits: hits, cache_misses: misses } =
+            self.localizer;
+        let DiskStatistics { local, logs } = self.directories;
         let percent =
             |hit: u64, miss: u64| (hit as f64 * 100.0 / (hit as f64 + miss as f64)) as u64;
         let mut bean = Bean::of_metrics("NodeManager", "NodeManagerMetrics", &[]);
@@ -192,6 +206,7 @@ impl Figures {
             .set("ContainersFailed", counters.failed)
             .set("ContainersKilled", counters.killed)
             .set("ContainersIniting", self.starting)
+            .set("ContainersGuaranteedQueued", self.queued)
             .set("ContainersRunning", self.running)
             .set("ApplicationsRunning", self.applications)
             .set("AllocatedContainers", self.starting + self.running)
@@ -204,7 +219,7 @@ impl Figures {
                 capacity.vcores().cast_signed().wrapping_sub_unsigned(allocated.vcores()),
             )
             .set_rate("ContainerLaunchDuration", counters.launches.timing)
-            .set_rate("LocalizationDurationMillis", counters.localizations)
+            .set_rate("LocalizationDurationMillis", localizations)
             .set("LocalizedCacheHitFiles", hits.count)
             .set("LocalizedCacheMissFiles", misses.count)
             .set("LocalizedCacheHitFilesRatio", percent(hits.count, misses.count))
@@ -221,13 +236,12 @@ impl Figures {
             .set("NodeUsedMemGB", machine.physical_bytes >> 30)
             .set("NodeUsedVMemGB", machine.virtual_bytes >> 30)
             .set("NodeCpuUtilization", machine.cores);
-        // No container here is ever opportunistic, queued, paused or upgraded.
+        // No container here is ever opportunistic, paused or upgraded.
         for never in [
             "AllocatedOpportunisticGB",
             "AllocatedOpportunisticVCores",
             "RunningOpportunisticContainers",
             "ContainersOpportunisticQueued",
-            "ContainersGuaranteedQueued",
             "ContainersPaused",
             "ContainersReIniting",
             "ContainersRolledBackOnFailure",

@@ -1,4 +1,4 @@
-//! `/ws/v1/node`, and `/conf`.
+//! Hadoop's REST API of a node, under `/ws/v1/node`, and `/conf`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use spinnery_web::rest::{
 
 use super::log_access::authorize;
 use super::rest_logs;
-use crate::health;
-use crate::ledger::Container;
 use crate::logs::ContainerLogs;
-use crate::node::Node;
+use crate::state::{Container, Phase};
 use crate::tasks::blocking;
+use crate::web::NodeView;
 
-/// Hadoop's. An application here is `RUNNING`, and then `FINISHING_CONTAINERS_WAIT`.
+/// The states that Hadoop has. An application here is `RUNNING`, and then
+/// `FINISHING_CONTAINERS_WAIT`.
 const APPLICATION_STATES: [&str; 6] = [
     "NEW",
     "INITING",
@@ -36,7 +36,7 @@ const APPLICATION_STATES: [&str; 6] = [
     "FINISHED",
 ];
 
-pub fn routes() -> Router<Arc<Node>> {
+pub fn routes() -> Router<Arc<NodeView>> {
     let routes = [
         ("", get(info)),
         ("/info", get(info)),
@@ -52,26 +52,29 @@ pub fn routes() -> Router<Arc<Node>> {
     api("/ws/v1/node", routes).merge(api("", [("/conf", get(conf))]))
 }
 
-/// A request by someone whom the site lets in.
-pub struct PageRequest {
-    pub node: Arc<Node>,
+/// A request from a caller whom the site's authentication accepts.
+pub struct RestRequest {
+    pub node: Arc<NodeView>,
     user: String,
 }
 
-impl FromRequestParts<Arc<Node>> for PageRequest {
+impl FromRequestParts<Arc<NodeView>> for RestRequest {
     type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, RestError> {
-        let visitor = RestCaller::from_request_parts(parts, node).await?;
-        Ok(PageRequest {
-            user: visitor.name_under(&node.settings.rest.viewers)?,
+    async fn from_request_parts(
+        parts: &mut Parts,
+        node: &Arc<NodeView>,
+    ) -> Result<Self, RestError> {
+        let caller = RestCaller::from_request_parts(parts, node).await?;
+        Ok(RestRequest {
+            user: caller.name_under(&node.settings.rest.viewers)?,
             node: Arc::clone(node),
         })
     }
 }
 
-impl PageRequest {
-    /// This may block.
+impl RestRequest {
+    /// Fails unless the caller may read the application's logs. This may block.
     pub fn may_view(&self, id: ApplicationId) -> Result<(), RestError> {
         authorize(&self.node, id, Some(&self.user)).map_err(RestError::forbidden)
     }
@@ -82,12 +85,12 @@ impl PageRequest {
 }
 
 async fn conf(
-    State(node): State<Arc<Node>>,
-    visitor: RestCaller,
+    State(node): State<Arc<NodeView>>,
+    caller: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
-    configuration::answer(node.settings.rest.clone(), &visitor, &headers, &parameters).await
+    configuration::answer(node.settings.rest.clone(), &caller, &headers, &parameters).await
 }
 
 async fn missing(uri: Uri) -> RestError {
@@ -102,13 +105,11 @@ async fn missing(uri: Uri) -> RestError {
     }
 }
 
-async fn info(PageRequest { node, .. }: PageRequest) -> Document {
-    let health = health::verdict(&node);
+async fn info(RestRequest { node, .. }: RestRequest) -> Document {
+    let health = node.health.status();
     let monitor = &node.settings.monitor;
-    let (capacity, started_at) = {
-        let ledger = node.ledger();
-        (ledger.capacity, ledger.counters.since)
-    };
+    let capacity = node.state.lock().capacity();
+    let started_at = node.state.lock().counters().since;
     let types = node.settings.resource_types.iter().map(|(name, units)| match units {
         "" => name.to_owned(),
         units => format!("{name} (unit={units})"),
@@ -133,39 +134,50 @@ async fn info(PageRequest { node, .. }: PageRequest) -> Document {
     Document::named("nodeInfo", content.and(versions(own, HADOOP_VERSION)).and(identity))
 }
 
-struct Guest {
+struct ApplicationSummary {
     id: ApplicationId,
     state: &'static str,
     user: Arc<str>,
     containers: Vec<ContainerId>,
 }
 
-fn guests(node: &Node) -> BTreeMap<ApplicationId, Guest> {
-    let ledger = node.ledger();
-    let guests = ledger.applications.values().map(|it| {
-        let state = if it.tasks.is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
-        (it.id, Guest { id: it.id, state, user: Arc::clone(&it.user), containers: Vec::new() })
+fn summaries(node: &NodeView) -> BTreeMap<ApplicationId, ApplicationSummary> {
+    let state = node.state.lock();
+    let summaries = state.applications().map(|application| {
+        let state =
+            if application.tasks().is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
+        (
+            application.id(),
+            ApplicationSummary {
+                id: application.id(),
+                state,
+                user: Arc::clone(application.user()),
+                containers: Vec::new(),
+            },
+        )
     });
-    let mut guests: BTreeMap<_, _> = guests.collect();
-    for (id, _) in ledger.containers.iter().filter(|(_, container)| !container.has_ended()) {
-        guests.entry(id.application()).and_modify(|guest| guest.containers.push(*id));
+    let mut summaries: BTreeMap<_, _> = summaries.collect();
+    for container in state.containers().filter(|container| !container.has_ended()) {
+        let id = container.grant().id;
+        summaries.entry(id.application()).and_modify(|summary| summary.containers.push(id));
     }
-    guests
+    summaries
 }
 
-impl From<Guest> for Value {
-    fn from(guest: Guest) -> Value {
+impl From<ApplicationSummary> for Value {
+    fn from(summary: ApplicationSummary) -> Value {
         fields! {
-            "id": text(guest.id),
-            "state": guest.state,
-            "user": &guest.user,
-            "containerids": Value::from_iter(guest.containers.iter().map(text)),
+            "id": text(summary.id),
+            "state": summary.state,
+            "user": &summary.user,
+            "containerids": Value::from_iter(summary.containers.iter().map(text)),
         }
     }
 }
 
-async fn applications(visit: PageRequest, parameters: Parameters) -> Answer {
-    if let Some(state) = parameters.one("state").filter(|it| !APPLICATION_STATES.contains(it)) {
+async fn applications(request: RestRequest, parameters: Parameters) -> Answer {
+    if let Some(state) = parameters.one("state").filter(|state| !APPLICATION_STATES.contains(state))
+    {
         let states = APPLICATION_STATES.join(", ");
         return Err(RestError::illegal_argument(format_args!("{state} is none of {states}")));
     }
@@ -175,36 +187,37 @@ async fn applications(visit: PageRequest, parameters: Parameters) -> Answer {
         ));
     }
     blocking(move || {
-        let wanted = guests(&visit.node).into_values().filter(|guest| {
-            parameters.one("state").is_none_or(|state| state == guest.state)
-                && parameters.one("user").is_none_or(|user| *user == *guest.user)
-                && visit.is_listed(guest.id)
+        let wanted = summaries(&request.node).into_values().filter(|summary| {
+            parameters.one("state").is_none_or(|state| state == summary.state)
+                && parameters.one("user").is_none_or(|user| *user == *summary.user)
+                && request.is_listed(summary.id)
         });
         Ok(Document::named("apps", fields! { "app": Value::from_iter(wanted) }))
     })
     .await
 }
 
-async fn application(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    let guest = guests(&visit.node).remove(&application_id(&id)?);
-    let guest =
-        guest.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
-    Ok(Document::named("app", guest.into()))
+async fn application(request: RestRequest, Path(id): Path<String>) -> Answer {
+    let summary = summaries(&request.node).remove(&application_id(&id)?);
+    let summary =
+        summary.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
+    Ok(Document::named("app", summary.into()))
 }
 
-async fn containers(visit: PageRequest) -> Document {
+async fn containers(request: RestRequest) -> Document {
     blocking(move || {
-        let ids: Vec<ContainerId> = visit.node.ledger().containers.keys().copied().collect();
-        let listed = ids.into_iter().filter(|id| visit.is_listed(id.application()));
-        let described: Value = listed.filter_map(|id| describe(&visit, id)).collect();
+        let ids: Vec<ContainerId> =
+            request.node.state.lock().containers().map(|container| container.grant().id).collect();
+        let listed = ids.into_iter().filter(|id| request.is_listed(id.application()));
+        let described: Value = listed.filter_map(|id| describe(&request, id)).collect();
         Document::named("containers", fields! { "container": described })
     })
     .await
 }
 
-async fn container(visit: PageRequest, Path(id): Path<String>) -> Answer {
+async fn container(request: RestRequest, Path(id): Path<String>) -> Answer {
     let id = container_id(&id)?;
-    let described = blocking(move || describe(&visit, id)).await;
+    let described = blocking(move || describe(&request, id)).await;
     let missing = || RestError::not_found(format_args!("container with id, {id}, not found"));
     Ok(Document::named("container", described.ok_or_else(missing)?))
 }
@@ -213,13 +226,14 @@ pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
     text.parse().map_err(|_| RestError::bad_request(format_args!("invalid container id, {text}")))
 }
 
-/// Diagnostics hold the end of the container's log, so they are for those who may read that.
-fn describe(visit: &PageRequest, id: ContainerId) -> Option<Value> {
-    let node = &visit.node;
-    let may_view = visit.may_view(id.application()).is_ok();
-    let described = node.with_container(id, |container| {
-        let grant = &container.grant;
-        let status = &container.status;
+/// A container's document. Diagnostics hold the end of its log, so they are only for those who may
+/// read that.
+fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
+    let node = &request.node;
+    let may_view = request.may_view(id.application()).is_ok();
+    let described = node.state.with_container(id, |container| {
+        let grant = container.grant();
+        let status = container.status();
         let page = format!("http://{}:{}/node/containerlogs", node.id.host, node.web_port);
         fields! {
             "id": text(id),
@@ -236,14 +250,16 @@ fn describe(visit: &PageRequest, id: ContainerId) -> Option<Value> {
     });
     let files = may_view.then(|| ContainerLogs::find(&node.disks.all().logs, id).list());
     let names: Value = files.into_iter().flatten().map(|file| file.name).collect();
-    Some(described.ok()?.and(fields! { "containerLogFiles": names }))
+    Some(described?.and(fields! { "containerLogFiles": names }))
 }
 
+/// The name of a container's state, in REST and on the pages.
 pub fn state_of(container: &Container) -> &'static str {
-    match container.processes {
-        _ if container.has_ended() => "DONE",
-        _ if container.is_stopping() => "KILLING",
-        Some(_) => "RUNNING",
-        None => "LOCALIZING",
+    match container.phase() {
+        Phase::Localizing => "LOCALIZING",
+        Phase::Scheduled => "SCHEDULED",
+        Phase::Running => "RUNNING",
+        Phase::Stopping => "KILLING",
+        Phase::Done => "DONE",
     }
 }

@@ -1,7 +1,7 @@
-//! Deleting uploaded logs when they are old.
+//! Deletes uploaded logs when they are old. One pass over the root is called a sweep.
 //!
-//! Hadoop leaves that to MapReduce's history server, which many clusters do not run. Here the
-//! NodeManagers take turns: the age of one file in the root says whether a sweep is due. Two sweeps
+//! Hadoop leaves that to MapReduce's history server, which many clusters do not run. Here any
+//! NodeManager may sweep: the age of one file in the root says whether a sweep is due. Two sweeps
 //! at once, or one beside a history server, do no harm.
 //!
 //! A site without a history server may have had a retention set for years with no effect, and a
@@ -19,25 +19,27 @@ use spinnery_conf::node::LogRetention;
 use spinnery_filesystems::{FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, Timestamp};
 
-use super::errand::{Errand, Finding, Voice};
 use super::failure::Failure;
+use super::operation::{Notice, Operation, Reporter};
 use super::remote::{FILE_MODE, Layout};
 use super::upload::exists;
-use crate::node::Node;
+use crate::logs::LogManager;
 use crate::now;
 
+/// The file whose modification time is that of the last sweep.
 const LAST_SWEEP: &str = ".last-sweep";
-/// Its modification time is when retention began. Its content is for people.
+/// The file whose modification time is when retention began. Its content is for people.
 const START: &str = ".retention-start";
 const START_CONTENT: &str = "version 1\nSpinnery's NodeManagers delete no logs that were uploaded \
                              before this file was written.\n";
-/// Nodes that start together look at different times within this.
+/// Nodes that start together check at different times within this.
 const SPREAD: Duration = Duration::from_secs(60);
 /// If no sweep has come for this long after it was due, Spinnery has been away, as between two
 /// trials, and its retention begins anew.
 const LONGEST_ABSENCE: Duration = Duration::from_hours(7 * 24);
 const REASON: &str = "it is older than yarn.log-aggregation.retain-seconds";
 
+/// The instructions to the helper for one step of retention.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sweep {
     layout: Layout,
@@ -47,7 +49,7 @@ pub struct Sweep {
     deletes_earlier_logs: bool,
     /// The root's path, if it is a local or mounted directory.
     local_root: Option<PathBuf>,
-    /// Who the NodeManager is.
+    /// The NodeManager's user.
     sweeper: String,
     step: Step,
 }
@@ -69,8 +71,9 @@ pub struct Period {
     before_ms: i64,
 }
 
+/// Something that a sweep reports to the NodeManager.
 #[derive(Serialize, Deserialize)]
-pub enum SweepFinding {
+pub enum SweepNotice {
     /// This helper has recorded the start of retention.
     Started,
     /// A directory in the root that only its owner may sweep.
@@ -80,10 +83,11 @@ pub enum SweepFinding {
     Unswept(String),
 }
 
-pub async fn run(node: &Node) {
-    let Some(settings) = &node.settings.logs.aggregation else { return };
+/// Sweeps at the site's interval, if the site has a retention.
+pub async fn run(manager: &LogManager) {
+    let Some(settings) = &manager.settings.aggregation else { return };
     let Some(retention) = &settings.retention else { return };
-    let local_root = match node.settings.file_systems.locate(&settings.root) {
+    let local_root = match manager.file_systems.locate(&settings.root) {
         Ok(Location::Local(path)) => Some(PathBuf::from(path)),
         _ => None,
     };
@@ -94,19 +98,19 @@ pub async fn run(node: &Node) {
         covers_older_layout: retention.covers_older_layout,
         deletes_earlier_logs: retention.deletes_earlier_logs,
         local_root,
-        sweeper: node.settings.user.clone(),
+        sweeper: manager.user.clone(),
         step: Step::Root,
     };
-    // At once, so that this node's first uploads come after it.
-    Sweep { step: Step::Start, ..sweep.clone() }.send(node).await;
+    // The start is recorded at once, so that this node's first uploads come after it.
+    Sweep { step: Step::Start, ..sweep.clone() }.send(manager).await;
     let mut pause = retention.interval.min(SPREAD).mul_f64(fastrand::f64());
-    while node.tasks.pause(pause).await {
+    while manager.tasks.sleep(pause).await {
         pause = retention.interval;
-        sweep.send(node).await;
+        sweep.send(manager).await;
     }
 }
 
-fn complain(cause: &str) {
+fn warn_unswept(cause: &str) {
     tracing::warn!(cause, "some old logs could not be deleted");
 }
 
@@ -125,24 +129,25 @@ impl Period {
 
 /// The NodeManager's side.
 impl Sweep {
-    async fn send(&self, node: &Node) {
-        let findings = match Errand::Sweep(self.clone()).send(node, &self.sweeper, None).await {
-            Ok(findings) => findings,
-            Err(failure) => return complain(&failure.cause),
+    async fn send(&self, manager: &LogManager) {
+        let notices = match Operation::Sweep(self.clone()).send(manager, &self.sweeper, None).await
+        {
+            Ok(notices) => notices,
+            Err(failure) => return warn_unswept(&failure.cause),
         };
-        for finding in findings {
-            match (finding, &self.local_root) {
-                (Finding::Sweep(SweepFinding::Started), _) => tracing::info!(
+        for notice in notices {
+            match (notice, &self.local_root) {
+                (Notice::Sweep(SweepNotice::Started), _) => tracing::info!(
                     "log retention begins; what is already in {} is kept, unless {} is true",
                     self.layout.root,
                     LogRetention::DELETES_EARLIER_KEY
                 ),
-                (Finding::Sweep(SweepFinding::OthersDirectory { name, period }), Some(root)) => {
-                    if let Err(failure) = self.send_as_owner(node, root, name, period).await {
-                        complain(&failure.cause);
+                (Notice::Sweep(SweepNotice::OthersDirectory { name, period }), Some(root)) => {
+                    if let Err(failure) = self.send_as_owner(manager, root, name, period).await {
+                        warn_unswept(&failure.cause);
                     }
                 }
-                (Finding::Sweep(SweepFinding::Unswept(cause)), _) => complain(&cause),
+                (Notice::Sweep(SweepNotice::Unswept(cause)), _) => warn_unswept(&cause),
                 _ => {}
             }
         }
@@ -150,32 +155,32 @@ impl Sweep {
 
     async fn send_as_owner(
         &self,
-        node: &Node,
+        manager: &LogManager,
         root: &Path,
         name: String,
         period: Period,
     ) -> Result<(), Failure> {
         let directory = root.join(&name);
-        let Ok(Some(owner)) = node.executor.owner_of(&directory).await else {
+        let Ok(Some(owner)) = manager.executor.owner_of(&directory).await else {
             return Err(Failure::temporary(format!("{} is another user's", directory.display())));
         };
-        let sweep = Errand::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
-        sweep.send(node, &owner.user, Some(&owner)).await.map(drop)
+        let sweep = Operation::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
+        sweep.send(manager, &owner.user, Some(&owner)).await.map(drop)
     }
 }
 
 /// The helper's side.
 impl Sweep {
-    pub(super) fn perform(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+    pub(super) fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
         match &self.step {
-            Step::User { name, period } => self.sweep_user(files, name, *period, voice),
+            Step::User { name, period } => self.sweep_user(files, name, *period, reporter),
             _ if !exists(files, &self.layout.root)? => Ok(()),
-            Step::Start => self.start_ms(files, voice).map(drop),
-            Step::Root => self.sweep_root(files, voice),
+            Step::Start => self.start_ms(files, reporter).map(drop),
+            Step::Root => self.sweep_root(files, reporter),
         }
     }
 
-    fn sweep_root(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+    fn sweep_root(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
         let root = &self.layout.root;
         let is_recent = |time: Timestamp| {
             Duration::from_millis(now().0.abs_diff(time.0)) < self.interval / 10 * 9
@@ -183,7 +188,7 @@ impl Sweep {
         if self.last_sweep(files).is_some_and(is_recent) {
             return Ok(());
         }
-        let after_ms = self.start_ms(files, voice)?;
+        let after_ms = self.start_ms(files, reporter)?;
         // A root in which the NodeManager may not write is swept by every node.
         let _ = files.create(&root.join(LAST_SWEEP), FILE_MODE).and_then(|file| file.finish());
         let period = Period { after_ms, before_ms: self.cutoff(files) };
@@ -191,20 +196,20 @@ impl Sweep {
         for Status { name, owner, .. } in directories_in(files, root)? {
             // The owner of a local directory could swap a link in, and lead us to files elsewhere.
             if self.local_root.is_some() && owner != own_user {
-                voice.found(Finding::Sweep(SweepFinding::OthersDirectory { name, period }))?;
-            } else if let Err(error) = self.sweep_user(files, &name, period, voice) {
-                voice.found(Finding::Sweep(SweepFinding::Unswept(error.to_string())))?;
+                reporter.notify(Notice::Sweep(SweepNotice::OthersDirectory { name, period }))?;
+            } else if let Err(error) = self.sweep_user(files, &name, period, reporter) {
+                reporter.notify(Notice::Sweep(SweepNotice::Unswept(error.to_string())))?;
             }
         }
         Ok(())
     }
 
     /// When retention began, by the file system's clock. If it has not, it begins now.
-    fn start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+    fn start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
         if self.deletes_earlier_logs {
             return Ok(i64::MIN);
         }
-        self.recorded_start_ms(files, voice).map_err(|error| {
+        self.recorded_start_ms(files, reporter).map_err(|error| {
             let key = LogRetention::DELETES_EARLIER_KEY;
             let message =
                 format!("{error}. Without that file nothing is deleted, unless {key} is true");
@@ -212,7 +217,7 @@ impl Sweep {
         })
     }
 
-    fn recorded_start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+    fn recorded_start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
         let url = self.layout.root.join(START);
         if exists(files, &url)? {
             let start = self.own_file(files, &url)?;
@@ -222,11 +227,11 @@ impl Sweep {
             }
         }
         mark_start(files, &self.layout.root)?;
-        voice.found(Finding::Sweep(SweepFinding::Started))?;
+        reporter.notify(Notice::Sweep(SweepNotice::Started))?;
         Ok(self.own_file(files, &url)?.as_i64())
     }
 
-    /// The time of a file in the root. Any user can make one there, so only the NodeManager's
+    /// The time of a file in the root. Any user can create one there, so only the NodeManager's
     /// counts.
     fn own_file(&self, files: &Files, url: &FileUrl) -> io::Result<Timestamp> {
         let Status { owner, modified_ms, .. } = files.status(url)?;
@@ -239,7 +244,7 @@ impl Sweep {
         Ok(Timestamp::from_i64(modified_ms))
     }
 
-    /// The owner of the files that this helper makes.
+    /// The owner of the files that this helper creates.
     fn own_user(&self) -> String {
         if self.local_root.is_none() {
             return self.sweeper.clone();
@@ -252,19 +257,20 @@ impl Sweep {
         self.own_file(files, &self.layout.root.join(LAST_SWEEP)).ok()
     }
 
-    /// The file system's clock must agree, so that a node whose own runs ahead deletes nothing new.
+    /// The time before which uploads are old. The file system's clock must agree, so that a node
+    /// whose own runs ahead deletes nothing new.
     fn cutoff(&self, files: &Files) -> i64 {
         let present = self.last_sweep(files).map_or(now(), |mark| mark.min(now()));
         present.as_i64().saturating_sub(self.age.as_millis().try_into().unwrap_or(i64::MAX))
     }
 
-    /// Goes on after a failure, and returns the first.
+    /// Sweeps one user's directory. It goes on after a failure, and returns the first.
     fn sweep_user(
         &self,
         files: &Files,
         user: &str,
         period: Period,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<()> {
         let buckets = self.layout.buckets(user);
         let mut parents: Vec<_> = directories_in(files, &buckets)?
@@ -276,16 +282,16 @@ impl Sweep {
         }
         let mut failure = None;
         for parent in parents {
-            voice.progress()?;
+            reporter.progress()?;
             let directories = directories_in(files, &parent).unwrap_or_else(|error| {
                 failure.get_or_insert(error);
                 Vec::new()
             });
             for Status { name, modified_ms, .. } in directories {
                 if period.contains(modified_ms) && name.parse::<ApplicationId>().is_ok() {
-                    let swept = sweep_application(files, &parent.join(&name), period, voice);
+                    let swept = sweep_application(files, &parent.join(&name), period, reporter);
                     failure = failure.or(swept.err());
-                    voice.progress()?;
+                    reporter.progress()?;
                 }
             }
         }
@@ -293,16 +299,17 @@ impl Sweep {
     }
 }
 
-/// No file goes before it is old itself, so it does not matter whether the application still runs.
+/// Deletes an application's old files, and its directory once that is empty. No file goes before it
+/// is old itself, so it does not matter whether the application still runs.
 fn sweep_application(
     files: &Files,
     directory: &FileUrl,
     period: Period,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> io::Result<()> {
     for file in listing(files, directory)? {
         if !file.is_directory && period.contains(file.modified_ms) {
-            voice.delete(files, &directory.join(&file.name), REASON)?;
+            reporter.delete(files, &directory.join(&file.name), REASON)?;
         }
     }
     if listing(files, directory)?.is_empty() {
@@ -311,7 +318,8 @@ fn sweep_application(
     Ok(())
 }
 
-/// Another sweep may have removed the directory, and a user need not have one.
+/// Lists a directory that may be missing: another sweep may have removed it, and a user need not
+/// have one.
 fn listing(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
     match files.list(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),

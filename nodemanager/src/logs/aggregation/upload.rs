@@ -1,4 +1,4 @@
-//! Writing one node's file of an application's logs, in Hadoop's `AggregatedLogFormat`.
+//! Writes one node's file of an application's logs, in Hadoop's `AggregatedLogFormat`.
 //!
 //! Three records say the version, the ACLs and the owner. Each later one is a container, and holds
 //! for each of its files a name, a length in decimal, and the bytes.
@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use spinnery_filesystems::{FileUrl, Files, NewFile};
 
 use super::earlier::EarlierLogs;
-use super::errand::{Finding, Voice};
 use super::journal::Header;
 use super::omissions::{self, Omissions};
+use super::operation::{Notice, Reporter};
 use super::remote::{DIRECTORY_MODE, DRAFT_SUFFIX, FILE_MODE, Layout};
-use super::selection::{Part, Selection, Share};
+use super::selection::{ContainerUpload, LogSlice, Selection};
 use crate::logs::tfile::{self, java_text};
 use crate::now;
 
@@ -26,6 +26,7 @@ const PRUNING_REASON: &str =
 
 type Writer = tfile::Writer<BufWriter<Box<dyn NewFile>>>;
 
+/// The instructions to the helper for one upload.
 #[derive(Serialize, Deserialize)]
 pub struct Upload {
     pub application: String,
@@ -33,7 +34,9 @@ pub struct Upload {
     pub layout: Layout,
     #[serde(rename = "log_folders")]
     pub log_directories: Vec<PathBuf>,
-    pub shares: Vec<Share>,
+    /// The containers to upload.
+    pub shares: Vec<ContainerUpload>,
+    /// Whether the application has ended, so that this is not a rolling upload.
     pub is_last: bool,
     pub is_compressed: bool,
     /// Whether the file's name ends with the time, as on a site that allows rolling.
@@ -47,10 +50,11 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn perform(&self, files: &Files, voice: &Voice) -> io::Result<()> {
-        // Made on the way, the root would be closed to every other user.
+    pub fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
+        // If it were created along with the user's directory, the root would be closed to every
+        // other user.
         if !exists(files, &self.layout.root)? {
-            return voice.found(Finding::NoRoot);
+            return reporter.notify(Notice::NoRoot);
         }
         let Header { user, node, started_ms, .. } = &self.header;
         let id = self.application.parse().map_err(io::Error::other)?;
@@ -63,53 +67,58 @@ impl Upload {
         let patterns = &self.header.patterns;
         let is_last = self.is_last;
         let selection =
-            Selection::new(&self.log_directories, patterns, is_last, self.follows_links, voice);
+            Selection::new(&self.log_directories, patterns, is_last, self.follows_links, reporter);
         let earlier = match self.is_inherited {
             true => {
                 let containers = self.shares.iter().flat_map(|share| share.container.parse());
-                EarlierLogs::read(files, &directory, node, &containers.collect(), voice)?
+                EarlierLogs::read(files, &directory, node, &containers.collect(), reporter)?
             }
             false => EarlierLogs::default(),
         };
-        let uploaded = self.write(files, &draft, &selection, &earlier, voice).and_then(|has_any| {
-            if has_any { files.rename(&draft, &self.free_name(files, &directory)?) } else { Ok(()) }
-        });
+        let uploaded =
+            self.write(files, &draft, &selection, &earlier, reporter).and_then(|has_any| {
+                if has_any {
+                    files.rename(&draft, &self.free_name(files, &directory)?)
+                } else {
+                    Ok(())
+                }
+            });
         if uploaded.is_err() {
             let _ = files.delete(&draft);
         } else if let Some(max_files) = self.max_files {
             // The next upload tries again.
-            let _ = self.prune(files, &directory, max_files, voice);
+            let _ = self.prune(files, &directory, max_files, reporter);
         }
         uploaded
     }
 
-    /// Says whether there was anything to write.
+    /// Writes the draft, and returns whether there was anything to write.
     fn write(
         &self,
         files: &Files,
         draft: &FileUrl,
         selection: &Selection,
         earlier: &EarlierLogs,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<bool> {
         let mut writer = None;
         for share in &self.shares {
             let id = share.container.parse().map_err(io::Error::other)?;
             let omissions = Omissions::default();
-            let is_new = |part: &Part| {
-                let is_uploaded = earlier.contain(id, part, voice).map(Some);
-                omissions.or_add(&part.name, is_uploaded) == Some(false)
+            let is_new = |slice: &LogSlice| {
+                let is_uploaded = earlier.contain(id, slice, reporter).map(Some);
+                omissions.or_add(&slice.name, is_uploaded) == Some(false)
             };
             // What a running container's upload lacks, a later one may still bring.
             let has_lost_logs = || !share.is_running && !omissions.is_empty();
-            let mut parts = selection.parts(id, share, &omissions).filter(is_new).peekable();
-            if parts.peek().is_some() || has_lost_logs() {
+            let mut slices = selection.slices(id, share, &omissions).filter(is_new).peekable();
+            if slices.peek().is_some() || has_lost_logs() {
                 let writer = match &mut writer {
                     Some(writer) => writer,
                     None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
                 };
                 writer.append(&java_text(&share.container)?, |value| {
-                    parts.try_for_each(|part| copy(part, share, value, &omissions, voice))?;
+                    slices.try_for_each(|slice| copy(slice, share, value, &omissions, reporter))?;
                     if has_lost_logs() {
                         let log = omissions.log();
                         begin_log(omissions::LOG_NAME, log.len() as u64, value)?;
@@ -120,7 +129,7 @@ impl Upload {
             }
             if !omissions.is_empty() {
                 let container = share.container.clone();
-                voice.found(Finding::LeftOut { container, summary: omissions.summary() })?;
+                reporter.notify(Notice::LeftOut { container, summary: omissions.summary() })?;
             }
         }
         let Some(writer) = writer else { return Ok(false) };
@@ -128,12 +137,13 @@ impl Upload {
         Ok(true)
     }
 
+    /// Writes the three records that precede the containers'.
     fn begin(&self, file: Box<dyn NewFile>) -> io::Result<Writer> {
         let Header { user, view_acl, modify_acl, .. } = &self.header;
         let mut acls = Vec::new();
         for (access, acl) in [("VIEW_APP", view_acl), ("MODIFY_APP", modify_acl)] {
             if let Some(acl) = acl {
-                // One that is too long for the format admits nobody.
+                // An ACL that is too long for the format admits nobody.
                 acls.extend([java_text(access)?, java_text(acl).or_else(|_| java_text(" "))?]);
             }
         }
@@ -150,8 +160,9 @@ impl Upload {
         Ok(writer)
     }
 
-    /// A node that has been restarted under a running application must not replace its own file.
-    /// The name stays free, since the node runs one upload of an application at a time.
+    /// A name for the upload that no file has. A node that has been restarted under a running
+    /// application must not replace its own file. The name stays free, since the node runs one
+    /// upload of an application at a time.
     fn free_name(&self, files: &Files, directory: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
         let stamped = || directory.join(&format!("{node}_{}", now().0));
@@ -162,13 +173,14 @@ impl Upload {
         Ok(candidate)
     }
 
-    /// Deletes the oldest of the files that this node has uploaded since the application came.
+    /// Deletes the oldest of the files that this node has uploaded since the application's first
+    /// container here.
     fn prune(
         &self,
         files: &Files,
         directory: &FileUrl,
         max_files: usize,
-        voice: &Voice,
+        reporter: &Reporter,
     ) -> io::Result<()> {
         let prefix = format!("{}_", self.header.node);
         let stamp_of = |name: &str| name.strip_prefix(&prefix)?.parse::<u64>().ok();
@@ -178,7 +190,8 @@ impl Upload {
             .collect();
         own.sort();
         let mut oldest = own.iter().rev().skip(max_files);
-        oldest.try_for_each(|(_, name)| voice.delete(files, &directory.join(name), PRUNING_REASON))
+        oldest
+            .try_for_each(|(_, name)| reporter.delete(files, &directory.join(name), PRUNING_REASON))
     }
 }
 
@@ -186,15 +199,16 @@ fn begin_log(name: &str, length: u64, out: &mut impl Write) -> io::Result<()> {
     out.write_all(&[java_text(name)?, java_text(&length.to_string())?].concat())
 }
 
-/// A log's length is written before its bytes. If a running container's file then shrinks, the
-/// upload fails and the next one takes the file anew. An ended container's would fail every time,
-/// as on a bad disk, so its missing bytes become zeros and are listed among the omissions.
+/// Copies one log into the upload. A log's length is written before its bytes. If a running
+/// container's file then shrinks, the upload fails and the next one takes the file anew. An ended
+/// container's would fail every time, as on a bad disk, so its missing bytes become zeros and are
+/// listed among the omissions.
 fn copy(
-    Part { name, mut file, length }: Part,
-    share: &Share,
+    LogSlice { name, mut file, length }: LogSlice,
+    share: &ContainerUpload,
     out: &mut impl Write,
     omissions: &Omissions,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> io::Result<()> {
     begin_log(&name, length, out)?;
     let mut buffer = vec![0; length.min(BUFFER_BYTES as u64) as usize];
@@ -207,7 +221,7 @@ fn copy(
             Ok(count) => {
                 out.write_all(&buffer[..count])?;
                 copied += count as u64;
-                voice.progress()?;
+                reporter.progress()?;
             }
             Err(error) if share.is_running => {
                 return Err(io::Error::other(format!("cannot read {name:?}: {error}")));

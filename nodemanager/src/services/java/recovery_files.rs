@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::disks::make_directory;
+use crate::disks::create_directory;
 use crate::layout;
 
 /// The local directories in the order in which the service is to try them: first the one where it
 /// ran last. If that is one of the `former`, its recovery files are copied to the first. This
 /// blocks.
 pub fn directories_for(service: &str, configured: &[PathBuf], former: &[PathBuf]) -> Vec<PathBuf> {
-    // The file is written at each launch.
+    // site.xml is written at each launch, so its time is that of the last.
     let launched_at = |local: &&PathBuf| {
         let site = layout::service_directory(local, service).join("site.xml");
         site.metadata().and_then(|metadata| metadata.modified()).ok()
@@ -31,7 +31,7 @@ pub fn directories_for(service: &str, configured: &[PathBuf], former: &[PathBuf]
 }
 
 fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
-    make_directory(target, 0o700)?;
+    create_directory(target, 0o700)?;
     for entry in fs::read_dir(source)? {
         let entry = entry?;
         let copy = target.join(entry.file_name());

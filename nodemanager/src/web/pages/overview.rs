@@ -1,4 +1,4 @@
-//! `/node`: the node at a glance, and its health.
+//! `/node`: a summary of the node, and its health.
 
 use std::path::PathBuf;
 
@@ -9,24 +9,23 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
 use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
 
-use super::{NODE, RestError, View, containers};
-use crate::health;
+use super::{NODE, PageError, View, containers};
 
-pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
+pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let node = view.node;
     let settings = &view.node.settings;
-    let health = health::verdict(node);
-    let ledger = node.ledger();
-    let capacity = ledger.capacity;
-    let machine = ledger.machine_usage;
-    let running = || ledger.containers.values().filter(|container| !container.has_ended());
-    let held: Resources = running().map(|container| container.grant.resources).sum();
-    let readings = || running().filter_map(|container| container.usage);
-    let used_mb: u64 = readings().map(|reading| reading.physical_bytes >> 20).sum();
-    let cores = readings().fold(0.0, |sum, reading| sum + f64::from(reading.cores));
+    let health = node.health.status();
+    let state = node.state.lock();
+    let capacity = state.capacity();
+    let machine = state.machine_usage();
+    let running = || state.containers().filter(|container| !container.has_ended());
+    let held: Resources = running().map(|container| container.grant().resources).sum();
+    let measurements = || running().filter_map(|container| container.usage());
+    let used_mb: u64 = measurements().map(|measurement| measurement.physical_bytes >> 20).sum();
+    let cores = measurements().fold(0.0, |sum, measurement| sum + f64::from(measurement.cores));
     let container_count = running().count();
-    let applications = ledger.applications.len();
-    drop(ledger);
+    let applications = state.applications().len();
+    drop(state);
 
     let gauge = |kind: usize, used: f64| {
         let whole = capacity[kind] as f64;
@@ -38,13 +37,14 @@ pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
         |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
     let held_mb = held.memory_mb();
     let installed = hardware.memory_mb as f64;
+    let has_cgroups = settings.executor.linux.as_ref().is_some_and(|linux| linux.cgroups.is_some());
     let is_setuid = settings.executor.linux.is_some();
     let facts = html! {
         dl {
             (fact("Offers", resources(&settings.resource_types, capacity)))
             (fact("Health checked", moment(health.checked_at)))
             (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
-            (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
+            (fact("cgroups", if has_cgroups { "In use" } else { "Not in use" }))
             (fact("Local directories", directories(&node.settings.disks.local)))
             (fact("Log directories", directories(&node.settings.disks.logs)))
             (fact("After an application's end", html! {
@@ -61,10 +61,10 @@ pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
             (fact("Speaks the protocols of", format!("Hadoop {HADOOP_VERSION}")))
         }
     };
-    let verdict = badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" });
+    let health_badge = badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" });
     let of = |part: String, whole: String| html! { (part) small { " of " (whole) } };
     let body = html! {
-        (heading("Node", node.id.to_string(), verdict))
+        (heading("Node", node.id.to_string(), health_badge))
         @if !health.report.is_empty() {
             section.card.bad[!health.is_healthy].waits[health.is_healthy] #health {
                 h2 { "What is wrong" }
