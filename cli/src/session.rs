@@ -7,6 +7,7 @@ use spinnery_conf::{Address, Addresses, ClientSettings, Site};
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Call, field, wire};
 use spinnery_records::ApplicationId;
+use spinnery_security::sasl::Protections;
 
 /// A user's connection to the ResourceManager's client port.
 pub struct Session {
@@ -45,7 +46,7 @@ impl Session {
     pub fn scheduler(&self, token: wire::Token) -> RpcClient {
         RpcClient::new(
             self.resource_managers.iter().map(|addresses| &addresses.scheduler),
-            Login::Token(token),
+            Login::Token(token, Protections::default()),
         )
     }
 
@@ -65,10 +66,10 @@ impl RpcClient {
     }
 
     pub fn set_token(&mut self, token: wire::Token) {
-        self.client.set_login(Login::Token(token));
+        self.client.set_login(Login::Token(token, Protections::default()));
     }
 
-    pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+    pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
         self.client.call(request).await.map_err(|error| describe_call_error(error, &self.client))
     }
 }

@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_protocol::rpc::Server;
+use spinnery_protocol::rpc::{Authentication, Server};
 use spinnery_records::{NodeId, Timestamp};
+use spinnery_security::sasl::Protections;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -283,7 +284,11 @@ impl NodeManager {
             // Calls wait in the listener's queue until there are keys to check them with.
             let keys = registered_keys.insert(updater.join(stored_keys).await?);
             let service = Arc::new(updater.container_service(Arc::clone(keys)));
-            let server = Server::new(endpoints.rpc, settings.max_frame_bytes);
+            let server = Server::new(
+                endpoints.rpc,
+                Authentication::tokens(Protections::default()),
+                settings.max_frame_bytes,
+            );
             tokio::select! {
                 outcome = updater.run(keys) => outcome,
                 () = server.serve(service) => Err(RunError::PortFailed),

@@ -8,6 +8,7 @@ use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::ContainerId;
+use spinnery_security::sasl::Protections;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -65,7 +66,7 @@ async fn start(
     let request =
         start_request(tokens, launch).map_err(|error| LaunchFailure::Refused(error.to_string()))?;
     let token = tokens.node_token(grant.id.attempt, &grant.user, &grant.node);
-    let mut node = Client::new(&grant.node, Login::Token(token));
+    let mut node = Client::new(&grant.node, Login::Token(token, Protections::default()));
 
     let timeout = if launch.can_move { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
     let began = Instant::now();

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use spinnery_conf::{Addresses, Site};
-use spinnery_protocol::rpc::{Client, Login, Router, Server, Service};
+use spinnery_protocol::rpc::{Authentication, Client, Login, Peer, Router, Server, Service};
 use spinnery_protocol::security::{MasterKey, Password};
 use spinnery_protocol::{Exception, ExceptionClass, Typed, field, wire};
 use spinnery_records::{ContainerStatus, NodeId, ResourceTypes, Resources};
 use spinnery_resourcemanager::ResourceManager;
+use spinnery_security::sasl::Protections;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
@@ -23,13 +24,17 @@ struct Node {
 
 impl Service for Node {
     type Caller = ();
-    const NEEDS_TOKEN: bool = true;
+    type Token = ();
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::start).route(Self::statuses)
     }
 
-    fn admit_token(&self, identifier: &[u8]) -> Result<((), Password), Exception> {
+    async fn admit(&self, peer: Peer<()>) -> Result<(), Exception> {
+        peer.into_token()
+    }
+
+    fn check_token(&self, identifier: &[u8]) -> Result<((), Password), Exception> {
         Ok(((), self.key.wait().password(identifier)))
     }
 }
@@ -89,7 +94,10 @@ async fn a_lost_reply_costs_no_attempt() {
     let outer = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let id = NodeId::new("127.0.0.1", outer.local_addr().unwrap().port());
     tokio::spawn(relay(outer, inner.local_addr().unwrap(), Arc::clone(&node)));
-    tokio::spawn(Server::new(inner, 1 << 20).serve(Arc::clone(&node)));
+    tokio::spawn(
+        Server::new(inner, Authentication::tokens(Protections::default()), 1 << 20)
+            .serve(Arc::clone(&node)),
+    );
     let registration = wire::RegisterNodeManagerRequest {
         node_id: field(&id),
         resource: size(8192),

@@ -12,6 +12,7 @@ use spinnery_records::{
     ApplicationId, ApplicationState, Ask, ContainerId, ContainerStatus, ExitStatus, FinalStatus,
     NodeId, RequestKey, ResourceTypes, Resources,
 };
+use spinnery_security::sasl::Protections;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -204,7 +205,7 @@ impl<'a> Job<'a> {
             ..Default::default()
         };
         let cannot_start = || format!("cannot start {id} on {node}");
-        let mut client = Client::new(&node, Login::Token(token.clone()));
+        let mut client = Client::new(&node, Login::Token(token.clone(), Protections::default()));
         if let Some(failure) =
             client.call(&request).await.with_context(cannot_start)?.failed_requests.first()
         {

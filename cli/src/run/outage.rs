@@ -18,7 +18,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 pub async fn call_with_failover<C: Call>(
     scheduler: &mut RpcClient,
     request: &C,
-) -> anyhow::Result<Option<C::Reply>> {
+) -> anyhow::Result<Option<C::Response>> {
     match call_with_retries(scheduler, request).await {
         Err(error) if class_of(&error) == Some(&ExceptionClass::AM_NOT_REGISTERED) => {
             call_with_retries(scheduler, &wire::RegisterApplicationMasterRequest::new())
@@ -32,7 +32,7 @@ pub async fn call_with_failover<C: Call>(
 async fn call_with_retries<C: Call>(
     scheduler: &mut RpcClient,
     request: &C,
-) -> anyhow::Result<C::Reply> {
+) -> anyhow::Result<C::Response> {
     let mut unavailable_since = None;
     loop {
         let error = match scheduler.call(request).await {

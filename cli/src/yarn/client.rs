@@ -109,11 +109,11 @@ impl YarnClient {
         })
     }
 
-    pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+    pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
         call_with_retries(&self.runtime, &mut self.client, request, self.timeout)
     }
 
-    pub fn call_admin<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+    pub fn call_admin<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
         call_with_retries(&self.runtime, &mut self.admin, request, self.timeout)
     }
 
@@ -122,7 +122,7 @@ impl YarnClient {
         &self,
         addresses: &Addresses,
         request: &C,
-    ) -> anyhow::Result<C::Reply> {
+    ) -> anyhow::Result<C::Response> {
         let mut client = Client::new(&addresses.admin, Login::User(self.user.clone()));
         call_with_retries(&self.runtime, &mut client, request, Some(Duration::ZERO))
     }
@@ -170,7 +170,7 @@ fn call_with_retries<C: Call>(
     client: &mut Client,
     request: &C,
     timeout: Option<Duration>,
-) -> anyhow::Result<C::Reply> {
+) -> anyhow::Result<C::Response> {
     let start = Instant::now();
     let mut has_warned = false;
     loop {

@@ -85,7 +85,7 @@ impl Cluster {
     }
 }
 
-fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::Reply> {
+fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::Response> {
     let mut client = Client::new(address, Login::User(user.into()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(client.call(request)).ok()

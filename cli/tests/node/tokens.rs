@@ -4,6 +4,7 @@ use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::security::{ContainerToken, MasterKey, NmToken};
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
+use spinnery_security::sasl::Protections;
 
 use crate::rig::{ATTEMPT, Job, Site, USER, assert_has, first_failure, refusal};
 
@@ -65,7 +66,10 @@ async fn a_caller_needs_this_nodes_token() {
     let rig = Site::default().start().await;
     let key = rig.manager.state().node_key.clone();
     let token = |node, key: &MasterKey| {
-        Login::Token(NmToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key))
+        Login::Token(
+            NmToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key),
+            Protections::default(),
+        )
     };
     let logins = [
         Login::User(USER.to_owned()),

@@ -1,9 +1,10 @@
 //! A mock ResourceManager, which records what a node sends and answers with what a test has queued.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
@@ -112,13 +113,13 @@ impl MockResourceManager {
 
 impl Service for MockResourceManager {
     type Caller = ();
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
     }
 
-    async fn admit_user(&self, _: ClaimedUser) -> Result<(), Exception> {
+    async fn admit(&self, _: Peer<Infallible>) -> Result<(), Exception> {
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ use spinnery_records::{
     ApplicationId, AttemptId, ContainerGrant, ContainerId, ContainerStatus, NodeId, Priority,
     RequestKey, ResourceTypes, Resources, Timestamp,
 };
+use spinnery_security::sasl::Protections;
 
 pub use self::host::{CGROUPS, EXECUTOR, Host};
 pub use self::job::{Job, Lifeline};
@@ -121,10 +122,13 @@ impl Rig {
 
     pub fn client(&self, attempt: AttemptId) -> Client {
         let token = NmToken { attempt, node: self.node(), user: self.user.into() };
-        Client::new(self.node(), Login::Token(token.sign(&self.manager.state().node_key)))
+        Client::new(
+            self.node(),
+            Login::Token(token.sign(&self.manager.state().node_key), Protections::default()),
+        )
     }
 
-    pub async fn call<C: Call>(&self, request: &C) -> Result<C::Reply, Exception> {
+    pub async fn call<C: Call>(&self, request: &C) -> Result<C::Response, Exception> {
         self.client(ATTEMPT).call(request).await.map_err(refusal)
     }
 

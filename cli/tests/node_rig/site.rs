@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use spinnery_protocol::rpc::Server;
+use spinnery_protocol::rpc::{Authentication, Server};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
@@ -117,7 +117,9 @@ impl Site {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let manager = Arc::new(MockResourceManager::new(self.heartbeat_ms));
-        tokio::spawn(Server::new(listener, 1 << 24).serve(Arc::clone(&manager)));
+        tokio::spawn(
+            Server::new(listener, Authentication::simple(), 1 << 24).serve(Arc::clone(&manager)),
+        );
         let site = self.set("yarn.resourcemanager.resource-tracker.address", address);
         let mut rig =
             Rig { daemon: site.into_daemon(command), manager, user: USER, sequence: 1.into() };

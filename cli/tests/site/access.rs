@@ -11,6 +11,7 @@ use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{Call, field, wire};
 use spinnery_records::ApplicationId;
+use spinnery_security::sasl::Protections;
 use spinnery_testbed::wait_until;
 
 use crate::daemons::{Site, http_request};
@@ -93,7 +94,7 @@ fn with_acls_an_anonymous_kill_needs_a_configured_static_user_with_access() {
     }
 }
 
-fn call<C: Call>(address: SocketAddr, login: Login, request: &C) -> C::Reply {
+fn call<C: Call>(address: SocketAddr, login: Login, request: &C) -> C::Response {
     let address = Address { host: address.ip().to_string(), port: address.port() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async { Client::new(&address, login).call(request).await.unwrap() })
@@ -145,7 +146,7 @@ fn run_with_pages_at(site: &Site, pages: SocketAddr) -> [String; 2] {
             tracking_url: Some(format!("http://{pages}/")),
             ..Default::default()
         };
-        call(site.scheduler, Login::Token(token), &registration);
+        call(site.scheduler, Login::Token(token, Protections::default()), &registration);
     }
     [unmanaged, managed]
 }

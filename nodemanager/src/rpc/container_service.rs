@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spinnery_protocol::rpc::{Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::security::{ContainerToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, known, wire};
 use spinnery_records::{ContainerId, ExitStatus};
@@ -34,7 +34,7 @@ pub struct ContainerService {
 
 impl Service for ContainerService {
     type Caller = Caller;
-    const NEEDS_TOKEN: bool = true;
+    type Token = Caller;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -46,7 +46,11 @@ impl Service for ContainerService {
             .route(Self::increase)
     }
 
-    fn admit_token(&self, identifier: &[u8]) -> Result<(Caller, Password), Exception> {
+    async fn admit(&self, peer: Peer<Caller>) -> Result<Caller, Exception> {
+        peer.into_token()
+    }
+
+    fn check_token(&self, identifier: &[u8]) -> Result<(Caller, Password), Exception> {
         lock(&self.keys).admit(identifier, self.reporter.node_id())
     }
 }

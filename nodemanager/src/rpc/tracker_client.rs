@@ -52,7 +52,10 @@ impl TrackerClient {
         }
     }
 
-    pub(super) async fn call_once<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+    pub(super) async fn call_once<C: Call>(
+        &mut self,
+        request: &C,
+    ) -> Result<C::Response, CallError> {
         self.client.call(request).await
     }
 
@@ -63,7 +66,7 @@ impl TrackerClient {
 
     /// Calls until there is an answer. A repeated heartbeat must be the very same request: the
     /// ResourceManager may only replay its reply, and would miss anything new in it.
-    pub(super) async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, RunError> {
+    pub(super) async fn call<C: Call>(&mut self, request: &C) -> Result<C::Response, RunError> {
         let settings = &self.settings;
         let start = Instant::now();
         let mut pause = FIRST_RETRY;

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use spinnery_conf::recovery::{Election, StoreKind};
 use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
-use spinnery_protocol::rpc::Server;
+use spinnery_protocol::rpc::{Authentication, Server};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -101,7 +101,7 @@ impl ResourceManager {
         let listen = &settings.listen;
         let public = &mut settings.addresses;
         let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
-        let admin = Server::new(admin, settings.max_frame_bytes);
+        let admin = Server::new(admin, Authentication::simple(), settings.max_frame_bytes);
         let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
         let threads = Threads::start(settings.threads).map_err(StartError::Thread)?;
         let mut addresses = settings.addresses.clone();

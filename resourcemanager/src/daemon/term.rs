@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use spinnery_conf::{Addresses, ResourceManagerSettings};
-use spinnery_protocol::rpc::Server;
+use spinnery_protocol::rpc::{Authentication, Server};
 use spinnery_schedulers::Trial;
+use spinnery_security::sasl::Protections;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -181,11 +182,15 @@ impl Term {
         let client_port = ClientPort::new(Arc::clone(&services), Arc::clone(&encoder));
         let am_port = AmPort::new(AmService::new(core()), Arc::clone(&encoder));
         let tracker_port = TrackerPort::new(nodes, encoder, settings.heartbeat_interval);
-        let server = |listener| Server::new(listener, settings.max_frame_bytes);
-        let client = server(listeners.client).with_threads_for_lists(threads.lists.clone());
+        let server = |listener, authentication| {
+            Server::new(listener, authentication, settings.max_frame_bytes)
+        };
+        let client = server(listeners.client, Authentication::simple())
+            .with_threads_for_lists(threads.lists.clone());
         self.parts.spawn_on(client.serve(Arc::new(client_port)), &threads.clients);
-        self.parts.spawn_on(server(listeners.am).serve(Arc::new(am_port)), &threads.cluster);
-        let tracker = server(listeners.tracker);
+        let am = server(listeners.am, Authentication::tokens(Protections::default()));
+        self.parts.spawn_on(am.serve(Arc::new(am_port)), &threads.cluster);
+        let tracker = server(listeners.tracker, Authentication::simple());
         self.parts.spawn_on(tracker.serve(Arc::new(tracker_port)), &threads.cluster);
 
         self.parts.spawn(async move { usage.expire_periodically(time::now).await });

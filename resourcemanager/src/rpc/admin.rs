@@ -1,10 +1,11 @@
 //! `ResourceManagerAdministrationProtocol`, which `rmadmin` calls.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use spinnery_conf::keys::Refresh;
 use spinnery_conf::membership::NodeSize;
-use spinnery_protocol::rpc::{Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::wire::refresh_nodes_request::DecommissionType;
 use spinnery_protocol::{Typed, wire};
 
@@ -25,7 +26,7 @@ pub struct AdminPort {
 
 impl Service for AdminPort {
     type Caller = Caller;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -45,6 +46,10 @@ impl Service for AdminPort {
             .route(Self::refresh_node_sizes)
             .route(Self::release_applications)
             .route(Self::check_invariants)
+    }
+
+    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+        super::authenticate(&self.services.authenticator, peer).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
@@ -32,18 +32,22 @@ pub struct TokenHolder {
 
 impl Service for AmPort {
     type Caller = TokenHolder;
-    const NEEDS_TOKEN: bool = true;
+    type Token = TokenHolder;
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::register).route(Self::allocate).route(Self::finish)
     }
 
-    fn share_of(holder: &TokenHolder) -> Option<String> {
+    fn quota_name(holder: &TokenHolder) -> Option<String> {
         Some(holder.attempt.to_string())
     }
 
-    fn admit_token(&self, identifier: &[u8]) -> RpcResult<(TokenHolder, Password)> {
+    async fn admit(&self, peer: Peer<TokenHolder>) -> RpcResult<TokenHolder> {
+        peer.into_token()
+    }
+
+    fn check_token(&self, identifier: &[u8]) -> RpcResult<(TokenHolder, Password)> {
         let (AmRmToken { attempt }, key_id) = AmRmToken::parse(identifier)?;
         let invalid = ExceptionClass::INVALID_TOKEN;
         if !self.service.is_live(attempt) {

@@ -1,9 +1,10 @@
 //! The admin port, which a standby has too: `HAServiceProtocol`, and the way to the active
 //! ResourceManager's `ResourceManagerAdministrationProtocol`.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
+use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
 use spinnery_protocol::wire::get_service_status_response::HAServiceState;
 use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
 use spinnery_protocol::{ExceptionClass, enumeration, wire};
@@ -20,7 +21,7 @@ pub struct HaPort {
 
 impl Service for HaPort {
     type Caller = Caller;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -31,16 +32,16 @@ impl Service for HaPort {
             .nest(AdminPort::routes(), Self::active_port)
     }
 
-    fn share_of(caller: &Caller) -> Option<String> {
-        Some(Shares::name_of_user(caller.user()))
+    fn quota_name(caller: &Caller) -> Option<String> {
+        Some(Quotas::name_of_user(caller.user()))
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> RpcResult<Caller> {
-        authenticate(&self.authenticator, user).await
+    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+        authenticate(&self.authenticator, peer).await
     }
 
-    async fn renew(&self, caller: Caller) -> Caller {
-        self.authenticator.renew(caller).await
+    async fn refresh_caller(&self, caller: Caller) -> Caller {
+        self.authenticator.refresh_caller(caller).await
     }
 }
 

@@ -8,7 +8,9 @@ mod encode;
 mod ha;
 mod tracker;
 
-use spinnery_protocol::rpc::ClaimedUser;
+use std::convert::Infallible;
+
+use spinnery_protocol::rpc::{Identity, Peer};
 use spinnery_protocol::{Exception, ExceptionClass};
 use spinnery_schedulers::AskError;
 
@@ -26,13 +28,9 @@ const MAX_DAEMON_CONNECTIONS: usize = 131_072;
 type RpcResult<T> = Result<T, Exception>;
 
 /// Turns the user of a new connection to the client or admin port into a caller.
-async fn authenticate(authenticator: &Authenticator, user: ClaimedUser) -> RpcResult<Caller> {
-    let claim = Claim {
-        user: user.name,
-        real_user: user.proxy,
-        address: user.address,
-        interface: Interface::Rpc,
-    };
+async fn authenticate(authenticator: &Authenticator, peer: Peer<Infallible>) -> RpcResult<Caller> {
+    let Identity::Simple { user, real_user } = peer.identity;
+    let claim = Claim { user, real_user, address: peer.address, interface: Interface::Rpc };
     Ok(authenticator.authenticate(claim).await?)
 }
 

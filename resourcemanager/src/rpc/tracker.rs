@@ -1,11 +1,12 @@
 //! `ResourceTracker`, which NodeManagers call: register, heartbeat and unregister.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use protobuf::{EnumOrUnknown, MessageField};
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::{
     ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
@@ -34,14 +35,14 @@ pub struct TrackerPort {
 
 impl Service for TrackerPort {
     type Caller = ();
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
     }
 
-    async fn admit_user(&self, _: ClaimedUser) -> RpcResult<()> {
+    async fn admit(&self, _: Peer<Infallible>) -> RpcResult<()> {
         Ok(())
     }
 }

@@ -99,7 +99,7 @@ impl Authenticator {
     }
 
     /// The same caller with its present groups, since a gateway keeps its connection for months.
-    pub async fn renew(&self, mut caller: Caller) -> Caller {
+    pub async fn refresh_caller(&self, mut caller: Caller) -> Caller {
         caller.identity.groups = self.groups.of(caller.user()).await;
         caller
     }

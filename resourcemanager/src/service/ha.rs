@@ -140,7 +140,7 @@ impl HaService {
     /// A standby gets no refreshes, so it reads the admin ACL and the groups again first.
     async fn with_fresh_rights(&self, caller: &Caller) -> Caller {
         self.configuration.reload_if_standby().await;
-        self.authenticator.renew(caller.clone()).await
+        self.authenticator.refresh_caller(caller.clone()).await
     }
 
     fn check_source(&self, source: RequestSource) -> Result<()> {

@@ -10,8 +10,8 @@ mod origins;
 mod pages;
 mod policies;
 mod proxy;
+mod quotas;
 mod rest;
-mod shares;
 
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ pub fn routes(
     threads_for_lists: Handle,
 ) -> Router {
     let proxy = proxy::embedded_routes(Arc::clone(&services), &configuration.current());
-    let shares = shares::WebShares::new(threads_for_lists);
+    let quotas = quotas::WebQuotas::new(threads_for_lists);
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
         .merge(rest::routes())
@@ -59,7 +59,7 @@ pub fn routes(
         .layer(from_fn(remember_names))
         .layer(from_fn(refuse_other_origins))
         .layer(from_fn(origins::audit))
-        .layer(from_fn_with_state(shares, shares::limit))
+        .layer(from_fn_with_state(quotas, quotas::limit))
         .with_state(WebState { services, configuration: Arc::clone(configuration) })
         .merge(proxy)
 }

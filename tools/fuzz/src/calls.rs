@@ -16,6 +16,7 @@ use spinnery_records::{
     ResourceTypes, Resources,
 };
 use spinnery_resourcemanager::ResourceManager;
+use spinnery_security::sasl::Protections;
 use tokio::runtime::{Builder, Runtime};
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 1, number: 1 };
@@ -50,7 +51,7 @@ pub fn run(input: &[u8]) -> bool {
     RUNTIME.block_on(cluster.call(method, request)).is_some()
 }
 
-async fn send<C: Call>(client: &mut Client, request: &C) -> Option<C::Reply> {
+async fn send<C: Call>(client: &mut Client, request: &C) -> Option<C::Response> {
     match client.call(request).await {
         Err(CallError::Unreachable(error)) => panic!("{} got no answer: {error}", C::METHOD),
         answer => answer.ok(),
@@ -88,7 +89,7 @@ impl Cluster {
         };
         let report =
             send(&mut cluster.client, &asked).await.expect("it was accepted").application_report;
-        cluster.am.set_login(Login::Token((*report.am_rm_token).clone()));
+        cluster.am.set_login(Login::Token((*report.am_rm_token).clone(), Protections::default()));
         send(&mut cluster.am, &wire::RegisterApplicationMasterRequest::new()).await;
         cluster
     }

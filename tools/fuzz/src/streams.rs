@@ -1,54 +1,52 @@
-//! The bytes of a connection up to its calls, and the SASL exchange within them.
+//! Targets for an RPC connection: its handshake and calls, and the DIGEST-MD5 exchange.
 
-use bytes::BytesMut;
+use std::sync::Arc;
+
 use protobuf::Message;
-use spinnery_protocol::rpc::{Event, Router, Service, Session, next_call};
-use spinnery_protocol::security::digest::{Answer, Challenge};
+use spinnery_protocol::rpc::{Authentication, ServerEvent, ServerSession};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::rpc_request_header::RpcKind;
 use spinnery_protocol::wire::rpc_sasl::SaslState;
-use spinnery_protocol::{Exception, enumeration, field, wire};
+use spinnery_protocol::{enumeration, field, wire};
+use spinnery_security::sasl::digest::{DigestClient, DigestServer};
+use spinnery_security::sasl::{ClientMechanism, Protection, Protections, SaslError};
 
 const PASSWORD: Password = [7; 20];
 /// Stands for the server's nonce, which no fuzzer could guess.
 const NONCE: &str = "NONCE";
 
-struct Port<const NEEDS_TOKEN: bool>;
-
-impl<const NEEDS_TOKEN: bool> Service for Port<NEEDS_TOKEN> {
-    type Caller = ();
-    const NEEDS_TOKEN: bool = NEEDS_TOKEN;
-
-    fn routes() -> Router<Self> {
-        Router::default()
-    }
-
-    fn admit_token(&self, identifier: &[u8]) -> Result<((), Password), Exception> {
-        AmRmToken::parse(identifier).map(|_| ((), PASSWORD))
-    }
-}
-
+/// Feeds the input to a port that requires a token, and to one that does not.
 pub fn frames(input: &[u8]) -> bool {
-    assert!(!reaches_a_call(&Port::<true>, input), "a call got past the token check");
-    reaches_a_call(&Port::<false>, input)
+    let tokens = Authentication::tokens(every_protection());
+    assert!(!reaches_a_call(tokens, input), "a call got past the token check");
+    reaches_a_call(Authentication::simple(), input)
 }
 
-fn reaches_a_call(port: &impl Service<Caller = ()>, input: &[u8]) -> bool {
-    let mut session = Session::new([127, 0, 0, 1].into());
-    let mut received = BytesMut::from(input);
+fn reaches_a_call(authentication: Authentication, input: &[u8]) -> bool {
+    let mut session = ServerSession::new(Arc::new(authentication), [127, 0, 0, 1].into());
+    session.input().extend_from_slice(input);
     loop {
-        match session.advance(port, &mut received) {
-            Ok(Some(Event::Send(_) | Event::Nothing)) => {}
-            Ok(Some(Event::User(_) | Event::TokenHolder(()))) => break,
-            Ok(None) | Err(_) => return false,
+        match session.advance(|identifier| AmRmToken::parse(identifier).map(|_| ((), PASSWORD))) {
+            Ok(ServerEvent::Send(_)) => {}
+            Ok(ServerEvent::Authenticated(_)) => break,
+            Ok(ServerEvent::NeedsInput) | Err(_) => return false,
         }
     }
     let mut has_call = false;
-    while let Ok(Some(mut call)) = next_call(&mut received, 1 << 20) {
+    while let Ok(Some(mut call)) = session.next_call(1 << 20) {
         has_call |= !call.request.has_more_parts_than(16)
             && call.request.read::<wire::SubmitApplicationRequest>().is_ok();
     }
     has_call
+}
+
+fn every_protection() -> Protections {
+    Protections::new(Protection::ALL).expect("the list is not empty")
+}
+
+fn respond_to(challenge: &[u8]) -> Result<Vec<u8>, SaslError> {
+    DigestClient::for_token("/default".into(), b"identifier", &PASSWORD, every_protection())
+        .respond(challenge)
 }
 
 fn delimited(message: &impl Message) -> Vec<u8> {
@@ -90,18 +88,21 @@ pub fn frame_samples() -> Vec<Vec<u8>> {
 
 /// The input as a challenge to our client, and as a response to our server.
 pub fn sasl(input: &[u8]) -> bool {
-    let is_challenge = Answer::to(input, "/default", b"identifier", &PASSWORD).is_ok();
-    let challenge = Challenge::random();
-    let offer = String::from_utf8_lossy(&challenge.to_bytes()).into_owned();
-    let nonce = offer.split('"').nth(3).expect("the nonce comes second");
+    let is_challenge = respond_to(input).is_ok();
+    let server = DigestServer::new(every_protection());
+    let challenge = String::from_utf8_lossy(&server.challenge()).into_owned();
+    let nonce = challenge.split('"').nth(3).expect("the nonce comes second");
     let response = str::from_utf8(input).map(|text| text.replace(NONCE, nonce).into_bytes());
-    let verdict = challenge.verify(response.as_deref().unwrap_or(input), |_| Ok(((), PASSWORD)));
-    assert!(verdict.is_err(), "a response to another challenge was accepted");
+    let look_up = |_: &[u8]| Ok::<_, SaslError>(((), PASSWORD));
+    let outcome = server.verify(response.as_deref().unwrap_or(input), look_up);
+    assert!(outcome.is_err(), "a response to another challenge was accepted");
     is_challenge
 }
 
 pub fn sasl_samples() -> Vec<Vec<u8>> {
-    let challenge = format!(r#"realm="default",nonce="{NONCE}",qop="auth",charset=utf-8"#);
-    let answer = Answer::to(challenge.as_bytes(), "/default", b"identifier", &PASSWORD);
-    vec![answer.expect("the sample is whole").response, challenge.into()]
+    let samples = ["auth", "auth-conf"].into_iter().flat_map(|qop| {
+        let challenge = format!(r#"realm="default",nonce="{NONCE}",qop="{qop}",cipher="3des""#);
+        [respond_to(challenge.as_bytes()).expect("the sample is whole"), challenge.into()]
+    });
+    samples.collect()
 }

@@ -116,7 +116,7 @@ fn call_silently<C: Call>(client: &mut YarnClient, out: Output, request: C) -> C
 }
 
 /// Sends a refresh request, and prints the reply's warnings on standard error.
-fn refresh<C: Call<Reply = wire::RefreshResponse>>(
+fn refresh<C: Call<Response = wire::RefreshResponse>>(
     client: &mut YarnClient,
     out: Output,
     request: C,

@@ -60,7 +60,7 @@ impl Hdfs {
     }
 
     /// Calls the active NameNode.
-    fn call<C: Call>(&self, request: &C) -> io::Result<C::Reply> {
+    fn call<C: Call>(&self, request: &C) -> io::Result<C::Response> {
         self.runtime.block_on(self.name_node.borrow_mut().call(request))
     }
 

@@ -177,7 +177,7 @@ impl NameNodeClient {
         &self.name_nodes
     }
 
-    pub async fn call<C: Call>(&mut self, request: &C) -> io::Result<C::Reply> {
+    pub async fn call<C: Call>(&mut self, request: &C) -> io::Result<C::Response> {
         let failures = CallFailures::new(self.name_nodes.addresses.len());
         let outcome =
             timeout(self.name_nodes.call_timeout, self.call_with_retries(request, &failures)).await;
@@ -188,7 +188,7 @@ impl NameNodeClient {
         &mut self,
         request: &C,
         failures: &CallFailures,
-    ) -> io::Result<C::Reply> {
+    ) -> io::Result<C::Response> {
         let name_nodes = &self.name_nodes;
         let mut identity =
             CallIdentity { client_id: self.client_id, call_id: self.next_call_id, retry_count: -1 };

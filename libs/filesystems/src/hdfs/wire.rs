@@ -15,7 +15,7 @@ macro_rules! calls {
         impl Call for $request {
             const PROTOCOL: &str = $protocol;
             const METHOD: &str = $method;
-            type Reply = $response;
+            type Response = $response;
         }
     )+};
 }

@@ -5,9 +5,10 @@ mod profiles;
 mod reads;
 mod submission;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
+use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
 
 use super::{Encoder, RpcResult, authenticate};
 use crate::service::{Caller, Services};
@@ -26,7 +27,7 @@ impl ClientPort {
 
 impl Service for ClientPort {
     type Caller = Caller;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -57,15 +58,15 @@ impl Service for ClientPort {
             .route(Self::attributes)
     }
 
-    fn share_of(caller: &Caller) -> Option<String> {
-        Some(Shares::name_of_user(caller.user()))
+    fn quota_name(caller: &Caller) -> Option<String> {
+        Some(Quotas::name_of_user(caller.user()))
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> RpcResult<Caller> {
-        authenticate(&self.services.authenticator, user).await
+    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+        authenticate(&self.services.authenticator, peer).await
     }
 
-    async fn renew(&self, caller: Caller) -> Caller {
-        self.services.authenticator.renew(caller).await
+    async fn refresh_caller(&self, caller: Caller) -> Caller {
+        self.services.authenticator.refresh_caller(caller).await
     }
 }

@@ -130,7 +130,7 @@ async fn remote_report(
     Ok(call(client, &request).await?.application_report.unwrap_or_default())
 }
 
-async fn call<C: Call>(client: &Mutex<Client>, request: &C) -> Result<C::Reply, CallError> {
+async fn call<C: Call>(client: &Mutex<Client>, request: &C) -> Result<C::Response, CallError> {
     let call = async {
         let mut client = client.lock().await;
         // The ResourceManager closes connections that are idle.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{Exception, field, wire};
+use spinnery_security::sasl::Protections;
 use tokio::time::sleep;
 
 use super::SMALL;
@@ -53,7 +54,7 @@ impl CommandRunner {
         loop {
             let reply = self.am.allocate().await?;
             for entry in reply.nm_tokens {
-                let login = Login::Token(entry.token.unwrap_or_default());
+                let login = Login::Token(entry.token.unwrap_or_default(), Protections::default());
                 self.node = Some(Client::new(entry.node_id.decode()?, login));
             }
             for status in reply.completed_container_statuses {

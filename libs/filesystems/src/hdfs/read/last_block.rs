@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{field, wire as rpc_wire};
+use spinnery_security::sasl::Protections;
 use tokio::time::timeout;
 
 use super::locate;
@@ -106,7 +107,7 @@ fn fetch_visible_length(
         let mut token = rpc_wire::Token::new();
         token.set_identifier(last.token.identifier().to_vec());
         token.set_password(last.token.password().to_vec());
-        Login::Token(token)
+        Login::Token(token, Protections::default())
     };
     let mut client = Client::new(node.rpc_address(hdfs.settings.uses_data_node_hostnames), login);
     let request =

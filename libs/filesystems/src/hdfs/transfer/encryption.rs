@@ -13,8 +13,8 @@ use ctr::Ctr128BE;
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use protobuf::Message;
 use spinnery_protocol::enumeration;
-use spinnery_protocol::security::digest::Answer;
-use spinnery_protocol::security::privacy::{Unwrapper, Wrapper};
+use spinnery_security::sasl::digest::{DigestClient, DigestLayer, Unwrapper, Wrapper};
+use spinnery_security::sasl::{ClientMechanism, Protection, Protections};
 
 use super::connection::{Connection, read_message};
 use crate::hdfs::failure::invalid;
@@ -37,15 +37,16 @@ pub fn negotiate(mut socket: TcpStream, key: &wire::DataEncryptionKey) -> io::Re
 
     let key_id = key.key_id().cast_signed();
     let username = format!("{key_id} {} {}", key.block_pool_id(), BASE64.encode(key.nonce()));
-    let (answer, wrapper, mut unwrapper) =
-        Answer::with_privacy(challenge.payload(), DIGEST_URI, &username, key.encryption_key())
-            .map_err(|exception| invalid(exception.message))?;
+    let privacy = Protections::only(Protection::Privacy);
+    let mut client = DigestClient::new(DIGEST_URI.into(), username, key.encryption_key(), privacy);
+    let response = client.respond(challenge.payload())?;
     let aes = enumeration(wire::CipherSuite::AES_CTR_NOPADDING);
     let offer = wire::CipherOption { suite: aes, ..Default::default() };
-    let outcome = exchange(&mut socket, answer.response, vec![offer])?;
-    if outcome.payload() != answer.expected_proof {
+    let outcome = exchange(&mut socket, response, vec![offer])?;
+    let Ok(Some(DigestLayer { wrapper, mut unwrapper })) = client.into_layer(outcome.payload())
+    else {
         return Err(invalid("it does not know the key for encrypted data transfer"));
-    }
+    };
 
     let input = socket.try_clone()?;
     let output = socket.try_clone()?;

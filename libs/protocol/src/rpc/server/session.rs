@@ -160,7 +160,9 @@ impl<Token> ServerSession<Token> {
                 Stage::Context(None)
             }
             _ => {
-                return Err(reply_to.unauthorized(ExceptionClass::IPC.with("Unknown auth protocol")));
+                return Err(
+                    reply_to.unauthorized(ExceptionClass::IPC.with("Unknown auth protocol"))
+                );
             }
         };
         self.connection.input().advance(frame::PREAMBLE_BYTES);

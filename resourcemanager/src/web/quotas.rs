@@ -1,4 +1,4 @@
-//! Limits each caller to a share of the web port, as each user has of the client port.
+//! Limits each caller to its quota at the web port, as at the client port.
 
 use std::sync::Arc;
 
@@ -8,50 +8,53 @@ use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use spinnery_protocol::rpc::Shares;
+use spinnery_protocol::rpc::Quotas;
 use spinnery_web::callers::RestCaller;
 use tokio::runtime::Handle;
 
 /// The state of the [`limit`] middleware.
 #[derive(Clone)]
-pub struct WebShares {
-    shares: Arc<Shares>,
+pub struct WebQuotas {
+    quotas: Arc<Quotas>,
     threads_for_lists: Handle,
 }
 
-impl WebShares {
+impl WebQuotas {
     pub fn new(threads_for_lists: Handle) -> Self {
-        WebShares { shares: Arc::default(), threads_for_lists }
+        WebQuotas { quotas: Arc::default(), threads_for_lists }
     }
 }
 
-/// Makes a request wait for a permit of its caller's share, or refuses it if too many wait.
+/// Makes a request wait for a permit of its caller's quota, or refuses it if too many wait.
 pub async fn limit(
-    State(WebShares { shares, threads_for_lists }): State<WebShares>,
+    State(WebQuotas { quotas, threads_for_lists }): State<WebQuotas>,
     RestCaller { claimed, address, .. }: RestCaller,
     request: Request,
     next: Next,
 ) -> Response {
-    let share = shares.of(claimed.map_or(address.to_string(), |user| Shares::name_of_user(&user)));
-    let Some(place) = share.place(0) else {
-        let refusal = share.turn_away().await.message + "\n";
+    let quota = quotas.get(claimed.map_or(address.to_string(), |user| Quotas::name_of_user(&user)));
+    let Some(queued) = quota.enqueue(0) else {
+        let refusal = quota.reject().await.message + "\n";
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], refusal)
             .into_response();
     };
     // A response to a read may be long, and waits for nothing but the processor.
-    let permit =
-        if request.method().is_safe() { share.list_turn().await } else { place.turn().await };
+    let permit = if request.method().is_safe() {
+        quota.list_permit().await
+    } else {
+        queued.run_permit().await
+    };
     let response = next.run(request).await;
     drop(permit);
-    drop(place);
+    drop(queued);
     if response.size_hint().exact().is_some() {
         return response;
     }
     // A long list is read from the core while it is sent, and each part of it needs a permit.
     let next_part = move |mut rest: BodyDataStream| {
-        let share = Arc::clone(&share);
+        let quota = Arc::clone(&quota);
         let next_chunk = threads_for_lists.spawn(async move {
-            let _permit = share.list_turn().await;
+            let _permit = quota.list_permit().await;
             rest.next().await.transpose().map(|part| part.map(|part| (part, rest)))
         });
         async { next_chunk.await.map_err(axum::Error::new)? }
