@@ -35,8 +35,8 @@ impl Check {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let site = Site::load(config_dir);
         let mut report = Report::of(&site);
-        report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
-        report.add(Daemon::NodeManager, spinnery_nodemanager::review_services(&site));
+        report.add(Daemon::NodeManager, spinnery_nodemanager::check_executor_config(&site));
+        report.add(Daemon::NodeManager, spinnery_nodemanager::check_services(&site));
         report.add(Daemon::ResourceManager, review_ports(&site));
         let file_problems = report.problems.clone();
         let host = self.node.then(|| inspect_host(&site, &mut report)).transpose()?;
@@ -114,7 +114,7 @@ fn write_json(out: &mut impl Write, report: &Report, host: Option<&[Finding]>) -
     let queues = report.resource_manager.plan.queues();
     let queues: Vec<_> = queues.iter().map(|(path, _)| json!({ "path": path })).collect();
     let daemons = BTreeMap::from(DAEMONS.map(|(daemon, name)| {
-        let obstacles = report.obstacles(daemon);
+        let obstacles = report.blocking_keys(daemon);
         (name.to_lowercase(), json!({ "starts": obstacles.is_empty(), "stopped_by": obstacles }))
     }));
     let mut document = json!({
@@ -163,7 +163,7 @@ fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out)?;
     }
     for (daemon, name) in DAEMONS {
-        match first_few(&Vec::from_iter(report.obstacles(daemon))).as_str() {
+        match first_few(&Vec::from_iter(report.blocking_keys(daemon))).as_str() {
             "" => writeln!(out, "The {name} would start.")?,
             named => writeln!(out, "The {name} would not start: see {}", printable(named))?,
         }

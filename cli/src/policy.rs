@@ -118,7 +118,7 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
     )?;
     for line in &policy.ledger {
         let [now, static_share, guarantee] =
-            [Some(line.share), line.partition, line.guarantee].map(percent);
+            [Some(line.share), line.static_share, line.guarantee].map(percent);
         let balance = match line.beta {
             ..0.995 => "  has lent",
             1.005.. => "  has borrowed",

@@ -77,7 +77,7 @@ impl Report {
     }
 
     /// The keys, or else the files, whose errors keep a daemon from starting.
-    pub fn obstacles(&self, daemon: Daemon) -> BTreeSet<&str> {
+    pub fn blocking_keys(&self, daemon: Daemon) -> BTreeSet<&str> {
         let errors = self.errors.get(&daemon).into_iter().flatten();
         errors.map(|error| error.key.as_deref().unwrap_or(&error.file)).collect()
     }

@@ -111,17 +111,17 @@ pub struct ResourceManagerSettings {
     pub heartbeat_interval: Duration,
     /// How long after start-up nodes may still be registering. A restart waits at most this long
     /// before it allocates, and after it the largest registered node limits containers' size.
-    pub node_gathering: Duration,
+    pub node_wait: Duration,
     /// How often the master key of AM tokens is rolled.
-    pub master_key_roll: Duration,
+    pub am_token_key_roll: Duration,
     /// How often the master key of NodeManager tokens is rolled.
-    pub node_key_roll: Duration,
+    pub nm_token_key_roll: Duration,
     /// How often the master key of container tokens is rolled.
-    pub container_key_roll: Duration,
+    pub container_token_key_roll: Duration,
     /// How many completed applications are kept in memory.
-    pub max_ended_applications: usize,
+    pub max_completed_applications: usize,
     /// The number of unfinished applications at which submitters are told to retry.
-    pub max_unended_applications: u64,
+    pub max_unfinished_applications: u64,
     /// The limit on the total size of unfinished applications' launch contexts.
     pub max_launch_context_bytes: u64,
     /// The number of threads for each kind of caller. `None` derives it from the cores.
@@ -144,7 +144,7 @@ pub struct ResourceManagerSettings {
     /// Whether lists leave out the applications that the caller may not view.
     pub filters_lists: bool,
     /// Whether `/prom` also reports the `/jmx` beans' values.
-    pub has_hadoops_metrics: bool,
+    pub exports_hadoop_metrics: bool,
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
@@ -188,12 +188,12 @@ impl ResourceManagerSettings {
             node_expiry: reader.get(&NODE_EXPIRY),
             launch_expiry: reader.get(&LAUNCH_EXPIRY),
             heartbeat_interval,
-            node_gathering: reader.get(&SCHEDULING_WAIT),
-            master_key_roll: reader.get(&AM_TOKEN_KEY_ROLL),
-            node_key_roll: reader.get(&NM_TOKEN_KEY_ROLL),
-            container_key_roll: reader.get(&CONTAINER_TOKEN_KEY_ROLL),
-            max_ended_applications: reader.get(&MAX_ENDED) as usize,
-            max_unended_applications: reader.get(&MAX_UNFINISHED).into(),
+            node_wait: reader.get(&SCHEDULING_WAIT),
+            am_token_key_roll: reader.get(&AM_TOKEN_KEY_ROLL),
+            nm_token_key_roll: reader.get(&NM_TOKEN_KEY_ROLL),
+            container_token_key_roll: reader.get(&CONTAINER_TOKEN_KEY_ROLL),
+            max_completed_applications: reader.get(&MAX_ENDED) as usize,
+            max_unfinished_applications: reader.get(&MAX_UNFINISHED).into(),
             max_launch_context_bytes: u64::from(reader.get(&MAX_LAUNCH_CONTEXTS)) << 20,
             threads: reader.optional(&THREADS).map(|count| count as usize),
             max_tags: reader.get(&MAX_TAGS) as usize,
@@ -209,7 +209,7 @@ impl ResourceManagerSettings {
             node_lists: NodeLists::read(reader),
             admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
             filters_lists: reader.get(&FILTER_LISTS),
-            has_hadoops_metrics: reader.get(&crate::node::HADOOP_METRICS),
+            exports_hadoop_metrics: reader.get(&crate::node::HADOOP_METRICS),
             user,
             node_sizes: NodeSizes::read(reader),
             // The plan comes late, since the scheduler's own file overrides the site's files.

@@ -121,7 +121,8 @@ fn missing_and_stopped(pairs: &[(&str, &str)]) -> String {
         let about_key = report.problems.iter().filter(|problem| problem.key.as_ref() == Some(key));
         assert_eq!(about_key.count(), 1, "{key}: {:?}", report.problems);
     }
-    let stopped = Daemon::ALL.into_iter().filter(|&daemon| !report.obstacles(daemon).is_empty());
+    let stopped =
+        Daemon::ALL.into_iter().filter(|&daemon| !report.blocking_keys(daemon).is_empty());
     let features = missing.iter().map(|missing| missing.feature);
     Vec::from_iter(features.chain(stopped.map(Daemon::command))).join(" ")
 }

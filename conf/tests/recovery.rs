@@ -150,7 +150,7 @@ fn only_check_warns_of_a_store_in_tmp_while_reading() {
 #[test]
 fn hadoops_default_written_out_does_not_limit_the_stored_applications() {
     let key = "yarn.resourcemanager.state-store.max-completed-applications";
-    let stored = |value| read(Site::from_pairs([(key, value)])).0.max_stored_ended;
+    let stored = |value| read(Site::from_pairs([(key, value)])).0.max_stored_completed;
     let values = ["${yarn.resourcemanager.max-completed-applications}", "1000"];
     assert_eq!(values.map(stored), [100_000, 1000]);
 }

@@ -122,7 +122,7 @@ fn an_error_elsewhere_does_not_keep_nodes_from_being_refreshed() {
 #[test]
 fn a_takeover_applies_all_but_the_addresses_and_the_store() {
     let changes = [("yarn.acl.enable", "true"), ("yarn.resourcemanager.address", "127.0.0.1:1")];
-    let active = started(&[]).taken_over_with(started(&changes));
+    let active = started(&[]).after_failover(started(&changes));
     assert!(active.acls_enabled && active.addresses.client.port == 8032);
     let pending = active.refreshed(&site(&changes), Refresh::Queues).1;
     assert_eq!(pending, [PendingKey { name: changes[1].0.into(), needs: Refresh::Restart }]);

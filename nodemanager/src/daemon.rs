@@ -113,7 +113,7 @@ impl NodeManager {
         // The lifecycles, and what they use.
         let state = SharedState::new(NodeState::new(
             settings.capacity,
-            settings.memory_of_ended,
+            settings.completed_container_retention,
             store.clone(),
             heartbeat.clone(),
         ));

@@ -68,12 +68,12 @@ use std::time::SystemTime;
 
 pub use daemon::NodeManager;
 pub use error::StartError;
-pub use executor::review_executor;
+pub use executor::check_executor_config;
 pub use helper_main::helper_main;
 pub use inspection::{Finding, Status, inspect_host};
 pub use logs::archive;
 pub use rpc::tracker_client::RunError;
-pub use services::review_services;
+pub use services::check_services;
 use spinnery_records::Timestamp;
 
 fn now() -> Timestamp {

@@ -105,7 +105,7 @@ impl Configuration {
     async fn reload(&self) {
         let source = Arc::clone(&self.source);
         match spawn_blocking(move || ResourceManagerSettings::load(&source()).accept()).await {
-            Ok(Ok(fresh)) => self.swap_in(self.current().taken_over_with(fresh)),
+            Ok(Ok(fresh)) => self.swap_in(self.current().after_failover(fresh)),
             Ok(Err(refused)) => error!("going on with the files as they were last read: {refused}"),
             Err(error) => error!("going on with the files as they were last read: {error}"),
         }

@@ -95,12 +95,12 @@ impl Keys {
         };
         let [am, node, container] = &saved.0;
         Keys {
-            am: key("ApplicationMaster", am, settings.master_key_roll, settings.am_expiry),
-            node: key("node", node, settings.node_key_roll, settings.node_expiry),
+            am: key("ApplicationMaster", am, settings.am_token_key_roll, settings.am_expiry),
+            node: key("node", node, settings.nm_token_key_roll, settings.node_expiry),
             container: key(
                 "container",
                 container,
-                settings.container_key_roll,
+                settings.container_token_key_roll,
                 settings.node_expiry,
             ),
         }

@@ -194,7 +194,7 @@ impl Cluster {
     fn full(plan: QueuePlan, scale: &Scale) -> Self {
         let mut rng = Rng::with_seed(1);
         let mut scheduler = Scheduler::new(plan, ResourceTypes::default());
-        scheduler.hand_out_trials();
+        scheduler.run_trials_externally();
         for node in 0..scale.nodes {
             let (gigabytes, vcores) = [(64, 24), (96, 32), (64, 32)][node % 3];
             let id = NodeId::new(&format!("n{node}"), 8041);

@@ -104,7 +104,7 @@ fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>>
     plan.root.ordering = ordering;
     plan.allocation.maximum = Resources::UNLIMITED;
     let mut scheduler = Scheduler::new(plan, ResourceTypes::default());
-    scheduler.hand_out_trials();
+    scheduler.run_trials_externally();
     for node in 0..NODES {
         let id = NodeId::new(&format!("n{node}"), 1);
         scheduler.add_node(id, DEFAULT_RACK, Resources::new(65_536, 16));

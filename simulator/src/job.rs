@@ -35,7 +35,7 @@ pub struct Job {
     /// How long after its submission the job withdraws the tasks that have not started.
     pub withdraw_after: Option<Millis>,
     /// How many tasks of a batch may run at once.
-    pub width: u32,
+    pub max_parallel_tasks: u32,
     /// Its tasks, ordered by stage and then by priority.
     pub batches: Arc<[Batch]>,
 }
@@ -65,7 +65,7 @@ impl Job {
             submit: Millis(0),
             am: None,
             withdraw_after: None,
-            width: u32::MAX,
+            max_parallel_tasks: u32::MAX,
             batches: batches.into(),
         }
     }

@@ -27,10 +27,10 @@ pub struct Outcome {
     pub vcore_utilization: f64,
     /// The time from a job's submission to the start of its first task.
     #[serde(rename = "job_wait_s")]
-    pub job_wait: Spread,
+    pub job_wait: DurationStats,
     /// The time from a job's submission to its end.
     #[serde(rename = "job_time_s")]
-    pub job_time: Spread,
+    pub job_time: DurationStats,
     /// The mean time from the request for a task to its start or withdrawal.
     #[serde(rename = "mean_task_wait_s")]
     pub mean_task_wait: Millis,
@@ -47,7 +47,7 @@ pub struct Outcome {
 
 /// The mean, 95th percentile and maximum of a set of durations.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Spread {
+pub struct DurationStats {
     pub mean: Millis,
     pub p95: Millis,
     pub max: Millis,
@@ -68,12 +68,13 @@ pub struct QueueOutcome {
     #[serde(serialize_with = "text")]
     pub path: Arc<str>,
     /// Its static share, which has nothing to do with node partitions.
-    pub partition: f64,
+    #[serde(rename = "partition")]
+    pub static_share: f64,
     pub jobs: usize,
     #[serde(rename = "job_wait_s")]
-    pub job_wait: Spread,
+    pub job_wait: DurationStats,
     #[serde(rename = "job_time_s")]
-    pub job_time: Spread,
+    pub job_time: DurationStats,
     /// The largest fairness loss among its users.
     pub fairness_loss: f64,
     pub used_cluster_s: f64,
@@ -154,14 +155,14 @@ fn text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(text)
 }
 
-impl Spread {
-    pub(crate) fn of(spans: impl Iterator<Item = Millis>) -> Spread {
+impl DurationStats {
+    pub(crate) fn of(spans: impl Iterator<Item = Millis>) -> DurationStats {
         let mut spans: Vec<Millis> = spans.collect();
         spans.sort_unstable();
-        let Some(&max) = spans.last() else { return Spread::default() };
+        let Some(&max) = spans.last() else { return DurationStats::default() };
         let total: u64 = spans.iter().map(|span| span.0).sum();
         let p95 = spans[(spans.len() * 95).div_ceil(100) - 1];
-        Spread { mean: Millis(total / spans.len() as u64), p95, max }
+        DurationStats { mean: Millis(total / spans.len() as u64), p95, max }
     }
 }
 

@@ -106,7 +106,7 @@ impl Policy {
 
     /// Sets the ordering on every queue that can have it, and on the templates of auto-created
     /// queues.
-    pub(crate) fn impose_on(&self, plan: &mut QueuePlan) {
+    pub(crate) fn apply_to(&self, plan: &mut QueuePlan) {
         let Some(ordering) = self.ordering else { return };
         let parent_ordering = match (plan.kind, ordering) {
             _ if ordering.is_policy() => ordering,

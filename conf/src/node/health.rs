@@ -68,16 +68,16 @@ pub struct DiskSettings {
     /// With a smaller fraction of good local or log directories, the node is unhealthy.
     pub min_healthy_fraction: f32,
     /// The thresholds past which a directory is taken out of use.
-    pub fails_at: DiskMarks,
+    pub fails_at: DiskThresholds,
     /// The thresholds within which it is used again.
-    pub recovers_at: DiskMarks,
+    pub recovers_at: DiskThresholds,
     /// `None` if the disks are checked only at start-up.
     pub check_interval: Option<Duration>,
 }
 
 /// The thresholds of a full disk: it is full if more of it is used, or if less is free.
 #[derive(Clone, Debug, PartialEq)]
-pub struct DiskMarks {
+pub struct DiskThresholds {
     pub used_percentage: f32,
     pub free_mb: u64,
 }
@@ -110,7 +110,7 @@ impl DiskSettings {
         let free_again = reader.get(&FREE_AGAIN).max(min_free);
         let checks_used = reader.get(&CHECK_USED) && is_checked;
         let checks_free = reader.get(&CHECK_FREE) && is_checked;
-        let marks = |used_percentage, free_mb| DiskMarks {
+        let marks = |used_percentage, free_mb| DiskThresholds {
             used_percentage: if checks_used { used_percentage } else { 100.0 },
             free_mb: if checks_free { free_mb } else { 0 },
         };

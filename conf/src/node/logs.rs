@@ -203,7 +203,7 @@ impl LogSettings {
 impl AggregationSettings {
     /// Each root and suffix under which a NodeManager of any implementation or version may have
     /// left logs.
-    pub fn places(reader: &mut Reader) -> Vec<(FileUrl, String)> {
+    pub fn log_roots(reader: &mut Reader) -> Vec<(FileUrl, String)> {
         let usual_root = reader.get(&ROOT);
         let plain_suffix = reader.get(&SUFFIX);
         let mut places = Vec::new();

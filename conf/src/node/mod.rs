@@ -20,11 +20,11 @@ pub use self::executor::{
     CgroupSettings, ExecutorSettings, LinuxExecutorSettings, MemoryCgroupSettings,
 };
 pub use self::hardware::Hardware;
-pub use self::health::{DiskMarks, DiskSettings, HealthScript, HealthSettings};
+pub use self::health::{DiskSettings, DiskThresholds, HealthScript, HealthSettings};
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
-pub use self::recovery::RestartSettings;
+pub use self::recovery::NodeRecoverySettings;
 pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
 
 use crate::client::MAX_FRAME_BYTES;
@@ -74,13 +74,13 @@ pub struct NodeManagerSettings {
     pub address: Address,
     pub web_address: Address,
     /// Where the first ResourceManager serves its pages.
-    pub manager_web_address: Option<Address>,
+    pub resource_manager_web_address: Option<Address>,
     /// The size of the largest RPC call that is accepted.
     pub max_frame_bytes: usize,
     /// Whether `/prom` also reports the `/jmx` bean's values.
-    pub has_hadoops_metrics: bool,
+    pub exports_hadoop_metrics: bool,
     /// How long the node remembers a completed container.
-    pub memory_of_ended: Duration,
+    pub completed_container_retention: Duration,
     /// The resources that the node offers to containers.
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
@@ -98,7 +98,7 @@ pub struct NodeManagerSettings {
     pub health: HealthSettings,
     pub logs: LogSettings,
     /// `None` if recovery is off.
-    pub restart: Option<RestartSettings>,
+    pub restart: Option<NodeRecoverySettings>,
     /// The store directories that jobs must not see. `None` if the site has turned hiding off.
     pub hidden_stores: Option<Vec<PathBuf>>,
     pub config_directory: Option<PathBuf>,
@@ -162,15 +162,17 @@ impl NodeManagerSettings {
         };
         let rest = crate::RestSettings::read(reader);
         let file_systems = FileSystemSettings::read(reader);
-        let restart = RestartSettings::read(reader);
+        let restart = NodeRecoverySettings::read(reader);
         NodeManagerSettings {
             host: (!address.is_wildcard() && has_bind_host).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
             web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
-            manager_web_address: resource_managers.first().map(|addresses| addresses.web.clone()),
+            resource_manager_web_address: resource_managers
+                .first()
+                .map(|addresses| addresses.web.clone()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
-            has_hadoops_metrics: reader.get(&HADOOP_METRICS),
-            memory_of_ended: reader.get(&TRACK_STOPPED_CONTAINERS),
+            exports_hadoop_metrics: reader.get(&HADOOP_METRICS),
+            completed_container_retention: reader.get(&TRACK_STOPPED_CONTAINERS),
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
                 addresses: resource_managers

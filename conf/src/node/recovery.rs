@@ -28,7 +28,7 @@ keys! {
 
 /// Where a NodeManager stores the state that it recovers after a restart.
 #[derive(Clone, Debug)]
-pub struct RestartSettings {
+pub struct NodeRecoverySettings {
     /// The directory that the site names. The store is `spinnery` beneath it.
     pub directory: Option<PathBuf>,
     /// The directories beneath which NodeManagers that name none have their stores. The first is
@@ -44,7 +44,7 @@ pub struct RestartSettings {
     pub is_supervised: bool,
 }
 
-impl RestartSettings {
+impl NodeRecoverySettings {
     /// The key of `directory`, for messages.
     pub const DIRECTORY_KEY: &str = DIRECTORY.name;
 
@@ -59,9 +59,9 @@ impl RestartSettings {
             Some(written) => Some(local_directory(reader, DIRECTORY.name, &written)?),
             None => None,
         };
-        let warning = directory.as_deref().and_then(RestartSettings::warning_about);
+        let warning = directory.as_deref().and_then(NodeRecoverySettings::warning_about);
         reader.warn_in_check(&[DIRECTORY.name], warning);
-        Some(RestartSettings {
+        Some(NodeRecoverySettings {
             directory,
             default_directories: default_directories(reader),
             account_directories: StoreDirectory::defaults_of_account(reader, "nodemanager"),
@@ -111,7 +111,7 @@ fn own_config_directory(reader: &Reader) -> Option<PathBuf> {
 /// turned hiding off.
 pub(super) fn hidden_stores(
     reader: &mut Reader,
-    restart: Option<&RestartSettings>,
+    restart: Option<&NodeRecoverySettings>,
 ) -> Option<Vec<PathBuf>> {
     if !reader.get(&HIDES_STORES) {
         return None;

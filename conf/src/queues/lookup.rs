@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use super::{CreationStyle, QueuePlan, QueueSpec};
 
 /// A set of queues that can be searched by name: a plan's, or a running scheduler's.
-pub trait QueueDirectory {
+pub trait QueueLookup {
     /// The queue with this full path, or the only one with this short name.
     fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound>;
 }
 
-/// A queue that a [`QueueDirectory`] has found.
+/// A queue that a [`QueueLookup`] has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FoundQueue<'a> {
     pub path: &'a str,
@@ -98,7 +98,7 @@ impl DeclaredQueues {
     }
 }
 
-impl QueueDirectory for DeclaredQueues {
+impl QueueLookup for DeclaredQueues {
     fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound> {
         let path = match self.paths_by_name.get(name) {
             Some(only) if !self.roles.contains_key(name) => {
@@ -129,7 +129,7 @@ pub enum BadTarget {
 }
 
 /// Expands a path that may start at any queue's short name to a full path.
-pub(super) fn full_path(queues: &impl QueueDirectory, path: &str) -> Result<String, BadTarget> {
+pub(super) fn full_path(queues: &impl QueueLookup, path: &str) -> Result<String, BadTarget> {
     let (first, rest) = path.split_at(path.find('.').unwrap_or(path.len()));
     match queues.find(first) {
         Ok(start) => Ok(format!("{}{rest}", start.path)),
@@ -141,7 +141,7 @@ pub(super) fn full_path(queues: &impl QueueDirectory, path: &str) -> Result<Stri
 /// The full path of the leaf that a mapping names. The leaf exists or, given `create`, can be
 /// auto-created.
 pub fn mapping_target(
-    queues: &impl QueueDirectory,
+    queues: &impl QueueLookup,
     name: &str,
     create: bool,
 ) -> Result<String, BadTarget> {

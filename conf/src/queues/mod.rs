@@ -16,7 +16,7 @@ pub use access::{PriorityAcl, QueueAcls};
 pub(crate) use cluster::read_plan;
 pub use drawing::draw;
 pub use lookup::{
-    BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueDirectory, QueueRole, mapping_target,
+    BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueLookup, QueueRole, mapping_target,
 };
 pub use plan::*;
 pub use policies::*;

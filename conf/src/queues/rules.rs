@@ -92,7 +92,7 @@ pub enum QueueSource {
     /// The `default` rule, with its queue's full path.
     Fixed(String),
     /// The `reject` rule.
-    Nowhere,
+    Reject,
 }
 
 /// Capacity's `workflow-priority-mappings`.

@@ -73,14 +73,14 @@ pub struct RecoverySettings {
     /// `None` without high availability.
     pub failover: Option<Failover>,
     /// How many completed applications the store keeps.
-    pub max_stored_ended: u64,
+    pub max_stored_completed: u64,
     /// The lowest epoch in container ids.
     pub first_epoch: u32,
     /// Whether the daemon exits when its store cannot be written.
     pub stops_on_failure: bool,
     /// Whether a recovered application whose queue no longer exists stops start-up. Otherwise it is
     /// killed.
-    pub refuses_misfits: bool,
+    pub fails_fast_on_recovery: bool,
 }
 
 /// Where the ResourceManager stores its state.
@@ -122,10 +122,10 @@ impl RecoverySettings {
                 .then(|| ZooKeeperSettings::read(reader)),
             store,
             failover,
-            max_stored_ended: max_stored.into(),
+            max_stored_completed: max_stored.into(),
             first_epoch,
             stops_on_failure: reader.get(&STOPS_ON_FAILURE),
-            refuses_misfits: reader.get(&APPLICATION_FAIL_FAST),
+            fails_fast_on_recovery: reader.get(&APPLICATION_FAIL_FAST),
         }
     }
 

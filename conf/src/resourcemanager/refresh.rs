@@ -55,7 +55,7 @@ impl ResourceManagerSettings {
 
     /// The settings with which a standby becomes active: those of `fresh`, except for its addresses
     /// and its store, which are in use already.
-    pub fn taken_over_with(&self, fresh: Self) -> Self {
+    pub fn after_failover(&self, fresh: Self) -> Self {
         let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
         ResourceManagerSettings {
             addresses: self.addresses.clone(),

@@ -123,7 +123,7 @@ impl Files {
     }
 
     /// Creates the directory and its missing parents, each with `mode`. No umask applies.
-    pub fn make_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
+    pub fn create_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
         self.with_file_system(url, "create the directory", |file_system, path| {
             file_system.create_directories(path, mode)
         })

@@ -30,7 +30,7 @@ fn every_operation_works_behind_a_mount_point() {
     let draft = directory.join("x.tmp");
     let target_file = directory.join("x");
 
-    files.make_directories(&directory, 0o1777).unwrap();
+    files.create_directories(&directory, 0o1777).unwrap();
     write(&files, &target_file, "old");
     write(&files, &draft, "wool");
     files.rename(&draft, &target_file).unwrap();

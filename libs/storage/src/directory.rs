@@ -23,7 +23,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 impl Format {
     /// Creates the store's directory and its version file if they are missing, and locks the
     /// directory until the returned file is dropped. `daemon` names the caller in messages.
-    pub fn claim(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
+    pub fn lock_or_create(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
         let lock = self.lock(directory, daemon)?;
         if self.version_in(directory)?.is_none() {
             self.write_version(directory)?;

@@ -64,7 +64,7 @@ fn half_a_copy_whose_source_is_gone_is_no_new_store() {
     let (_scratch, source, target) = directories();
     fill(&target, &[("keys", "sec"), ("MOVED-FROM", source.to_str().unwrap())]);
     assert!(!FORMAT.relocate(&source, &target, "daemon").unwrap());
-    let refusal = FORMAT.claim(&target, "daemon").unwrap_err().to_string();
+    let refusal = FORMAT.lock_or_create(&target, "daemon").unwrap_err().to_string();
     assert!(refusal.contains("unfinished copy"), "{refusal}");
 }
 
@@ -72,7 +72,7 @@ fn half_a_copy_whose_source_is_gone_is_no_new_store() {
 fn a_store_that_is_in_use_or_not_private_stays() {
     let (scratch, source, target) = directories();
     fill(&source, &STORE_FILES);
-    let lock = FORMAT.claim(&source, "daemon").unwrap();
+    let lock = FORMAT.lock_or_create(&source, "daemon").unwrap();
     let refusal = FORMAT.relocate(&source, &target, "daemon").unwrap_err().to_string();
     assert!(refusal.contains("another daemon is using it"), "{refusal}");
     drop(lock);

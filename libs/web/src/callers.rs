@@ -28,7 +28,7 @@ pub struct RestCaller {
 
 impl RestCaller {
     /// The caller's user name, or the error if the site does not serve this caller.
-    pub fn name_under(&self, viewers: &Viewers) -> Result<String, RestError> {
+    pub fn user_name(&self, viewers: &Viewers) -> Result<String, RestError> {
         viewer(viewers, self.claimed.as_deref()).map_err(|(status, why)| match status {
             StatusCode::UNAUTHORIZED => RestError::unauthorized(why),
             _ => RestError::forbidden(why),
@@ -98,7 +98,7 @@ pub fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (Statu
 /// Middleware that refuses a request with an unsafe method if it comes from a page of another
 /// origin. An application's page has the origin `null`, although it is served from this address.
 pub async fn refuse_other_origins(request: Request, next: Next) -> Response {
-    if is_foreign(request.headers()) && !request.method().is_safe() {
+    if is_cross_origin(request.headers()) && !request.method().is_safe() {
         return (StatusCode::FORBIDDEN, "A page from elsewhere may change nothing here.\n")
             .into_response();
     }
@@ -106,7 +106,7 @@ pub async fn refuse_other_origins(request: Request, next: Next) -> Response {
 }
 
 /// Whether the request has an `Origin` header that differs from its `Host`.
-pub fn is_foreign(headers: &HeaderMap) -> bool {
+pub fn is_cross_origin(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     text(header::ORIGIN).is_some_and(|origin| {
         origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != text(header::HOST))

@@ -22,7 +22,7 @@ use tokio::process::Command;
 
 use self::hiding::StoreHiding;
 use self::removal::Remover;
-pub use self::review::review_executor;
+pub use self::review::check_executor_config;
 pub use self::signal::Target;
 use crate::disks::Directories;
 use crate::helper::Role;

@@ -11,7 +11,7 @@ use spinnery_container_executor::config::{self, Config, FILE_NAME, MAX_FILE_BYTE
 /// Checks container-executor.cfg in the site's directory, if the site uses the
 /// LinuxContainerExecutor. Owners and modes are left to `container-executor --checksetup`, which
 /// runs where it is installed.
-pub fn review_executor(site: &Site) -> Vec<Problem> {
+pub fn check_executor_config(site: &Site) -> Vec<Problem> {
     let settings = NodeManagerSettings::load(site).settings;
     let content = site.directory().and_then(|directory| read(&directory.join(FILE_NAME)));
     let (Some(linux), Some(content)) = (&settings.executor.linux, content) else {
@@ -107,14 +107,14 @@ mod tests {
         std::fs::write(directory.path().join(FILE_NAME), cfg).unwrap();
         let class = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor";
         let site = Site::load(directory.path());
-        assert_eq!(review_executor(&site), []);
+        assert_eq!(check_executor_config(&site), []);
         let site = site.with([
             ("yarn.nodemanager.container-executor.class", class),
             ("yarn.nodemanager.linux-container-executor.path", "/not/installed"),
             ("yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user", "daemon"),
             ("yarn.nodemanager.local-dirs", "/a,/b"),
         ]);
-        review_executor(&site)
+        check_executor_config(&site)
             .into_iter()
             .map(|problem| (problem.line, problem.key.clone(), problem.is_error()))
             .collect()

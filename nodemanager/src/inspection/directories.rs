@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
-use spinnery_conf::node::{NodeManagerSettings, RestartSettings};
+use spinnery_conf::node::{NodeManagerSettings, NodeRecoverySettings};
 
 use super::{Finding, closed_to_others, shell_quoted};
 
@@ -31,7 +31,7 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     if let Some(directory) =
         settings.restart.as_ref().and_then(|restart| restart.directory.as_ref())
     {
-        findings.push(inspect_one(RestartSettings::DIRECTORY_KEY, directory, settings));
+        findings.push(inspect_one(NodeRecoverySettings::DIRECTORY_KEY, directory, settings));
     }
     findings
 }
@@ -69,7 +69,7 @@ fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettin
             .fatal("stop that one, or name another directory");
     }
 
-    let is_for_jobs = key != RestartSettings::DIRECTORY_KEY;
+    let is_for_jobs = key != NodeRecoverySettings::DIRECTORY_KEY;
     if is_for_jobs && settings.executor.linux.is_some() {
         if let Some(closed) = closed_to_others(directory) {
             return finding("is out of reach of jobs' users")

@@ -12,7 +12,7 @@ use spinnery_conf::node::{NodeManagerSettings, ServiceSettings};
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
 
 use self::java::JavaService;
-pub use self::java::review_services;
+pub use self::java::check_services;
 use self::shuffle::Shuffle;
 use crate::disks::Disks;
 use crate::error::StartError;

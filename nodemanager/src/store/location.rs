@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{Access, access};
 use sha1::{Digest, Sha1};
-use spinnery_conf::node::{NodeManagerSettings, RestartSettings};
+use spinnery_conf::node::{NodeManagerSettings, NodeRecoverySettings};
 use spinnery_storage::{OpenError, unfinished_move};
 
 use super::records::{Identity, SavedNode};
@@ -52,7 +52,7 @@ struct Candidate {
 /// Returns the store's directory and the lock on it. The store may be new.
 pub(super) fn claim(
     settings: &NodeManagerSettings,
-    restart: &RestartSettings,
+    restart: &NodeRecoverySettings,
 ) -> Result<(PathBuf, File), StartError> {
     let identity = identity(settings, restart);
     let (directory, source) = match &restart.directory {
@@ -73,7 +73,7 @@ pub(super) fn claim(
         if let Some(source) = unfinished_move(&directory).or_else(|| source.clone()) {
             FORMAT.relocate(&source, &directory, DAEMON)?;
         }
-        FORMAT.claim(&directory, DAEMON)
+        FORMAT.lock_or_create(&directory, DAEMON)
     };
     // A NodeManager that has just been killed, or a child that it was starting, may hold the lock
     // for another moment.
@@ -90,7 +90,7 @@ pub(super) fn claim(
 }
 
 /// The settings that the store records, so that this NodeManager can recognize it later.
-pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Identity {
+pub fn identity(settings: &NodeManagerSettings, restart: &NodeRecoverySettings) -> Identity {
     let text = |path: &PathBuf| path.display().to_string();
     let addresses = [&settings.address, &settings.web_address];
     let fixed = addresses.into_iter().filter(|address| address.port != 0);
@@ -106,7 +106,7 @@ pub fn identity(settings: &NodeManagerSettings, restart: &RestartSettings) -> Id
 /// Where the store is to be, and where it must be moved from if it is elsewhere.
 fn default_location(
     settings: &NodeManagerSettings,
-    restart: &RestartSettings,
+    restart: &NodeRecoverySettings,
     identity: &Identity,
 ) -> (PathBuf, Option<PathBuf>) {
     let usable = restart.default_directories.iter().position(|directory| {
@@ -151,7 +151,7 @@ fn new_store(parent: &Path, identity: &Identity) -> PathBuf {
 /// The best of the stores in the default places, if any has something in common with this node.
 fn find(
     settings: &NodeManagerSettings,
-    restart: &RestartSettings,
+    restart: &NodeRecoverySettings,
     identity: &Identity,
 ) -> Option<Candidate> {
     let local = &settings.disks.local;
@@ -264,5 +264,5 @@ pub(super) fn refusal(directory: &Path, cause: &OpenError) -> StartError {
         false => "",
     };
     let problem = format!("cannot open the store in {}: {cause}{remedy}", directory.display());
-    StartError::new(RestartSettings::DIRECTORY_KEY, problem)
+    StartError::new(NodeRecoverySettings::DIRECTORY_KEY, problem)
 }

@@ -43,7 +43,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use serde::Serialize;
-use spinnery_conf::node::{NodeManagerSettings, RestartSettings};
+use spinnery_conf::node::{NodeManagerSettings, NodeRecoverySettings};
 use spinnery_records::ContainerId;
 use spinnery_storage::Format;
 use tokio::time::timeout;
@@ -140,7 +140,7 @@ impl Store {
     pub fn open(settings: &NodeManagerSettings) -> Result<(Store, Contents), StartError> {
         let Some(restart) = &settings.restart else { return Ok(Default::default()) };
         let (directory, lock) = location::claim(settings, restart)?;
-        match RestartSettings::warning_about(&directory) {
+        match NodeRecoverySettings::warning_about(&directory) {
             Some(warning) => tracing::warn!("{warning}"),
             None => tracing::info!("the store is in {}", directory.display()),
         }

@@ -61,7 +61,7 @@ async fn scrape(
         return scrape;
     }
     metrics.add_to(&mut scrape);
-    if node.settings.has_hadoops_metrics && uri.path() == "/prom" {
+    if node.settings.exports_hadoop_metrics && uri.path() == "/prom" {
         metrics.bean().add_to(&mut scrape);
     }
     scrape

@@ -67,7 +67,7 @@ impl FromRequestParts<Arc<NodeView>> for RestRequest {
     ) -> Result<Self, RestError> {
         let caller = RestCaller::from_request_parts(parts, node).await?;
         Ok(RestRequest {
-            user: caller.name_under(&node.settings.rest.viewers)?,
+            user: caller.user_name(&node.settings.rest.viewers)?,
             node: Arc::clone(node),
         })
     }

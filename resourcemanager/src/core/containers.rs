@@ -25,7 +25,7 @@ impl Core {
     /// Runs the scheduler, and applies its decisions.
     pub(super) fn place(&mut self) {
         if self.awaits_nodes {
-            return self.scheduler.catch_up(self.now);
+            return self.scheduler.update_without_placing(self.now);
         }
         let mut decisions = Vec::new();
         // The second pass grants the room that kills have freed. Any more is left to later rounds.

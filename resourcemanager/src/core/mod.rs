@@ -130,7 +130,7 @@ impl Core {
         types: ResourceTypes,
     ) -> Self {
         let mut timers = Timers::default();
-        timers.set(now + settings.node_gathering, Timer::NodeWaitOver { since: now });
+        timers.set(now + settings.node_wait, Timer::NodeWaitOver { since: now });
         let nodes = Nodes::new(&settings.node_lists.excluded, now);
         Core {
             settings,
@@ -264,7 +264,7 @@ impl Core {
 
     /// Makes FLEX's dry runs leave as [`Effect::RunTrial`], so that they do not hold up placement.
     pub fn hand_out_trials(&mut self) {
-        self.scheduler.hand_out_trials();
+        self.scheduler.run_trials_externally();
     }
 
     /// The cluster timestamp, which differs from that of every other run with the same store.

@@ -62,7 +62,7 @@ impl Core {
         core.epoch = epoch;
         core.started_at = cluster_timestamp;
         core.journal = Journal::kept();
-        core.scheduler.catch_up(now);
+        core.scheduler.update_without_placing(now);
         core.restore_labels(labels);
         core.restore_drains(drains);
         core.stored_nodes = nodes;
@@ -104,7 +104,7 @@ impl Core {
         let attempt = application.attempts.back().map(|attempt| attempt.id);
         let am = application.live.as_ref().and_then(|live| live.am.as_ref());
         let lacks_launch = am.is_none() && !context.is_unmanaged;
-        let placed = self.scheduler.readmit(spinnery_schedulers::Submission {
+        let placed = self.scheduler.recover_application(spinnery_schedulers::Submission {
             priority: Some(application.priority),
             label: context.partition.clone(),
             am: am.map_or(Vec::new(), |am| am.asks.clone()),
@@ -129,7 +129,7 @@ impl Core {
         let (state, cause) = match placed {
             Ok(_) if has_ended || !lacks_launch => return Ok(attempt),
             Ok(_) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
-            Err(refusal) if self.settings.refuses_misfits && !has_ended => {
+            Err(refusal) if self.settings.fails_fast_on_recovery && !has_ended => {
                 return Err(UnrecoverableApplication { id, cause: refusal.to_string() });
             }
             Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
@@ -239,7 +239,7 @@ impl Core {
             version,
             granted_at,
         };
-        let Some(size) = self.scheduler.adopt(&grant) else { return };
+        let Some(size) = self.scheduler.recover_container(&grant) else { return };
         self.scheduler.charge_recovered(self.now, id);
         meter.record_recovered(self.now, size, granted_at);
         live.nodes.add(node.registration);

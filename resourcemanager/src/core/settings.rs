@@ -19,7 +19,7 @@ pub struct CoreSettings {
     pub launch_expiry: Duration,
     /// How long after the start the core waits for nodes to register. From then on, the largest
     /// node limits the size of a container.
-    pub node_gathering: Duration,
+    pub node_wait: Duration,
     /// A new AM avoids the hosts on which earlier ones failed, unless those make up this
     /// fraction of the nodes.
     pub am_blacklist_limit: f32,
@@ -31,7 +31,7 @@ pub struct CoreSettings {
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_timeout: Option<Duration>,
     /// Whether a stored application whose queue is gone stops the start, and is not killed.
-    pub refuses_misfits: bool,
+    pub fails_fast_on_recovery: bool,
     pub access: Access,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
@@ -45,11 +45,11 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             am_expiry: settings.am_expiry,
             node_expiry: settings.node_expiry,
             launch_expiry: settings.launch_expiry,
-            node_gathering: settings.node_gathering,
+            node_wait: settings.node_wait,
             am_blacklist_limit: settings.am_blacklist_limit,
-            max_ended_applications: settings.max_ended_applications,
+            max_ended_applications: settings.max_completed_applications,
             max_backlog: BacklogSize {
-                applications: settings.max_unended_applications,
+                applications: settings.max_unfinished_applications,
                 bytes: settings.max_launch_context_bytes,
             },
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
@@ -57,7 +57,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             log_timeout: settings.log_timeout,
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),
-            refuses_misfits: settings.recovery.refuses_misfits,
+            fails_fast_on_recovery: settings.recovery.fails_fast_on_recovery,
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

@@ -15,9 +15,9 @@ use tracing::{info, warn};
 use zookeeper_client::Acl;
 
 use super::{Daemon, RunError, StartError, Term};
-use crate::ha::{Loss, Session, Takeover, Tenure};
+use crate::ha::{Leadership, LeadershipLoss, Session, Takeover};
 use crate::service::HaState;
-use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl, effective_acl};
+use crate::store::{AclError, Backend, OpenError, ZooKeeperBackend, apply_acl, effective_acl};
 
 /// The pause also gives another daemon the first chance at the lock, after this one has stepped
 /// down.
@@ -110,9 +110,9 @@ async fn try_one_term(
         }
     };
     let mut cancelled = std::pin::pin!(cancelled);
-    let (tenure, acl) = tokio::select! {
+    let (leadership, acl) = tokio::select! {
         begun = begin_tenure(daemon, settings, rights) => match begun {
-            Ok((tenure, acl)) => (Arc::new(tenure), acl),
+            Ok((leadership, acl)) => (Arc::new(leadership), acl),
             Err(end) => return end,
         },
         end = &mut cancelled => return end,
@@ -120,17 +120,17 @@ async fn try_one_term(
 
     rights.has_been_active = true;
 
-    let lease_holder = Arc::clone(&tenure);
+    let lease_holder = Arc::clone(&leadership);
     let mut lost = tokio::task::JoinSet::new();
-    lost.spawn(async move { lease_holder.keep().await });
+    lost.spawn(async move { lease_holder.keep_lease().await });
     let election_path = daemon.election().map(|election| election.path);
-    if let Err(error) = apply_acl(&tenure.session, &acl, election_path.as_deref()).await {
-        tenure.resign().await;
+    if let Err(error) = apply_acl(&leadership.session, &acl, election_path.as_deref()).await {
+        leadership.resign().await;
         return after_acl_error(daemon, error);
     }
     let backend = (daemon.configuration.current().recovery.store == StoreKind::ZooKeeper)
-        .then(|| Box::new(InZooKeeper::new(Arc::clone(&tenure))) as Box<dyn Backend>);
-    let mut term = match Term::start(daemon, backend, Some(Arc::clone(&tenure.lease))).await {
+        .then(|| Box::new(ZooKeeperBackend::new(Arc::clone(&leadership))) as Box<dyn Backend>);
+    let mut term = match Term::start(daemon, backend, Some(Arc::clone(&leadership.lease))).await {
         Ok(term) => term,
         Err(StartError::Store { cause: OpenError::Io(cause), .. }) => {
             return TermEnd::Interrupted(cause.to_string());
@@ -142,17 +142,17 @@ async fn try_one_term(
     let end = tokio::select! {
         end = cancelled => end,
         loss = lost.join_next() => {
-            after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed))
+            after_loss(daemon, loss.and_then(Result::ok).unwrap_or(LeadershipLoss::Lapsed))
         }
         failure = term.failure() => match failure {
-            RunError::Store(cause) if daemon.ha.is_ha_enabled() || !tenure.lease.holds() => {
+            RunError::Store(cause) if daemon.ha.is_ha_enabled() || !leadership.lease.holds() => {
                 TermEnd::Interrupted(cause)
             }
             failure => TermEnd::Fatal(failure),
         },
     };
     term.end().await;
-    tenure.resign().await;
+    leadership.resign().await;
     end
 }
 
@@ -162,13 +162,13 @@ async fn begin_tenure(
     daemon: &Daemon,
     settings: &ZooKeeperSettings,
     rights: &mut TakeoverRights,
-) -> Result<(Tenure, Vec<Acl>), TermEnd> {
+) -> Result<(Leadership, Vec<Acl>), TermEnd> {
     let interrupted = |cause: &dyn std::fmt::Display| {
         TermEnd::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
     };
     let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
     let acl = effective_acl(&session).await.map_err(|error| after_acl_error(daemon, error))?;
-    let prepare = async || match InZooKeeper::prepare(&session).await {
+    let prepare = async || match ZooKeeperBackend::prepare(&session).await {
         Err(OpenError::Io(cause)) => Err(interrupted(&cause)),
         Err(cause) => Err(unusable_store(daemon, cause)),
         Ok(()) => Ok(()),
@@ -184,13 +184,14 @@ async fn begin_tenure(
         prepare().await?;
     }
     let process = *rights.first_session.get_or_insert(session.client.session_id().0);
-    let tenure = Tenure::begin(Arc::new(session), process, lock, rights.takeover(daemon)).await;
-    Ok((tenure.map_err(|loss| after_loss(daemon, loss))?, acl))
+    let leadership =
+        Leadership::begin(Arc::new(session), process, lock, rights.takeover(daemon)).await;
+    Ok((leadership.map_err(|loss| after_loss(daemon, loss))?, acl))
 }
 
 fn after_acl_error(daemon: &Daemon, error: AclError) -> TermEnd {
     match error {
-        AclError::ZooKeeper(cause) => TermEnd::Interrupted(Loss::from(cause).to_string()),
+        AclError::ZooKeeper(cause) => TermEnd::Interrupted(LeadershipLoss::from(cause).to_string()),
         error => unusable_store(daemon, io::Error::other(error).into()),
     }
 }
@@ -199,11 +200,13 @@ fn unusable_store(daemon: &Daemon, cause: OpenError) -> TermEnd {
     TermEnd::Fatal(StartError::Store { place: daemon.store_place(), cause }.into())
 }
 
-fn after_loss(daemon: &Daemon, loss: Loss) -> TermEnd {
+fn after_loss(daemon: &Daemon, loss: LeadershipLoss) -> TermEnd {
     match (daemon.ha.is_ha_enabled(), daemon.election(), &loss) {
-        (false, _, Loss::Fenced) => return TermEnd::Fatal(RunError::Store(loss.to_string())),
+        (false, _, LeadershipLoss::Fenced) => {
+            return TermEnd::Fatal(RunError::Store(loss.to_string()));
+        }
         // An administrator has named another.
-        (true, None, Loss::Fenced) => daemon.ha.request(HaState::Standby),
+        (true, None, LeadershipLoss::Fenced) => daemon.ha.request(HaState::Standby),
         _ => {}
     }
     TermEnd::Interrupted(loss.to_string())

@@ -25,7 +25,7 @@ use crate::configuration::Configuration;
 use crate::core::UnrecoverableApplication;
 use crate::rpc::HaPort;
 use crate::service::{Authenticator, HaService};
-use crate::store::{Backend, Embedded, OpenError};
+use crate::store::{Backend, EmbeddedBackend, OpenError};
 use crate::{ha, web};
 pub use proxy_server::ProxyServer;
 use term::Term;
@@ -199,7 +199,7 @@ impl Daemon {
         else {
             return Ok(None);
         };
-        Ok(Some(Box::new(self.open_store(move || Embedded::start(&directory)).await?)))
+        Ok(Some(Box::new(self.open_store(move || EmbeddedBackend::start(&directory)).await?)))
     }
 }
 

@@ -26,7 +26,7 @@ use crate::service::{
     AccessControl, AdminService, AmService, ApplicationService, ClusterInfo, NodeService,
     ReportService, Services, WebUrls,
 };
-use crate::store::{Backend, Contents, Opening, Outcome, Store, StoreHandle};
+use crate::store::{Backend, Contents, Outcome, Store, StoreHandle, StoreOptions};
 use crate::tokens::TokenSigner;
 use crate::usage::UsageTable;
 use crate::{time, web};
@@ -273,11 +273,11 @@ async fn recover(
             SavedKeys::resumed(None, time::now()),
         ));
     };
-    let opening = Opening {
+    let opening = StoreOptions {
         now: time::now(),
         first_epoch: settings.recovery.first_epoch,
-        ended_in_memory: settings.max_ended_applications as u64,
-        ended_in_store: settings.recovery.max_stored_ended,
+        ended_in_memory: settings.max_completed_applications as u64,
+        ended_in_store: settings.recovery.max_stored_completed,
     };
     let (store, Contents { recovered, keys }) =
         daemon.open_store(move || Store::open(backend, &opening)).await?;

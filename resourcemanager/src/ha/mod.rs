@@ -3,12 +3,12 @@
 //!
 //! `daemon::election` puts them together.
 
+mod leadership;
 mod lease;
 mod members;
 mod session;
-mod tenure;
 
+pub use leadership::{Leadership, LeadershipLoss, Takeover};
 pub use lease::Lease;
 pub use members::{find_active, own_members};
 pub use session::{Session, retrying};
-pub use tenure::{Loss, Takeover, Tenure};

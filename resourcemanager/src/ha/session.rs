@@ -59,12 +59,12 @@ impl Session {
     }
 
     /// The options for a persistent node with the configured ACL.
-    pub fn lasting(&self) -> CreateOptions<'_> {
+    pub fn persistent(&self) -> CreateOptions<'_> {
         CreateMode::Persistent.with_acls(Acls::new(&self.acl))
     }
 
-    pub async fn make_path(&self, path: &str) -> Result<(), Error> {
-        let options = self.lasting();
+    pub async fn create_path(&self, path: &str) -> Result<(), Error> {
+        let options = self.persistent();
         retrying(|| self.client.mkdir(path, &options)).await
     }
 
@@ -89,7 +89,7 @@ impl Session {
         lock: &str,
         holder: &[u8],
     ) -> Result<bool, Error> {
-        self.make_path(&election.path).await?;
+        self.create_path(&election.path).await?;
         let ephemeral = CreateMode::Ephemeral.with_acls(Acls::new(&self.acl));
         match self.client.create(lock, holder, &ephemeral).await {
             Err(Error::NodeExists) => {}

@@ -17,7 +17,7 @@ const READ_BATCH_SIZE: usize = 256;
 const MILLIS_PER_HOUR: u64 = 3_600_000;
 
 /// The parameters for opening a store.
-pub struct Opening {
+pub struct StoreOptions {
     pub now: Timestamp,
     /// The lowest epoch that this start may have.
     pub first_epoch: u32,
@@ -74,7 +74,7 @@ impl Store {
     /// Loads a store, repairs it and records a new start.
     pub fn open(
         backend: Box<dyn Backend>,
-        opening: &Opening,
+        opening: &StoreOptions,
     ) -> Result<(Self, Contents), OpenError> {
         let store =
             Store { backend, history: History::default(), max_ended: opening.ended_in_store };
@@ -109,7 +109,7 @@ impl Store {
 }
 
 impl Loader {
-    fn next_startup(&mut self, opening: &Opening) -> Result<Startup, OpenError> {
+    fn next_startup(&mut self, opening: &StoreOptions) -> Result<Startup, OpenError> {
         let now = opening.now.0;
         let run = match self.cluster_record::<Startup>("run")? {
             Some(last) => Startup {

@@ -30,16 +30,16 @@ mod zookeeper;
 use std::collections::BTreeSet;
 use std::io;
 
-pub use embedded::Embedded;
-pub use loading::{Contents, Opening};
+pub use embedded::EmbeddedBackend;
+pub use loading::{Contents, StoreOptions};
 pub use maintenance::{Maintenance, MaintenanceError, Report, Restored, verify_file};
 use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
 use tracing::error;
-pub use writer::{Outcome, StoreHandle, Unwritten};
-pub(crate) use zookeeper::{AclError, InZooKeeper, apply_acl, effective_acl};
+pub use writer::{Outcome, PendingWrites, StoreHandle};
+pub(crate) use zookeeper::{AclError, ZooKeeperBackend, apply_acl, effective_acl};
 
 use crate::core::{Record, SavedApplication};
 use crate::keys::SavedKeys;

@@ -37,7 +37,7 @@ pub struct StoreHandle {
 /// The records of the batches that are not stored yet. A later record replaces an earlier one of
 /// the same kind and id, so a failing disk does not make them pile up.
 #[derive(Default)]
-pub struct Unwritten {
+pub struct PendingWrites {
     records: BTreeMap<RecordKey, Record>,
     last_batch: u64,
 }
@@ -53,7 +53,7 @@ enum RecordKey {
     Ledgers,
 }
 
-impl Unwritten {
+impl PendingWrites {
     pub fn add(&mut self, batch: Batch) {
         self.last_batch = batch.number;
         for record in batch.records {
@@ -127,7 +127,7 @@ fn run_writer(
     messages: &mpsc::Receiver<Message>,
     mut report: impl FnMut(Outcome),
 ) {
-    let mut unwritten = Unwritten::default();
+    let mut unwritten = PendingWrites::default();
     let mut retry_at: Option<Instant> = None;
     loop {
         let timeout =

@@ -18,7 +18,7 @@ impl WebState {
     /// The caller of a route under `/ws/v1/cluster`, where `doAs` may name another user.
     pub async fn rest_caller(&self, parts: &mut Parts) -> Result<Caller, RestError> {
         let sender = RestCaller::from_request_parts(parts, self).await?;
-        let own_name = sender.name_under(&self.configuration.current().rest.viewers)?;
+        let own_name = sender.user_name(&self.configuration.current().rest.viewers)?;
         let (user, real_user) = match sender.acts_for {
             Some(other) => (other, Some(own_name)),
             None => (own_name, None),

@@ -166,7 +166,7 @@ fn a_freeze_does_not_shorten_the_wait_for_nodes_after_a_restart() {
     let (am, _) = stored.running(false);
     stored.rig.join("absent", Vec::new()).unwrap();
     stored.write();
-    stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
+    stored.start(CoreSettings { node_wait: MINUTE, ..settings() });
     stored.rig.freeze(HOUR);
     stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
     stored.register(am.attempt);

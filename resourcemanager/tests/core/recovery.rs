@@ -97,7 +97,7 @@ fn grants_wait_for_the_nodes_and_say_so() {
     let (am, worker) = stored.running(false);
     stored.rig.join("absent", Vec::new()).unwrap();
     stored.write();
-    stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
+    stored.start(CoreSettings { node_wait: MINUTE, ..settings() });
     stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     assert!(matches!(stored.rig.allocate(am.attempt, wanting(1)), Err(Refusal::NotRegistered(_))));
     assert!(stored.register(am.attempt).kept.is_empty());
@@ -120,7 +120,7 @@ fn grants_resume_once_the_nodes_of_the_last_run_are_back() {
         stored.write();
         // A run that ends before its nodes are back does not forget them.
         for _ in 0..2 {
-            stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
+            stored.start(CoreSettings { node_wait: MINUTE, ..settings() });
             stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
             stored.register(am.attempt);
             assert!(stored.rig.obtain(am.attempt, 1).is_empty());
@@ -288,7 +288,7 @@ fn a_container_that_shrinks_while_grants_wait_for_the_nodes_is_charged_at_its_ne
     let mut plan = one_queue();
     plan.allocation.minimum = Resources::new(512, 1);
     plan.allocation.step = plan.allocation.minimum;
-    stored.start_with(CoreSettings { node_gathering: MINUTE, ..settings() }, plan);
+    stored.start_with(CoreSettings { node_wait: MINUTE, ..settings() }, plan);
     stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     stored.register(am.attempt);
 

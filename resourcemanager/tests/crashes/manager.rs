@@ -9,7 +9,9 @@ use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_conf::{ResourceManagerSettings, Site};
 use spinnery_records::{ApplicationId, ContainerGrant, ResourceTypes, Timestamp};
 use spinnery_resourcemanager::core::*;
-use spinnery_resourcemanager::store::{Backend, Change, Opening, Section, Store, Unwritten};
+use spinnery_resourcemanager::store::{
+    Backend, Change, PendingWrites, Section, Store, StoreOptions,
+};
 
 use crate::world::Bug;
 
@@ -77,7 +79,7 @@ pub struct Manager {
     /// What this run's wall clock read when the world's read zero.
     clock_zero: Timestamp,
     pub now: Duration,
-    unwritten: Unwritten,
+    unwritten: PendingWrites,
     pub launches: Vec<ContainerGrant>,
     bug: Option<Bug>,
 }
@@ -91,7 +93,7 @@ impl Manager {
         bug: Option<Bug>,
     ) -> Self {
         disk.lock().unwrap().holder = run;
-        let opening = Opening {
+        let opening = StoreOptions {
             now: clock_zero + now,
             first_epoch: 0,
             ended_in_memory: 2,
@@ -106,7 +108,7 @@ impl Manager {
         let plan = QueuePlan::capacity([queue]);
         let types = ResourceTypes::default();
         let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
-        let unwritten = Unwritten::default();
+        let unwritten = PendingWrites::default();
         let launches = Vec::new();
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
     }
@@ -167,7 +169,7 @@ fn settings() -> CoreSettings {
         am_expiry: EXPIRY,
         node_expiry: EXPIRY,
         launch_expiry: EXPIRY,
-        node_gathering: Duration::from_secs(1),
+        node_wait: Duration::from_secs(1),
         max_ended_applications: 2,
         ..DEFAULTS.clone()
     }

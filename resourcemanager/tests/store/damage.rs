@@ -29,7 +29,7 @@ async fn stores() -> [Files; 2] {
 }
 
 fn records_in(directory: &Path) -> Result<Records, String> {
-    let mut backend = Embedded::open(directory).map_err(|error| error.to_string())?;
+    let mut backend = EmbeddedBackend::open(directory).map_err(|error| error.to_string())?;
     let mut records = Records::new();
     for section in Section::ALL {
         let names = backend.names(section).unwrap();
@@ -161,7 +161,7 @@ async fn an_empty_or_missing_database_is_no_new_cluster() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_a_crash_cut_short_is_undone_but_a_finished_one_never_is() {
     let store = tempfile::tempdir().unwrap();
-    let mut backend = Embedded::open(store.path()).unwrap();
+    let mut backend = EmbeddedBackend::open(store.path()).unwrap();
     let mut write = |name: &str, value: &[u8]| {
         let change =
             Change { section: Section::Damaged, name: name.into(), value: Some(value.into()) };

@@ -41,11 +41,11 @@ fn with_state_directory(scratch: &Path, name: &str) -> StoreDirectory {
 
 fn create_marked(directory: &StoreDirectory) {
     let mark = Change { section: Section::Damaged, name: "mark".into(), value: Some(vec![1]) };
-    Embedded::start(directory).unwrap().write(&[mark]).unwrap();
+    EmbeddedBackend::start(directory).unwrap().write(&[mark]).unwrap();
 }
 
 fn opens_marked(directory: &StoreDirectory) -> bool {
-    Embedded::start(directory).unwrap().names(Section::Damaged).unwrap() == ["mark"]
+    EmbeddedBackend::start(directory).unwrap().names(Section::Damaged).unwrap() == ["mark"]
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn another_hosts_store_in_a_shared_home_is_neither_opened_nor_moved() {
     fs::write(&file, format.seal(&origin)).unwrap();
     let before = files_in(&home.path);
 
-    let refusal = Embedded::start(&home).err().unwrap().to_string();
+    let refusal = EmbeddedBackend::start(&home).err().unwrap().to_string();
     assert!(refusal.contains("on elsewhere") && refusal.contains("set spinnery.state.dir"));
     assert!(!opens_marked(&with_state_directory(scratch.path(), "local")));
     let packaged = StoreDirectory {
@@ -99,7 +99,8 @@ fn another_hosts_store_in_a_shared_home_is_neither_opened_nor_moved() {
 #[test]
 fn an_unusable_home_is_refused_with_the_key_that_moves_the_store() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let refusal = Embedded::start(&in_home(&file.path().join("state"))).err().unwrap().to_string();
+    let refusal =
+        EmbeddedBackend::start(&in_home(&file.path().join("state"))).err().unwrap().to_string();
     assert!(
         refusal.contains("set spinnery.state.dir") && !refusal.contains(DIRECTORY),
         "{refusal}"

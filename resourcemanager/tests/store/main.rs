@@ -19,7 +19,7 @@ use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Typed, field, known, wire};
 use spinnery_records::{ApplicationId, ApplicationState, ResourceTypes, Resources, Timestamp};
 use spinnery_resourcemanager::ResourceManager;
-use spinnery_resourcemanager::store::{Backend, Change, Embedded, Maintenance, Section};
+use spinnery_resourcemanager::store::{Backend, Change, EmbeddedBackend, Maintenance, Section};
 use tempfile::TempDir;
 
 const DIRECTORY: &str = "spinnery.resourcemanager.store.dir";
@@ -127,7 +127,7 @@ impl Running {
 
 /// Flips a bit in one record.
 fn damage(store: &Path, section: Section, name: &str) {
-    let mut backend = Embedded::open(store).unwrap();
+    let mut backend = EmbeddedBackend::open(store).unwrap();
     let mut value = backend.get(section, &[name.into()]).unwrap().remove(0).unwrap();
     value[3] ^= 0x10;
     backend.write(&[Change { section, name: name.into(), value: Some(value) }]).unwrap();
@@ -205,7 +205,7 @@ async fn ended_applications_stay_readable_up_to_the_retention_limit() {
         running = start(store.path(), &limits).await.unwrap();
     }
     running.stop().await;
-    let mut backend = Embedded::open(store.path()).unwrap();
+    let mut backend = EmbeddedBackend::open(store.path()).unwrap();
     let counts = [Section::Unended, Section::Launches, Section::Ended, Section::History]
         .map(|section| backend.names(section).unwrap().len());
     assert_eq!(counts, [0, 0, 5, 5]);
@@ -233,7 +233,10 @@ async fn damaged_records_are_set_aside_and_the_rest_starts() {
     let report = running.report(without_launch).await.unwrap();
     assert!(report.diagnostics().contains("launch context is damaged"), "{}", report.diagnostics());
     running.stop().await;
-    assert_eq!(Embedded::open(store.path()).unwrap().names(Section::Damaged).unwrap().len(), 5);
+    assert_eq!(
+        EmbeddedBackend::open(store.path()).unwrap().names(Section::Damaged).unwrap().len(),
+        5
+    );
 }
 
 #[tokio::test]
@@ -318,7 +321,7 @@ async fn assert_holds_what_was_filled(store: &Path) {
         ["gpu"]
     );
     running.stop().await;
-    let mut backend = Embedded::open(store).unwrap();
+    let mut backend = EmbeddedBackend::open(store).unwrap();
     assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);
     assert_eq!(backend.names(Section::Launches).unwrap().len(), 1);
     let names = backend.names(Section::Cluster).unwrap();

@@ -2,18 +2,19 @@
 
 use serde_json::json;
 use spinnery_resourcemanager::core::{Batch, NodesDigest, Record, SavedApplication, SavedDrains};
-use spinnery_resourcemanager::store::{Contents, Opening, Store, Unwritten};
+use spinnery_resourcemanager::store::{Contents, PendingWrites, Store, StoreOptions};
 
 use crate::*;
 
 fn open(directory: &Path) -> (Store, Contents) {
-    let opening = Opening { now: now(), first_epoch: 0, ended_in_memory: 9, ended_in_store: 2 };
-    Store::open(Box::new(Embedded::open(directory).unwrap()), &opening).unwrap()
+    let opening =
+        StoreOptions { now: now(), first_epoch: 0, ended_in_memory: 9, ended_in_store: 2 };
+    Store::open(Box::new(EmbeddedBackend::open(directory).unwrap()), &opening).unwrap()
 }
 
 /// Writes one batch for each record, all at once.
 fn write(store: &mut Store, records: impl IntoIterator<Item = Record>) {
-    let mut unwritten = Unwritten::default();
+    let mut unwritten = PendingWrites::default();
     for (record, number) in records.into_iter().zip(1..) {
         unwritten.add(Batch { number, records: vec![record] });
     }
@@ -47,7 +48,10 @@ fn an_amendment_keeps_its_records_place_and_revives_none() {
         open(directory.path()).1.recovered.ended,
         [*ended(2, "amended"), *ended(3, "amended")]
     );
-    assert_eq!(Embedded::open(directory.path()).unwrap().names(Section::Ended).unwrap().len(), 2);
+    assert_eq!(
+        EmbeddedBackend::open(directory.path()).unwrap().names(Section::Ended).unwrap().len(),
+        2
+    );
 }
 
 #[test]
@@ -72,7 +76,7 @@ fn drains_are_kept() {
 async fn a_record_under_another_name_or_a_missing_epoch_is_damage() {
     let directory = tempfile::tempdir().unwrap();
     fill(directory.path()).await;
-    let mut backend = Embedded::open(directory.path()).unwrap();
+    let mut backend = EmbeddedBackend::open(directory.path()).unwrap();
     let names = backend.names(Section::Unended).unwrap();
     let value = backend.get(Section::Unended, &names).unwrap().remove(0);
     let misnamed = Change { section: Section::Unended, name: "application_1_0001".into(), value };

@@ -29,12 +29,12 @@ fn the_key_to_a_deleted_or_replaced_secret_is_erased() {
     ];
     for (section, name, successor) in cases {
         let store = tempfile::tempdir().unwrap();
-        let mut backend = Embedded::open(store.path()).unwrap();
+        let mut backend = EmbeddedBackend::open(store.path()).unwrap();
         backend
             .write(&[Change { section, name: name.into(), value: Some(SECRET.into()) }])
             .unwrap();
         let before = files_in(store.path());
-        let mut copy = Embedded::open(directory_with(&before).path()).unwrap();
+        let mut copy = EmbeddedBackend::open(directory_with(&before).path()).unwrap();
         assert_eq!(copy.get(section, &[name.into()]).unwrap(), [Some(SECRET.to_vec())]);
 
         backend.write(&[Change { section, name: name.into(), value: successor }]).unwrap();
@@ -44,12 +44,13 @@ fn the_key_to_a_deleted_or_replaced_secret_is_erased() {
         let mut crashed = after.clone();
         crashed.insert("secrets.keys".into(), before["secrets.keys"].clone());
         let restarted = directory_with(&crashed);
-        drop(Embedded::open(restarted.path()).unwrap());
+        drop(EmbeddedBackend::open(restarted.path()).unwrap());
 
         for later in [after, files_in(restarted.path())] {
             let mut files = before.clone();
             files.insert("secrets.keys".into(), later["secrets.keys"].clone());
-            let refusal = Embedded::open(directory_with(&files).path()).err().unwrap().to_string();
+            let refusal =
+                EmbeddedBackend::open(directory_with(&files).path()).err().unwrap().to_string();
             assert!(refusal.contains("or its key in secrets.keys"), "{refusal}");
         }
     }
@@ -74,7 +75,7 @@ fn an_upgrade_leaves_the_free_pages_of_the_first_format_behind() {
     let crashed = files_in(store.path());
     assert!(shows_secret(&crashed));
     let upgraded = directory_with(&crashed);
-    drop(Embedded::open(upgraded.path()).unwrap());
+    drop(EmbeddedBackend::open(upgraded.path()).unwrap());
     assert!(!shows_secret(&files_in(upgraded.path())));
 }
 
@@ -86,9 +87,10 @@ async fn a_damaged_secret_is_not_kept() {
     let earlier = "launches.application_1_0001";
     let kept =
         Change { section: Section::Damaged, name: earlier.into(), value: Some(SECRET.into()) };
-    Embedded::open(store.path()).unwrap().write(&[kept]).unwrap();
+    EmbeddedBackend::open(store.path()).unwrap().write(&[kept]).unwrap();
     start(store.path(), &[]).await.unwrap().stop().await;
     let names = ["cluster.keys".to_owned(), earlier.to_owned()];
-    let values = Embedded::open(store.path()).unwrap().get(Section::Damaged, &names).unwrap();
+    let values =
+        EmbeddedBackend::open(store.path()).unwrap().get(Section::Damaged, &names).unwrap();
     assert_eq!(values, [Some(vec![]), Some(vec![])]);
 }

@@ -1,10 +1,10 @@
 //! The Fair Scheduler's placement rules.
 
-use spinnery_conf::queues::{FairRule, QueueDirectory, QueueRole, QueueSource, under_root};
+use spinnery_conf::queues::{FairRule, QueueLookup, QueueRole, QueueSource, under_root};
 
 use super::{DEFAULT_QUEUE, Placed, RuleInput, as_queue_name};
 
-pub fn place(rules: &[FairRule], input: RuleInput, queues: &impl QueueDirectory) -> Placed {
+pub fn place(rules: &[FairRule], input: RuleInput, queues: &impl QueueLookup) -> Placed {
     match rules.iter().find_map(|rule| queue_of(rule, input, queues).transpose()) {
         Some(Ok(path)) => Placed::In(path),
         Some(Err(refusal)) => Placed::Refused(refusal),
@@ -15,7 +15,7 @@ pub fn place(rules: &[FairRule], input: RuleInput, queues: &impl QueueDirectory)
 fn queue_of(
     rule: &FairRule,
     input: RuleInput,
-    queues: &impl QueueDirectory,
+    queues: &impl QueueLookup,
 ) -> Result<Option<String>, String> {
     let RuleInput { user, groups, queue, .. } = input;
     let parent =
@@ -35,7 +35,7 @@ fn queue_of(
     };
     let is_declared = |path: &String| queues.find(path).is_ok_and(|queue| queue.is_declared);
     let path = match &rule.source {
-        QueueSource::Nowhere => return Ok(None),
+        QueueSource::Reject => return Ok(None),
         QueueSource::Specified if queue == DEFAULT_QUEUE => return Ok(None),
         QueueSource::Specified if queue != queue.trim().trim_matches('.') => {
             return Err(format!(

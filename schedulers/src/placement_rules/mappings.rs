@@ -1,12 +1,12 @@
 //! The Capacity Scheduler's mapping rules.
 
 use spinnery_conf::queues::{
-    Fallback, MAPPING_VARIABLES, Mapping, MappingAction, QueueDirectory, Subject, mapping_target,
+    Fallback, MAPPING_VARIABLES, Mapping, MappingAction, QueueLookup, Subject, mapping_target,
 };
 
 use super::{DEFAULT_QUEUE, Placed, RuleInput, as_queue_name};
 
-pub fn place(mappings: &[Mapping], input: RuleInput, queues: &impl QueueDirectory) -> Placed {
+pub fn place(mappings: &[Mapping], input: RuleInput, queues: &impl QueueLookup) -> Placed {
     let mut variables = Variables { input, default: format!("root.{DEFAULT_QUEUE}") };
     for (mapping, number) in mappings.iter().zip(1..) {
         if !variables.matches(&mapping.applies_to) {
@@ -93,7 +93,7 @@ impl Variables<'_> {
 
     /// Replaces variables in a queue path, where each must be a whole part. `%secondary_group` is
     /// the first group, after the primary one, that has a queue at that point of the path.
-    fn in_path(&self, pattern: &str, queues: &impl QueueDirectory) -> String {
+    fn in_path(&self, pattern: &str, queues: &impl QueueLookup) -> String {
         let mut path = String::new();
         for part in pattern.split('.') {
             let name = if part == "%secondary_group" {

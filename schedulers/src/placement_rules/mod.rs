@@ -4,7 +4,7 @@
 mod fair;
 mod mappings;
 
-use spinnery_conf::queues::{PlacementRules, QueueDirectory, WorkflowPriorities};
+use spinnery_conf::queues::{PlacementRules, QueueLookup, WorkflowPriorities};
 use spinnery_records::Priority;
 
 const DEFAULT_QUEUE: &str = "default";
@@ -33,11 +33,7 @@ pub(crate) enum Placed {
     Refused(String),
 }
 
-pub(crate) fn place(
-    rules: &PlacementRules,
-    input: RuleInput,
-    queues: &impl QueueDirectory,
-) -> Placed {
+pub(crate) fn place(rules: &PlacementRules, input: RuleInput, queues: &impl QueueLookup) -> Placed {
     match rules {
         PlacementRules::AlwaysDefault => Placed::In(format!("root.{DEFAULT_QUEUE}")),
         PlacementRules::Fair(rules) => fair::place(rules, input, queues),

@@ -50,7 +50,8 @@ pub struct LedgerLine {
     /// Its weight. This and the next two are `None` while it is idle.
     pub weight: Option<f64>,
     /// Its static share: what it would have if nothing were shared. This is not a node partition.
-    pub partition: Option<f64>,
+    #[serde(rename = "partition")]
+    pub static_share: Option<f64>,
     /// The share that QKnober guarantees it.
     pub guarantee: Option<f64>,
     /// The share that it uses now.
@@ -143,7 +144,7 @@ impl QueuePolicy {
                 name: name.to_owned(),
                 is_user: !queue.is_parent,
                 weight: node.map(|node| node.weight),
-                partition: node.map(|node| node.static_share),
+                static_share: node.map(|node| node.static_share),
                 guarantee: node.and_then(|node| policy.guarantee(node.drf_share)),
                 share: ResourceFractions::of(used.unwrap_or_default(), &tree.calculator).dominant(),
                 used: total.used,

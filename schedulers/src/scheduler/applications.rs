@@ -53,7 +53,7 @@ impl Scheduler {
     /// Puts an application back in the queue whose full path it names, and returns the path of the
     /// queue that it is now in. Placement rules, access lists and limits were checked when it was
     /// submitted, so only the lack of a queue refuses it.
-    pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
+    pub fn recover_application(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
         let Submission { id, user, queue, label, priority, am: asks, .. } = submission;
         if self.state.queues.at_path(&queue).is_none() {
             self.update_limits();

@@ -80,7 +80,7 @@ impl Scheduler {
     }
 
     /// Records a container that a node reports, whether or not it fits, and returns its size.
-    pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
+    pub fn recover_container(&mut self, grant: &ContainerGrant) -> Option<Resources> {
         self.state.adopt(grant)
     }
 

@@ -88,7 +88,7 @@ impl Scheduler {
     }
 
     /// Keeps limits and reports current while nothing may be placed.
-    pub fn catch_up(&mut self, now: Timestamp) {
+    pub fn update_without_placing(&mut self, now: Timestamp) {
         self.state.set_now(now);
         self.update_limits();
         self.reindex();

@@ -10,7 +10,7 @@ use crate::policies::{FlexDecision, PolicyReport, PolicyState, Trial, TrialResul
 impl Scheduler {
     /// Makes `schedule` leave FLEX's dry runs to its owner, who gets them from
     /// [`Scheduler::take_trials`]. Without this they run inline, which suits a virtual clock.
-    pub fn hand_out_trials(&mut self) {
+    pub fn run_trials_externally(&mut self) {
         self.policies.hand_out_trials();
     }
 

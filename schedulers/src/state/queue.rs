@@ -5,9 +5,7 @@ use std::fmt;
 use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
-use spinnery_conf::queues::{
-    FoundQueue, NotFound, QueueDirectory, QueueRole, QueueSpec, QueueState,
-};
+use spinnery_conf::queues::{FoundQueue, NotFound, QueueLookup, QueueRole, QueueSpec, QueueState};
 use spinnery_records::{Resources, Timestamp};
 
 use super::{Account, AskingUsersUsage, PartitionKey, QueueCounts, User, UserKey};
@@ -273,7 +271,7 @@ impl IndexMut<QueueKey> for QueueTree {
     }
 }
 
-impl QueueDirectory for QueueTree {
+impl QueueLookup for QueueTree {
     fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound> {
         let queue = &self[self.named(name)?];
         let role = QueueRole::of(&queue.spec, queue.is_parent);

@@ -137,7 +137,7 @@ fn fair_rules_are_tried_in_order() {
         &fair(vec![
             FairRule::new(QueueSource::Specified, false),
             nested,
-            FairRule::new(QueueSource::Nowhere, true),
+            FairRule::new(QueueSource::Reject, true),
         ]),
         &[
             ("ann web", "red", "root.red"),

@@ -132,7 +132,7 @@ fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
                 @for (index, queue) in rows {
                     tr {
                         th { i class=(timelines.class_of(index)) {} (*queue.path) }
-                        td { (percent(queue.partition)) }
+                        td { (percent(queue.static_share)) }
                         td { (grouped(queue.jobs as u64)) }
                         td { (queue.job_wait.mean) }
                         td { (queue.job_time.mean) }

@@ -105,7 +105,7 @@ impl<'a> Am<'a> {
         for (index, (progress, batch)) in
             self.batches.iter_mut().zip(&*self.job.batches).enumerate()
         {
-            let room = self.job.width.saturating_sub(progress.running);
+            let room = self.job.max_parallel_tasks.saturating_sub(progress.running);
             let wanted = if Some(batch.stage) == stage { progress.left().min(room) } else { 0 };
             if std::mem::replace(&mut progress.asked, wanted) != wanted {
                 let key = RequestKey { priority: Priority(index as i32), request_id: index as i64 };

@@ -63,7 +63,7 @@ impl Cluster {
             am_expiry: TIMEOUT,
             node_expiry: TIMEOUT,
             launch_expiry: TIMEOUT,
-            node_gathering: Duration::ZERO,
+            node_wait: Duration::ZERO,
             access: Access::OPEN,
             // The site's own hosts are not the scenario's.
             node_lists: Default::default(),

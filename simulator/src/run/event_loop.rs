@@ -55,7 +55,7 @@ impl<'a> Run<'a> {
         detail: Detail,
     ) -> Self {
         let mut plan = (*scenario.settings.plan).clone();
-        policy.impose_on(&mut plan);
+        policy.apply_to(&mut plan);
         // First come, first served has no use for queues, as in Hadoop's `FifoScheduler`.
         let has_single_queue = policy.is_fifo() && !scenario.has_config;
         if has_single_queue {

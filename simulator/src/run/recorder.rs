@@ -195,7 +195,7 @@ impl<'a> Recorder<'a> {
             let (job_wait, job_time) = spreads(jobs.iter().copied());
             QueueOutcome {
                 path: leaf.path.clone(),
-                partition: leaf.static_share[Resources::MEMORY],
+                static_share: leaf.static_share[Resources::MEMORY],
                 jobs: jobs.len(),
                 job_wait,
                 job_time,
@@ -231,11 +231,13 @@ impl<'a> Recorder<'a> {
 }
 
 /// The waits and the times of those jobs that started.
-fn spreads<'a>(jobs: impl Iterator<Item = &'a JobOutcome> + Clone) -> (Spread, Spread) {
+fn spreads<'a>(
+    jobs: impl Iterator<Item = &'a JobOutcome> + Clone,
+) -> (DurationStats, DurationStats) {
     let waits = jobs.clone().filter_map(|job| Some(job.start? - job.submit));
     (
-        Spread::of(waits),
-        Spread::of(jobs.filter_map(|job| Some(job.start.and(job.end)? - job.submit))),
+        DurationStats::of(waits),
+        DurationStats::of(jobs.filter_map(|job| Some(job.start.and(job.end)? - job.submit))),
     )
 }
 

@@ -127,7 +127,7 @@ impl Application {
         };
         Ok(Job {
             submit: Millis(started),
-            width: width as u32,
+            max_parallel_tasks: width as u32,
             priority: self.priority.and_then(|priority| priority.0.try_into().ok()).map(Priority),
             ..Job::new(origin.clone(), &self.id, &self.queue, &self.user, vec![batch])
         })

@@ -64,7 +64,7 @@ fn weights_divide_each_level_and_idle_queues_keep_their_static_share() {
                  { queue = 'ops', tasks = 20, duration-s = 60 }]");
     let queues = outcome.queues.iter();
     let first: Vec<_> =
-        queues.map(|queue| (started_at(&outcome, &queue.path, 0.0), queue.partition)).collect();
+        queues.map(|queue| (started_at(&outcome, &queue.path, 0.0), queue.static_share)).collect();
     assert_eq!(first, [(6, 0.375), (2, 0.125), (4, 0.25)]);
 }
 

@@ -33,7 +33,7 @@ fn limits_and_mappings_apply() {
     )
     .run();
     assert_eq!(spans(&outcome, "root.a"), [(0.0, 10.0), (0.0, 10.0), (0.0, 10.0), (10.0, 20.0)]);
-    assert_eq!((&*outcome.policy, outcome.queues[0].partition), ("configured", 0.5));
+    assert_eq!((&*outcome.policy, outcome.queues[0].static_share), ("configured", 0.5));
 }
 
 #[test]

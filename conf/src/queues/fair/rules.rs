@@ -73,7 +73,7 @@ fn rule_elements<'a>(reader: &mut Reader, parent: &'a Element) -> Vec<&'a Elemen
 fn is_terminal(rule: &FairRule) -> bool {
     let always_yields = match rule.source {
         QueueSource::Specified | QueueSource::ExistingGroup => false,
-        QueueSource::Nowhere => true,
+        QueueSource::Reject => true,
         QueueSource::User | QueueSource::PrimaryGroup | QueueSource::Fixed(_) => rule.create,
     };
     always_yields && rule.parent.as_deref().is_none_or(is_terminal)
@@ -106,7 +106,7 @@ fn rule_with_parent(reader: &mut Reader, element: &Element) -> Option<FairRule> 
         QueueSource::User | QueueSource::PrimaryGroup | QueueSource::ExistingGroup
     );
     let gives_parent =
-        parent.source != QueueSource::Nowhere && inner.attribute("name") != Some("nestedUserQueue");
+        parent.source != QueueSource::Reject && inner.attribute("name") != Some("nestedUserQueue");
     if !takes_parent || !gives_parent || discriminant(&own.source) == discriminant(&parent.source) {
         let [outer, inside] =
             [element, inner].map(|rule| rule.attribute("name").unwrap_or_default());
@@ -127,7 +127,7 @@ fn rule(reader: &mut Reader, element: &Element) -> Option<FairRule> {
         "primaryGroup" => QueueSource::PrimaryGroup,
         "secondaryGroupExistingQueue" => QueueSource::ExistingGroup,
         "default" => QueueSource::Fixed(default_queue(reader, element)),
-        "reject" => QueueSource::Nowhere,
+        "reject" => QueueSource::Reject,
         name => {
             let advice =
                 remedy(nearest(name, NAMES), &format!("write one of {}", NAMES.join(", ")));

@@ -35,7 +35,7 @@ impl Page {
     }
 
     /// An error page.
-    pub fn fault(status: StatusCode, reason: impl Display) -> Self {
+    pub fn error(status: StatusCode, reason: impl Display) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
         let body = html! {
             section.card.fault { h1 { (title) } p.prose { (reason) } }
@@ -50,7 +50,7 @@ impl Page {
 
 impl Frame {
     /// Renders a page inside this frame, as a complete response.
-    pub fn around(&self, request: &PageRequest, page: Page) -> Response {
+    pub fn render(&self, request: &PageRequest, page: Page) -> Response {
         // A nonce is needed because applications' scripts are served from this address too, so
         // `'self'` would allow them.
         let (Ok(high), Ok(low)) = (getrandom::u64(), getrandom::u64()) else {

@@ -74,7 +74,7 @@ pub fn badge(state: impl Display) -> Markup {
 }
 
 /// A badge that says how a container ended.
-pub fn ending(status: ExitStatus) -> Markup {
+pub fn exit_badge(status: ExitStatus) -> Markup {
     let (tone, meaning) = match status {
         ExitStatus::SUCCESS => ("good", "succeeded"),
         ExitStatus::UNSET | ExitStatus(-1) => ("bad", "did not start"),
@@ -180,12 +180,12 @@ impl Paging {
     }
 
     /// How many entries must be found to fill this page, and to know whether another follows.
-    pub fn needs(self) -> usize {
+    pub fn rows_needed(self) -> usize {
         self.rows().end + 1
     }
 
     /// This page's part of the entries that were found.
-    pub fn cut<T>(self, found: &[T]) -> &[T] {
+    pub fn slice<T>(self, found: &[T]) -> &[T] {
         let Range { start, end } = self.rows();
         &found[start.min(found.len())..end.min(found.len())]
     }
@@ -232,8 +232,8 @@ mod tests {
         let page = |query: &str| {
             let request = PageRequest::at(&format!("/list?{query}").parse().unwrap()).unwrap();
             let paging = Paging::of(&request);
-            let found = &list[..paging.needs().min(list.len())];
-            (paging.cut(found), paging.links(&request, found.len(), &[]).0.contains("Next"))
+            let found = &list[..paging.rows_needed().min(list.len())];
+            (paging.slice(found), paging.links(&request, found.len(), &[]).0.contains("Next"))
         };
         for first in ["", "page=0", "page=-1", "page=x", "page=99999999999999999999"] {
             assert_eq!(page(first), (&list[..50], true), "{first}");

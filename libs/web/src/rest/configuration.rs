@@ -16,7 +16,7 @@ pub async fn answer(
     headers: &HeaderMap,
     parameters: &Parameters,
 ) -> Result<Response, RestError> {
-    caller.name_under(&settings.viewers)?;
+    caller.user_name(&settings.viewers)?;
     let mut properties = spawn_blocking(move || settings.shown_properties())
         .await
         .map_err(RestError::unavailable)?;

@@ -44,7 +44,7 @@ impl Archive {
     /// Takes the places of uploaded logs from the site's configuration.
     pub fn read(reader: &mut Reader, user: &str) -> Self {
         let files = login::file_systems(&FileSystemSettings::read(reader), user);
-        let places = AggregationSettings::places(reader);
+        let places = AggregationSettings::log_roots(reader);
         let layouts = places.iter().flat_map(|(root, suffix)| Layout::both(root, suffix));
         Archive { files, layouts: layouts.collect() }
     }

@@ -70,9 +70,9 @@ pub fn create_root(
     has_retention: bool,
 ) -> io::Result<()> {
     let parent = root.parent().ok_or_else(|| io::Error::other(format!("{root} is missing")))?;
-    files.make_directories(&parent, 0o755)?;
+    files.create_directories(&parent, 0o755)?;
     let draft = parent.join(&format!(".{}-{:x}{DRAFT_SUFFIX}", root.name(), fastrand::u64(..)));
-    files.make_directories(&draft, ROOT_MODE)?;
+    files.create_directories(&draft, ROOT_MODE)?;
     // HDFS may not count the NodeManager among that group, which is no reason to upload nothing.
     let _ = files.set_owner(&draft, None, group);
     if has_retention {

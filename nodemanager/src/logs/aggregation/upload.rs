@@ -59,7 +59,7 @@ impl Upload {
         let Header { user, node, started_ms, .. } = &self.header;
         let id = self.application.parse().map_err(io::Error::other)?;
         let directory = self.layout.application(user, id);
-        files.make_directories(&directory, DIRECTORY_MODE)?;
+        files.create_directories(&directory, DIRECTORY_MODE)?;
 
         // Inherited logs may have the header of a journal whose own upload is unfinished.
         let origin = if self.is_inherited { "_inherited" } else { "" };

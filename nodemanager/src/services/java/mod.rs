@@ -19,7 +19,7 @@ use tracing::Instrument;
 
 use self::events::Events;
 use self::host::{Host, Installation};
-pub use self::review::review_services;
+pub use self::review::check_services;
 use crate::lock;
 use crate::tasks::TaskGroup;
 

@@ -22,7 +22,7 @@ pub struct JavaTools {
 
 /// Checks the site's services in Java. It gives only warnings, since a NodeManager runs without
 /// such a service and this may be another machine.
-pub fn review_services(site: &Site) -> Vec<Problem> {
+pub fn check_services(site: &Site) -> Vec<Problem> {
     let services = NodeManagerSettings::load(site).settings.services;
     let review = site.read(|reader| {
         for (name, service) in &services {

@@ -25,7 +25,7 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
         running.map(|container| container.grant().resources).collect()
     };
     let rows = html! {
-        @for application in paging.cut(&all) {
+        @for application in paging.slice(&all) {
             @let sizes = sizes(application.id());
             @let state = if application.tasks().is_ending() { "FINISHING" } else { "RUNNING" };
             tr id=(application.id()) {
@@ -72,7 +72,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let owner = view.node.logs.viewers(id).map_or("unknown".into(), |viewers| viewers.owner);
     let paging = Paging::by(view.request, "logs", ROWS_PER_PAGE);
     let rows = html! {
-        @for &container in paging.cut(&logged) {
+        @for &container in paging.slice(&logged) {
             tr id={ "logs-" (container) } {
                 th scope="row" { a href=(logs::address(view, container, &owner)) { (container) } }
             }

@@ -8,7 +8,7 @@ use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsag
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{moment, resources, span};
 use spinnery_web::pages::parts::{
-    Paging, badge, card, cores, ending, fact, heading, memory_use, table,
+    Paging, badge, card, cores, exit_badge, fact, heading, memory_use, table,
 };
 
 use super::{CONTAINERS, PageError, View, logs, parse};
@@ -35,7 +35,7 @@ impl ContainerSummary {
     }
 
     fn badge(&self) -> Markup {
-        self.state.map_or_else(badge, ending)
+        self.state.map_or_else(badge, exit_badge)
     }
 }
 
@@ -60,7 +60,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
     });
     let paging = Paging::of(view.request);
     let rows = html! {
-        @for summary in paging.cut(&all) {
+        @for summary in paging.slice(&all) {
             @let ContainerSummary { grant, measured, .. } = summary;
             tr id=(grant.id) {
                 th.clips.container scope="row" {

@@ -126,7 +126,7 @@ impl Reader<'_> {
         }
         let paging = Paging::of(self.view.request);
         let rows = html! {
-            @for file in paging.cut(&files) {
+            @for file in paging.slice(&files) {
                 tr id={ "file-" (file.name) } {
                     th.clips scope="row" { a href=(self.page_of(&file.name)) { (file.name) } }
                     td.figure { (bytes(file.length)) }

@@ -88,14 +88,14 @@ impl View<'_> {
             self.node.settings.access.as_ref().map(|access| access.anonymous_user.as_str());
         let viewer = self.request.claimed().or(anonymous).map(str::to_owned);
         let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
-        frame.around(
+        frame.render(
             self.request,
-            page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)),
+            page.unwrap_or_else(|(status, reason)| Page::error(status, reason)),
         )
     }
 
     fn resource_manager_url(&self) -> Option<String> {
-        let address = self.node.settings.manager_web_address.as_ref()?;
+        let address = self.node.settings.resource_manager_web_address.as_ref()?;
         (!address.is_wildcard()).then(|| format!("http://{address}"))
     }
 

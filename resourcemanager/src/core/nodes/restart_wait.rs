@@ -50,7 +50,7 @@ impl Core {
     }
 
     pub(in crate::core) fn end_wait_for_nodes(&mut self, since: Timestamp) {
-        let due = self.pauses.deadline(since, self.settings.node_gathering);
+        let due = self.pauses.deadline(since, self.settings.node_wait);
         if due > self.now {
             return self.timers.set(due, Timer::NodeWaitOver { since });
         }

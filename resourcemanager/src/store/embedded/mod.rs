@@ -52,13 +52,13 @@ const CACHE_BYTES: usize = 256 << 10;
 /// The [`Backend`] on a local disk.
 ///
 /// The fields are dropped in order, so the lock is held until the files are no longer used.
-pub struct Embedded {
+pub struct EmbeddedBackend {
     database: Arc<Mutex<Database>>,
     _snapshots: Option<SnapshotServer>,
     _lock: File,
 }
 
-impl Embedded {
+impl EmbeddedBackend {
     /// Opens the store for the daemon. It first moves a store from an earlier default directory,
     /// and afterwards serves snapshots to `spinnery store`.
     pub fn start(directory: &StoreDirectory) -> Result<Self, OpenError> {
@@ -69,7 +69,7 @@ impl Embedded {
         let open = || {
             location::prepare(directory)?;
             location::warn_of_other_stores(directory);
-            let store = Embedded::open(&directory.path)?;
+            let store = EmbeddedBackend::open(&directory.path)?;
             location::record_origin(directory)?;
             Ok(store)
         };
@@ -95,7 +95,7 @@ impl Embedded {
             upgrade(directory)?;
         }
         let database = Arc::new(Mutex::new(Database::open(directory)?));
-        Ok(Embedded { database, _snapshots: None, _lock: lock })
+        Ok(EmbeddedBackend { database, _snapshots: None, _lock: lock })
     }
 
     fn database(&self) -> MutexGuard<'_, Database> {
@@ -103,7 +103,7 @@ impl Embedded {
     }
 }
 
-impl Backend for Embedded {
+impl Backend for EmbeddedBackend {
     fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
         self.database().get(section, names)
     }

@@ -67,24 +67,24 @@ pub struct Maintenance {
 }
 
 enum Location {
-    Embedded(StoreDirectory),
+    EmbeddedBackend(StoreDirectory),
     ZooKeeper(ZooKeeperSettings),
 }
 
 impl Maintenance {
     pub fn new(settings: &RecoverySettings, runtime: Handle) -> Result<Self, MaintenanceError> {
         let location = match (&settings.store, &settings.zookeeper) {
-            (StoreKind::Directory(directory), _) => Location::Embedded(directory.clone()),
+            (StoreKind::Directory(directory), _) => Location::EmbeddedBackend(directory.clone()),
             (StoreKind::ZooKeeper, Some(zookeeper)) => Location::ZooKeeper(zookeeper.clone()),
             _ => return Err(MaintenanceError::NoStore),
         };
-        Ok(Maintenance { location, max_ended: settings.max_stored_ended, runtime })
+        Ok(Maintenance { location, max_ended: settings.max_stored_completed, runtime })
     }
 
     /// Where the store is, for messages.
     pub fn place(&self) -> String {
         match &self.location {
-            Location::Embedded(directory) => current_path(directory).display().to_string(),
+            Location::EmbeddedBackend(directory) => current_path(directory).display().to_string(),
             Location::ZooKeeper(zookeeper) => format!("ZooKeeper's {}", zookeeper.root),
         }
     }
@@ -144,13 +144,13 @@ impl Maintenance {
     /// Replaces the store by what `source` holds: a backup, a store's directory, or its database.
     pub fn restore(&self, source: &Path, now: Timestamp) -> Result<Restored, MaintenanceError> {
         let cannot_write = |cause| MaintenanceError::Write { place: self.place(), cause };
-        if let Location::Embedded(directory) = &self.location {
+        if let Location::EmbeddedBackend(directory) = &self.location {
             check_restorable(&current_path(directory))
                 .map_err(|cause| cannot_write(cause.into()))?;
         }
         let mut salvage = Salvage::default();
         let keys_directory = match &self.location {
-            Location::Embedded(directory) => Some(current_path(directory)),
+            Location::EmbeddedBackend(directory) => Some(current_path(directory)),
             Location::ZooKeeper(_) => None,
         };
         let inspection = read_file(source, keys_directory.as_deref(), |image| salvage.read(image))?;
@@ -163,7 +163,7 @@ impl Maintenance {
         }
 
         let replaced = match &self.location {
-            Location::Embedded(directory) => {
+            Location::EmbeddedBackend(directory) => {
                 let replacement = Replacement::begin(directory).map_err(cannot_write)?;
                 let current_run =
                     replacement.current().and_then(|image| salvage::last_startup_in(&image));
@@ -186,7 +186,7 @@ impl Maintenance {
 
     fn read(&self, visit: &mut RecordVisitor) -> Result<Inspection, MaintenanceError> {
         let inspection = match &self.location {
-            Location::Embedded(directory) => {
+            Location::EmbeddedBackend(directory) => {
                 let path = current_path(directory);
                 location::check_host(directory, &path)
                     .map_err(OpenError::from)
@@ -203,7 +203,7 @@ impl Maintenance {
         }
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let parent = parent.unwrap_or(Path::new("."));
-        if let Location::Embedded(directory) = &self.location
+        if let Location::EmbeddedBackend(directory) = &self.location
             && current_path(directory).canonicalize().ok() == Some(parent.canonicalize()?)
         {
             return Err(io::Error::other("a backup belongs outside the store's directory"));

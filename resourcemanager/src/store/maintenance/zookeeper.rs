@@ -9,10 +9,10 @@ use spinnery_records::Timestamp;
 use tokio::runtime::Handle;
 
 use super::salvage::Records;
-use crate::ha::{Loss, Session, Takeover, Tenure, retrying};
+use crate::ha::{Leadership, LeadershipLoss, Session, Takeover, retrying};
 use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordVisitor};
 use crate::store::{
-    Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl, effective_acl,
+    Backend, Change, FORMAT, OpenError, Section, ZooKeeperBackend, apply_acl, effective_acl,
 };
 
 /// How many records are read or written at once.
@@ -42,13 +42,13 @@ pub fn read(
 ) -> Result<Inspection, OpenError> {
     let mut store = runtime.block_on(async {
         let session = connect(settings).await?;
-        if InZooKeeper::version(&session).await?.is_none() {
+        if ZooKeeperBackend::version(&session).await?.is_none() {
             return Err(io::Error::other("there is no store there").into());
         }
-        if Tenure::is_restoring(&session).await.map_err(io::Error::other)? {
-            return Err(io::Error::other(Loss::Restoring).into());
+        if Leadership::is_restoring(&session).await.map_err(io::Error::other)? {
+            return Err(io::Error::other(LeadershipLoss::Restoring).into());
         }
-        Ok::<_, OpenError>(InZooKeeper::read_only(session))
+        Ok::<_, OpenError>(ZooKeeperBackend::read_only(session))
     })?;
     for section in READING_ORDER {
         for names in store.names(section)?.chunks(BATCH_SIZE) {
@@ -80,30 +80,30 @@ pub fn replace(
     records: &mut Records,
     now: Timestamp,
 ) -> Result<(), OpenError> {
-    let (tenure, acl, mut store) = runtime.block_on(async {
+    let (leadership, acl, mut store) = runtime.block_on(async {
         let session = connect(settings).await?;
         let acl = effective_acl(&session).await.map_err(io::Error::other)?;
-        let tenure = Arc::new(take_over(session).await?);
-        Ok::<_, OpenError>((Arc::clone(&tenure), acl, InZooKeeper::new(tenure)))
+        let leadership = Arc::new(take_over(session).await?);
+        Ok::<_, OpenError>((Arc::clone(&leadership), acl, ZooKeeperBackend::new(leadership)))
     })?;
-    let keeper = Arc::clone(&tenure);
-    let renewals = runtime.spawn(async move { keeper.keep().await });
+    let keeper = Arc::clone(&leadership);
+    let renewals = runtime.spawn(async move { keeper.keep_lease().await });
     let outcome = (|| {
-        runtime.block_on(apply_acl(&tenure.session, &acl, None)).map_err(io::Error::other)?;
+        runtime.block_on(apply_acl(&leadership.session, &acl, None)).map_err(io::Error::other)?;
         rewrite(&mut store, records, now)?;
         renewals.abort();
-        runtime.block_on(tenure.finish_restore()).map_err(io::Error::other)
+        runtime.block_on(leadership.finish_restore()).map_err(io::Error::other)
     })();
     renewals.abort();
-    runtime.block_on(tenure.resign());
+    runtime.block_on(leadership.resign());
     Ok(outcome?)
 }
 
-async fn take_over(session: Arc<Session>) -> Result<Tenure, OpenError> {
-    InZooKeeper::prepare(&session).await?;
+async fn take_over(session: Arc<Session>) -> Result<Leadership, OpenError> {
+    ZooKeeperBackend::prepare(&session).await?;
     // A daemon that was killed counts as active until its session has timed out.
     let deadline = Instant::now() + session.client.session_timeout() * 3 / 2;
-    while Tenure::is_taken(&session).await.map_err(io::Error::other)? {
+    while Leadership::is_taken(&session).await.map_err(io::Error::other)? {
         if Instant::now() > deadline {
             let cause = "a ResourceManager is active; stop all ResourceManagers first";
             return Err(io::Error::other(cause).into());
@@ -111,10 +111,12 @@ async fn take_over(session: Arc<Session>) -> Result<Tenure, OpenError> {
         tokio::time::sleep(POLL_INTERVAL).await;
     }
     let process = session.client.session_id().0;
-    Ok(Tenure::begin(session, process, None, Takeover::Restore).await.map_err(io::Error::other)?)
+    Ok(Leadership::begin(session, process, None, Takeover::Restore)
+        .await
+        .map_err(io::Error::other)?)
 }
 
-fn rewrite(store: &mut InZooKeeper, records: &mut Records, now: Timestamp) -> io::Result<()> {
+fn rewrite(store: &mut ZooKeeperBackend, records: &mut Records, now: Timestamp) -> io::Result<()> {
     let run = store.get(Section::Cluster, &["run".to_owned()])?.pop().flatten();
     records.jump_epoch(run.and_then(|value| FORMAT.open(&value).ok()), now);
     for section in Section::ALL {

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use zookeeper_client::{Error, MultiWriter, Stat};
 
 use super::{Backend, Change, FORMAT, OpenError, Section};
-use crate::ha::{Session, Tenure, retrying};
+use crate::ha::{Leadership, Session, retrying};
 
 const MAX_PART_BYTES: usize = 400 * 1024;
 /// The bytes that one operation takes besides its value: its path, its access list and its framing.
@@ -27,10 +27,10 @@ const WHOLE: u8 = 0;
 const IN_PARTS: u8 = 1;
 
 /// The [`Backend`] in ZooKeeper.
-pub struct InZooKeeper {
+pub struct ZooKeeperBackend {
     session: Arc<Session>,
     /// The leadership that fences writes, or `None` for a read-only view.
-    tenure: Option<Arc<Tenure>>,
+    leadership: Option<Arc<Leadership>>,
     runtime: Handle,
 }
 
@@ -40,7 +40,7 @@ enum Operation {
     Delete(String),
 }
 
-impl InZooKeeper {
+impl ZooKeeperBackend {
     /// The store's version, or `None` if there is no store. A newer one is an error.
     pub async fn version(session: &Session) -> Result<Option<u64>, OpenError> {
         let version = match retrying(|| session.client.get_data(&session.root)).await {
@@ -59,12 +59,12 @@ impl InZooKeeper {
     pub async fn prepare(session: &Session) -> Result<(), OpenError> {
         let create = async {
             for section in Section::ALL {
-                session.make_path(&format!("{}/{}", session.root, section.name())).await?;
+                session.create_path(&format!("{}/{}", session.root, section.name())).await?;
             }
             let version = FORMAT.version.to_string();
             retrying(|| session.client.set_data(&session.root, version.as_bytes(), None)).await
         };
-        if InZooKeeper::version(session).await?.is_none() {
+        if ZooKeeperBackend::version(session).await?.is_none() {
             create.await.map_err(io::Error::other)?;
         }
         Ok(())
@@ -72,14 +72,14 @@ impl InZooKeeper {
 
     /// A backend that writes as this leader. Create it inside the tokio runtime, and call its
     /// methods from outside it.
-    pub fn new(tenure: Arc<Tenure>) -> Self {
-        let session = Arc::clone(&tenure.session);
-        InZooKeeper { session, tenure: Some(tenure), runtime: Handle::current() }
+    pub fn new(leadership: Arc<Leadership>) -> Self {
+        let session = Arc::clone(&leadership.session);
+        ZooKeeperBackend { session, leadership: Some(leadership), runtime: Handle::current() }
     }
 
     /// A view of a store that a daemon may be writing.
     pub fn read_only(session: Arc<Session>) -> Self {
-        InZooKeeper { session, tenure: None, runtime: Handle::current() }
+        ZooKeeperBackend { session, leadership: None, runtime: Handle::current() }
     }
 
     fn section_path(&self, section: Section) -> String {
@@ -93,8 +93,8 @@ impl InZooKeeper {
         F: Future<Output = Result<T, Error>>,
     {
         let lapsed = async {
-            match &self.tenure {
-                Some(tenure) => tenure.lease.lapsed().await,
+            match &self.leadership {
+                Some(leadership) => leadership.lease.lapsed().await,
                 None => std::future::pending().await,
             }
         };
@@ -177,7 +177,7 @@ impl InZooKeeper {
         Ok(operations)
     }
 
-    async fn apply(&self, tenure: &Tenure, changes: &[Change]) -> Result<(), Error> {
+    async fn apply(&self, leadership: &Leadership, changes: &[Change]) -> Result<(), Error> {
         let plans = try_join_all(changes.iter().map(|change| self.plan(change))).await?;
         let mut operations: Vec<Operation> = plans.into_iter().flatten().collect();
         if !self.session.can_create_in_transactions {
@@ -185,7 +185,7 @@ impl InZooKeeper {
         }
         let mut operations = operations.into_iter().peekable();
         while operations.peek().is_some() {
-            let mut request = tenure.fenced_request()?;
+            let mut request = leadership.fenced_request()?;
             let mut bytes = 0;
             while bytes < MAX_PART_BYTES
                 && let Some(operation) = operations.next()
@@ -203,7 +203,7 @@ impl InZooKeeper {
         &self,
         operations: Vec<Operation>,
     ) -> Result<Vec<Operation>, Error> {
-        let options = self.session.lasting();
+        let options = self.session.persistent();
         let mut rewritten = Vec::new();
         let mut created = Vec::new();
         for operation in operations {
@@ -231,7 +231,7 @@ impl InZooKeeper {
     fn add(&self, request: &mut MultiWriter, operation: Operation) -> Result<usize, Error> {
         match operation {
             Operation::Create(path, data) => {
-                request.add_create(&path, &data, &self.session.lasting()).map(|()| data.len())
+                request.add_create(&path, &data, &self.session.persistent()).map(|()| data.len())
             }
             Operation::Set(path, data) => {
                 request.add_set_data(&path, &data, None).map(|()| data.len())
@@ -241,7 +241,7 @@ impl InZooKeeper {
     }
 }
 
-impl Backend for InZooKeeper {
+impl Backend for ZooKeeperBackend {
     fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
         let parent = self.section_path(section);
         let read = |name| self.read(format!("{parent}/{name}"));
@@ -254,7 +254,8 @@ impl Backend for InZooKeeper {
     }
 
     fn write(&mut self, changes: &[Change]) -> io::Result<()> {
-        let tenure = self.tenure.as_ref().ok_or_else(|| io::Error::other("it is read-only"))?;
-        self.block_on_retrying(|| self.apply(tenure, changes))
+        let leadership =
+            self.leadership.as_ref().ok_or_else(|| io::Error::other("it is read-only"))?;
+        self.block_on_retrying(|| self.apply(leadership, changes))
     }
 }

@@ -66,7 +66,7 @@ async fn scrape(
         && let Ok(snapshot) = Snapshot::take(&active.reports, true).await
     {
         metrics::add(&mut scrape, &snapshot, &active.reports);
-        if front.configuration.current().has_hadoops_metrics && uri.path() == "/prom" {
+        if front.configuration.current().exports_hadoop_metrics && uri.path() == "/prom" {
             beans::of(&snapshot).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
     }

@@ -61,7 +61,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (fact("Preemption", switch(preempts)))
             (fact("ACLs", switch(settings.acls_enabled)))
             (fact("Log aggregation", switch(settings.log_timeout.is_some())))
-            (fact("Ended applications in lists", count(settings.max_ended_applications)))
+            (fact("Ended applications in lists", count(settings.max_completed_applications)))
         }
     };
     let addresses = html! {

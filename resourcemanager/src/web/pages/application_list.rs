@@ -35,8 +35,8 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     };
     let search = Search::from_request(selection, request)?;
     let paging = Paging::of(request);
-    let found = search.run(&view, paging.needs()).await?;
-    let rows = list(&view, paging.cut(&found), "No application matches.").await?;
+    let found = search.run(&view, paging.rows_needed()).await?;
+    let rows = list(&view, paging.slice(&found), "No application matches.").await?;
     let anchor = if search.is_by_memory { None } else { found.first().map(ToString::to_string) };
 
     let tab = |(name, path, its_selection): (&str, &str, ApplicationSelection)| {

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage};
 use spinnery_web::pages::figures::{NONE, memory, moment, span};
 use spinnery_web::pages::parts::{
-    ROWS_PER_PAGE, badge, card, cores, ending, fact, heading, memory_use, table,
+    ROWS_PER_PAGE, badge, card, cores, exit_badge, fact, heading, memory_use, table,
 };
 use spinnery_web::pages::{Page, encode};
 
@@ -148,7 +148,7 @@ fn ended_table(
         @for (end, node) in ended {
             tr id={ "ended-" (end.id) } {
                 th.clips.container scope="row" { (link(view, end.id)) }
-                td { (ending(end.status)) }
+                td { (exit_badge(end.status)) }
                 td.extra {
                     @match node {
                         Some(node) => (node_link(view, node, end.id.application())),
@@ -202,7 +202,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     }
     let beside = html! {
         @match (&end, &grant) {
-            (Some(end), _) => (ending(end.status)),
+            (Some(end), _) => (exit_badge(end.status)),
             (None, Some(_)) => (badge("RUNNING")),
             (None, None) => (badge("COMPLETE")),
         }

@@ -38,7 +38,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let (labels, unlabelled, are_enabled) = read.await?;
     let request = &view.request;
     let paging = Paging::of(&view.request);
-    let shown = paging.cut(&labels);
+    let shown = paging.slice(&labels);
     let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
     let held = held_by(&view, "root", &names).await?;
     let figures = |label: &str, nodes: usize, capacity: Resources, held: Resources| {

@@ -94,7 +94,7 @@ pub async fn missing(uri: Uri, headers: HeaderMap, request: PageRequest) -> Resp
     }
     let reason = "Spinnery's ResourceManager has no page at this address.\n";
     match PageRequest::is_from_browser(&headers) {
-        true => frame(None).around(&request, Page::fault(StatusCode::NOT_FOUND, reason)),
+        true => frame(None).render(&request, Page::error(StatusCode::NOT_FOUND, reason)),
         false => (StatusCode::NOT_FOUND, reason).into_response(),
     }
 }
@@ -123,15 +123,15 @@ async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
         Ok(caller) => caller,
         Err((status, reason)) => {
             let asked = matches!(settings.web_proxy.viewers, Viewers::Named).then(String::new);
-            return frame(asked).around(&request, Page::fault(status, reason));
+            return frame(asked).render(&request, Page::error(status, reason));
         }
     };
     let shows_viewer = settings.acls_enabled || request.claimed().is_some();
     let frame = frame(shows_viewer.then(|| caller.user().to_string()));
     let shown = show(View { state, request: request.clone(), caller, subject }).await;
-    frame.around(
+    frame.render(
         &request,
-        shown.unwrap_or_else(|PageError { status, reason }| Page::fault(status, reason)),
+        shown.unwrap_or_else(|PageError { status, reason }| Page::error(status, reason)),
     )
 }
 

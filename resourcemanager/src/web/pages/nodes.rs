@@ -35,7 +35,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let number = |state: NodeState| counts.get(&state).copied().unwrap_or(0);
     let paging = Paging::of(request);
     let in_all: usize = states.iter().map(|&state| number(state)).sum();
-    let found = find(&view, states, paging.needs().min(in_all)).await?;
+    let found = find(&view, states, paging.rows_needed().min(in_all)).await?;
 
     let tab = |name: &str, path: &str, number: usize, is_shown: bool| {
         let address = request.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
@@ -61,7 +61,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         ("Containers", "figure extra"),
         ("Health checked", "figure extra"),
     ];
-    let rows = html! { @for node in paging.cut(&found) { (row(&view, node)) } };
+    let rows = html! { @for node in paging.slice(&found) { (row(&view, node)) } };
     let labels = html! { a.button href=(request.link("/cluster/nodelabels")) { "Node labels" } };
     let body = html! {
         (heading("By name", NODES, html! { (tabs("States", all_tabs)) (labels) }))

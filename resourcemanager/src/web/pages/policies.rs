@@ -37,7 +37,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                 }
             }))
         }
-        @for (index, policy) in paging.cut(&queues).iter().enumerate() {
+        @for (index, policy) in paging.slice(&queues).iter().enumerate() {
             (policy_card(&view, policy, short_ledger(&view, policy)))
             // A decision holds for the queues beneath too, so it follows the topmost.
             @if index == 0 && !decisions.is_empty() { (decisions_card(&view, &decisions)) }
@@ -51,7 +51,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
 pub fn summary(view: &View, policy: &QueuePolicy) -> Markup {
     let paging = Paging::by(&view.request, "ledger", ROWS_PER_PAGE);
     let lines = html! {
-        (ledger(view, paging.cut(&policy.ledger)))
+        (ledger(view, paging.slice(&policy.ledger)))
         (paging.links(&view.request, policy.ledger.len(), &[]))
     };
     policy_card(view, policy, lines)
@@ -166,9 +166,9 @@ fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
                         a href=(view.queue_address(&line.name)) { (line.name) }
                     }
                 }
-                td.wide.extra { (unit_bar("held", line.share, line.partition)) }
+                td.wide.extra { (unit_bar("held", line.share, line.static_share)) }
                 td.figure { (percent(line.share)) }
-                td.figure.extra { (share(line.partition)) }
+                td.figure.extra { (share(line.static_share)) }
                 td.figure.extra { (share(line.guarantee)) }
                 td.figure.extra { (format!("{:.1}", line.used)) }
                 td.figure.extra { (format!("{:.1}", line.entitled)) }
@@ -207,7 +207,7 @@ pub fn balance(line: &LedgerLine) -> Markup {
 /// The card of FLEX's decisions, which come with the latest first.
 fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
     let paging = Paging::by(&view.request, "decisions", DECISIONS_PER_PAGE);
-    let shown = paging.cut(decisions);
+    let shown = paging.slice(decisions);
     let mut candidates: Vec<&str> = Vec::new();
     for prediction in shown.iter().flat_map(|decision| &decision.predictions) {
         let candidate = prediction.candidate.as_str();

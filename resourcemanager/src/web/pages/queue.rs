@@ -69,7 +69,7 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
     users.sort_by_key(|&user| (Reverse(user.used), &user.name));
     let paging = Paging::by(&view.request, "users", ROWS_PER_PAGE);
     let rows = html! {
-        @for user in paging.cut(&users) {
+        @for user in paging.slice(&users) {
             @let own = [("queue", &*queue.path), ("user", &*user.name)];
             tr id={ "user-" (user.name) } {
                 th.clips scope="row" {

@@ -63,7 +63,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         PageError::new(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
     })?;
     let paging = Paging::by(request, "page", QUEUES_PER_PAGE);
-    let queues = read(&view, paging.cut(&paths), label).await?;
+    let queues = read(&view, paging.slice(&paths), label).await?;
     let report = view.read(|core, caller| core.policy_report(caller)).await?;
     let in_partition = || report.queues.iter().filter(|policy| policy.label == label);
     let lines = in_partition().flat_map(|policy| &policy.ledger).filter(|line| !line.is_user);

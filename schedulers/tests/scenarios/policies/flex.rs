@@ -161,7 +161,7 @@ fn apply_trials(example: &mut Example) -> usize {
 fn only_a_contest_waits_for_its_first_choice_and_none_for_a_later_one() {
     for kind in EVERY_KIND {
         let mut example = memory_heavy_and_light(kind, "flex max-loss=0.2");
-        example.cluster.hand_out_trials();
+        example.cluster.run_trials_externally();
         assert_eq!(example.fill(&[PLENTY; 2]), [0, 0]);
         assert_eq!((apply_trials(&mut example), example.held()), (1, vec![118, 82]));
 
@@ -174,7 +174,7 @@ fn only_a_contest_waits_for_its_first_choice_and_none_for_a_later_one() {
         assert_eq!(apply_trials(&mut example), 1);
 
         let mut roomy = memory_heavy_and_light(kind, "flex");
-        roomy.cluster.hand_out_trials();
+        roomy.cluster.run_trials_externally();
         assert_eq!(roomy.fill(&[20, 30]), [20, 30]);
         assert_eq!(apply_trials(&mut roomy), 1);
     }
@@ -196,7 +196,7 @@ fn a_choice_among_many_applies_at_once_without_an_early_review() {
     let [on_the_spot, handed_out] = [false, true].map(|hands_out| {
         let mut example = example();
         if hands_out {
-            example.cluster.hand_out_trials();
+            example.cluster.run_trials_externally();
         }
         example.fill(&[PLENTY; 4]);
         if hands_out {
@@ -214,7 +214,7 @@ fn a_choice_that_comes_after_a_refresh_holds_nobody_up() {
     for (now, tasks) in [("drf", [91, 109]), ("flex max-loss=0.2", [118, 82])] {
         let mut example =
             memory_heavy_and_light(ChildKind::FairQueues, "flex candidates=fifo max-loss=1");
-        example.cluster.hand_out_trials();
+        example.cluster.run_trials_externally();
         assert_eq!(example.fill(&[PLENTY; 2]), [0, 0]);
         example.cluster.refresh(plan(ChildKind::FairQueues, ordering(now), &[1.0; 2])).unwrap();
         while apply_trials(&mut example) > 0 {}

@@ -29,7 +29,7 @@ pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
     let directory = storage.url(JARS);
     let archive = storage.url(ARCHIVE);
     storage.with_files(|files| {
-        files.make_directories(&directory, 0o755)?;
+        files.create_directories(&directory, 0o755)?;
         for entry in fs::read_dir(jars)? {
             let path = entry?.path();
             if path.is_file()

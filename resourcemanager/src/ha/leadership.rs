@@ -20,7 +20,7 @@ const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 const RESTORING: &str = "restoring-";
 
 /// The leadership of one process: its right to write the store, and its lease.
-pub struct Tenure {
+pub struct Leadership {
     pub session: Arc<Session>,
     pub lease: Arc<Lease>,
     fence_version: i32,
@@ -42,7 +42,7 @@ pub enum Takeover {
 
 /// Why leadership was lost, or could not be taken.
 #[derive(Debug, thiserror::Error)]
-pub enum Loss {
+pub enum LeadershipLoss {
     #[error("another ResourceManager has taken the store")]
     Fenced,
     #[error("`spinnery store restore` has not finished; if it was interrupted, run it again")]
@@ -53,7 +53,7 @@ pub enum Loss {
     Session(#[from] Error),
 }
 
-impl Tenure {
+impl Leadership {
     /// Takes the fence. `process` is the id of this process's first session, which no other process
     /// can have.
     pub async fn begin(
@@ -61,13 +61,13 @@ impl Tenure {
         process: i64,
         lock: Option<String>,
         takeover: Takeover,
-    ) -> Result<Self, Loss> {
+    ) -> Result<Self, LeadershipLoss> {
         let client = &session.client;
         let fence = session.fence();
         let prefix = if matches!(takeover, Takeover::Restore) { RESTORING } else { "" };
         let own_process = format!("{prefix}{process}/");
         let own_name = format!("{own_process}{}", client.session_id().0);
-        session.make_path(&fence).await?;
+        session.create_path(&fence).await?;
         session.create_ephemeral(&writer_node(&session)).await?;
 
         // The write is repeated until a read shows it, since its reply may be lost.
@@ -77,9 +77,11 @@ impl Tenure {
             match takeover {
                 _ if writer == own_name.as_bytes() => break stat.version,
                 Takeover::Restore => {}
-                _ if writer.starts_with(RESTORING.as_bytes()) => return Err(Loss::Restoring),
+                _ if writer.starts_with(RESTORING.as_bytes()) => {
+                    return Err(LeadershipLoss::Restoring);
+                }
                 Takeover::FromItself if !writer.starts_with(own_process.as_bytes()) => {
-                    return Err(Loss::Fenced);
+                    return Err(LeadershipLoss::Fenced);
                 }
                 Takeover::Always | Takeover::FromItself => {}
             }
@@ -93,7 +95,7 @@ impl Tenure {
             }
         };
         let lease = Arc::new(Lease::until(asked_at + lease_length(&session)));
-        Ok(Tenure { session, lease, fence_version, lock })
+        Ok(Leadership { session, lease, fence_version, lock })
     }
 
     /// Whether some process is writing the store, or has done so within its session's timeout.
@@ -118,7 +120,7 @@ impl Tenure {
         let clear = || self.session.client.set_data(&fence, &[], Some(self.fence_version));
         match retrying(clear).await {
             // An earlier try went through, though its reply was lost.
-            Err(Error::BadVersion) if !Tenure::is_restoring(&self.session).await? => Ok(()),
+            Err(Error::BadVersion) if !Leadership::is_restoring(&self.session).await? => Ok(()),
             outcome => outcome.map(drop),
         }
     }
@@ -131,10 +133,10 @@ impl Tenure {
     }
 
     /// Renews the lease for as long as that can be done.
-    pub async fn keep(&self) -> Loss {
+    pub async fn keep_lease(&self) -> LeadershipLoss {
         let loss = tokio::select! {
             loss = self.keep_renewing() => loss,
-            () = self.lease.lapsed() => Loss::Lapsed,
+            () = self.lease.lapsed() => LeadershipLoss::Lapsed,
         };
         self.lease.give_up();
         loss
@@ -155,13 +157,13 @@ impl Tenure {
         }
     }
 
-    async fn keep_renewing(&self) -> Loss {
+    async fn keep_renewing(&self) -> LeadershipLoss {
         let length = lease_length(&self.session);
         loop {
             let asked_at = match retrying(|| self.confirm()).await {
                 Ok(asked_at) => asked_at,
-                Err(Error::BadVersion) => return Loss::Fenced,
-                Err(error) => return Loss::Session(error),
+                Err(Error::BadVersion) => return LeadershipLoss::Fenced,
+                Err(error) => return LeadershipLoss::Session(error),
             };
             self.lease.extend_to(asked_at + length);
             // A request that waited for a new connection has left little of the lease.
