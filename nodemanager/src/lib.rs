@@ -4,7 +4,7 @@
 //! # Layers
 //!
 //! The modules form four layers. A module imports only those that stand before it in this table,
-//! so there is no import cycle, and `tests/layers.rs` checks that.
+//! so there is no import cycle.
 //!
 //! | Layer | Modules |
 //! |---|---|

@@ -29,7 +29,8 @@ keys! {
     GRACE: Millis = "yarn.nodemanager.sleep-delay-before-sigkill.ms" or "250",
         "The time between SIGTERM and SIGKILL.";
     KILL_TIMEOUT: Millis = "yarn.nodemanager.process-kill-wait.ms" or "5000",
-        "How long a shutdown, or a launch that needs their memory, waits for killed processes.";
+        "How long a shutdown waits for killed processes. A launch that needs their resources waits \
+         12 times as long, and is then aborted.";
     MIN_RETRY_PAUSE: Millis = "yarn.nodemanager.container-retry-minimum-interval-ms" or "1000",
         "The shortest pause before a container that asks for retries runs again.";
     LOG_DIRECTORY_MODE: Text = "yarn.nodemanager.default-container-executor.log-dirs.permissions"

@@ -27,8 +27,8 @@ pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
         let title =
             if label.is_empty() { "QUEUE".into() } else { format!("QUEUE (label {label})") };
         let columns = match plan.kind {
-            SchedulerKind::Fair => ["SHARE", "MINIMUM", "MAXIMUM", "MASTERS", "ORDER", ""],
-            _ => ["GUARANTEE", "MAXIMUM", "ONE USER", "MASTERS", "ORDER", ""],
+            SchedulerKind::Fair => ["SHARE", "MINIMUM", "MAXIMUM", "AM LIMIT", "ORDER", ""],
+            _ => ["GUARANTEE", "MAXIMUM", "ONE USER", "AM LIMIT", "ORDER", ""],
         };
         let header = [title].into_iter().chain(columns.map(String::from)).collect();
         let mut table = Table { plan, types, label, rows: vec![header] };
@@ -164,7 +164,7 @@ impl Table<'_> {
             let (branch, beneath) =
                 if position + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             let is_template = template.is_some() && position + 1 == count;
-            let name = if is_template { "(made on demand)" } else { &child.name };
+            let name = if is_template { "(auto-created)" } else { &child.name };
             let share = child.share(self.label);
             let guarantee = match share.capacity.memory() {
                 _ if is_template => Extent::of(&share.capacity, limits.guarantee),

@@ -49,17 +49,15 @@ impl Scrape {
         scrape
             .gauge("process_start_time_seconds", "When the daemon started.")
             .set(started_at.0 as f64 / 1000.0);
-        let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        // The fields are numbered as in proc(5). The second is a name, which may hold anything.
-        let fields: Vec<&str> = stat.rsplit(") ").next().unwrap_or_default().split(' ').collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
-        if let (Some(user), Some(system), Some(pages)) = (field(14), field(15), field(24)) {
-            scrape
-                .counter("process_cpu_seconds", "The daemon's own CPU time.")
-                .set((user + system) / rustix::param::clock_ticks_per_second() as f64);
+        let cpu_time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+        scrape
+            .counter("process_cpu_seconds", "The daemon's own CPU time.")
+            .set(cpu_time.tv_sec as f64 + cpu_time.tv_nsec as f64 / 1e9);
+        let sizes = fs::read_to_string("/proc/self/statm").unwrap_or_default();
+        if let Some(Ok(resident_pages)) = sizes.split(' ').nth(1).map(str::parse::<f64>) {
             scrape
                 .gauge("process_resident_memory_bytes", "The daemon's own memory.")
-                .set(pages * rustix::param::page_size() as f64);
+                .set(resident_pages * rustix::param::page_size() as f64);
         }
         if let Ok(descriptors) = fs::read_dir("/proc/self/fd") {
             let open = descriptors.count() as f64;
