@@ -10,8 +10,8 @@ import scala.Tuple2;
 /**
  * Counts words in a shuffle, leaving out those in a shipped file. It suits Spark 2.4 to 4.
  *
- * <p>Arguments: the input, the output, and a local folder. Once the output is written, the job
- * leaves {@code waiting} in that folder, with its versions, and goes on until {@code open} is
+ * <p>Arguments: the input, the output, and a local directory. Once the output is written, the job
+ * leaves {@code waiting} in that directory, with its versions, and goes on until {@code open} is
  * there.
  */
 public final class SparkWords {
@@ -34,7 +34,7 @@ public final class SparkWords {
       Files.write(draft.toPath(), Arrays.asList(about));
       draft.setReadable(true, false);
       Files.move(draft.toPath(), Paths.get(arguments[2], "waiting"));
-      for (int turn = 0; turn < 3000 && !new File(arguments[2], "open").exists(); turn++) {
+      for (int poll = 0; poll < 3000 && !new File(arguments[2], "open").exists(); poll++) {
         Thread.sleep(200);
       }
     }

@@ -1,4 +1,5 @@
-//! The processes of this machine, as `/proc` shows them.
+//! Lists and signals the processes of this machine, through `/proc`. This is the NodeManager's and
+//! the executor's only parser of `/proc/PID/stat`.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -6,9 +7,10 @@ use std::io::Read;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// How often one round of SIGKILL goes back for the processes born meanwhile.
-const CHASES: usize = 16;
+/// How often one round of SIGKILL goes back for the processes that were forked meanwhile.
+const KILL_RESCANS: usize = 16;
 
+/// One process, as `/proc/PID/stat` describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: i32,
@@ -16,19 +18,20 @@ pub struct Process {
     pub group: i32,
     pub session: i32,
     pub name: String,
-    /// It has ended, and only waits for its parent to collect the exit code.
+    /// Whether it has ended, and only waits for its parent to reap it.
     pub is_zombie: bool,
     /// Clock ticks of CPU time.
     pub own_ticks: u64,
-    /// Clock ticks that its ended and collected descendants used.
+    /// The clock ticks that its ended and reaped descendants used.
     pub collected_ticks: u64,
-    /// Clock ticks from boot to its start. With the pid, this names a process for good.
+    /// The clock ticks from boot to its start. With the pid, this identifies a process.
     pub started: u64,
     pub virtual_bytes: u64,
     pub resident_pages: u64,
 }
 
 impl Process {
+    /// None if there is no such process.
     pub fn read(pid: i32) -> Option<Process> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
@@ -36,19 +39,16 @@ impl Process {
     }
 
     fn parse(pid: i32, line: &str) -> Option<Process> {
-        // A process chooses its name, which may hold spaces and parentheses.
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().take(22).collect();
-        // Numbered as in proc_pid_stat(5).
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let stat = StatLine::split(line, 24)?;
+        let field = |number| stat.number(number);
         Some(Process {
             pid,
             parent: field(4)?.try_into().ok()?,
             group: field(5)?.try_into().ok()?,
             session: field(6)?.try_into().ok()?,
-            name: name.to_owned(),
+            name: stat.name.to_owned(),
             // A process whose first thread has ended shows as a zombie while the others run.
-            is_zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
+            is_zombie: stat.fields.first() == Some(&"Z") && field(20)? <= 1,
             own_ticks: field(14)? + field(15)?,
             collected_ticks: field(16)? + field(17)?,
             started: field(22)?,
@@ -58,12 +58,64 @@ impl Process {
     }
 }
 
+/// The one line of `/proc/PID/stat`, split into fields.
+struct StatLine<'a> {
+    name: &'a str,
+    /// The fields after the name.
+    fields: Vec<&'a str>,
+}
+
+impl<'a> StatLine<'a> {
+    /// The number of the field after the name. All are numbered as in proc_pid_stat(5).
+    const FIRST_FIELD: usize = 3;
+
+    fn split(line: &'a str, last_field: usize) -> Option<Self> {
+        // A process chooses its name, which may hold spaces and parentheses.
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        let fields =
+            rest.split_ascii_whitespace().take(last_field + 1 - Self::FIRST_FIELD).collect();
+        Some(StatLine { name, fields })
+    }
+
+    fn number(&self, field: usize) -> Option<u64> {
+        self.fields.get(field - Self::FIRST_FIELD)?.parse().ok()
+    }
+}
+
+/// The address at which this process's arguments end.
+pub fn own_arguments_end() -> Option<u64> {
+    const ARG_END: usize = 49;
+    StatLine::split(&fs::read_to_string("/proc/self/stat").ok()?, ARG_END)?.number(ARG_END)
+}
+
+/// Up to about `limit` descendants of `root`, found without reading the machine's other processes.
+/// The kernel's lists of children can miss some, and a kernel may have none.
+pub fn some_descendants(root: i32, limit: usize) -> Vec<Process> {
+    let mut found = Vec::new();
+    let mut parents = vec![root];
+    while found.len() < limit
+        && let Some(parent) = parents.pop()
+    {
+        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            for child in
+                children.split_whitespace().filter_map(|pid| Process::read(pid.parse().ok()?))
+            {
+                parents.push(child.pid);
+                found.push(child);
+            }
+        }
+    }
+    found
+}
+
 /// Every process, by ascending pid, each read only when it is asked for.
 fn scan() -> impl Iterator<Item = Process> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
 }
 
+/// The pid that the kernel handed out last.
 fn newest_pid() -> Option<i32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
 }
@@ -111,13 +163,14 @@ impl FromIterator<Process> for ProcessTable {
 
 /// Signals every descendant of `root` that this process may signal, except itself.
 ///
-/// A process born meanwhile can be missed, so whoever wants them all dead calls this until they are.
-/// Tells whether any process was signalled. It reads every process of the machine.
+/// A process that is forked meanwhile can be missed, so whoever wants them all dead calls this
+/// until they are. Returns whether any process was signalled. It reads every process of the
+/// machine.
 pub fn signal_below(root: i32, signal: Signal) -> bool {
     signal_below_except(root, None, signal)
 }
 
-/// The same, but leaves out the members of one process group.
+/// Like [`signal_below`], but leaves out the members of one process group.
 pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal) -> bool {
     let mut reached_any = false;
     let mut send = |process: &Process| {
@@ -125,13 +178,13 @@ pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal)
             && pid != rustix::process::getpid()
             && Some(process.group) != spared_group
         {
-            // Otherwise it has ended, or is another user's.
+            // A failure means that it has ended, or is another user's.
             reached_any |= kill_process(pid, signal).is_ok();
         }
     };
-    let mut family = HashSet::from([root]);
+    let mut descendants = HashSet::from([root]);
     let mut visit = |process: &Process| {
-        if family.contains(&process.parent) && family.insert(process.pid) {
+        if descendants.contains(&process.parent) && descendants.insert(process.pid) {
             send(process);
         }
     };
@@ -139,13 +192,14 @@ pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal)
     let table: ProcessTable = scan().inspect(&mut visit).collect();
     // A process that keeps forking and exiting is gone by the time that a listing of it is read.
     // It is caught by following the pids as they are handed out.
-    for _ in 0..if signal == Signal::KILL { CHASES } else { 0 } {
+    for _ in 0..if signal == Signal::KILL { KILL_RESCANS } else { 0 } {
         let (Some(seen), Some(newest)) = (seen_up_to, newest_pid()) else { break };
         (seen + 1..=newest).filter_map(Process::read).for_each(|process| visit(&process));
         seen_up_to = Some(newest).filter(|&newest| newest != seen);
     }
     // Once pids have wrapped around, a child comes before its parent.
-    let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
+    let missed =
+        table.below(root).into_iter().filter(|process| !descendants.contains(&process.pid));
     missed.for_each(send);
     reached_any
 }
@@ -181,9 +235,9 @@ mod tests {
 
     #[test]
     fn descendants_are_found_whatever_the_order_of_their_pids() {
-        let family = [(3, 900), (5, 3), (6, 1), (900, 800), (800, 5)];
+        let descendants = [(3, 900), (5, 3), (6, 1), (900, 800), (800, 5)];
         let table: ProcessTable =
-            family.into_iter().map(|(pid, parent)| process(pid, parent, "sh")).collect();
+            descendants.into_iter().map(|(pid, parent)| process(pid, parent, "sh")).collect();
         let pids: Vec<i32> = table.below(800).iter().map(|process| process.pid).collect();
         assert_eq!(pids, [900, 3, 5, 800]);
     }

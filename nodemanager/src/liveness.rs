@@ -1,11 +1,11 @@
-//! Ends containers once the ResourceManager has given their node up.
+//! Ends containers once the ResourceManager has declared their node lost.
 //!
 //! The ResourceManager declares a silent node lost, and its containers are then started elsewhere.
 //! Nobody can tell the node so. Each supervisor therefore holds a lease that is as long as the
 //! node's expiry, and ends its container when that runs out. This module renews the leases. A
 //! NodeManager that is stopped, dead or frozen renews nothing.
 //!
-//! A NodeManager whose calls go unanswered must tell being cut off from an outage of the
+//! A NodeManager whose calls go unanswered must distinguish being cut off from an outage of the
 //! ResourceManager, in which no node is given up and containers must run on. It goes by how the
 //! ResourceManagers' machines answer a connection; see [`Diagnosis`].
 //!
@@ -24,16 +24,20 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use crate::ledger::Stop;
-use crate::node::Node;
-use crate::store::Kind;
+use crate::state::{Phase, SharedState, StopReason};
 use crate::store::records::SavedSilence;
+use crate::store::{Kind, Store};
 use crate::{lock, now};
 
 const MIN_PERIOD: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(5);
 
+/// Tracks whether the ResourceManager answers, and renews the containers' leases accordingly.
 pub struct Liveness {
+    settings: TrackerSettings,
+    store: Store,
+    state: SharedState,
+    /// The silence after which the ResourceManager declares a node lost.
     expiry: Duration,
     /// The time between two renewals.
     period: Duration,
@@ -44,6 +48,7 @@ pub struct Liveness {
     may_launch: watch::Sender<bool>,
 }
 
+/// The state of this node's calls to the ResourceManager.
 #[derive(Clone, Copy)]
 struct Contact {
     /// For how long the present call has had no answer. It is counted in periods, so that time in
@@ -51,11 +56,11 @@ struct Contact {
     unanswered: Option<Duration>,
     /// For how long there had been no answer when this NodeManager started, until one comes.
     earlier_silence: Duration,
-    /// This NodeManager has had a heartbeat answered, and has obeyed the answer.
+    /// Whether this NodeManager has had a heartbeat answered, and has applied the response.
     has_joined: bool,
 }
 
-/// What came of a connection to a ResourceManager's port. The most telling is first.
+/// The result of a connection to a ResourceManager's port. The most informative is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Probe {
     Accepted,
@@ -78,10 +83,18 @@ enum Diagnosis {
 }
 
 impl Liveness {
-    pub fn new(settings: &TrackerSettings, silence: Option<&SavedSilence>) -> Self {
+    pub fn new(
+        settings: &TrackerSettings,
+        silence: Option<&SavedSilence>,
+        store: Store,
+        state: SharedState,
+    ) -> Self {
         let earlier_silence =
             silence.map_or(Duration::ZERO, |silence| now().since(Timestamp(silence.since_ms)));
         Liveness {
+            settings: settings.clone(),
+            store,
+            state,
             expiry: settings.node_expiry,
             period: (settings.node_expiry / 10).clamp(MIN_PERIOD, MAX_PERIOD),
             contact: Mutex::new(Contact {
@@ -121,11 +134,72 @@ impl Liveness {
         contact.earlier_silence = Duration::ZERO;
     }
 
-    pub fn heartbeat_was_obeyed(&self) {
+    pub fn heartbeat_was_applied(&self) {
         if !std::mem::replace(&mut lock(&self.contact).has_joined, true) {
             self.may_launch.send_replace(true);
             self.renew();
         }
+    }
+
+    /// Renews the leases for as long as the NodeManager runs and the node has not been given up.
+    pub async fn run(&self) {
+        let settings = &self.settings;
+        let mut periods = interval(self.period);
+        periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // An earlier NodeManager may have stored the start of a silence.
+        let mut is_silence_stored = true;
+        loop {
+            periods.tick().await;
+            let Contact { unanswered, earlier_silence, has_joined } = self.count_period();
+            // Up to one period does not count as silence, since the call may have only just begun.
+            if unanswered.is_none_or(|time| time <= self.period) {
+                if has_joined {
+                    self.renew();
+                }
+                if earlier_silence.is_zero() && std::mem::take(&mut is_silence_stored) {
+                    self.store.remove(Kind::Silence, "");
+                }
+                continue;
+            }
+            let probes = settings.addresses.iter().map(|address| probe(address, self.period));
+            let diagnosis = diagnose(&join_all(probes).await);
+            let mut contact = lock(&self.contact);
+            let Some(mut unanswered) = contact.unanswered else { continue };
+            if diagnosis == Diagnosis::Outage {
+                unanswered = self.period;
+                contact.unanswered = Some(unanswered);
+                contact.earlier_silence = Duration::ZERO;
+                self.may_launch.send_replace(true);
+            }
+            let silence = unanswered.saturating_add(contact.earlier_silence);
+            drop(contact);
+            let since_ms =
+                now().0.saturating_sub(silence.as_millis().try_into().unwrap_or(u64::MAX));
+            self.store.put(Kind::Silence, "", &SavedSilence { since_ms });
+            is_silence_stored = true;
+
+            let limit = silence_limit(diagnosis, settings);
+            if limit.is_none_or(|limit| silence.saturating_add(self.expiry) <= limit) {
+                self.renew();
+            } else if limit.is_some_and(|limit| silence > limit) && unanswered > self.expiry {
+                // The second condition gives a NodeManager that has just started its time to
+                // register.
+                self.stop_containers();
+            }
+        }
+    }
+
+    /// Stops what leases do not cover: containers that have yet to start, and those under
+    /// supervisors of version 1.
+    fn stop_containers(&self) {
+        let stop = node_lost("it has not reached the ResourceManager");
+        let mut state = self.state.lock();
+        for container in state.containers() {
+            if !matches!(container.phase(), Phase::Stopping | Phase::Done) {
+                tracing::warn!(container = %container.grant().id, "{}", stop.reason);
+            }
+        }
+        state.stop_all(&stop);
     }
 
     fn renew(&self) {
@@ -140,60 +214,14 @@ impl Liveness {
     }
 }
 
-/// Why a container ends with its node. The application is not to blame, and AMs read -100 so.
-pub fn node_lost(cause: &str) -> Stop {
+/// The reason for a container that ends with its node. ApplicationMasters do not count its status
+/// against the application.
+pub fn node_lost(cause: &str) -> StopReason {
     let reason = format!(
         "Container killed as its node counts as lost: {cause} for longer than \
          yarn.nm.liveness-monitor.expiry-interval-ms"
     );
-    Stop::new(ExitStatus::ABORTED, reason)
-}
-
-/// Renews the leases for as long as the NodeManager runs and the node has not been given up.
-pub async fn run(node: &Node) {
-    let liveness = &node.liveness;
-    let settings = &node.settings.tracker;
-    let mut periods = interval(liveness.period);
-    periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    // An earlier NodeManager may have stored one.
-    let mut is_silence_stored = true;
-    loop {
-        periods.tick().await;
-        let Contact { unanswered, earlier_silence, has_joined } = liveness.count_period();
-        // A call may have begun just now.
-        if unanswered.is_none_or(|time| time <= liveness.period) {
-            if has_joined {
-                liveness.renew();
-            }
-            if earlier_silence.is_zero() && std::mem::take(&mut is_silence_stored) {
-                node.store.remove(Kind::Silence, "");
-            }
-            continue;
-        }
-        let probes = settings.addresses.iter().map(|address| probe(address, liveness.period));
-        let diagnosis = diagnose(&join_all(probes).await);
-        let mut contact = lock(&liveness.contact);
-        let Some(mut unanswered) = contact.unanswered else { continue };
-        if diagnosis == Diagnosis::Outage {
-            unanswered = liveness.period;
-            contact.unanswered = Some(unanswered);
-            contact.earlier_silence = Duration::ZERO;
-            liveness.may_launch.send_replace(true);
-        }
-        let silence = unanswered.saturating_add(contact.earlier_silence);
-        drop(contact);
-        let since_ms = now().0.saturating_sub(silence.as_millis().try_into().unwrap_or(u64::MAX));
-        node.store.put(Kind::Silence, "", &SavedSilence { since_ms });
-        is_silence_stored = true;
-
-        let limit = silence_limit(diagnosis, settings);
-        if limit.is_none_or(|limit| silence.saturating_add(liveness.expiry) <= limit) {
-            liveness.renew();
-        } else if limit.is_some_and(|limit| silence > limit) && unanswered > liveness.expiry {
-            // The second condition gives a NodeManager that has just started its time to register.
-            end_containers(node);
-        }
-    }
+    StopReason::new(ExitStatus::ABORTED, reason)
 }
 
 /// For how long containers may run while calls go unanswered. None means for ever.
@@ -204,17 +232,6 @@ fn silence_limit(diagnosis: Diagnosis, settings: &TrackerSettings) -> Option<Dur
         // sooner than the site has said to wait for it.
         Diagnosis::Unknown => settings.timeout.map(|wait| wait.max(settings.node_expiry)),
         Diagnosis::CutOff => Some(settings.node_expiry),
-    }
-}
-
-/// Leases do not cover containers that have yet to start, nor supervisors of version 1.
-fn end_containers(node: &Node) {
-    let stop = node_lost("it has not reached the ResourceManager");
-    for container in node.ledger().containers.values_mut() {
-        if !container.has_ended() && !container.is_stopping() {
-            tracing::warn!(container = %container.grant.id, "{}", stop.reason);
-            container.stop(&stop);
-        }
     }
 }
 

@@ -1,5 +1,7 @@
-//! The three keys that sign tokens, and their regular replacement.
+//! The three master keys that sign tokens, and their regular replacement, which Hadoop calls a
+//! roll.
 
+use std::io;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
@@ -11,16 +13,13 @@ use spinnery_records::Timestamp;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::driver::Clock;
-use crate::store::StoreHandle;
-
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const WAIT_SLICE: Duration = Duration::from_secs(1);
 
-/// After a roll, the older key stays valid for long enough that every live peer has heard of the
-/// new one.
+/// The master keys of the tokens of ApplicationMasters (AMs), nodes and containers.
 ///
-/// AMs' tokens are checked here, so they are signed with the newest key at once. The other
+/// After a roll, the older key stays valid for long enough that every live peer has received the
+/// new one. AMs' tokens are checked here, so they are signed with the newest key at once. The other
 /// two are checked by nodes, so they are signed with the oldest.
 pub struct Keys {
     pub am: RollingKey,
@@ -28,10 +27,12 @@ pub struct Keys {
     pub container: RollingKey,
 }
 
+/// One master key, with its predecessor while that is still valid.
 pub struct RollingKey {
     name: &'static str,
     ring: RwLock<KeyRing>,
     interval: Duration,
+    /// How long the older key stays valid after a roll.
     overlap: Duration,
 }
 
@@ -41,20 +42,21 @@ pub struct SavedKeys([SavedRing; 3]);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct SavedRing {
-    /// Id and secret.
+    /// The key's id and its secret.
     newest: (i32, Vec<u8>),
     older: Option<(i32, Vec<u8>)>,
     rolled_at: u64,
 }
 
 impl SavedKeys {
-    /// Fresh keys where none were stored.
+    /// The keys with which a term starts: those that were stored, or else fresh ones.
     pub fn resumed(stored: Option<SavedKeys>, now: Timestamp) -> Self {
         let fresh =
             |_| SavedRing { newest: parts(&MasterKey::generate()), older: None, rolled_at: now.0 };
         let rings = stored.map_or_else(|| std::array::from_fn(fresh), |stored| stored.0);
         SavedKeys(rings.map(|ring| {
-            // Peers heard of no new key while we were away, so an overlap begins anew.
+            // Peers received no new key while no ResourceManager was active, so an overlap begins
+            // anew.
             let rolled_at = if ring.older.is_some() { now.0 } else { ring.rolled_at.min(now.0) };
             SavedRing { rolled_at, ..ring }
         }))
@@ -73,8 +75,8 @@ impl SavedRing {
     fn advance(&mut self, now: Timestamp) {
         if self.older.take().is_none() {
             let successor = parts(&self.ring().newest().successor());
-            (self.older, self.rolled_at) =
-                (Some(std::mem::replace(&mut self.newest, successor)), now.0);
+            self.older = Some(std::mem::replace(&mut self.newest, successor));
+            self.rolled_at = now.0;
         }
     }
 }
@@ -93,36 +95,37 @@ impl Keys {
         };
         let [am, node, container] = &saved.0;
         Keys {
-            am: key("master", am, settings.master_key_roll, settings.am_expiry),
-            node: key("node", node, settings.node_key_roll, settings.node_expiry),
+            am: key("ApplicationMaster", am, settings.am_token_key_roll, settings.am_expiry),
+            node: key("node", node, settings.nm_token_key_roll, settings.node_expiry),
             container: key(
                 "container",
                 container,
-                settings.container_key_roll,
+                settings.container_token_key_roll,
                 settings.node_expiry,
             ),
         }
     }
 
-    /// No key is used before it is stored, or a restart would lock its holders out.
-    pub async fn keep_rolling(
+    /// Rolls the keys, and never returns. No key is used before `save` has stored it, or a restart
+    /// would lock its holders out.
+    pub async fn keep_rolling<Saving: Future<Output = io::Result<()>>>(
         &self,
         mut saved: SavedKeys,
-        clock: Clock,
-        store: Option<&StoreHandle>,
+        clock: fn() -> Timestamp,
+        save: impl Fn(SavedKeys) -> Saving,
     ) {
         let keys = [&self.am, &self.node, &self.container];
         let mut waits: [Duration; 3] = std::array::from_fn(|index| {
             let ring = &saved.0[index];
             let key = keys[index];
             let due = if ring.older.is_some() { key.overlap } else { key.interval };
-            due.saturating_sub(clock.now().since(Timestamp(ring.rolled_at)))
+            due.saturating_sub(clock().since(Timestamp(ring.rolled_at)))
         });
         loop {
             let Some((wait, index)) = waits.into_iter().zip(0..).min() else { return };
             if !wait.is_zero() {
                 // Counting in slices leaves out the time for which the process is frozen. No peer
-                // can hear of a new key then, so that time must not shorten the overlap.
+                // can receive a new key then, so that time must not shorten the overlap.
                 let slice = wait.min(WAIT_SLICE);
                 sleep(slice).await;
                 waits = waits.map(|wait| wait - slice);
@@ -130,11 +133,10 @@ impl Keys {
             }
 
             let mut next = saved.clone();
-            next.0[index].advance(clock.now());
-            if let Some(store) = store
-                && let Err(error) = store.save_keys(next.clone()).await
-            {
-                warn!(%error, "the key of {} tokens stays, since it cannot be stored", keys[index].name);
+            next.0[index].advance(clock());
+            if let Err(error) = save(next.clone()).await {
+                let name = keys[index].name;
+                warn!(%error, "the key of {name} tokens stays, since it cannot be stored");
                 sleep(RETRY_PAUSE).await;
                 continue;
             }

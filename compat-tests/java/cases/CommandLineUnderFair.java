@@ -4,7 +4,9 @@ import harness.Case;
 import harness.CommandSuite;
 import harness.Wait;
 
-/** The {@code yarn} command has another report for the Fair Scheduler's queues. */
+/**
+ * The {@code yarn queue} command under the Fair Scheduler, whose queues have a report of their own.
+ */
 public final class CommandLineUnderFair extends CommandSuite {
   @Case(alone = true)
   public void queues() throws Exception {
@@ -12,9 +14,9 @@ public final class CommandLineUnderFair extends CommandSuite {
     Wait.until(
         "its share",
         () -> cluster.client.getQueueInfo("root.batch.nightly").getSteadyFairShareMemory() > 1024);
-    agree("all", "queue -list all");
-    yarn("children", "queue -list root.batch");
+    seeStatusOf("all", "queue -list all");
+    seeOutputOf("children", "queue -list root.batch");
     // `QueueInfoPBImpl.getMinResourceMemory` gives the maximum's vcores. Here the two are equal.
-    yarn("status", "queue -status root.batch.nightly");
+    seeOutputOf("status", "queue -status root.batch.nightly");
   }
 }

@@ -15,7 +15,7 @@ import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.apache.hadoop.conf.Configuration;
 
-/** With TLS, Hadoop's own shuffle runs as a service in Java, from Hadoop's class path. */
+/** MapReduce's shuffle over TLS, for which the NodeManager runs Hadoop's own service in Java. */
 public class EncryptedShuffle extends ContainerSuite {
   private static final String PASSWORD = "password";
 
@@ -28,7 +28,7 @@ public class EncryptedShuffle extends ContainerSuite {
         "the service to start",
         Duration.ofMinutes(4),
         () -> task(ShuffleJob.SCRIPT).run().strip(),
-        told -> told.contains(" "));
+        output -> output.contains(" "));
 
     var trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
     trust.init(KeyStore.getInstance(keys.toFile(), PASSWORD.toCharArray()));

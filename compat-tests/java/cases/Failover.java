@@ -1,8 +1,8 @@
 package cases;
 
 import harness.Application;
+import harness.ApplicationMaster;
 import harness.Case;
-import harness.Master;
 import harness.Records;
 import harness.Wait;
 import java.net.http.HttpResponse;
@@ -23,7 +23,7 @@ import recovery.Deployment;
 import recovery.RecoverySuite;
 import recovery.ZooKeeperTree;
 
-/** Two ResourceManagers and a real ZooKeeper server. */
+/** Failover between two ResourceManagers that use a real ZooKeeper server. */
 public final class Failover extends RecoverySuite {
   private static final String BY_HAND =
       "yarn.resourcemanager.ha.automatic-failover.enabled = false";
@@ -39,7 +39,7 @@ public final class Failover extends RecoverySuite {
     cluster = site.enter();
   }
 
-  /** Returns the active one, which is rm1. */
+  /** Starts both ResourceManagers, and returns the active one, which is rm1. */
   private Daemon startPair(String... settings) throws Exception {
     configure(settings);
     Daemon first = site.resourceManager("rm1");
@@ -102,7 +102,7 @@ public final class Failover extends RecoverySuite {
       }
       String scrape = site.fetch(id, "/prom").body();
       seePhrases(id + " role", scrape, "(?m)^spinnery_resourcemanager_active .*");
-      see(id + " tells of queues", scrape.contains("spinnery_queue_"));
+      see(id + " has queue metrics", scrape.contains("spinnery_queue_"));
       see(id + " has beans", site.fetch(id, "/jmx").body().contains("Hadoop:"));
     }
   }
@@ -122,23 +122,23 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     Files.createFile(scratch.resolve("gate"));
     see("ranks", run.get(4, TimeUnit.MINUTES).lines().sorted().toList());
-    see("verdict", cluster.client.getApplications().get(0).getFinalApplicationStatus());
+    see("final status", cluster.client.getApplications().get(0).getFinalApplicationStatus());
   }
 
   @Case(spinneryOnly = true)
   public void frozenActiveCanWriteAndGrantNothing() throws Exception {
     Daemon frozen = startPair();
     site.nodeManager();
-    Master master = application().submitUnmanaged().registered();
-    master.obtain();
+    ApplicationMaster am = application().submitUnmanaged().registered();
+    am.obtain();
     Application late = application();
     ApplicationClientProtocol direct =
         cluster.connect(ApplicationClientProtocol.class, site.address("address", "rm1"), "bob");
     direct.getNewApplication(GetNewApplicationRequest.newInstance());
 
-    // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
+    // Both calls are waiting in its sockets when it thaws, before any news from ZooKeeper.
     frozen.freeze();
-    var grant = inBackground(() -> master.ask(Records.ask(1, "*", 128, 1)));
+    var grant = inBackground(() -> am.ask(Records.ask(1, "*", 128, 1)));
     var write =
         inBackground(
             () -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
@@ -150,7 +150,7 @@ public final class Failover extends RecoverySuite {
     seeOutcome("that application, at the new active one", late::report);
   }
 
-  /** The result is whether the call was answered with success. */
+  /** Starts a call on a thread of its own. The result is whether the call succeeded. */
   private static FutureTask<Boolean> inBackground(Action call) {
     FutureTask<Boolean> task =
         new FutureTask<>(
@@ -198,10 +198,8 @@ public final class Failover extends RecoverySuite {
     see("the active one's exit status", active.stop());
     site.awaitRole("rm2", "active");
     site.nodeManager();
-    application.awaitMaster(1);
-    see(
-        "the master's environment is whole",
-        Files.size(application.masterFile(1, "env")) > 1_200_000);
+    application.awaitAm(1);
+    see("the AM's environment is whole", Files.size(application.amFile(1, "env")) > 1_200_000);
   }
 
   private Application withLargeEnvironment() throws Exception {
@@ -214,17 +212,20 @@ public final class Failover extends RecoverySuite {
     return application;
   }
 
-  /** {@code store-N.gz} was written in format N, and is never changed. A missing one is made. */
+  /**
+   * {@code store-N.gz} was written in format N, and is never changed. The case writes a missing
+   * one.
+   */
   @Case(spinneryOnly = true)
   public void storeOfFormatOneOpensWhole() throws Exception {
     configure(LARGER, "yarn.node-labels.enabled = true");
-    Path fixture = cluster.suiteFolder.resolve("store-1.gz");
+    Path fixture = cluster.suiteDirectory.resolve("store-1.gz");
     ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
     boolean isKept = Files.exists(fixture);
     if (isKept) {
       tree.load(fixture);
     }
-    Daemon manager = site.resourceManager("rm1");
+    Daemon resourceManager = site.resourceManager("rm1");
     site.awaitRole("rm1", "active");
     if (!isKept) {
       site.rmadmin("-addToClusterNodeLabels", "gpu");
@@ -236,9 +237,9 @@ public final class Failover extends RecoverySuite {
           .setCommands(List.of("exit $((${#V0} + ${#V11} - 199958))"));
       large.context.setMaxAppAttempts(1);
       large.submit();
-      manager.stop();
+      resourceManager.stop();
       tree.save("/rmstore", fixture);
-      manager.start();
+      resourceManager.start();
       throw new AssertionError("commit " + fixture);
     }
     List<ApplicationReport> reports = cluster.client.getApplications();
@@ -247,7 +248,7 @@ public final class Failover extends RecoverySuite {
     site.nodeManager();
     ApplicationReport end =
         Wait.until(
-            "the stored master to run",
+            "the stored AM to run",
             () -> cluster.client.getApplicationReport(reports.get(1).getApplicationId()),
             report -> report.getFinishTime() > 0);
     seePhrases("it found its environment", end.getDiagnostics(), "exitCode: \\d+");

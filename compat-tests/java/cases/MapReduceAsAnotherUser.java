@@ -18,7 +18,8 @@ import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException;
 
 /**
- * Services as a site has them: with HDFS, the setuid executor, and a NodeManager that is no root.
+ * Auxiliary services on a realistic site: with HDFS, the setuid executor, and a NodeManager that is
+ * not root.
  */
 public class MapReduceAsAnotherUser extends MapReduceSuite {
   @Case(spinneryOnly = true)
@@ -28,11 +29,11 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
     String sorted = hdfs().path("sorted").toString();
     // The jobs before and after it need no shuffle, so they run in the client.
     List<String> inClient = List.of("mapreduce.framework.name=local", "hadoop.tmp.dir=" + scratch);
-    String made = example("teragen", inClient, "100000", input);
+    String generated = example("teragen", inClient, "100000", input);
     example("terasort", settings, input, sorted);
     example("teravalidate", inClient, sorted, hdfs().path("report").toString());
     see("parts", hdfs().files.globStatus(hdfs().path("sorted/part-*")).length);
-    long checksum = Long.parseLong(made.replaceAll("(?s).*CHECKSUM=(\\d+).*", "$1"));
+    long checksum = Long.parseLong(generated.replaceAll("(?s).*CHECKSUM=(\\d+).*", "$1"));
     see(
         "TeraValidate reports the input's checksum, and no error",
         hdfs().linesOf("report/part-*").equals("checksum\t" + Long.toHexString(checksum)));
@@ -61,7 +62,8 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
   }
 
   private String awaitService(String phrase) throws Exception {
-    return Wait.until(phrase, Duration.ofMinutes(4), this::useService, it -> it.contains(phrase));
+    return Wait.until(
+        phrase, Duration.ofMinutes(4), this::useService, output -> output.contains(phrase));
   }
 
   private Task waiting;

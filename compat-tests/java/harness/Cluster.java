@@ -20,7 +20,7 @@ import org.apache.hadoop.yarn.ipc.YarnRPC;
 
 /** The cluster under test, as its configuration directory describes it to any client. */
 public final class Cluster {
-  /** Who the cases are, unless they say otherwise. No such account needs to exist. */
+  /** The user as whom the cases act by default. No such account needs to exist. */
   public static final String USER = "alice";
 
   public final YarnConfiguration configuration = new YarnConfiguration();
@@ -28,16 +28,19 @@ public final class Cluster {
   /** Hadoop's ordinary client, which retries as it does for users. */
   public final YarnClient client = YarnClient.createYarnClient();
 
-  /** The suite's folder in the checkout, for data files. */
-  public final Path suiteFolder;
+  /** The suite's directory in the checkout, for data files. */
+  public final Path suiteDirectory;
 
-  /** The run's folder: {@code conf}, and the folders of {@code node1}, {@code node2} and so on. */
+  /**
+   * The run's directory: {@code conf}, and the directories of {@code node1}, {@code node2} and so
+   * on.
+   */
   public final Path root;
 
   private final Map<String, ApplicationClientProtocol> protocols = new ConcurrentHashMap<>();
 
-  Cluster(Path suiteFolder, Path root) {
-    this.suiteFolder = suiteFolder;
+  Cluster(Path suiteDirectory, Path root) {
+    this.suiteDirectory = suiteDirectory;
     this.root = root;
     client.init(configuration);
     client.start();
@@ -45,7 +48,7 @@ public final class Cluster {
 
   /** The cluster whose files the thread's context class loader now finds. */
   public Cluster reread() {
-    return new Cluster(suiteFolder, root);
+    return new Cluster(suiteDirectory, root);
   }
 
   /** Has {@link #protocolFor} retry and fail over for the usual user, as Hadoop's clients do. */
@@ -53,6 +56,13 @@ public final class Cluster {
     protocols.put(
         USER, ClientRMProxy.createRMProxy(configuration, ApplicationClientProtocol.class));
     return this;
+  }
+
+  /** The times, in milliseconds since the epoch, from before the daemons started until now. */
+  public Range timesSinceStart() {
+    long configured = root.resolve("conf/yarn-site.xml").toFile().lastModified();
+    // Some times are given in whole seconds, and no daemon's clock is exactly this process's.
+    return new Range(configured - 1000, System.currentTimeMillis() + 1000, "time");
   }
 
   void awaitNodes(int count) throws Exception {

@@ -16,8 +16,9 @@ import java.util.zip.ZipFile;
 import org.apache.hadoop.yarn.server.nodemanager.NodeManager;
 
 /**
- * What Apache's NodeManager needs to recover. The jar that it comes in has moved LevelDB to another
- * package and then left it out, so the classes that use LevelDB get its own name back.
+ * Lets Apache's NodeManager use its recovery store. Its shaded jar refers to LevelDB under a
+ * relocated package, but does not contain it. This class rewrites those references to LevelDB's
+ * real package.
  */
 final class LevelDb {
   private static final String USERS = ".*/(NMLeveldbStateStoreService|LeveldbIterator)\\b.*";
@@ -27,12 +28,12 @@ final class LevelDb {
 
   private LevelDb() {}
 
-  /** Writes those classes below {@code folder}, which must come first in the class path. */
-  static void restoreNames(Path folder) throws IOException {
-    try (ZipFile jar = new ZipFile(Deployment.placeOf(NodeManager.class))) {
+  /** Writes those classes below {@code directory}, which must come first in the class path. */
+  static void restoreNames(Path directory) throws IOException {
+    try (ZipFile jar = new ZipFile(Deployment.locationOf(NodeManager.class))) {
       for (ZipEntry entry : Collections.list(jar.entries())) {
         if (entry.getName().matches(USERS)) {
-          Path file = folder.resolve(entry.getName());
+          Path file = directory.resolve(entry.getName());
           Files.createDirectories(file.getParent());
           Files.write(file, rename(jar.getInputStream(entry)));
         }
@@ -40,7 +41,7 @@ final class LevelDb {
     }
   }
 
-  /** LevelDB itself, and MapReduce's shuffle, which also recovers from it. */
+  /** The jars of LevelDB itself, and of MapReduce's shuffle, which also recovers from it. */
   static List<String> jars(Path hadoopHome) throws IOException {
     List<String> jars = new ArrayList<>();
     try (Stream<Path> files = Files.walk(hadoopHome.resolve("share"))) {

@@ -24,11 +24,11 @@ public final class SpinneryDaemon implements Daemon {
   }
 
   public static ProcessBuilder command(Site site, String verb) {
-    return new ProcessBuilder(PROGRAM, verb, "--config", site.folder.toString());
+    return new ProcessBuilder(PROGRAM, verb, "--config", site.directory.toString());
   }
 
   static Daemon start(Cluster cluster, Site site) throws Exception {
-    Path log = site.folder.resolve("resourcemanager.log");
+    Path log = site.directory.resolve("resourcemanager.log");
     Process process =
         command(site, "resourcemanager")
             .redirectErrorStream(true)
@@ -56,7 +56,9 @@ public final class SpinneryDaemon implements Daemon {
     return true;
   }
 
-  /** One thread answers calls and schedules, so an answer is proof enough. */
+  /**
+   * There is nothing to wait for, because the scheduler has acted on a call before it is answered.
+   */
   @Override
   public void catchUp() throws IOException {
     if (!process.isAlive()) {

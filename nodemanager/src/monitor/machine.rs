@@ -1,19 +1,21 @@
-//! How busy the whole machine is.
+//! Measures how much memory and CPU the whole machine uses.
 
 use std::fs::read_to_string;
 use std::time::Instant;
 
 use spinnery_conf::node::Hardware;
 
-use super::Reading;
+use crate::state::Measurement;
 
+/// Samples the machine, and remembers the last sample's CPU time.
 #[derive(Default)]
 pub struct MachineMeter {
+    /// The busy clock ticks at the last sample, and its time.
     last: Option<(u64, Instant)>,
 }
 
 impl MachineMeter {
-    pub fn look(&mut self) -> Option<Reading> {
+    pub fn sample(&mut self) -> Option<Measurement> {
         let memory = read_to_string("/proc/meminfo").ok()?;
         let used = |total, free| {
             Hardware::bytes_in(&memory, total)?.checked_sub(Hardware::bytes_in(&memory, free)?)
@@ -28,6 +30,6 @@ impl MachineMeter {
         let cores = self.last.replace((ticks, Instant::now())).map_or(0.0, |(before, then)| {
             super::meter::cores(ticks.saturating_sub(before), then.elapsed())
         });
-        Some(Reading { physical_bytes, virtual_bytes, peak_bytes: physical_bytes, cores })
+        Some(Measurement { physical_bytes, virtual_bytes, peak_bytes: physical_bytes, cores })
     }
 }

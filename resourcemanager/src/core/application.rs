@@ -3,43 +3,52 @@
 //! ```text
 //! application  ACCEPTED ─► RUNNING ─► FINISHED      or from either: FAILED, KILLED
 //!                  ▲──────────┘ a failed attempt, while others are left
-//! attempt      SCHEDULED ─► ALLOCATED ─► LAUNCHED ─► RUNNING ─► FINISHING ─► FINISHED
 //! ```
+//!
+//! The states of an attempt are in [`attempt_state`](super::attempt_state).
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_records::{
-    Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
-    ContainerStatus, FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources,
-    Timestamp,
+    Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, ContainerId, ContainerStatus,
+    FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources, Timestamp,
 };
 
-use super::journal::Milestones;
+use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
-use super::nodes::Footprint;
-use super::{Allocation, AmAddress, AmSpec, Core, Refusal, RefusedResize, ResizeDirection};
+use super::nodes::ApplicationNodes;
+use super::resizing::PendingResize;
+use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
 
-/// What is settled at submission.
+/// What is fixed about an application when it is submitted.
 #[derive(Debug)]
 pub struct SubmissionContext {
     pub id: ApplicationId,
     pub user: Arc<str>,
     pub name: String,
+    /// The application's type, such as `SPARK`.
     pub kind: String,
     pub tags: Vec<String>,
+    /// The node label of the asks that name none.
     pub partition: Option<Arc<str>>,
+    /// The node label under which the ApplicationMaster (AM) runs.
     pub am_partition: Arc<str>,
     pub is_unmanaged: bool,
     pub submitted_at: Timestamp,
     pub max_attempts: u32,
+    /// How long a failed attempt counts against `max_attempts`. `None` is for ever.
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub acls: ApplicationAcls,
     pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
+/// The core's record of one application.
+///
+/// An application *ends* when its state becomes final. It is *retired* when it holds no containers
+/// either, which after a good end is a little later. Only its report remains then.
 pub struct Application {
     pub context: Arc<SubmissionContext>,
     pub viewers: Acl,
@@ -53,33 +62,18 @@ pub struct Application {
     pub diagnostics: Arc<str>,
     pub launched_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
-    /// The latest attempts, oldest first. An application that was turned away has none.
+    /// The latest attempts, oldest first. An application that no queue took has none.
     pub attempts: VecDeque<Attempt>,
-    pub meter: Meter,
-    pub milestones: Milestones,
+    pub meter: ResourceMeter,
+    pub batches: BatchNumbers,
     pub logs: LogProgress,
     /// See [`Core::defer_progress`].
     pub has_unsaved_progress: bool,
-    /// Gone once the application's containers are, so that an ended one takes little memory.
-    pub live: Option<Box<Live>>,
+    /// `None` once the application is retired, so that an ended one takes little memory.
+    pub live: Option<Box<LiveState>>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Attempt {
-    pub id: AttemptId,
-    pub state: AttemptState,
-    pub started_at: Timestamp,
-    pub finished_at: Option<Timestamp>,
-    pub am_container: Option<ContainerId>,
-    /// Where that container was placed, and so where its logs are.
-    pub am_node: Option<NodeWebAddress>,
-    /// Set while the AM is registered, and after it has finished in good order.
-    pub address: Option<Arc<AmAddress>>,
-    pub progress: f32,
-    pub diagnostics: Arc<str>,
-}
-
-/// A node, with the port of its pages.
+/// A node's id, with the port of its web server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeWebAddress {
     pub id: NodeId,
@@ -90,11 +84,17 @@ impl NodeWebAddress {
     pub fn url(&self) -> String {
         format!("http://{}:{}", self.id.host, self.web_port)
     }
+
+    /// The node's page with the logs of one container.
+    pub fn log_url(&self, container: ContainerId, user: &str) -> String {
+        format!("{}/node/containerlogs/{container}/{user}", self.url())
+    }
 }
 
+/// The part of an application's record that is needed only until it is retired.
 #[derive(Default)]
-pub struct Live {
-    /// `None` if it is unmanaged.
+pub struct LiveState {
+    /// How to launch its AM. `None` if that is unmanaged.
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
     pub is_held: bool,
@@ -102,77 +102,62 @@ pub struct Live {
     pub am_node: Option<NodeId>,
     /// When the attempts that count against the limit failed, in monotonic time.
     pub failures: Vec<Timestamp>,
+    /// The hosts on which its AMs have failed, which later ones avoid.
     pub failed_hosts: BTreeSet<String>,
-    pub footprint: Footprint,
-    /// The sizes of the containers that are about to get another.
-    pub resizing: BTreeMap<ContainerId, (ResizeDirection, Resources)>,
-    pub warnings: PreemptionWarnings,
+    pub nodes: ApplicationNodes,
+    pub resizing: BTreeMap<ContainerId, PendingResize>,
+    /// The containers that are named to the AM as about to be preempted.
+    pub preemption_warnings: BTreeSet<ContainerId>,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
-    /// Ends that the AM has not heard of.
+    /// The ends of containers that have not been sent to the AM.
     pub completed: VecDeque<Completion>,
     /// Ends that are in the last reply, which the AM has not confirmed.
     pub unconfirmed: Vec<Completion>,
-    pub dialogue: Dialogue,
+    pub am_session: AmSession,
 }
 
-/// The containers that are named to the ApplicationMaster as about to be preempted. Each of the two
-/// preemptors has its own set, so that neither can withdraw the other's warning.
-#[derive(Default)]
-pub struct PreemptionWarnings {
-    /// For the sake of another application's share.
-    pub by_scheduler: BTreeSet<ContainerId>,
-    /// Because their node has been made smaller.
-    pub by_node_size: BTreeSet<ContainerId>,
-}
-
-impl PreemptionWarnings {
-    pub fn victims(&self) -> Vec<ContainerId> {
-        self.by_scheduler.union(&self.by_node_size).copied().collect()
-    }
-
-    pub fn forget(&mut self, id: ContainerId) {
-        self.by_scheduler.remove(&id);
-        self.by_node_size.remove(&id);
-    }
-}
-
+/// The end of a container, on its way to the AM.
 pub struct Completion {
-    /// The node that told of it, and goes on doing so until it may forget it.
-    pub input_sender: Option<NodeId>,
+    /// The node that reported the end. It repeats that until the AM has confirmed it, so that a
+    /// restart of the ResourceManager cannot lose it.
+    pub reported_by: Option<NodeId>,
     pub status: ContainerStatus,
 }
 
-/// The exchange with the current attempt's AM.
+/// The state of the exchange with the current attempt's AM.
 #[derive(Default)]
-pub struct Dialogue {
-    pub last_heard: Timestamp,
-    /// `None` until the AM registers.
+pub struct AmSession {
+    pub last_contact: Timestamp,
+    /// The id of the last reply. `None` until the AM registers with this run.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
-    /// The grants that the ApplicationMaster has not heard of.
+    /// The grants that have not been sent to the AM.
     pub granted: BTreeMap<ContainerId, RequestKey>,
     /// Whether the last reply had no room for all of them.
-    pub has_held_back_grants: bool,
+    pub has_undelivered_grants: bool,
+    /// Containers of earlier attempts, whose nodes came back after the AM had registered.
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(ResizeDirection, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
+    /// The number of the last change of a node's state that the AM has been sent.
     pub seen_node_changes: u64,
 }
 
-/// Adds up what an application has held over time, in amounts times milliseconds.
+/// The sum of what an application has held over time, in amounts times milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Meter {
+pub struct ResourceMeter {
     held: Resources,
     since: Timestamp,
     total: Resources,
-    /// Up to when an earlier run has counted.
+    /// The time up to which an earlier run has counted.
     counted_until: Timestamp,
+    /// What the preempted containers had held, in the same unit as the total.
     pub preempted: Resources,
     pub preemptions: Preemptions,
 }
 
-/// The containers that were taken from an application.
+/// The count and the size of the containers that were preempted from an application.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemptions {
     pub ams: u32,
@@ -190,13 +175,13 @@ impl Preemptions {
     }
 }
 
-impl Meter {
+impl ResourceMeter {
     pub fn resumed(counted_until: Timestamp, total: Resources) -> Self {
-        Meter { total, counted_until, ..Meter::default() }
+        ResourceMeter { total, counted_until, ..ResourceMeter::default() }
     }
 
     /// Counts a container of an earlier run, for the time since that run's count too.
-    pub fn record_survivor(&mut self, now: Timestamp, size: Resources, granted_at: Timestamp) {
+    pub fn record_recovered(&mut self, now: Timestamp, size: Resources, granted_at: Timestamp) {
         self.record(now, size, Resources::ZERO);
         self.total += size.times(now.0.saturating_sub(granted_at.max(self.counted_until).0));
     }
@@ -206,12 +191,13 @@ impl Meter {
     }
 
     pub fn record(&mut self, now: Timestamp, gained: Resources, lost: Resources) {
-        (self.total, self.since) = (self.total(now), now);
+        self.total = self.total(now);
+        self.since = now;
         self.held = self.held + gained - lost;
     }
 
     pub fn with_preemptions(self, preempted: Resources, preemptions: Preemptions) -> Self {
-        Meter { preempted, preemptions, ..self }
+        ResourceMeter { preempted, preemptions, ..self }
     }
 
     pub fn held(&self) -> Resources {
@@ -226,35 +212,39 @@ impl Application {
 }
 
 /// An attempt that has not ended, with the parts of its application that change along with it.
-pub struct Current<'a> {
+pub struct CurrentAttempt<'a> {
     pub context: &'a SubmissionContext,
     pub attempt: &'a mut Attempt,
-    pub live: &'a mut Live,
+    pub live: &'a mut LiveState,
 }
 
+/// The applications in the core's memory, oldest first.
 pub type Applications = BTreeMap<ApplicationId, Box<Application>>;
 
-pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current<'_>> {
+/// Returns the attempt if it is its application's latest and has not ended. This takes the map and
+/// not the core, so that the core's other fields can be borrowed beside the result.
+pub fn current(applications: &mut Applications, id: AttemptId) -> Option<CurrentAttempt<'_>> {
     let Application { context, attempts, live, .. } =
         &mut **applications.get_mut(&id.application)?;
     let attempt =
-        attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state.has_ended())?;
-    Some(Current { context, attempt, live: live.as_mut()? })
+        attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state().has_ended())?;
+    Some(CurrentAttempt { context, attempt, live: live.as_mut()? })
 }
 
-pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut Live> {
+/// Returns the live state of an application that has not been retired.
+pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut LiveState> {
     applications.get_mut(&id)?.live.as_deref_mut()
 }
 
 impl Core {
     pub(super) fn application(&self, id: ApplicationId) -> Result<&Application, Refusal> {
-        let recalled = || self.recalled.iter().find(|application| application.context.id == id);
-        let known = self.applications.get(&id).map(Box::as_ref).or_else(recalled);
+        let loaded = || self.loaded.iter().find(|application| application.context.id == id);
+        let known = self.applications.get(&id).map(Box::as_ref).or_else(loaded);
         known.ok_or(Refusal::UnknownApplication(id))
     }
 
-    /// Takes in an application that is yet to be retired.
-    pub(super) fn enter(&mut self, application: Box<Application>) {
+    /// Adds an application that is yet to be retired.
+    pub(super) fn insert_application(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
             self.backlog.add(&application.context.user, live.am.as_ref());
             self.unretired.insert(application.context.id);
@@ -262,7 +252,7 @@ impl Core {
         self.applications.insert(application.context.id, application);
     }
 
-    pub(super) fn bounded(&self, diagnostics: &str) -> String {
+    pub(super) fn truncate_diagnostics(&self, diagnostics: &str) -> String {
         keep_end(diagnostics, self.settings.max_diagnostics_bytes)
     }
 }

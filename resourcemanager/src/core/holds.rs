@@ -8,7 +8,7 @@
 use spinnery_records::{ApplicationId, AttemptId, AttemptState, NodeId};
 use tracing::info;
 
-use super::application::{Current, current, live};
+use super::application::{CurrentAttempt, current, live};
 use super::{Core, Refusal};
 
 pub(super) const HELD: &str = "The application is held: the ResourceManager's store was restored \
@@ -46,7 +46,7 @@ impl Core {
         // An ApplicationMaster that was launched after the backup cannot be taken back. Going on
         // would launch another, which an application with a single attempt has ruled out.
         let would_repeat = application.context.max_attempts <= 1
-            && attempt.is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
+            && attempt.is_some_and(|attempt| attempt.state() == AttemptState::Scheduled);
         if !would_repeat {
             self.lift_hold(id, Some(node));
         }
@@ -54,14 +54,14 @@ impl Core {
 
     /// Takes a call from the ApplicationMaster that the backup knows as proof of life.
     pub(super) fn confirm_by_am(&mut self, id: AttemptId) {
-        let is_launched = |found: Current| found.attempt.state != AttemptState::Scheduled;
+        let is_launched = |found: CurrentAttempt| found.attempt.state() != AttemptState::Scheduled;
         if current(&mut self.applications, id).is_some_and(is_launched) {
             self.lift_hold(id.application, None);
         }
     }
 
-    /// Goes on as a restart would have. `registering` is a node whose containers are yet to be
-    /// read.
+    /// Goes on as a restart would have. `registering` is a node that is registering, and whose
+    /// containers are yet to be recovered.
     fn lift_hold(&mut self, id: ApplicationId, registering: Option<&NodeId>) {
         let Some(live) = live(&mut self.applications, id).filter(|live| live.is_held) else {
             return;
@@ -75,9 +75,9 @@ impl Core {
         self.resume_attempt(attempt);
         match am_node {
             Some(node) if self.nodes.get(&node).is_some() && registering != Some(&node) => {
-                self.look_for_am(attempt);
+                self.check_recovered_am(attempt);
             }
-            Some(node) => self.ams_to_find.entry(node).or_default().push(attempt),
+            Some(node) => self.ams_awaiting_nodes.entry(node).or_default().push(attempt),
             None => {}
         }
     }

@@ -1,27 +1,34 @@
 //! The ResourceManager's whole state, changed only by [`Core::step`].
 //!
 //! The core has no clock, no randomness and no I/O, so the same inputs always give the same
-//! effects. It keeps the lifecycles of applications, attempts, containers and nodes; who holds
-//! what, and who is next, is the [`Scheduler`]'s business.
+//! effects. It keeps the lifecycles of applications, attempts, containers and nodes. The
+//! [`Scheduler`] decides who holds what, and who is next.
+//!
+//! To follow a call, start at its variant of [`Input`] in [`Core::step`]. Users' calls lead to
+//! `clients`, those of ApplicationMasters (AMs) to `ams`, and those of NodeManagers to `nodes`.
+//! They meet in `attempts` and `containers`. `journal` says what waits for the store, and `reports`
+//! what readers see.
 
 mod access;
+mod activities;
 mod admin;
 mod ams;
 mod application;
+mod attempt_state;
 mod attempts;
 mod backlog;
-mod census;
 mod clients;
 mod clocks;
 mod containers;
 mod effect;
-mod figures;
+mod events;
 mod holds;
 mod inherited_times;
 mod input;
 mod invariants;
 mod journal;
 mod log_progress;
+mod metrics;
 mod nodes;
 mod queues;
 mod recovery;
@@ -43,22 +50,25 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
-pub use application::{Attempt, NodeWebAddress, Preemptions, SubmissionContext};
+pub use application::{NodeWebAddress, Preemptions, SubmissionContext};
+pub use attempt_state::Attempt;
 use backlog::Backlog;
 pub use backlog::BacklogSize;
 use clocks::Pauses;
 pub use clocks::WallClock;
 pub use effect::*;
-use figures::Counters;
-pub use figures::{AmTimings, ClusterFigures};
+use events::EventBuffer;
+pub use events::{ContainerExit, ContainerInfo, Event, EventKind};
 use inherited_times::InheritedTimes;
 pub use input::*;
 use journal::Journal;
+use metrics::Counters;
+pub use metrics::{AmTimings, ClusterMetrics};
 pub use nodes::Drain;
 use nodes::Nodes;
 pub use nodes::NodesDigest;
 pub use queues::QueueOverview;
-pub use recovery::Misfit;
+pub use recovery::UnrecoverableApplication;
 pub use refusal::Refusal;
 use releases::Releases;
 pub use reports::*;
@@ -67,11 +77,12 @@ pub use settings::CoreSettings;
 pub use summaries::{ApplicationSelection, ApplicationSummary};
 use timers::{Timer, Timers};
 
+/// The state machine of the ResourceManager: [`Input`]s go in, and [`Effect`]s come out.
 pub struct Core {
     settings: CoreSettings,
-    /// The first part of the ids that this core issues.
+    /// The cluster timestamp, which is the first part of the application ids that this core issues.
     started_at: Timestamp,
-    /// Counts the restarts, and is part of every container's id.
+    /// The number of restarts, which is part of every container's id.
     epoch: u32,
     /// Monotonic time: see [`clocks`].
     now: Timestamp,
@@ -81,14 +92,15 @@ pub struct Core {
     types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
-    /// The applications that are yet to be retired, so that a list of them need not look at all.
+    /// The applications that are yet to be retired, so that a list of them need not visit all.
     unretired: BTreeSet<ApplicationId>,
     backlog: Backlog,
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
     /// The highest number, among this run's applications, of one that only the store remembers.
-    highest_shelved: u32,
-    recalled: VecDeque<Application>,
+    highest_evicted: u32,
+    /// Completed applications that were read back from the store for a caller, newest first.
+    loaded: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
     releases: Releases,
@@ -102,14 +114,15 @@ pub struct Core {
     /// The registered nodes, as the store has them.
     stored_nodes: NodesDigest,
     /// The recovered attempts whose AMs' nodes have not registered yet.
-    ams_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
+    ams_awaiting_nodes: BTreeMap<NodeId, Vec<AttemptId>>,
     /// The graceful decommissionings that are under way, those of an earlier run included.
     drains: BTreeMap<NodeId, Drain>,
+    events: EventBuffer,
     effects: Vec<Effect>,
 }
 
 impl Core {
-    /// A core without a store, whose replies wait for nothing.
+    /// Creates a core without a store, whose replies wait for nothing.
     pub fn new(
         now: Timestamp,
         settings: CoreSettings,
@@ -117,7 +130,7 @@ impl Core {
         types: ResourceTypes,
     ) -> Self {
         let mut timers = Timers::default();
-        timers.set(now + settings.node_gathering, Timer::NodesGathered { since: now });
+        timers.set(now + settings.node_wait, Timer::NodeWaitOver { since: now });
         let nodes = Nodes::new(&settings.node_lists.excluded, now);
         Core {
             settings,
@@ -133,8 +146,8 @@ impl Core {
             unretired: BTreeSet::new(),
             backlog: Backlog::default(),
             ended: VecDeque::new(),
-            highest_shelved: 0,
-            recalled: VecDeque::new(),
+            highest_evicted: 0,
+            loaded: VecDeque::new(),
             last_application_number: 0,
             nodes,
             releases: Releases::default(),
@@ -144,8 +157,9 @@ impl Core {
             journal: Journal::default(),
             awaits_nodes: false,
             stored_nodes: NodesDigest::default(),
-            ams_to_find: BTreeMap::new(),
+            ams_awaiting_nodes: BTreeMap::new(),
             drains: BTreeMap::new(),
+            events: EventBuffer::new(now),
             effects: Vec::new(),
         }
     }
@@ -155,8 +169,9 @@ impl Core {
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
-        let promises = input.promises_about();
-        let is_order = matches!(input, Input::Administer(..));
+        self.events.set_time(self.wall_now());
+        let durable_for = input.must_be_durable_for();
+        let is_admin_command = matches!(input, Input::Administer(..));
         let reply = match input {
             Input::NewApplication(reply) => Some(reply.answer(Ok(self.new_application()))),
             Input::Submit(submission, reply) => Some(reply.answer(self.submit(*submission))),
@@ -178,7 +193,7 @@ impl Core {
             Input::SetDeadline { caller, application, deadline, reply } => {
                 Some(reply.answer(self.set_deadline(&caller, application, deadline)))
             }
-            Input::Administer(order, reply) => Some(reply.answer(self.administer(order))),
+            Input::Administer(command, reply) => Some(reply.answer(self.administer(command))),
             Input::ReleaseApplications(ids, reply) => {
                 Some(reply.answer(self.release_applications(ids)))
             }
@@ -190,8 +205,8 @@ impl Core {
                 Some(reply.answer(self.register_am(call, address)))
             }
             Input::Allocate(call, request, reply) => self.allocate(call, *request, reply),
-            Input::FinishAm(attempt, verdict, reply) => {
-                Some(reply.answer(self.finish_am(attempt, verdict)))
+            Input::FinishAm(attempt, final_status, reply) => {
+                Some(reply.answer(self.finish_am(attempt, final_status)))
             }
             Input::RegisterNode(node, reply) => Some(reply.answer(self.register_node(*node))),
             Input::Heartbeat(heartbeat, reply) => Some(reply.answer(self.heartbeat(heartbeat))),
@@ -208,7 +223,7 @@ impl Core {
                 None
             }
             Input::ApplicationLoaded(saved) => {
-                self.recall(*saved);
+                self.keep_loaded(*saved);
                 None
             }
             Input::TrialFinished(choice) => {
@@ -235,30 +250,31 @@ impl Core {
                 self.place();
                 self.answer_allocate_calls();
                 self.send_batch();
+                self.effects.extend(self.events.take());
                 None
             }
         };
-        match (reply, promises) {
+        match (reply, durable_for) {
             (Some(reply), Some(application)) => self.once_saved(application, reply),
-            (Some(reply), None) if is_order => self.once_records_are_saved(reply),
+            (Some(reply), None) if is_admin_command => self.once_records_are_saved(reply),
             (reply, _) => self.effects.extend(reply),
         }
         effects.append(&mut self.effects);
     }
 
-    /// Has FLEX's dry runs leave as [`Effect::RunTrial`], where they would hold up placement.
+    /// Makes FLEX's dry runs leave as [`Effect::RunTrial`], so that they do not hold up placement.
     pub fn hand_out_trials(&mut self) {
-        self.scheduler.hand_out_trials();
+        self.scheduler.run_trials_externally();
     }
 
-    /// Tells this run from every other that had the same store.
+    /// The cluster timestamp, which differs from that of every other run with the same store.
     pub fn started_at(&self) -> Timestamp {
         self.started_at
     }
 
     /// When the core next needs an [`Input::Settle`], if nothing else happens before.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let placement = self.scheduler.next_deadline().filter(|_| !self.awaits_nodes);
+        let placement = if self.awaits_nodes { None } else { self.scheduler.next_deadline() };
         let releases = self.releases.are_pending().then_some(self.now);
         [self.timers.next(), placement, releases].into_iter().flatten().min()
     }

@@ -1,7 +1,7 @@
-//! A restart that leaves running work alone.
+//! Recovery after a restart, which leaves running work alone.
 //!
-//! The store knows applications and their attempts. Nodes know the containers, and tell of them
-//! when they register again. AMs know what they still want, and ask for it again.
+//! The store knows applications and their attempts. Nodes know the containers, and report them when
+//! they register again. ApplicationMasters (AMs) know what they still want, and ask for it again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +13,15 @@ use spinnery_records::{
 };
 use tracing::{info, warn};
 
-use super::application::{Application, Current, current, live};
+use super::application::{Application, CurrentAttempt, current, live};
+use super::attempt_state::Transition;
 use super::journal::Journal;
 use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
 use super::timers::Timer;
 use super::{Core, CoreSettings, Effect, RecoveredContainer};
 
-/// Ended applications that were read back from the store for a caller who asked by id.
-const MAX_RECALLED: usize = 256;
+/// How many completed applications are kept after they were read back from the store for a caller.
+const MAX_LOADED: usize = 256;
 const MAX_EARLY_RELEASES: usize = 100_000;
 /// A crash loses at most this much of the ledgers.
 pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
@@ -28,20 +29,25 @@ pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
 /// A stored application has no place in the queues any more, and the site wants no start then.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0} cannot be recovered: {1}. Put that right, or set \
+    "{id} cannot be recovered: {cause}. Put that right, or set \
      yarn.scheduler.capacity.application.fail-fast to false to have it killed"
 )]
-pub struct Misfit(ApplicationId, String);
+/// The error for a stored application that no queue takes any more, where the site wants the start
+/// to fail then.
+pub struct UnrecoverableApplication {
+    id: ApplicationId,
+    cause: String,
+}
 
 impl Core {
-    /// A core that goes on from what a store held, and has its changes stored.
+    /// Creates a core that goes on from what a store held, and has its changes stored.
     pub fn recover(
         now: Timestamp,
         settings: CoreSettings,
         plan: impl Into<Arc<QueuePlan>>,
         types: ResourceTypes,
         recovered: Recovered,
-    ) -> Result<Self, Misfit> {
+    ) -> Result<Self, UnrecoverableApplication> {
         let Recovered {
             epoch,
             cluster_timestamp,
@@ -53,12 +59,14 @@ impl Core {
             ledgers,
         } = recovered;
         let mut core = Core::new(now, settings, plan, types);
-        (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
-        core.scheduler.catch_up(now);
+        core.epoch = epoch;
+        core.started_at = cluster_timestamp;
+        core.journal = Journal::kept();
+        core.scheduler.update_without_placing(now);
         core.restore_labels(labels);
         core.restore_drains(drains);
         core.stored_nodes = nodes;
-        if let Some(Err(refusal)) = ledgers.map(|it| core.scheduler.restore(now, it)) {
+        if let Some(Err(refusal)) = ledgers.map(|ledgers| core.scheduler.restore(now, ledgers)) {
             warn!("the policies' ledgers start empty: {refusal}");
         }
         core.timers.set(now + LEDGER_INTERVAL, Timer::SaveLedgers);
@@ -86,14 +94,17 @@ impl Core {
     }
 
     /// Puts an application back in its queue, and returns the attempt that goes on.
-    fn readmit(&mut self, mut application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
+    fn readmit(
+        &mut self,
+        mut application: Box<Application>,
+    ) -> Result<Option<AttemptId>, UnrecoverableApplication> {
         let context = Arc::clone(&application.context);
         let has_ended = application.state.has_ended();
         let id = context.id;
         let attempt = application.attempts.back().map(|attempt| attempt.id);
         let am = application.live.as_ref().and_then(|live| live.am.as_ref());
         let lacks_launch = am.is_none() && !context.is_unmanaged;
-        let placed = self.scheduler.readmit(spinnery_schedulers::Submission {
+        let placed = self.scheduler.recover_application(spinnery_schedulers::Submission {
             priority: Some(application.priority),
             label: context.partition.clone(),
             am: am.map_or(Vec::new(), |am| am.asks.clone()),
@@ -113,57 +124,62 @@ impl Core {
         if has_ended {
             self.scheduler.count_end(id, application.state);
         }
-        self.enter(application);
+        self.insert_application(application);
 
         let (state, cause) = match placed {
             Ok(_) if has_ended || !lacks_launch => return Ok(attempt),
             Ok(_) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
-            Err(refusal) if self.settings.refuses_misfits && !has_ended => {
-                return Err(Misfit(id, refusal.to_string()));
+            Err(refusal) if self.settings.fails_fast_on_recovery && !has_ended => {
+                return Err(UnrecoverableApplication { id, cause: refusal.to_string() });
             }
             Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
         };
         warn!(cause, "{id} cannot be recovered");
         match attempt {
             Some(attempt) if has_ended => self.complete_attempt(attempt),
-            _ => self.cut_short(id, state, &format!("Application killed on recovery as {cause}")),
+            _ => self.terminate_application(
+                id,
+                state,
+                &format!("Application killed on recovery as {cause}"),
+            ),
         }
         Ok(None)
     }
 
     fn has_am_container(&mut self, id: AttemptId) -> bool {
-        current(&mut self.applications, id).is_some_and(|it| it.attempt.am_container.is_some())
+        current(&mut self.applications, id)
+            .is_some_and(|found| found.attempt.am_container.is_some())
     }
 
     fn recover_attempt(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         // Shares would be wrong until the nodes have said who holds what.
-        self.awaits_nodes |= attempt.state != AttemptState::Scheduled || id.number > 1;
+        self.awaits_nodes |= attempt.state() != AttemptState::Scheduled || id.number > 1;
         self.effects.push(Effect::AuthorizeAm(id));
         if live.is_held {
             return warn!("{} is held, since it comes from a backup", id.application);
         }
         if let Some(node) = live.am_node.clone() {
-            self.ams_to_find.entry(node).or_default().push(id);
+            self.ams_awaiting_nodes.entry(node).or_default().push(id);
         }
         self.resume_attempt(id);
     }
 
-    /// Puts a stored attempt back in the scheduler, and expects to hear from its AM again.
+    /// Puts a stored attempt back in the scheduler, and expects its AM to call again.
     pub(super) fn resume_attempt(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let state = attempt.state;
+        let state = attempt.state();
         let has_container = attempt.am_container.is_some();
         if state == AttemptState::Allocated {
-            attempt.state = AttemptState::Launched;
+            attempt.apply(Transition::Launch, &mut self.events);
         }
         if state != AttemptState::Scheduled {
-            live.dialogue.last_heard = self.now;
-            self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
+            live.am_session.last_contact = self.now;
+            self.timers.set(self.now + self.settings.am_expiry, Timer::AmExpiry(id));
         }
         match state {
             AttemptState::Finishing => {}
@@ -172,29 +188,29 @@ impl Core {
         }
     }
 
-    /// Books the containers of earlier runs that a node has when it first registers. Its list of
+    /// Records the containers of earlier runs that a node has when it first registers. Its list of
     /// statuses, which is taken next, then says which of them have ended meanwhile.
-    pub(super) fn adopt_survivors(
+    pub(super) fn recover_containers(
         &mut self,
         node: &NodeId,
         recovered_containers: Vec<RecoveredContainer>,
     ) {
-        for recovered_container in
-            recovered_containers.iter().filter(|recovered_container| recovered_container.is_running)
-        {
-            self.confirm_by_node(recovered_container.id.application(), node);
+        for container in recovered_containers.iter().filter(|container| container.is_running) {
+            self.confirm_by_node(container.id.application(), node);
         }
-        for recovered_container in recovered_containers {
-            self.adopt(node, recovered_container);
+        for container in recovered_containers {
+            self.recover_container(node, container);
         }
-        for attempt in self.ams_to_find.remove(node).unwrap_or_default() {
-            self.look_for_am(attempt);
+        for attempt in self.ams_awaiting_nodes.remove(node).unwrap_or_default() {
+            self.check_recovered_am(attempt);
         }
     }
 
-    fn adopt(&mut self, node_id: &NodeId, recovered_container: RecoveredContainer) {
+    /// Gives a container back to its application, if that still wants it. Any other is unknown to
+    /// the core, and so is stopped.
+    fn recover_container(&mut self, node_id: &NodeId, container: RecoveredContainer) {
         let RecoveredContainer { id, resources, request, partition, version, granted_at, .. } =
-            recovered_container;
+            container;
         let granted_at = self.wall_clock.to_monotonic(granted_at);
         let Some(Application { context, attempts, meter, live: Some(live), .. }) =
             self.applications.get_mut(&id.application()).map(Box::as_mut)
@@ -207,11 +223,11 @@ impl Core {
         let is_inherited = context.keep_containers
             && id.attempt < attempt.id
             && attempts.iter().all(|earlier| earlier.am_container != Some(id));
-        let is_wanted = id.attempt == attempt.id && attempt.state != AttemptState::Scheduled;
+        let is_wanted = id.attempt == attempt.id && attempt.state() != AttemptState::Scheduled;
         if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_held {
             return;
         }
-        self.scheduler.add_node(node_id.clone(), &node.rack, *node.capacity);
+        self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);
         let grant = ContainerGrant {
             id,
             node: node_id.clone(),
@@ -223,39 +239,41 @@ impl Core {
             version,
             granted_at,
         };
-        let Some(size) = self.scheduler.adopt(&grant) else { return };
+        let Some(size) = self.scheduler.recover_container(&grant) else { return };
         self.scheduler.charge_recovered(self.now, id);
-        meter.record_survivor(self.now, size, granted_at);
-        live.footprint.add(node.registration);
+        meter.record_recovered(self.now, size, granted_at);
+        live.nodes.add(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id);
-        } else if is_inherited && live.dialogue.response_id.is_some() {
-            live.dialogue.inherited.push(id);
+        } else if is_inherited && live.am_session.response_id.is_some() {
+            live.am_session.inherited.push(id);
         }
     }
 
-    /// Deals with an AM whose node has come back, in case that was without it.
-    pub(super) fn look_for_am(&mut self, id: AttemptId) {
-        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+    /// Handles an attempt whose AM's node has come back, if that no longer has the AM's container.
+    pub(super) fn check_recovered_am(&mut self, id: AttemptId) {
+        let Some(CurrentAttempt { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
         let Some(container) = attempt.am_container else { return };
         if self.scheduler.container(container).is_some() {
             return;
         }
-        if attempt.state != AttemptState::Launched {
+        if attempt.state() != AttemptState::Launched {
             let reason = "Container was not on its node when the ResourceManager restarted";
             let status = ContainerStatus::complete(container, ExitStatus::ABORTED, reason);
             return self.am_ended(&status);
         }
         // The restart came between its grant and its launch, which must cost no attempt.
-        (attempt.state, attempt.am_container) = (AttemptState::Scheduled, None);
-        (attempt.am_node, live.am_node) = (None, None);
+        attempt.apply(Transition::LoseLaunch, &mut self.events);
+        attempt.am_container = None;
+        attempt.am_node = None;
+        live.am_node = None;
         self.journal.note_change(id.application);
         self.queue_attempt(id);
     }
 
-    /// An AM may release a container before its node is back to tell of it.
+    /// Remembers a release that comes before the container's node is back to report it.
     pub(super) fn note_early_release(&mut self, id: ContainerId) {
         if id.epoch() < u64::from(self.epoch)
             && let Some(live) = live(&mut self.applications, id.application())
@@ -267,14 +285,15 @@ impl Core {
 
     /// Whether only the store could know of this application.
     pub fn may_be_in_store(&self, id: ApplicationId) -> bool {
-        let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_shelved;
+        let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_evicted;
         !is_new && self.application(id).is_err()
     }
 
-    pub(super) fn recall(&mut self, saved: SavedApplication) {
+    /// Keeps a completed application that was read back from the store, for the call that needs it.
+    pub(super) fn keep_loaded(&mut self, saved: SavedApplication) {
         if saved.is_retired() && self.application(saved.id()).is_err() {
-            self.recalled.truncate(MAX_RECALLED - 1);
-            self.recalled.push_front(*self.restore_application(saved, None));
+            self.loaded.truncate(MAX_LOADED - 1);
+            self.loaded.push_front(*self.restore_application(saved, None));
         }
     }
 
@@ -293,7 +312,7 @@ impl Core {
             Record::Labels(SavedLabels {
                 labels: labels.map(|label| (label.name.to_string(), label.exclusive)).collect(),
                 nodes: nodes
-                    .map(|(id, it)| (id.host.to_string(), id.port, it.to_string()))
+                    .map(|(id, label)| (id.host.to_string(), id.port, label.to_string()))
                     .collect(),
             })
         });

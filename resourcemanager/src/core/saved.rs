@@ -1,4 +1,4 @@
-//! What the core asks to have stored, and gets back after a restart.
+//! The records that the core has stored, and gets back after a restart.
 //!
 //! These field names are the stored format. A new field needs a default, and none may be renamed:
 //! `tests/fixtures` holds stores that every version must open. All times are the wall clock's.
@@ -16,28 +16,32 @@ use spinnery_records::{
 use spinnery_schedulers::PolicyState;
 
 use super::application::{
-    Application, Attempt, Live, Meter, NodeWebAddress, SubmissionContext, keep_end,
+    Application, LiveState, NodeWebAddress, ResourceMeter, SubmissionContext, keep_end,
 };
-use super::journal::Milestones;
+use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
-use super::{AmAddress, AmSpec, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions};
+use super::{
+    AmAddress, AmSpec, Attempt, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions,
+};
 
-/// Of an attempt before the last, so that a hundred of them make a small record.
+/// The limit on the diagnostics of an attempt before the last, so that a hundred of them make a
+/// small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
 const MAX_FAILED_HOSTS: usize = 100;
-/// Of the nodes in each status of log upload, so that a record stays far below the size of a
-/// ZooKeeper node. The others count again as soon as they report.
+/// The limit on the nodes in each status of log upload, so that a record stays far below the size
+/// of a ZooKeeper node. The others count again as soon as they report.
 const MAX_LOG_NODES: usize = 500;
 
+/// The changes of one round, which are written together. Batches are numbered from 1.
 pub struct Batch {
     pub number: u64,
     pub records: Vec<Record>,
 }
 
-/// Each replaces the earlier one of its kind and id.
+/// One value for the store. Each replaces the earlier one of its kind and id.
 #[derive(Clone, Debug)]
 pub enum Record {
-    /// Written once, since it can be large.
+    /// The launch context of an ApplicationMaster. It is written once, since it can be large.
     Launch(ApplicationId, EncodedLaunchContext),
     Application(Box<SavedApplication>),
     /// A later version of a retired application's record. It keeps the place that the first has in
@@ -57,14 +61,16 @@ pub struct Recovered {
     /// The first part of this run's application ids, which no earlier run had.
     pub cluster_timestamp: Timestamp,
     pub unended: Vec<(SavedApplication, Option<EncodedLaunchContext>)>,
-    /// The latest, oldest first.
+    /// The applications that ended last, oldest first.
     pub ended: Vec<SavedApplication>,
+    /// The labels, each with whether it is exclusive.
     pub labels: SavedLabels,
     pub drains: SavedDrains,
     pub nodes: NodesDigest,
     pub ledgers: Option<PolicyState>,
 }
 
+/// The stored form of the node labels, and of which nodes have them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedLabels {
     /// Each with whether it is exclusive.
@@ -73,12 +79,13 @@ pub struct SavedLabels {
     pub(super) nodes: Vec<(String, u16, String)>,
 }
 
-/// The graceful decommissionings that are under way.
+/// The stored form of the graceful decommissionings that are under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedDrains {
     pub(super) nodes: Vec<SavedDrain>,
 }
 
+/// The stored form of one node's graceful decommissioning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedDrain {
     pub node: Text<NodeId>,
@@ -86,6 +93,7 @@ pub(super) struct SavedDrain {
     pub timeout_ms: Option<u64>,
 }
 
+/// The stored form of an application and its attempts, without its launch context.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedApplication {
     pub(super) id: Text<ApplicationId>,
@@ -182,7 +190,7 @@ struct SavedAttempt {
     finished_at: Option<u64>,
     #[serde(rename = "master_container")]
     am_container: Option<Text<ContainerId>>,
-    /// With its web port.
+    /// The node, with its web port.
     #[serde(default)]
     #[serde(rename = "master_node")]
     am_node: Option<(Text<NodeId>, u16)>,
@@ -214,7 +222,7 @@ struct SavedAsk {
     partition: Option<String>,
 }
 
-/// By the type's name, since a site may reorder its resource types between two runs.
+/// Resources by the name of their type, since a site may reorder its types between two runs.
 type Amounts = BTreeMap<String, u64>;
 
 /// A value that is stored as Hadoop prints it.
@@ -230,6 +238,21 @@ impl<T: std::fmt::Display> Serialize for Text<T> {
 impl<'de, T: std::str::FromStr<Err: std::fmt::Display>> Deserialize<'de> for Text<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map(Text).map_err(serde::de::Error::custom)
+    }
+}
+
+impl SavedAttempt {
+    fn restore(self, application: ApplicationId) -> Attempt {
+        let id = application.attempt(self.number);
+        let mut attempt = Attempt::restored(id, Timestamp(self.started_at), self.state.0);
+        attempt.finished_at = self.finished_at.map(Timestamp);
+        attempt.am_container = self.am_container.map(|Text(id)| id);
+        attempt.am_node = self.am_node.map(|(Text(id), web_port)| NodeWebAddress { id, web_port });
+        attempt.address = (self.address)
+            .map(|(host, port, tracking_url)| Arc::new(AmAddress { host, port, tracking_url }));
+        attempt.progress = self.progress;
+        attempt.diagnostics = self.diagnostics.into();
+        attempt
     }
 }
 
@@ -277,13 +300,13 @@ impl Core {
         let last = application.attempts.back().map(|attempt| attempt.id);
         let attempts = application.attempts.iter().map(|attempt| SavedAttempt {
             number: attempt.id.number,
-            state: Text(attempt.state),
+            state: Text(attempt.state()),
             started_at: attempt.started_at.0,
             finished_at: attempt.finished_at.map(millis),
             am_container: attempt.am_container.map(Text),
             am_node: attempt.am_node.clone().map(|node| (Text(node.id), node.web_port)),
             address: (attempt.address.as_deref())
-                .map(|it| (it.host.clone(), it.port, it.tracking_url.clone())),
+                .map(|address| (address.host.clone(), address.port, address.tracking_url.clone())),
             progress: attempt.progress,
             diagnostics: match Some(attempt.id) == last {
                 true => attempt.diagnostics.to_string(),
@@ -305,14 +328,14 @@ impl Core {
             keep_containers: context.keep_containers,
             view_acl: context.acls.view.clone(),
             modify_acl: context.acls.modify.clone(),
-            log_rules: context.log_rules.as_deref().cloned().map(|it| {
+            log_rules: context.log_rules.as_deref().cloned().map(|rules| {
                 [
-                    it.include,
-                    it.exclude,
-                    it.rolled_include,
-                    it.rolled_exclude,
-                    it.policy,
-                    it.policy_parameters,
+                    rules.include,
+                    rules.exclude,
+                    rules.rolled_include,
+                    rules.rolled_exclude,
+                    rules.policy,
+                    rules.policy_parameters,
                 ]
             }),
             queue: application.queue.to_string(),
@@ -333,7 +356,7 @@ impl Core {
         }
     }
 
-    fn save_live(&self, live: &Live) -> SavedLive {
+    fn save_live(&self, live: &LiveState) -> SavedLive {
         let asks = live.am.iter().flat_map(|am| &am.asks).map(|ask| SavedAsk {
             priority: ask.key.priority.0,
             request_id: ask.key.request_id,
@@ -366,18 +389,7 @@ impl Core {
         // What has happened lies in the past, even if the clock is slow.
         let counted_until = monotonic(saved.saved_at).min(self.now);
         let SavedPreemptions { ams, others, memory_mb, vcores } = saved.preemptions;
-        let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
-            id: id.attempt(attempt.number),
-            state: attempt.state.0,
-            started_at: Timestamp(attempt.started_at),
-            finished_at: attempt.finished_at.map(Timestamp),
-            am_container: attempt.am_container.map(|id| id.0),
-            am_node: attempt.am_node.map(|(Text(id), web_port)| NodeWebAddress { id, web_port }),
-            address: (attempt.address)
-                .map(|(host, port, tracking_url)| Arc::new(AmAddress { host, port, tracking_url })),
-            progress: attempt.progress,
-            diagnostics: attempt.diagnostics.into(),
-        });
+        let attempts = saved.attempts.into_iter().map(|attempt| attempt.restore(id));
         let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
         Box::new(Application {
             viewers: acl(&saved.view_acl),
@@ -424,19 +436,19 @@ impl Core {
             launched_at: saved.launched_at.map(Timestamp),
             finished_at: saved.finished_at.map(Timestamp),
             attempts: attempts.collect(),
-            meter: Meter::resumed(counted_until, self.restore_amounts(&saved.used))
+            meter: ResourceMeter::resumed(counted_until, self.restore_amounts(&saved.used))
                 .with_preemptions(
                     self.restore_amounts(&saved.preempted),
                     Preemptions { ams, others, memory_mb, vcores },
                 ),
-            milestones: Milestones::default(),
+            batches: BatchNumbers::default(),
             logs: saved.logs.into(),
             has_unsaved_progress: false,
             live: saved.live.map(|live| Box::new(self.restore_live(live, launch))),
         })
     }
 
-    fn restore_live(&self, saved: SavedLive, launch: Option<EncodedLaunchContext>) -> Live {
+    fn restore_live(&self, saved: SavedLive, launch: Option<EncodedLaunchContext>) -> LiveState {
         let asks = saved.am_asks.into_iter().map(|ask| Ask {
             key: RequestKey { priority: Priority(ask.priority), request_id: ask.request_id },
             location: Location::parse(&ask.location),
@@ -445,7 +457,7 @@ impl Core {
             relax_locality: ask.relax_locality,
             partition: ask.partition.map(Arc::from),
         });
-        Live {
+        LiveState {
             am: launch.map(|launch| AmSpec { asks: asks.collect(), launch }),
             am_node: saved.am_node.map(|node| node.0),
             failures: (saved.failures.into_iter())
@@ -453,7 +465,7 @@ impl Core {
                 .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
             is_held: saved.is_held,
-            ..Live::default()
+            ..LiveState::default()
         }
     }
 

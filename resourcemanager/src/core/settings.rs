@@ -1,3 +1,5 @@
+//! The settings of the core.
+
 use std::time::Duration;
 
 use spinnery_conf::ResourceManagerSettings;
@@ -8,27 +10,28 @@ use super::{Access, BacklogSize};
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
 pub struct CoreSettings {
-    /// For an application that names no limit.
+    /// The limit on the attempts of an application that names none.
     pub default_attempts: u32,
     pub max_attempts: u32,
     pub am_expiry: Duration,
     pub node_expiry: Duration,
-    /// How long an AM has to start a container that it was given.
+    /// How long an ApplicationMaster (AM) has to start a container that it was given.
     pub launch_expiry: Duration,
-    /// How long after the start the largest node that has registered is taken to be the largest.
-    pub node_gathering: Duration,
+    /// How long after the start the core waits for nodes to register. From then on, the largest
+    /// node limits the size of a container.
+    pub node_wait: Duration,
     /// A new AM avoids the hosts on which earlier ones failed, unless those make up this
     /// fraction of the nodes.
     pub am_blacklist_limit: f32,
     pub max_ended_applications: usize,
     pub max_backlog: BacklogSize,
     pub max_diagnostics_bytes: usize,
-    /// Whether nodes are told of a container's increase, which is otherwise its AM's task.
+    /// Whether nodes are sent a container's increase, which is otherwise its AM's task.
     pub push_increases: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_timeout: Option<Duration>,
     /// Whether a stored application whose queue is gone stops the start, and is not killed.
-    pub refuses_misfits: bool,
+    pub fails_fast_on_recovery: bool,
     pub access: Access,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
@@ -42,11 +45,11 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             am_expiry: settings.am_expiry,
             node_expiry: settings.node_expiry,
             launch_expiry: settings.launch_expiry,
-            node_gathering: settings.node_gathering,
+            node_wait: settings.node_wait,
             am_blacklist_limit: settings.am_blacklist_limit,
-            max_ended_applications: settings.max_ended_applications,
+            max_ended_applications: settings.max_completed_applications,
             max_backlog: BacklogSize {
-                applications: settings.max_unended_applications,
+                applications: settings.max_unfinished_applications,
                 bytes: settings.max_launch_context_bytes,
             },
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
@@ -54,7 +57,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             log_timeout: settings.log_timeout,
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),
-            refuses_misfits: settings.recovery.refuses_misfits,
+            fails_fast_on_recovery: settings.recovery.fails_fast_on_recovery,
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

@@ -1,4 +1,5 @@
-//! Cheap looks for the pages, which search and sort at the edge what they get from here.
+//! Summaries of applications, which are cheap enough for the pages to search and sort all of them
+//! off the core's thread.
 
 use std::cmp::Reverse;
 use std::ops::{Bound, RangeBounds};
@@ -7,15 +8,16 @@ use std::sync::Arc;
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, NodeId, Resources};
 
 use super::application::Application;
-use super::{Caller, Core, NodeWebAddress, Page, SubmissionContext};
+use super::{Core, Identity, NodeWebAddress, Page, SubmissionContext};
 
-/// How many applications are looked at in one turn. Each costs far less than a report.
+/// How many applications are examined in one read. Each costs far less than a report.
 const SUMMARIES_PER_SLICE: usize = 512;
 
+/// What a search needs to know of an application.
 pub struct ApplicationSummary {
     pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
-    /// Nothing, for a caller who may not view the application.
+    /// The resources that it holds. They are zero for a caller who may not view it.
     pub held: Resources,
 }
 
@@ -24,15 +26,15 @@ pub struct ApplicationSummary {
 pub enum ApplicationSelection {
     Any,
     Unended,
-    /// Those that wait for their AM, or for other containers.
+    /// Those that wait for their ApplicationMaster, or for other containers.
     Waiting,
-    /// By their state, or by their own verdict: a Spark job that fails is `FINISHED`.
+    /// Those whose final status is `FAILED`, in any state: a Spark job that fails is `FINISHED`.
     Failed,
     In(ApplicationState),
 }
 
 impl ApplicationSelection {
-    fn is_before_the_end(self) -> bool {
+    fn has_only_unended(self) -> bool {
         match self {
             ApplicationSelection::Unended | ApplicationSelection::Waiting => true,
             ApplicationSelection::Any | ApplicationSelection::Failed => false,
@@ -42,18 +44,18 @@ impl ApplicationSelection {
 }
 
 impl Core {
-    /// The newest first, from `start` on. It stops when it has found `most`.
+    /// One page of summaries, newest first, from `start` on, with at most `max_items`.
     pub fn summaries(
         &self,
-        caller: &Caller,
-        stage: ApplicationSelection,
+        caller: &Identity,
+        selection: ApplicationSelection,
         start: Bound<ApplicationId>,
-        most: usize,
+        max_items: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
         let older = (Bound::Unbounded, start);
-        if !stage.is_before_the_end() {
+        if !selection.has_only_unended() {
             let all = self.applications.range(older).rev().map(|(_, application)| &**application);
-            return self.summarize(all, caller, stage, most);
+            return self.summarize(all, caller, selection, max_items);
         }
         // To readers, an application has not ended until its end is stored.
         let unsaved = self.journal.unsaved().filter(|id| older.contains(id));
@@ -62,32 +64,32 @@ impl Core {
         ids.sort_unstable_by_key(|&id| Reverse(id));
         ids.dedup();
         let unended = ids.iter().filter_map(|&id| self.application(id).ok());
-        self.summarize(unended, caller, stage, most)
+        self.summarize(unended, caller, selection, max_items)
     }
 
     fn summarize<'a>(
         &self,
         applications: impl Iterator<Item = &'a Application>,
-        caller: &Caller,
-        stage: ApplicationSelection,
-        most: usize,
+        caller: &Identity,
+        selection: ApplicationSelection,
+        max_items: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
         let hides = self.settings.access.filters_lists;
-        let mut items = Vec::with_capacity(most.min(SUMMARIES_PER_SLICE));
+        let mut items = Vec::with_capacity(max_items.min(SUMMARIES_PER_SLICE));
         for (seen, application) in (1..).zip(applications) {
-            if self.is_at(stage, caller, application)
+            if self.is_selected(selection, caller, application)
                 && (!hides || self.may_view(caller, application))
             {
                 items.push(self.summary(caller, application));
             }
-            if seen == SUMMARIES_PER_SLICE || items.len() >= most {
+            if seen == SUMMARIES_PER_SLICE || items.len() >= max_items {
                 return Page { items, continues_after: Some(application.context.id) };
             }
         }
         Page { items, continues_after: None }
     }
 
-    fn summary(&self, caller: &Caller, application: &Application) -> ApplicationSummary {
+    fn summary(&self, caller: &Identity, application: &Application) -> ApplicationSummary {
         ApplicationSummary {
             context: Arc::clone(&application.context),
             queue: Arc::clone(&application.queue),
@@ -98,14 +100,14 @@ impl Core {
         }
     }
 
-    fn is_at(
+    fn is_selected(
         &self,
-        stage: ApplicationSelection,
-        caller: &Caller,
+        selection: ApplicationSelection,
+        caller: &Identity,
         application: &Application,
     ) -> bool {
         let state = self.journal.shown_state(application);
-        match stage {
+        match selection {
             ApplicationSelection::Any => true,
             ApplicationSelection::Unended => !state.has_ended(),
             ApplicationSelection::Waiting if state == ApplicationState::Running => {
@@ -120,7 +122,7 @@ impl Core {
         }
     }
 
-    /// A node that is registered, or has departed.
+    /// The web address of a node that is registered, or has departed.
     pub fn node_web_address_of(&self, id: &NodeId) -> Option<NodeWebAddress> {
         self.nodes
             .known(id)
@@ -128,7 +130,7 @@ impl Core {
     }
 
     /// Whether the caller may see what other users have in a queue.
-    pub fn shows_users_of(&self, queue: &str, caller: &Caller) -> bool {
+    pub fn shows_users_of(&self, queue: &str, caller: &Identity) -> bool {
         let access = &self.settings.access;
         !(access.is_enforced && access.filters_lists)
             || access.is_admin(caller)

@@ -1,8 +1,8 @@
 //! Runs the core, one round at a time: some inputs, placement, their effects, and then reads.
 //!
 //! Rounds are mostly the work of the core's own thread. To wake that thread and be woken by it
-//! costs more than a heartbeat does, so a node or AM that finds the core idle runs its round
-//! itself.
+//! costs more than a heartbeat does, so a node or an ApplicationMaster (AM) that finds the core
+//! idle runs its round itself.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,49 +14,55 @@ use spinnery_records::{AttemptId, Latencies, Timestamp};
 use spinnery_schedulers::Trial;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Clock, ClockWatch, CoreHandle, Mailbox, Message};
+use super::{Clock, ClockMonitor, CoreHandle, Inbox, Message};
 use crate::core::{AmLaunch, Core, Effect, Input};
+use crate::events::EventQueue;
 use crate::store::StoreHandle;
+use crate::time;
 
 /// Inputs that arrive together share one round of placement, up to this many.
 const MAX_BATCH: usize = 512;
 
-/// Where slow work goes. Whoever takes it goes away only when the whole term does.
+/// The queues of the work that is too slow for the core's thread. Their readers last for the whole
+/// term.
 pub struct WorkQueues {
     pub launches: UnboundedSender<Box<AmLaunch>>,
     pub trials: UnboundedSender<Box<Trial>>,
+    pub events: Arc<EventQueue>,
 }
 
-/// Whoever holds its lock runs the core.
-pub(super) struct Seat {
-    /// Gone once the core has stopped.
+/// The lock around the core. Whichever thread holds it runs the rounds.
+pub(super) struct CoreLock {
+    /// `None` once the core has stopped.
     driver: Mutex<Option<Driver>>,
     /// Set while the core's thread has work, which callers must not keep it from.
     is_claimed: AtomicBool,
     messages: mpsc::Sender<Message>,
-    pub signs: Arc<Signs>,
+    pub status: Arc<SharedStatus>,
 }
 
-/// What the edges can see without asking the core.
+/// What other threads can read without a call to the core.
 #[derive(Default)]
-pub(super) struct Signs {
+pub(super) struct SharedStatus {
     pub live_attempts: DashSet<AttemptId>,
     pub rounds: Mutex<Latencies>,
 }
 
+/// The body of the thread that runs the core.
 pub struct CoreThread {
-    seat: Arc<Seat>,
+    core_lock: Arc<CoreLock>,
     messages: mpsc::Receiver<Message>,
 }
 
+/// The core, with what carries out its effects.
 struct Driver {
     core: Core,
     clock: Clock,
-    watch: ClockWatch,
+    clock_monitor: ClockMonitor,
     /// When the core's thread wakes if nobody calls.
-    alarm: Option<Timestamp>,
+    wake_at: Option<Timestamp>,
     effects: Vec<Effect>,
-    signs: Arc<Signs>,
+    status: Arc<SharedStatus>,
     work_queues: WorkQueues,
     store: Option<Arc<StoreHandle>>,
 }
@@ -65,76 +71,81 @@ impl CoreThread {
     pub fn new(
         mut core: Core,
         clock: Clock,
-        watch: ClockWatch,
-        Mailbox { sender, receiver: messages, lease }: Mailbox,
+        clock_monitor: ClockMonitor,
+        Inbox { sender, receiver: messages, lease }: Inbox,
         work_queues: WorkQueues,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         core.hand_out_trials();
-        let signs = Arc::<Signs>::default();
+        let status = Arc::<SharedStatus>::default();
         let effects = Vec::new();
         let mut driver = Driver {
             core,
             clock,
-            watch,
-            alarm: None,
+            clock_monitor,
+            wake_at: None,
             effects,
-            signs: Arc::clone(&signs),
+            status: Arc::clone(&status),
             work_queues,
-            store,
+            store: store.clone(),
         };
         // Recovered AMs are admitted before the first of them can call.
         let _ = driver.run_round([]);
         let driver = Mutex::new(Some(driver));
-        let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
-        (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease))
+        let core_lock =
+            Arc::new(CoreLock { driver, is_claimed: true.into(), messages: sender, status });
+        (
+            CoreThread { core_lock: Arc::clone(&core_lock), messages },
+            CoreHandle::new(core_lock, lease, store),
+        )
     }
 
     pub fn run(self) {
         let mut first = Message::Wake;
-        while let Some(timeout) = self.take_batch(first) {
-            self.seat.is_claimed.store(false, Ordering::Relaxed);
+        while let Some(timeout) = self.run_batch(first) {
+            self.core_lock.is_claimed.store(false, Ordering::Relaxed);
             first = self.messages.recv_timeout(timeout).unwrap_or(Message::Wake);
-            self.seat.is_claimed.store(true, Ordering::Relaxed);
+            self.core_lock.is_claimed.store(true, Ordering::Relaxed);
         }
     }
 
-    /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's
-    /// hands.
-    fn take_batch(&self, first: Message) -> Option<Duration> {
-        let mut seat = self.seat.driver.lock().ok()?;
-        let driver = seat.as_mut()?;
+    /// Runs one round, and returns how long the thread can then wait. `None` means that the core
+    /// has stopped, or has panicked on a caller's thread.
+    fn run_batch(&self, first: Message) -> Option<Duration> {
+        let mut core_lock = self.core_lock.driver.lock().ok()?;
+        let driver = core_lock.as_mut()?;
         let batch = [first].into_iter().chain(self.messages.try_iter()).take(MAX_BATCH);
         driver.run_round(batch).continue_value()?;
         let now = driver.clock.monotonic();
-        let next_tick = now + driver.watch.tick();
-        let alarm = driver.core.next_deadline().map_or(next_tick, |due| due.min(next_tick));
-        driver.alarm = Some(alarm);
-        Some(alarm.since(now))
+        let next_tick = now + driver.clock_monitor.tick();
+        let wake_at = driver.core.next_deadline().map_or(next_tick, |due| due.min(next_tick));
+        driver.wake_at = Some(wake_at);
+        Some(wake_at.since(now))
     }
 }
 
 impl Drop for CoreThread {
-    /// Also after a panic: the term ends when the core's errands do.
+    /// Drops the core, after a panic too. That closes the work queues, which ends the term.
     fn drop(&mut self) {
-        self.seat.is_claimed.store(true, Ordering::Relaxed);
-        self.seat.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.core_lock.is_claimed.store(true, Ordering::Relaxed);
+        self.core_lock.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }
 
-impl Seat {
+impl CoreLock {
     pub fn send(&self, message: Message) {
         let _ = self.messages.send(message);
     }
 
+    /// Runs a round with this input on the calling thread if the core is idle, and else sends it.
     pub fn run_or_send(&self, input: Input) {
         if !self.is_claimed.load(Ordering::Relaxed)
-            && let Ok(mut seat) = self.driver.try_lock()
-            && let Some(driver) = seat.as_mut()
+            && let Ok(mut core_lock) = self.driver.try_lock()
+            && let Some(driver) = core_lock.as_mut()
         {
             let _guard = WakeOnPanic(self);
             let _ = driver.run_round([Message::Input(input)]);
-            if driver.advance_alarm() {
+            if driver.advance_wake_time() {
                 self.send(Message::Wake);
             }
         } else {
@@ -144,7 +155,7 @@ impl Seat {
 }
 
 /// Wakes the core's thread if a caller's round panics, so that it sees the poisoned lock.
-struct WakeOnPanic<'a>(&'a Seat);
+struct WakeOnPanic<'a>(&'a CoreLock);
 
 impl Drop for WakeOnPanic<'_> {
     fn drop(&mut self) {
@@ -156,8 +167,9 @@ impl Drop for WakeOnPanic<'_> {
 
 impl Driver {
     fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
-        let (now, began) = (self.clock.monotonic(), Instant::now());
-        for input in self.watch.observe(now, self.clock.now()).into_iter().flatten() {
+        let now = self.clock.monotonic();
+        let began = Instant::now();
+        for input in self.clock_monitor.observe(now, time::now()).into_iter().flatten() {
             self.core.step(now, input, &mut self.effects);
         }
         let mut reads = Vec::new();
@@ -175,14 +187,18 @@ impl Driver {
         }
         self.settle(now);
         reads.into_iter().for_each(|read| read(&self.core));
-        self.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
+        self.status.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
         flow
     }
 
-    /// Whether the core's thread would now sleep too long. It is said once.
-    fn advance_alarm(&mut self) -> bool {
-        let sooner = self.core.next_deadline().filter(|&due| self.alarm.is_none_or(|it| due < it));
-        self.alarm = sooner.or(self.alarm);
+    /// Returns whether the core's thread would sleep past a new deadline. That is true once for
+    /// each such deadline.
+    fn advance_wake_time(&mut self) -> bool {
+        let sooner = self
+            .core
+            .next_deadline()
+            .filter(|&due| self.wake_at.is_none_or(|planned| due < planned));
+        self.wake_at = sooner.or(self.wake_at);
         sooner.is_some()
     }
 
@@ -196,11 +212,12 @@ impl Driver {
     fn carry_out(&self, effect: Effect) {
         match effect {
             Effect::Reply(reply) => reply.send(),
-            Effect::AuthorizeAm(attempt) => drop(self.signs.live_attempts.insert(attempt)),
-            Effect::RevokeAm(attempt) => drop(self.signs.live_attempts.remove(&attempt)),
+            Effect::AuthorizeAm(attempt) => drop(self.status.live_attempts.insert(attempt)),
+            Effect::RevokeAm(attempt) => drop(self.status.live_attempts.remove(&attempt)),
             Effect::LaunchAm(launch) => drop(self.work_queues.launches.send(launch)),
             Effect::RunTrial(trial) => drop(self.work_queues.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
+            Effect::Events(events) => self.work_queues.events.push(events),
             Effect::ApplicationUpdated(_) => {}
         }
     }
@@ -226,7 +243,7 @@ mod tests {
 
     const FIFO: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler";
 
-    fn await_that(condition: impl Fn() -> bool) {
+    fn wait_until(condition: impl Fn() -> bool) {
         let began = Instant::now();
         while !condition() {
             assert!(began.elapsed() < Duration::from_secs(60));
@@ -234,30 +251,33 @@ mod tests {
         }
     }
 
-    /// Nothing is due in it, and it gives a node up after a millisecond.
-    fn idle_core() -> (Arc<Seat>, JoinHandle<()>) {
+    /// A running core in which nothing is due, and which loses a node after a millisecond.
+    fn idle_core() -> (Arc<CoreLock>, JoinHandle<()>) {
         let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
         let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());
         let node_expiry = Duration::from_millis(1);
         let node_gathering = Duration::ZERO;
-        let settings = CoreSettings { node_expiry, node_gathering, ..usual };
+        let settings = CoreSettings { node_expiry, node_wait: node_gathering, ..usual };
         let clock = Clock::start();
         let plan = QueuePlan::capacity([QueueSpec::percent("q", 100.0)]);
         let core = Core::new(clock.monotonic(), settings, plan, Default::default());
-        let work_queues =
-            WorkQueues { launches: unbounded_channel().0, trials: unbounded_channel().0 };
-        let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
+        let work_queues = WorkQueues {
+            launches: unbounded_channel().0,
+            trials: unbounded_channel().0,
+            events: Arc::default(),
+        };
+        let clock_monitor = ClockMonitor::new(clock.monotonic(), Duration::from_hours(1));
         let (thread, _) =
-            CoreThread::new(core, clock, watch, Mailbox::new(None), work_queues, None);
-        let seat = Arc::clone(&thread.seat);
+            CoreThread::new(core, clock, clock_monitor, Inbox::new(None), work_queues, None);
+        let core_lock = Arc::clone(&thread.core_lock);
         let thread = spawn(|| thread.run());
-        await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
-        (seat, thread)
+        wait_until(|| !core_lock.is_claimed.load(Ordering::Relaxed));
+        (core_lock, thread)
     }
 
     #[test]
     fn a_timer_that_a_caller_sets_wakes_the_thread() {
-        let (seat, thread) = idle_core();
+        let (core_lock, thread) = idle_core();
         let node = NodeRegistration {
             id: NodeId::new("a", 1),
             addresses: Vec::new(),
@@ -270,21 +290,21 @@ mod tests {
             applications: Vec::new(),
             recovered_containers: Vec::new(),
         };
-        seat.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
+        core_lock.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
         // A message would start a round, and so fire the timer.
-        await_that(|| {
-            let driver = seat.driver.lock().unwrap();
+        wait_until(|| {
+            let driver = core_lock.driver.lock().unwrap();
             driver.as_ref().unwrap().core.node_counts().get(&NodeState::Lost) == Some(&1)
         });
-        seat.send(Message::Stop);
+        core_lock.send(Message::Stop);
         thread.join().unwrap();
     }
 
     #[test]
     fn a_panic_in_a_callers_round_ends_the_core() {
-        let (seat, thread) = idle_core();
+        let (core_lock, thread) = idle_core();
         let input = Input::NewApplication(ReplyTo::new(|_| panic!("planted")));
-        assert!(spawn(move || seat.run_or_send(input)).join().is_err());
-        await_that(|| thread.is_finished());
+        assert!(spawn(move || core_lock.run_or_send(input)).join().is_err());
+        wait_until(|| thread.is_finished());
     }
 }

@@ -11,11 +11,10 @@ use spinnery_protocol::wire;
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::timeout;
 
-use crate::daemon::StartError;
+const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
-const STATUS_LIMIT: Duration = Duration::from_secs(3);
-
-pub async fn own_member(failover: &Failover) -> Result<&Member, StartError> {
+/// The members that this daemon may be. In a good configuration there is exactly one.
+pub async fn own_members(failover: &Failover) -> Vec<&Member> {
     let mut candidates = Vec::new();
     for member in &failover.members {
         let is_own = match &failover.own_id {
@@ -24,10 +23,7 @@ pub async fn own_member(failover: &Failover) -> Result<&Member, StartError> {
         };
         candidates.extend(is_own.then_some(member));
     }
-    match candidates[..] {
-        [only] => Ok(only),
-        _ => Err(StartError::UnknownMember(candidates.len())),
-    }
+    candidates
 }
 
 /// Only an address of this machine can be bound.
@@ -40,10 +36,10 @@ async fn is_on_this_machine(address: &Address) -> bool {
     false
 }
 
-/// Asks each, so that it works whether the active one is ours or Apache's.
+/// Finds the active ResourceManager by calling each, which works for Apache's too.
 pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Member> {
     members.first()?;
-    let asks = members.iter().map(|member| {
+    let calls = members.iter().map(|member| {
         let mut client = Client::new(&member.addresses.admin, Login::User(user.to_owned()));
         async move {
             let status = client.call(&wire::GetServiceStatusRequest::new()).await.map_err(drop)?;
@@ -53,5 +49,5 @@ pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Me
         }
         .boxed()
     });
-    Some(timeout(STATUS_LIMIT, select_ok(asks)).await.ok()?.ok()?.0)
+    Some(timeout(STATUS_TIMEOUT, select_ok(calls)).await.ok()?.ok()?.0)
 }

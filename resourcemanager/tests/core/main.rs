@@ -1,18 +1,19 @@
-//! The core on a virtual clock, driven as its edges drive it.
+//! Tests of the core on a virtual clock, driven as the daemon drives it.
 
 mod attempts;
 mod clocks;
 mod containers;
-mod figures;
+mod events;
 mod holds;
 mod logs;
 mod membership;
+mod metrics;
 mod nodes;
+mod random_steps;
 mod reconfigured;
 mod recovery;
 mod releases;
 mod rig;
 mod stored;
-mod storm;
 mod summaries;
 mod users;

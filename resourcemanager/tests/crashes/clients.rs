@@ -1,11 +1,12 @@
-//! Clients, which submit, sometimes kill, and remember all that they were ever told.
+//! Clients, which submit, sometimes kill, and remember every reply.
 
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::ams::CONTAINER;
-use crate::world::{AmFinalStatus, Pending, World};
+use crate::world::{Check, NoReply, Pending, World};
 
+/// One application, as its client knows it.
 #[derive(Default)]
 pub struct Job {
     id: Option<ApplicationId>,
@@ -15,7 +16,7 @@ pub struct Job {
     pub end_was_acknowledged: bool,
     seen_end: Option<(ApplicationState, FinalStatus)>,
     /// Whether something has happened for which it may need another attempt.
-    pub has_had_bad_luck: bool,
+    pub may_need_retry: bool,
 }
 
 impl Job {
@@ -24,8 +25,8 @@ impl Job {
     }
 }
 
-fn alice() -> Caller {
-    Caller { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
+fn alice() -> Identity {
+    Identity { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
 }
 
 fn submission(id: ApplicationId) -> Box<Submission> {
@@ -53,14 +54,14 @@ fn submission(id: ApplicationId) -> Box<Submission> {
 impl World {
     pub fn job_of(&mut self, id: ApplicationId) -> &mut Job {
         let index = self.jobs.iter().position(|job| job.id == Some(id));
-        &mut self.jobs[index.expect("only a client's application has a master")]
+        &mut self.jobs[index.expect("only a client's application has an AM")]
     }
 
-    pub fn client_acts(&mut self, index: usize) -> AmFinalStatus {
+    pub fn client_acts(&mut self, index: usize) -> Check {
         let run = self.reach(self.jobs[index].reached);
         self.jobs[index].reached = run;
         let Some(id) = self.jobs[index].id else {
-            // Jobs come one by one, so that the storm meets them at every stage.
+            // Jobs come one by one, so that the faults meet them at every stage.
             if !self.chance(0.85) {
                 let issued = self.send(run, Input::NewApplication).poll();
                 let id = issued.ok().and_then(Result::ok).map(|(id, _)| id);
@@ -71,12 +72,12 @@ impl World {
             return Ok(());
         };
         if self.jobs[index].pending.is_none() {
-            self.managers.get_mut(&run).unwrap().recall(id);
+            self.managers.get_mut(&run).unwrap().load_completed(id);
             if !self.jobs[index].was_acknowledged {
                 self.jobs[index].pending =
                     Some(self.send(run, |reply| Input::Submit(submission(id), reply)));
-            } else if self.chance(0.02) || self.doomed_applications.contains(&id) {
-                self.doomed_applications.insert(id);
+            } else if self.chance(0.02) || self.stoppable_applications.contains(&id) {
+                self.stoppable_applications.insert(id);
                 let kill = |reply| Input::Kill {
                     caller: alice(),
                     application: id,
@@ -88,24 +89,24 @@ impl World {
         }
         let job = &mut self.jobs[index];
         match job.pending.as_ref().map(Pending::poll) {
-            Some(Err(true)) => return Ok(()),
+            Some(Err(NoReply::Held)) => return Ok(()),
             Some(Ok(Ok(()))) if job.was_acknowledged => job.end_was_acknowledged = true,
             Some(Ok(Ok(()))) => job.was_acknowledged = true,
-            Some(_) if !job.was_acknowledged => job.has_had_bad_luck = true,
+            Some(_) if !job.was_acknowledged => job.may_need_retry = true,
             _ => {}
         }
         job.pending = None;
-        self.look_at(index)
+        self.check_report(index)
     }
 
-    /// Holds the latest run's report against all that the client has been told.
-    pub fn look_at(&mut self, index: usize) -> AmFinalStatus {
+    /// Holds the latest run's report against every reply that the client has had.
+    pub fn check_report(&mut self, index: usize) -> Check {
         let Job { id: Some(id), was_acknowledged: true, end_was_acknowledged, seen_end, .. } =
             self.jobs[index]
         else {
             return Ok(());
         };
-        self.latest().recall(id);
+        self.latest().load_completed(id);
         let report = self.latest().core.application_report(&alice(), id);
         let report = report.map_err(|_| format!("{id} was acknowledged, and is lost"))?;
         let end = report.state.has_ended().then_some((report.state, report.final_status));
@@ -119,20 +120,25 @@ impl World {
         Ok(())
     }
 
-    /// Whatever befell the ResourceManager, a job with no troubles of its own needs one attempt.
-    pub fn check_ends(&mut self) -> AmFinalStatus {
-        let is_spared = |job: &&Job| !job.has_had_bad_luck;
-        let spared: Vec<ApplicationId> =
-            self.jobs.iter().filter(is_spared).filter_map(|job| job.id).collect();
-        for id in spared
+    /// Checks that a job with no faults of its own needed one attempt, whatever happened to the
+    /// ResourceManager.
+    pub fn check_ends(&mut self) -> Check {
+        let is_undisturbed = |job: &&Job| !job.may_need_retry;
+        let undisturbed: Vec<ApplicationId> =
+            self.jobs.iter().filter(is_undisturbed).filter_map(|job| job.id).collect();
+        for id in undisturbed
             .into_iter()
-            .filter(|id| !self.doomed_applications.contains(id))
+            .filter(|id| !self.stoppable_applications.contains(id))
             .collect::<Vec<_>>()
         {
-            self.latest().recall(id);
-            let report =
-                self.latest().core.application_report(&alice(), id).map_err(|it| it.to_string())?;
-            let attempt = report.details.and_then(|details| details.attempt).map(|it| it.id.number);
+            self.latest().load_completed(id);
+            let report = self
+                .latest()
+                .core
+                .application_report(&alice(), id)
+                .map_err(|refusal| refusal.to_string())?;
+            let attempt =
+                report.details.and_then(|details| details.attempt).map(|attempt| attempt.id.number);
             let status = report.final_status;
             self.check((status, attempt) == (FinalStatus::Succeeded, Some(1)), || {
                 format!("{id} ended as {status} in attempt {attempt:?}")

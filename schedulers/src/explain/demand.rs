@@ -1,22 +1,25 @@
-//! What one application holds in each partition, still asks for, and shuns.
+//! Reports of what one application holds in each partition, still asks for, and has blacklisted.
 
 use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::state::{Blacklist, Purpose, Request, State};
+use crate::state::{Blacklist, Request, SchedulerRequestKey, State};
 
-/// An AM may name thousands of hosts, and a list of applications must stay quick to make.
+/// The longest list in a report. An ApplicationMaster (AM) may name thousands of hosts, and a list
+/// of applications must stay quick to build.
 const MAX_LISTED: usize = 256;
 
+/// What an application still asks for, and what it has in each partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Demand {
-    /// The first of them, with all totals before any rack or host.
+    /// Its first outstanding asks, with all totals before any rack or host.
     pub asks: Vec<Ask>,
     /// The AM's partition, and those in which it holds or wants something.
     pub partitions: Vec<PartitionUsage>,
 }
 
+/// An application's resources in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionUsage {
     pub label: Arc<str>,
@@ -26,10 +29,10 @@ pub struct PartitionUsage {
     pub am: Resources,
 }
 
-/// The first hosts and racks of each.
+/// An application's two blacklists, each cut short to its first hosts and racks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Blacklists {
-    /// The AM's own.
+    /// The list that the AM keeps for its containers.
     pub containers: Vec<Arc<str>>,
     pub ams: Vec<Arc<str>>,
 }
@@ -38,11 +41,11 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     let application = &state.applications[state.application(id)?];
     let totals = application.requests.values().map(|&slot| &state.requests[slot]);
     let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
-    let places = totals.clone().flat_map(|(request, total)| {
-        let places = &request.places;
-        let racks = first_sorted(places.racks.iter())
+    let locations = totals.clone().flat_map(|(request, total)| {
+        let locations = &request.locations;
+        let racks = first_sorted(locations.racks.iter())
             .map(|(rack, ask)| (Location::Rack(rack.clone()), ask.count, ask.any_host));
-        let hosts = first_sorted(places.hosts.iter())
+        let hosts = first_sorted(locations.hosts.iter())
             .map(|(host, &count)| (Location::Host(host.clone()), count, true));
         racks.chain(hosts).map(move |(location, count, relax_locality)| Ask {
             location,
@@ -63,16 +66,16 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
         })
     });
     Some(Demand {
-        asks: totals.map(|(_, total)| total).chain(places).take(MAX_LISTED).collect(),
+        asks: totals.map(|(_, total)| total).chain(locations).take(MAX_LISTED).collect(),
         partitions: partitions.collect(),
     })
 }
 
-/// None for a container's growth.
+/// A request as an ask for any node, or `None` if it is for a container's growth.
 fn total_of(state: &State, request: &Request) -> Option<Ask> {
-    let Purpose::Containers(key) = request.purpose else { return None };
+    let SchedulerRequestKey::Containers(key) = request.scheduler_key else { return None };
     Some(Ask {
-        relax_locality: request.places.anywhere,
+        relax_locality: request.locations.anywhere,
         partition: Some(state.cluster.partitions[request.partition].label.clone()),
         ..Ask::anywhere(key, request.size, request.count)
     })
@@ -87,7 +90,7 @@ pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists>
     })
 }
 
-/// As many as are listed, in order.
+/// The first [`MAX_LISTED`] items, sorted.
 fn first_sorted<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     let mut first: Vec<T> = items.take(MAX_LISTED).collect();
     first.sort_unstable();

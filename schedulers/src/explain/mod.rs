@@ -1,16 +1,14 @@
-//! Reads the state for others: reports, the reasons for waiting, and the audit.
+//! Read-only views of the state: usage reports, and the reasons why applications wait.
 
-mod audit;
 mod deadlock;
 mod demand;
 mod keys;
+mod limit_messages;
 mod policies;
 mod queue_report;
 mod reports;
-mod sentences;
 mod why;
 
-pub(crate) use audit::audit;
 pub use demand::{Blacklists, Demand, PartitionUsage};
 pub(crate) use demand::{blacklists, demand};
 pub use queue_report::{QueueReport, UserReport};

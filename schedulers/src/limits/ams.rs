@@ -1,17 +1,18 @@
-//! How much of a queue ApplicationMasters may hold, so that they leave room for their work.
+//! The limits on what ApplicationMasters (AMs) may hold of a queue, which leave room for their
+//! workers.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
 use super::{Limit, LimitCheck};
-use crate::measure::{round_up, scale_up};
+use crate::calculator::{round_up, scale_up};
 use crate::state::{AppKey, ApplicationMaster, PartitionKey, QueueKey, State, User};
 
 pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
     let application = &state.applications[app];
     let ApplicationMaster { size, partition, .. } = application.am;
-    let measure = state.cluster.measure(partition);
-    let fits = |held, limit| measure.counted(held + size).fits_in(&limit);
+    let calculator = state.cluster.calculator(partition);
+    let fits = |held, limit| calculator.counted(held + size).fits_in(&limit);
 
     let Some(limit) = am_limit(state, application.queue, partition, size) else {
         return Ok(());
@@ -48,14 +49,14 @@ pub(crate) fn am_limit(
     let fraction = am_fraction(state, leaf, partition)?.into();
     let limits = state.queues[leaf].limits.at(partition);
     if state.plan.kind == SchedulerKind::Fair {
-        // `FSLeafQueue.computeMaxAMResource` stands in what is free for a resource of which the
+        // `FSLeafQueue.computeMaxAMResource` uses the free amount of any resource of which the
         // queue has no share. It runs when a node has room, so the AM's size is free then.
         let free = super::free_in(state, partition).each_max(size).each_min(limits.maximum);
         let share = limits.guarantee.zip_with(free, |own, free| if own > 0 { own } else { free });
         return Some(scale_up(share, fraction));
     }
     let reachable = super::reachable(state, leaf, partition);
-    let guarantee = state.cluster.measure(partition).counted(limits.guarantee);
+    let guarantee = state.cluster.calculator(partition).counted(limits.guarantee);
     let may_borrow = partition == PartitionKey::DEFAULT && guarantee.fits_in(&reachable);
     let usable = if may_borrow { reachable } else { limits.guarantee };
     Some(round_up(scale_up(usable, fraction), state.plan.allocation.minimum))

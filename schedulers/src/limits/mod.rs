@@ -1,16 +1,15 @@
-//! What queues and users may have. Each check answers with the [`Limit`] that binds.
+//! The limits of queues and users. A check that fails returns the [`Limit`] that binds.
 
 mod ams;
 mod capacity;
 mod fair;
-mod fill;
 mod headroom;
 mod users;
+mod weighted_shares;
 
 pub(crate) use ams::{am_fraction, am_limit, check_am_limits, user_am_limit};
 pub(crate) use capacity::has_capacity_for_leaf;
-pub(crate) use fair::{application_shares, fair_measure, is_below_fair_share};
-pub(crate) use fill::{Vessel, fill};
+pub(crate) use fair::{application_shares, fair_calculator, is_below_fair_share};
 pub(crate) use headroom::{headroom, limit_of};
 use spinnery_conf::queues::{Amount, SchedulerKind};
 use spinnery_records::Resources;
@@ -18,13 +17,15 @@ pub(crate) use users::{
     check_user_against, check_user_limit, is_above, limit_among_all_users, unreserved_user_limit,
     user_limit, weighted,
 };
+pub(crate) use weighted_shares::{WeightedShare, divide_by_weight};
 
-use crate::state::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
+use crate::state::{Account, Limits, NodeScope, PartitionKey, Queue, QueueKey, State};
 use crate::work;
 
+/// The outcome of checking a limit. The error is boxed to keep the common outcome small.
 pub(crate) type LimitCheck = Result<(), Box<Limit>>;
 
-/// A limit that stands in an application's way, with its numbers.
+/// A limit that stops an application, with its numbers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
     RunningInQueue { queue: QueueKey, limit: u32 },
@@ -35,6 +36,7 @@ pub(crate) enum Limit {
     User { held: Resources, limit: Resources, cause: UserLimitCause },
 }
 
+/// Which of the rules for a user's limit has set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UserLimitCause {
     /// `user-limit-factor` times the queue's capacity.
@@ -45,30 +47,30 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-/// Brings limits up to date, and says whether any are new. It is put off until they are needed,
-/// because nodes come in crowds.
+/// Brings limits up to date, and returns whether any are new. This is deferred until they are
+/// needed, because many nodes tend to register at once.
 pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
     let now = state.now;
-    let to_apportion = state.take_to_apportion();
-    let to_reshare = state.agenda.take_to_reshare(now, will_preempt);
-    let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
-    to_apportion.into_iter().for_each(|(top, partitions)| apportion(state, top, partitions));
-    if !to_reshare.is_empty() {
-        let wait = fair::reshare(state, to_reshare);
-        state.agenda.put_off_resharing(now + wait);
+    let stale_limits = state.take_stale_limits();
+    let stale_fair_shares = state.pending_work.take_stale_fair_shares(now, will_preempt);
+    let are_limits_new = !stale_limits.is_empty() || !stale_fair_shares.is_empty();
+    stale_limits.into_iter().for_each(|(top, partitions)| compute_limits(state, top, partitions));
+    if !stale_fair_shares.is_empty() {
+        let wait = fair::update_fair_shares(state, stale_fair_shares);
+        state.pending_work.postpone_fair_shares(now + wait);
     }
     are_limits_new
 }
 
 /// Works out the limits of the queues beneath `top`, in these partitions.
-fn apportion(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
+fn compute_limits(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
     let queues = state.queues.downward(top);
     for partition in partitions {
         work::count(queues.len());
         for &queue in &queues {
             match state.plan.kind {
-                SchedulerKind::Fair => fair::apportion_fair(state, queue, partition),
-                _ => capacity::apportion_capacity(state, queue, partition),
+                SchedulerKind::Fair => fair::compute_fair_limits(state, queue, partition),
+                _ => capacity::compute_capacity_limits(state, queue, partition),
             }
         }
     }
@@ -77,7 +79,8 @@ fn apportion(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
     }
 }
 
-/// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
+/// Sums a queue's limits over the non-exclusive partitions. Queues that borrow are ordered by their
+/// use of that guarantee.
 fn pool_guarantees(state: &mut State, key: QueueKey) {
     let partitions = &state.cluster.partitions;
     let queue = &state.queues[key];
@@ -95,18 +98,18 @@ fn pool_guarantees(state: &mut State, key: QueueKey) {
     }
 }
 
-/// Whether `size` more stays within the maximum of `leaf` and of every queue above it, going
-/// by the given reading of their accounts.
+/// Checks that `size` more stays within the maximum of `leaf` and of every queue above it.
+/// `reading` picks the part of an account that counts.
 pub(crate) fn check_queue_maximums(
     state: &State,
     leaf: QueueKey,
-    lane: Lane,
+    scope: NodeScope,
     size: &Resources,
     reading: impl Fn(&Account) -> Resources,
 ) -> LimitCheck {
     for (key, queue) in state.queues.upward(leaf) {
-        let held = queue.accounts.get(lane.partition()).map_or(Resources::ZERO, &reading);
-        let limit = state.maximum_in(queue, lane);
+        let held = queue.accounts.get(scope.partition()).map_or(Resources::ZERO, &reading);
+        let limit = state.maximum_in(queue, scope);
         if !size.fits_in(&(limit - held)) {
             return Err(Limit::QueueMaximum { queue: key, held, limit }.into());
         }
@@ -138,7 +141,7 @@ pub(crate) fn maximum_applications(state: &State, leaf: QueueKey) -> Option<(u32
     }
     let partitions = state.cluster.partitions.iter();
     let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
-    // An absolute amount is no fraction of anything until there are nodes.
+    // An absolute amount has no fraction of the cluster until there are nodes.
     let is_absolute = |(_, queue): (_, &Queue)| {
         matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
     };

@@ -7,23 +7,27 @@
 //! | `policy` | The interface, and the one place that maps a setting to an implementation |
 //! | `mryarn`, `qknober`, `flex` | The three policies |
 //! | `tenants`, `ledger` | What each queue and user has held over time |
-//! | `shares`, `fluid` | Each one's weight, static share and DRF share |
+//! | `shares`, `divisible_drf` | Each one's weight, static share and DRF share |
 //! | `reviews` | When those shares are computed again |
-//! | `starvation` | Who has held nothing for `max-wait` |
-//! | `ranker` | Asks a queue's policy where a child stands |
+//! | `starvation` | Which tenants have held nothing for `max-wait` |
+//! | `ranker` | Gets a child's rank from its parent's policy |
 //! | `view`, `hooks` | What the policies read of the scheduler; what the scheduler calls |
 //! | `saved`, `report` | The stored form; the REST reply |
+//!
+//! A tenant is a queue or a user in one partition. Its static share is what it would have if
+//! nothing were shared: its weight's part of its parent's static share. A dominant share is the
+//! largest fraction of any resource, and an asset share is the sum of the fractions.
 //!
 //! A placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
 //! shares and FLEX's choice, is computed in a review.
 
+mod divisible_drf;
 mod flex;
-mod fluid;
+mod fractions;
 mod hooks;
 mod ledger;
 mod mryarn;
 mod policy;
-mod portion;
 mod qknober;
 mod ranker;
 mod report;
@@ -36,11 +40,11 @@ mod view;
 
 use flex::Choosers;
 pub use flex::{Trial, TrialResult};
+pub(crate) use fractions::{ResourceFractions, TOLERANCE};
 use ledger::Usage;
 pub(crate) use policy::{
-    Comparison, NodeOffer, Packing, Policy, PreemptionRule, Reason, Rule, Side,
+    ComparedChild, Comparison, EffectivePolicy, NodeOffer, Packing, Policy, PreemptionRule, Reason,
 };
-pub(crate) use portion::{Portion, TOLERANCE};
 pub(crate) use ranker::Ranker;
 pub use report::{FlexDecision, LedgerLine, PolicyReport, Prediction, QueuePolicy};
 pub(crate) use reviews::NextStep;
@@ -51,12 +55,13 @@ use shares::{ShareTree, estimate_shares};
 use spinnery_records::Timestamp;
 use starvation::StarvationGuard;
 use tenants::Tenants;
-pub(crate) use view::ServiceOrder;
-use view::View;
+use view::StateView;
+pub(crate) use view::{PathStep, ServiceOrder};
 
-use crate::state::{Child, PartitionKey, TenantKey};
+use crate::invariants::Check;
+use crate::state::{Child, PartitionKey, State, TenantKey};
 
-/// All that the policies remember.
+/// The state of MRYARN, QKnober and FLEX, for all queues.
 #[derive(Default)]
 pub(crate) struct Policies {
     is_on: bool,
@@ -68,7 +73,13 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
-    /// Whether any queue has one of the three. If none has, nothing is kept up.
+    /// Checks the links between tenants and their queues and users, and the policies' own counts.
+    pub fn check_invariants(&self, state: &State) -> Check {
+        self.tenants.check_invariants(state)?;
+        self.guard.check_invariants()
+    }
+
+    /// Whether any queue has a policy. If none has, no ledger or share is kept up to date.
     pub fn is_on(&self) -> bool {
         self.is_on
     }
@@ -78,17 +89,22 @@ impl Policies {
         self.is_on && self.reviews.has_backlog()
     }
 
+    /// Whether some tenants that waited before a restart have yet to ask again.
+    pub fn has_restored_waits(&self) -> bool {
+        self.guard.has_restored()
+    }
+
     /// Notes that demand, capacity or weights have changed, which calls for a review.
     fn note_change(&mut self) {
         self.reviews.note_change();
     }
 
-    /// Keeps the ledgers of queues or a user that have been removed.
+    /// Unlinks the tenants of queues or users that have been removed, and keeps their ledgers.
     pub fn release(&mut self, tenants: impl IntoIterator<Item = TenantKey>) {
         tenants.into_iter().for_each(|key| self.tenants.release(key));
     }
 
-    /// When there is next something to promote or to review.
+    /// When a tenant next becomes overdue, or a review is due.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         if !self.is_on {
             return None;
@@ -99,7 +115,7 @@ impl Policies {
 
     /// Computes every busy tenant's shares, and starts FLEX's epochs that are due. Reindexing the
     /// tenants takes longer, so they are left in the backlog.
-    fn review(&mut self, view: &View) {
+    fn review(&mut self, view: &StateView) {
         let delay = self.reviews.extra_delay();
         if self.reviews.begin(view.now) {
             self.forget_departed(view.now);
@@ -124,11 +140,12 @@ impl Policies {
         }
     }
 
-    /// Has the ledgers of a child and of the queues above it follow a change. A tenant that the
-    /// last review did not see gets an estimate of its shares, as do all if `renew` is set.
+    /// Marks the tenants of a child and of the queues above it as touched, so that their ledgers
+    /// will be updated. A tenant that the last review did not see gets an estimate of its shares,
+    /// as do all if `renew` is set.
     fn touch(
         &mut self,
-        view: &View,
+        view: &StateView,
         child: Child,
         partition: PartitionKey,
         renew: bool,
@@ -146,7 +163,7 @@ impl Policies {
 
     /// Brings a touched ledger up to now, and sets the rates at which it runs from here on.
     /// Returns whether that ended a wait which had passed `max-wait`.
-    fn update_ledger(&mut self, view: &View, key: TenantKey) -> bool {
+    fn update_ledger(&mut self, view: &StateView, key: TenantKey) -> bool {
         let tenant = &mut self.tenants[key];
         let holder = tenant.holder().filter(|&(child, _)| match child {
             Child::Queue(_) => self.is_on,
@@ -157,10 +174,10 @@ impl Policies {
             return self.guard.watch(key, None, view.now);
         };
         let account = view.account_of(child, partition);
-        let measure = view.cluster.measure(partition);
+        let calculator = view.cluster.calculator(partition);
         let rates = Usage {
-            used: Portion::of(account.used, &measure).asset(),
-            entitled: tenant.entitlement(&account, &measure),
+            used: ResourceFractions::of(account.used, &calculator).asset(),
+            entitled: tenant.entitlement(&account, &calculator),
         };
         let ordering = view.ordering_over(child);
         tenant.run_ledger(view.now, rates, ordering.history().half_life);

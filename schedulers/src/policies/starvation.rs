@@ -1,5 +1,5 @@
-//! The starvation guard: whoever has held nothing for `max-wait` goes first, and may reserve a
-//! node.
+//! The starvation guard: a tenant that has asked and held nothing for `max-wait` is overdue. It is
+//! served first, and may reserve a node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,20 +9,22 @@ use spinnery_records::Timestamp;
 
 use super::TenantKey;
 use crate::collections::Table;
+use crate::invariants::{Check, check_equal, check_same_items};
 
+/// The waits of the tenants that hold nothing, and their deadlines.
 #[derive(Default)]
 pub(super) struct StarvationGuard {
-    waits: Table<TenantKey, Option<WaitReason>>,
+    waits: Table<TenantKey, Option<Wait>>,
     /// The waits that are not overdue yet.
     deadlines: BTreeSet<(Timestamp, TenantKey)>,
     overdue: usize,
-    /// When waits began before a restart, until their tenants ask again.
+    /// The starts of the waits from before a restart, kept until their tenants ask again.
     restored: FxHashMap<TenantKey, Timestamp>,
 }
 
 /// A time in which a tenant has asked and held nothing.
 #[derive(Clone, Copy)]
-struct WaitReason {
+struct Wait {
     since: Timestamp,
     due: Timestamp,
     is_overdue: bool,
@@ -52,7 +54,7 @@ impl StarvationGuard {
         let after = max_wait.map(|max_wait| {
             let since = before.map(|wait| wait.since).or_else(|| self.restored.remove(&key));
             let since = since.unwrap_or(now).min(now);
-            WaitReason { since, due: since + max_wait, is_overdue: false }
+            Wait { since, due: since + max_wait, is_overdue: false }
         });
         if before.map(|wait| wait.due) == after.map(|wait| wait.due) {
             return false;
@@ -76,6 +78,20 @@ impl StarvationGuard {
         Some(key)
     }
 
+    pub fn check_invariants(&self) -> Check {
+        let waits = || self.waits.iter().filter_map(|(key, wait)| Some((key, (*wait)?)));
+        let overdue = waits().filter(|(_, wait)| wait.is_overdue).count();
+        check_equal("the starvation guard", "overdue tenants", self.overdue, overdue)?;
+        let running = waits().filter(|(_, wait)| !wait.is_overdue);
+        let deadlines = running.map(|(key, wait)| (wait.due, key));
+        check_same_items(
+            "the starvation guard",
+            "deadlines",
+            self.deadlines.iter().copied(),
+            deadlines,
+        )
+    }
+
     pub fn restore(&mut self, key: TenantKey, since: Timestamp) {
         self.restored.insert(key, since);
     }
@@ -83,6 +99,10 @@ impl StarvationGuard {
     /// Forgets a tenant that is gone, as its key will be used again.
     pub fn forget(&mut self, key: TenantKey) {
         self.restored.remove(&key);
+    }
+
+    pub fn has_restored(&self) -> bool {
+        !self.restored.is_empty()
     }
 
     pub fn forget_restored(&mut self) {

@@ -1,4 +1,4 @@
-//! The containers that might have to go, in the order in which their nodes are tried.
+//! The candidates for preemption, in the order in which their nodes are tried.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,19 +8,21 @@ use rustc_hash::FxHashMap;
 use spinnery_records::{ContainerId, Priority};
 
 use super::PreemptionPolicy;
-use super::outlook::Outlook;
+use super::projected_usage::ProjectedUsage;
 use super::slice::{Paused, Slice};
 use crate::orderings::Rank;
 use crate::state::{AppKey, Container, ContainerKey, QueueKey};
 use crate::{index, work};
 
-/// How many containers are gathered between two looks at the slice.
+/// How many containers are gathered between two checks of the slice.
 const BATCH: usize = 256;
 
-/// First those already warned, and AMs last. Between them, first those on a borrowed node, of
-/// the application that its queue would serve last, and of low priority. Of equals, the newest goes.
+/// The sort key of a candidate for preemption; the lowest is preempted first. Containers that are
+/// warned already come first, and ApplicationMasters last. Between them come first those on a
+/// borrowed node, then those of the application that its queue would serve last, then those of low
+/// priority. Callers break ties by taking the newest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Dispensability {
+pub(super) struct VictimRank {
     is_unwarned: bool,
     is_am: bool,
     is_on_own_partition: bool,
@@ -28,29 +30,29 @@ pub(super) struct Dispensability {
     priority: Reverse<Priority>,
 }
 
-impl Dispensability {
-    pub fn of(container: &Container, application: Rank, outlook: &Outlook) -> Self {
-        Dispensability {
-            is_unwarned: !outlook.preemptions.warned.contains_key(&container.id),
+impl VictimRank {
+    pub fn of(container: &Container, application: Rank, projected: &ProjectedUsage) -> Self {
+        VictimRank {
+            is_unwarned: !projected.preemptions.warnings.is_warned_for_starvation(container.id),
             is_am: container.is_am,
-            is_on_own_partition: container.asked_partition == outlook.partition,
+            is_on_own_partition: container.asked_partition == projected.partition,
             application: Reverse(application),
             priority: Reverse(container.request.priority),
         }
     }
 }
 
-/// A list that each search reads from the start, dropping what no later search need see.
-pub(super) struct Shortlist<T> {
-    /// The next one last.
+/// A list that each search reads from the start. An item is dropped unless the search keeps it.
+pub(super) struct RewindableList<T> {
+    /// The items that this search has yet to read, the next one last.
     ahead: Vec<T>,
     kept: Vec<T>,
 }
 
-impl<T> Shortlist<T> {
+impl<T> RewindableList<T> {
     pub fn new(mut items: Vec<T>) -> Self {
         items.reverse();
-        Shortlist { ahead: items, kept: Vec::new() }
+        RewindableList { ahead: items, kept: Vec::new() }
     }
 
     pub fn take_next(&mut self) -> Option<T> {
@@ -66,9 +68,9 @@ impl<T> Shortlist<T> {
     }
 }
 
-impl<T> Default for Shortlist<T> {
+impl<T> Default for RewindableList<T> {
     fn default() -> Self {
-        Shortlist::new(Vec::new())
+        RewindableList::new(Vec::new())
     }
 }
 
@@ -76,45 +78,53 @@ impl<T> Default for Shortlist<T> {
 /// them.
 pub(super) struct Candidates {
     /// The applications that are still to be gathered from, the present one last.
-    unseen: Vec<AppKey>,
+    unvisited: Vec<AppKey>,
     last_gathered: Option<ContainerId>,
-    /// By leaf, if the preemption policy takes only within one.
+    /// One list for each leaf if the preemption policy stays within leaves, or else a single one.
     lists: FxHashMap<Option<QueueKey>, CandidateList>,
 }
 
+/// The candidates that one request may choose from, in order of [`VictimRank`].
 #[derive(Default)]
 pub(super) struct CandidateList {
-    pub reached: Shortlist<ContainerKey>,
-    /// Those that no search has come to. Each group is of one application, with the newest last.
-    groups: BTreeMap<Dispensability, (AppKey, Vec<ContainerKey>)>,
+    pub reached: RewindableList<ContainerKey>,
+    /// The candidates that no search has reached yet.
+    groups: BTreeMap<VictimRank, CandidateGroup>,
+}
+
+/// Containers of one application that have the same rank, the newest last.
+struct CandidateGroup {
+    application: AppKey,
+    containers: Vec<ContainerKey>,
 }
 
 impl Candidates {
-    pub fn new(outlook: &Outlook) -> Self {
-        let unseen = outlook.state.applications.keys();
-        work::count(unseen.len() / 8);
-        Candidates { unseen, last_gathered: None, lists: FxHashMap::default() }
+    pub fn new(projected: &ProjectedUsage) -> Self {
+        let unvisited = projected.state.applications.keys();
+        work::count(unvisited.len() / 8);
+        Candidates { unvisited, last_gathered: None, lists: FxHashMap::default() }
     }
 
-    /// The containers that might make way for `taker`.
+    /// The containers that might be preempted for `requester`.
     pub fn list_for(
         &mut self,
-        taker: AppKey,
+        requester: AppKey,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook,
+        projected: &ProjectedUsage,
         slice: &Slice,
     ) -> Result<&mut CandidateList, Paused> {
-        while let Some(&app) = self.unseen.last() {
+        while let Some(&app) = self.unvisited.last() {
             slice.check()?;
             work::count(2);
-            let is_exposed =
-                outlook.state.applications.contains(app) && policy.is_exposed(outlook, app);
-            self.last_gathered = if is_exposed { self.gather(app, policy, outlook) } else { None };
+            let may_be_victim =
+                projected.state.applications.contains(app) && policy.may_be_victim(projected, app);
+            self.last_gathered =
+                if may_be_victim { self.gather(app, policy, projected) } else { None };
             if self.last_gathered.is_none() {
-                self.unseen.pop();
+                self.unvisited.pop();
             }
         }
-        Ok(self.lists.entry(scope(taker, policy, outlook)).or_default())
+        Ok(self.lists.entry(list_key(requester, policy, projected)).or_default())
     }
 
     /// Gathers a batch of an application's containers, and returns the last if there may be more.
@@ -122,11 +132,11 @@ impl Candidates {
         &mut self,
         app: AppKey,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook,
+        projected: &ProjectedUsage,
     ) -> Option<ContainerId> {
-        let state = outlook.state;
-        let application = &outlook.state.applications[app];
-        let rank = index::application_rank(state, application, outlook.partition);
+        let state = projected.state;
+        let application = &projected.state.applications[app];
+        let rank = index::application_rank(state, application, projected.partition);
         let start = self.last_gathered.map_or(Unbounded, Excluded);
         let mut batch = Vec::new();
         let mut last = None;
@@ -135,16 +145,17 @@ impl Candidates {
         {
             work::count(1);
             let container = &state.containers[key];
-            if state.cluster.nodes[container.node].partition == outlook.partition {
-                batch.push((Dispensability::of(container, rank, outlook), key));
+            if state.cluster.nodes[container.node].partition == projected.partition {
+                batch.push((VictimRank::of(container, rank, projected), key));
             }
             last = (index + 1 == BATCH).then_some(id);
         }
-        let list = self.lists.entry(scope(app, policy, outlook)).or_default();
+        let list = self.lists.entry(list_key(app, policy, projected)).or_default();
         for equals in batch.chunk_by(|a, b| a.0 == b.0) {
             work::count(3);
-            let (_, group) = list.groups.entry(equals[0].0).or_insert((app, Vec::new()));
-            group.extend(equals.iter().map(|&(_, key)| key));
+            let empty = CandidateGroup { application: app, containers: Vec::new() };
+            let group = list.groups.entry(equals[0].0).or_insert(empty);
+            group.containers.extend(equals.iter().map(|&(_, key)| key));
         }
         last
     }
@@ -153,16 +164,17 @@ impl Candidates {
 impl CandidateList {
     pub const WORK_PER_CANDIDATE: usize = 3;
 
-    /// The next container that is still a candidate. The others are dropped on the way, so that
-    /// nobody passes them again.
+    /// The next container that is still a candidate. The others are dropped on the way, so that no
+    /// later search reads them.
     pub fn next<'a>(
         &mut self,
         policy: &dyn PreemptionPolicy,
-        outlook: &Outlook<'a>,
+        projected: &ProjectedUsage<'a>,
         slice: &Slice,
     ) -> Result<Option<&'a Container>, Paused> {
-        let state = outlook.state;
-        let may_give = |app| policy.is_exposed(outlook, app) && policy.has_allowance(outlook, app);
+        let state = projected.state;
+        let may_give =
+            |app| policy.may_be_victim(projected, app) && policy.has_allowance(projected, app);
         loop {
             slice.check()?;
             work::count(Self::WORK_PER_CANDIDATE);
@@ -170,7 +182,7 @@ impl CandidateList {
                 (Some(key), _) => key,
                 (None, None) => return Ok(None),
                 (None, Some(mut group)) => {
-                    let (app, keys) = group.get_mut();
+                    let CandidateGroup { application: app, containers: keys } = group.get_mut();
                     let is_open = state.applications.contains(*app) && may_give(*app);
                     match keys.pop() {
                         Some(key) if is_open => key,
@@ -181,10 +193,11 @@ impl CandidateList {
                     }
                 }
             };
-            // The key may be another container's by now, which does as well to name a node.
+            // The key may belong to another container by now. That is harmless, since a candidate
+            // only names a node to try.
             if state.containers.contains(key)
                 && let container = &state.containers[key]
-                && !outlook.is_doomed(container)
+                && !projected.is_victim(container)
                 && may_give(container.application)
             {
                 self.reached.keep(key);
@@ -194,6 +207,10 @@ impl CandidateList {
     }
 }
 
-fn scope(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outlook) -> Option<QueueKey> {
-    policy.stays_within_leaf().then(|| outlook.state.applications[app].queue)
+fn list_key(
+    app: AppKey,
+    policy: &dyn PreemptionPolicy,
+    projected: &ProjectedUsage,
+) -> Option<QueueKey> {
+    policy.stays_within_leaf().then(|| projected.state.applications[app].queue)
 }

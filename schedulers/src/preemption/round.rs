@@ -1,11 +1,10 @@
-//! One round, done in slices between which the scheduler goes on with everything else.
+//! One round of preemption, done in slices between which the scheduler does its other work.
 //!
 //! What a slice plans is carried out at its end, so a reservation holds each node that the round
 //! has counted on. The [`PartitionPlan`] follows the releases and the ends of reservations that
-//! come in between. All else that a round remembers only says where to look next, and is checked
-//! before it is used.
+//! come in between. Everything else that a round remembers is only a hint of where to search next,
+//! and is checked before it is used.
 
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use spinnery_conf::queues::{Preemption, QueuePlan, SchedulerKind};
@@ -13,27 +12,29 @@ use spinnery_records::ContainerId;
 
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
-use super::{Inputs, PreemptionPolicy, Preemptor, Warning, capacity, fair, policies, within};
-use crate::state::{Action, PartitionKey, Plan, ReservationKey, State};
-use crate::{Decision, work};
+use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, intra_queue, policies};
+use crate::state::{Action, PartitionKey, PlacementPlan, ReservationKey, State};
+use crate::work;
 
+/// A round of preemption in progress.
 pub(super) struct Round {
-    /// A refresh starts the round again.
+    /// The queue plan that the round began under. A refresh starts the round again.
     queue_plan: Arc<QueuePlan>,
-    stage: Stage,
-    /// Those that are still to be planned, the next one last.
+    step: RoundStep,
+    /// The partitions that are still to be planned, the next one last.
     partitions: Vec<PartitionKey>,
     /// Whether the next step that reads the whole tree has waited for a slice of its own.
     has_waited: bool,
 }
 
-enum Stage {
+/// The step that a round has reached.
+enum RoundStep {
     TrackStarvation,
     NextPartition,
     BetweenQueues(PartitionKey),
     WithinQueues(PartitionKey, Vec<Box<dyn PreemptionPolicy>>),
     Plan(Box<PartitionPlan>),
-    /// Spares the warned containers that the round has not picked, from after this one.
+    /// Withdraws the warnings that the round has not renewed. It resumes after this container.
     Withdraw(Option<ContainerId>),
 }
 
@@ -42,7 +43,7 @@ impl Round {
         let mut partitions = state.cluster.partitions.keys();
         partitions.reverse();
         let queue_plan = Arc::clone(&state.plan);
-        Round { queue_plan, stage: Stage::TrackStarvation, partitions, has_waited: false }
+        Round { queue_plan, step: RoundStep::TrackStarvation, partitions, has_waited: false }
     }
 
     pub fn is_outdated(&self, state: &State) -> bool {
@@ -50,20 +51,20 @@ impl Round {
     }
 
     pub fn plan_mut(&mut self) -> Option<&mut PartitionPlan> {
-        match &mut self.stage {
-            Stage::Plan(plan) => Some(plan),
+        match &mut self.step {
+            RoundStep::Plan(plan) => Some(plan),
             _ => None,
         }
     }
 
-    /// Goes on until the round is over or the slice is.
+    /// Continues until the round or the slice is over.
     pub fn resume(&mut self, preemptor: &mut Preemptor, slice: &Slice) -> Result<(), Paused> {
         let settings = preemptor.state.plan.preemption.filter(|settings| !settings.observe_only);
         loop {
             slice.check()?;
             work::count(1);
-            self.stage = match (&mut self.stage, &settings) {
-                (Stage::TrackStarvation, Some(_))
+            self.step = match (&mut self.step, &settings) {
+                (RoundStep::TrackStarvation, Some(_))
                     if preemptor.state.plan.kind == SchedulerKind::Fair =>
                 {
                     wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
@@ -71,36 +72,38 @@ impl Round {
                     let timeout =
                         preemptor.preemptions.starvation.next_timeout(preemptor.state.now);
                     preemptor.preemptions.plan_round(timeout);
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (Stage::TrackStarvation, _) => Stage::NextPartition,
-                (Stage::NextPartition, _) => {
-                    self.partitions.pop().map_or(Stage::Withdraw(None), Stage::BetweenQueues)
-                }
-                (Stage::BetweenQueues(key) | Stage::WithinQueues(key, _), _)
+                (RoundStep::TrackStarvation, _) => RoundStep::NextPartition,
+                (RoundStep::NextPartition, _) => self
+                    .partitions
+                    .pop()
+                    .map_or(RoundStep::Withdraw(None), RoundStep::BetweenQueues),
+                (RoundStep::BetweenQueues(key) | RoundStep::WithinQueues(key, _), _)
                     if !preemptor.state.cluster.partitions.contains(*key) =>
                 {
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (&mut Stage::BetweenQueues(key), Some(settings))
+                (&mut RoundStep::BetweenQueues(key), Some(settings))
                     if is_contended(preemptor.state, key, settings) =>
                 {
                     wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
-                    Stage::WithinQueues(
+                    RoundStep::WithinQueues(
                         key,
                         Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
                     )
                 }
-                // With no policy, the partition's evictions are called off.
-                (&mut Stage::BetweenQueues(key), _) | (&mut Stage::WithinQueues(key, _), None) => {
-                    Stage::Plan(PartitionPlan::new(key, Vec::new()).into())
+                // With no policy, the partition's evictions are cancelled.
+                (&mut RoundStep::BetweenQueues(key), _)
+                | (&mut RoundStep::WithinQueues(key, _), None) => {
+                    RoundStep::Plan(PartitionPlan::new(key, Vec::new()).into())
                 }
-                (Stage::WithinQueues(key, policies), Some(settings)) => {
+                (RoundStep::WithinQueues(key, policies), Some(settings)) => {
                     if preemptor.state.plan.kind == SchedulerKind::Capacity
                         && let Some(settings) = settings.within_queues
                     {
                         wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
-                        policies.push(Box::new(within::WithinQueues::new(
+                        policies.push(Box::new(intra_queue::WithinQueues::new(
                             preemptor.state,
                             *key,
                             settings,
@@ -108,12 +111,13 @@ impl Round {
                     }
                     let mut policies = std::mem::take(policies);
                     if preemptor.policies.is_on() {
-                        policies = policies::bind(policies, settings);
+                        policies = policies::constrain(policies, settings);
                     }
-                    Stage::Plan(PartitionPlan::new(*key, policies).into())
+                    RoundStep::Plan(PartitionPlan::new(*key, policies).into())
                 }
-                (Stage::Plan(plan), _) => {
-                    while let Some(reservation) = preemptor.state.agenda.pop_ended_eviction() {
+                (RoundStep::Plan(plan), _) => {
+                    while let Some(reservation) = preemptor.state.pending_work.pop_ended_eviction()
+                    {
                         work::count(1);
                         plan.forget_reservation(reservation);
                         slice.check()?;
@@ -122,20 +126,26 @@ impl Round {
                         let mut actions = Vec::new();
                         let progress = plan.resume(preemptor.inputs(), slice, &mut actions);
                         actions.into_iter().for_each(|action| preemptor.carry_out(action, plan));
-                        // Those were not the plan's, and their keys may be by now.
-                        preemptor.state.agenda.clear_ended_evictions();
+                        // The evictions that ended just now were not this plan's, and their keys
+                        // may have been reused for ones that are.
+                        preemptor.state.pending_work.clear_ended_evictions();
                         progress?;
                         preemptor.note_searches_cut_short(plan);
                     }
-                    Stage::NextPartition
+                    RoundStep::NextPartition
                 }
-                (Stage::Withdraw(after), _) => return preemptor.withdraw_unpicked(after, slice),
+                (RoundStep::Withdraw(after), _) => {
+                    let Preemptor { preemptions, decisions, .. } = preemptor;
+                    let round = preemptions.rounds;
+                    return preemptions.warnings.withdraw_unpicked(round, after, slice, decisions);
+                }
             };
         }
     }
 }
 
-/// Before a step that reads every queue and application, and cannot be paused.
+/// Pauses once if the slice has too little left for a step that reads every queue and application,
+/// since such a step cannot be paused.
 fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<(), Paused> {
     let visits = capacity::WORK_PER_QUEUE * state.queues.len() + 2 * state.applications.len();
     *has_waited = !*has_waited && !slice.has_room_for(visits);
@@ -144,7 +154,7 @@ fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<
 
 fn is_contended(state: &State, partition: PartitionKey, settings: &Preemption) -> bool {
     let root = state.queues[state.queues.root].accounts.at(partition);
-    let use_of_partition = state.cluster.measure(partition).share(root.used);
+    let use_of_partition = state.cluster.calculator(partition).share(root.used);
     !root.pending.is_zero() && use_of_partition > settings.utilization_threshold.into()
 }
 
@@ -173,7 +183,7 @@ impl Preemptor<'_> {
                 let Some(reservation) =
                     eviction.reservation.or_else(|| self.reserve_for(&eviction))
                 else {
-                    return plan.call_off(&eviction);
+                    return plan.cancel_eviction(&eviction);
                 };
                 plan.note_reservation(reservation, eviction.request, eviction.gain);
                 if eviction.victims.is_empty() {
@@ -184,7 +194,8 @@ impl Preemptor<'_> {
         }
     }
 
-    /// An eviction takes the place of any plain reservation on its node, and of one of its request's.
+    /// Reserves an eviction's node. That replaces a plain reservation on the node, and one of the
+    /// request's own if all its containers are reserved.
     fn reserve_for(&mut self, eviction: &Eviction) -> Option<ReservationKey> {
         let plain = |state: &State, reservations: &[ReservationKey]| {
             reservations
@@ -203,66 +214,38 @@ impl Preemptor<'_> {
         {
             self.state.cancel_reservation(reservation);
         }
-        let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
+        let plan =
+            PlacementPlan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
         self.state.commit(&plan, self.decisions).ok()?;
         self.state.cluster.nodes[eviction.node].reservations.last().copied()
     }
 
     /// Warns those of one eviction's victims that are new, or kills all if their wait is over.
-    fn warn_or_kill(&mut self, victims: Vec<ContainerId>) {
+    fn warn_or_kill(&mut self, mut victims: Vec<ContainerId>) {
         let Preemptor { state, preemptions, decisions, .. } = self;
         let wait = state.plan.preemption.map(|settings| settings.wait_before_kill);
+        let kill_at = state.now + wait.unwrap_or_default();
         let round = preemptions.rounds;
-        let kill_time = |&id: &ContainerId| {
-            let warning = preemptions.warned.entry(id).or_insert_with(|| {
-                decisions.push(Decision::Warn(id));
-                Warning { kill_at: state.now + wait.unwrap_or_default(), round }
-            });
-            warning.round = round;
-            warning.kill_at
-        };
+        let warnings = &mut preemptions.warnings;
+        // A victim may have been killed for its overcommitted node since the round began.
+        victims.retain(|&id| !warnings.is_killed(id));
+        let warn = |&id: &ContainerId| warnings.warn_for_starvation(id, round, kill_at, decisions);
         // Killing some before the others would free too little to be of use.
-        match victims.iter().map(kill_time).max() {
+        match victims.iter().map(warn).max() {
             Some(due) if due > state.now => preemptions.plan_round(Some(due)),
-            _ => {
-                for id in victims {
-                    preemptions.warned.remove(&id);
-                    preemptions.killed.insert(id);
-                    decisions.push(Decision::Kill(id));
-                }
-            }
+            _ => victims.into_iter().for_each(|id| warnings.kill(id, decisions)),
         }
     }
 
-    /// Searches that were cut short have their turn in a later round, even if nothing changes.
+    /// Schedules a later round for the searches that were cut short, even if nothing changes.
     fn note_searches_cut_short(&mut self, plan: &PartitionPlan) {
-        for (policy, rationing) in plan.rationings().iter().enumerate() {
+        for (policy, budget) in plan.budgets().iter().enumerate() {
             let key = (plan.partition, policy);
-            self.preemptions.first_long_searches.insert(key, rationing.first_for_next_round());
-            if rationing.has_refused() {
+            self.preemptions.first_long_searches.insert(key, budget.first_for_next_round());
+            if budget.has_refused() {
                 let interval = self.state.plan.preemption.map(|settings| settings.interval);
                 self.preemptions.plan_round(interval.map(|interval| self.state.now + interval));
             }
         }
-    }
-
-    fn withdraw_unpicked(
-        &mut self,
-        after: &mut Option<ContainerId>,
-        slice: &Slice,
-    ) -> Result<(), Paused> {
-        let preemptions = &mut self.preemptions;
-        while let Some((&id, warning)) =
-            preemptions.warned.range((after.map_or(Unbounded, Excluded), Unbounded)).next()
-        {
-            slice.check()?;
-            work::count(1);
-            *after = Some(id);
-            if warning.round != preemptions.rounds {
-                preemptions.warned.remove(&id);
-                self.decisions.push(Decision::Withdraw(id));
-            }
-        }
-        Ok(())
     }
 }

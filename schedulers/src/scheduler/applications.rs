@@ -1,4 +1,5 @@
-//! Applications, their attempts and what their AMs ask for.
+//! The scheduler's methods for applications, their attempts, and the asks of their
+//! ApplicationMasters (AMs).
 
 use std::mem::take;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use spinnery_records::{
 };
 
 use super::Scheduler;
-use crate::state::{AppKey, Attempt, Queue, QueueKey, Stage, State, User};
+use crate::state::{AdmissionState, AppKey, Attempt, Queue, QueueKey, State, User};
 use crate::validation::{Accepted, AskError, Rejection, Submission};
 use crate::{Decision, Refusal, access, queues, validation};
 
@@ -18,15 +19,16 @@ impl Scheduler {
         if self.state.application(submission.id).is_some() {
             return Err(Refusal(format!("{} is already present", submission.id)).into());
         }
-        let newest = self.state.last_seniority;
+        let newest = self.state.last_creation_order;
         self.update_limits();
         let leaf = queues::leaf_for(&mut self.state, &submission)?;
         self.adopt_first_policy(leaf);
         self.update_limits();
         self.accept(submission, leaf).inspect_err(|_| {
             // A refused submission leaves no queue behind.
-            let made = self.state.queues.upward(leaf).filter(|(_, queue)| queue.seniority > newest);
-            if let Some((top, _)) = made.last() {
+            let created =
+                self.state.queues.upward(leaf).filter(|(_, queue)| queue.creation_order > newest);
+            if let Some((top, _)) = created.last() {
                 self.policies.release(self.state.remove_queue(top));
             }
         })
@@ -49,9 +51,9 @@ impl Scheduler {
     }
 
     /// Puts an application back in the queue whose full path it names, and returns the path of the
-    /// queue that it is now in. Placement rules, access lists and limits had their say when it was
+    /// queue that it is now in. Placement rules, access lists and limits were checked when it was
     /// submitted, so only the lack of a queue refuses it.
-    pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
+    pub fn recover_application(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
         let Submission { id, user, queue, label, priority, am: asks, .. } = submission;
         if self.state.queues.at_path(&queue).is_none() {
             self.update_limits();
@@ -67,7 +69,7 @@ impl Scheduler {
         Ok(Arc::clone(&self.state.queues[leaf].path))
     }
 
-    /// Turns the policies on, if the queues that were made for a leaf are the first to have one.
+    /// Turns the policies on, if the queues that were created for a leaf are the first to have one.
     fn adopt_first_policy(&mut self, leaf: QueueKey) {
         let has_policy = |(_, queue): (_, &Queue)| queue.spec.ordering.is_policy();
         if !self.policies.is_on() && self.state.queues.upward(leaf).any(has_policy) {
@@ -92,9 +94,9 @@ impl Scheduler {
         released
     }
 
-    /// Runs a change that takes an application from its user, who goes too if it returns the user.
-    /// The application has to be out of line, which the index must know while it still has that
-    /// user.
+    /// Runs `leave`, which takes an application from its user and returns the user if that was the
+    /// last one. The application must have nothing to index, and the index is updated first, while
+    /// the application still has that user.
     fn leave_queue(&mut self, app: AppKey, leave: impl FnOnce(&mut State) -> Option<User>) {
         self.reindex();
         let key = self.state.applications[app].user;
@@ -109,7 +111,7 @@ impl Scheduler {
         self.state.count_end(id, state);
     }
 
-    /// Puts an attempt in line, and asks for its AM's container unless that is unmanaged.
+    /// Submits an attempt for admission, and asks for its AM's container unless that is unmanaged.
     /// Containers of earlier attempts stay the application's until they are released.
     pub fn start_attempt(&mut self, attempt: AttemptId, epoch: u32, keep_blacklist: bool) {
         let Some(app) = self.state.application(attempt.application) else { return };
@@ -118,21 +120,21 @@ impl Scheduler {
         self.admission.enter(&mut self.state, app);
     }
 
-    /// Goes on with an attempt whose AM has its container, whatever the limits now say.
+    /// Resumes an attempt whose AM has its container, whatever the limits now say.
     pub fn resume_attempt(&mut self, attempt: AttemptId, epoch: u32) {
         let Some(app) = self.state.application(attempt.application) else { return };
         self.state.resume_attempt(app, Attempt::new(attempt, epoch));
-        self.admission.set_stage(&mut self.state, app, Stage::Active);
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::Active);
     }
 
-    /// Drops what the attempt still asks for, and makes way for applications behind it.
+    /// Drops what the attempt still asks for, and admits the applications that waited behind it.
     pub fn end_attempt(&mut self, id: ApplicationId) {
         let Some(app) = self.state.application(id) else { return };
-        let was_running = self.state.applications[app].stage >= Stage::Runnable;
+        let was_running = self.state.applications[app].admission_state >= AdmissionState::Runnable;
         self.state.end_attempt(app);
-        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::NoAttempt);
         if was_running {
-            self.admission.run_held(&mut self.state);
+            self.admission.run_non_runnable(&mut self.state);
         }
     }
 
@@ -155,7 +157,8 @@ impl Scheduler {
         Ok(self.state.queues[leaf].path.clone())
     }
 
-    /// Returns the priority that the application has now, which limits may have lowered.
+    /// Sets an application's priority, and returns the one that it got, which limits may have
+    /// lowered.
     pub fn set_priority(
         &mut self,
         id: ApplicationId,
@@ -174,29 +177,30 @@ impl Scheduler {
     }
 
     fn transfer(&mut self, app: AppKey, leaf: QueueKey) {
-        let stage = self.state.applications[app].stage;
-        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
-        let withdrawn = self.state.withdraw(app);
-        self.leave_queue(app, |state| state.deposit(withdrawn, leaf));
+        let admission_state = self.state.applications[app].admission_state;
+        self.admission.set_admission_state(&mut self.state, app, AdmissionState::NoAttempt);
+        let moving = self.state.begin_move(app);
+        self.leave_queue(app, |state| state.finish_move(moving, leaf));
         self.add_user_of(app);
-        match stage {
-            Stage::NoAttempt => {}
-            // An AM that runs already is not made to wait for leave to start.
-            Stage::Active if !self.state.applications[app].am.is_awaited => {
-                self.admission.set_stage(&mut self.state, app, stage);
+        match admission_state {
+            AdmissionState::NoAttempt => {}
+            // An AM that is running already does not wait for admission again.
+            AdmissionState::Active if !self.state.applications[app].am.is_awaited => {
+                self.admission.set_admission_state(&mut self.state, app, admission_state);
             }
             _ => self.admission.enter(&mut self.state, app),
         }
-        self.admission.run_held(&mut self.state);
+        self.admission.run_non_runnable(&mut self.state);
     }
 
     /// Replaces the counts that `asks` name. If one of them is invalid, none applies.
     pub fn set_asks(&mut self, id: ApplicationId, mut asks: Vec<Ask>) -> Result<(), AskError> {
-        let Some(app) = self.state.application(id).filter(|_| !asks.is_empty()) else {
+        if asks.is_empty() {
             return Ok(());
-        };
+        }
+        let Some(app) = self.state.application(id) else { return Ok(()) };
         let application = &self.state.applications[app];
-        if application.stage == Stage::NoAttempt || application.am.is_awaited {
+        if application.admission_state == AdmissionState::NoAttempt || application.am.is_awaited {
             return Ok(());
         }
         if asks.iter().any(|ask| ask.count > 0) {
@@ -217,9 +221,11 @@ impl Scheduler {
         additions: &[String],
         removals: &[String],
     ) -> Result<(), AskError> {
-        let has_changes = !(additions.is_empty() && removals.is_empty());
-        let Some(app) = self.state.application(id).filter(|_| has_changes) else { return Ok(()) };
-        if additions.iter().any(|place| place == Location::Anywhere.name()) {
+        if additions.is_empty() && removals.is_empty() {
+            return Ok(());
+        }
+        let Some(app) = self.state.application(id) else { return Ok(()) };
+        if additions.iter().any(|location| location == Location::Anywhere.name()) {
             return Err(AskError::Blacklist("Cannot add * to the blacklist!".to_owned()));
         }
         if !additions.is_empty() {

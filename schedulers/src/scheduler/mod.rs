@@ -1,4 +1,5 @@
-//! The [`Scheduler`], which owns the parts, and the order in which one call of `schedule` runs them.
+//! The [`Scheduler`], which owns the parts, and the order in which one call of `schedule` runs
+//! them.
 
 mod applications;
 mod cluster;
@@ -20,7 +21,8 @@ use crate::preemption::{Preemptions, Preemptor};
 use crate::state::{State, Timer};
 use crate::{Decision, limits, queues, work_done};
 
-/// Decides which containers run where. See the [crate's documentation](crate) for its parts.
+/// The scheduler, which decides which containers run where. See the [crate's documentation](crate)
+/// for its parts.
 pub struct Scheduler {
     state: State,
     index: Index,
@@ -28,7 +30,7 @@ pub struct Scheduler {
     allocator: Allocator,
     policies: Policies,
     preemptions: Preemptions,
-    /// Those that the next call of `schedule` returns.
+    /// The decisions that the next call of `schedule` returns.
     decisions: Vec<Decision>,
     /// Whether some of the plan waits for a queue to empty before it can apply.
     plan_is_deferred: bool,
@@ -56,7 +58,8 @@ impl Scheduler {
         &self.state.plan
     }
 
-    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts and the ledgers.
+    /// Sets the time of the changes that come before the next [`Scheduler::schedule`], for the
+    /// metrics and the ledgers.
     pub fn note_time(&mut self, now: Timestamp) {
         self.state.note_time(now);
     }
@@ -67,23 +70,25 @@ impl Scheduler {
         let began = work_done();
         self.state.set_now(now);
         self.run_timers();
+        self.preemptor().review_overcommitted_nodes();
         self.update_limits();
         self.admission.admit_ams(&mut self.state);
         if self.review_if_due() {
             self.place_all(work_done() + WORK_PER_CALL);
-            if !self.state.agenda.may_place() {
-                // A round pauses early, since its steps are large and placements follow it.
+            if !self.state.pending_work.may_place() {
+                // Preemption gets only half of the work limit, since its steps are large and
+                // placements follow it.
                 self.preemptor().preempt_if_due(began + WORK_PER_CALL / 2);
                 self.place_all(began + WORK_PER_CALL);
             }
         }
         self.reindex();
-        self.policies.enter_touched(&mut self.state);
+        self.policies.update_touched_ledgers(&mut self.state);
         decisions.append(&mut self.decisions);
     }
 
     /// Keeps limits and reports current while nothing may be placed.
-    pub fn catch_up(&mut self, now: Timestamp) {
+    pub fn update_without_placing(&mut self, now: Timestamp) {
         self.state.set_now(now);
         self.update_limits();
         self.reindex();
@@ -93,7 +98,7 @@ impl Scheduler {
     /// already past means at once.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let deadlines = [
-            self.state.agenda.next_deadline(self.state.now),
+            self.state.pending_work.next_deadline(self.state.now),
             self.admission.next_deadline(),
             self.preemptions.next_deadline(self.state.now),
             self.policies.next_deadline(),
@@ -103,13 +108,14 @@ impl Scheduler {
 
     fn run_timers(&mut self) {
         let now = self.state.now;
-        while let Some(timer) = self.state.agenda.pop_due_timer(now) {
+        while let Some(timer) = self.state.pending_work.pop_due_timer(now) {
             match timer {
                 Timer::Relax(request) => self.state.wake(request),
                 Timer::Expire(queue) => self.policies.release(self.state.remove_queue(queue)),
+                Timer::Overcommit(node) => self.state.pending_work.review_overcommit(node),
             }
         }
-        if self.plan_is_deferred && self.state.agenda.has_emptied_queues() {
+        if self.plan_is_deferred && self.state.pending_work.has_emptied_queues() {
             self.adopt_plan();
         }
         queues::start_expiries(&mut self.state);
@@ -130,11 +136,17 @@ impl Scheduler {
         }
         let next = if self.preemptions.is_due(self.state.now) {
             NextStep::Preemption
-        } else if self.state.agenda.may_place() {
+        } else if self.state.pending_work.may_place() {
             NextStep::Placement
         } else {
             NextStep::Nothing
         };
+        if self.policies.has_restored_waits() {
+            // A wait from before a restart resumes when its tenant asks again, and may be overdue
+            // at once.
+            self.reindex();
+            self.policies.update_touched_ledgers(&mut self.state);
+        }
         let are_all_promoted = self.policies.promote_overdue(&mut self.state);
         if !are_all_promoted {
             return false;
@@ -145,12 +157,12 @@ impl Scheduler {
     }
 
     fn place_all(&mut self, limit: u64) {
-        if !self.state.agenda.may_place() {
+        if !self.state.pending_work.may_place() {
             return;
         }
         let Scheduler { allocator, state, index, policies, decisions, .. } = self;
         allocator.place_all(state, index, policies, decisions, limit);
-        self.admission.plan_review(&self.state);
+        self.admission.schedule_review(&self.state);
         self.preemptions.follow_change(&self.state);
     }
 

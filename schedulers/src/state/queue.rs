@@ -5,20 +5,23 @@ use std::fmt;
 use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
-use spinnery_conf::queues::{
-    FoundQueue, NotFound, QueueDirectory, QueueRole, QueueSpec, QueueState,
-};
+use spinnery_conf::queues::{FoundQueue, NotFound, QueueLookup, QueueRole, QueueSpec, QueueState};
 use spinnery_records::{Resources, Timestamp};
 
-use super::{Account, AskingUse, PartitionKey, QueueCounts, User, UserKey};
+use super::{Account, AskingUsersUsage, PartitionKey, QueueCounts, User, UserKey};
 use crate::collections::{Arena, Table, key};
 
-key!(QueueKey);
 key! {
-    /// Names what the policies remember of one queue or user in one partition.
+    /// The key of a [`Queue`].
+    QueueKey
+}
+
+key! {
+    /// The key of what the policies keep for one queue or user in one partition.
     TenantKey
 }
 
+/// All queues, with their indexes by path and by short name.
 pub(crate) struct QueueTree {
     queues: Arena<QueueKey, Queue>,
     by_path: BTreeMap<Arc<str>, QueueKey>,
@@ -26,17 +29,18 @@ pub(crate) struct QueueTree {
     pub root: QueueKey,
 }
 
+/// One parent or leaf queue, with its settings, limits and totals.
 pub(crate) struct Queue {
     pub key: QueueKey,
     pub path: Arc<str>,
     pub parent: Option<QueueKey>,
     pub children: Vec<QueueKey>,
-    /// Its `children` are left out.
+    /// Its settings, without their `children`.
     pub spec: QueueSpec,
     pub is_parent: bool,
-    /// Made on demand from a template.
+    /// Whether it was created on demand from a template.
     pub is_automatic: bool,
-    pub seniority: u64,
+    pub creation_order: u64,
     pub limits: Table<PartitionKey, Limits>,
     pub accounts: Table<PartitionKey, Account>,
     pub tenants: Table<PartitionKey, Option<TenantKey>>,
@@ -44,24 +48,24 @@ pub(crate) struct Queue {
     pub applications: u32,
     /// How many of those count as running.
     pub running: u32,
-    /// When an automatic queue that has stayed empty goes.
+    /// When an automatic queue is removed, if it stays empty.
     pub expires_at: Option<Timestamp>,
     pub leaf: Leaf,
     pub counts: QueueCounts,
 }
 
-/// What only a leaf uses.
+/// The part of a [`Queue`] that only a leaf uses: its users, and the totals over them.
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
-    /// How many users [compete for AMs](User::competes_for_ams).
+    /// How many users [compete for ApplicationMasters (AMs)](User::competes_for_ams).
     pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,
     /// What those users hold.
-    pub asking_use: Table<PartitionKey, AskingUse>,
+    pub asking_users_usage: Table<PartitionKey, AskingUsersUsage>,
     pub ams: Table<PartitionKey, Resources>,
-    /// The seniority of the application that ended the queue's last idle spell.
+    /// When the queue last went from empty to having an application, as a number in creation order.
     pub busy_since: u64,
 }
 
@@ -73,7 +77,8 @@ impl Leaf {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Something that a queue orders: a child queue of a parent, or a user of a leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Child {
     Queue(QueueKey),
     User(UserKey),
@@ -98,7 +103,8 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// What comes before MRYARN, QKnober and FLEX, to which any other capacity is only a weight.
+    /// The minimum that is served before MRYARN, QKnober and FLEX have a say. They treat any other
+    /// capacity only as a weight.
     pub fn configured_minimum(&self) -> Resources {
         if self.is_absolute { self.guarantee } else { self.minimum }
     }
@@ -110,7 +116,7 @@ impl Queue {
         path: Arc<str>,
         parent: Option<QueueKey>,
         spec: &QueueSpec,
-        seniority: u64,
+        creation_order: u64,
     ) -> Self {
         Queue {
             key,
@@ -120,7 +126,7 @@ impl Queue {
             spec: childless(spec),
             is_parent: spec.is_parent(),
             is_automatic: false,
-            seniority,
+            creation_order,
             limits: Table::default(),
             accounts: Table::default(),
             tenants: Table::default(),
@@ -133,7 +139,7 @@ impl Queue {
     }
 
     /// Gives the queue new settings, under the name it has.
-    pub fn respecify(&mut self, spec: &QueueSpec) {
+    pub fn set_spec(&mut self, spec: &QueueSpec) {
         let name = std::mem::take(&mut self.spec.name);
         self.spec = childless(spec);
         self.spec.name = name;
@@ -166,11 +172,11 @@ impl QueueTree {
         parent: QueueKey,
         name: &str,
         spec: &QueueSpec,
-        seniority: u64,
+        creation_order: u64,
     ) -> QueueKey {
         let path: Arc<str> = format!("{}.{name}", self[parent].path).into();
         let mut queue =
-            Queue::new(self.queues.next_key(), path.clone(), Some(parent), spec, seniority);
+            Queue::new(self.queues.next_key(), path.clone(), Some(parent), spec, creation_order);
         name.clone_into(&mut queue.spec.name);
         let key = self.queues.insert(queue);
         self.by_path.insert(path, key);
@@ -203,7 +209,7 @@ impl QueueTree {
         self.by_path.get(path).copied()
     }
 
-    /// In the order of the paths.
+    /// The paths that come after `path`, in order.
     pub fn paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
         let start = path.map_or(Bound::Unbounded, Bound::Excluded);
         self.by_path.range::<str, _>((start, Bound::Unbounded)).map(|(path, _)| path)
@@ -265,7 +271,7 @@ impl IndexMut<QueueKey> for QueueTree {
     }
 }
 
-impl QueueDirectory for QueueTree {
+impl QueueLookup for QueueTree {
     fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound> {
         let queue = &self[self.named(name)?];
         let role = QueueRole::of(&queue.spec, queue.is_parent);
@@ -273,7 +279,7 @@ impl QueueDirectory for QueueTree {
     }
 }
 
-/// Prints as Hadoop's `QueueState` does.
+/// Whether a queue accepts applications. It prints as Hadoop's `QueueState` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueStatus {
     Running,

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use spinnery_conf::queues::{AccessibleLabels, AllocationSizes, Calculator, SchedulerKind};
 use spinnery_records::{Ask, Location, MAX_RESOURCE_TYPES, Resources};
 
-use crate::measure::round_up;
+use crate::calculator::round_up;
 use crate::state::{AppKey, PartitionKey, QueueKey, State};
 
-/// How many requests, named places and blacklisted places one application may have, in all.
+/// How many requests, named locations and blacklisted locations one application may have, in all.
 const MAX_ENTRIES: usize = 1_000_000;
 /// How much of one resource one ask may come to, which keeps every total exact.
 const MAX_AMOUNT: u64 = 1 << 53;
 
-/// Each is named after the exception with which Hadoop answers.
+/// Why an ApplicationMaster's asks or blacklist were refused. Each variant stands for the exception
+/// that Hadoop throws.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AskError {
     /// `InvalidResourceRequestException`
@@ -163,7 +164,7 @@ fn check_label(state: &State, leaf: QueueKey, ask: &Ask) -> Result<(), AskError>
 
 pub(crate) fn check_entries(state: &State, app: AppKey, more: usize) -> Result<(), String> {
     let application = &state.applications[app];
-    let entries = application.requests.len() + application.named_places;
+    let entries = application.requests.len() + application.named_locations;
     if entries + application.early_asks.len() + application.blacklist.len() + more > MAX_ENTRIES {
         return Err(format!(
             "An application may have at most {MAX_ENTRIES} outstanding requests, requested \

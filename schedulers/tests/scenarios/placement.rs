@@ -1,4 +1,4 @@
-//! Which queue an application goes to.
+//! Placement rules: which queue an application goes to.
 
 use std::sync::Arc;
 
@@ -137,7 +137,7 @@ fn fair_rules_are_tried_in_order() {
         &fair(vec![
             FairRule::new(QueueSource::Specified, false),
             nested,
-            FairRule::new(QueueSource::Nowhere, true),
+            FairRule::new(QueueSource::Reject, true),
         ]),
         &[
             ("ann web", "red", "root.red"),
@@ -147,7 +147,8 @@ fn fair_rules_are_tried_in_order() {
             ("ann web", "red.", "illegal queue name"),
         ],
     );
-    let rules = [QueueSource::ExistingGroup, QueueSource::User].map(|it| FairRule::new(it, true));
+    let rules =
+        [QueueSource::ExistingGroup, QueueSource::User].map(|source| FairRule::new(source, true));
     expect(
         &fair(rules.into()),
         &[

@@ -1,4 +1,4 @@
-//! MRYARN, QKnober and FLEX. Sizes are written <vcores, GB>, as in the worked examples.
+//! MRYARN, QKnober and FLEX. Sizes are written as (vcores, GB).
 
 mod flex;
 mod large;
@@ -16,31 +16,43 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{LedgerLine, QueuePolicy};
 
 use crate::cluster::*;
+use crate::seeds::{are_seeds_default, for_each_seed};
 
 const ROUND: Duration = Duration::from_mins(1);
 const PLENTY: u32 = 10_000;
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
-/// Whom the ordering chooses among. Every example holds for each.
+/// The kind of children that the ordering chooses among. Every example holds for each kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Among {
+enum ChildKind {
     FairQueues,
     CapacityQueues,
     FairUsers,
     CapacityUsers,
 }
 
-const EVERY_WAY: [Among; 4] =
-    [Among::FairQueues, Among::CapacityQueues, Among::FairUsers, Among::CapacityUsers];
+const EVERY_KIND: [ChildKind; 4] = [
+    ChildKind::FairQueues,
+    ChildKind::CapacityQueues,
+    ChildKind::FairUsers,
+    ChildKind::CapacityUsers,
+];
 
-/// One node, and one application for each child.
-struct Pool {
+/// A cluster of one node, with one application for each child.
+struct Example {
     cluster: Cluster,
     capacity: Resources,
-    children: Vec<(ApplicationId, Resources)>,
+    children: Vec<Child>,
 }
 
-/// A name, and then parameters: `mryarn floor=0`.
+/// The application of one queue or user, and the size of its containers.
+#[derive(Clone, Copy)]
+struct Child {
+    id: ApplicationId,
+    task: Resources,
+}
+
+/// Parses an ordering from its name and parameters, such as `mryarn floor=0`.
 pub fn ordering(text: &str) -> Ordering {
     let mut words = text.split(' ');
     let drf = Ordering::Drf { size_based_weight: false };
@@ -72,16 +84,18 @@ fn everywhere(mut plan: QueuePlan, ordering: Ordering) -> QueuePlan {
     plan
 }
 
-fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
+fn plan(kind: ChildKind, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     let named = NAMES.into_iter().zip(weights.iter().copied());
     let all = weights.iter().sum::<f32>();
-    let plan = match among {
-        Among::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
-        Among::CapacityQueues => {
-            QueuePlan::capacity(named.map(|(name, it)| elastic(name, 100.0 * it / all)))
+    let plan = match kind {
+        ChildKind::FairQueues => {
+            QueuePlan::fair(named.map(|(name, weight)| QueueSpec::fair(name, weight)))
         }
-        Among::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
-        Among::CapacityUsers => {
+        ChildKind::CapacityQueues => {
+            QueuePlan::capacity(named.map(|(name, weight)| elastic(name, 100.0 * weight / all)))
+        }
+        ChildKind::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
+        ChildKind::CapacityUsers => {
             QueuePlan::capacity([with(open("q", Amounts::percent(100.0)), |queue| {
                 let limits = queue.user_limits.as_mut().unwrap();
                 limits.weights = named.map(|(name, weight)| (name.to_owned(), weight)).collect();
@@ -91,40 +105,42 @@ fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     everywhere(plan, ordering)
 }
 
-impl Pool {
-    fn new(among: Among, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
-        Pool::weighted(among, ordering, capacity, tasks, &vec![1.0; tasks.len()])
+impl Example {
+    fn new(kind: ChildKind, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
+        Example::weighted(kind, ordering, capacity, tasks, &vec![1.0; tasks.len()])
     }
 
     fn weighted(
-        among: Among,
+        kind: ChildKind,
         text: &str,
         capacity: (u64, u64),
         tasks: &[(u64, u64)],
         weights: &[f32],
     ) -> Self {
-        let has_users = matches!(among, Among::FairUsers | Among::CapacityUsers);
-        let places = NAMES.map(|name| (if has_users { "q" } else { name }, name));
-        Pool::of(plan(among, ordering(text), weights), capacity, &places, tasks)
+        let has_users = matches!(kind, ChildKind::FairUsers | ChildKind::CapacityUsers);
+        let queues_and_users = NAMES.map(|name| (if has_users { "q" } else { name }, name));
+        Example::of(plan(kind, ordering(text), weights), capacity, &queues_and_users, tasks)
     }
 
-    /// `places` are the children's queues and users.
+    /// `queues_and_users` are the children's queues and users.
     fn of(
         plan: QueuePlan,
         capacity: (u64, u64),
-        places: &[(&str, &str)],
+        queues_and_users: &[(&str, &str)],
         tasks: &[(u64, u64)],
     ) -> Self {
         let mut cluster = Cluster::of(plan, 1, vector(capacity));
-        let start =
-            |(&(queue, user), &task)| (cluster.start(queue, user, 0, vector(task)), vector(task));
-        let children = places.iter().zip(tasks).map(start).collect();
-        Pool { cluster, capacity: vector(capacity), children }
+        let start = |(&(queue, user), &task)| Child {
+            id: cluster.start(queue, user, 0, vector(task)),
+            task: vector(task),
+        };
+        let children = queues_and_users.iter().zip(tasks).map(start).collect();
+        Example { cluster, capacity: vector(capacity), children }
     }
 
     /// Asks for these numbers of tasks, and returns how many each child then holds.
     fn fill(&mut self, wanted: &[u32]) -> Vec<u32> {
-        for (&(id, task), &count) in self.children.iter().zip(wanted) {
+        for (&Child { id, task }, &count) in self.children.iter().zip(wanted) {
             self.cluster.ask(id, count, task);
         }
         self.cluster.settle();
@@ -132,10 +148,13 @@ impl Pool {
     }
 
     fn held(&self) -> Vec<u32> {
-        self.children.iter().map(|&(id, _)| self.cluster.containers(id).count() as u32).collect()
+        self.children
+            .iter()
+            .map(|&Child { id, .. }| self.cluster.containers(id).count() as u32)
+            .collect()
     }
 
-    /// Likewise, and then runs them for one quantum.
+    /// Like `fill`, but then runs the tasks for one quantum and ends them.
     fn round(&mut self, wanted: &[u32]) -> Vec<u32> {
         let granted = self.fill(wanted);
         self.cluster.wait(ROUND);
@@ -144,7 +163,7 @@ impl Pool {
     }
 
     fn end_all(&mut self) {
-        for &(id, _) in &self.children {
+        for &Child { id, .. } in &self.children {
             let containers: Vec<_> = self.cluster.containers(id).collect();
             containers.iter().for_each(|grant| drop(self.cluster.release(grant.id)));
         }
@@ -152,7 +171,7 @@ impl Pool {
 
     /// Each resource of `count` of a child's tasks, as a fraction of the node.
     fn fractions(&self, child: usize, count: u32) -> [f64; 2] {
-        let held = self.children[child].1.times(count.into());
+        let held = self.children[child].task.times(count.into());
         [0, 1].map(|kind| held[kind] as f64 / self.capacity[kind] as f64)
     }
 
@@ -179,21 +198,18 @@ impl Pool {
     }
 }
 
-/// The cluster and the tasks of examples Q1 and F1.
-fn q1(among: Among, ordering: &str) -> Pool {
-    Pool::new(among, ordering, (200, 1000), &[(1, 6), (1, 2)])
+/// A node of 200 vcores and 1,000 GB, for one child with tasks of 6 GB and one with tasks of 2 GB.
+fn memory_heavy_and_light(kind: ChildKind, ordering: &str) -> Example {
+    Example::new(kind, ordering, (200, 1000), &[(1, 6), (1, 2)])
 }
 
 fn random_tasks(rng: &mut Rng) -> Vec<(u64, u64)> {
     (0..rng.usize(2..=5)).map(|_| (rng.u64(1..=4), rng.u64(1..=16))).collect()
 }
 
-/// Runs a property for each of `count` seeds, or of as many as `SEEDS` says.
-fn for_seeds(count: u64, mut property: impl FnMut(&mut Rng)) {
-    for seed in 0..std::env::var("SEEDS").map_or(count, |seeds| seeds.parse().unwrap()) {
-        let _seed = crate::properties::NameSeedOnPanic(seed);
-        property(&mut Rng::with_seed(seed));
-    }
+/// Runs a property with a generator for each seed.
+fn for_seeds(default_count: u64, mut property: impl FnMut(&mut Rng)) {
+    for_each_seed(default_count, |seed| property(&mut Rng::with_seed(seed)));
 }
 
 #[track_caller]
@@ -203,12 +219,12 @@ fn assert_near(actual: f64, expected: f64, within: f64) {
 
 #[test]
 fn drf_gives_three_and_two_tasks_in_its_papers_example() {
-    for among in EVERY_WAY {
+    for kind in EVERY_KIND {
         for ordering in ["drf", "qknober knob=1", "flex candidates=drf max-loss=1"] {
-            let is_of_fair = matches!(among, Among::FairQueues | Among::FairUsers);
+            let is_of_fair = matches!(kind, ChildKind::FairQueues | ChildKind::FairUsers);
             if ordering != "drf" || is_of_fair {
-                let mut pool = Pool::new(among, ordering, (9, 18), &[(1, 4), (3, 1)]);
-                assert_eq!(pool.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {among:?}");
+                let mut example = Example::new(kind, ordering, (9, 18), &[(1, 4), (3, 1)]);
+                assert_eq!(example.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {kind:?}");
             }
         }
     }
@@ -219,7 +235,7 @@ fn one_users_applications_go_by_priority_and_then_share_fairly() {
     for name in ["mryarn", "qknober", "flex"] {
         for (parameter, expected) in [("", [8, 4, 4]), (" application-order=fifo", [16, 0, 4])] {
             let ordering = ordering(&format!("{name}{parameter}"));
-            let plan = with(plan(Among::CapacityUsers, ordering, &[1.0]), |plan| {
+            let plan = with(plan(ChildKind::CapacityUsers, ordering, &[1.0]), |plan| {
                 plan.maximum_priority = Priority(1);
             });
             let mut cluster = Cluster::of(plan, 1, size(20, 20));

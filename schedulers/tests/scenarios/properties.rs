@@ -1,4 +1,4 @@
-//! What holds for every tree and workload. A failure prints its seed, which replays it.
+//! Properties that hold for every queue tree and workload, on random ones from [`crate::seeds`].
 
 mod world;
 
@@ -6,26 +6,14 @@ use spinnery_records::{ContainerGrant, MAX_RESOURCE_TYPES, Resources};
 use spinnery_schedulers::{Decision, WaitKind};
 use world::World;
 
-/// `SEEDS=100000 cargo test --release` runs more.
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(170, |seeds| seeds.parse().unwrap())
-}
+use crate::seeds::{are_seeds_default, for_each_seed};
 
-pub struct NameSeedOnPanic(pub u64);
+const SEEDS: u64 = 170;
 
-impl Drop for NameSeedOnPanic {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the seed was {}", self.0);
-        }
-    }
-}
-
-/// `Cluster::settle` audits the state after every step as well.
+/// `Cluster::settle` also checks the invariants after every step.
 #[test]
 fn limits_hold_and_whatever_waits_has_a_reason() {
-    for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         for _ in 0..60 {
             world.act();
@@ -37,15 +25,15 @@ fn limits_hold_and_whatever_waits_has_a_reason() {
                 }
             }
             assert_every_wait_has_a_reason(&world);
+            assert_the_excess_is_warned_or_gone(&world);
         }
-    }
+    });
 }
 
 /// The index follows changes only at the next `schedule`, however many there have been.
 #[test]
 fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
-    for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         for step in 1..=48 {
             world.act();
@@ -60,30 +48,33 @@ fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
                 assert_every_wait_has_a_reason(&world);
             }
         }
-    }
+    });
 }
 
 #[test]
 fn preemption_settles_and_kills_only_the_warned_for_somebody() {
     let mut kills = 0;
-    for seed in seeds() {
-        let _seed = NameSeedOnPanic(seed);
+    for_each_seed(SEEDS, |seed| {
         let mut world = World::new(seed);
         (0..60).for_each(|_| world.act());
         let seen = world.cluster.log.len();
         assert!(world.run_until_quiet(), "still preempting");
+        assert_the_excess_is_warned_or_gone(&world);
 
         let log = &world.cluster.log;
         for (index, decision) in log.iter().enumerate().skip(seen) {
             let Decision::Kill(victim) = decision else { continue };
-            assert!(log[..index].contains(&Decision::Warn(*victim)));
             let node = &world.grant_of(*victim).node;
+            if world.shrunken_nodes.contains(node) {
+                continue;
+            }
+            assert!(log[..index].contains(&Decision::Warn(*victim)));
             let uses_room = |later: &Decision| matches!(later, Decision::Grant(grant) | Decision::Resized(grant) if grant.node == *node);
             assert!(log[index..].iter().any(uses_room), "{victim} was killed in vain");
             kills += 1;
         }
-    }
-    assert!(kills > 100, "the workloads are too tame: {kills} kills");
+    });
+    assert!(kills > 100 || !are_seeds_default(), "the workloads are too tame: {kills} kills");
 }
 
 #[test]
@@ -94,13 +85,27 @@ fn a_seed_replays_exactly() {
         world.run_until_quiet();
         world.cluster.log
     };
-    for seed in seeds().take(20) {
-        assert_eq!(history(seed), history(seed), "seed {seed}");
+    for_each_seed(20, |seed| assert_eq!(history(seed), history(seed)));
+}
+
+/// On a node that was resized with a deadline, the containers without a warning fit, and from the
+/// deadline on all do.
+fn assert_the_excess_is_warned_or_gone(world: &World) {
+    let cluster = &world.cluster;
+    let warned = cluster.standing_warnings();
+    for (node, &deadline) in &world.overcommit_deadlines {
+        let Some(usage) = cluster.node_usage(node) else { continue };
+        let mut staying = cluster.containers_on(node);
+        if cluster.now < deadline {
+            staying.retain(|grant| !warned.contains(&grant.id));
+        }
+        let used = staying.iter().map(|grant| grant.resources).sum();
+        assert!(world.counted(used).fits_in(&usage.capacity), "{node} keeps {staying:?}");
     }
 }
 
-/// Nodes and maximums may shrink below what is held, so a limit is checked when it is granted
-/// under.
+/// Nodes and maximums may shrink below what is held, so limits are checked only at the time of a
+/// grant.
 fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     let cluster = &world.cluster;
     if cluster.container(grant.id).is_none() {
@@ -126,22 +131,25 @@ fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     }
 }
 
-/// `waits` looks for a node and a limit afresh, without the lineups that placement goes by, and
-/// gives no reason for a request that fits and is allowed.
+/// `waits` searches for a node and checks the limits afresh, without the index that placement uses,
+/// and gives no reason for a request that fits and is allowed.
 fn assert_every_wait_has_a_reason(world: &World) {
     let cluster = &world.cluster;
     for (&id, asks) in &world.outstanding() {
         let waits: Vec<_> = cluster.waits(id).collect();
         assert!(waits.iter().all(|wait| !wait.to_string().contains("application_")));
         let is_admitted = world.is_admitted(id);
-        // Limits on AMs are looked at again within a heartbeat, not at every release.
+        // Limits on ApplicationMasters are checked again within a heartbeat, not at every release.
         assert!(
             !is_admitted || waits.len() >= asks.len(),
-            "{id} asks for {asks:?} and is told {waits:?}"
+            "{id} asks for {asks:?} and waits for {waits:?}"
         );
-        for (ask, wait) in asks.iter().zip(&waits).filter(|_| waits.len() == asks.len()) {
+        if waits.len() != asks.len() {
+            continue;
+        }
+        for (ask, wait) in asks.iter().zip(&waits) {
             if wait.kind == WaitKind::NoRoom || wait.explanation.contains("No node has") {
-                assert_eq!(world.node_with_room_for(ask), None, "{id} is told {wait}");
+                assert_eq!(world.node_with_room_for(ask), None, "{id} waits for {wait}");
             }
         }
     }

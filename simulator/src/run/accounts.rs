@@ -1,5 +1,5 @@
-//! What each user and leaf held over time. These books are kept apart from any policy's own, and
-//! forget nothing, so that all policies are judged alike.
+//! What each user and leaf queue held over time. These accounts are kept apart from any policy's
+//! own ledger, and forget nothing, so that all policies are judged alike.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ use super::series::Series;
 use super::tenancy::{Fractions, Tenancy, fractions, ratio};
 use crate::{Millis, Period, Scenario, UserOutcome};
 
+/// The running sums of all users and leaf queues.
 pub struct Accounts<'a> {
     tenancy: &'a Tenancy,
     scale: Scale,
@@ -38,11 +39,11 @@ struct UserAccount {
 #[derive(Clone, Default)]
 struct LeafAccount {
     held: Resources,
-    /// Its share, how far that is above its partition, and how far below.
+    /// Its share of the cluster, how far that is above its static share, and how far below.
     shares: Series<3>,
 }
 
-/// The closed books.
+/// The sums at the end of a run.
 pub struct Totals {
     pub users: Vec<UserOutcome>,
     /// One for each leaf.
@@ -57,11 +58,11 @@ impl Scale {
         fractions[..self.counted].iter().sum::<f64>() / self.counted as f64
     }
 
-    /// The share of the most of `demand` that would fit in `partition`.
-    fn alone(self, demand: Resources, partition: Fractions) -> f64 {
+    /// The share that a user would have alone: the most of `demand` that fits in `static_share`.
+    fn alone(self, demand: Resources, static_share: Fractions) -> f64 {
         let demand = fractions(demand, self.capacity);
         let wanted = (0..self.counted).filter(|&kind| demand[kind] > 0.0);
-        self.mean(demand) * wanted.map(|kind| partition[kind] / demand[kind]).fold(1.0, f64::min)
+        self.mean(demand) * wanted.map(|kind| static_share[kind] / demand[kind]).fold(1.0, f64::min)
     }
 }
 
@@ -97,21 +98,22 @@ impl<'a> Accounts<'a> {
             for (used, part) in account.used.iter_mut().zip(fractions(held, scale.capacity)) {
                 *used += part * seconds;
             }
-            account.entitled += scale.alone(held + pending, tenant.partition) * seconds;
+            account.entitled += scale.alone(held + pending, tenant.static_share) * seconds;
             account.waiting_tasks += waiting_tasks as f64 * seconds;
             account.since = now;
         }
         let leaf = &mut self.leaves[tenant.leaf];
         let share = scale.mean(fractions(leaf.held, scale.capacity));
-        let excess = share - scale.mean(self.tenancy.leaves[tenant.leaf].partition);
+        let excess = share - scale.mean(self.tenancy.leaves[tenant.leaf].static_share);
         leaf.shares.extend_to(now, [share, excess.max(0.0), (-excess).max(0.0)]);
     }
 
-    /// `end` is later than `makespan` if jobs went on waiting in vain.
+    /// Adds up the accounts. `end` is later than `makespan` if jobs went on waiting in vain.
     pub fn close(mut self, end: Millis, makespan: Millis) -> Totals {
         (0..self.users.len()).for_each(|user| self.accrue(user, end));
         let total = |of: &dyn Fn(&UserAccount) -> f64| self.users.iter().map(of).sum::<f64>();
-        let utilization = [0, 1].map(|kind| ratio(total(&|it| it.used[kind]), makespan.seconds()));
+        let utilization =
+            [0, 1].map(|kind| ratio(total(&|account| account.used[kind]), makespan.seconds()));
         let users = self.users.iter().zip(&self.tenancy.users).map(|(account, user)| UserOutcome {
             queue: self.tenancy.leaves[user.leaf].path.clone(),
             user: user.name.clone(),
@@ -127,11 +129,13 @@ impl<'a> Accounts<'a> {
         }
     }
 
-    /// Nobody can say whose room a borrower took, so all who left some lent in proportion.
+    /// Each leaf's share over time. Nobody can say whose room a borrower took, so all who left some
+    /// unused count as having lent in proportion.
     fn timelines(&self) -> Vec<Vec<Period>> {
         let means: Vec<Vec<_>> = self.leaves.iter().map(|leaf| leaf.shares.means()).collect();
-        let partitions = self.tenancy.leaves.iter().map(|leaf| self.scale.mean(leaf.partition));
-        let of_idle_queues = (1.0 - partitions.sum::<f64>()).max(0.0);
+        let static_shares =
+            self.tenancy.leaves.iter().map(|leaf| self.scale.mean(leaf.static_share));
+        let of_idle_queues = (1.0 - static_shares.sum::<f64>()).max(0.0);
         let lent_part = |period: usize| {
             let sum = |figure: usize| means.iter().map(|leaf| leaf[period].1[figure]).sum::<f64>();
             ratio(sum(1), sum(2) + of_idle_queues).min(1.0)

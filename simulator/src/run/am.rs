@@ -1,4 +1,4 @@
-//! A job under way, as its ApplicationMaster sees it.
+//! The simulated ApplicationMaster (AM) of a job.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -12,21 +12,29 @@ use spinnery_resourcemanager::core::AllocateCall;
 use crate::Millis;
 use crate::job::Job;
 
+/// A job's AM: which tasks are left, which run, and what it has asked for.
 pub struct Am<'a> {
     job: &'a Job,
     /// Set while it is registered.
     pub attempt: Option<AttemptId>,
-    /// Its own, if it has one.
-    pub container: Option<(ContainerGrant, Millis)>,
+    /// The container in which it runs itself, if it has one.
+    pub container: Option<AmContainer>,
     pub response_id: i32,
-    pub has_news: bool,
-    batches: Vec<Progress>,
+    pub has_updates: bool,
+    batches: Vec<BatchProgress>,
     running: FxHashMap<ContainerId, Task>,
     releases: Vec<ContainerId>,
 }
 
+/// The container in which an AM itself runs.
+pub struct AmContainer {
+    pub grant: ContainerGrant,
+    pub start: Millis,
+}
+
+/// How far one batch of the job's tasks has come.
 #[derive(Default)]
-struct Progress {
+struct BatchProgress {
     started: u32,
     unstarted: u32,
     /// The durations of tasks that were interrupted, and have to start again.
@@ -36,6 +44,7 @@ struct Progress {
     asked: u32,
 }
 
+/// A task that runs in a container.
 pub struct Task {
     batch: usize,
     duration: Millis,
@@ -52,7 +61,7 @@ pub struct Load {
     pub waiting_tasks: u64,
 }
 
-impl Progress {
+impl BatchProgress {
     fn left(&self) -> u32 {
         self.unstarted + self.retries.len() as u32
     }
@@ -70,9 +79,9 @@ impl<'a> Am<'a> {
             attempt: None,
             container: None,
             response_id: 0,
-            has_news: false,
+            has_updates: false,
             batches: batches
-                .map(|it| Progress { unstarted: it.count, ..Progress::default() })
+                .map(|batch| BatchProgress { unstarted: batch.count, ..BatchProgress::default() })
                 .collect(),
             running: FxHashMap::default(),
             releases: Vec::new(),
@@ -80,14 +89,14 @@ impl<'a> Am<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.batches.iter().all(Progress::is_done)
+        self.batches.iter().all(BatchProgress::is_done)
     }
 
     pub fn tasks_left(&self) -> u64 {
         self.batches.iter().map(|batch| u64::from(batch.left() + batch.running)).sum()
     }
 
-    /// The next call of `allocate`, if there is anything to say or to hear.
+    /// The next call of `allocate`, if there is anything to send or to fetch.
     pub fn next_call(&mut self) -> Option<(AttemptId, AllocateCall)> {
         let attempt = self.attempt?;
         let unfinished = self.batches.iter().position(|progress| !progress.is_done());
@@ -96,14 +105,15 @@ impl<'a> Am<'a> {
         for (index, (progress, batch)) in
             self.batches.iter_mut().zip(&*self.job.batches).enumerate()
         {
-            let room = self.job.width.saturating_sub(progress.running);
+            let room = self.job.max_parallel_tasks.saturating_sub(progress.running);
             let wanted = if Some(batch.stage) == stage { progress.left().min(room) } else { 0 };
             if std::mem::replace(&mut progress.asked, wanted) != wanted {
                 let key = RequestKey { priority: Priority(index as i32), request_id: index as i64 };
                 asks.push(Ask::anywhere(key, batch.size, wanted));
             }
         }
-        let has_reason = take(&mut self.has_news) || !asks.is_empty() || !self.releases.is_empty();
+        let has_reason =
+            take(&mut self.has_updates) || !asks.is_empty() || !self.releases.is_empty();
         let response_id = self.response_id;
         let releases = take(&mut self.releases);
         has_reason
@@ -122,7 +132,8 @@ impl<'a> Am<'a> {
         }
         let duration = progress.retries.pop().unwrap_or_else(|| {
             let number = progress.started as usize;
-            (progress.started, progress.unstarted) = (progress.started + 1, progress.unstarted - 1);
+            progress.started += 1;
+            progress.unstarted -= 1;
             batch.durations[number % batch.durations.len()]
         });
         progress.running += 1;
@@ -132,7 +143,7 @@ impl<'a> Am<'a> {
         Some(duration)
     }
 
-    /// `None` if the task was interrupted before it came to its end.
+    /// Ends a task, and queues its container's release. `None` if the task was interrupted before.
     pub fn complete(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         self.batches[task.batch].running -= 1;
@@ -140,7 +151,7 @@ impl<'a> Am<'a> {
         Some(task)
     }
 
-    /// The task will start again from its beginning.
+    /// Ends a task that was preempted or lost. It will start again from its beginning.
     pub fn interrupt(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         let progress = &mut self.batches[task.batch];
@@ -151,7 +162,8 @@ impl<'a> Am<'a> {
 
     /// Loses all that the attempt had but its finished work, and returns the tasks that ran.
     pub fn lose_attempt(&mut self) -> Vec<Task> {
-        (self.attempt, self.response_id) = (None, 0);
+        self.attempt = None;
+        self.response_id = 0;
         self.releases.clear();
         self.batches.iter_mut().for_each(|progress| progress.asked = 0);
         let mut ids: Vec<ContainerId> = self.running.keys().copied().collect();

@@ -1,10 +1,11 @@
-//! Playing a scenario.
+//! Runs a scenario: the ResourceManager's real core on a virtual clock, with simulated
+//! ApplicationMasters and nodes.
 
 mod accounts;
 mod am;
-mod clock;
 mod cluster;
-mod record;
+mod event_loop;
+mod recorder;
 mod series;
 mod tenancy;
 
@@ -12,9 +13,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use crate::{Outcome, Scenario};
-use clock::Run;
+use event_loop::Run;
 use tenancy::Tenancy;
 
+/// How much of a run its outcome keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Totals,
@@ -33,9 +35,10 @@ pub enum TooLarge {
     Days(u64),
 }
 
-/// Plays the scenario under each of its policies, on as many threads as there are cores.
+/// Runs the scenario under each of its policies, on as many threads as there are cores.
 ///
-/// `progress` is told whenever more tasks are over, which each will be once for every policy.
+/// `progress` is called with the number of tasks that have newly ended. Each task ends once for
+/// every policy.
 pub fn simulate(
     scenario: &Scenario,
     detail: Detail,
@@ -44,10 +47,10 @@ pub fn simulate(
     let tenancy = Tenancy::of(scenario);
     let next = AtomicUsize::new(0);
     let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let policies = turns.map_while(|turn| Some((turn, scenario.policies.get(turn)?)));
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let policies = indexes.map_while(|index| Some((index, scenario.policies.get(index)?)));
         let play = |policy| Run::new(scenario, &tenancy, policy, detail).play(progress);
-        policies.map(|(turn, policy)| (turn, play(policy))).collect::<Vec<_>>()
+        policies.map(|(index, policy)| (index, play(policy))).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let mut outcomes: Vec<_> = thread::scope(|scope| {
@@ -55,9 +58,9 @@ pub fn simulate(
             (0..threads.min(scenario.policies.len())).map(|_| scope.spawn(work)).collect();
         let finished = workers.into_iter().map(|worker| worker.join());
         finished
-            .flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     });
-    outcomes.sort_by_key(|(turn, _)| *turn);
+    outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -1,14 +1,14 @@
-//! Log aggregation: uploading an application's logs, and only then removing them from the node.
+//! Log aggregation: uploads an application's logs, and only then removes them from the node.
 //!
-//! This file is the NodeManager's side. `errand` runs `upload` and `retention` in a helper.
+//! This file is the NodeManager's side. `operation` runs `upload` and `retention` in a helper.
 
 pub mod archive;
 mod earlier;
-pub mod errand;
 mod failure;
 pub mod journal;
 pub mod locks;
 mod omissions;
+pub mod operation;
 mod policy;
 mod remote;
 pub mod retention;
@@ -28,28 +28,28 @@ use spinnery_records::{
     LogAggregationReport, LogAggregationStatus,
 };
 
-use self::errand::{Errand, Finding};
 use self::failure::{Failure, FailureKind, RetryLimits};
 use self::journal::{Header, Journal};
+use self::operation::{Notice, Operation};
 use self::policy::Policy;
 use self::remote::Layout;
-use self::selection::{Patterns, Piece, Share};
+use self::selection::{ContainerUpload, Patterns, UploadedPrefix};
 use self::upload::Upload;
 use super::Viewers;
 use crate::executor::UserSwitch;
-use crate::node::Node;
-use crate::tasks::{Tasks, blocking};
+use crate::logs::LogManager;
+use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// After this many, clients that wait for the logs are told FAILED. The tries go on.
+/// After this many tries, clients that wait for the logs are told FAILED. The tries go on.
 const TRIES_BEFORE_FAILED: u32 = 4;
 /// How many containers a report names.
 const MAX_NAMED: usize = 3;
 
-/// The logs that an application has written on this node, since its first container there.
-pub struct Stay {
+/// Uploads the logs that one application has written on this node, since its first container here.
+pub struct AppLogAggregator {
     pub(super) id: ApplicationId,
     header: Header,
     settings: AggregationSettings,
@@ -57,12 +57,13 @@ pub struct Stay {
     origin: Origin,
     /// None before the first container, if no disk would take it, and for inherited logs.
     journal: Mutex<Option<Journal>>,
-    /// Those whose logs are on the node.
+    /// The containers whose logs are on the node.
     containers: Mutex<BTreeMap<ContainerId, Container>>,
-    /// Some logs have been deleted without an upload, so the end cannot be a success.
+    /// Whether some logs have been deleted without an upload, so that the end cannot be a success.
     has_lost_logs: AtomicBool,
 }
 
+/// Which NodeManager the containers ran under.
 enum Origin {
     /// The containers ran under Spinnery with aggregation on.
     Own,
@@ -70,39 +71,44 @@ enum Origin {
     Inherited { account: Option<UserSwitch> },
 }
 
+/// The state of one container's logs.
 #[derive(Default)]
 struct Container {
     is_am: bool,
     is_running: bool,
+    /// Whether the policy has its logs uploaded.
     is_wanted: bool,
     /// Some of its logs could not be read, so they stay as they would without aggregation.
     is_incomplete: bool,
-    uploaded: Vec<Piece>,
+    /// What rolling uploads have taken of its files while it runs.
+    uploaded: Vec<UploadedPrefix>,
     /// When an upload first failed after its end.
     failing_since: Option<Instant>,
 }
 
-impl Stay {
+impl AppLogAggregator {
+    /// None where logs are not aggregated.
     pub fn new(
-        node: &Node,
-        (id, user): (ApplicationId, &str),
+        manager: &LogManager,
+        id: ApplicationId,
+        user: &str,
         acls: &ApplicationAcls,
         rules: &LogAggregationContext,
     ) -> Option<Arc<Self>> {
-        let settings = node.settings.logs.aggregation.as_ref()?;
+        let settings = manager.settings.aggregation.as_ref()?;
         let header = Header {
             user: user.to_owned(),
-            node: remote::node_name(&node.id),
+            node: remote::node_name(&manager.node),
             started_ms: now().0,
             view_acl: acls.view.clone(),
             modify_acl: acls.modify.clone(),
             patterns: Patterns::of(id, rules),
         };
-        Some(Arc::new(Stay::empty(id, header, settings).under(rules)))
+        Some(Arc::new(AppLogAggregator::empty(id, header, settings).with_policy(rules)))
     }
 
     fn empty(id: ApplicationId, header: Header, settings: &AggregationSettings) -> Self {
-        Stay {
+        AppLogAggregator {
             id,
             header,
             settings: settings.clone(),
@@ -114,7 +120,8 @@ impl Stay {
         }
     }
 
-    /// The stay that an earlier run of the NodeManager did not finish.
+    /// An aggregator that goes on from the journal of one that an earlier NodeManager did not
+    /// finish.
     pub(super) fn resume(
         id: ApplicationId,
         journal: Journal,
@@ -123,15 +130,16 @@ impl Stay {
         settings: &AggregationSettings,
     ) -> Self {
         let ended = |(id, is_wanted)| (id, Container { is_wanted, ..Default::default() });
-        Stay {
+        AppLogAggregator {
             journal: Mutex::new(Some(journal)),
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-            ..Stay::empty(id, header, settings)
+            ..AppLogAggregator::empty(id, header, settings)
         }
     }
 
-    /// The logs of ended containers that no journal lists. Neither their exit statuses nor the
-    /// application's own policy are known, so no policy can judge them and all are uploaded.
+    /// An aggregator for the logs of ended containers that no journal lists. Neither their exit
+    /// statuses nor the application's own policy are known, so no policy can judge them and all are
+    /// uploaded.
     pub(super) fn inherit(
         id: ApplicationId,
         header: Header,
@@ -140,16 +148,16 @@ impl Stay {
         settings: &AggregationSettings,
     ) -> Self {
         let ended = |id| (id, Container { is_wanted: true, ..Default::default() });
-        Stay {
+        AppLogAggregator {
             origin: Origin::Inherited { account },
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-            ..Stay::empty(id, header, settings)
+            ..AppLogAggregator::empty(id, header, settings)
         }
     }
 
     /// Applies the application's own policy to the containers that end from now on.
-    pub(super) fn under(self, rules: &LogAggregationContext) -> Self {
-        Stay { policy: Policy::of(rules, &self.settings), ..self }
+    pub(super) fn with_policy(self, rules: &LogAggregationContext) -> Self {
+        AppLogAggregator { policy: Policy::of(rules, &self.settings), ..self }
     }
 
     pub(super) fn started_ms(&self) -> u64 {
@@ -161,25 +169,30 @@ impl Stay {
         Viewers { owner: user.as_str().into(), acl: view_acl.as_deref().map(Arc::from) }
     }
 
-    /// Call this before the container can write any log.
-    pub async fn container_starts(self: &Arc<Self>, node: &Node, id: ContainerId) {
-        let is_am = node.with_container(id, |it| it.grant.is_am).unwrap_or_default();
+    /// Adds a container to the journal. Call this before it can write any log.
+    pub async fn container_starts(
+        self: &Arc<Self>,
+        manager: &LogManager,
+        id: ContainerId,
+        is_am: bool,
+    ) {
         // As in `AppLogAggregatorImpl`, one that runs is judged as if it had succeeded.
         let is_wanted = self.policy.wants(id, is_am, ExitStatus::SUCCESS);
         let container = Container { is_am, is_running: true, is_wanted, ..Default::default() };
         lock(&self.containers).insert(id, container);
 
-        let directories = node.disks.usable().unwrap_or_else(|_| node.disks.all().clone());
+        let directories = manager.disks.usable().unwrap_or_else(|_| manager.disks.all().clone());
         let is_wanted_if_lost = self.policy.wants(id, is_am, ExitStatus::ABORTED);
-        self.in_journal(move |stay, journal| {
+        self.in_journal(move |aggregator, journal| {
             if let (None, Some(directory)) = (&journal, directories.logs.first()) {
-                *journal = Some(Journal::create(directory, stay.id, &stay.header)?);
+                *journal = Some(Journal::create(directory, aggregator.id, &aggregator.header)?);
             }
             journal.iter().try_for_each(|journal| journal.note(&[id], is_wanted_if_lost))
         })
         .await;
     }
 
+    /// Lets the policy decide on a container's logs.
     pub async fn container_ended(self: &Arc<Self>, id: ContainerId, status: ExitStatus) {
         let is_wanted = lock(&self.containers).get_mut(&id).map(|container| {
             container.is_running = false;
@@ -187,19 +200,19 @@ impl Stay {
             container.is_wanted
         });
         if is_wanted == Some(false) {
-            self.note_settled(vec![id]).await;
+            self.note_not_pending(vec![id]).await;
         }
     }
 
     /// Uploads at intervals, if the application asks for that, until `tasks` are told to end.
-    pub async fn roll(self: &Arc<Self>, node: &Arc<Node>, tasks: &Tasks) {
+    pub async fn roll(self: &Arc<Self>, manager: &Arc<LogManager>, tasks: &TaskGroup) {
         let Some(interval) = self.roll_interval() else { return };
-        while tasks.pause(interval).await {
-            match self.upload(node, false).await {
-                Ok(remarks) => self.report(node, LogAggregationStatus::Running, remarks),
+        while tasks.sleep(interval).await {
+            match self.upload(manager, false).await {
+                Ok(remarks) => self.report(manager, LogAggregationStatus::Running, remarks),
                 Err(failure) => {
-                    self.give_up_overdue(node, &failure).await;
-                    self.report(node, LogAggregationStatus::RunningWithFailure, failure.cause);
+                    self.give_up_overdue(manager, &failure).await;
+                    self.report(manager, LogAggregationStatus::RunningWithFailure, failure.cause);
                 }
             }
         }
@@ -207,29 +220,29 @@ impl Stay {
 
     /// Uploads all that is left once every container has ended. If the NodeManager stops first, its
     /// next run finds the journal.
-    pub async fn finish(self: Arc<Self>, node: Arc<Node>) {
-        self.report(&node, LogAggregationStatus::Running, String::new());
-        let Some((status, diagnostics)) = self.upload_with_retries(&node).await else { return };
+    pub async fn finish(self: Arc<Self>, manager: Arc<LogManager>) {
+        self.report(&manager, LogAggregationStatus::Running, String::new());
+        let Some((status, diagnostics)) = self.upload_with_retries(&manager).await else { return };
         if status == LogAggregationStatus::Succeeded {
             tracing::info!(application = %self.id, "its logs are uploaded");
         }
-        let logs_stay = node.logs.release(&node, self.id).await;
-        self.in_journal(move |stay, journal| {
-            journal.take().map_or(Ok(()), |journal| journal.close(stay.id, logs_stay))
+        let logs_stay = manager.release(self.id).await;
+        self.in_journal(move |aggregator, journal| {
+            journal.take().map_or(Ok(()), |journal| journal.close(aggregator.id, logs_stay))
         })
         .await;
-        self.report(&node, status, diagnostics);
+        self.report(&manager, status, diagnostics);
     }
 
     /// The final status and its diagnostics, or none if the NodeManager is stopping.
     async fn upload_with_retries(
         self: &Arc<Self>,
-        node: &Arc<Node>,
+        manager: &Arc<LogManager>,
     ) -> Option<(LogAggregationStatus, String)> {
         let mut tries = 1;
         let mut backoff = FIRST_PAUSE;
         loop {
-            let failure = match self.upload(node, true).await {
+            let failure = match self.upload(manager, true).await {
                 Ok(_) if self.has_lost_logs.load(Ordering::Relaxed) => {
                     let loss = "some logs were deleted after earlier uploads had failed";
                     return Some((LogAggregationStatus::Failed, loss.to_owned()));
@@ -238,17 +251,17 @@ impl Stay {
                 Err(failure) => failure,
             };
             let cause = &failure.cause;
-            if node.tasks.is_ending() {
+            if manager.tasks.is_ending() {
                 let diagnostics = format!("{cause}. The NodeManager's next run tries again");
-                self.report(node, LogAggregationStatus::Failed, diagnostics);
+                self.report(manager, LogAggregationStatus::Failed, diagnostics);
                 return None;
             }
-            let Some(time_left) = self.give_up_overdue(node, &failure).await else {
+            let Some(time_left) = self.give_up_overdue(manager, &failure).await else {
                 let diagnostics = format!("{cause}. The node has given up, and deletes the logs");
                 return Some((LogAggregationStatus::Failed, diagnostics));
             };
             let span = humantime::format_duration(Duration::from_secs(time_left.as_secs() + 1));
-            let (is_hopeful, plan, pause) = match failure.kind {
+            let (may_yet_succeed, plan, pause) = match failure.kind {
                 FailureKind::Permanent => (false, "tries once more in", time_left),
                 FailureKind::Refused | FailureKind::Temporary => {
                     // Nodes that failed together should not all come back together.
@@ -256,14 +269,14 @@ impl Stay {
                     (tries < TRIES_BEFORE_FAILED, "keeps trying for up to", pause)
                 }
             };
-            let status = if is_hopeful {
+            let status = if may_yet_succeed {
                 LogAggregationStatus::RunningWithFailure
             } else {
                 LogAggregationStatus::Failed
             };
             let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
-            self.report(node, status, diagnostics);
-            if !node.tasks.pause(pause).await {
+            self.report(manager, status, diagnostics);
+            if !manager.tasks.sleep(pause).await {
                 return None;
             }
             tries = tries.saturating_add(1);
@@ -275,14 +288,14 @@ impl Stay {
     /// this failure allows. Returns the time until the next are due, if any are left.
     async fn give_up_overdue(
         self: &Arc<Self>,
-        node: &Arc<Node>,
+        manager: &Arc<LogManager>,
         failure: &Failure,
     ) -> Option<Duration> {
         let limits = RetryLimits {
             usual: self.settings.retry_limit,
-            local_retention: node.settings.logs.local_retention,
+            local_retention: manager.settings.local_retention,
         };
-        let limit = limits.after(failure.kind, node.disks.is_a_log_directory_full());
+        let limit = limits.after(failure.kind, manager.disks.is_a_log_directory_full());
         let mut overdue = Vec::new();
         let mut times_left = Vec::new();
         lock(&self.containers).retain(|&id, container| {
@@ -306,64 +319,71 @@ impl Stay {
             overdue.push(id);
             false
         });
-        self.note_settled(overdue.clone()).await;
-        self.remove(node, &overdue).await;
+        self.note_not_pending(overdue.clone()).await;
+        self.remove(manager, &overdue).await;
         times_left.into_iter().min()
     }
 
     /// The account that the logs belong to. None is the NodeManager's own.
-    fn account(&self, node: &Node) -> Option<UserSwitch> {
+    fn account(&self, manager: &LogManager) -> Option<UserSwitch> {
         match &self.origin {
-            Origin::Own => node.executor.switch_for(&self.header.user),
+            Origin::Own => manager.executor.switch_for(&self.header.user),
             Origin::Inherited { account } => account.clone(),
         }
     }
 
     fn roll_interval(&self) -> Option<Duration> {
-        self.settings.roll_interval.filter(|_| self.header.patterns.ask_for_rolling())
+        if self.header.patterns.ask_for_rolling() { self.settings.roll_interval } else { None }
     }
 
-    /// One upload, after which the logs of the containers that had ended go. Returns what could
+    /// Uploads once, and then removes the logs of the containers that had ended. Returns what could
     /// not be read.
-    async fn upload(self: &Arc<Self>, node: &Arc<Node>, is_last: bool) -> Result<String, Failure> {
+    async fn upload(
+        self: &Arc<Self>,
+        manager: &Arc<LogManager>,
+        is_last: bool,
+    ) -> Result<String, Failure> {
         let mut shares = Vec::new();
         let mut ended = Vec::new();
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
             ended.extend((!is_running).then_some(id));
-            shares.extend(is_wanted.then(|| Share {
+            shares.extend(is_wanted.then(|| ContainerUpload {
                 container: id.to_string(),
                 is_running: *is_running,
                 uploaded: uploaded.clone(),
             }));
         }
-        let findings = self.send(node, shares, is_last).await?;
-        let remarks = self.take_in(findings);
+        let notices = self.send(manager, shares, is_last).await?;
+        let remarks = self.record_notices(notices);
 
         let mut whole = ended.clone();
-        whole.retain(|id| lock(&self.containers).remove(id).is_some_and(|it| !it.is_incomplete));
-        self.note_settled(ended).await;
+        whole.retain(|id| {
+            lock(&self.containers).remove(id).is_some_and(|container| !container.is_incomplete)
+        });
+        self.note_not_pending(ended).await;
         if self.settings.removes_local_logs {
-            self.remove(node, &whole).await;
+            self.remove(manager, &whole).await;
         }
         Ok(remarks)
     }
 
+    /// Has a helper upload these containers' logs, and creates the root if that is missing.
     async fn send(
         &self,
-        node: &Node,
-        shares: Vec<Share>,
+        manager: &LogManager,
+        shares: Vec<ContainerUpload>,
         is_last: bool,
-    ) -> Result<Vec<Finding>, Failure> {
+    ) -> Result<Vec<Notice>, Failure> {
         let is_inherited = matches!(self.origin, Origin::Inherited { .. });
-        let permits = if is_inherited { &node.logs.inherited_uploads } else { &node.logs.uploads };
+        let permits = if is_inherited { &manager.inherited_uploads } else { &manager.uploads };
         let _permit = permits.acquire().await;
-        if is_inherited && node.tasks.is_ending() {
+        if is_inherited && manager.tasks.is_ending() {
             return Err(Failure::temporary("the NodeManager is stopping"));
         }
-        let mut log_directories = node.disks.all().logs.clone();
+        let mut log_directories = manager.disks.all().logs.clone();
         log_directories.sort();
-        let account = self.account(node);
-        let upload = Errand::Upload(Box::new(Upload {
+        let account = self.account(manager);
+        let upload = Operation::Upload(Box::new(Upload {
             application: self.id.to_string(),
             header: self.header.clone(),
             layout: Layout::of(&self.settings),
@@ -374,50 +394,51 @@ impl Stay {
             is_stamped: self.settings.roll_interval.is_some(),
             max_files: self.roll_interval().map(|_| self.settings.max_files),
             is_inherited,
-            follows_links: node.executor.has_jobs_rights(account.as_ref()),
+            follows_links: manager.executor.has_jobs_rights(account.as_ref()),
         }));
         for _ in 0..2 {
-            let sent = upload.send(node, &self.header.user, account.as_ref());
-            match node.logs.upload_locks.alone(self.id, sent).await? {
-                findings if matches!(findings[..], [Finding::NoRoot]) => {
-                    self.make_root(node).await?
+            let sent = upload.send(manager, &self.header.user, account.as_ref());
+            match manager.upload_locks.run_exclusively(self.id, sent).await? {
+                notices if matches!(notices[..], [Notice::NoRoot]) => {
+                    self.create_root(manager).await?
                 }
-                findings => return Ok(findings),
+                notices => return Ok(notices),
             }
         }
         Err(Failure::temporary(format!("{} is missing", self.settings.root)))
     }
 
-    async fn make_root(&self, node: &Node) -> Result<(), Failure> {
-        let user = node.settings.user.clone();
+    async fn create_root(&self, manager: &LogManager) -> Result<(), Failure> {
+        let user = manager.user.clone();
         let named = self.settings.root_group.clone();
         let group =
             blocking(move || named.or_else(|| accounts::groups_of(&user).into_iter().next()));
-        let root = node.settings.file_systems.resolve(&self.settings.root);
+        let root = manager.file_systems.resolve(&self.settings.root);
         let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
         let has_retention = self.settings.retention.is_some();
-        let errand = Errand::MakeRoot { root, group: group.await, has_retention };
-        errand.send(node, &node.settings.user, None).await.map(drop)
+        let operation = Operation::CreateRoot { root, group: group.await, has_retention };
+        operation.send(manager, &manager.user, None).await.map(drop)
     }
 
-    /// Returns the remarks for the report: what was left out, of the first few containers.
-    fn take_in(&self, findings: Vec<Finding>) -> String {
+    /// Notes what an upload took and left out. Returns the remarks for the report, which name the
+    /// first few containers.
+    fn record_notices(&self, notices: Vec<Notice>) -> String {
         let mut containers = lock(&self.containers);
         for container in containers.values_mut() {
             container.uploaded.clear();
             container.is_incomplete = false;
         }
         let mut remarks = Vec::new();
-        for finding in findings {
-            let (Finding::Uploaded(Piece { container, .. }) | Finding::LeftOut { container, .. }) =
-                &finding
+        for notice in notices {
+            let (Notice::Uploaded(UploadedPrefix { container, .. })
+            | Notice::LeftOut { container, .. }) = &notice
             else {
                 continue;
             };
             let Ok(id) = container.parse::<ContainerId>() else { continue };
-            match (containers.get_mut(&id), finding) {
-                (Some(known), Finding::Uploaded(piece)) => known.uploaded.push(piece),
-                (Some(known), Finding::LeftOut { summary, .. }) if !known.is_incomplete => {
+            match (containers.get_mut(&id), notice) {
+                (Some(known), Notice::Uploaded(prefix)) => known.uploaded.push(prefix),
+                (Some(known), Notice::LeftOut { summary, .. }) if !known.is_incomplete => {
                     known.is_incomplete = true;
                     tracing::warn!(container = %id, summary, "some of its logs were left out");
                     remarks.push(format!("some logs of {id} were left out: {summary}"));
@@ -433,37 +454,44 @@ impl Stay {
         remarks.join("\n")
     }
 
-    async fn remove(&self, node: &Arc<Node>, containers: &[ContainerId]) {
-        let roots = &node.disks.all().logs;
+    async fn remove(&self, manager: &Arc<LogManager>, containers: &[ContainerId]) {
+        let roots = &manager.disks.all().logs;
         let directories = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
-        node.discard(self.account(node), containers.iter().flat_map(directories).collect()).await;
+        manager
+            .deletion
+            .delete(self.account(manager), containers.iter().flat_map(directories).collect())
+            .await;
     }
 
     /// Notes that these containers' logs need no upload, or no more.
-    async fn note_settled(self: &Arc<Self>, containers: Vec<ContainerId>) {
+    async fn note_not_pending(self: &Arc<Self>, containers: Vec<ContainerId>) {
         self.in_journal(move |_, journal| {
-            journal.iter().try_for_each(|it| it.note(&containers, false))
+            journal.iter().try_for_each(|journal| journal.note(&containers, false))
         })
         .await;
     }
 
-    /// A journal that fails costs no logs: after a restart, those that it lacks are inherited.
+    /// Writes to the journal on a blocking thread. A failure costs no logs: after a restart, those
+    /// that the journal lacks are inherited.
     async fn in_journal(
         self: &Arc<Self>,
-        write: impl FnOnce(&Stay, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
+        write: impl FnOnce(&AppLogAggregator, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
     ) {
-        let stay = Arc::clone(self);
-        if let Err(error) = blocking(move || write(&stay, &mut lock(&stay.journal))).await {
+        let aggregator = Arc::clone(self);
+        if let Err(error) =
+            blocking(move || write(&aggregator, &mut lock(&aggregator.journal))).await
+        {
             tracing::warn!(application = %self.id, "{error}");
         }
     }
 
-    fn report(&self, node: &Node, status: LogAggregationStatus, diagnostics: String) {
+    /// Has the next heartbeat, which is sent at once, report this status.
+    fn report(&self, manager: &LogManager, status: LogAggregationStatus, diagnostics: String) {
         if matches!(status, LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure)
         {
             tracing::warn!(application = %self.id, cause = diagnostics, "its logs were not uploaded");
         }
-        node.logs.report(LogAggregationReport { application: self.id, status, diagnostics });
-        node.news.notify_one();
+        manager.report(LogAggregationReport { application: self.id, status, diagnostics });
+        manager.heartbeat.request();
     }
 }

@@ -1,4 +1,5 @@
-//! A service from the site's own jars, in a JVM of its own that is started again whenever it dies.
+//! Runs an auxiliary service from the site's own jars, in a JVM of its own that is started again
+//! whenever it dies.
 
 mod events;
 mod host;
@@ -18,37 +19,40 @@ use tracing::Instrument;
 
 use self::events::Events;
 use self::host::{Host, Installation};
-pub use self::review::review_services;
+pub use self::review::check_services;
 use crate::lock;
-use crate::tasks::Tasks;
+use crate::tasks::TaskGroup;
 
-/// The pause before a restart doubles from the first to the last, until a JVM outlasts the last.
+/// The pause before a restart doubles from this to `LAST_PAUSE`. It is reset by a JVM that runs for
+/// longer than that.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a container waits for a service that it needs.
 const CONTAINER_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a NodeManager that stops waits for the service to hear of the last ends.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a NodeManager that is stopping waits for the service to receive the last events.
+const FINAL_EVENTS_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct JavaService(Arc<Supervisor>);
+/// The handle to one service in Java. Dropping it ends the service.
+pub struct JavaService(Arc<ServiceRunner>);
 
+/// The state that the handle shares with the task that runs the JVM.
 #[derive(Default)]
-struct Supervisor {
+struct ServiceRunner {
     events: Mutex<Events>,
-    news: Notify,
+    events_added: Notify,
     state: watch::Sender<State>,
-    tasks: Tasks,
+    tasks: TaskGroup,
 }
 
 #[derive(Default)]
 struct State {
     has_started: bool,
-    /// From its latest start. It is handed out also while the JVM is being replaced.
+    /// The metadata from its latest start. It is handed out also while the JVM is being replaced.
     metadata: Option<Vec<u8>>,
     /// Why it does not run, unless this is the first attempt.
     failure: Option<String>,
-    /// The present JVM has heard all that the events up to this count say.
-    heard: u64,
+    /// The present JVM has received the effect of the events up to this count.
+    delivered: u64,
 }
 
 impl JavaService {
@@ -57,13 +61,14 @@ impl JavaService {
         settings: &JavaServiceSettings,
         local_directories: &[PathBuf],
     ) -> Self {
-        let supervisor = Arc::<Supervisor>::default();
+        let runner = Arc::<ServiceRunner>::default();
         let installation = Installation::new(name, settings, local_directories);
         let span = tracing::info_span!("service", name);
-        supervisor.tasks.spawn(Arc::clone(&supervisor).run(installation).instrument(span));
-        JavaService(supervisor)
+        runner.tasks.spawn(Arc::clone(&runner).run(installation).instrument(span));
+        JavaService(runner)
     }
 
+    /// Waits until the service has started, or has failed to for the first time.
     pub async fn first_attempt(&self) {
         self.0.until(|state| state.has_started || state.failure.is_some()).await;
     }
@@ -72,9 +77,10 @@ impl JavaService {
         self.0.state.borrow().metadata.clone()
     }
 
+    /// The last failure of a service that has never been running.
     pub fn why_never_started(&self) -> Option<String> {
         let state = self.0.state.borrow();
-        state.failure.clone().filter(|_| !state.has_started)
+        if state.has_started { None } else { state.failure.clone() }
     }
 
     pub fn container_started(&self, grant: &ContainerGrant, data: Option<&[u8]>) {
@@ -93,7 +99,7 @@ impl JavaService {
         self.note(|events| events.application_ended(id));
     }
 
-    /// Waits until the service has heard all that has happened by now.
+    /// Waits until the service has received every event so far.
     pub async fn caught_up(&self) -> Result<(), String> {
         timeout(CONTAINER_TIMEOUT, self.0.caught_up()).await.map_err(|_| {
             self.0.state.borrow().failure.clone().unwrap_or_else(|| "it does not keep up".into())
@@ -102,7 +108,7 @@ impl JavaService {
 
     pub async fn stop(&self) {
         if self.0.state.borrow().failure.is_none() {
-            let _ = timeout(FAREWELL_TIMEOUT, self.0.caught_up()).await;
+            let _ = timeout(FINAL_EVENTS_TIMEOUT, self.0.caught_up()).await;
         }
         self.0.tasks.end();
         self.0.tasks.all_finished().await;
@@ -110,7 +116,7 @@ impl JavaService {
 
     fn note(&self, change: impl FnOnce(&mut Events)) {
         change(&mut lock(&self.0.events));
-        self.0.news.notify_one();
+        self.0.events_added.notify_one();
     }
 }
 
@@ -120,7 +126,8 @@ impl Drop for JavaService {
     }
 }
 
-impl Supervisor {
+impl ServiceRunner {
+    /// Starts one JVM after another, until the service is stopped.
     async fn run(self: Arc<Self>, mut installation: Installation) {
         let mut host = None;
         let mut pause = FIRST_PAUSE;
@@ -128,17 +135,20 @@ impl Supervisor {
             loop {
                 let since = Instant::now();
                 let Err(failure) = self.run_once(&mut installation, &mut host).await;
-                // The next one needs its port and its files.
+                // The next JVM needs this one's port and files.
                 if let Some(host) = host.take() {
                     host.kill().await;
                 }
                 if since.elapsed() > LAST_PAUSE && self.state.borrow().failure.is_none() {
                     pause = FIRST_PAUSE;
                 }
-                let in_words = humantime::format_duration(pause);
-                tracing::warn!(cause = ?failure, "it is down, and starts again in {in_words}");
-                self.state.send_modify(|state| (state.failure, state.heard) = (Some(failure), 0));
-                lock(&self.events).start_over();
+                let delay = humantime::format_duration(pause);
+                tracing::warn!(cause = ?failure, "it is down, and starts again in {delay}");
+                self.state.send_modify(|state| {
+                    state.failure = Some(failure);
+                    state.delivered = 0;
+                });
+                lock(&self.events).replay();
                 sleep(pause).await;
                 pause = LAST_PAUSE.min(pause * 2);
             }
@@ -148,10 +158,11 @@ impl Supervisor {
             () = keep_running => {}
         }
         if let Some(host) = host {
-            host.hang_up().await;
+            host.close().await;
         }
     }
 
+    /// Starts a JVM and delivers events to it, until it fails.
     async fn run_once(
         &self,
         installation: &mut Installation,
@@ -160,20 +171,20 @@ impl Supervisor {
         let host = host.insert(installation.launch().await?);
         let metadata = host.started().await?;
         tracing::info!(pid = host.pid(), "it has started");
-        self.state.send_replace(State { has_started: true, metadata, failure: None, heard: 0 });
-        lock(&self.events).start_over();
+        self.state.send_replace(State { has_started: true, metadata, failure: None, delivered: 0 });
+        lock(&self.events).replay();
         loop {
             let (waiting, count) = {
                 let events = lock(&self.events);
-                (events.unheard.clone(), events.count)
+                (events.undelivered.clone(), events.count)
             };
             for event in waiting {
-                host.tell(&event).await?;
-                lock(&self.events).unheard.pop_front();
+                host.deliver(&event).await?;
+                lock(&self.events).undelivered.pop_front();
             }
-            self.state.send_modify(|state| state.heard = count);
+            self.state.send_modify(|state| state.delivered = count);
             tokio::select! {
-                () = self.news.notified() => {}
+                () = self.events_added.notified() => {}
                 failure = host.failure() => return Err(failure),
             }
         }
@@ -181,7 +192,7 @@ impl Supervisor {
 
     async fn caught_up(&self) {
         let count = lock(&self.events).count;
-        self.until(|state| state.heard >= count).await;
+        self.until(|state| state.delivered >= count).await;
     }
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {

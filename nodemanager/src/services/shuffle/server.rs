@@ -1,4 +1,4 @@
-//! The shuffle's connections: how many there are, how long each lasts, and what it is sent.
+//! Accepts the shuffle's connections, limits their number and their time, and sends the responses.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,37 +22,39 @@ use super::transfer::Transfer;
 use super::{Jobs, http};
 use crate::tasks::blocking;
 
-/// Connections that have yet to send a signed request. Past this the oldest makes way, so that
-/// strangers cannot shut reducers out.
-const MAX_UNPROVEN: usize = 1024;
+/// The most connections that have yet to send a signed request. Past this the oldest is closed, so
+/// that unauthenticated peers cannot shut reducers out.
+const MAX_UNAUTHENTICATED: usize = 1024;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a reducer may take no bytes. Its own timeout for a silent node is three minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
-/// `Fetcher` takes this header for milliseconds, whatever HTTP says.
+/// MapReduce's `Fetcher` reads this header as milliseconds, whatever HTTP says.
 const RETRY_AFTER: &str = "1000";
 
 struct Connection {
     settings: ShuffleSettings,
     jobs: Arc<Jobs>,
     port: u16,
-    places: Arc<Semaphore>,
-    /// One of those, from its first signed request on.
-    place: OnceLock<OwnedSemaphorePermit>,
+    /// One permit for each of `mapreduce.shuffle.max.connections`.
+    permits: Arc<Semaphore>,
+    /// This connection's permit, from its first signed request on.
+    permit: OnceLock<OwnedSemaphorePermit>,
 }
 
-/// An answer that is ready to be sent.
-struct Answer {
-    transfer: Transfer,
-    keeps_alive: bool,
+/// A request that has been authenticated, and whose files have yet to be opened.
+struct Accepted {
+    fetch: Fetch,
+    /// How long the connection may stay idle after the response, unless it is to be closed.
+    keep_alive: Option<Duration>,
 }
 
 /// Serves until it is dropped, which closes every connection. The web server's loop would not do:
 /// it makes room by closing the oldest connection, which here is a transfer under way.
 pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<Jobs>) {
-    let places = Arc::new(Semaphore::new(settings.max_connections));
+    let permits = Arc::new(Semaphore::new(settings.max_connections));
     let mut connections = JoinSet::new();
-    let mut unproven = VecDeque::new();
+    let mut unauthenticated = VecDeque::new();
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,
@@ -67,83 +69,108 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
             settings: settings.clone(),
             jobs: Arc::clone(&jobs),
             port: address.port(),
-            places: Arc::clone(&places),
-            place: OnceLock::new(),
+            permits: Arc::clone(&permits),
+            permit: OnceLock::new(),
         });
-        unproven
+        unauthenticated
             .push_back((Arc::downgrade(&connection), connections.spawn(connection.run(socket))));
         while connections.try_join_next().is_some() {}
-        unproven.retain(|(it, _)| it.upgrade().is_some_and(|it| it.place.get().is_none()));
-        if unproven.len() > MAX_UNPROVEN {
-            unproven.pop_front().inspect(|(_, oldest)| oldest.abort());
+        unauthenticated.retain(|(connection, _)| {
+            connection.upgrade().is_some_and(|connection| connection.permit.get().is_none())
+        });
+        if unauthenticated.len() > MAX_UNAUTHENTICATED {
+            unauthenticated.pop_front().inspect(|(_, oldest)| oldest.abort());
         }
     }
 }
 
 impl Connection {
-    /// An error ends the connection, and needs no more than that.
+    /// Serves requests until the connection closes. An error only ends the connection.
     async fn run(self: Arc<Self>, mut socket: TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let mut received = BytesMut::new();
-        let mut limit = REQUEST_TIMEOUT;
+        let mut idle_limit = REQUEST_TIMEOUT;
         loop {
-            let request = timeout(limit, http::read_request(&mut socket, &mut received)).await??;
-            let answer = match request {
-                Ok(request) => self.answer(&request).await,
-                Err(failure) => Err(failure),
-            };
-            let Answer { transfer, keeps_alive } = match answer {
-                Ok(answer) => answer,
+            let request =
+                timeout(idle_limit, http::read_request(&mut socket, &mut received)).await??;
+            let accepted = match request.and_then(|request| self.accept(&request)) {
+                Ok(accepted) => accepted,
                 Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
             };
-            socket = send(socket, transfer).await?;
+            let keeps_alive = accepted.keep_alive.is_some();
+            timeout(STALL_TIMEOUT, socket.writable()).await??;
+            // Planning and the first write share one hop to the blocking pool. A small response
+            // needs no other.
+            let begun;
+            (socket, begun) = blocking(move || {
+                let begun = accepted.plan().map(|mut transfer| {
+                    let outcome = send_until_full(&socket, &mut transfer);
+                    (transfer, outcome)
+                });
+                (socket, begun)
+            })
+            .await;
+            socket = match begun {
+                Ok((transfer, outcome)) => send_rest(socket, transfer, outcome).await?,
+                Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
+            };
             if !keeps_alive {
                 return Ok(());
             }
-            limit = self.settings.idle_limit;
+            idle_limit = self.settings.idle_limit;
         }
     }
 
-    async fn answer(&self, request: &Parts) -> Result<Answer, Failure> {
-        let Fetch { job, maps, reducer, wants_keep_alive, reply_hash } =
-            Fetch::admit(request, self.port, &self.jobs)?;
-        if self.place.get().is_none() {
-            let place = Arc::clone(&self.places).try_acquire_owned();
-            let place = place.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, String::new()))?;
-            self.place.get_or_init(|| place);
+    fn accept(&self, request: &Parts) -> Result<Accepted, Failure> {
+        let fetch = Fetch::admit(request, self.port, &self.jobs)?;
+        if self.permit.get().is_none() {
+            let permit = Arc::clone(&self.permits).try_acquire_owned();
+            let permit = permit.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, String::new()))?;
+            self.permit.get_or_init(|| permit);
         }
-        let outputs = OpenOutputs::new(job.outputs);
-        let transfer = blocking(move || Transfer::plan(outputs, &maps, reducer)).await;
-        let mut transfer = transfer.map_err(|error| {
-            tracing::warn!(reducer, "{error}");
-            (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-        })?;
         let keeps_alive =
-            (self.settings.keeps_alive || wants_keep_alive) && !http::asks_to_close(request);
-        let idle_limit = format!("timeout={}", self.settings.idle_limit.as_secs());
-        let mut headers = vec![("ReplyHash", reply_hash.as_str())];
-        if keeps_alive {
-            headers.extend([("connection", "Keep-Alive"), ("keep-alive", &idle_limit)]);
-        } else {
-            headers.push(("connection", "close"));
-        }
-        transfer.put_first(http::head(StatusCode::OK, &headers, transfer.length()));
-        Ok(Answer { transfer, keeps_alive })
+            (self.settings.keeps_alive || fetch.wants_keep_alive) && !http::asks_to_close(request);
+        Ok(Accepted { fetch, keep_alive: keeps_alive.then_some(self.settings.idle_limit) })
     }
 }
 
-/// Sending may wait for the disk, so it is done on a thread, which is given back whenever the
-/// socket is full.
-async fn send(mut socket: TcpStream, mut transfer: Transfer) -> io::Result<TcpStream> {
-    loop {
-        timeout(STALL_TIMEOUT, socket.writable()).await??;
-        let outcome;
-        (socket, transfer, outcome) = blocking(move || {
-            let outcome = socket.try_io(Interest::WRITABLE, || transfer.send_to(socket.as_fd()));
-            (socket, transfer, outcome)
-        })
-        .await;
-        let Err(error) = outcome else { return Ok(socket) };
+impl Accepted {
+    /// Opens the map outputs, and lays the whole response out. This blocks.
+    fn plan(self) -> Result<Transfer, Failure> {
+        let Fetch { job, maps, reducer, reply_hash, .. } = self.fetch;
+        let mut transfer =
+            Transfer::plan(OpenOutputs::new(job.outputs), &maps, reducer).map_err(|error| {
+                tracing::warn!(reducer, "{error}");
+                (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+            })?;
+        let keep_alive =
+            self.keep_alive.map(|idle_limit| format!("timeout={}", idle_limit.as_secs()));
+        let mut headers = vec![("ReplyHash", reply_hash.as_str())];
+        match &keep_alive {
+            Some(idle_limit) => {
+                headers.extend([("connection", "Keep-Alive"), ("keep-alive", idle_limit)])
+            }
+            None => headers.push(("connection", "close")),
+        }
+        transfer.put_first(http::head(StatusCode::OK, &headers, transfer.length()));
+        Ok(transfer)
+    }
+}
+
+/// Sends all that is left, or fails with `WouldBlock` once the socket is full. This may wait for
+/// the disk.
+fn send_until_full(socket: &TcpStream, transfer: &mut Transfer) -> io::Result<()> {
+    socket.try_io(Interest::WRITABLE, || transfer.send_to(socket.as_fd()))
+}
+
+/// Goes on with a transfer whose last write had this outcome. It holds no thread while the socket
+/// is full.
+async fn send_rest(
+    mut socket: TcpStream,
+    mut transfer: Transfer,
+    mut outcome: io::Result<()>,
+) -> io::Result<TcpStream> {
+    while let Err(error) = outcome {
         match error.kind() {
             io::ErrorKind::WouldBlock => {}
             io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => return Err(error),
@@ -152,16 +179,23 @@ async fn send(mut socket: TcpStream, mut transfer: Transfer) -> io::Result<TcpSt
                 return Err(error);
             }
         }
+        timeout(STALL_TIMEOUT, socket.writable()).await??;
+        (socket, transfer, outcome) = blocking(move || {
+            let outcome = send_until_full(&socket, &mut transfer);
+            (socket, transfer, outcome)
+        })
+        .await;
     }
+    Ok(socket)
 }
 
-async fn refuse(mut socket: TcpStream, (status, words): Failure) -> io::Result<()> {
+async fn refuse(mut socket: TcpStream, (status, message): Failure) -> io::Result<()> {
     let mut headers = vec![("connection", "close"), ("content-type", "text/plain; charset=utf-8")];
     if status == StatusCode::TOO_MANY_REQUESTS {
         headers.push(("retry-after", RETRY_AFTER));
     }
-    let head = http::head(status, &headers, words.len() as u64);
-    socket.write_all(&[head, words.into_bytes()].concat()).await?;
+    let head = http::head(status, &headers, message.len() as u64);
+    socket.write_all(&[head, message.into_bytes()].concat()).await?;
     // Closing with unread input would reset the connection, and the peer would lose the answer.
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)

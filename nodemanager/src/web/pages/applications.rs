@@ -10,27 +10,28 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, resources};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, badge, card, heading, table};
 
-use super::{APPLICATIONS, RestError, View, containers, logs, parse};
+use super::{APPLICATIONS, PageError, View, containers, logs, parse};
 use crate::web::log_index::containers_with_logs;
 
-pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
-    let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
-    let in_all = all.len();
-    all.retain(|application| view.admit(application.id).is_ok());
-    all.sort_by_key(|application| Reverse(application.id));
-    let paging = Paging::of(view.visit);
+pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
+    let mut all: Vec<_> = view.node.state.lock().applications().map(Arc::clone).collect();
+    let total = all.len();
+    all.retain(|application| view.admit(application.id()).is_ok());
+    all.sort_by_key(|application| Reverse(application.id()));
+    let paging = Paging::of(view.request);
     let sizes = |id| -> Vec<_> {
-        let mut ledger = view.node.ledger();
-        let running = ledger.containers_of(id).filter(|container| !container.has_ended());
-        running.map(|container| container.grant.resources).collect()
+        let state = view.node.state.lock();
+        let running = state.containers_of(id).filter(|container| !container.has_ended());
+        running.map(|container| container.grant().resources).collect()
     };
     let rows = html! {
-        @for application in paging.cut(&all) {
-            @let sizes = sizes(application.id);
-            tr id=(application.id) {
-                th.clips scope="row" { (view.application_link(application.id)) }
-                td { (badge(if application.tasks.is_ending() { "FINISHING" } else { "RUNNING" })) }
-                td.clips { (application.user) }
+        @for application in paging.slice(&all) {
+            @let sizes = sizes(application.id());
+            @let state = if application.tasks().is_ending() { "FINISHING" } else { "RUNNING" };
+            tr id=(application.id()) {
+                th.clips scope="row" { (view.application_link(application.id())) }
+                td { (badge(state)) }
+                td.clips { (application.user()) }
                 td.figure { (count(sizes.len())) }
                 td.extra {
                     (resources(&view.node.settings.resource_types, sizes.iter().copied().sum()))
@@ -49,29 +50,29 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
         (heading(format!("On {}", view.node.id), APPLICATIONS, html! {}))
         section.card #applications {
             (table(&columns, rows, "None to show."))
-            @if all.len() < in_all { p.note { "Those that you may not see are left out." } }
-            (paging.links(view.visit, all.len(), &[]))
+            @if all.len() < total { p.note { "Those that you may not see are left out." } }
+            (paging.links(view.request, all.len(), &[]))
         }
     };
     Ok(Page::new(APPLICATIONS, APPLICATIONS, body))
 }
 
-/// Also after its end, for as long as its logs are here.
-pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
+/// One application's page, which exists also after its end, for as long as its logs are here.
+pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ApplicationId = parse(id)?;
-    let is_here = view.node.ledger().applications.contains_key(&id);
+    let is_here = view.node.state.lock().has_application(id);
     let logged = containers_with_logs(view.node, id);
     let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
     if !is_here && logged.is_empty() {
-        let body = html! { (heading) (logs::whereabouts(view, id, None)) };
+        let body = html! { (heading) (logs::missing_logs_card(view, id, None)) };
         return Ok(Page::new(APPLICATIONS, id, body).with_status(StatusCode::NOT_FOUND));
     }
     view.admit(id)?;
     // Hadoop's address of a log has a user in it, which nothing depends on.
     let owner = view.node.logs.viewers(id).map_or("unknown".into(), |viewers| viewers.owner);
-    let paging = Paging::by(view.visit, "logs", ROWS_PER_PAGE);
+    let paging = Paging::by(view.request, "logs", ROWS_PER_PAGE);
     let rows = html! {
-        @for &container in paging.cut(&logged) {
+        @for &container in paging.slice(&logged) {
             tr id={ "logs-" (container) } {
                 th scope="row" { a href=(logs::address(view, container, &owner)) { (container) } }
             }
@@ -79,7 +80,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
     };
     let logs = html! {
         (table(&[("Container", "")], rows, "None has begun to write."))
-        (paging.links(view.visit, logged.len(), &[]))
+        (paging.links(view.request, logged.len(), &[]))
     };
     let body = html! {
         (heading)

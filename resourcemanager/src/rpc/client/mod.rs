@@ -1,35 +1,44 @@
-//! `ApplicationClientProtocol`.
+//! `ApplicationClientProtocol`, which users and their tools call.
 
 mod changes;
 mod profiles;
 mod reads;
-mod shelf;
+mod submission;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
+use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
 
-use super::Answer;
-use super::audited::audited;
-use crate::Cluster;
-use crate::core::Caller;
+use super::{Encoder, RpcResult, authenticate};
+use crate::service::{Caller, Services};
 
-pub struct ClientPort(pub Arc<Cluster>);
+/// The server side of the client protocol.
+pub struct ClientPort {
+    services: Arc<Services>,
+    encoder: Arc<Encoder>,
+}
+
+impl ClientPort {
+    pub fn new(services: Arc<Services>, encoder: Arc<Encoder>) -> Self {
+        ClientPort { services, encoder }
+    }
+}
 
 impl Service for ClientPort {
     type Caller = Caller;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default()
             .route(Self::new_application)
-            .route(audited!(Self::submit))
-            .route(audited!(Self::kill))
-            .route(audited!(Self::fail_attempt))
-            .route(audited!(Self::signal))
-            .route(audited!(Self::move_application))
-            .route(audited!(Self::set_priority))
-            .route(audited!(Self::set_deadline))
+            .route(Self::submit)
+            .route(Self::kill)
+            .route(Self::fail_attempt)
+            .route(Self::signal)
+            .route(Self::move_application)
+            .route(Self::set_priority)
+            .route(Self::set_deadline)
             .route(Self::application)
             .route_list(Self::applications)
             .route(Self::attempt)
@@ -49,15 +58,15 @@ impl Service for ClientPort {
             .route(Self::attributes)
     }
 
-    fn share_of(caller: &Caller) -> Option<String> {
-        Some(Shares::name_of_user(&caller.user))
+    fn quota_name(caller: &Caller) -> Option<String> {
+        Some(Quotas::name_of_user(caller.user()))
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
-        self.0.users.admit(user).await
+    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+        authenticate(&self.services.authenticator, peer).await
     }
 
-    async fn renew(&self, caller: Caller) -> Caller {
-        self.0.users.renew(caller).await
+    async fn refresh_caller(&self, caller: Caller) -> Caller {
+        self.services.authenticator.refresh_caller(caller).await
     }
 }

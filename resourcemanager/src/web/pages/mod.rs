@@ -1,4 +1,4 @@
-//! The pages, at Hadoop's addresses. Each reads only what it shows, in short turns with the core.
+//! The pages, at Hadoop's addresses. Each reads only what it shows, in short reads of the core.
 
 mod about;
 mod application;
@@ -6,7 +6,6 @@ mod application_list;
 mod attempts;
 mod chart;
 mod containers;
-mod history;
 mod labels;
 mod nodes;
 mod overview;
@@ -14,11 +13,9 @@ mod policies;
 mod queue;
 mod queue_tree;
 mod search;
-mod sightings;
 
 use std::fmt::Display;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -28,12 +25,11 @@ use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
 use spinnery_conf::Viewers;
 use spinnery_records::{ApplicationId, Resources};
-use spinnery_web::callers::viewer;
 use spinnery_web::pages::{Frame, Page, PageRequest, figures};
 
-use crate::Cluster;
-use crate::core::{Caller, Core, Refusal};
-pub use history::keep_history;
+use super::WebState;
+use crate::core::{Core, Identity, Refusal};
+use crate::service::{Caller, ReportService, ServiceError};
 
 const OVERVIEW: &str = "Overview";
 const APPLICATIONS: &str = "Applications";
@@ -49,28 +45,25 @@ const MENU: [(&str, &str); 6] = [
     (NODES, "/cluster/nodes"),
     (ABOUT, "/cluster/cluster"),
 ];
-/// How many rows are read from the core in one turn.
-const ROWS_PER_TURN: usize = 16;
+/// How many rows one read of the core gathers.
+const ROWS_PER_READ: usize = 16;
 
-/// What the pages remember that the core has no use for. It lasts for one term.
-#[derive(Default)]
-pub struct Recent {
-    history: history::History,
-    pub sightings: sightings::Sightings,
-}
-
-/// One request for a page.
+/// One request for a page, with its caller and the way to the services.
 struct View {
-    cluster: Arc<Cluster>,
-    visit: PageRequest,
+    state: WebState,
+    request: PageRequest,
     caller: Caller,
     /// The last part of the path, where that names what the page is about.
     subject: Option<String>,
 }
 
-struct RestError(StatusCode, String);
+/// Why a page cannot be shown.
+struct PageError {
+    status: StatusCode,
+    reason: String,
+}
 
-pub fn routes() -> Router<Arc<Cluster>> {
+pub fn routes() -> Router<WebState> {
     let pages = [
         ("", page(overview::show)),
         ("/apps", page(application_list::show)),
@@ -85,7 +78,7 @@ pub fn routes() -> Router<Arc<Cluster>> {
         ("/nodelabels", page(labels::show)),
         ("/cluster", page(about::show)),
     ];
-    let home = async |visit: PageRequest| Redirect::temporary(&visit.link("/cluster"));
+    let home = async |request: PageRequest| Redirect::temporary(&request.link("/cluster"));
     let router = spinnery_web::pages::routes().route("/", get(home));
     pages.into_iter().fold(router, |router, (path, page)| {
         let path = format!("/cluster{path}");
@@ -94,52 +87,51 @@ pub fn routes() -> Router<Arc<Cluster>> {
 }
 
 /// Answers at every address that nothing else claims.
-pub async fn missing(uri: Uri, headers: HeaderMap, visit: PageRequest) -> Response {
+pub async fn missing(uri: Uri, headers: HeaderMap, request: PageRequest) -> Response {
     if uri.path().starts_with("/ws/") {
         let reason = "Spinnery's ResourceManager has no such REST route.\n";
         return (StatusCode::NOT_IMPLEMENTED, reason).into_response();
     }
     let reason = "Spinnery's ResourceManager has no page at this address.\n";
     match PageRequest::is_from_browser(&headers) {
-        true => frame(None).around(&visit, Page::fault(StatusCode::NOT_FOUND, reason)),
+        true => frame(None).render(&request, Page::error(StatusCode::NOT_FOUND, reason)),
         false => (StatusCode::NOT_FOUND, reason).into_response(),
     }
 }
 
-fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<Arc<Cluster>>
+fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<WebState>
 where
-    Shown: Future<Output = Result<Page, RestError>> + Send + 'static,
+    Shown: Future<Output = Result<Page, PageError>> + Send + 'static,
 {
     get(
-        move |State(cluster): State<Arc<Cluster>>,
+        move |State(state): State<WebState>,
               subject: Option<Path<String>>,
-              visit: PageRequest| {
-            answer(cluster, subject.map(|Path(subject)| subject), visit, show)
+              request: PageRequest| {
+            respond(state, subject.map(|Path(subject)| subject), request, show)
         },
     )
 }
 
-async fn answer<Shown: Future<Output = Result<Page, RestError>>>(
-    cluster: Arc<Cluster>,
+async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
+    state: WebState,
     subject: Option<String>,
-    visit: PageRequest,
+    request: PageRequest,
     show: fn(View) -> Shown,
 ) -> Response {
-    let viewers = &cluster.settings.web_proxy.viewers;
-    let user = match viewer(viewers, visit.claimed()) {
-        Ok(user) => user,
+    let settings = state.configuration.current();
+    let caller = match state.reader(request.claimed()).await {
+        Ok(caller) => caller,
         Err((status, reason)) => {
-            let asked = matches!(viewers, Viewers::Named).then(String::new);
-            return frame(asked).around(&visit, Page::fault(status, reason));
+            let asked = matches!(settings.web_proxy.viewers, Viewers::Named).then(String::new);
+            return frame(asked).render(&request, Page::error(status, reason));
         }
     };
-    let matters = cluster.settings.acls_enabled || visit.claimed().is_some();
-    let frame = frame(matters.then(|| user.clone()));
-    let caller = super::reader(&cluster, user).await;
-    let shown = show(View { cluster, visit: visit.clone(), caller, subject }).await;
-    frame.around(
-        &visit,
-        shown.unwrap_or_else(|RestError(status, reason)| Page::fault(status, reason)),
+    let shows_viewer = settings.acls_enabled || request.claimed().is_some();
+    let frame = frame(shows_viewer.then(|| caller.user().to_string()));
+    let shown = show(View { state, request: request.clone(), caller, subject }).await;
+    frame.render(
+        &request,
+        shown.unwrap_or_else(|PageError { status, reason }| Page::error(status, reason)),
     )
 }
 
@@ -148,75 +140,84 @@ fn frame(viewer: Option<String>) -> Frame {
     Frame { daemon: "ResourceManager".into(), menu, viewer }
 }
 
-impl From<Refusal> for RestError {
-    fn from(refusal: Refusal) -> Self {
-        let status = match refusal {
-            Refusal::UnknownApplication(_)
-            | Refusal::UnknownAttempt(_)
-            | Refusal::UnknownContainer(_) => StatusCode::NOT_FOUND,
-            Refusal::MayNotView(..) => StatusCode::FORBIDDEN,
+impl From<ServiceError> for PageError {
+    fn from(error: ServiceError) -> Self {
+        let status = match error {
+            ServiceError::Refused(
+                Refusal::UnknownApplication(_)
+                | Refusal::UnknownAttempt(_)
+                | Refusal::UnknownContainer(_),
+            ) => StatusCode::NOT_FOUND,
+            ServiceError::Refused(Refusal::MayNotView(..)) => StatusCode::FORBIDDEN,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        RestError(status, refusal.to_string())
+        PageError::new(status, error.to_string())
     }
 }
 
-impl RestError {
+impl PageError {
+    fn new(status: StatusCode, reason: String) -> Self {
+        PageError { status, reason }
+    }
+
     fn bad_request(reason: impl Display) -> Self {
-        RestError(StatusCode::BAD_REQUEST, reason.to_string())
+        PageError::new(StatusCode::BAD_REQUEST, reason.to_string())
     }
 }
 
 impl View {
-    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, RestError> {
-        self.subject.as_deref().unwrap_or_default().parse().map_err(RestError::bad_request)
+    fn reports(&self) -> &ReportService {
+        &self.state.services.reports
+    }
+
+    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, PageError> {
+        self.subject.as_deref().unwrap_or_default().parse().map_err(PageError::bad_request)
     }
 
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Core, &Caller) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let caller = self.caller.clone();
-        self.cluster.core.read(move |core| Ok(read(core, &caller))).await
+        read: impl FnOnce(&Core, &Identity) -> T + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        let caller = self.caller.identity().clone();
+        self.reports().read(move |core| Ok(read(core, &caller))).await
     }
 
-    /// About one application, also if only the store still knows it.
-    async fn read_about<T: Send + 'static>(
+    /// Reads about one application, also if only the store still has it.
+    async fn read_application<T: Send + 'static>(
         &self,
         id: ApplicationId,
-        read: impl FnOnce(&Core, &Caller) -> Result<T, Refusal> + Clone + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let caller = self.caller.clone();
-        self.cluster.read_about(id, move |core| read(core, &caller)).await
+        read: impl FnOnce(&Core, &Identity) -> Result<T, Refusal> + Clone + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        self.reports().read_application(&self.caller, id, read).await
     }
 
-    /// One row for each key that still has one.
+    /// Reads one row for each key that still has one, a few at a time.
     async fn read_rows<Key: Clone + Send + Sync + 'static, Row: Send + 'static>(
         &self,
         keys: &[Key],
-        read: impl Fn(&Core, &Caller, &Key) -> Option<Row> + Clone + Send + 'static,
-    ) -> Result<Vec<Row>, Refusal> {
+        read: impl Fn(&Core, &Identity, &Key) -> Option<Row> + Clone + Send + 'static,
+    ) -> Result<Vec<Row>, ServiceError> {
         let mut rows = Vec::new();
-        for keys in keys.chunks(ROWS_PER_TURN) {
+        for keys in keys.chunks(ROWS_PER_READ) {
             let keys = keys.to_vec();
             let read = read.clone();
-            let turn = self.read(move |core, caller| {
+            let slice = self.read(move |core, caller| {
                 keys.iter().filter_map(|key| read(core, caller, key)).collect::<Vec<_>>()
             });
-            rows.extend(turn.await?);
+            rows.extend(slice.await?);
         }
         Ok(rows)
     }
 
     fn resources(&self, amounts: Resources) -> String {
-        figures::resources(&self.cluster.types, amounts)
+        figures::resources(self.reports().resource_types(), amounts)
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {
-        html! { a href=(self.visit.link(format_args!("/cluster/app/{id}"))) { (id) } }
+        html! { a href=(self.request.link(format_args!("/cluster/app/{id}"))) { (id) } }
     }
 
     fn queue_address(&self, path: &str) -> String {
-        self.visit.link_with("/cluster/scheduler", &[("queue", path)])
+        self.request.link_with("/cluster/scheduler", &[("queue", path)])
     }
 }

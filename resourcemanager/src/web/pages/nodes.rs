@@ -6,10 +6,11 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, clipped, count, moment};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
-use super::{NODES, RestError, View};
-use crate::core::{NodeReport, NodeWebAddress, Refusal};
+use super::{NODES, PageError, View};
+use crate::core::{NodeReport, NodeWebAddress};
+use crate::service::ServiceError;
 
-/// Hadoop's name for the parameter.
+/// The parameter that selects a node label. The name is Hadoop's.
 pub const LABEL: &str = "node.label";
 const MAX_REPORT_CHARACTERS: usize = 1000;
 const STATES: [NodeState; 8] = [
@@ -23,30 +24,33 @@ const STATES: [NodeState; 8] = [
     NodeState::Rebooted,
 ];
 
-pub async fn show(view: View) -> Result<Page, RestError> {
-    let visit = &view.visit;
+pub async fn show(view: View) -> Result<Page, PageError> {
+    let request = &view.request;
     let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
-    let state = state.transpose().map_err(RestError::bad_request)?;
-    let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
+    let state = state.transpose().map_err(PageError::bad_request)?;
+    let is_wanted =
+        |candidate: &NodeState| state.map_or(candidate.is_active(), |state| state == *candidate);
     let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
     let counts = view.read(|core, _| core.node_counts().clone()).await?;
     let number = |state: NodeState| counts.get(&state).copied().unwrap_or(0);
-    let paging = Paging::of(visit);
-    let in_all: usize = states.iter().map(|&it| number(it)).sum();
-    let found = find(&view, states, paging.needs().min(in_all)).await?;
+    let paging = Paging::of(request);
+    let in_all: usize = states.iter().map(|&state| number(state)).sum();
+    let found = find(&view, states, paging.rows_needed().min(in_all)).await?;
 
     let tab = |name: &str, path: &str, number: usize, is_shown: bool| {
-        let address = visit.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
+        let address = request.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
         (html! { (name) small { (count(number)) } }, address, is_shown)
     };
-    let active = STATES.into_iter().filter(|it| it.is_active()).map(number).sum();
-    let is_offered = |&it: &NodeState| {
-        number(it) > 0 || Some(it) == state || matches!(it, NodeState::Unhealthy | NodeState::Lost)
+    let active = STATES.into_iter().filter(|state| state.is_active()).map(number).sum();
+    let is_offered = |&candidate: &NodeState| {
+        number(candidate) > 0
+            || Some(candidate) == state
+            || matches!(candidate, NodeState::Unhealthy | NodeState::Lost)
     };
-    let by_state = STATES.into_iter().filter(is_offered).map(|it| {
-        let name = it.to_string().to_lowercase();
+    let by_state = STATES.into_iter().filter(is_offered).map(|candidate| {
+        let name = candidate.to_string().to_lowercase();
         let capitalized = name[..1].to_uppercase() + &name[1..];
-        tab(&capitalized, &format!("/{name}"), number(it), Some(it) == state)
+        tab(&capitalized, &format!("/{name}"), number(candidate), Some(candidate) == state)
     });
     let all_tabs = [tab("Active", "", active, state.is_none())].into_iter().chain(by_state);
     let columns = [
@@ -57,17 +61,17 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         ("Containers", "figure extra"),
         ("Health checked", "figure extra"),
     ];
-    let rows = html! { @for node in paging.cut(&found) { (row(&view, node)) } };
-    let labels = html! { a.button href=(visit.link("/cluster/nodelabels")) { "Node labels" } };
+    let rows = html! { @for node in paging.slice(&found) { (row(&view, node)) } };
+    let labels = html! { a.button href=(request.link("/cluster/nodelabels")) { "Node labels" } };
     let body = html! {
         (heading("By name", NODES, html! { (tabs("States", all_tabs)) (labels) }))
         section.card #nodes {
             form.filters role="search" {
-                (visit.hidden_fields(&["search", LABEL, "page"]))
-                input #search type="search" name="search" value=[visit.get("search")]
+                (request.hidden_fields(&["search", LABEL, "page"]))
+                input #search type="search" name="search" value=[request.get("search")]
                     aria-label="Search"
                     placeholder="Search hosts, racks and health reports";
-                input #label name=(LABEL) value=[visit.get(LABEL)] placeholder="Label"
+                input #label name=(LABEL) value=[request.get(LABEL)] placeholder="Label"
                     aria-label="Label";
                 button { "Filter" }
             }
@@ -75,7 +79,7 @@ pub async fn show(view: View) -> Result<Page, RestError> {
             @if !found.is_empty() {
                 (legend(&[("used", "Really used by containers"), ("held", "Granted")]))
             }
-            (paging.links(visit, found.len(), &[]))
+            (paging.links(request, found.len(), &[]))
         }
     };
     Ok(Page::new(NODES, NODES, body))
@@ -85,9 +89,9 @@ async fn find(
     view: &View,
     states: Vec<NodeState>,
     limit: usize,
-) -> Result<Vec<NodeReport>, Refusal> {
-    let label = view.visit.get(LABEL);
-    let search = view.visit.get("search").map(str::to_lowercase);
+) -> Result<Vec<NodeReport>, ServiceError> {
+    let label = view.request.get(LABEL);
+    let search = view.request.get("search").map(str::to_lowercase);
     let admits = |node: &NodeReport| {
         let text = || format!("{} {} {}", node.id, node.rack, node.health.report).to_lowercase();
         label.is_none_or(|label| label == node.label)
@@ -97,9 +101,9 @@ async fn find(
     let mut after = None;
     while found.len() < limit {
         let states = states.clone();
-        let turn = view.read(move |core, _| core.node_reports(&states, after)).await?;
-        found.extend(turn.items.into_iter().filter(admits));
-        let Some(last) = turn.continues_after else { break };
+        let slice = view.read(move |core, _| core.node_reports(&states, after)).await?;
+        found.extend(slice.items.into_iter().filter(admits));
+        let Some(last) = slice.continues_after else { break };
         after = Some(last);
     }
     Ok(found)
@@ -120,7 +124,8 @@ fn row(view: &View, node: &NodeReport) -> Markup {
                         (amount(kind, held))
                         span.quiet {
                             // Its capacity shrinks to what it holds, so it would look full.
-                            @if is_draining { " to drain" } @else { " of " (amount(kind, capacity)) }
+                            @if is_draining { " to drain" }
+                            @else { " of " (amount(kind, capacity)) }
                         }
                     }
                 }
@@ -128,12 +133,12 @@ fn row(view: &View, node: &NodeReport) -> Markup {
         }
     };
     let pages = NodeWebAddress { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
-    let drain = node.drain.filter(|_| is_draining);
+    let drain = if is_draining { node.drain } else { None };
     html! {
         tr id={ "node-" (node.id) } {
             th.clips scope="row" {
                 @if node.state.is_active() {
-                    a href=(view.visit.link(pages)) { (node.id) }
+                    a href=(view.request.link(pages)) { (node.id) }
                 } @else {
                     (node.id)
                 }

@@ -1,4 +1,4 @@
-//! One queue's other limits, and its users.
+//! The cards with one queue's users and limits, beneath the queue tree.
 
 use std::cmp::Reverse;
 
@@ -9,12 +9,12 @@ use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, card, fact, table};
 
 use super::View;
 use super::queue_tree::guarantee;
-use crate::core::Refusal;
+use crate::service::ServiceError;
 
-pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Refusal> {
+pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, ServiceError> {
     let path = queue.path.clone();
     let shows_others = view.read(move |core, caller| core.shows_users_of(&path, caller)).await?;
-    let users = queue.users.iter().filter(|user| shows_others || user.name == view.caller.user);
+    let users = queue.users.iter().filter(|user| shows_others || user.name == *view.caller.user());
     Ok(html! {
         @if !queue.is_parent { (card("users", "Users", users_table(view, queue, users.collect()))) }
         (card("limits", html! { "Limits and counts" small { (queue.path) } }, limits(view, queue)))
@@ -23,16 +23,18 @@ pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Refusal
 
 fn limits(view: &View, queue: &QueueReport) -> Markup {
     let spec = &queue.spec;
-    let tally = queue.counts.applications;
+    let application_counts = queue.counts.applications;
     let ended = format!(
         "{} finished, {} failed, {} killed",
-        count(tally.finished),
-        count(tally.failed),
-        count(tally.killed)
+        count(application_counts.finished),
+        count(application_counts.failed),
+        count(application_counts.killed)
     );
     html! {
         dl {
-            (fact("State", html! { (queue.status) @if queue.is_automatic { ", made on demand" } }))
+            (fact("State", html! {
+                (queue.status) @if queue.is_automatic { ", created on demand" }
+            }))
             (fact("Guarantee", view.resources(guarantee(queue))))
             (fact("Limit", view.resources(queue.maximum)))
             @if !queue.minimum.is_zero() { (fact("Minimum", view.resources(queue.minimum))) }
@@ -42,20 +44,20 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
             (fact("Containers", count(queue.containers)))
             @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
             @if !queue.is_parent {
-                (fact("Masters hold", view.resources(queue.ams)))
+                (fact("AMs hold", view.resources(queue.ams)))
                 (fact("Largest container", view.resources(queue.maximum_allocation)))
             }
             @if let Some(limit) = queue.am_limit {
-                (fact("Masters may hold", view.resources(limit)))
+                (fact("AMs may hold", view.resources(limit)))
             }
             @if let Some((all, each)) = queue.maximum_applications {
                 @let most = format!("{}, and {} of one user", count(all), count(each));
                 (fact("Applications at most", most))
             }
-            @if let Some(limit) = spec.maximum_running.filter(|&it| it < i32::MAX as u32) {
+            @if let Some(limit) = spec.maximum_running.filter(|&limit| limit < i32::MAX as u32) {
                 (fact("Running at most", count(limit)))
             }
-            @if let Some(label) = spec.default_label.as_ref().filter(|it| !it.is_empty()) {
+            @if let Some(label) = spec.default_label.as_ref().filter(|label| !label.is_empty()) {
                 (fact("Default node label", label))
             }
             (fact("Since the start", ended))
@@ -65,13 +67,13 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
 
 fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) -> Markup {
     users.sort_by_key(|&user| (Reverse(user.used), &user.name));
-    let paging = Paging::by(&view.visit, "users", ROWS_PER_PAGE);
+    let paging = Paging::by(&view.request, "users", ROWS_PER_PAGE);
     let rows = html! {
-        @for user in paging.cut(&users) {
+        @for user in paging.slice(&users) {
             @let own = [("queue", &*queue.path), ("user", &*user.name)];
             tr id={ "user-" (user.name) } {
                 th.clips scope="row" {
-                    a href=(view.visit.link_with("/cluster/apps", &own)) { (user.name) }
+                    a href=(view.request.link_with("/cluster/apps", &own)) { (user.name) }
                 }
                 td { (view.resources(user.used)) }
                 td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
@@ -85,12 +87,12 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
         ("User", ""),
         ("Granted", ""),
         ("Limit", ""),
-        ("Masters hold", "extra"),
+        ("AMs hold", "extra"),
         ("Weight", "figure extra"),
         ("Applications", "figure"),
     ];
     html! {
         (table(&columns, rows, "Nobody has an application here."))
-        (paging.links(&view.visit, users.len(), &[]))
+        (paging.links(&view.request, users.len(), &[]))
     }
 }

@@ -1,35 +1,38 @@
-//! From an address on the proxy to one on the AM, and back.
+//! Converts a URL on the proxy to one on the ApplicationMaster (AM), and back.
 
 use axum::http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use spinnery_records::ApplicationId;
 use url::{Position, Url, form_urlencoded};
 
-use super::Failure;
+use super::ProxyError;
 use super::sandbox::PASS_PARAMETER;
 
 const USER_PARAMETER: &str = "user.name";
 const MAX_USER_BYTES: usize = 256;
 
-/// What a request asks for.
-pub struct Wanted {
+/// The application, the path and the query that a request to the proxy names.
+pub struct ProxyTarget {
     pub application: ApplicationId,
     /// What follows the id, still encoded: nothing, or a path that starts with a slash.
     pub path: String,
-    /// Without the two parameters below, which are for the proxy alone.
+    /// The query without the two parameters below, which are for the proxy alone.
     query: String,
     pub user: Option<String>,
     pub pass: Option<String>,
 }
 
-impl Wanted {
-    pub fn parse(uri: &Uri) -> Result<Self, Failure> {
+impl ProxyTarget {
+    pub fn parse(uri: &Uri) -> Result<Self, ProxyError> {
         let rest = uri.path().strip_prefix("/proxy/").unwrap_or_default();
         let (id, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let application =
-            (id.parse()).map_err(|error| Failure(StatusCode::NOT_FOUND, format!("{error}.")))?;
-        if climbs(path) {
-            return Err(Failure(StatusCode::BAD_REQUEST, "A path may not contain `..`.".into()));
+        let application = (id.parse())
+            .map_err(|error| ProxyError::new(StatusCode::NOT_FOUND, format!("{error}.")))?;
+        if has_parent_segment(path) {
+            return Err(ProxyError::new(
+                StatusCode::BAD_REQUEST,
+                "A path may not contain `..`.".into(),
+            ));
         }
         let mut kept = Vec::new();
         let mut user = None;
@@ -43,13 +46,14 @@ impl Wanted {
         }
         if user.as_ref().is_some_and(|user| user.len() > MAX_USER_BYTES) {
             let reason = format!("A user's name has at most {MAX_USER_BYTES} bytes.");
-            return Err(Failure(StatusCode::BAD_REQUEST, reason));
+            return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason));
         }
         let user = user.filter(|user| !user.is_empty());
-        Ok(Wanted { application, path: path.to_owned(), query: kept.join("&"), user, pass })
+        Ok(ProxyTarget { application, path: path.to_owned(), query: kept.join("&"), user, pass })
     }
 
-    /// Only the path and the query of `base` grow, as in `WebAppProxyServlet.buildTrackingUrl`.
+    /// The URL on the AM. Only the path and the query of `base` grow, as in
+    /// `WebAppProxyServlet.buildTrackingUrl`.
     pub fn beneath(&self, base: &Url) -> Url {
         let mut url = base.clone();
         if self.path.len() > 1 {
@@ -63,11 +67,11 @@ impl Wanted {
 
     /// Where the proxy has what an AM's redirect names, if it lies beneath `base`. An AM
     /// that knows of the proxy puts the proxy's path in front already.
-    pub fn redirected(&self, base: &Url, location: &Url) -> Option<Wanted> {
+    pub fn redirected(&self, base: &Url, location: &Url) -> Option<ProxyTarget> {
         let prefixes = [&format!("/proxy/{}", self.application), base.path().trim_end_matches('/')];
         let path = (prefixes.iter().filter_map(|prefix| location.path().strip_prefix(prefix)))
             .find(|path| path.is_empty() || path.starts_with('/'))?;
-        (location.origin() == base.origin() && !climbs(path)).then(|| Wanted {
+        (location.origin() == base.origin() && !has_parent_segment(path)).then(|| ProxyTarget {
             application: self.application,
             path: path.to_owned(),
             query: location.query().unwrap_or_default().to_owned(),
@@ -79,7 +83,8 @@ impl Wanted {
     /// The address on the proxy, for the same viewer.
     pub fn on_the_proxy(&self) -> String {
         let mut query = form_urlencoded::Serializer::for_suffix(self.query.clone(), 0);
-        let query = query.extend_pairs(self.user.iter().map(|it| (USER_PARAMETER, it))).finish();
+        let query =
+            query.extend_pairs(self.user.iter().map(|user| (USER_PARAMETER, user))).finish();
         let path = self.path.strip_prefix('/').unwrap_or_default();
         let mark = if query.is_empty() { "" } else { "?" };
         format!("/proxy/{}/{path}{mark}{query}", self.application)
@@ -87,12 +92,13 @@ impl Wanted {
 }
 
 /// Whether any server might take a part of the path for `..`. Java's drop what follows a `;`.
-fn climbs(path: &str) -> bool {
+fn has_parent_segment(path: &str) -> bool {
     let path = percent_decode_str(path).decode_utf8_lossy();
     path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
 }
 
-/// What an AM registered. Hadoop takes one without a scheme, such as `host:4040`, for HTTP.
+/// Parses the URL that an AM registered. Hadoop takes one without a scheme, such as `host:4040`,
+/// for HTTP.
 pub fn tracking_url(text: &str) -> Option<Url> {
     let text = text.trim();
     let start = text.split(['/', '?']).next().unwrap_or(text);
@@ -118,23 +124,23 @@ mod tests {
 
     const ROOT: &str = "/proxy/application_1_0001";
 
-    fn wanted(rest: &str) -> Option<Wanted> {
-        Wanted::parse(&format!("{ROOT}{rest}").parse().ok()?).ok()
+    fn target(rest: &str) -> Option<ProxyTarget> {
+        ProxyTarget::parse(&format!("{ROOT}{rest}").parse().ok()?).ok()
     }
 
     #[test]
     fn the_rest_goes_beneath_what_was_registered() {
         for (registered, rest, expected) in [
-            ("master:4040", "", "http://master:4040/"),
+            ("host:4040", "", "http://host:4040/"),
             (
-                "master:4040/ui?a=http://b",
+                "host:4040/ui?a=http://b",
                 "/x%20y/?c=%2F",
-                "http://master:4040/ui/x%20y/?a=http://b&c=%2F",
+                "http://host:4040/ui/x%20y/?a=http://b&c=%2F",
             ),
-            (" HTTP://master/index.html ", "/?user.name=ann", "http://master/index.html"),
+            (" HTTP://host/index.html ", "/?user.name=ann", "http://host/index.html"),
             ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
         ] {
-            let url = wanted(rest).unwrap().beneath(&tracking_url(registered).unwrap());
+            let url = target(rest).unwrap().beneath(&tracking_url(registered).unwrap());
             assert_eq!(url.as_str(), expected);
         }
         for no_page in ["", " ", "N/A", "file:///etc/passwd", "javascript:alert(1)"] {
@@ -144,31 +150,39 @@ mod tests {
 
     #[test]
     fn only_a_redirect_beneath_what_was_registered_stays_on_the_proxy() {
-        let base = tracking_url("master:1/ui/").unwrap();
+        let base = tracking_url("host:1/ui/").unwrap();
         let follow = |location: &str| {
-            let next = wanted("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
+            let next = target("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
             Some(next.on_the_proxy())
         };
         let expected = format!("{ROOT}/jobs/?id=1&user.name=a+b");
-        for inside in ["jobs/?id=1", "http://master:1/ui/jobs/?id=1", &format!("{ROOT}/jobs/?id=1")]
-        {
+        for inside in ["jobs/?id=1", "http://host:1/ui/jobs/?id=1", &format!("{ROOT}/jobs/?id=1")] {
             assert_eq!(follow(inside).as_ref(), Some(&expected));
         }
-        for outside in ["/uix", "../x", "..%2fx", "//master:2/ui/", "http://master:1@other:1/ui/"] {
+        for outside in ["/uix", "../x", "..%2fx", "//host:2/ui/", "http://host:1@other:1/ui/"] {
             assert_eq!(follow(outside), None, "{outside}");
         }
     }
 
+    /// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed
+    /// here.
+    fn config() -> ProptestConfig {
+        let usual = ProptestConfig::default();
+        let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };
+        println!("PROPTEST_RNG_SEED={seed}");
+        ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(seed), ..usual }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(config())]
 
         #[test]
         fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
-            let base = tracking_url("master:1/ui").unwrap();
-            if let Some(url) = wanted(&rest).map(|wanted| wanted.beneath(&base)) {
+            let base = tracking_url("host:1/ui").unwrap();
+            if let Some(url) = target(&rest).map(|target| target.beneath(&base)) {
                 prop_assert_eq!(url.origin(), base.origin());
                 prop_assert!(url.path() == "/ui" || url.path().starts_with("/ui/"), "{}", url);
-                prop_assert!(!climbs(url.path()));
+                prop_assert!(!has_parent_segment(url.path()));
             }
         }
     }

@@ -10,7 +10,7 @@ use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Timestamp};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Listing, Parameters, RestError, Value, text};
 
-use super::PageRequest;
+use super::RestRequest;
 use super::application::Selection;
 use crate::core::{ApplicationFilter, ApplicationSelection, Core};
 
@@ -19,36 +19,39 @@ const STATES: [ApplicationState; 8] = {
     [New, NewSaving, Submitted, Accepted, Running, Finished, Failed, Killed]
 };
 
-pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
-    let PageRequest { cluster, caller, format, parameters, .. } = visit;
+pub async fn list(request: RestRequest) -> Result<Response, RestError> {
+    let RestRequest { services, caller, format, parameters, .. } = request;
     let limit = match number(&parameters, "limit")? {
         Some(..=0) => return Err(RestError::bad_request("limit value must be greater then 0")),
         limit => limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX),
     };
     let selection = Selection::read(&parameters)?;
-    let verdict = final_status(&parameters)?;
+    let wanted_status = final_status(&parameters)?;
     let mut filter = filter(&parameters)?;
     if let Some(queue) = parameters.one("queue").map(str::to_owned) {
-        filter.queues = cluster.core.read(move |core| Ok(queues_within(core, queue))).await??;
+        filter.queues = services.reports.read(move |core| Ok(queues_within(core, queue))).await??;
     }
     let filter = Arc::new(filter);
     let read_after = move |cursor: Option<(ApplicationId, usize)>| {
-        let cluster = Arc::clone(&cluster);
-        let caller = caller.clone();
+        let services = Arc::clone(&services);
+        let caller = caller.identity().clone();
         let filter = Arc::clone(&filter);
-        let (after, room) = cursor.map_or((None, limit), |(after, room)| (Some(after), room));
+        let (after, remaining) =
+            cursor.map_or((None, limit), |(after, remaining)| (Some(after), remaining));
         async move {
-            let read = cluster.core.read(move |core| {
+            let read = services.reports.read(move |core| {
                 let page = core.application_reports(&caller, &filter, after);
-                let wanted = (page.items.into_iter())
-                    .filter(|report| verdict.is_none_or(|verdict| verdict == report.final_status));
-                let found = wanted.take(room).map(|report| selection.complete(core, report));
+                let wanted = (page.items.into_iter()).filter(|report| {
+                    wanted_status.is_none_or(|wanted_status| wanted_status == report.final_status)
+                });
+                let found = wanted.take(remaining).map(|report| selection.complete(core, report));
                 Ok((Vec::from_iter(found), page.continues_after))
             });
             let (found, next) = read.await?;
-            let room = room - found.len();
-            let items = found.into_iter().map(|described| described.into_value(&cluster));
-            Ok((items.collect(), next.filter(|_| room > 0).map(|after| (after, room))))
+            let remaining = remaining - found.len();
+            let items = found.into_iter().map(|described| described.into_value(&services.reports));
+            let cursor = if remaining > 0 { next.map(|after| (after, remaining)) } else { None };
+            Ok((items.collect(), cursor))
         }
     };
     Listing::named(format, "apps", "app").answer(read_after).await
@@ -68,7 +71,8 @@ fn filter(parameters: &Parameters) -> Result<ApplicationFilter, RestError> {
     })
 }
 
-/// Under the other schedulers, applications may have ended in a queue that is gone.
+/// The paths of a queue and those beneath it. Only the Capacity Scheduler refuses an unknown queue:
+/// under the others, applications may have ended in one that is gone.
 fn queues_within(core: &Core, name: String) -> Result<BTreeSet<String>, RestError> {
     match &core.scheduler().queue_paths(&name)[..] {
         [] if core.scheduler().plan().kind == SchedulerKind::Capacity => {
@@ -121,9 +125,10 @@ fn period(
     }))
 }
 
-pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageRequest) -> Answer {
-    let kinds =
-        BTreeSet::from_iter(parameters.all("applicationTypes").iter().map(|it| it.to_lowercase()));
+pub async fn statistics(RestRequest { services, caller, parameters, .. }: RestRequest) -> Answer {
+    let kinds = BTreeSet::from_iter(
+        parameters.all("applicationTypes").iter().map(|kind| kind.to_lowercase()),
+    );
     if kinds.len() > 1 {
         return Err(RestError::bad_request(format_args!(
             "# of applicationTypes = {}, we temporarily support at most one applicationType",
@@ -134,14 +139,15 @@ pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageReq
     let wanted = states(&parameters)?;
     let mut items = Vec::new();
     for state in STATES.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state)) {
-        let caller = caller.clone();
-        let summaries = cluster.core.read_pages(usize::MAX, move |core, after| {
+        let caller = caller.identity().clone();
+        let summaries = services.reports.read_pages(usize::MAX, move |core, after| {
             let start = after.map_or(Bound::Unbounded, Bound::Excluded);
             Ok(core.summaries(&caller, ApplicationSelection::In(state), start, usize::MAX))
         });
         let summaries = summaries.await?;
-        let counted =
-            summaries.iter().filter(|it| kind == "*" || it.context.kind.to_lowercase() == kind);
+        let counted = summaries
+            .iter()
+            .filter(|summary| kind == "*" || summary.context.kind.to_lowercase() == kind);
         items.push(fields! { "state": text(state), "type": kind, "count": counted.count() });
     }
     Ok(Document::named("appStatInfo", fields! { "statItem": Value::List(items) }))

@@ -1,4 +1,5 @@
-//! FLEX's epochs. Its topmost queue chooses for all those beneath that have the same settings.
+//! FLEX's epochs, the periods for which one choice holds. The topmost FLEX queue chooses for all
+//! queues beneath it that have the same settings.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
@@ -15,47 +16,52 @@ use crate::collections::Table;
 use crate::policies::policy::ChildState;
 use crate::policies::shares::{ShareNode, ShareTree};
 use crate::policies::tenants::{TenantName, Tenants};
-use crate::policies::{FlexDecision, Portion, TenantKey, Usage, View};
+use crate::policies::{FlexDecision, ResourceFractions, StateView, TenantKey, Usage};
 use crate::state::{Child, PartitionKey, QueueKey};
 
 /// How many decisions are remembered, of all queues together.
 const DECISIONS_KEPT: usize = 1024;
 
-/// What FLEX remembers, for all queues.
+/// FLEX's state for all queues.
 #[derive(Default)]
 pub(in crate::policies) struct Choosers {
-    /// By the topmost queue that each chooses for.
+    /// The choosers, by the topmost queue that each chooses for.
     by_name: BTreeMap<TenantName, Chooser>,
     queues: Table<TenantKey, QueueChoice>,
     decisions: VecDeque<FlexDecision>,
-    /// Those that the scheduler's owner has yet to take. None if they are run on the spot.
+    /// The trials that the scheduler's owner has yet to take, or `None` if they are run inline.
     trials: Option<Vec<Trial>>,
     /// The earliest end of an epoch in which anybody waits.
     next_epoch: Option<Timestamp>,
 }
 
+/// The candidate that one FLEX queue runs.
 #[derive(Clone, Copy, Default)]
 struct QueueChoice {
     active: Option<Candidate>,
-    /// Whether the queue grants nothing until its trial is back.
+    /// Whether the queue grants nothing until its trial's result has arrived.
     is_awaited: bool,
 }
 
+/// FLEX's state for one subtree of queues: its current choice, and what it has learnt.
 #[derive(Default)]
 pub(super) struct Chooser {
-    /// By the candidate's name. A trial shares them, and none learns while one is out.
+    /// The models, by the candidate's name. A trial shares them, and none learns while one is
+    /// running.
     pub models: Arc<BTreeMap<String, Model>>,
     pub epoch: Option<Epoch>,
-    /// Whether a trial is out.
+    /// Whether a trial is running.
     pub is_trying: bool,
 }
 
+/// One period in which a subtree runs one candidate.
 pub(super) struct Epoch {
     pub active: Candidate,
     pub since: Timestamp,
-    /// What it was chosen from and for; none after a restart, when any will do that lists it.
-    pub terms: Option<(Candidates, Goal)>,
-    /// What the prediction went by; none once it has been learnt from.
+    /// The settings that it was chosen under. After a restart it is `None`, and the choice holds
+    /// under any settings that list its candidate.
+    pub terms: Option<Terms>,
+    /// The features that the prediction used, or `None` once the model has learnt from them.
     pub features: Option<[f64; FEATURES]>,
     /// The asset share that there was to fill.
     pub room: f64,
@@ -63,10 +69,23 @@ pub(super) struct Epoch {
     pub spent: f64,
 }
 
-/// What one choice covers, as positions in a [`ShareTree`].
-struct Region<'a> {
+/// The settings that a choice depends on. A refresh that changes them makes the choice void.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Terms {
+    candidates: Candidates,
+    goal: Goal,
+}
+
+impl Terms {
+    pub fn of(settings: &Flex) -> Self {
+        Terms { candidates: settings.candidates, goal: settings.goal }
+    }
+}
+
+/// The queues that one choice covers, as positions in a [`ShareTree`].
+struct FlexSubtree<'a> {
     settings: &'a Flex,
-    /// The topmost first.
+    /// The FLEX queues, the topmost first.
     queues: Vec<usize>,
     /// Their users, and their child queues that have other settings.
     members: Vec<usize>,
@@ -114,11 +133,11 @@ impl Choosers {
         self.by_name.extend(saved.into_iter().map(SavedChooser::restore));
     }
 
-    /// Takes up the outcome of a trial. Returns the tenants to reindex, each before its parent, or
-    /// none if a refresh has overtaken the choice.
+    /// Applies the result of a trial. Returns the tenants to reindex, each before its parent, or
+    /// `None` if a refresh has made the choice void.
     pub fn adopt(
         &mut self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         choice: TrialResult,
     ) -> Option<Vec<TenantKey>> {
@@ -132,7 +151,7 @@ impl Choosers {
         }
         let (child @ Child::Queue(top), partition) = tenants[key].holder()? else { return None };
         let settings = settings_of(view, child)?;
-        if terms != Some((settings.candidates, settings.goal)) {
+        if terms != Some(Terms::of(settings)) {
             return None;
         }
         let mut changed = Vec::new();
@@ -141,11 +160,11 @@ impl Choosers {
         Some(changed.into_iter().filter_map(|child| view.tenant_key(child, partition)).collect())
     }
 
-    /// Has a queue run `active`, and the busy ones beneath that have the same settings. Their
-    /// children are added to `changed`.
+    /// Switches a queue to `active`, and also the busy queues beneath it that have the same
+    /// settings. Their children are added to `changed`.
     fn switch(
         &mut self,
-        view: &View,
+        view: &StateView,
         active: Candidate,
         top: QueueKey,
         partition: PartitionKey,
@@ -172,16 +191,22 @@ impl Choosers {
     }
 
     /// Starts the epochs that are due in one partition, and notes what each queue runs. The size of
-    /// the tree may have put the review off by up to `delay`.
-    pub fn review(&mut self, view: &View, tenants: &Tenants, tree: &ShareTree, delay: Duration) {
+    /// the tree may have delayed the review by up to `delay`.
+    pub fn review(
+        &mut self,
+        view: &StateView,
+        tenants: &Tenants,
+        tree: &ShareTree,
+        delay: Duration,
+    ) {
         let mut is_covered = vec![false; tree.nodes.len()];
         for top in 0..tree.nodes.len() {
             if is_covered[top] {
                 continue;
             }
-            let Some(region) = Region::under(view, tree, top) else { continue };
-            let active = self.run_chooser(view, tenants, tree, &region, delay);
-            for index in region.queues {
+            let Some(subtree) = FlexSubtree::under(view, tree, top) else { continue };
+            let active = self.run_chooser(view, tenants, tree, &subtree, delay);
+            for index in subtree.queues {
                 is_covered[index] = true;
                 if let Some(key) = tree.nodes[index].tenant {
                     self.queues.at_mut(key).active = active;
@@ -192,15 +217,15 @@ impl Choosers {
 
     fn run_chooser(
         &mut self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         tree: &ShareTree,
-        region: &Region,
+        subtree: &FlexSubtree,
         delay: Duration,
     ) -> Option<Candidate> {
         let now = view.now;
-        let settings = region.settings;
-        let top = &tree.nodes[region.queues[0]];
+        let settings = subtree.settings;
+        let top = &tree.nodes[subtree.queues[0]];
         let key = top.tenant?;
         let name = view.name_of(top.child, tree.partition);
         let anybody_waits = !view.account_of(top.child, tree.partition).pending.is_zero();
@@ -212,7 +237,7 @@ impl Choosers {
             let longest = settings.epoch * 2 + delay;
             chooser.learn(spent, now, settings.epoch..longest);
             let participants = if anybody_waits && top.room.asset() > 0.0 {
-                region.participants(view, tenants, tree)
+                subtree.participants(view, tenants, tree)
             } else {
                 Vec::new()
             };
@@ -227,10 +252,10 @@ impl Choosers {
                     spent,
                 };
                 if let Some(trials) = &mut self.trials {
-                    // The last choice goes on meanwhile. Without a recent one, the queue would
-                    // fill by a guess.
+                    // The last choice stays in force during the trial. Without a recent one the
+                    // queue waits, as it would otherwise be filled in an arbitrary order.
                     let has_recent = chooser.began_within(longest, now, settings);
-                    self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contest();
+                    self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contended();
                     chooser.is_trying = true;
                     trials.push(trial);
                 } else {
@@ -264,7 +289,7 @@ impl Choosers {
     }
 }
 
-fn settings_of<'a>(view: &View<'a>, child: Child) -> Option<&'a Flex> {
+fn settings_of<'a>(view: &StateView<'a>, child: Child) -> Option<&'a Flex> {
     let Child::Queue(queue) = child else { return None };
     match &view.queues[queue].spec.ordering {
         Ordering::Flex(settings) => Some(settings),
@@ -272,33 +297,38 @@ fn settings_of<'a>(view: &View<'a>, child: Child) -> Option<&'a Flex> {
     }
 }
 
-impl<'a> Region<'a> {
-    /// None unless `top` is a queue that has FLEX.
-    fn under(view: &View<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
+impl<'a> FlexSubtree<'a> {
+    /// The subtree beneath `top`, or `None` unless that is a FLEX queue.
+    fn under(view: &StateView<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
         let settings = settings_of(view, tree.nodes[top].child)?;
-        let mut region = Region { settings, queues: vec![top], members: Vec::new() };
+        let mut subtree = FlexSubtree { settings, queues: vec![top], members: Vec::new() };
         let mut next = 0;
-        while let Some(&queue) = region.queues.get(next) {
+        while let Some(&queue) = subtree.queues.get(next) {
             for child in tree.nodes[queue].children.clone() {
                 if settings_of(view, tree.nodes[child].child) == Some(settings) {
-                    region.queues.push(child);
+                    subtree.queues.push(child);
                 } else {
-                    region.members.push(child);
+                    subtree.members.push(child);
                 }
             }
             next += 1;
         }
-        Some(region)
+        Some(subtree)
     }
 
-    fn participants(&self, view: &View, tenants: &Tenants, tree: &ShareTree) -> Vec<Participant> {
+    fn participants(
+        &self,
+        view: &StateView,
+        tenants: &Tenants,
+        tree: &ShareTree,
+    ) -> Vec<Participant> {
         let members = self.members.iter().map(|&member| &tree.nodes[member]);
         members.filter_map(|node| self.participant(view, tenants, tree, node)).collect()
     }
 
     fn participant(
         &self,
-        view: &View,
+        view: &StateView,
         tenants: &Tenants,
         tree: &ShareTree,
         node: &ShareNode,
@@ -307,15 +337,16 @@ impl<'a> Region<'a> {
         let tenant = &tenants[key];
         let account = view.account_of(node.child, tree.partition);
         let containers = account.containers as f64 + account.pending_containers as f64;
-        let size = Portion::of(account.demand(), &tree.measure).dominant() / containers;
+        let size =
+            ResourceFractions::of(account.demand(), &tree.calculator).dominant() / containers;
         let applications = view.applications_beneath(node.child).into_iter();
         let oldest =
-            applications.map(|app| &view.applications[app]).min_by_key(|app| app.seniority)?;
+            applications.map(|app| &view.applications[app]).min_by_key(|app| app.creation_order)?;
         let (application_priority, queue_priority) = match node.child {
             Child::Queue(queue) => (Priority(0), view.queues[queue].spec.priority),
             Child::User(_) => (oldest.priority, oldest.priority),
         };
-        let rates = Usage { used: 0.0, entitled: tenant.entitlement(&account, &tree.measure) };
+        let rates = Usage { used: 0.0, entitled: tenant.entitlement(&account, &tree.calculator) };
         let quantum = self.settings.history.quantum.as_secs_f64();
         (node.demand.dominant() > 0.0).then(|| Participant {
             task: node.demand.direction() * size,
@@ -327,29 +358,29 @@ impl<'a> Region<'a> {
                 weight: node.contended_share,
                 static_share: node.static_share,
                 drf_share: node.drf_share,
-                outlook: tenant.shares.usage.ahead(rates, quantum),
+                projected_ledger: tenant.shares.usage.ahead(rates, quantum),
                 position: tenant.shares.position(key),
             },
-            minimum: node.fluid_demand().least,
+            minimum: node.divisible_demand().least,
             application_priority,
-            seniority: oldest.seniority,
+            creation_order: oldest.creation_order,
             queue_priority,
         })
     }
 }
 
 impl Chooser {
-    /// Whether its epoch is that young, and was chosen on these terms.
+    /// Whether its epoch began less than `age` ago, and was chosen under the present settings.
     fn began_within(&self, age: Duration, now: Timestamp, flex: &Flex) -> bool {
         self.epoch.as_ref().is_some_and(|epoch| {
             let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
-            epoch.terms.map_or_else(is_listed, |terms| terms == (flex.candidates, flex.goal))
+            epoch.terms.map_or_else(is_listed, |terms| terms == Terms::of(flex))
                 && (epoch.since..epoch.since + age).contains(&now)
         })
     }
 
-    /// An epoch teaches nothing unless its length is `usual`: it was cut short, or it ran on while
-    /// nobody waited.
+    /// Trains the active candidate's model on the epoch that has ended. An epoch whose length is
+    /// not `usual` is ignored: it was cut short, or it ran on while nobody waited.
     fn learn(&mut self, spent: f64, now: Timestamp, usual: std::ops::Range<Duration>) {
         let Some(epoch) = &mut self.epoch else { return };
         let length = now.since(epoch.since);

@@ -8,16 +8,19 @@ use crate::policies::TOLERANCE;
 const AS_EFFICIENT: f64 = 0.01;
 pub(super) const FEATURES: usize = 4;
 
-/// What is expected of one candidate.
+/// The predicted efficiency and fairness loss of one candidate.
 #[derive(Clone, Copy)]
 pub(super) struct Forecast {
     pub efficiency: f64,
     pub loss: f64,
 }
 
-/// The position of the candidate to run; none if a forecast is no number.
+/// The position of the candidate to run, or `None` if a forecast is not a finite number.
 pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) -> Option<usize> {
-    if !forecasts.iter().all(|it| (it.efficiency + it.loss + drf_efficiency).is_finite()) {
+    if !forecasts
+        .iter()
+        .all(|forecast| (forecast.efficiency + forecast.loss + drf_efficiency).is_finite())
+    {
         return None;
     }
     let all: Vec<(usize, &Forecast)> = forecasts.iter().enumerate().collect();
@@ -35,17 +38,20 @@ pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) ->
 }
 
 fn most_efficient(mut among: Vec<(usize, &Forecast)>) -> Option<usize> {
-    let best = among.iter().map(|(_, it)| it.efficiency).reduce(f64::max)?;
-    among.retain(|(_, it)| it.efficiency >= best - AS_EFFICIENT - TOLERANCE);
+    let best = among.iter().map(|(_, forecast)| forecast.efficiency).reduce(f64::max)?;
+    among.retain(|(_, forecast)| forecast.efficiency >= best - AS_EFFICIENT - TOLERANCE);
     least_loss(among)
 }
 
 fn least_loss(among: Vec<(usize, &Forecast)>) -> Option<usize> {
-    let least = among.iter().map(|(_, it)| it.loss).reduce(f64::min)?;
-    among.into_iter().find(|(_, it)| it.loss <= least + TOLERANCE).map(|(position, _)| position)
+    let least = among.iter().map(|(_, forecast)| forecast.loss).reduce(f64::min)?;
+    among
+        .into_iter()
+        .find(|(_, forecast)| forecast.loss <= least + TOLERANCE)
+        .map(|(position, _)| position)
 }
 
-/// Predicts a candidate's real efficiency, and learns by recursive least squares.
+/// A linear model of a candidate's real efficiency, which learns by recursive least squares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Model {
     pub weights: [f64; FEATURES],
@@ -59,23 +65,23 @@ impl Model {
 
     pub fn learn(&mut self, features: &[f64; FEATURES], measured: f64) {
         let spread = self.covariance.map(|row| dot(&row, features));
-        let gain = spread.map(|it| it / (1.0 + dot(&spread, features)));
+        let gain = spread.map(|term| term / (1.0 + dot(&spread, features)));
         let error = measured - self.predict(features);
         for (row, gain) in gain.into_iter().enumerate() {
             self.weights[row] += gain * error;
-            self.covariance[row].iter_mut().zip(spread).for_each(|(it, by)| *it -= gain * by);
+            self.covariance[row].iter_mut().zip(spread).for_each(|(cell, by)| *cell -= gain * by);
         }
-        if !self.is_sound() {
+        if !self.is_finite() {
             *self = Model::default();
         }
     }
 
-    pub fn is_sound(&self) -> bool {
-        self.weights.iter().chain(self.covariance.as_flattened()).all(|it| it.is_finite())
+    pub fn is_finite(&self) -> bool {
+        self.weights.iter().chain(self.covariance.as_flattened()).all(|value| value.is_finite())
     }
 }
 
-/// Until it has learnt otherwise it trusts the second feature, which is the dry run.
+/// A new model predicts its second feature, which is the dry run's efficiency.
 impl Default for Model {
     fn default() -> Self {
         let row = |row| std::array::from_fn(|column| if row == column { 0.1 } else { 0.0 });

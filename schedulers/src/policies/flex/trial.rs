@@ -1,4 +1,4 @@
-//! One of FLEX's choices, with all that it needs, so that another thread can work it out.
+//! Trials, in which FLEX predicts how each candidate would do and chooses one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,24 +6,26 @@ use std::sync::Arc;
 use spinnery_conf::queues::{Candidate, Flex};
 use spinnery_records::Timestamp;
 
-use super::choosers::Epoch;
+use super::choosers::{Epoch, Terms};
 use super::dry_run::{Participant, dry_run};
 use super::model::{FEATURES, Forecast, Model, choose};
 use crate::policies::tenants::TenantName;
-use crate::policies::{Portion, Prediction};
+use crate::policies::{Prediction, ResourceFractions};
 
+/// All the input for one of FLEX's choices. It borrows nothing, so another thread can run it.
 pub struct Trial {
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
     pub(super) models: Arc<BTreeMap<String, Model>>,
-    pub(super) room: Portion,
+    pub(super) room: ResourceFractions,
     pub(super) participants: Vec<Participant>,
     pub(super) at: Timestamp,
     /// The queue's undecayed use at that time.
     pub(super) spent: f64,
 }
 
-/// For [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
+/// The choice that a [`Trial`] has made, for
+/// [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
 pub struct TrialResult {
     pub(super) queue: TenantName,
     pub(super) epoch: Epoch,
@@ -47,13 +49,16 @@ impl Trial {
         let drf = candidates.iter().position(|candidate| candidate == Candidate::Drf);
         let drf =
             drf.map_or_else(|| predict(Candidate::Drf).efficiency, |at| predictions[at].efficiency);
-        let forecast = |it: &Prediction| Forecast { efficiency: it.efficiency, loss: it.loss };
+        let forecast = |prediction: &Prediction| Forecast {
+            efficiency: prediction.efficiency,
+            loss: prediction.loss,
+        };
         let forecasts: Vec<Forecast> = predictions.iter().map(forecast).collect();
         let chosen = choose(goal, &forecasts, drf);
         let epoch = Epoch {
             active: chosen.and_then(|at| candidates.iter().nth(at)).unwrap_or(Candidate::Drf),
             since: self.at,
-            terms: Some((candidates, goal)),
+            terms: Some(Terms::of(&self.flex)),
             features: chosen.map(|at| features(predictions[at].dry_run_efficiency)),
             room: self.room.asset(),
             spent: self.spent,
@@ -62,20 +67,22 @@ impl Trial {
     }
 
     /// Whether the order can matter: several ask, for more than there is.
-    pub(super) fn is_contest(&self) -> bool {
+    pub(super) fn is_contended(&self) -> bool {
         self.participants.len() > 1 && self.demand().times_within(&self.room) < 1.0
     }
 
-    fn demand(&self) -> Portion {
-        self.participants.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks)
+    fn demand(&self) -> ResourceFractions {
+        self.participants.iter().fold(ResourceFractions::default(), |sum, participant| {
+            sum + participant.task * participant.tasks
+        })
     }
 
-    /// What a model goes by, given a dry run's efficiency.
+    /// A function from a dry run's efficiency to the features that a [`Model`] reads.
     fn features(&self) -> impl Fn(f64) -> [f64; FEATURES] + use<> {
         let wanted = self.demand().0.into_iter().zip(self.room.0);
-        let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(it, room)| it / room);
-        let (least, most) =
-            parts.fold((f64::INFINITY, 0.0), |(least, most), it| (it.min(least), it.max(most)));
+        let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(amount, room)| amount / room);
+        let (least, most) = parts
+            .fold((f64::INFINITY, 0.0), |(least, most), part| (part.min(least), part.max(most)));
         move |dry| [1.0, dry, if most > 0.0 { least / most } else { 0.0 }, most.min(1.0)]
     }
 }

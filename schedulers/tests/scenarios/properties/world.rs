@@ -1,6 +1,6 @@
 //! A random tree, cluster and workload, all from one seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -10,7 +10,7 @@ use spinnery_conf::queues::{
 };
 use spinnery_records::{
     ApplicationId, Ask, ContainerGrant, ContainerId, Location, NodeId, Priority, RequestKey,
-    Resources,
+    Resources, Timestamp,
 };
 use spinnery_schedulers::{Decision, WaitKind};
 
@@ -20,13 +20,18 @@ const USERS: [&str; 3] = ["ann", "bob", "cy"];
 const LABEL: &str = "ssd";
 const NODES: usize = 8;
 
+/// A random cluster, with a record of what its ApplicationMasters (AMs) have asked for.
 pub struct World {
     pub cluster: Cluster,
     rng: Rng,
-    /// The same for each refresh, so that the tree keeps its form.
+    /// The seed of the tree's structure, which is the same for each refresh.
     form_seed: u64,
     /// Whether queues may have MRYARN, QKnober and FLEX, as they may for odd seeds.
     pub has_policies: bool,
+    /// The nodes that were last resized with a deadline, and have not registered again since.
+    pub overcommit_deadlines: BTreeMap<NodeId, Timestamp>,
+    /// Every node that has ever had such a deadline.
+    pub shrunken_nodes: BTreeSet<NodeId>,
     leaves: Vec<String>,
     applications: Vec<ApplicationId>,
     managed: Vec<ApplicationId>,
@@ -51,6 +56,8 @@ impl World {
             rng,
             form_seed,
             has_policies,
+            overcommit_deadlines: BTreeMap::new(),
+            shrunken_nodes: BTreeSet::new(),
             leaves,
             applications: Vec::new(),
             managed: Vec::new(),
@@ -63,12 +70,17 @@ impl World {
         let rng = &mut self.rng;
         let cluster = &mut self.cluster;
         let leaf = rng.choice(&self.leaves).unwrap();
-        let place = rng.usize(..NODES);
-        let Some(&id) = rng.choice(&self.applications).filter(|_| rng.u8(..100) >= 15) else {
+        let number = rng.usize(..NODES);
+        let chosen = rng.choice(&self.applications);
+        let submits = chosen.is_none() || rng.u8(..100) < 15;
+        let (Some(&id), false) = (chosen, submits) else {
             let am = rng.bool().then(|| Ask::anywhere(key(0), random_size(rng), 1));
-            let started =
-                cluster.try_start(leaf, rng.choice(USERS).unwrap(), |s| s.am.extend(am.clone()));
-            self.managed.extend(started.iter().filter(|_| am.is_some()));
+            let started = cluster.try_start(leaf, rng.choice(USERS).unwrap(), |submission| {
+                submission.am.extend(am.clone())
+            });
+            if am.is_some() {
+                self.managed.extend(started.iter());
+            }
             return self.applications.extend(started);
         };
         let held: Vec<ContainerId> = cluster.containers(id).map(|grant| grant.id).collect();
@@ -78,7 +90,8 @@ impl World {
                 .into_iter()
                 .filter(|_| rng.u8(..3) == 0)
                 .for_each(|id| drop(cluster.release(id))),
-            55..70 => cluster.wait(Duration::from_millis(rng.u64(..20_000))),
+            55..67 => cluster.wait(Duration::from_millis(rng.u64(..20_000))),
+            67..70 => self.resize_node(node(number)),
             70..74 => {
                 cluster.remove_application(id);
                 self.applications.retain(|&other| other != id);
@@ -87,19 +100,34 @@ impl World {
             74..78 => drop(cluster.move_application(id, leaf)),
             78..81 => drop(cluster.set_priority(id, Priority(rng.i32(0..3)), "ann", &[])),
             81..85 => {
-                let places = [format!("n{place}"), "/r1".to_owned()];
-                let (additions, removals) = places.split_at(rng.usize(..=2));
+                let locations = [format!("n{number}"), "/r1".to_owned()];
+                let (additions, removals) = locations.split_at(rng.usize(..=2));
                 cluster.update_blacklist(id, additions, removals).unwrap();
             }
             85..88 => {
                 _ = rng.choice(held).map(|container| cluster.resize(container, random_size(rng)));
             }
-            88..90 => drop(cluster.remove_node(&node(place))),
-            90..94 => cluster.add_node(node(place), &format!("/r{}", place % 2), random_node(rng)),
+            88..90 => drop(cluster.remove_node(&node(number))),
+            90..94 => {
+                self.overcommit_deadlines.remove(&node(number));
+                cluster.add_node(node(number), &format!("/r{}", number % 2), random_node(rng));
+            }
             94..97 => cluster
-                .set_node_label(&node(place).host, None, rng.choice(["", LABEL]).unwrap())
+                .set_node_label(&node(number).host, None, rng.choice(["", LABEL]).unwrap())
                 .unwrap(),
             _ => cluster.refresh(random_plan(self.form_seed, self.has_policies, rng)).unwrap(),
+        }
+    }
+
+    fn resize_node(&mut self, id: NodeId) {
+        let rng = &mut self.rng;
+        let timeout = rng.choice([None, Some(0), Some(5), Some(40)]).unwrap();
+        let deadline = timeout.map(|seconds| self.cluster.now + Duration::from_secs(seconds));
+        self.cluster.resize_node(&id, size(rng.u64(1..=8), rng.u64(1..=8)), deadline);
+        self.overcommit_deadlines.remove(&id);
+        if let Some(deadline) = deadline {
+            self.overcommit_deadlines.insert(id.clone(), deadline);
+            self.shrunken_nodes.insert(id);
         }
     }
 
@@ -114,8 +142,8 @@ impl World {
         let mut asks = Vec::new();
         if rng.u8(..4) == 0 {
             let host = rng.usize(..NODES);
-            for place in [format!("n{host}"), format!("/r{}", host % 2)] {
-                let location = Location::parse(&place);
+            for name in [format!("n{host}"), format!("/r{}", host % 2)] {
+                let location = Location::parse(&name);
                 let relax_locality = rng.u8(..4) > 0;
                 asks.push(Ask { location, relax_locality, partition: None, ..total.clone() });
             }
@@ -132,8 +160,8 @@ impl World {
     }
 
     /// Lets time pass while AMs ask again for each container that is killed, as real ones do.
-    /// Ledgers and epochs never rest, so under those it stops when nothing has been decided for
-    /// long.
+    /// Ledgers and epochs always have a next deadline, so under those it stops when nothing has
+    /// been decided for long.
     pub fn run_until_quiet(&mut self) -> bool {
         self.cluster.settle();
         let mut last_decision = self.cluster.now;
