@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::keys::{Key, keys};
+use crate::security::tls::TlsSettings;
+use crate::security::{SecuritySettings, uses_https};
 use crate::values::{Address, Flag, HostPort, Interval, List, Long, Positive, Text};
 use crate::{Loaded, Reader, Site, quoted};
 
@@ -26,6 +28,9 @@ keys! {
     WEB_ADDRESS: HostPort<8088> = "yarn.resourcemanager.webapp.address"
         or "${yarn.resourcemanager.hostname}:8088",
         "The ResourceManager's web address, which tracking URLs also use.";
+    HTTPS_ADDRESS: HostPort<8090> = "yarn.resourcemanager.webapp.https.address"
+        or "${yarn.resourcemanager.hostname}:8090",
+        "Replaces it under `HTTPS_ONLY`.";
     HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
         "Whether there are several ResourceManagers. Their addresses are then in the keys that \
          end in `<id>`.";
@@ -43,6 +48,8 @@ keys! {
         "That ResourceManager's address for `rmadmin`.";
     WEB_ADDRESS_OF: HostPort<8088> = "yarn.resourcemanager.webapp.address.<id>",
         "That ResourceManager's web address.";
+    HTTPS_ADDRESS_OF: HostPort<8090> = "yarn.resourcemanager.webapp.https.address.<id>",
+        "Replaces it under `HTTPS_ONLY`.";
     CONNECT_TIMEOUT: Long = "yarn.resourcemanager.connect.max-wait.ms" or "900000",
         "How many milliseconds to keep trying to reach the ResourceManager; -1 means forever.";
     CONNECT_PAUSE: Interval = "yarn.resourcemanager.connect.retry-interval.ms" or "30000",
@@ -88,7 +95,11 @@ impl Addresses {
             scheduler: reader.get(&SCHEDULER_ADDRESS),
             tracker: reader.get(&TRACKER_ADDRESS),
             admin: reader.get(&ADMIN_ADDRESS),
-            web: reader.get(&WEB_ADDRESS),
+            web: if uses_https(reader) {
+                reader.get(&HTTPS_ADDRESS)
+            } else {
+                reader.get(&WEB_ADDRESS)
+            },
         }
     }
 
@@ -99,7 +110,11 @@ impl Addresses {
             scheduler: address_of(reader, &SCHEDULER_ADDRESS_OF, id),
             tracker: address_of(reader, &TRACKER_ADDRESS_OF, id),
             admin: address_of(reader, &ADMIN_ADDRESS_OF, id),
-            web: address_of(reader, &WEB_ADDRESS_OF, id),
+            web: if uses_https(reader) {
+                address_of(reader, &HTTPS_ADDRESS_OF, id)
+            } else {
+                address_of(reader, &WEB_ADDRESS_OF, id)
+            },
         }
     }
 
@@ -164,6 +179,8 @@ pub struct ClientSettings {
     /// The longest pause between two attempts.
     pub connect_pause: Duration,
     pub resource_types: spinnery_records::ResourceTypes,
+    pub security: SecuritySettings,
+    pub tls: TlsSettings,
 }
 
 impl ClientSettings {
@@ -182,6 +199,8 @@ impl ClientSettings {
             connect_timeout: timeout.try_into().ok().map(Duration::from_millis),
             connect_pause: reader.get(&CONNECT_PAUSE),
             resource_types: crate::resource_types::read(reader),
+            security: SecuritySettings::read(reader),
+            tls: TlsSettings::read(reader),
         }
     }
 }

@@ -28,6 +28,7 @@ mod resource_types;
 mod resourcemanager;
 mod rest;
 mod secrets;
+pub mod security;
 mod site;
 mod topology;
 mod users;

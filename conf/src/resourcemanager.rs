@@ -12,6 +12,9 @@ use crate::keys::{KeyValues, keys};
 use crate::membership::{NodeLists, NodeSizes};
 use crate::queues::{self, QueuePlan};
 use crate::recovery::RecoverySettings;
+use crate::security::tls::TlsSettings;
+use crate::security::web::WebAuthenticationSettings;
+use crate::security::{SecuritySettings, ServicePolicy};
 use crate::values::{AccessList, Count, Flag, Float, Interval, Millis, Positive, Seconds, Text};
 use crate::{
     Addresses, GroupSettings, Loaded, ProxyUsers, Reader, Site, Topology, resource_types, users,
@@ -145,6 +148,11 @@ pub struct ResourceManagerSettings {
     pub filters_lists: bool,
     /// Whether `/prom` also reports the `/jmx` beans' values.
     pub exports_hadoop_metrics: bool,
+    pub security: SecuritySettings,
+    /// Absent if service-level authorization is off.
+    pub service_policy: Option<ServicePolicy>,
+    pub web_authentication: WebAuthenticationSettings,
+    pub tls: TlsSettings,
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
@@ -203,6 +211,10 @@ impl ResourceManagerSettings {
             push_increases: reader.get(&PUSH_INCREASES),
             log_timeout: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_TIMEOUT)),
             acls_enabled,
+            security: SecuritySettings::read(reader),
+            service_policy: ServicePolicy::read(reader),
+            web_authentication: WebAuthenticationSettings::read(reader),
+            tls: TlsSettings::read(reader),
             groups: GroupSettings::read(reader),
             proxy_users: users::read_proxy_users(reader),
             topology: Topology::read(reader),

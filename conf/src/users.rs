@@ -66,6 +66,16 @@ pub enum Hosts {
     Named(String),
 }
 
+impl Hosts {
+    pub(crate) fn parse(entry: String) -> Self {
+        match entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
+            Ok(network) => Hosts::Network(network),
+            Err(_) if entry == "*" => Hosts::Any,
+            Err(_) => Hosts::Named(entry),
+        }
+    }
+}
+
 impl GroupSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
         // This only lets a refresh notice a change. `key_support::unsupported` checks the class.
@@ -112,13 +122,7 @@ fn read_rule(reader: &mut Reader, user: &str) -> ProxyRule {
     };
     let users = items(&PROXY_USERS, &OWN_PROXY_USERS).join(",");
     let groups = items(&PROXY_GROUPS, &OWN_PROXY_GROUPS).join(",");
-    let hosts = items(&PROXY_HOSTS, &OWN_PROXY_HOSTS).into_iter().map(|entry| {
-        match entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
-            Ok(network) => Hosts::Network(network),
-            Err(_) if entry == "*" => Hosts::Any,
-            Err(_) => Hosts::Named(entry),
-        }
-    });
+    let hosts = items(&PROXY_HOSTS, &OWN_PROXY_HOSTS).into_iter().map(Hosts::parse);
     ProxyRule { hosts: hosts.collect(), may_act_for: Acl::parse(&format!("{users} {groups}")) }
 }
 

@@ -31,6 +31,9 @@ use crate::client::MAX_FRAME_BYTES;
 use crate::file_systems::FileSystemSettings;
 use crate::keys::{Key, keys};
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL, NODE_EXPIRY};
+use crate::security::tls::TlsSettings;
+use crate::security::web::WebAuthenticationSettings;
+use crate::security::{SecuritySettings, ServicePolicy};
 use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Millis, Text, trim};
 use crate::{Address, ClientSettings, Loaded, Reader, Site};
 
@@ -45,6 +48,8 @@ keys! {
     WEB_ADDRESS: HostPort<8042> = "yarn.nodemanager.webapp.address"
         or "${yarn.nodemanager.hostname}:8042",
         "The NodeManager's web address, which serves containers' logs.";
+    HTTPS_ADDRESS: HostPort<8044> = "yarn.nodemanager.webapp.https.address" or "0.0.0.0:8044",
+        "Replaces it under `HTTPS_ONLY`.";
     BIND_HOST: Text = "yarn.nodemanager.bind-host",
         "The interface to listen on, in place of the host of each address.";
     CONNECT_TIMEOUT: OrUnset<Long> = "yarn.nodemanager.resourcemanager.connect.max-wait.ms",
@@ -105,6 +110,11 @@ pub struct NodeManagerSettings {
     /// `None` if access lists are off, so that anyone may read any log.
     pub access: Option<AccessSettings>,
     pub rest: crate::RestSettings,
+    pub security: SecuritySettings,
+    /// Absent if service-level authorization is off.
+    pub service_policy: Option<ServicePolicy>,
+    pub web_authentication: WebAuthenticationSettings,
+    pub tls: TlsSettings,
 }
 
 /// How the NodeManager connects to the ResourceManager's resource tracker.
@@ -146,10 +156,18 @@ impl NodeManagerSettings {
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let ClientSettings { resource_managers, connect_timeout, connect_pause, resource_types } =
-            ClientSettings::read(reader);
+        let ClientSettings {
+            resource_managers,
+            connect_timeout,
+            connect_pause,
+            resource_types,
+            security,
+            tls: _,
+        } = ClientSettings::read(reader);
         let user = reader.site().environment().user().to_owned();
         let address = reader.get(&ADDRESS);
+        let web_address =
+            if security.uses_https { reader.get(&HTTPS_ADDRESS) } else { reader.get(&WEB_ADDRESS) };
         let bind_host = reader.optional(&BIND_HOST);
         // As in `ContainerManagerImpl.serviceStart`, the host is taken as written only with a bind
         // host.
@@ -166,7 +184,11 @@ impl NodeManagerSettings {
         NodeManagerSettings {
             host: (!address.is_wildcard() && has_bind_host).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
-            web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
+            web_address: web_address.bound_to(bind_host.as_deref()),
+            security,
+            service_policy: ServicePolicy::read(reader),
+            web_authentication: WebAuthenticationSettings::read(reader),
+            tls: TlsSettings::read(reader),
             resource_manager_web_address: resource_managers
                 .first()
                 .map(|addresses| addresses.web.clone()),

@@ -34,6 +34,14 @@ impl ResourceManagerSettings {
                 Arc::make_mut(&mut next.plan).maximum_priority = fresh.plan.maximum_priority;
             }
             Refresh::AdminAcls => next.admin_acl = fresh.admin_acl.clone(),
+            Refresh::ServiceAcls => {
+                // Turning authorization on or off needs a restart.
+                if let (Some(policy), Some(fresh)) =
+                    (&mut next.service_policy, &fresh.service_policy)
+                {
+                    policy.clone_from(fresh);
+                }
+            }
             Refresh::ProxyUsers => next.proxy_users = fresh.proxy_users.clone(),
             Refresh::Groups => next.groups = fresh.groups.clone(),
             Refresh::Nodes => {

@@ -12,10 +12,10 @@ use std::time::Duration;
 use compat_tests::kdc::Kdc;
 use spinnery_protocol::rpc::{
     Authentication, Client, Identity, KerberosLogin, Login, Mechanism, Peer, Router, Server,
-    ServerPrincipal, Service,
+    Service,
 };
 use spinnery_protocol::{Exception, field, wire};
-use spinnery_security::kerberos::{Acceptor, Initiator};
+use spinnery_security::kerberos::{Acceptor, Initiator, ServerPrincipal};
 use spinnery_security::sasl::{Protection, Protections};
 use tokio::net::TcpListener;
 

@@ -29,7 +29,9 @@ type RpcResult<T> = Result<T, Exception>;
 
 /// Turns the user of a new connection to the client or admin port into a caller.
 async fn authenticate(authenticator: &Authenticator, peer: Peer<Infallible>) -> RpcResult<Caller> {
-    let Identity::Simple { user, real_user } = peer.identity;
+    let Identity::Simple { user, real_user } = peer.identity else {
+        return Err(ExceptionClass::ACCESS_CONTROL.with("Only simple authentication is offered"));
+    };
     let claim = Claim { user, real_user, address: peer.address, interface: Interface::Rpc };
     Ok(authenticator.authenticate(claim).await?)
 }

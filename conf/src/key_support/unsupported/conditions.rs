@@ -16,15 +16,6 @@ fn is_true(site: &Site, key: &str) -> bool {
     trim(&value(site, key)) == "true"
 }
 
-/// Whether the site may be using Kerberos. Principals mean nothing under simple authentication, but
-/// they are the only sign of Kerberos when a yarn-site.xml is checked without its core-site.xml.
-pub fn may_use_kerberos(site: &Site) -> bool {
-    match site.properties.get(super::super::safety::AUTHENTICATION.name) {
-        Some(property) => !trim(&value(site, &property.name)).eq("simple"),
-        None => site.directory().is_none_or(|directory| !directory.join("core-site.xml").exists()),
-    }
-}
-
 /// Apache's default executor ignores runtimes, and whatever needs cgroups.
 pub fn has_linux_executor(site: &Site) -> bool {
     value(site, executor::CLASS.name).contains("linuxcontainerexecutor")
@@ -85,8 +76,4 @@ pub fn is_other_group_mapping(class: &str) -> bool {
 
 pub fn has_third_party_class(classes: &str) -> bool {
     list(classes).any(|class| !class.starts_with("org.apache.hadoop."))
-}
-
-pub fn forbids_unprotected_rpc(protections: &str) -> bool {
-    !list(protections).any(|protection| protection == "authentication")
 }

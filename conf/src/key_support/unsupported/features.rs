@@ -2,10 +2,9 @@
 
 use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, True};
 use super::conditions::{
-    aggregates_logs, forbids_unprotected_rpc, grants_rights_to_groups, has_acls,
-    has_capacity_scheduler, has_labels_from_nodes, has_linux_executor, has_node_labels,
-    has_preemption, has_third_party_class, is_on_other_file_system, is_other_group_mapping,
-    may_use_kerberos,
+    aggregates_logs, grants_rights_to_groups, has_acls, has_capacity_scheduler,
+    has_labels_from_nodes, has_linux_executor, has_node_labels, has_preemption,
+    has_third_party_class, is_on_other_file_system, is_other_group_mapping,
 };
 use super::{Feature, switch};
 use crate::Daemon;
@@ -34,73 +33,15 @@ pub const FEATURES: &[Feature] = &[
         ],
     },
     Feature {
-        name: "zookeeper-security",
-        title: "Kerberos and TLS for ZooKeeper",
-        consequence: "ZooKeeper is reached without Kerberos or TLS, and hadoop.zk.acl alone guards \
-                      its nodes",
-        switches: &[
-            switch("hadoop.zk.kerberos.*", Changed),
-            switch("yarn.resourcemanager.zk-client-ssl.enabled", Rejected),
-            switch("yarn.resourcemanager.zk-state-store.root-node.acl", Changed),
-        ],
-        settings: &["hadoop.zk.*", "yarn.resourcemanager.zk-*"],
-    },
-    Feature {
-        name: "kerberos",
-        title: "Kerberos",
-        consequence: "callers are not authenticated, and a secure HDFS cannot be reached",
-        switches: &[
-            switch("hadoop.security.authentication", OtherThan("simple"))
-                .stops(ALL, "callers would be trusted without Kerberos; set simple to go without"),
-            switch("yarn.*.principal", Changed).only_if(may_use_kerberos),
-            switch("yarn.*.keytab", Changed).only_if(may_use_kerberos),
-        ],
-        settings: &[
-            "yarn.*.spnego-*",
-            "yarn.resourcemanager.*delegation*",
-            "yarn.resourcemanager.proxy-user-privileges.enabled",
-        ],
-    },
-    Feature {
-        name: "rpc-protection",
-        title: "Protected calls",
-        consequence: "calls are neither signed nor encrypted",
-        switches: &[switch("hadoop.rpc.protection", Matching(forbids_unprotected_rpc))
-            .stops(ALL, "calls would travel in the clear; set authentication to go without")],
-        settings: &[],
-    },
-    Feature {
-        name: "https",
-        title: "HTTPS",
-        consequence: "the web ports speak only plain HTTP",
-        switches: &[
-            switch("yarn.http.policy", Containing("http_and_https")),
-            switch(
-                "yarn.http.policy",
-                Matching(|policy| policy != "http_only" && policy != "http_and_https"),
-            )
-            .stops(ALL, "there is no HTTPS; set HTTP_ONLY to go without"),
-            switch("yarn.resourcemanager.application-https.policy", Containing("lenient")),
-            switch(
-                "yarn.resourcemanager.application-https.policy",
-                Matching(|policy| policy != "none" && policy != "lenient"),
-            )
-            .stops(WITH_PROXY, "applications get no HTTPS certificates; set NONE to go without"),
-        ],
-        settings: &["yarn.*.webapp.https.address*"],
-    },
-    Feature {
         name: "web-authentication",
         title: "Authentication on the web ports",
         consequence: "callers of the web ports can only give their names, and no filter in Java runs",
-        switches: &[
-            switch("hadoop.http.authentication.type", Rejected),
-            switch("hadoop.http.filter.initializers", Matching(has_third_party_class)).stops(
+        switches: &[switch("hadoop.http.filter.initializers", Matching(has_third_party_class))
+            .stops(
                 ALL,
                 "whoever the site's own filter keeps out would get in; set the key in \
                  yarn-site.xml to org.apache.hadoop.http.lib.StaticUserWebFilter to go without",
-            ),
-        ],
+            )],
         settings: &["hadoop.http.authentication.*"],
     },
     Feature {
@@ -128,13 +69,11 @@ pub const FEATURES: &[Feature] = &[
         name: "service-authorization",
         title: "Service-level authorization",
         consequence: "every protocol is open to all users and hosts",
-        switches: &[
-            switch("security.*", Rejected),
-            switch("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True).stops(
+        switches: &[switch("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True)
+            .stops(
                 RESOURCE_MANAGER,
                 "a node's address is not checked against its name; set false to go without",
-            ),
-        ],
+            )],
         settings: &[],
     },
     Feature {

@@ -16,7 +16,6 @@ mod server;
 
 pub use client::{
     CallError, CallIdentity, Client, ClientEvent, ClientSession, KerberosLogin, Login,
-    ServerPrincipal,
 };
 pub use server::{
     Authentication, Identity, Mechanism, Peer, Quota, Quotas, Request, Router, Server, ServerEvent,

@@ -17,7 +17,7 @@ pub use acceptor::{AcceptedTicket, Acceptor};
 pub use context::Context;
 pub use initiator::{ClientContext, Initiator};
 pub use library::default_realm;
-pub use principal::{InvalidPrincipal, Principal};
+pub use principal::{InvalidPrincipal, Principal, ServerPrincipal};
 
 /// A failed Kerberos operation. The text says what was tried, and the library's reason.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,18 +3,32 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// Stands for a daemon's host name in the second part of a configured principal.
 const HOST_PLACEHOLDER: &str = "_HOST";
 const MAX_BYTES: usize = 1024;
 
 /// `alice@REALM` or `service/host@REALM`. Without a realm, the default realm is meant.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Principal {
     /// The user or the service.
     pub primary: String,
     /// For a service, its host.
     pub instance: Option<String>,
     pub realm: Option<String>,
+}
+
+/// The principals that a server may have.
+///
+/// A server names its own principal in its offer. If the client believed it, any host with a
+/// keytab could pose as the ResourceManager or the NameNode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ServerPrincipal {
+    /// A key such as `yarn.resourcemanager.principal`. `_HOST` is the name of the host called.
+    Configured(Principal),
+    /// A glob, from a key such as `dfs.namenode.kerberos.principal.pattern`.
+    Pattern(String),
 }
 
 /// Text that is not a principal with one or two components.

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::SaslError;
 
 /// What a connection's messages are protected against, from the weakest to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Protection {
     /// The peers are authenticated, and their messages are not protected.
     Authentication,
@@ -29,7 +31,7 @@ impl Protection {
 }
 
 /// The protections that one side accepts, in its order of preference. There is at least one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Protections([Option<Protection>; 3]);
 
 impl Protections {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spinnery_security::kerberos::{Initiator, Principal};
+use spinnery_security::kerberos::{Initiator, Principal, ServerPrincipal};
 use spinnery_security::sasl::digest::{self, DigestClient};
 use spinnery_security::sasl::gssapi::{self, GssapiClient};
 use spinnery_security::sasl::{ClientMechanism, Protections, SaslError};
@@ -29,18 +29,6 @@ pub struct KerberosLogin {
     pub protections: Protections,
     /// The user in whose name the principal acts as a proxy user.
     pub proxied_user: Option<String>,
-}
-
-/// The principals that a server may have.
-///
-/// A server names its own principal in its offer. If the client believed it, any host with a
-/// keytab could pose as the ResourceManager or the NameNode.
-#[derive(Clone, Debug)]
-pub enum ServerPrincipal {
-    /// A key such as `yarn.resourcemanager.principal`. `_HOST` is the name of the host called.
-    Configured(Principal),
-    /// A glob, from a key such as `dfs.namenode.kerberos.principal.pattern`.
-    Pattern(String),
 }
 
 /// The offer that a client takes, and its side of that mechanism.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-pub use login::{KerberosLogin, Login, ServerPrincipal};
+pub use login::{KerberosLogin, Login};
 pub use session::{ClientEvent, ClientSession};
 use socket::ClientSocket;
 use spinnery_security::sasl::SaslError;

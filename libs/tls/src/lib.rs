@@ -1,0 +1,1 @@
+//! TLS for the web ports and their clients, from Java's keystores.
