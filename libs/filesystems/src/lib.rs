@@ -5,6 +5,7 @@
 //! [`io::ErrorKind::Unsupported`] means that no retry can succeed until the site's configuration
 //! changes, as for a file in an encryption zone.
 
+mod caller;
 mod hdfs;
 mod local;
 
@@ -17,6 +18,7 @@ use std::rc::Rc;
 pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
 use spinnery_conf::file_systems::{Location, NameNodes};
 
+pub use crate::caller::{Caller, is_credential_failure};
 use crate::hdfs::Hdfs;
 use crate::local::LocalFileSystem;
 
@@ -58,7 +60,7 @@ trait FileSystem {
 /// viewfs mounts, to the file system that holds it.
 pub struct Files {
     settings: FileSystemSettings,
-    user: String,
+    caller: Caller,
     /// The file systems used so far, by their NameNodes. The key `None` is the local file system.
     file_systems: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn FileSystem>>>,
 }
@@ -67,11 +69,12 @@ impl Files {
     /// Creates a client that calls HDFS as `user`. Local files are accessed with this process's own
     /// permissions.
     pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
-        Files {
-            settings: settings.clone(),
-            user: user.to_owned(),
-            file_systems: RefCell::default(),
-        }
+        Files::for_caller(settings, Caller::User(user.to_owned()))
+    }
+
+    /// Like [`Files::new`], for a caller who may have a Kerberos login or tokens.
+    pub fn for_caller(settings: &FileSystemSettings, caller: Caller) -> Self {
+        Files { settings: settings.clone(), caller, file_systems: RefCell::default() }
     }
 
     /// Fails with [`io::ErrorKind::NotFound`] if the path does not exist.
@@ -187,7 +190,9 @@ impl Files {
             return Ok((Rc::clone(file_system), path));
         }
         let file_system: Rc<dyn FileSystem> = match &name_nodes {
-            Some(name_nodes) => Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, &self.user)?),
+            Some(name_nodes) => {
+                Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, self.caller.user())?)
+            }
             None => Rc::new(LocalFileSystem),
         };
         self.file_systems.borrow_mut().insert(name_nodes, Rc::clone(&file_system));
