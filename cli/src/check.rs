@@ -12,6 +12,8 @@ use spinnery_conf::queues;
 use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable, review_ports};
 use spinnery_nodemanager::{Finding, Status};
 
+use crate::kerberos_environment;
+
 const DAEMONS: [(Daemon, &str); 2] =
     [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
 /// How many keys the summary names for each item. The problems printed above it name them all.
@@ -34,6 +36,8 @@ pub struct Check {
 impl Check {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let site = Site::load(config_dir);
+        let daemon = if self.node { Daemon::NodeManager } else { Daemon::ResourceManager };
+        kerberos_environment::apply(&site.clone().for_daemon(daemon))?;
         let mut report = Report::of(&site);
         report.add(Daemon::NodeManager, spinnery_nodemanager::check_executor_config(&site));
         report.add(Daemon::NodeManager, spinnery_nodemanager::check_services(&site));

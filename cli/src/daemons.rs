@@ -1,6 +1,6 @@
 //! The subcommands that run a daemon: `resourcemanager`, `nodemanager` and `proxyserver`.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use spinnery_nodemanager::NodeManager;
 use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::{info, warn};
 
-use crate::allocator;
 use crate::signals::Interrupts;
 use crate::yarn::parse_definition;
+use crate::{allocator, kerberos_environment};
 
 const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -25,28 +25,34 @@ pub struct Options {
     definitions: Vec<(String, String)>,
 }
 
-/// Everything that the command line specifies about a daemon to start.
+/// A daemon's configuration, in a process that has been prepared to run it.
 pub struct Launch {
-    pub config_dir: PathBuf,
-    pub options: Options,
+    site: Site,
     /// Whether `--daemon start` spawned this process and is waiting for it to become ready.
-    pub is_detached: bool,
+    is_detached: bool,
 }
 
 impl Launch {
-    /// Loads the configuration, and applies the umask and limits that the `-env.sh` scripts set.
-    fn prepare(&self, daemon: Daemon) -> Site {
-        let site = Site::load(&self.config_dir).for_daemon(daemon);
+    /// Loads the configuration, and applies the umask, limits and Kerberos variables that the
+    /// `-env.sh` scripts set. It must be called before any thread starts.
+    pub fn prepare(
+        daemon: Daemon,
+        config_dir: &Path,
+        options: Options,
+        is_detached: bool,
+    ) -> anyhow::Result<Self> {
+        let site = Site::load(config_dir).for_daemon(daemon).with(options.definitions);
+        kerberos_environment::apply(&site)?;
         site.environment().apply_limits();
         raise_open_file_limit();
-        site.with(self.options.definitions.iter().cloned())
+        Ok(Launch { site, is_detached })
     }
 }
 
 pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     allocator::switch_to_mimalloc();
     let interrupts = Interrupts::listen()?;
-    let site = launch.prepare(Daemon::ResourceManager);
+    let site = launch.site;
     tokio::spawn(release_free_memory());
     let stop = shutdown_signal(interrupts, launch.is_detached);
     ResourceManager::start(move || site.reload()).await?.run_until(stop).await?;
@@ -55,7 +61,7 @@ pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
 
 pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    let settings = NodeManagerSettings::load(&launch.prepare(Daemon::NodeManager)).accept()?;
+    let settings = NodeManagerSettings::load(&launch.site).accept()?;
     NodeManager::start(settings)
         .await?
         .run_until(shutdown_signal(interrupts, launch.is_detached))
@@ -65,7 +71,7 @@ pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
 
 pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    ProxyServer::start(&launch.prepare(Daemon::ProxyServer))
+    ProxyServer::start(&launch.site)
         .await?
         .run_until(shutdown_signal(interrupts, launch.is_detached))
         .await;

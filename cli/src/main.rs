@@ -8,6 +8,7 @@ mod allocator;
 mod arguments;
 mod check;
 mod daemons;
+mod kerberos_environment;
 mod local;
 mod logging;
 mod policy;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use spinnery_conf::{Daemon, Site};
 
 use arguments::{Parsed, config_dir};
 use scripts::{Invocation, LogFile};
@@ -151,20 +153,28 @@ fn run() -> anyhow::Result<ExitCode> {
 impl Command {
     fn run(self, config: Option<PathBuf>, is_detached: bool) -> anyhow::Result<ExitCode> {
         let config_dir = || config_dir(config.clone());
-        let launch = |options| {
-            config_dir().map(|config_dir| daemons::Launch { config_dir, options, is_detached })
+        let launch = |daemon, options| {
+            daemons::Launch::prepare(daemon, &config_dir()?, options, is_detached)
+        };
+        let client_site = || {
+            let site = Site::load(&config_dir()?);
+            kerberos_environment::apply(&site).map(|()| site)
         };
         match self {
             Command::Resourcemanager(options) => {
-                block_on(daemons::resource_manager(launch(options)?))
+                block_on(daemons::resource_manager(launch(Daemon::ResourceManager, options)?))
             }
-            Command::Nodemanager(options) => block_on(daemons::node_manager(launch(options)?)),
-            Command::Proxyserver(options) => block_on(daemons::proxy_server(launch(options)?)),
+            Command::Nodemanager(options) => {
+                block_on(daemons::node_manager(launch(Daemon::NodeManager, options)?))
+            }
+            Command::Proxyserver(options) => {
+                block_on(daemons::proxy_server(launch(Daemon::ProxyServer, options)?))
+            }
             Command::Local(local) => block_on(local.run(config.as_deref())),
-            Command::Run(run) => block_on(run.run(&config_dir()?)),
+            Command::Run(run) => block_on(run.run(&client_site()?)),
             Command::Check(check) => check.run(&config_dir()?),
-            Command::Policy(policy) => policy.run(&config_dir()?),
-            Command::Why(why) => block_on(why.run(&config_dir()?)),
+            Command::Policy(policy) => policy.run(&client_site()?),
+            Command::Why(why) => block_on(why.run(&client_site()?)),
             Command::Simulate(simulate) => simulate.run(config),
             Command::Store(store) => store.run(config_dir),
             Command::Yarn(subcommand) => Ok(subcommand.run(config_dir())),

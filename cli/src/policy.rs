@@ -4,7 +4,6 @@
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -35,8 +34,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
-        let json = self.fetch(&Site::load(config_dir))?;
+    pub fn run(self, site: &Site) -> anyhow::Result<ExitCode> {
+        let json = self.fetch(site)?;
         write!(io::stdout(), "{}", self.show(json)?)?;
         Ok(ExitCode::SUCCESS)
     }

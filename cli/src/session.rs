@@ -1,7 +1,5 @@
 //! Asynchronous RPC connections to the ResourceManager, for `run`, `why` and `local`.
 
-use std::path::Path;
-
 use anyhow::anyhow;
 use spinnery_conf::{Address, Addresses, ClientSettings, Site};
 use spinnery_protocol::rpc::{CallError, Client, Login};
@@ -28,10 +26,9 @@ pub fn client_user(site: &Site) -> String {
 }
 
 impl Session {
-    pub fn open(config_dir: &Path) -> anyhow::Result<Self> {
-        let site = Site::load(config_dir);
-        let ClientSettings { resource_managers, .. } = ClientSettings::load(&site).accept()?;
-        let user = client_user(&site);
+    pub fn open(site: &Site) -> anyhow::Result<Self> {
+        let ClientSettings { resource_managers, .. } = ClientSettings::load(site).accept()?;
+        let user = client_user(site);
         Ok(Session {
             client: RpcClient::new(
                 resource_managers.iter().map(|addresses| &addresses.client),

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use spinnery_conf::Site;
 use spinnery_conf::recovery::RecoverySettings;
+use spinnery_conf::{Daemon, Site};
 use spinnery_resourcemanager::store::{Maintenance, Report, Restored, verify_file};
 use tokio::runtime::Runtime;
 
+use crate::kerberos_environment;
 use crate::terminal::escape_controls;
 use crate::yarn::parse_definition;
 
@@ -57,11 +58,13 @@ impl Store {
         self,
         config_dir: impl FnOnce() -> anyhow::Result<PathBuf>,
     ) -> anyhow::Result<ExitCode> {
-        let runtime = Runtime::new()?;
+        let mut runtime = None;
         let configured = || {
             let site = Site::load(&config_dir()?).with(self.definitions.iter().cloned());
+            kerberos_environment::apply(&site.clone().for_daemon(Daemon::ResourceManager))?;
             let settings = RecoverySettings::load(&site).accept()?;
-            anyhow::Ok(Maintenance::new(&settings, runtime.handle().clone())?)
+            let handle = runtime.insert(Runtime::new()?).handle().clone();
+            anyhow::Ok(Maintenance::new(&settings, handle)?)
         };
         let now = SystemTime::now().into();
         let (lines, is_success) = match &self.action {

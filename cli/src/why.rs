@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
+use spinnery_conf::Site;
 use spinnery_protocol::{known, wire};
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 
@@ -19,8 +19,8 @@ pub struct Why {
 }
 
 impl Why {
-    pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
-        let report = Session::open(config_dir)?.application_report(self.application).await?;
+    pub async fn run(self, site: &Site) -> anyhow::Result<ExitCode> {
+        let report = Session::open(site)?.application_report(self.application).await?;
         write!(io::stdout(), "{}", escape_controls(explain(&report)?))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use spinnery_conf::Address;
+use spinnery_conf::{Address, Site};
 use spinnery_nodemanager::NodeManager;
 use spinnery_protocol::wire;
 use spinnery_resourcemanager::ResourceManager;
@@ -111,7 +111,7 @@ impl Local {
     }
 
     async fn await_nodes(&self, config_dir: &Path) -> anyhow::Result<()> {
-        let mut session = Session::open(config_dir)?;
+        let mut session = Session::open(&Site::load(config_dir))?;
         while session
             .client
             .call(&wire::GetClusterMetricsRequest::new())

@@ -6,8 +6,9 @@ mod outage;
 mod output;
 mod quoting;
 
-use std::path::Path;
 use std::process::ExitCode;
+
+use spinnery_conf::Site;
 
 use crate::session::Session;
 use crate::signals::Interrupts;
@@ -43,9 +44,9 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
+    pub async fn run(self, site: &Site) -> anyhow::Result<ExitCode> {
         let mut interrupts = Interrupts::listen()?;
-        let mut session = Session::open(config_dir)?;
+        let mut session = Session::open(site)?;
         let application = tokio::select! {
             submitted = job::submit(&mut session, &self) => submitted?,
             signal = interrupts.next() => return Ok(signal.exit_code()),

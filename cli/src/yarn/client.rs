@@ -11,6 +11,7 @@ use spinnery_protocol::{Call, Exception, ExceptionClass, field, wire};
 use spinnery_records::ApplicationId;
 use tokio::runtime::{Builder, Runtime};
 
+use crate::kerberos_environment;
 use crate::session::{client_user, describe_call_error};
 use crate::terminal::print_note;
 
@@ -55,7 +56,8 @@ pub fn parse_definition(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl SiteOptions {
-    /// Loads the configuration directory, and applies these options over it.
+    /// Loads the configuration directory, and applies these options over it. It must be called
+    /// before any thread starts.
     pub fn load(self, directory: &Path) -> anyhow::Result<Site> {
         let with_files = Site::load(directory).read(|reader| {
             for file in &self.conf {
@@ -66,7 +68,9 @@ impl SiteOptions {
         });
         let shorthands = [("fs.defaultFS", self.fs), ("yarn.resourcemanager.address", self.jt)];
         let shorthands = shorthands.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        Ok(with_files.settings?.with(shorthands).with(self.definitions))
+        let site = with_files.settings?.with(shorthands).with(self.definitions);
+        kerberos_environment::apply(&site)?;
+        Ok(site)
     }
 }
 
