@@ -5,5 +5,6 @@ pub mod callers;
 pub mod jmx;
 pub mod metrics;
 pub mod pages;
+pub mod port;
 pub mod rest;
 pub mod server;

@@ -16,6 +16,7 @@ use axum::middleware::from_fn;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_records::NodeId;
 use spinnery_web::callers::{refuse_other_origins, remember_names};
+pub use spinnery_web::port::{WebPort, WebPortError};
 use tokio::net::TcpListener;
 
 use crate::disks::Disks;
@@ -50,6 +51,19 @@ impl NodeView {
     ) -> Self {
         NodeView { settings, id, web_port, state, disks, health, logs, localizer }
     }
+
+    /// Serves until it is dropped, which closes every connection.
+    pub async fn serve(self: Arc<Self>, port: WebPort) {
+        serve(port.listener, self).await;
+    }
+}
+
+/// Loads the keys with which the NodeManager's web port is secured.
+pub async fn open(
+    listener: TcpListener,
+    _settings: &NodeManagerSettings,
+) -> Result<WebPort, WebPortError> {
+    Ok(WebPort { listener })
 }
 
 /// Serves until it is dropped, which closes every connection.

@@ -29,6 +29,11 @@ impl Front {
         Front { ha, configuration, started_at: time::now(), active_routes: Mutex::default() }
     }
 
+    /// Serves until it is dropped, which closes every connection.
+    pub async fn serve(self: Arc<Self>, port: super::WebPort) {
+        super::serve(port.listener, self.router()).await;
+    }
+
     pub fn router(self: &Arc<Self>) -> Router {
         Router::new()
             .merge(super::rest::daemon::routes())

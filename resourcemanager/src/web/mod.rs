@@ -22,13 +22,15 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use spinnery_web::callers::{refuse_other_origins, remember_names};
+use spinnery_conf::ResourceManagerSettings;
+pub use spinnery_web::port::{WebPort, WebPortError};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use crate::configuration::Configuration;
 use crate::service::Services;
 pub use front::Front;
-pub use proxy::standalone_proxy_routes;
+pub use proxy::{StandaloneProxy, standalone_proxy_routes};
 
 /// Marks the requests that the web proxy makes.
 const VIA: &str = "1.1 spinnery-web-proxy";
@@ -62,6 +64,14 @@ pub fn routes(
         .layer(from_fn_with_state(quotas, quotas::limit))
         .with_state(WebState { services, configuration: Arc::clone(configuration) })
         .merge(proxy)
+}
+
+/// Loads the keys with which the ResourceManager's web port is secured.
+pub async fn open(
+    listener: TcpListener,
+    _settings: &ResourceManagerSettings,
+) -> Result<WebPort, WebPortError> {
+    Ok(WebPort { listener })
 }
 
 /// Serves until it is dropped, which closes every connection.

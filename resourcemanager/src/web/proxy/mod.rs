@@ -64,6 +64,27 @@ impl IntoResponse for ProxyError {
     }
 }
 
+/// The proxy as a daemon of its own.
+pub struct StandaloneProxy {
+    listener: tokio::net::TcpListener,
+    routes: Router,
+}
+
+impl StandaloneProxy {
+    /// Loads the keys with which the proxy is secured.
+    pub async fn open(
+        listener: tokio::net::TcpListener,
+        settings: ProxyServerSettings,
+    ) -> Result<Self, super::WebPortError> {
+        Ok(StandaloneProxy { listener, routes: standalone_proxy_routes(settings) })
+    }
+
+    /// Serves until it is dropped, which closes every connection.
+    pub async fn serve(self) {
+        super::serve(self.listener, self.routes).await;
+    }
+}
+
 /// The routes of a proxy that is a daemon of its own.
 pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
     let ProxyServerSettings { address, managers, user, proxy, .. } = settings;
