@@ -68,7 +68,8 @@ async fn start(
     let token = tokens.node_token(grant.id.attempt, &grant.user, &grant.node);
     let mut node = Client::new(&grant.node, Login::Token(token, Protections::default()));
 
-    let timeout = if launch.can_move { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
+    let timeout =
+        if launch.may_retry_elsewhere { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
     let began = Instant::now();
     let mut pause = FIRST_RETRY_PAUSE;
     let mut is_retry = false;
@@ -128,7 +129,7 @@ fn start_request(
     launch: &AmLaunch,
 ) -> Result<wire::StartContainersRequest, Error> {
     let now = time::now();
-    let token = tokens.container_token(&launch.grant, launch.log_rules.as_ref(), now);
+    let token = tokens.container_token(&launch.grant, launch.log_aggregation_context.as_ref(), now);
     let start = wire::start_containers_request::StartContainerRequest {
         container_launch_context: field(context(tokens, launch)?),
         container_token: field(token),

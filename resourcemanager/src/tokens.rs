@@ -53,14 +53,14 @@ impl TokenSigner {
     pub fn container_token(
         &self,
         grant: &ContainerGrant,
-        log_rules: Option<&Arc<LogAggregationContext>>,
+        log_aggregation_context: Option<&Arc<LogAggregationContext>>,
         issued_at: Timestamp,
     ) -> wire::Token {
         let token = ContainerToken {
             grant: grant.clone(),
             expires_at: issued_at + self.container_token_lifetime,
             resource_manager_id: self.cluster_id,
-            log_rules: log_rules.cloned(),
+            log_rules: log_aggregation_context.cloned(),
         };
         token.sign(self.keys.container.ring().oldest(), &self.types)
     }

@@ -351,6 +351,6 @@ fn prepare_for_am(
     Some(PlacedContainer {
         grant,
         node_web_port: node.web_port,
-        log_rules: context.log_rules.clone(),
+        log_aggregation_context: context.log_aggregation_context.clone(),
     })
 }

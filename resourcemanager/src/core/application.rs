@@ -42,7 +42,7 @@ pub struct SubmissionContext {
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub acls: ApplicationAcls,
-    pub log_rules: Option<Arc<LogAggregationContext>>,
+    pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
 }
 
 /// The core's record of one application.
@@ -246,7 +246,7 @@ impl Core {
     /// Adds an application that is yet to be retired.
     pub(super) fn insert_application(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
-            self.backlog.add(&application.context.user, live.am.as_ref());
+            self.unfinished.add(&application.context.user, live.am.as_ref());
             self.unretired.insert(application.context.id);
         }
         self.applications.insert(application.context.id, application);

@@ -23,7 +23,7 @@ use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
 /// An application leaves this many unreachable hosts at no cost. Past that the fault is more likely
 /// the ResourceManager's own network, and the application should fail and say so.
-const MAX_FREE_MOVES: usize = 3;
+const MAX_UNCOUNTED_LAUNCH_FAILURES: usize = 3;
 
 /// Why an attempt has failed, and whether that uses up one of the application's attempts.
 pub struct AttemptFailure {
@@ -50,7 +50,8 @@ impl Core {
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
             application.attempts.pop_front();
         }
-        // Most have only one, and many are remembered.
+        // Most applications have one attempt, and thousands stay in memory, so no spare room is
+        // kept.
         application.attempts.reserve_exact(1);
         application.attempts.push_back(Attempt::begin(id, started_at, &mut self.events));
         let is_unmanaged = application.context.is_unmanaged;
@@ -100,13 +101,14 @@ impl Core {
             node.map(|node| NodeWebAddress { id: node.id.clone(), web_port: node.web_port });
         let id = context.id;
         let submitted_at = context.submitted_at;
-        let log_rules = context.log_rules.clone();
-        let can_move = can_move_from(&grant.node, context, live);
+        let log_aggregation_context = context.log_aggregation_context.clone();
+        let may_retry_elsewhere = may_retry_elsewhere(&grant.node, context, live);
         self.await_launch(&grant);
         let grant = self.wall_clock.outgoing(grant);
         // A restart that did not know of this AM would start a second.
         self.journal.note_change(id);
-        let launch = AmLaunch { grant, launch, submitted_at, log_rules, can_move };
+        let launch =
+            AmLaunch { grant, launch, submitted_at, log_aggregation_context, may_retry_elsewhere };
         self.once_saved(id, Effect::LaunchAm(Box::new(launch)));
     }
 
@@ -130,7 +132,7 @@ impl Core {
             Err(LaunchFailure::Refused(error)) => (error, true),
             Err(LaunchFailure::Unreachable(error)) => {
                 let node = live.am_node.as_ref();
-                (error, !node.is_some_and(|node| can_move_from(node, context, live)))
+                (error, !node.is_some_and(|node| may_retry_elsewhere(node, context, live)))
             }
         };
         self.avoid_host_of(container);
@@ -269,9 +271,9 @@ impl Core {
         state: ApplicationState,
         reason: &str,
     ) {
-        let unended =
+        let unfinished =
             self.applications.get(&id).filter(|application| !application.state.has_ended());
-        let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
+        let Some(attempt) = unfinished.and_then(|application| application.attempts.back()) else {
             return;
         };
         let (transition, status) = match state {
@@ -298,7 +300,8 @@ impl Core {
         live.completed.extend(live.unconfirmed.drain(..));
 
         self.scheduler.end_attempt(id.application);
-        // The next AM could not start what this one had not, for lack of its token.
+        // A container that this AM has not started ends too, since the next AM will not have its
+        // token.
         let must_end = |id| {
             !keeps_containers
                 || Some(id) == am
@@ -307,7 +310,7 @@ impl Core {
         };
         let to_release: Vec<_> =
             self.held_containers(id.application).filter(|grant| must_end(grant.id)).collect();
-        self.abandon(&to_release);
+        self.release_later(&to_release);
         if !keeps_containers
             && let Some(live) = super::application::live(&mut self.applications, id.application)
         {
@@ -348,7 +351,7 @@ impl Core {
     pub(super) fn retire(&mut self, id: ApplicationId) {
         let live = self.applications.get_mut(&id).and_then(|application| {
             let live = application.live.take()?;
-            self.backlog.remove(&application.context.user, live.am.as_ref());
+            self.unfinished.remove(&application.context.user, live.am.as_ref());
             Some(live)
         });
         for node in live.iter().flat_map(|live| live.nodes.nodes()) {
@@ -357,13 +360,13 @@ impl Core {
             }
         }
         self.unretired.remove(&id);
-        if !self.releases.has_abandoned(id) {
+        if !self.releases.has_deferred(id) {
             self.scheduler.remove_application(id);
         }
         self.sweep_timers();
         self.journal.note_change(id);
-        self.ended.push_back(id);
-        self.forget_oldest_ended();
+        self.completed.push_back(id);
+        self.forget_oldest_completed();
     }
 
     /// Whether an ended application's record is written, and nothing more is to come for it.
@@ -376,12 +379,12 @@ impl Core {
     }
 
     /// Drops the ended applications beyond the limit from memory. The store may still have them.
-    pub(super) fn forget_oldest_ended(&mut self) {
-        while self.ended.len() > self.settings.max_ended_applications
-            && let Some(&oldest) = self.ended.front()
+    pub(super) fn forget_oldest_completed(&mut self) {
+        while self.completed.len() > self.settings.max_completed_applications
+            && let Some(&oldest) = self.completed.front()
             && self.is_final_in_store(oldest)
         {
-            self.ended.pop_front();
+            self.completed.pop_front();
             self.applications.remove(&oldest);
             if oldest.cluster_timestamp == self.started_at.0 {
                 self.highest_evicted = self.highest_evicted.max(oldest.number);
@@ -392,9 +395,9 @@ impl Core {
 
 /// Whether the application may leave this node, if it cannot be reached, without using up an
 /// attempt.
-fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &LiveState) -> bool {
+fn may_retry_elsewhere(node: &NodeId, context: &SubmissionContext, live: &LiveState) -> bool {
     context.max_attempts > 1
-        && live.failed_hosts.len() < MAX_FREE_MOVES
+        && live.failed_hosts.len() < MAX_UNCOUNTED_LAUNCH_FAILURES
         && !live.failed_hosts.contains(&*node.host)
 }
 

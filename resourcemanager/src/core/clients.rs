@@ -35,7 +35,7 @@ impl Core {
         self.takes_new_work()?;
         let user = &submission.submitter.user;
         let am = submission.am.as_ref();
-        self.backlog.admits(user, am, self.settings.max_backlog)?;
+        self.unfinished.admits(user, am, self.settings.max_unfinished)?;
         let outcome = self.scheduler.submit(spinnery_schedulers::Submission {
             id,
             user: submission.submitter.user.clone(),
@@ -120,7 +120,7 @@ impl Core {
                 failure_window: submission.failure_window,
                 keep_containers: submission.keep_containers,
                 acls: submission.acls,
-                log_rules: submission.log_rules,
+                log_aggregation_context: submission.log_aggregation_context,
             }),
             queue: submission.queue.into(),
             priority: submission.priority.unwrap_or_default(),

@@ -145,8 +145,8 @@ impl Core {
 
     /// Takes the container back, and lets its AM or its attempt know how it ended.
     pub(super) fn end_container(&mut self, id: ContainerId, exit: ContainerExit) {
-        if self.releases.is_abandoned(id) {
-            return self.release_abandoned(id, exit);
+        if self.releases.is_deferred(id) {
+            return self.release_deferred(id, exit);
         }
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         let Some(launch_stage) = self.scheduler.launch_stage(id) else { return };

@@ -28,7 +28,7 @@ pub enum Effect {
     /// The application's next `allocate` has something to report. Real AMs keep calling, and so
     /// find out; simulated ones call only after this.
     ApplicationUpdated(ApplicationId),
-    /// FLEX's dry runs. The outcome comes back as
+    /// FLEX's trials. The outcome comes back as
     /// [`Input::TrialFinished`](super::Input::TrialFinished).
     RunTrial(Box<Trial>),
     /// The lifecycle events of one round. Nothing comes back.
@@ -68,9 +68,9 @@ pub struct AmLaunch {
     pub grant: ContainerGrant,
     pub launch: EncodedLaunchContext,
     pub submitted_at: Timestamp,
-    pub log_rules: Option<Arc<LogAggregationContext>>,
+    pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
     /// Whether giving up on this node costs the application nothing, so that it may be done soon.
-    pub can_move: bool,
+    pub may_retry_elsewhere: bool,
 }
 
 /// A container, with what its AM needs to reach the node.
@@ -79,7 +79,7 @@ pub struct PlacedContainer {
     pub grant: ContainerGrant,
     pub node_web_port: u16,
     /// The application's log aggregation context, which goes into the container's token.
-    pub log_rules: Option<Arc<LogAggregationContext>>,
+    pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
 }
 
 impl PlacedContainer {

@@ -20,7 +20,7 @@ use super::timers::Timer;
 pub struct InheritedTimes {
     /// The start of this run, in monotonic time. What happened before it comes from the store.
     started_at: Timestamp,
-    /// Whether an earlier run saved an unended application later than this one started.
+    /// Whether an earlier run saved an unfinished application later than this one started.
     pub was_clock_slow: bool,
     /// How far the clock has been set forward since the start.
     total_step_ms: i64,

@@ -87,7 +87,8 @@ pub enum Input {
     Stop,
 
     /// Ends a round: fires the timers that are due, places what fits, and answers the `allocate`
-    /// calls, which so carry their own grants. The round's changes and events leave as effects.
+    /// calls, so that each reply carries the grants for its own asks. The round's changes and
+    /// events leave as effects.
     Settle,
 }
 
@@ -103,7 +104,27 @@ impl Input {
             Input::FailAttempt { attempt, .. }
             | Input::RegisterAm(AmCaller { attempt, .. }, ..)
             | Input::FinishAm(attempt, ..) => Some(attempt.application),
-            _ => None,
+            // These wait for the records of their round instead: see `Core::step`.
+            Input::Administer(..) => None,
+            // A crash that undoes this only holds the applications again.
+            Input::ReleaseApplications(..) => None,
+            // These change nothing that is stored, or must never wait for the store.
+            Input::NewApplication(_)
+            | Input::Signal { .. }
+            | Input::Allocate(..)
+            | Input::RegisterNode(..)
+            | Input::Heartbeat(..)
+            | Input::UnregisterNode(..) => None,
+            // These have no reply.
+            Input::AmLaunch(..)
+            | Input::Saved(_)
+            | Input::SaveFailed(_)
+            | Input::ApplicationLoaded(_)
+            | Input::TrialFinished(_)
+            | Input::WallClockSet(_)
+            | Input::Paused(_)
+            | Input::Stop
+            | Input::Settle => None,
         }
     }
 }
@@ -178,7 +199,7 @@ pub struct Submission {
     pub keep_containers: bool,
     pub lifetime: Option<Duration>,
     pub acls: ApplicationAcls,
-    pub log_rules: Option<Arc<LogAggregationContext>>,
+    pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
 }
 
 /// How to place and launch the AM of a managed application.

@@ -10,7 +10,7 @@ use spinnery_records::{ContainerId, Resources};
 use spinnery_schedulers::LaunchStage;
 
 use super::Core;
-use super::backlog::Backlog;
+use super::unfinished::UnfinishedTotals;
 
 /// One fault can break an invariant for every application, so the list is cut here.
 const MAX_VIOLATIONS: usize = 100;
@@ -37,7 +37,7 @@ impl Core {
     /// Returns how many containers the applications hold.
     fn check_applications(&self, violations: &mut Vec<String>) -> usize {
         let mut all_containers = 0;
-        let mut backlog = Backlog::default();
+        let mut unfinished = UnfinishedTotals::default();
         let mut unretired = BTreeSet::new();
         for (&id, application) in &self.applications {
             let mut containers = 0;
@@ -52,7 +52,7 @@ impl Core {
                 violations.push(format!("{id} holds {held}, but is charged for {charged}"));
             }
             if let Some(live) = &application.live {
-                backlog.add(&application.context.user, live.am.as_ref());
+                unfinished.add(&application.context.user, live.am.as_ref());
                 unretired.insert(id);
             } else if containers > 0 || !application.state.has_ended() {
                 violations.push(format!("{id} was retired too early"));
@@ -61,8 +61,9 @@ impl Core {
         for id in unretired.symmetric_difference(&self.unretired) {
             violations.push(format!("the index of unretired applications is wrong about {id}"));
         }
-        if backlog != self.backlog {
-            violations.push("the count of unended applications or of their bytes is wrong".into());
+        if unfinished != self.unfinished {
+            violations
+                .push("the count of unfinished applications or of their bytes is wrong".into());
         }
         all_containers
     }
@@ -79,7 +80,7 @@ impl Core {
                 if stage == LaunchStage::Ended || !node.state.is_active() {
                     violations.push(format!("{id} is {stage:?} on {}, and still granted", node.id));
                 }
-                on_nodes += usize::from(!self.releases.is_abandoned(id));
+                on_nodes += usize::from(!self.releases.is_deferred(id));
             }
             for id in node.ended.difference(&unconfirmed_ends) {
                 violations.push(format!("{} remembers {id}, which nothing accounts for", node.id));
@@ -141,7 +142,7 @@ mod tests {
             keep_containers: false,
             lifetime: None,
             acls: Default::default(),
-            log_rules: None,
+            log_aggregation_context: None,
         };
         core.submit(submission).unwrap();
         core.step(now, Input::Settle, &mut Vec::new());

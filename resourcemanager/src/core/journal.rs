@@ -246,7 +246,7 @@ impl Core {
                 if current(&mut self.applications, launch.grant.id.attempt).is_none());
             self.effects.extend((!is_outdated).then_some(effect));
         }
-        self.forget_oldest_ended();
+        self.forget_oldest_completed();
     }
 
     pub(super) fn note_save_failure(&mut self, cause: String) {

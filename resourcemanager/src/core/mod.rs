@@ -16,7 +16,6 @@ mod ams;
 mod application;
 mod attempt_state;
 mod attempts;
-mod backlog;
 mod clients;
 mod clocks;
 mod containers;
@@ -40,9 +39,11 @@ mod saved;
 mod settings;
 mod summaries;
 mod timers;
+mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
@@ -52,8 +53,6 @@ pub use access::{Access, QueueRights};
 use application::{Application, Applications};
 pub use application::{NodeWebAddress, Preemptions, SubmissionContext};
 pub use attempt_state::Attempt;
-use backlog::Backlog;
-pub use backlog::BacklogSize;
 use clocks::Pauses;
 pub use clocks::WallClock;
 pub use effect::*;
@@ -76,6 +75,8 @@ pub use saved::{Batch, Record, Recovered, SavedApplication, SavedDrains, SavedLa
 pub use settings::CoreSettings;
 pub use summaries::{ApplicationSelection, ApplicationSummary};
 use timers::{Timer, Timers};
+pub use unfinished::UnfinishedSize;
+use unfinished::UnfinishedTotals;
 
 /// The state machine of the ResourceManager: [`Input`]s go in, and [`Effect`]s come out.
 pub struct Core {
@@ -94,9 +95,9 @@ pub struct Core {
     applications: Applications,
     /// The applications that are yet to be retired, so that a list of them need not visit all.
     unretired: BTreeSet<ApplicationId>,
-    backlog: Backlog,
-    /// The ended applications that are still remembered, oldest first.
-    ended: VecDeque<ApplicationId>,
+    unfinished: UnfinishedTotals,
+    /// The completed applications that are still remembered, oldest first.
+    completed: VecDeque<ApplicationId>,
     /// The highest number, among this run's applications, of one that only the store remembers.
     highest_evicted: u32,
     /// Completed applications that were read back from the store for a caller, newest first.
@@ -111,6 +112,8 @@ pub struct Core {
     journal: Journal,
     /// Whether, after a restart, placement waits for the nodes to report their containers.
     awaits_nodes: bool,
+    /// The timeouts of the nodes that were shrunk meanwhile. They start when placement resumes.
+    deferred_overcommit_timeouts: BTreeMap<NodeId, Duration>,
     /// The registered nodes, as the store has them.
     stored_nodes: NodesDigest,
     /// The recovered attempts whose AMs' nodes have not registered yet.
@@ -144,8 +147,8 @@ impl Core {
             scheduler: Scheduler::new(plan, types),
             applications: Applications::new(),
             unretired: BTreeSet::new(),
-            backlog: Backlog::default(),
-            ended: VecDeque::new(),
+            unfinished: UnfinishedTotals::default(),
+            completed: VecDeque::new(),
             highest_evicted: 0,
             loaded: VecDeque::new(),
             last_application_number: 0,
@@ -156,6 +159,7 @@ impl Core {
             allocating: Vec::new(),
             journal: Journal::default(),
             awaits_nodes: false,
+            deferred_overcommit_timeouts: BTreeMap::new(),
             stored_nodes: NodesDigest::default(),
             ams_awaiting_nodes: BTreeMap::new(),
             drains: BTreeMap::new(),
@@ -246,7 +250,7 @@ impl Core {
             Input::Settle => {
                 self.fire_timers();
                 self.release_slice();
-                self.review_registered_nodes();
+                self.check_registered_nodes();
                 self.place();
                 self.answer_allocate_calls();
                 self.send_batch();
@@ -262,8 +266,8 @@ impl Core {
         effects.append(&mut self.effects);
     }
 
-    /// Makes FLEX's dry runs leave as [`Effect::RunTrial`], so that they do not hold up placement.
-    pub fn hand_out_trials(&mut self) {
+    /// Makes FLEX's trials leave as [`Effect::RunTrial`], so that they do not hold up placement.
+    pub fn run_trials_externally(&mut self) {
         self.scheduler.run_trials_externally();
     }
 

@@ -51,8 +51,8 @@ impl Core {
         let Recovered {
             epoch,
             cluster_timestamp,
-            mut unended,
-            ended,
+            mut unfinished,
+            completed,
             labels,
             drains,
             nodes,
@@ -70,14 +70,14 @@ impl Core {
             warn!("the policies' ledgers start empty: {refusal}");
         }
         core.timers.set(now + LEDGER_INTERVAL, Timer::SaveLedgers);
-        for saved in ended {
-            core.ended.push_back(saved.id());
+        for saved in completed {
+            core.completed.push_back(saved.id());
             core.applications.insert(saved.id(), core.restore_application(saved, None));
         }
 
-        unended.sort_by_key(|(saved, _)| (saved.submitted_at, saved.id()));
+        unfinished.sort_by_key(|(saved, _)| (saved.submitted_at, saved.id()));
         let mut in_order = Vec::new();
-        for (saved, launch) in unended {
+        for (saved, launch) in unfinished {
             core.inherited.was_clock_slow |= Timestamp(saved.saved_at) > now;
             let application = core.restore_application(saved, launch);
             in_order.extend(core.readmit(application)?);
@@ -88,8 +88,8 @@ impl Core {
         let count = running.len() + waiting.len();
         let epoch = core.epoch;
         running.into_iter().chain(waiting).for_each(|attempt| core.recover_attempt(attempt));
-        core.forget_oldest_ended();
-        info!(epoch, "recovered {count} unended applications");
+        core.forget_oldest_completed();
+        info!(epoch, "recovered {count} unfinished applications");
         Ok(core)
     }
 

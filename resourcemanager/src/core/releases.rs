@@ -4,10 +4,10 @@
 //! hold up every heartbeat meanwhile. So a step releases a slice, and the rest follow in the rounds
 //! after it.
 //!
-//! When an attempt ends, the containers beyond the first slice are *abandoned*: their application
-//! no longer holds them, while the scheduler and their nodes still do. Code that asks what an
-//! application holds therefore uses [`Core::held_container`] and [`Core::held_containers`], and not
-//! the scheduler.
+//! When an attempt ends, the releases beyond the first slice are *deferred*: their application
+//! no longer holds those containers, while the scheduler and their nodes still do. Code that asks
+//! what an application holds therefore uses [`Core::held_container`] and [`Core::held_containers`],
+//! and not the scheduler.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -28,21 +28,21 @@ pub struct Releases {
     /// What is left of each list that an ApplicationMaster (AM) has given up. The lists are kept as
     /// they came, so that to put one off takes the same time however long it is. None is empty.
     requested: VecDeque<std::vec::IntoIter<ContainerId>>,
-    abandoned: BTreeSet<ContainerId>,
+    deferred: BTreeSet<ContainerId>,
 }
 
 impl Releases {
     pub fn are_pending(&self) -> bool {
-        !self.requested.is_empty() || !self.abandoned.is_empty()
+        !self.requested.is_empty() || !self.deferred.is_empty()
     }
 
-    pub fn is_abandoned(&self, id: ContainerId) -> bool {
-        self.abandoned.contains(&id)
+    pub fn is_deferred(&self, id: ContainerId) -> bool {
+        self.deferred.contains(&id)
     }
 
-    pub fn has_abandoned(&self, application: ApplicationId) -> bool {
+    pub fn has_deferred(&self, application: ApplicationId) -> bool {
         let first = ContainerId { attempt: application.attempt(0), number: 0 };
-        self.abandoned.range(first..).next().is_some_and(|id| id.application() == application)
+        self.deferred.range(first..).next().is_some_and(|id| id.application() == application)
     }
 
     /// Refuses a list of releases that would have to wait behind too many others.
@@ -63,16 +63,16 @@ impl Releases {
 }
 
 impl Core {
-    /// A container that its application holds: granted, and neither released nor abandoned.
+    /// A container that its application holds: granted, and not released, now or later.
     pub(super) fn held_container(&self, id: ContainerId) -> Option<ContainerGrant> {
-        self.scheduler.container(id).filter(|grant| !self.releases.is_abandoned(grant.id))
+        self.scheduler.container(id).filter(|grant| !self.releases.is_deferred(grant.id))
     }
 
     pub(super) fn held_containers(
         &self,
         id: ApplicationId,
     ) -> impl Iterator<Item = ContainerGrant> {
-        self.scheduler.containers(id).filter(|grant| !self.releases.is_abandoned(grant.id))
+        self.scheduler.containers(id).filter(|grant| !self.releases.is_deferred(grant.id))
     }
 
     /// Takes back what an AM gives up.
@@ -85,19 +85,19 @@ impl Core {
     }
 
     /// Takes back the containers of an attempt that has ended. No AM learns of their ends.
-    pub(super) fn abandon(&mut self, grants: &[ContainerGrant]) {
+    pub(super) fn release_later(&mut self, grants: &[ContainerGrant]) {
         self.detach(grants);
         let (first, rest) = grants.split_at(grants.len().min(RELEASES_PER_STEP));
         for grant in first {
             self.release_detached(grant.id, ContainerExit::aborted(ATTEMPT_ENDED));
         }
-        self.releases.abandoned.extend(rest.iter().map(|grant| grant.id));
+        self.releases.deferred.extend(rest.iter().map(|grant| grant.id));
     }
 
     pub(super) fn release_slice(&mut self) {
         for _ in 0..RELEASES_PER_STEP {
-            if let Some(&id) = self.releases.abandoned.first() {
-                self.release_abandoned(id, ContainerExit::aborted(ATTEMPT_ENDED));
+            if let Some(&id) = self.releases.deferred.first() {
+                self.release_deferred(id, ContainerExit::aborted(ATTEMPT_ENDED));
             } else if let Some(id) = self.releases.next_requested() {
                 self.release(id);
             } else {
@@ -107,11 +107,11 @@ impl Core {
     }
 
     /// The last one also takes a retired application out of the scheduler.
-    pub(super) fn release_abandoned(&mut self, id: ContainerId, exit: ContainerExit) {
-        self.releases.abandoned.remove(&id);
+    pub(super) fn release_deferred(&mut self, id: ContainerId, exit: ContainerExit) {
+        self.releases.deferred.remove(&id);
         self.release_detached(id, exit);
         let application = id.application();
-        if !self.releases.has_abandoned(application) && !self.unretired.contains(&application) {
+        if !self.releases.has_deferred(application) && !self.unretired.contains(&application) {
             self.scheduler.remove_application(application);
         }
     }

@@ -266,7 +266,7 @@ impl Core {
         Some(PlacedContainer {
             node_web_port: self.nodes.get(&grant.node)?.web_port,
             grant: self.wall_clock.outgoing(grant),
-            log_rules: None,
+            log_aggregation_context: None,
         })
     }
 

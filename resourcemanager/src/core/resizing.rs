@@ -66,11 +66,11 @@ impl Core {
             || direction == ResizeDirection::Decrease)
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
-            let log_rules = application.context.log_rules.clone();
+            let log_aggregation_context = application.context.log_aggregation_context.clone();
             node.outbox.next().resized.push(PlacedContainer {
                 grant: self.wall_clock.outgoing(grant),
                 node_web_port: node.web_port,
-                log_rules,
+                log_aggregation_context,
             });
         }
     }

@@ -60,9 +60,9 @@ pub struct Recovered {
     pub epoch: u32,
     /// The first part of this run's application ids, which no earlier run had.
     pub cluster_timestamp: Timestamp,
-    pub unended: Vec<(SavedApplication, Option<EncodedLaunchContext>)>,
+    pub unfinished: Vec<(SavedApplication, Option<EncodedLaunchContext>)>,
     /// The applications that ended last, oldest first.
-    pub ended: Vec<SavedApplication>,
+    pub completed: Vec<SavedApplication>,
     /// The labels, each with whether it is exclusive.
     pub labels: SavedLabels,
     pub drains: SavedDrains,
@@ -112,7 +112,8 @@ pub struct SavedApplication {
     view_acl: Option<String>,
     modify_acl: Option<String>,
     /// Include, exclude, the same two for rolling uploads, the policy, and its parameters.
-    log_rules: Option<[Option<String>; 6]>,
+    #[serde(rename = "log_rules")]
+    log_aggregation_context: Option<[Option<String>; 6]>,
     queue: String,
     priority: i32,
     deadline: Option<u64>,
@@ -328,16 +329,18 @@ impl Core {
             keep_containers: context.keep_containers,
             view_acl: context.acls.view.clone(),
             modify_acl: context.acls.modify.clone(),
-            log_rules: context.log_rules.as_deref().cloned().map(|rules| {
-                [
-                    rules.include,
-                    rules.exclude,
-                    rules.rolled_include,
-                    rules.rolled_exclude,
-                    rules.policy,
-                    rules.policy_parameters,
-                ]
-            }),
+            log_aggregation_context: context.log_aggregation_context.as_deref().cloned().map(
+                |rules| {
+                    [
+                        rules.include,
+                        rules.exclude,
+                        rules.rolled_include,
+                        rules.rolled_exclude,
+                        rules.policy,
+                        rules.policy_parameters,
+                    ]
+                },
+            ),
             queue: application.queue.to_string(),
             priority: application.priority.0,
             deadline: application.deadline.map(|deadline| self.wall_clock.to_wall(deadline).0),
@@ -408,7 +411,7 @@ impl Core {
                 failure_window: saved.failure_window_ms.map(Duration::from_millis),
                 keep_containers: saved.keep_containers,
                 acls: ApplicationAcls { view: saved.view_acl, modify: saved.modify_acl },
-                log_rules: saved.log_rules.map(|rules| {
+                log_aggregation_context: saved.log_aggregation_context.map(|rules| {
                     let [
                         include,
                         exclude,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_conf::membership::{NodeLists, NodeSizes};
 
-use super::{Access, BacklogSize};
+use super::{Access, UnfinishedSize};
 
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
@@ -23,8 +23,8 @@ pub struct CoreSettings {
     /// A new AM avoids the hosts on which earlier ones failed, unless those make up this
     /// fraction of the nodes.
     pub am_blacklist_limit: f32,
-    pub max_ended_applications: usize,
-    pub max_backlog: BacklogSize,
+    pub max_completed_applications: usize,
+    pub max_unfinished: UnfinishedSize,
     pub max_diagnostics_bytes: usize,
     /// Whether nodes are sent a container's increase, which is otherwise its AM's task.
     pub push_increases: bool,
@@ -47,8 +47,8 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             launch_expiry: settings.launch_expiry,
             node_wait: settings.node_wait,
             am_blacklist_limit: settings.am_blacklist_limit,
-            max_ended_applications: settings.max_completed_applications,
-            max_backlog: BacklogSize {
+            max_completed_applications: settings.max_completed_applications,
+            max_unfinished: UnfinishedSize {
                 applications: settings.max_unfinished_applications,
                 bytes: settings.max_launch_context_bytes,
             },

@@ -34,7 +34,7 @@ pub enum ApplicationSelection {
 }
 
 impl ApplicationSelection {
-    fn has_only_unended(self) -> bool {
+    fn has_only_unfinished(self) -> bool {
         match self {
             ApplicationSelection::Unended | ApplicationSelection::Waiting => true,
             ApplicationSelection::Any | ApplicationSelection::Failed => false,
@@ -53,7 +53,7 @@ impl Core {
         max_items: usize,
     ) -> Page<ApplicationId, ApplicationSummary> {
         let older = (Bound::Unbounded, start);
-        if !selection.has_only_unended() {
+        if !selection.has_only_unfinished() {
             let all = self.applications.range(older).rev().map(|(_, application)| &**application);
             return self.summarize(all, caller, selection, max_items);
         }
@@ -63,8 +63,8 @@ impl Core {
         let mut ids: Vec<_> = unretired.chain(unsaved).collect();
         ids.sort_unstable_by_key(|&id| Reverse(id));
         ids.dedup();
-        let unended = ids.iter().filter_map(|&id| self.application(id).ok());
-        self.summarize(unended, caller, selection, max_items)
+        let unfinished = ids.iter().filter_map(|&id| self.application(id).ok());
+        self.summarize(unfinished, caller, selection, max_items)
     }
 
     fn summarize<'a>(

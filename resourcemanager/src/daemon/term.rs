@@ -235,7 +235,7 @@ impl Drop for Term {
     }
 }
 
-/// Runs FLEX's dry runs, one at a time. A panic in one ends the term, since its queue may wait for
+/// Runs FLEX's trials, one at a time. A panic in one ends the term, since its queue may wait for
 /// it.
 async fn run_trials(core: Arc<CoreHandle>, mut trials: mpsc::UnboundedReceiver<Box<Trial>>) {
     while let Some(trial) = trials.recv().await
@@ -276,8 +276,8 @@ async fn recover(
     let opening = StoreOptions {
         now: time::now(),
         first_epoch: settings.recovery.first_epoch,
-        ended_in_memory: settings.max_completed_applications as u64,
-        ended_in_store: settings.recovery.max_stored_completed,
+        completed_in_memory: settings.max_completed_applications as u64,
+        completed_in_store: settings.recovery.max_stored_completed,
     };
     let (store, Contents { recovered, keys }) =
         daemon.open_store(move || Store::open(backend, &opening)).await?;

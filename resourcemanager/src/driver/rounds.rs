@@ -76,7 +76,7 @@ impl CoreThread {
         work_queues: WorkQueues,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
-        core.hand_out_trials();
+        core.run_trials_externally();
         let status = Arc::<SharedStatus>::default();
         let effects = Vec::new();
         let mut driver = Driver {

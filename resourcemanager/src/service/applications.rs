@@ -62,12 +62,12 @@ impl ApplicationService {
         if let Some(user) = settings.plan.placement.tagged_user(caller.user(), &submission.tags) {
             submission.tagged_groups = self.authenticator.groups().of(user).await.to_vec();
         }
-        self.call_about(submission.id, |reply| Input::Submit(Box::new(submission), reply)).await
+        self.load_then_call(submission.id, |reply| Input::Submit(Box::new(submission), reply)).await
     }
 
     /// Returns once the application has ended. `note` is added to its diagnostics.
     pub async fn kill(&self, caller: &Caller, id: ApplicationId, note: &str) -> Result<()> {
-        let work = self.call_about(id, |reply| Input::Kill {
+        let work = self.load_then_call(id, |reply| Input::Kill {
             caller: caller.identity().clone(),
             application: id,
             note: note.to_owned(),
@@ -77,7 +77,7 @@ impl ApplicationService {
     }
 
     pub async fn fail_attempt(&self, caller: &Caller, attempt: AttemptId) -> Result<()> {
-        let work = self.call_about(attempt.application, |reply| Input::FailAttempt {
+        let work = self.load_then_call(attempt.application, |reply| Input::FailAttempt {
             caller: caller.identity().clone(),
             attempt,
             reply,
@@ -99,7 +99,8 @@ impl ApplicationService {
             check_length("queue's name", queue)?;
             let caller = caller.identity().clone();
             let queue = queue.to_owned();
-            self.call_about(id, |reply| Input::Move { caller, application: id, queue, reply }).await
+            self.load_then_call(id, |reply| Input::Move { caller, application: id, queue, reply })
+                .await
         };
         self.access.run(caller, Operation::Move, id, &format!("to queue {queue}"), work).await
     }
@@ -111,7 +112,7 @@ impl ApplicationService {
         id: ApplicationId,
         priority: Priority,
     ) -> Result<Priority> {
-        let work = self.call_about(id, |reply| Input::SetPriority {
+        let work = self.load_then_call(id, |reply| Input::SetPriority {
             caller: caller.identity().clone(),
             application: id,
             priority,
@@ -129,7 +130,7 @@ impl ApplicationService {
         id: ApplicationId,
         deadline: Timestamp,
     ) -> Result<Timestamp> {
-        let work = self.call_about(id, |reply| Input::SetDeadline {
+        let work = self.load_then_call(id, |reply| Input::SetDeadline {
             caller: caller.identity().clone(),
             application: id,
             deadline,
@@ -141,7 +142,7 @@ impl ApplicationService {
 
     /// Calls the core about an application that only the store may still have. So a kill of one
     /// that ended long ago succeeds, and a submission that is repeated late does not run again.
-    async fn call_about<T: Send + 'static>(
+    async fn load_then_call<T: Send + 'static>(
         &self,
         id: ApplicationId,
         input: impl FnOnce(ReplyTo<T>) -> Input,

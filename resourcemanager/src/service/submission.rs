@@ -14,7 +14,9 @@ use crate::core::{AmSpec, EncodedLaunchContext, Identity, Submission};
 
 const MAX_LAUNCH_CONTEXT_BYTES: usize = 8 * 1024 * 1024;
 /// The log aggregation context is copied into every container's token.
-const MAX_LOG_RULES_BYTES: usize = 16 * 1024;
+const MAX_LOG_AGGREGATION_CONTEXT_BYTES: usize = 16 * 1024;
+/// About what the numbers of one ask take in the store.
+const FIXED_ASK_BYTES: usize = 100;
 /// Hadoop cuts an application's type to this many characters.
 const MAX_KIND_CHARS: usize = 20;
 
@@ -44,11 +46,26 @@ pub struct SubmissionRequest {
     pub acls: ApplicationAcls,
     pub log_rules: Option<LogAggregationContext>,
     pub has_reservation: bool,
-    /// The size that is held against ZooKeeper's limit on a node.
-    pub size_bytes: u64,
 }
 
 impl SubmissionRequest {
+    /// The size that is held against ZooKeeper's limit on a node: that of every field whose length
+    /// the client chooses.
+    fn size_bytes(&self) -> u64 {
+        let required = [&self.name, &self.kind, &self.queue].into_iter().chain(&self.tags);
+        let optional = [&self.partition, &self.acls.view, &self.acls.modify].into_iter().flatten();
+        let texts: usize = required.chain(optional).map(String::len).sum();
+        let ask_bytes = |ask: &Ask| {
+            FIXED_ASK_BYTES
+                + ask.location.name().len()
+                + ask.partition.as_deref().map_or(0, str::len)
+        };
+        let asks: usize = self.am_asks.iter().map(ask_bytes).sum();
+        let launch = self.am_launch_context.as_ref().map_or(0, |launch| launch.0.len());
+        let logs = self.log_rules.as_ref().map_or(0, text_bytes_of);
+        (texts + asks + launch + logs) as u64
+    }
+
     pub(super) fn validate(
         self,
         submitter: Identity,
@@ -57,13 +74,14 @@ impl SubmissionRequest {
         if self.has_reservation {
             return Err(ServiceError::Unsupported("the reservation system"));
         }
+        let size_bytes = self.size_bytes();
         let launch = self.am_launch_context;
         if launch.as_ref().is_some_and(|launch| launch.0.len() > MAX_LAUNCH_CONTEXT_BYTES) {
             return Err(ServiceError::Invalid(format!(
                 "The ApplicationMaster's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes"
             )));
         }
-        let size_check = settings.recovery.check_submission_size(self.id, self.size_bytes);
+        let size_check = settings.recovery.check_submission_size(self.id, size_bytes);
         size_check.map_err(ServiceError::Invalid)?;
         let lifetime = self.lifetime_seconds.map(lifetime).transpose()?;
         check_length("label", self.partition.as_deref().unwrap_or_default())?;
@@ -95,7 +113,10 @@ impl SubmissionRequest {
             keep_containers: self.keep_containers,
             lifetime,
             acls: self.acls,
-            log_rules: self.log_rules.map(log_rules).transpose()?,
+            log_aggregation_context: self
+                .log_rules
+                .map(checked_log_aggregation_context)
+                .transpose()?,
         })
     }
 }
@@ -109,21 +130,27 @@ fn lifetime(seconds: i64) -> Result<Duration> {
     Ok(Duration::from_secs(seconds.unsigned_abs()))
 }
 
-fn log_rules(rules: LogAggregationContext) -> Result<Arc<LogAggregationContext>> {
+fn text_bytes_of(context: &LogAggregationContext) -> usize {
     let texts = [
-        &rules.include,
-        &rules.exclude,
-        &rules.rolled_include,
-        &rules.rolled_exclude,
-        &rules.policy,
-        &rules.policy_parameters,
+        &context.include,
+        &context.exclude,
+        &context.rolled_include,
+        &context.rolled_exclude,
+        &context.policy,
+        &context.policy_parameters,
     ];
-    if texts.into_iter().flatten().map(String::len).sum::<usize>() > MAX_LOG_RULES_BYTES {
+    texts.into_iter().flatten().map(String::len).sum()
+}
+
+fn checked_log_aggregation_context(
+    context: LogAggregationContext,
+) -> Result<Arc<LogAggregationContext>> {
+    if text_bytes_of(&context) > MAX_LOG_AGGREGATION_CONTEXT_BYTES {
         return Err(ServiceError::Invalid(format!(
-            "The log aggregation context is over {MAX_LOG_RULES_BYTES} bytes"
+            "The log aggregation context is over {MAX_LOG_AGGREGATION_CONTEXT_BYTES} bytes"
         )));
     }
-    Ok(Arc::new(rules))
+    Ok(Arc::new(context))
 }
 
 fn check_tags(tags: &[String], settings: &ResourceManagerSettings) -> Result<()> {
@@ -169,4 +196,38 @@ fn am_asks(size: Option<Resources>, asks: Vec<Ask>) -> Result<Vec<Ask>> {
         _ => return Err(invalid("only one resource request with * is allowed")),
     };
     Ok(anywhere.into_iter().chain(local).map(|ask| Ask { key, size, count: 1, ..ask }).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_counts_every_field_of_any_length() {
+        let text = |length| "x".repeat(length);
+        let request = SubmissionRequest {
+            id: ApplicationId { cluster_timestamp: 1, number: 1 },
+            name: text(1),
+            kind: text(2),
+            tags: vec![text(4), text(8)],
+            queue: text(16),
+            priority: None,
+            partition: Some(text(32)),
+            is_unmanaged: false,
+            am_launch_context: Some(EncodedLaunchContext([0; 64].into())),
+            am_size: None,
+            am_asks: Vec::new(),
+            max_attempts: 0,
+            failure_window_ms: 0,
+            keep_containers: false,
+            lifetime_seconds: None,
+            acls: ApplicationAcls { view: Some(text(128)), modify: Some(text(256)) },
+            log_rules: Some(LogAggregationContext {
+                include: Some(text(512)),
+                ..Default::default()
+            }),
+            has_reservation: false,
+        };
+        assert_eq!(request.size_bytes(), 1023);
+    }
 }

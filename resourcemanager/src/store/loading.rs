@@ -22,9 +22,9 @@ pub struct StoreOptions {
     /// The lowest epoch that this start may have.
     pub first_epoch: u32,
     /// How many of the latest completed applications to load.
-    pub ended_in_memory: u64,
+    pub completed_in_memory: u64,
     /// How many completed applications the store keeps.
-    pub ended_in_store: u64,
+    pub completed_in_store: u64,
 }
 
 /// What a store held when it was opened.
@@ -76,8 +76,11 @@ impl Store {
         backend: Box<dyn Backend>,
         opening: &StoreOptions,
     ) -> Result<(Self, Contents), OpenError> {
-        let store =
-            Store { backend, history: History::default(), max_ended: opening.ended_in_store };
+        let store = Store {
+            backend,
+            history: History::default(),
+            max_completed: opening.completed_in_store,
+        };
         let mut loader = Loader { store, repairs: Vec::new(), damaged: BTreeSet::new() };
         let run = loader.next_startup(opening)?;
         let keys = SavedKeys::resumed(loader.cluster_record("keys")?, opening.now);
@@ -85,12 +88,12 @@ impl Store {
         let drains = loader.cluster_record("drains")?.unwrap_or_default();
         let nodes = loader.cluster_record("nodes")?.unwrap_or_default();
         let ledgers = loader.cluster_record("ledgers")?;
-        let unended = loader.unended()?;
-        let mut ended = loader.latest_ended(opening.ended_in_memory)?;
+        let unfinished = loader.unfinished()?;
+        let mut completed = loader.latest_completed(opening.completed_in_memory)?;
         // An application in both sections is unfinished: a crash cut the write of its end short, so
         // the end was never acknowledged.
-        let unended_ids: BTreeSet<_> = unended.iter().map(|(saved, _)| saved.id()).collect();
-        ended.retain(|saved| !unended_ids.contains(&saved.id()));
+        let unfinished_ids: BTreeSet<_> = unfinished.iter().map(|(saved, _)| saved.id()).collect();
+        completed.retain(|saved| !unfinished_ids.contains(&saved.id()));
 
         loader.erase_damaged_secrets()?;
 
@@ -102,8 +105,16 @@ impl Store {
         store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
         let epoch = run.epoch;
         let cluster_timestamp = Timestamp(run.cluster_timestamp);
-        let recovered =
-            Recovered { epoch, cluster_timestamp, unended, ended, labels, drains, nodes, ledgers };
+        let recovered = Recovered {
+            epoch,
+            cluster_timestamp,
+            unfinished,
+            completed,
+            labels,
+            drains,
+            nodes,
+            ledgers,
+        };
         Ok((store, Contents { recovered, keys }))
     }
 }
@@ -147,7 +158,7 @@ impl Loader {
 
     /// Reads the unfinished applications with their launch contexts, and deletes the launch
     /// contexts that belong to none.
-    fn unended(
+    fn unfinished(
         &mut self,
     ) -> Result<Vec<(SavedApplication, Option<EncodedLaunchContext>)>, OpenError> {
         let names = self.store.backend.names(Section::Launches)?;
@@ -157,13 +168,13 @@ impl Loader {
         let names = self.store.backend.names(Section::Unended)?;
         let applications = self.read(Section::Unended, &names, open_application)?;
         let with_launch = |(name, saved)| (saved, launches.remove(&name));
-        let unended = applications.into_iter().map(with_launch).collect();
+        let unfinished = applications.into_iter().map(with_launch).collect();
         self.repairs.extend(launches.into_keys().map(|name| Section::Launches.delete(name)));
-        Ok(unended)
+        Ok(unfinished)
     }
 
     /// Reads the `count` latest completed applications, oldest first.
-    fn latest_ended(&mut self, count: u64) -> Result<Vec<SavedApplication>, OpenError> {
+    fn latest_completed(&mut self, count: u64) -> Result<Vec<SavedApplication>, OpenError> {
         let history = match self.cluster_record("history")? {
             Some(history) => history,
             None => {
@@ -180,8 +191,8 @@ impl Loader {
         let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
         let ids = self.store.ids_in_history(&numbers)?;
         let names: Vec<String> = ids.iter().map(ToString::to_string).collect();
-        let mut ended = self.read(Section::Ended, &names, open_application)?;
-        Ok(names.iter().filter_map(|name| ended.remove(name)).collect())
+        let mut completed = self.read(Section::Ended, &names, open_application)?;
+        Ok(names.iter().filter_map(|name| completed.remove(name)).collect())
     }
 
     fn cluster_record<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {

@@ -133,7 +133,7 @@ pub struct Store {
     backend: Box<dyn Backend>,
     history: History,
     /// How many completed applications are kept.
-    max_ended: u64,
+    max_completed: u64,
 }
 
 impl Store {
@@ -223,7 +223,7 @@ impl Store {
         retired: &[ApplicationId],
         changes: &mut Vec<Change>,
     ) -> io::Result<()> {
-        let end = history.next.saturating_sub(self.max_ended).min(self.history.next);
+        let end = history.next.saturating_sub(self.max_completed).min(self.history.next);
         let numbers = (history.first..end).take(retired.len() + MAX_EXTRA_EXPIRIES);
         let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
         history.first += numbers.len() as u64;

@@ -182,7 +182,8 @@ fn a_repeated_submission_changes_nothing() {
 
 #[test]
 fn only_so_many_ended_applications_are_remembered() {
-    let mut rig = Rig::new(CoreSettings { max_ended_applications: 1, ..settings() }, one_queue());
+    let mut rig =
+        Rig::new(CoreSettings { max_completed_applications: 1, ..settings() }, one_queue());
     let ids =
         [(); 2].map(|()| rig.submit_with(|submission| submission.queue = "absent".into()).unwrap());
     assert!(matches!(rig.kill("alice", ids[0]), Err(Refusal::NothingToKill(_))));

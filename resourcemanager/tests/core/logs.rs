@@ -97,11 +97,14 @@ fn the_rules_go_with_each_grant() {
         Some(Arc::new(LogAggregationContext { include: Some("out".into()), ..Default::default() }));
     let submitted = rig.submit_with(|submission| {
         submission.am = None;
-        submission.log_rules = rules.clone();
+        submission.log_aggregation_context = rules.clone();
     });
     let attempt = submitted.unwrap().attempt(1);
     rig.register(attempt).unwrap();
-    assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);
+    assert_eq!(
+        rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_aggregation_context,
+        rules
+    );
 }
 
 #[test]

@@ -301,3 +301,22 @@ fn a_container_that_shrinks_while_grants_wait_for_the_nodes_is_charged_at_its_ne
     stored.rig.report("a", vec![ContainerStatus::running(am), exited(worker, 0)]);
     assert_eq!(stored.rig.used(), GB);
 }
+
+#[test]
+fn a_node_that_is_shrunk_while_grants_wait_gets_its_whole_warning_afterwards() {
+    let mut stored = Stored::new();
+    let (am, worker) = stored.running(false);
+    stored.rig.join("absent", Vec::new()).unwrap();
+    stored.write();
+    stored.start(CoreSettings { node_wait: 2 * MINUTE, ..settings() });
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
+    stored.register(am.attempt);
+    stored.rig.resize("a", 1, 60_000).unwrap();
+
+    stored.rig.wait(2 * MINUTE + MINUTE / 2);
+    let allocation = stored.rig.poll(am.attempt);
+    assert!(allocation.completed.is_empty());
+    assert_eq!(allocation.preemption.as_ref().unwrap().victims, [worker]);
+    stored.rig.wait(MINUTE / 2);
+    assert_eq!(stored.rig.poll(am.attempt).completed[0].exit_status, ExitStatus::PREEMPTED);
+}

@@ -20,8 +20,8 @@ pub fn settings() -> CoreSettings {
         launch_expiry: 5 * MINUTE,
         node_wait: Duration::ZERO,
         am_blacklist_limit: 0.6,
-        max_ended_applications: 1000,
-        max_backlog: BacklogSize::UNLIMITED,
+        max_completed_applications: 1000,
+        max_unfinished: UnfinishedSize::UNLIMITED,
         max_diagnostics_bytes: 1000,
         push_increases: false,
         log_timeout: None,
@@ -228,7 +228,7 @@ impl Rig {
             keep_containers: false,
             lifetime: None,
             acls: ApplicationAcls::default(),
-            log_rules: None,
+            log_aggregation_context: None,
         }
     }
 

@@ -56,8 +56,8 @@ impl Stored {
         }
         for (id, saved) in applications {
             match saved.is_retired() {
-                true => recovered.ended.push(saved),
-                false => recovered.unended.push((saved, launches.remove(&id))),
+                true => recovered.completed.push(saved),
+                false => recovered.unfinished.push((saved, launches.remove(&id))),
             }
         }
         let types = ResourceTypes::default();

@@ -39,7 +39,7 @@ fn pages_cover_each_application_once_from_the_newest_down() {
 }
 
 #[test]
-fn unended_applications_are_found_in_one_page_however_many_have_ended() {
+fn unfinished_applications_are_found_in_one_page_however_many_have_ended() {
     let mut rig = Rig::with_nodes(&[]);
     let oldest = rig.submit_with(|_| {}).unwrap();
     for _ in 0..600 {

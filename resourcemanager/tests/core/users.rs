@@ -1,9 +1,9 @@
-//! What users may see and do: ACLs, lifetimes, and the limit on unended applications.
+//! What users may see and do: ACLs, lifetimes, and the limit on unfinished applications.
 
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState};
 use spinnery_resourcemanager::core::{
-    Access, ApplicationFilter, BacklogSize, CoreSettings, EncodedLaunchContext, Input, Refusal,
+    Access, ApplicationFilter, CoreSettings, EncodedLaunchContext, Input, Refusal, UnfinishedSize,
 };
 
 use crate::rig::*;
@@ -114,9 +114,9 @@ fn the_deadlines_of_ended_applications_do_not_pile_up() {
 }
 
 #[test]
-fn one_user_may_have_half_of_the_backlog() {
-    let max_backlog = BacklogSize { applications: 4, bytes: 8 << 20 };
-    let mut rig = Rig::new(CoreSettings { max_backlog, ..settings() }, one_queue());
+fn one_user_may_have_half_of_the_unfinished_applications() {
+    let max_unfinished = UnfinishedSize { applications: 4, bytes: 8 << 20 };
+    let mut rig = Rig::new(CoreSettings { max_unfinished, ..settings() }, one_queue());
     let submit = |rig: &mut Rig, user: &str, megabytes: usize| {
         let outcome = rig.submit_with(|submission| {
             submission.submitter = caller(user);

@@ -47,7 +47,7 @@ fn submission(id: ApplicationId) -> Box<Submission> {
         keep_containers: id.number.is_multiple_of(3),
         lifetime: None,
         acls: ApplicationAcls::default(),
-        log_rules: None,
+        log_aggregation_context: None,
     })
 }
 

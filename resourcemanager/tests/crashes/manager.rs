@@ -96,8 +96,8 @@ impl Manager {
         let opening = StoreOptions {
             now: clock_zero + now,
             first_epoch: 0,
-            ended_in_memory: 2,
-            ended_in_store: 1000,
+            completed_in_memory: 2,
+            completed_in_store: 1000,
         };
         let backend = Box::new(Attached { disk: Arc::clone(disk), run, bug });
         let (store, mut contents) = Store::open(backend, &opening).unwrap();
@@ -170,7 +170,7 @@ fn settings() -> CoreSettings {
         node_expiry: EXPIRY,
         launch_expiry: EXPIRY,
         node_wait: Duration::from_secs(1),
-        max_ended_applications: 2,
+        max_completed_applications: 2,
         ..DEFAULTS.clone()
     }
 }

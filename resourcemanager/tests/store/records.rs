@@ -8,7 +8,7 @@ use crate::*;
 
 fn open(directory: &Path) -> (Store, Contents) {
     let opening =
-        StoreOptions { now: now(), first_epoch: 0, ended_in_memory: 9, ended_in_store: 2 };
+        StoreOptions { now: now(), first_epoch: 0, completed_in_memory: 9, completed_in_store: 2 };
     Store::open(Box::new(EmbeddedBackend::open(directory).unwrap()), &opening).unwrap()
 }
 
@@ -25,7 +25,7 @@ fn write(store: &mut Store, records: impl IntoIterator<Item = Record>) {
 fn an_amendment_keeps_its_records_place_and_revives_none() {
     let directory = directory_with(&fixture(1));
     let (mut store, contents) = open(directory.path());
-    let template = serde_json::to_value(&contents.recovered.ended[0]).unwrap();
+    let template = serde_json::to_value(&contents.recovered.completed[0]).unwrap();
     let ended = |number: u32, name: &str| -> Box<SavedApplication> {
         let mut fields = template.clone();
         fields["id"] = json!(format!("application_1_{number:04}"));
@@ -45,7 +45,7 @@ fn an_amendment_keeps_its_records_place_and_revives_none() {
     write(&mut store, last);
     drop(store);
     assert_eq!(
-        open(directory.path()).1.recovered.ended,
+        open(directory.path()).1.recovered.completed,
         [*ended(2, "amended"), *ended(3, "amended")]
     );
     assert_eq!(
@@ -84,6 +84,6 @@ async fn a_record_under_another_name_or_a_missing_epoch_is_damage() {
     backend.write(&[misnamed, no_run]).unwrap();
     drop(backend);
     let recovered = open(directory.path()).1.recovered;
-    assert_eq!(recovered.unended.len(), 1);
+    assert_eq!(recovered.unfinished.len(), 1);
     assert!(recovered.epoch > 400_000);
 }

@@ -68,7 +68,7 @@ impl Cluster {
             // The site's own hosts are not the scenario's.
             node_lists: Default::default(),
             node_sizes: Default::default(),
-            max_backlog: BacklogSize::UNLIMITED,
+            max_unfinished: UnfinishedSize::UNLIMITED,
             ..CoreSettings::from(&scenario.settings)
         };
         let (sender, notifications) = mpsc::channel();
@@ -147,7 +147,7 @@ impl Cluster {
             keep_containers: false,
             lifetime: None,
             acls: ApplicationAcls::default(),
-            log_rules: Default::default(),
+            log_aggregation_context: Default::default(),
         };
         let reply = self.call(|reply| Input::Submit(Box::new(submission), reply));
         reply.map_err(|refusal| refusal.to_string())?;

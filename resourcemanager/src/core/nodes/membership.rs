@@ -49,7 +49,7 @@ impl Core {
         self.journal.note_drains();
         for id in self.nodes.after(None).map(|node| node.id.clone()).collect::<Vec<_>>() {
             let Some(node) = self.nodes.get(&id) else {
-                self.review_departed(&id);
+                self.check_departed(&id);
                 continue;
             };
             match (self.settings.node_lists.admits(&id, &node.addresses), decommissioning) {
@@ -227,7 +227,7 @@ impl Core {
     }
 
     /// Forgets a departed node once it has been in neither list for long enough.
-    pub(super) fn review_departed(&mut self, id: &NodeId) {
+    pub(super) fn check_departed(&mut self, id: &NodeId) {
         let is_departed = |node: &&mut Node| !node.state.is_active();
         let Some(node) = self.nodes.known_mut(id).filter(is_departed) else { return };
         let rule = self.settings.node_lists.untracked(id, &node.addresses);

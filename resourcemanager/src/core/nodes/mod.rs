@@ -193,8 +193,9 @@ impl Core {
                 (Some(_), _) => {
                     let stage = if has_ended { LaunchStage::Ended } else { LaunchStage::Running };
                     self.scheduler.set_launch_stage(status.id, stage);
-                    // An abandoned container's application may be over, and the node may know it.
-                    if !self.releases.is_abandoned(status.id) {
+                    // If its release is deferred, its application may be over, and the node may
+                    // know it.
+                    if !self.releases.is_deferred(status.id) {
                         node.applications.insert(status.id.application());
                     }
                     if has_ended {
@@ -281,7 +282,7 @@ impl Core {
     pub(super) fn handle_node_deadline(&mut self, id: &NodeId) {
         self.expire_unlaunched(id);
         self.expire_drain(id);
-        self.review_departed(id);
+        self.check_departed(id);
     }
 
     /// Takes a registered node out of the cluster, with its containers, and leaves it in `state`.
@@ -292,7 +293,7 @@ impl Core {
             self.remove_from_scheduler(id);
             self.nodes.set_state(id, state);
             self.events.push(EventKind::NodeRemoved { id: id.clone(), state });
-            self.review_departed(id);
+            self.check_departed(id);
         }
     }
 

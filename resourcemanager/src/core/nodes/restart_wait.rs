@@ -37,11 +37,11 @@ fn hash(id: &NodeId) -> u64 {
 
 impl Core {
     /// Ends the wait if all nodes are back. From then on, it keeps the store's digest up to date.
-    pub(in crate::core) fn review_registered_nodes(&mut self) {
+    pub(in crate::core) fn check_registered_nodes(&mut self) {
         let registered = self.nodes.digest();
         if self.awaits_nodes && registered == self.stored_nodes && registered.count > 0 {
             info!("all {} nodes of the last run are back", registered.count);
-            self.awaits_nodes = false;
+            self.resume_placement();
         }
         if !self.awaits_nodes && registered != self.stored_nodes {
             self.stored_nodes = registered;
@@ -55,6 +55,11 @@ impl Core {
             return self.timers.set(due, Timer::NodeWaitOver { since });
         }
         self.scheduler.limit_allocations_to_nodes();
+        self.resume_placement();
+    }
+
+    fn resume_placement(&mut self) {
         self.awaits_nodes = false;
+        self.start_deferred_overcommit_timeouts();
     }
 }

@@ -40,7 +40,15 @@ impl Core {
         }
         for (id, NodeSize { capacity, overcommit_timeout }) in sizes {
             info!(%capacity, ?overcommit_timeout, "node {id} is resized");
-            let deadline = overcommit_timeout.map(|timeout| self.now + timeout);
+            self.deferred_overcommit_timeouts.remove(&id);
+            let deadline = match overcommit_timeout {
+                // Only placement warns containers, so the timeout would run out unannounced.
+                Some(timeout) if self.awaits_nodes => {
+                    self.deferred_overcommit_timeouts.insert(id.clone(), timeout);
+                    None
+                }
+                timeout => timeout.map(|timeout| self.now + timeout),
+            };
             self.scheduler.resize_node(&id, capacity, deadline);
             if let Some(node) = self.nodes.get_mut(&id) {
                 node.capacity = capacity;
@@ -48,5 +56,14 @@ impl Core {
             }
         }
         Ok(())
+    }
+
+    /// Starts the timeouts of the nodes that were shrunk while placement waited.
+    pub(super) fn start_deferred_overcommit_timeouts(&mut self) {
+        for (id, timeout) in std::mem::take(&mut self.deferred_overcommit_timeouts) {
+            if let Some(node) = self.nodes.get(&id) {
+                self.scheduler.resize_node(&id, node.capacity, Some(self.now + timeout));
+            }
+        }
     }
 }

@@ -17,7 +17,6 @@ pub fn decode(
         return Err(ExceptionClass::YARN.with("The submission has no application id"));
     }
     let mut request = SubmissionRequest {
-        size_bytes: message.compute_size(),
         id: message.application_id.decode(),
         name: message.application_name().to_owned(),
         kind: message.application_type().to_owned(),

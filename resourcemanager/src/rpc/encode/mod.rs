@@ -50,8 +50,8 @@ impl Encoder {
         placed: &PlacedContainer,
         issued_at: Timestamp,
     ) -> wire::Container {
-        let PlacedContainer { grant, node_web_port, log_rules } = placed;
-        let token = self.tokens.container_token(grant, log_rules.as_ref(), issued_at);
+        let PlacedContainer { grant, node_web_port, log_aggregation_context } = placed;
+        let token = self.tokens.container_token(grant, log_aggregation_context.as_ref(), issued_at);
         wire::Container {
             id: field(grant.id),
             node_id: field(&grant.node),

@@ -62,7 +62,7 @@ pub struct Restored {
 /// run outside the tokio runtime.
 pub struct Maintenance {
     location: Location,
-    max_ended: u64,
+    max_completed: u64,
     runtime: Handle,
 }
 
@@ -78,7 +78,7 @@ impl Maintenance {
             (StoreKind::ZooKeeper, Some(zookeeper)) => Location::ZooKeeper(zookeeper.clone()),
             _ => return Err(MaintenanceError::NoStore),
         };
-        Ok(Maintenance { location, max_ended: settings.max_stored_completed, runtime })
+        Ok(Maintenance { location, max_completed: settings.max_stored_completed, runtime })
     }
 
     /// Where the store is, for messages.
@@ -154,7 +154,7 @@ impl Maintenance {
             Location::ZooKeeper(_) => None,
         };
         let inspection = read_file(source, keys_directory.as_deref(), |image| salvage.read(image))?;
-        let (mut records, mut report) = salvage.finish(self.max_ended);
+        let (mut records, mut report) = salvage.finish(self.max_completed);
         add_inspection(source, inspection, &mut report)?;
         if records.is_empty() {
             let place = source.display().to_string();

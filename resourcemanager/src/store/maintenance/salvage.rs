@@ -96,7 +96,7 @@ impl Salvage {
 
     /// Builds the restored store's records. The report's damage lists what is lost or may be out of
     /// date.
-    pub fn finish(mut self, max_ended: u64) -> (Records, Report) {
+    pub fn finish(mut self, max_completed: u64) -> (Records, Report) {
         let mut report = Report::default();
         let ambiguous = self.candidates.extract_if(.., |_, candidate| candidate.is_ambiguous);
         self.unreadable.extend(ambiguous.map(|(record, _)| record));
@@ -139,7 +139,7 @@ impl Salvage {
             records.add(Section::Unended, name, FORMAT.seal(&saved));
         }
         restored.extend(ended.keys().cloned());
-        report.ended = records.add_ended(ended, max_ended);
+        report.ended = records.add_ended(ended, max_completed);
 
         // An intact backup of ZooKeeper can have the launch context of a later submission.
         let is_damaged = !self.unreadable.is_empty();

@@ -62,10 +62,8 @@ fn read(body: &Input, types: &ResourceTypes) -> Result<SubmissionRequest, RestEr
     let name = body.text("application-name")?.unwrap_or("N/A".into());
     let launch = body.part("am-container-spec").as_ref().map(launch_context::read).transpose()?;
     let (am_launch_context, acls) = launch.unzip();
-    let launch_bytes = am_launch_context.as_ref().map_or(0, |launch| launch.0.len());
     Ok(SubmissionRequest {
         id,
-        size_bytes: (launch_bytes + name.len()) as u64,
         name,
         kind: body.text("application-type")?.unwrap_or("YARN".into()),
         tags,

@@ -1,20 +1,21 @@
-//! A limit on the unended applications, whatever the queues allow, so that memory has a bound.
+//! A limit on the unfinished applications, whatever the queues allow, so that memory has a bound.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{AmSpec, Refusal};
 
-/// An amount of unended applications, or a limit on that.
+/// An amount of unfinished applications, or a limit on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct BacklogSize {
+pub struct UnfinishedSize {
     pub applications: u64,
     /// The size of their ApplicationMasters' launch contexts.
     pub bytes: u64,
 }
 
-impl BacklogSize {
-    pub const UNLIMITED: BacklogSize = BacklogSize { applications: u64::MAX, bytes: u64::MAX };
+impl UnfinishedSize {
+    pub const UNLIMITED: UnfinishedSize =
+        UnfinishedSize { applications: u64::MAX, bytes: u64::MAX };
 
     fn add(&mut self, am: Option<&AmSpec>) {
         self.applications += 1;
@@ -31,21 +32,21 @@ fn bytes_of(am: Option<&AmSpec>) -> u64 {
     am.map_or(0, |am| am.launch.0.len() as u64)
 }
 
-/// The running totals of unended applications, in all and by user.
+/// The running totals of unfinished applications, in all and by user.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Backlog {
-    all: BacklogSize,
-    by_user: BTreeMap<Arc<str>, BacklogSize>,
+pub struct UnfinishedTotals {
+    all: UnfinishedSize,
+    by_user: BTreeMap<Arc<str>, UnfinishedSize>,
 }
 
-impl Backlog {
+impl UnfinishedTotals {
     /// Refuses an application that would pass `limit`. One user may have half of it, so that a
     /// flood leaves room for the others.
     pub fn admits(
         &self,
         user: &str,
         am: Option<&AmSpec>,
-        limit: BacklogSize,
+        limit: UnfinishedSize,
     ) -> Result<(), Refusal> {
         let own = self.by_user.get(user).copied().unwrap_or_default();
         for (mut load, parts, whose) in [(own, 2, "One user"), (self.all, 1, "The cluster")] {
