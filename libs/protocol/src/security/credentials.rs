@@ -12,10 +12,18 @@ const WRITABLE_FORMAT: u8 = 0;
 const PROTOBUF_FORMAT: u8 = 1;
 
 /// A job's tokens and secrets, each by its alias.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Credentials {
     pub tokens: BTreeMap<String, wire::Token>,
     pub secrets: BTreeMap<String, Vec<u8>>,
+}
+
+/// Only the aliases are shown, since the rest is secret.
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Credentials");
+        fields.field("tokens", &self.tokens.keys()).field("secrets", &self.secrets.keys()).finish()
+    }
 }
 
 /// Why a token file cannot be read.

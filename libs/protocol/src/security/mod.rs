@@ -10,7 +10,7 @@ mod tokens;
 pub use credentials::{Credentials, CredentialsError, read_token, write_bytes, write_length};
 pub use keys::{KeyRing, MasterKey, Password};
 use spinnery_security::random_bytes;
-pub use tokens::{AmRmToken, ContainerToken, NmToken};
+pub use tokens::{AmRmToken, ClientToAmToken, ContainerToken, NmToken, RmDelegationToken};
 
 /// A fresh id by which servers tell this client from others.
 pub fn random_client_id() -> [u8; 16] {

@@ -1,4 +1,4 @@
-//! The identifiers of the tokens that ApplicationMasters hold.
+//! The identifiers of the tokens that the ResourceManager issues.
 //!
 //! `parse` only reads an identifier, and returns the id of the key that it names. The caller
 //! must then check the token against that key, with [`MasterKey::signed`] or the SASL exchange.
@@ -36,6 +36,75 @@ pub struct ContainerToken {
     /// Hadoop's `rmIdentifier`, which differs after each restart or failover.
     pub resource_manager_id: i64,
     pub log_rules: Option<Arc<LogAggregationContext>>,
+}
+
+/// Hadoop's `ClientToAMToken`, which authenticates a user to an ApplicationMaster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientToAmToken {
+    pub attempt: AttemptId,
+    /// The user's full name, which is a principal unless a proxy user acts for them.
+    pub client: String,
+}
+
+/// Hadoop's `RMDelegationTokenIdentifier`. The token lets its holder call the ResourceManager as
+/// its owner, without a Kerberos ticket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RmDelegationToken {
+    /// The owner's full name, which is a principal unless a proxy user has fetched the token.
+    pub owner: String,
+    /// The short name of the user who may renew it. If that is empty, nobody may.
+    pub renewer: String,
+    /// The principal of the proxy user who has fetched it, or else empty.
+    pub real_user: String,
+    pub issued_at: Timestamp,
+    /// The time beyond which it cannot be renewed.
+    pub max_date: Timestamp,
+    pub sequence_number: i32,
+}
+
+impl ClientToAmToken {
+    pub const KIND: &str = "YARN_CLIENT_TOKEN";
+
+    pub fn sign(&self, key: &MasterKey) -> wire::Token {
+        let identifier = wire::ClientToAMTokenIdentifier {
+            app_attempt_id: field(self.attempt),
+            client_name: Some(self.client.clone()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, String::new())
+    }
+}
+
+impl RmDelegationToken {
+    pub const KIND: &str = "RM_DELEGATION_TOKEN";
+
+    /// The token's service is empty. Clients set it to the ResourceManagers' addresses.
+    pub fn sign(&self, key: &MasterKey) -> wire::Token {
+        let identifier = wire::YARNDelegationTokenIdentifier {
+            owner: Some(self.owner.clone()),
+            renewer: Some(self.renewer.clone()),
+            real_user: Some(self.real_user.clone()),
+            issue_date: Some(self.issued_at.as_i64()),
+            max_date: Some(self.max_date.as_i64()),
+            sequence_number: Some(self.sequence_number),
+            master_key_id: Some(key.id()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, String::new())
+    }
+
+    pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
+        let mut identifier: wire::YARNDelegationTokenIdentifier = parse(identifier, Self::KIND)?;
+        let token = RmDelegationToken {
+            owner: identifier.take_owner(),
+            renewer: identifier.take_renewer(),
+            real_user: identifier.take_real_user(),
+            issued_at: Timestamp::from_i64(identifier.issue_date()),
+            max_date: Timestamp::from_i64(identifier.max_date()),
+            sequence_number: identifier.sequence_number(),
+        };
+        Ok((token, identifier.master_key_id()))
+    }
 }
 
 impl AmRmToken {
@@ -168,9 +237,33 @@ fn unreadable(kind: &str) -> Exception {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use spinnery_records::{ApplicationId, Priority, Resources};
 
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_delegation_token_is_read_as_written_and_no_damage_to_it_panics(
+            names: [String; 3],
+            times: [u32; 2],
+            sequence_number: i32,
+            place: prop::sample::Index,
+            byte: u8,
+        ) {
+            let [owner, renewer, real_user] = names;
+            let [issued_at, max_date] = times.map(|time| Timestamp(time.into()));
+            let token =
+                RmDelegationToken { owner, renewer, real_user, issued_at, max_date, sequence_number };
+            let mut identifier = token.sign(&MasterKey::new(7, b"k")).take_identifier();
+            prop_assert_eq!(RmDelegationToken::parse(&identifier), Ok((token, 7)));
+            *place.get_mut(&mut identifier) = byte;
+            let _ = RmDelegationToken::parse(&identifier);
+        }
+    }
 
     fn container_token() -> ContainerToken {
         let attempt = ApplicationId { cluster_timestamp: 5, number: 1 }.attempt(2);
