@@ -57,6 +57,7 @@ impl Implementation {
         // Hadoop's scripts export these before they start a daemon.
         command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.directory);
         command.env("MALLOC_ARENA_MAX", "4");
+        command.envs(site.daemon_environment.iter().cloned());
         if let Some(home) = &site.hadoop_home {
             command.envs(hadoop_home::VARIABLES.map(|name| (name, home)));
         }

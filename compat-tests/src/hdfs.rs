@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::cluster::START_TIMEOUT;
 use crate::java::Java;
 use crate::process::{Process, wait_for};
+use crate::realm::Realm;
 
 /// The daemons and features of an HDFS: the value of `hdfs` in `suite.json`.
 #[derive(Clone, Copy, Deserialize)]
@@ -39,6 +40,16 @@ pub struct Hdfs {
 impl Hdfs {
     /// Returns once files can be written.
     pub fn start(topology: Topology, java: &Java, root: &Path) -> Result<Self> {
+        Self::start_in(None, topology, java, root)
+    }
+
+    /// As [`Hdfs::start`]. In a realm, HDFS requires Kerberos or its tokens.
+    pub fn start_in(
+        realm: Option<&Realm>,
+        topology: Topology,
+        java: &Java,
+        root: &Path,
+    ) -> Result<Self> {
         let directory = root.join("hdfs");
         let mut command = java.command(None)?;
         command.arg("harness.HdfsDaemons").arg(&directory).arg(match topology {
@@ -48,6 +59,11 @@ impl Hdfs {
             Topology::ErasureCoding => "ERASURE_CODING",
             Topology::EncryptedTransfer => "ENCRYPTED_TRANSFER",
         });
+        if let Some(realm) = realm {
+            let settings = realm.core_settings()?.into_iter().chain(realm.hdfs_settings()?);
+            command.args(settings.map(|(key, value)| format!("{key}={value}")));
+            command.envs(realm.daemon_environment());
+        }
         let mut process = Process::start("hdfs", command.current_dir(root), root)?;
         let keys = wait_for("HDFS to start", START_TIMEOUT, || {
             process.ensure_running()?;
@@ -57,6 +73,9 @@ impl Hdfs {
         let mut client_keys: BTreeMap<_, _> =
             pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         let url = client_keys.remove("fs.defaultFS").context("HDFS did not say where it is")?;
+        if let Some(realm) = realm {
+            client_keys.extend(realm.hdfs_settings()?);
+        }
         Ok(Self { process, url, client_keys })
     }
 }

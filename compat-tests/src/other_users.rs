@@ -17,7 +17,7 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// The accounts, the setuid executor and the cgroup of one such suite. Dropping it removes its
 /// directories and cgroups.
 pub struct OtherUsers {
-    testbed: Testbed,
+    pub testbed: Testbed,
     program: PathBuf,
 }
 

@@ -35,6 +35,9 @@ pub struct Options {
     /// Name the cases instead of running them
     #[arg(long)]
     pub list: bool,
+    /// Start the first suite's cluster and leave it running, instead of running the cases
+    #[arg(long, conflicts_with = "record")]
+    pub hold: bool,
     /// Test this program instead of building the checkout
     #[arg(long, value_name = "PROGRAM", conflicts_with_all = ["apache", "record"])]
     pub spinnery: Option<PathBuf>,
@@ -141,6 +144,9 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
         let started = Instant::now();
         let failed_before = tally.failed.len();
         let session = Session::create()?;
+        if options.hold {
+            return session.run(suite, &[], &implementation, &java);
+        }
         let ended = session.run(suite, &cases, &implementation, &java);
         ensure!(!process::interrupted(), "interrupted");
         judge(options, suite, &cases, &java, &session, tally)?;

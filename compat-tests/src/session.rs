@@ -14,6 +14,7 @@ use crate::hdfs::Hdfs;
 use crate::java::{Case, Java};
 use crate::other_users::OtherUsers;
 use crate::process::{Process, Sweep, wait_for};
+use crate::realm::Realm;
 use crate::recording::{Observation, Recording};
 use crate::site::Site;
 use crate::suite::{Launch, Suite};
@@ -44,7 +45,8 @@ impl Session {
         Ok(Self { root })
     }
 
-    /// Runs `cases`, and leaves no process behind. An error concerns the suite as a whole.
+    /// Runs `cases`, and leaves no process behind. An error concerns the suite as a whole. With no
+    /// cases, the cluster runs until the harness is interrupted.
     pub fn run(
         &self,
         suite: &Suite,
@@ -69,12 +71,17 @@ impl Session {
             }
             _ => None,
         };
-        let mut hdfs = suite.hdfs.map(|topology| Hdfs::start(topology, java, root)).transpose()?;
+        let testbed = other_users.as_ref().map(|users| &users.testbed);
+        let realm = suite.secure.as_ref().map(|security| Realm::create(root, security, testbed));
+        let realm = realm.transpose()?;
+        let realm = realm.as_ref();
+        let hdfs = suite.hdfs.map(|topology| Hdfs::start_in(realm, topology, java, root));
+        let mut hdfs = hdfs.transpose()?;
         let (mut command, mut cluster) = match implementation {
             _ if suite.launch == Launch::ByCases => {
                 runner.env(
                     "HADOOP_CONF_DIR",
-                    Site::create(root, suite, None, hdfs.as_ref())?.directory,
+                    Site::create(root, suite, other_users.clone(), hdfs.as_ref(), realm)?.directory,
                 );
                 (runner, None)
             }
@@ -86,12 +93,13 @@ impl Session {
                 (local, None)
             }
             _ => {
-                let site = Site::create(root, suite, other_users.clone(), hdfs.as_ref())?;
+                let site = Site::create(root, suite, other_users.clone(), hdfs.as_ref(), realm)?;
                 runner.env("HADOOP_CONF_DIR", &site.directory);
                 (runner, Some(Cluster::start(implementation, &site, suite, java, root)?))
             }
         };
         command.current_dir(root).env_remove("YARN_CONF_DIR").env("JAVA_HOME", java_home()?);
+        command.envs(realm.iter().flat_map(|realm| realm.client_environment()));
         if let Some(directory) = &suite.needs {
             command.env("COMPAT_NEEDED", crate::workspace_directory().join(directory));
         }
@@ -108,6 +116,9 @@ impl Session {
             command.env("SPARK_HOME", home);
         }
 
+        if cases.is_empty() {
+            return self.hold(&command);
+        }
         let mut cases = Process::start("cases", &mut command, root)?;
         let status = wait_for("the cases to end", SUITE_TIMEOUT, || {
             cluster.iter_mut().try_for_each(Cluster::ensure_running)?;
@@ -116,6 +127,20 @@ impl Session {
         })?;
         ensure!(status.success(), "the JVM that runs the cases failed ({status})");
         cluster.map_or(Ok(()), Cluster::stop)
+    }
+
+    /// Writes the environment that the cases would get, for a shell, and waits for a signal.
+    fn hold(&self, runner: &Command) -> Result<()> {
+        let mut script = String::new();
+        for (name, value) in runner.get_envs() {
+            if let Some(value) = value {
+                script += &format!("export {}='{}'\n", name.display(), value.display());
+            }
+        }
+        let file = self.root.path().join("environment.sh");
+        fs::write(&file, script)?;
+        println!("It runs until Ctrl-C, for 30 minutes at most. To use it: . {}", file.display());
+        wait_for("Ctrl-C", SUITE_TIMEOUT, || Ok(None))
     }
 
     pub fn outcome(&self, case: &str) -> Result<Outcome> {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::hdfs::Topology;
 use crate::java::{Case, Java};
 use crate::programs::Program;
+use crate::realm::Security;
 use crate::{crate_directory, files_under};
 
 /// A case of this name stands for one case per file with this extension in the suite's directory.
@@ -43,6 +44,8 @@ pub struct Suite {
     pub programs: Vec<Program>,
     /// An HDFS to start, which becomes the default file system.
     pub hdfs: Option<Topology>,
+    /// Puts the daemons, HDFS and the cases in a Kerberos realm.
+    pub secure: Option<Security>,
     /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
     #[serde(default)]
     pub other_users: bool,

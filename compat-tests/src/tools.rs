@@ -19,6 +19,7 @@ impl Tool {
         Self { program: "java", remedy: "Java 17 or 21 (Debian: openjdk-17-jdk-headless)" };
     pub const JAVAC: Self =
         Self { program: "javac", remedy: "JDK 17 or 21 (Debian: openjdk-17-jdk-headless)" };
+    pub const KEYTOOL: Self = Self { program: "keytool", ..Self::JAVA };
     pub const MAVEN: Self = Self { program: "mvn", remedy: "Maven (Debian: maven)" };
     pub const MICROMAMBA: Self =
         Self { program: "micromamba", remedy: "it to fetch Java 8, or set JAVA_8_HOME" };

@@ -7,6 +7,7 @@ import java.security.PrivilegedAction;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.security.SecurityUtil;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.security.token.Token;
@@ -23,6 +24,9 @@ public final class Cluster {
   /** The user as whom the cases act by default. No such account needs to exist. */
   public static final String USER = "alice";
 
+  /** The user as whom simulated nodes call. In a secure suite it logs in as a NodeManager. */
+  public static final String NODE_MANAGER = "yarn";
+
   public final YarnConfiguration configuration = new YarnConfiguration();
 
   /** Hadoop's ordinary client, which retries as it does for users. */
@@ -37,11 +41,15 @@ public final class Cluster {
    */
   public final Path root;
 
+  /** Only a secure suite can use it. */
+  public final Realm realm;
+
   private final Map<String, ApplicationClientProtocol> protocols = new ConcurrentHashMap<>();
 
   Cluster(Path suiteDirectory, Path root) {
     this.suiteDirectory = suiteDirectory;
     this.root = root;
+    realm = new Realm(root);
     client.init(configuration);
     client.start();
   }
@@ -85,17 +93,38 @@ public final class Cluster {
         user, name -> connect(ApplicationClientProtocol.class, address("address"), name));
   }
 
-  /** A proxy without retries, on a connection of its own, that logs in with any tokens given. */
+  /** The user whom the daemons see. In a secure suite it is what the principal maps to. */
+  public static String shortName(String name) {
+    String fullName = UserGroupInformation.isSecurityEnabled() ? Realm.principal(name) : name;
+    return UserGroupInformation.createRemoteUser(fullName).getShortUserName();
+  }
+
+  /**
+   * A proxy without retries, on a connection of its own, that logs in with any tokens given. Without
+   * tokens, a secure suite logs in from the user's keytab.
+   */
   public <T> T connect(
       Class<T> protocol, InetSocketAddress address, String user, Token<?>... tokens) {
-    UserGroupInformation identity = UserGroupInformation.createRemoteUser(user);
+    UserGroupInformation identity =
+        UserGroupInformation.isSecurityEnabled() && tokens.length == 0
+            ? realm.login(user.equals(NODE_MANAGER) ? "nm" : user)
+            : UserGroupInformation.createRemoteUser(user);
     for (Token<?> token : tokens) {
       Token<?> copy = token.copyToken();
       SecurityUtil.setTokenService(copy, address);
       identity.addToken(copy);
     }
+    return connect(protocol, address, identity, configuration);
+  }
+
+  /** A proxy without retries, for any login and with any settings. */
+  public static <T> T connect(
+      Class<T> protocol,
+      InetSocketAddress address,
+      UserGroupInformation identity,
+      Configuration settings) {
     PrivilegedAction<Object> proxy =
-        () -> YarnRPC.create(configuration).getProxy(protocol, address, configuration);
+        () -> YarnRPC.create(settings).getProxy(protocol, address, settings);
     return protocol.cast(identity.doAs(proxy));
   }
 }

@@ -6,6 +6,7 @@ import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
@@ -19,11 +20,14 @@ public abstract class ContainerSuite extends Suite {
   private ApplicationMaster sharedAm;
 
   /**
-   * The registered ApplicationMaster of an unmanaged application that lasts as long as the case.
+   * The registered ApplicationMaster of an application that lasts as long as the case. It is
+   * unmanaged, except under Kerberos, where Apache YARN gives the submitter no token for one.
    */
   protected final ApplicationMaster am() throws Exception {
     if (sharedAm == null) {
-      sharedAm = application().submitUnmanaged().registered();
+      boolean isSecure = UserGroupInformation.isSecurityEnabled();
+      sharedAm = isSecure ? application().submit().awaitAm(1) : application().submitUnmanaged();
+      sharedAm.register();
     }
     return sharedAm;
   }

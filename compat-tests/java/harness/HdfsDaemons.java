@@ -23,9 +23,9 @@ import org.apache.hadoop.security.UserGroupInformation;
 /**
  * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
- * <p>Arguments: a directory for the data, then a {@link Topology}. When HDFS is ready, that
- * directory gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need.
- * Cases cause failures through {@link HdfsFaults}.
+ * <p>Arguments: a directory for the data, a {@link Topology}, then any settings as {@code
+ * KEY=VALUE}. When HDFS is ready, that directory gets {@code clients.txt}, with such a line for each
+ * key that clients need. Cases cause failures through {@link HdfsFaults}.
  */
 public final class HdfsDaemons {
   /**
@@ -65,7 +65,8 @@ public final class HdfsDaemons {
 
   public static void main(String[] arguments) {
     try {
-      serve(new File(arguments[0]), Topology.valueOf(arguments[1]));
+      List<String> added = List.of(arguments).subList(2, arguments.length);
+      serve(new File(arguments[0]), Topology.valueOf(arguments[1]), added);
     } catch (Throwable failure) {
       failure.printStackTrace();
       // The daemons' threads would keep this JVM alive.
@@ -73,11 +74,13 @@ public final class HdfsDaemons {
     }
   }
 
-  private static void serve(File directory, Topology topology) throws Exception {
+  private static void serve(File directory, Topology topology, List<String> added)
+      throws Exception {
     boolean highlyAvailable = topology == Topology.HA;
     System.setProperty("HADOOP_USER_NAME", SUPERUSER);
     System.setProperty("test.build.data", directory.toString());
     Configuration settings = settings(topology, directory);
+    added.stream().map(line -> line.split("=", 2)).forEach(pair -> settings.set(pair[0], pair[1]));
     // Otherwise the groups come from whichever configuration is read first.
     UserGroupInformation.setConfiguration(settings);
     MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, directory);
@@ -171,7 +174,8 @@ public final class HdfsDaemons {
 
   private static void createUsualDirectories(FileSystem files) throws Exception {
     FileSystem.mkdirs(files, new Path("/tmp"), new FsPermission((short) 01777));
-    for (String user : Set.of(Cluster.USER, "bob")) {
+    for (String name : Set.of(Cluster.USER, "bob")) {
+      String user = Cluster.shortName(name);
       Path home = new Path("/user/" + user);
       files.mkdirs(home);
       files.setOwner(home, user, "users");

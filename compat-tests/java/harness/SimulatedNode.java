@@ -1,5 +1,6 @@
 package harness;
 
+import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -63,8 +64,8 @@ public final class SimulatedNode {
     this.cluster = cluster;
     this.capacity = capacity;
     this.id = id;
-    tracker =
-        cluster.connect(ResourceTracker.class, cluster.address("resource-tracker.address"), "yarn");
+    InetSocketAddress address = cluster.address("resource-tracker.address");
+    tracker = cluster.connect(ResourceTracker.class, address, Cluster.NODE_MANAGER);
   }
 
   /** Registers, keeps heartbeating, and returns once clients see the node. */
