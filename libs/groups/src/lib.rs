@@ -1,0 +1,1 @@
+//! Looks up users' groups.
