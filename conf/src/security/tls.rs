@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 use spinnery_tls::{
-    ClientOptions, HostCheck, KeystoreFile, Password, ServerOptions, StoreFile, TlsClient,
-    TlsError, TlsServer, Version, cipher_suite_names,
+    ClientOptions, ClientTrust, HostCheck, KeystoreFile, Password, ServerOptions, StoreFile,
+    TlsClient, TlsError, TlsServer, Version, cipher_suite_names,
 };
 
 use crate::files::text::without_file_scheme;
@@ -101,6 +101,11 @@ impl TlsSettings {
 
     pub fn client(&self) -> Result<TlsClient, TlsError> {
         TlsClient::new(self.client_options()?)
+    }
+
+    /// The client's trust alone, for a process of another user.
+    pub fn client_trust(&self) -> Result<ClientTrust, TlsError> {
+        ClientTrust::of(&self.client_options()?)
     }
 
     pub fn server_options(&self) -> Result<ServerOptions, TlsError> {

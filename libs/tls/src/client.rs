@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
 
 use crate::provider::provider;
@@ -36,6 +37,50 @@ impl Default for ClientOptions {
             versions: Version::ALL.to_vec(),
             reload_interval: None,
         }
+    }
+}
+
+/// Whom a client trusts, without any file or secret, so that it can go to a process of another
+/// user. The default trusts the system's roots.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientTrust {
+    /// In DER. Absent for the system's roots.
+    certificates: Option<Vec<Vec<u8>>>,
+    host_check: HostCheck,
+    versions: Vec<Version>,
+}
+
+impl Default for ClientTrust {
+    fn default() -> Self {
+        ClientTrust {
+            certificates: None,
+            host_check: HostCheck::All,
+            versions: Version::ALL.to_vec(),
+        }
+    }
+}
+
+impl ClientTrust {
+    /// Reads the truststore. Blocking.
+    pub fn of(options: &ClientOptions) -> Result<Self, TlsError> {
+        let trust = options.truststore.as_ref().map(StoreFile::trust).transpose()?;
+        Ok(ClientTrust {
+            certificates: trust
+                .map(|trust| trust.certificates.iter().map(|der| der.to_vec()).collect()),
+            host_check: options.host_check,
+            versions: options.versions.clone(),
+        })
+    }
+
+    /// A client that has no certificate of its own, and reloads nothing. Blocking.
+    pub fn client(&self) -> Result<TlsClient, TlsError> {
+        let trust = match &self.certificates {
+            Some(certificates) => Trust::of(certificates.iter().cloned().map(Into::into).collect()),
+            None => Trust::of_system(),
+        };
+        let verifier =
+            Verifier { trust: Arc::new(trust), host_check: self.host_check, application: None };
+        Ok(TlsClient(Reloading::fixed(build(verifier, None, &self.versions)?)))
     }
 }
 

@@ -20,7 +20,7 @@ mod verifier;
 
 pub use authority::{AmStores, CertificateAuthority};
 pub use certificate::CertificateSummary;
-pub use client::{ClientOptions, TlsClient};
+pub use client::{ClientOptions, ClientTrust, TlsClient};
 pub use error::{TlsError, explain};
 pub use password::Password;
 pub use provider::provider;

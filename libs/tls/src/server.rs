@@ -8,6 +8,7 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
+use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
 use tracing::warn;
 
@@ -17,7 +18,7 @@ use crate::stores::summarize;
 use crate::{CertificateSummary, KeystoreFile, StoreFile, TlsError};
 
 /// A version of TLS that rustls implements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Version {
     Tls12,
     Tls13,

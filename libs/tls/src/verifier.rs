@@ -13,6 +13,7 @@ use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use serde::{Deserialize, Serialize};
 
 use crate::CertificateSummary;
 use crate::provider::provider;
@@ -23,7 +24,7 @@ static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
 
 /// Which servers must have a certificate for the name under which they are reached. The chain is
 /// checked in any case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostCheck {
     #[default]
     All,
