@@ -1,4 +1,5 @@
-//! Decides whether the node is healthy, from its disks, its store and the site's health scripts.
+//! Decides whether the node is healthy, from its disks, its store, containers that do not end, and
+//! the site's health scripts.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,16 +16,19 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
+use crate::admission::StoppingHolder;
 use crate::disks::Disks;
 use crate::executor::Target;
 use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::state::SharedState;
 use crate::store::Store;
 use crate::tasks::blocking;
-use crate::{lock, now};
+use crate::{admission, lock, now};
 
 /// The most of a script's output that goes into a report, and so into every heartbeat.
 const MAX_REPORT_BYTES: usize = 4096;
+/// How many containers a report names.
+const MAX_NAMED: usize = 5;
 const DISK_TIMEOUT: Duration = Duration::from_secs(120);
 /// The name under which the disk check's result is kept. No script can have it.
 const DISKS: &str = "";
@@ -33,6 +37,7 @@ const DISKS: &str = "";
 pub struct HealthChecker {
     settings: HealthSettings,
     disk_check_interval: Option<Duration>,
+    admission_timeout: Duration,
     disks: Arc<Disks>,
     store: Store,
     state: SharedState,
@@ -57,6 +62,7 @@ impl HealthChecker {
         HealthChecker {
             settings: settings.health.clone(),
             disk_check_interval: settings.disks.check_interval,
+            admission_timeout: admission::timeout(&settings.launch),
             disks,
             store,
             state,
@@ -73,15 +79,34 @@ impl HealthChecker {
         // makes the node unhealthy only once none runs.
         let is_useful = store.is_none()
             || self.state.lock().containers().any(|container| container.processes().is_some());
+        let overdue = Vec::from_iter(self.state.lock().overdue_holders(self.admission_timeout));
+        // Otherwise the ResourceManager would go on granting what these containers hold.
+        let aborts_launches = overdue.iter().any(|holder| holder.has_aborted_launch);
+        let overdue = self.overdue_report(&overdue);
         let results = lock(&self.results);
         let reports = results.failures.values().chain([&disks]).chain(&store);
-        let reports = reports.chain(self.store.damage());
+        let reports = reports.chain(self.store.damage()).chain(&overdue);
         let reports = reports.filter(|report| !report.is_empty());
         NodeHealth {
-            is_healthy: disks_suffice && is_useful && results.failures.is_empty(),
+            is_healthy: disks_suffice
+                && is_useful
+                && !aborts_launches
+                && results.failures.is_empty(),
             report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
             checked_at: results.checked_at,
         }
+    }
+
+    fn overdue_report(&self, overdue: &[StoppingHolder]) -> Option<String> {
+        if overdue.is_empty() {
+            return None;
+        }
+        let names = overdue.iter().take(MAX_NAMED).map(|holder| holder.id.to_string());
+        Some(format!(
+            "containers that were stopped over {} ago have not ended, and still hold resources: {}",
+            humantime::format_duration(self.admission_timeout),
+            names.collect::<Vec<_>>().join(", ")
+        ))
     }
 
     /// Runs every script once, if the site wants that before the node registers.

@@ -7,6 +7,7 @@ use spinnery_protocol::wire::container_status::ContainerSubState;
 use spinnery_records::ContainerId;
 use tokio::net::UnixListener;
 
+use crate::health::await_health;
 use crate::logs::fetch;
 use crate::rig::{Job, Rig, Site, assert_has};
 
@@ -80,24 +81,45 @@ async fn containers_start_on_an_over_granted_node() {
     rig.open_gate("end");
 }
 
-/// The test plays a supervisor whose container never ends, as if it hung in the kernel.
-#[tokio::test]
-async fn a_container_is_aborted_and_not_launched_if_a_stopping_one_never_ends() {
-    let site = Site::default().set(".resource.memory-mb", 1024).set(".process-kill-wait.ms", 50);
-    let mut rig = site.start().await;
-    let stuck = rig.start_ready(&Job::script("echo ready $PPID; sleep 600").size(1024, 1)).await;
+/// A node of 1024 MB and 2 vcores with a stopped container that does not end, as if it hung in the
+/// kernel. The returned socket plays its supervisor.
+async fn node_with_stuck_container(memory_mb: u64) -> (Rig, ContainerId, UnixListener) {
+    let site = Site::default().set(".resource.memory-mb", 1024).set(".resource.cpu-vcores", 2);
+    let mut rig = site.set(".process-kill-wait.ms", 50).start().await;
+    let stuck =
+        rig.start_ready(&Job::script("echo ready $PPID; sleep 600").size(memory_mb, 2)).await;
     rig.kill().await;
     let supervisor = rig.output(stuck)["ready".len()..].trim().parse().unwrap();
     kill_process(Pid::from_raw(supervisor).unwrap(), Signal::TERM).unwrap();
     rig.await_exit_file(stuck).await;
     let socket = rig.local(&format!("nmPrivate/{stuck}.socket"));
     fs::remove_file(&socket).unwrap();
-    let _silent_supervisor = UnixListener::bind(socket).unwrap();
+    let silent_supervisor = UnixListener::bind(socket).unwrap();
     rig.restart(Site::command()).await;
     rig.request_stop(stuck).await;
+    (rig, stuck, silent_supervisor)
+}
+
+#[tokio::test]
+async fn a_container_is_launched_if_it_lacks_only_the_vcores_of_one_that_never_ends() {
+    let (rig, stuck, _supervisor) = node_with_stuck_container(256).await;
+    assert_eq!(rig.output_of(&Job::script("echo ran")).await, "ran\n");
+    rig.next_heartbeat().await;
+    await_health(&rig, true, &format!("still hold resources: {stuck}")).await;
+}
+
+#[tokio::test]
+async fn a_launch_that_is_aborted_for_held_memory_makes_the_node_unhealthy_until_that_is_free() {
+    let (rig, stuck, supervisor) = node_with_stuck_container(1024).await;
+    let report = format!("still hold resources: {stuck}");
+    await_health(&rig, true, &report).await;
 
     let status = rig.run(&Job::script("true")).await;
     assert_eq!(status.exit_status.0, -100);
     assert_has(&status.diagnostics, &format!("that are being stopped: {stuck}"));
     assert!(!rig.log_directory(status.id).exists());
+    await_health(&rig, false, &report).await;
+
+    drop(supervisor);
+    assert_eq!(await_health(&rig, true, "").await, "");
 }

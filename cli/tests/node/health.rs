@@ -7,7 +7,7 @@ use crate::rig::{Job, Rig, Site, assert_has, eventually};
 
 /// Waits until a heartbeat has this health and a report with the expected text, and returns the
 /// report.
-async fn await_health(rig: &Rig, is_healthy: bool, expected: &str) -> String {
+pub async fn await_health(rig: &Rig, is_healthy: bool, expected: &str) -> String {
     eventually(&format!("healthy is {is_healthy} with {expected:?}"), || {
         let health = rig.manager.state().status.node_health_status.clone();
         (health.is_node_healthy() == is_healthy && health.health_report().contains(expected))

@@ -164,7 +164,7 @@ pub enum LogPolicy {
     /// A sample of the containers, as the policy's parameters say.
     Sample,
     /// All containers except those that were killed for the size of their logs.
-    WithinCap,
+    LimitSize,
 }
 
 impl LogPolicy {
@@ -178,7 +178,7 @@ impl LogPolicy {
             "AMOrFailedContainer" => LogPolicy::AmOrFailed,
             "FailedOrKilledContainer" => LogPolicy::FailedOrKilled,
             "SampleContainer" => LogPolicy::Sample,
-            "LimitSizeContainer" => LogPolicy::WithinCap,
+            "LimitSizeContainer" => LogPolicy::LimitSize,
             _ => return None,
         })
     }

@@ -16,6 +16,11 @@
 //! node is over-granted already asks for no heartbeat, since the scheduler plainly does not count
 //! it.
 //!
+//! A stopping container may never end, as when a process hangs in the kernel, so a wait has a
+//! timeout. Vcores are compressible, and from then on those of stopping containers are not counted.
+//! A waiter that lacks memory or another type is aborted. The containers that it waited for are
+//! marked, so that `health` can take the node out of service until they end.
+//!
 //! The queue has no clock, lock or I/O. `state` tells it what happens and wakes the containers that
 //! it admits, and `container` decides how long one may wait.
 
@@ -23,8 +28,20 @@
 mod tests;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use spinnery_conf::node::LaunchSettings;
 use spinnery_records::{ContainerId, MAX_RESOURCE_TYPES, Resources};
+
+/// How many times `yarn.nodemanager.process-kill-wait.ms` a container waits for admission, beyond
+/// the grace period. A large process can take long to give its memory back, and a longer wait costs
+/// the application less than a failed container.
+const KILL_TIMEOUTS_FOR_ADMISSION: u32 = 12;
+
+/// How long a container may wait for those that are being stopped.
+pub fn timeout(settings: &LaunchSettings) -> Duration {
+    settings.grace.saturating_add(settings.kill_timeout.saturating_mul(KILL_TIMEOUTS_FOR_ADMISSION))
+}
 
 /// The containers that hold a node's resources, and those that wait for them in order of arrival.
 ///
@@ -44,6 +61,14 @@ pub struct AdmissionQueue {
 struct Holder {
     size: Resources,
     is_stopping: bool,
+    has_aborted_launch: bool,
+}
+
+/// A container that is being stopped, and still holds a resource type other than vcores.
+pub struct StoppingHolder {
+    pub id: ContainerId,
+    /// Whether a waiter has been aborted for lack of what this container holds.
+    pub has_aborted_launch: bool,
 }
 
 struct Waiter {
@@ -91,7 +116,7 @@ impl AdmissionQueue {
 
     /// Counts a container that runs already, as after a restart.
     pub fn occupy(&mut self, id: ContainerId, size: Resources) {
-        self.add_holder(id, Holder { size, is_stopping: false });
+        self.add_holder(id, Holder { size, is_stopping: false, has_aborted_launch: false });
     }
 
     /// Changes the size of a holder or a waiter. Growth never waits.
@@ -155,9 +180,44 @@ impl AdmissionQueue {
         Some(id)
     }
 
-    /// The holders that are being stopped, and that waiters may therefore be waiting for.
-    pub fn stopping(&self) -> impl Iterator<Item = ContainerId> {
-        self.holders.iter().filter(|(_, holder)| holder.is_stopping).map(|(&id, _)| id)
+    /// Stops counting the vcores of the holders that are being stopped.
+    pub fn release_stopping_vcores(&mut self) {
+        for holder in self.holders.values_mut().filter(|holder| holder.is_stopping) {
+            holder.size[Resources::VCORES] = 0;
+        }
+        self.stopping[Resources::VCORES] = 0;
+    }
+
+    /// Removes a waiter whose time is up. Marks and returns the holders that it waited for.
+    pub fn abort(&mut self, id: ContainerId) -> Vec<ContainerId> {
+        let Some(position) = self.waiters.iter().position(|waiter| waiter.id == id) else {
+            return Vec::new();
+        };
+        let ahead = self.waiters[..position].iter().map(|waiter| waiter.size).sum();
+        let size = self.waiters.remove(position).size;
+        let lacking: Vec<_> =
+            (0..MAX_RESOURCE_TYPES).filter(|&kind| self.must_wait_for(kind, size, ahead)).collect();
+        let mut awaited = Vec::new();
+        for (&id, holder) in &mut self.holders {
+            if holder.is_stopping && lacking.iter().any(|&kind| holder.size[kind] > 0) {
+                holder.has_aborted_launch = true;
+                awaited.push(id);
+            }
+        }
+        awaited
+    }
+
+    pub fn stopping_holders(&self) -> impl Iterator<Item = StoppingHolder> {
+        let holds_more_than_vcores = |holder: &Holder| {
+            (0..MAX_RESOURCE_TYPES).any(|kind| kind != Resources::VCORES && holder.size[kind] > 0)
+        };
+        self.holders
+            .iter()
+            .filter(move |(_, holder)| holder.is_stopping && holds_more_than_vcores(holder))
+            .map(|(&id, holder)| StoppingHolder {
+                id,
+                has_aborted_launch: holder.has_aborted_launch,
+            })
     }
 
     /// `ahead` is the sum over the earlier waiters.

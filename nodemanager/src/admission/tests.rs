@@ -104,6 +104,29 @@ fn a_container_beyond_the_capacity_starts_if_no_kill_is_on_its_way() {
     assert_eq!(admitted(&mut queue), [3]);
 }
 
+#[test]
+fn after_a_timeout_the_vcores_of_a_stopping_container_hold_nothing_back() {
+    let mut queue = node_running(size(1, 8, 0));
+    queue.stop(id(1));
+    queue.enqueue(id(2), size(1, 1, 0));
+    assert_eq!(admitted(&mut queue), NONE);
+    queue.release_stopping_vcores();
+    queue.enqueue(id(3), size(1, 1, 0));
+    assert_eq!(admitted(&mut queue), [2, 3]);
+}
+
+#[test]
+fn an_abort_marks_only_the_holders_of_what_was_lacking() {
+    let mut queue = node_running(size(1, 1, 0));
+    queue.occupy(id(2), size(1, 1, 1));
+    queue.stop(id(1));
+    queue.stop(id(2));
+    queue.enqueue(id(3), size(1, 1, 1));
+    assert_eq!(queue.abort(id(3)), [id(2)]);
+    let marks = Vec::from_iter(queue.stopping_holders().map(|holder| holder.has_aborted_launch));
+    assert_eq!(marks, [false, true]);
+}
+
 #[derive(Clone, Debug)]
 enum Event {
     Start(Resources),
@@ -112,6 +135,7 @@ enum Event {
     End(Index),
     SetCapacity(Resources),
     Heartbeat,
+    Timeout(Index),
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -126,6 +150,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         2 => any::<Index>().prop_map(Event::End),
         1 => up_to(12).prop_map(Event::SetCapacity),
         2 => Just(Event::Heartbeat),
+        1 => any::<Index>().prop_map(Event::Timeout),
     ]
 }
 
@@ -173,6 +198,10 @@ proptest! {
                 Event::Stop(which) => queue.stop(*which.get(&live)),
                 Event::End(which) => queue.remove(*which.get(&live)),
                 Event::SetCapacity(capacity) => queue.set_capacity(capacity),
+                Event::Timeout(which) => {
+                    queue.release_stopping_vcores();
+                    queue.abort(*which.get(&live));
+                }
                 Event::Heartbeat => {
                     queue.heartbeat_sent();
                     queue.heartbeat_applied();
@@ -180,7 +209,8 @@ proptest! {
             }
             admit_and_check(&mut queue);
         }
-        for id in Vec::from_iter(queue.stopping()) {
+        let stopping = queue.holders.iter().filter(|(_, holder)| holder.is_stopping);
+        for id in Vec::from_iter(stopping.map(|(&id, _)| id)) {
             queue.remove(id);
         }
         let waiting = Vec::from_iter(queue.waiters.iter().map(|waiter| waiter.id.sequence()));

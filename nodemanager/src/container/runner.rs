@@ -12,21 +12,17 @@ use tokio::time::timeout;
 use super::{ContainerTask, LAUNCH_FAILED, store_failed};
 use crate::liveness::Liveness;
 use crate::monitor::ContainersMonitor;
-use crate::now;
 use crate::resources::{Allocation, ResourceHandlers};
 use crate::runtime::{ContainerSpec, Event, Execution, Exit, Outcome, Runtime, Update};
 use crate::state::{Processes, SharedState, StopReason};
 use crate::store::records::{SavedLeader, SavedRun};
 use crate::store::{Kind, Store};
 use crate::tasks::blocking;
+use crate::{admission, now};
 
 /// How long admission waits for the heartbeat that would bring unknown kills. Containers must start
 /// during an outage of the ResourceManager too.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(1);
-/// How many times `yarn.nodemanager.process-kill-wait.ms` a container waits for admission, beyond
-/// the grace period. A large process can take long to give its memory back, and a longer wait costs
-/// the application less than a failed container.
-const KILL_TIMEOUTS_FOR_ADMISSION: u32 = 12;
 /// How many stopping containers a diagnostic names.
 const MAX_NAMED: usize = 5;
 
@@ -60,9 +56,8 @@ impl Runner {
         state: SharedState,
         store: Store,
     ) -> Self {
-        let kill_timeouts = settings.kill_timeout.saturating_mul(KILL_TIMEOUTS_FOR_ADMISSION);
         Runner {
-            admission_timeout: settings.grace.saturating_add(kill_timeouts),
+            admission_timeout: admission::timeout(settings),
             min_retry_pause: settings.min_retry_pause,
             runtime,
             handlers: Arc::new(handlers),
@@ -85,9 +80,10 @@ impl Runner {
 
     /// Waits until `admission` lets the container launch.
     ///
-    /// If the containers that it waits for do not end, as when a process hangs in the kernel, it
-    /// fails with a status that does not count against its application. For a container that is
-    /// being stopped this may never return, so the caller must also wait for the stop.
+    /// If the containers that it waits for do not end, as when a process hangs in the kernel, and
+    /// they hold more than vcores, it fails with a status that does not count against its
+    /// application. For a container that is being stopped this may never return, so the caller must
+    /// also wait for the stop.
     pub(super) async fn await_admission(&self, id: ContainerId) -> Result<(), StopReason> {
         let mut admitted = self.state.lock().request_admission(id);
         let mut answer = timeout(HEARTBEAT_TIMEOUT, &mut admitted).await;
@@ -98,13 +94,15 @@ impl Runner {
         match answer {
             Ok(Ok(())) => Ok(()),
             Ok(Err(_)) => std::future::pending().await,
-            Err(_) => Err(self.admission_timed_out(id)),
+            Err(_) => {
+                let awaited = self.state.lock().admission_timed_out(id);
+                admitted.try_recv().map_err(|_| self.aborted(id, &awaited))
+            }
         }
     }
 
-    fn admission_timed_out(&self, id: ContainerId) -> StopReason {
-        let holders: Vec<_> =
-            self.state.lock().stopping_holders().take(MAX_NAMED).map(|id| id.to_string()).collect();
+    fn aborted(&self, id: ContainerId, awaited: &[ContainerId]) -> StopReason {
+        let holders: Vec<_> = awaited.iter().take(MAX_NAMED).map(|id| id.to_string()).collect();
         let reason = format!(
             "Container not launched, as its resources are still held after {} by containers that \
              are being stopped: {}. See yarn.nodemanager.process-kill-wait.ms.",

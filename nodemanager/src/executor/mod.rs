@@ -1,9 +1,9 @@
 //! Acts as a job's user: directly with the default executor, and otherwise through the setuid
 //! `container-executor`. Whatever touches a job's processes or files comes through here.
 
+mod check;
 pub mod hiding;
 mod removal;
-mod review;
 mod signal;
 
 use std::io;
@@ -20,9 +20,9 @@ use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
 
+pub use self::check::check_executor_config;
 use self::hiding::StoreHiding;
 use self::removal::Remover;
-pub use self::review::check_executor_config;
 pub use self::signal::Target;
 use crate::disks::Directories;
 use crate::helper::Role;

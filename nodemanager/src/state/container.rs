@@ -83,6 +83,8 @@ pub struct Container {
     pub(super) admitted: Option<oneshot::Sender<()>>,
     /// Taken by the first stop.
     pub(super) stop: Option<oneshot::Sender<StopReason>>,
+    /// When the first stop came.
+    pub(super) stopped_at: Option<Instant>,
     signals: mpsc::Sender<Signal>,
     resized: Arc<Notify>,
 }
@@ -102,6 +104,7 @@ impl Container {
             is_end_reported: false,
             admitted: None,
             stop: Some(stop),
+            stopped_at: None,
             signals,
             resized: Arc::clone(&resized),
         };

@@ -18,7 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 pub use self::container::{Container, Controls, Measurement, Phase, Processes, StopReason};
 pub use self::counters::Counters;
-use crate::admission::AdmissionQueue;
+use crate::admission::{AdmissionQueue, StoppingHolder};
 use crate::application::Application;
 use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::lock;
@@ -240,6 +240,7 @@ impl NodeState {
                     SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
                 self.store.put(Kind::Stop, id, &saved);
                 self.admission.stop(id);
+                container.stopped_at = Some(Instant::now());
                 let _ = task.send(stop.clone());
             }
         }
@@ -318,9 +319,23 @@ impl NodeState {
         self.wake_admitted();
     }
 
-    /// The containers that are being stopped and still hold resources.
-    pub fn stopping_holders(&self) -> impl Iterator<Item = ContainerId> {
-        self.admission.stopping()
+    /// Ends a container's wait: admits it if only vcores were held, and otherwise returns the
+    /// containers that it waited for.
+    pub fn admission_timed_out(&mut self, id: ContainerId) -> Vec<ContainerId> {
+        self.admission.release_stopping_vcores();
+        self.wake_admitted();
+        let awaited = self.admission.abort(id);
+        self.wake_admitted();
+        awaited
+    }
+
+    /// The containers that were stopped at least `timeout` ago, and still hold more than vcores.
+    pub fn overdue_holders(&self, timeout: Duration) -> impl Iterator<Item = StoppingHolder> {
+        self.admission.stopping_holders().filter(move |holder| {
+            let stopped_at =
+                self.containers.get(&holder.id).and_then(|container| container.stopped_at);
+            stopped_at.is_some_and(|stopped_at| stopped_at.elapsed() >= timeout)
+        })
     }
 
     fn wake_admitted(&mut self) {

@@ -343,26 +343,26 @@ impl AppLogAggregator {
         manager: &Arc<LogManager>,
         is_last: bool,
     ) -> Result<String, Failure> {
-        let mut shares = Vec::new();
+        let mut containers = Vec::new();
         let mut ended = Vec::new();
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
             ended.extend((!is_running).then_some(id));
-            shares.extend(is_wanted.then(|| ContainerUpload {
+            containers.extend(is_wanted.then(|| ContainerUpload {
                 container: id.to_string(),
                 is_running: *is_running,
                 uploaded: uploaded.clone(),
             }));
         }
-        let notices = self.send(manager, shares, is_last).await?;
+        let notices = self.send(manager, containers, is_last).await?;
         let remarks = self.record_notices(notices);
 
-        let mut whole = ended.clone();
-        whole.retain(|id| {
+        let mut fully_uploaded = ended.clone();
+        fully_uploaded.retain(|id| {
             lock(&self.containers).remove(id).is_some_and(|container| !container.is_incomplete)
         });
         self.note_not_pending(ended).await;
         if self.settings.removes_local_logs {
-            self.remove(manager, &whole).await;
+            self.remove(manager, &fully_uploaded).await;
         }
         Ok(remarks)
     }
@@ -371,7 +371,7 @@ impl AppLogAggregator {
     async fn send(
         &self,
         manager: &LogManager,
-        shares: Vec<ContainerUpload>,
+        containers: Vec<ContainerUpload>,
         is_last: bool,
     ) -> Result<Vec<Notice>, Failure> {
         let is_inherited = matches!(self.origin, Origin::Inherited { .. });
@@ -388,10 +388,10 @@ impl AppLogAggregator {
             header: self.header.clone(),
             layout: Layout::of(&self.settings),
             log_directories,
-            shares,
+            containers,
             is_last,
             is_compressed: self.settings.is_compressed,
-            is_stamped: self.settings.roll_interval.is_some(),
+            name_has_timestamp: self.settings.roll_interval.is_some(),
             max_files: self.roll_interval().map(|_| self.settings.max_files),
             is_inherited,
             follows_links: manager.executor.has_jobs_rights(account.as_ref()),

@@ -6,6 +6,8 @@ use spinnery_records::{ContainerId, ExitStatus, LogAggregationContext};
 
 const KILLED: ExitStatus = ExitStatus(128 + libc::SIGKILL);
 const TERMINATED: ExitStatus = ExitStatus(128 + libc::SIGTERM);
+/// Containers are numbered from 1, and the first is the ApplicationMaster's.
+const FIRST_TASK_SEQUENCE: u64 = 2;
 
 /// One of Hadoop's `ContainerLogAggregationPolicy` classes, with its parameters.
 pub struct Policy {
@@ -45,14 +47,14 @@ impl Policy {
             LogPolicy::AmOrFailed => is_am || has_failed,
             LogPolicy::FailedOrKilled => !has_succeeded,
             LogPolicy::Sample => is_am || !has_succeeded || self.samples(id),
-            LogPolicy::WithinCap => status != ExitStatus::EXCESS_LOGS,
+            LogPolicy::LimitSize => status != ExitStatus::EXCESS_LOGS,
         }
     }
 
-    /// Takes the given share of an application's containers, evenly spaced.
+    /// Takes the given fraction of an application's containers, evenly spaced.
     fn samples(&self, id: ContainerId) -> bool {
         let taken_by = |sequence: u64| (sequence as f64 * f64::from(self.sample_rate)) as u64;
-        id.sequence() < u64::from(self.unsampled) + 2
+        id.sequence() < FIRST_TASK_SEQUENCE + u64::from(self.unsampled)
             || taken_by(id.sequence()) > taken_by(id.sequence() - 1)
     }
 }
@@ -71,7 +73,7 @@ mod tests {
     }
 
     #[test]
-    fn sampling_takes_the_first_containers_and_a_share_of_the_rest() {
+    fn sampling_takes_the_first_containers_and_a_fraction_of_the_rest() {
         assert_eq!(sampled(""), 20 + 196);
         assert_eq!(sampled("SR:7,MIN:-1,nonsense"), 20 + 196);
         assert_eq!(sampled("SR:0.75,MIN:0"), 750);

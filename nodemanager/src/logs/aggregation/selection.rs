@@ -158,20 +158,20 @@ impl<'a> Selection<'a> {
     pub fn slices(
         &self,
         id: ContainerId,
-        share: &ContainerUpload,
+        container: &ContainerUpload,
         omissions: &Omissions,
     ) -> impl Iterator<Item = LogSlice> {
         let uploaded: HashMap<_, _> =
-            share.uploaded.iter().map(|prefix| (&prefix.source, prefix)).collect();
+            container.uploaded.iter().map(|prefix| (&prefix.source, prefix)).collect();
         let listings = self.log_directories.iter().filter_map(move |root| {
-            omissions.or_add(layout::container_logs(root, id), list(root, id, share, omissions))
+            omissions.or_add(layout::container_logs(root, id), list(root, id, container, omissions))
         });
         let entries = listings.flat_map(|(listing, names)| {
             let listing = Rc::new(listing);
             names.into_iter().map(move |name| (Rc::clone(&listing), name))
         });
         entries.filter_map(move |(listing, name)| {
-            let slice = self.slice(share, &uploaded, &listing, &name);
+            let slice = self.slice(container, &uploaded, &listing, &name);
             omissions.or_add(OsStr::from_bytes(name.as_bytes()), slice)
         })
     }
@@ -180,14 +180,14 @@ impl<'a> Selection<'a> {
     /// is finished.
     fn slice(
         &self,
-        share: &ContainerUpload,
+        container: &ContainerUpload,
         uploaded: &HashMap<&Source, &UploadedPrefix>,
         Listing { directory, linked }: &Listing,
         raw_name: &CStr,
     ) -> io::Result<Option<LogSlice>> {
         let name = raw_name.to_string_lossy().into_owned();
         let matches = self.rolled.as_ref().is_some_and(|rolled| rolled.passes(&name))
-            || (!share.is_running && self.at_the_end.passes(&name));
+            || (!container.is_running && self.at_the_end.passes(&name));
         if !matches && uploaded.is_empty() {
             return Ok(None);
         }
@@ -207,19 +207,20 @@ impl<'a> Selection<'a> {
         let earlier =
             earlier.filter(|prefix| tail_of(&file, prefix.length).ok() == Some(prefix.tail));
         // A log whose start has been uploaded gets its end too, whatever its name is by then.
-        let is_wanted = matches || (!share.is_running && earlier.is_some());
+        let is_wanted = matches || (!container.is_running && earlier.is_some());
         let start = earlier.map_or(0, |prefix| prefix.length);
         let end = if is_wanted { metadata.len().max(start) } else { start };
         let has_new_bytes = is_wanted && (earlier.is_none() || end > start);
 
-        if share.is_running && (is_wanted || earlier.is_some()) {
+        if container.is_running && (is_wanted || earlier.is_some()) {
             // Hadoop deletes a file as soon as it is uploaded, and loses all that is written to it
-            // later. This one has been closed, and has not grown for a whole interval.
+            // later. Here a file is deleted only once no process has it open for writing, and it
+            // has not grown for a whole interval.
             let is_idle = is_wanted && !has_new_bytes && !linked.contains(&source.file);
             if is_idle && is_closed_at(&file, end) && directory.remove(raw_name) {
                 return Ok(None);
             }
-            let container = share.container.clone();
+            let container = container.container.clone();
             let prefix =
                 UploadedPrefix { container, source, length: end, tail: tail_of(&file, end)? };
             self.reporter.notify(Notice::Uploaded(prefix))?;
@@ -240,7 +241,7 @@ impl FileId {
 fn list(
     root: &Path,
     id: ContainerId,
-    share: &ContainerUpload,
+    container: &ContainerUpload,
     omissions: &Omissions,
 ) -> io::Result<Option<(Listing, Vec<CString>)>> {
     let path = layout::container_logs(root, id);
@@ -257,7 +258,7 @@ fn list(
     }
     names.sort();
     let mut linked = HashSet::new();
-    if share.is_running {
+    if container.is_running {
         let links = names.iter().filter(|name| directory.is_link(name));
         let targets = links.filter_map(|name| directory.open_as_job(name).ok()??.metadata().ok());
         linked.extend(targets.map(|target| FileId::of(&target)));

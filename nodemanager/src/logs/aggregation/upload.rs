@@ -35,12 +35,14 @@ pub struct Upload {
     #[serde(rename = "log_folders")]
     pub log_directories: Vec<PathBuf>,
     /// The containers to upload.
-    pub shares: Vec<ContainerUpload>,
+    #[serde(rename = "shares")]
+    pub containers: Vec<ContainerUpload>,
     /// Whether the application has ended, so that this is not a rolling upload.
     pub is_last: bool,
     pub is_compressed: bool,
     /// Whether the file's name ends with the time, as on a site that allows rolling.
-    pub is_stamped: bool,
+    #[serde(rename = "is_stamped")]
+    pub name_has_timestamp: bool,
     /// How many of this node's files may stay.
     pub max_files: Option<usize>,
     /// Whether another NodeManager wrote the logs, and may have uploaded some of them.
@@ -70,7 +72,8 @@ impl Upload {
             Selection::new(&self.log_directories, patterns, is_last, self.follows_links, reporter);
         let earlier = match self.is_inherited {
             true => {
-                let containers = self.shares.iter().flat_map(|share| share.container.parse());
+                let containers =
+                    self.containers.iter().flat_map(|container| container.container.parse());
                 EarlierLogs::read(files, &directory, node, &containers.collect(), reporter)?
             }
             false => EarlierLogs::default(),
@@ -102,23 +105,25 @@ impl Upload {
         reporter: &Reporter,
     ) -> io::Result<bool> {
         let mut writer = None;
-        for share in &self.shares {
-            let id = share.container.parse().map_err(io::Error::other)?;
+        for container in &self.containers {
+            let id = container.container.parse().map_err(io::Error::other)?;
             let omissions = Omissions::default();
             let is_new = |slice: &LogSlice| {
                 let is_uploaded = earlier.contain(id, slice, reporter).map(Some);
                 omissions.or_add(&slice.name, is_uploaded) == Some(false)
             };
             // What a running container's upload lacks, a later one may still bring.
-            let has_lost_logs = || !share.is_running && !omissions.is_empty();
-            let mut slices = selection.slices(id, share, &omissions).filter(is_new).peekable();
+            let has_lost_logs = || !container.is_running && !omissions.is_empty();
+            let mut slices = selection.slices(id, container, &omissions).filter(is_new).peekable();
             if slices.peek().is_some() || has_lost_logs() {
                 let writer = match &mut writer {
                     Some(writer) => writer,
                     None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
                 };
-                writer.append(&java_text(&share.container)?, |value| {
-                    slices.try_for_each(|slice| copy(slice, share, value, &omissions, reporter))?;
+                writer.append(&java_text(&container.container)?, |value| {
+                    slices.try_for_each(|slice| {
+                        copy(slice, container, value, &omissions, reporter)
+                    })?;
                     if has_lost_logs() {
                         let log = omissions.log();
                         begin_log(omissions::LOG_NAME, log.len() as u64, value)?;
@@ -128,7 +133,7 @@ impl Upload {
                 })?;
             }
             if !omissions.is_empty() {
-                let container = share.container.clone();
+                let container = container.container.clone();
                 reporter.notify(Notice::LeftOut { container, summary: omissions.summary() })?;
             }
         }
@@ -165,10 +170,11 @@ impl Upload {
     /// upload of an application at a time.
     fn free_name(&self, files: &Files, directory: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
-        let stamped = || directory.join(&format!("{node}_{}", now().0));
-        let mut candidate = if self.is_stamped { stamped() } else { directory.join(node) };
+        let timestamped = || directory.join(&format!("{node}_{}", now().0));
+        let mut candidate =
+            if self.name_has_timestamp { timestamped() } else { directory.join(node) };
         while exists(files, &candidate)? {
-            candidate = stamped();
+            candidate = timestamped();
         }
         Ok(candidate)
     }
@@ -205,7 +211,7 @@ fn begin_log(name: &str, length: u64, out: &mut impl Write) -> io::Result<()> {
 /// listed among the omissions.
 fn copy(
     LogSlice { name, mut file, length }: LogSlice,
-    share: &ContainerUpload,
+    container: &ContainerUpload,
     out: &mut impl Write,
     omissions: &Omissions,
     reporter: &Reporter,
@@ -223,7 +229,7 @@ fn copy(
                 copied += count as u64;
                 reporter.progress()?;
             }
-            Err(error) if share.is_running => {
+            Err(error) if container.is_running => {
                 return Err(io::Error::other(format!("cannot read {name:?}: {error}")));
             }
             Err(error) => {

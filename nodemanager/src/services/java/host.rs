@@ -20,8 +20,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::check::JavaTools;
 use super::events::Event;
-use super::review::JavaTools;
 use crate::layout;
 use crate::os::IoContext;
 use crate::tasks::blocking;

@@ -1,10 +1,10 @@
 //! Runs an auxiliary service from the site's own jars, in a JVM of its own that is started again
 //! whenever it dies.
 
+mod check;
 mod events;
 mod host;
 pub mod recovery_files;
-mod review;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -17,9 +17,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
+pub use self::check::check_services;
 use self::events::Events;
 use self::host::{Host, Installation};
-pub use self::review::check_services;
 use crate::lock;
 use crate::tasks::TaskGroup;
 

@@ -24,7 +24,7 @@ pub struct JavaTools {
 /// such a service and this may be another machine.
 pub fn check_services(site: &Site) -> Vec<Problem> {
     let services = NodeManagerSettings::load(site).settings.services;
-    let review = site.read(|reader| {
+    let checked = site.read(|reader| {
         for (name, service) in &services {
             let ServiceSettings::Java(settings) = service else { continue };
             for missing in missing_requirements(name, settings) {
@@ -33,7 +33,7 @@ pub fn check_services(site: &Site) -> Vec<Problem> {
             }
         }
     });
-    review.problems
+    checked.problems
 }
 
 fn missing_requirements(name: &str, settings: &JavaServiceSettings) -> Vec<String> {

@@ -102,7 +102,7 @@ fn objection_to_job_user(
 mod tests {
     use super::*;
 
-    fn review(cfg: &str) -> Vec<(Option<u32>, Option<String>, bool)> {
+    fn check(cfg: &str) -> Vec<(Option<u32>, Option<String>, bool)> {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join(FILE_NAME), cfg).unwrap();
         let class = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor";
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn what_would_fail_every_job_shows_before_any_is_run() {
         let about = |key: &str| vec![(None, Some(key.to_owned()), false)];
-        let with = |rest: &str| review(&format!("{rest}\n{}=yarn\nmin.user.id=1", config::GROUP));
+        let with = |rest: &str| check(&format!("{rest}\n{}=yarn\nmin.user.id=1", config::GROUP));
         assert_eq!(with(""), []);
         assert_eq!(with("banned.users=daemon"), about(config::BANNED_USERS));
         assert_eq!(with("yarn.nodemanager.local-dirs=/a/"), about(config::LOCAL_DIRS));
@@ -131,12 +131,12 @@ mod tests {
             with("docker.binary=/bin/docker\nnonsense"),
             [(Some(2), None, true), (Some(1), None, false)]
         );
-        assert_eq!(review(&format!("{}=yarn", config::GROUP)), about(config::MIN_USER_ID));
+        assert_eq!(check(&format!("{}=yarn", config::GROUP)), about(config::MIN_USER_ID));
         let daemons = accounts::groups_of("daemon").remove(0);
         assert_eq!(
-            review(&format!("{}={daemons}\nmin.user.id=1", config::GROUP)),
+            check(&format!("{}={daemons}\nmin.user.id=1", config::GROUP)),
             about(config::GROUP)
         );
-        assert_eq!(review("min.user.id=1"), [(None, Some(config::GROUP.to_owned()), true)]);
+        assert_eq!(check("min.user.id=1"), [(None, Some(config::GROUP.to_owned()), true)]);
     }
 }
