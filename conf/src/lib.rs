@@ -48,7 +48,7 @@ pub use key_support::unsupported::Missing;
 pub use problem::{Loaded, Origin, Problem, Refused, Severity, printable, quoted};
 pub use reader::Reader;
 pub use resource_types::parse_amount;
-pub use resourcemanager::ResourceManagerSettings;
+pub use resourcemanager::{DelegationTokenSettings, ResourceManagerSettings};
 pub use rest::{RestSettings, ShownProperty, ShownValue};
 pub use secrets::HIDDEN;
 pub use site::Site;

@@ -51,6 +51,17 @@ keys! {
     CONTAINER_TOKEN_KEY_ROLL: Seconds =
         "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs" or "86400",
         "How often the master key of container tokens is rolled.";
+    DELEGATION_KEY_ROLL: Interval = "yarn.resourcemanager.delegation.key.update-interval" or "86400000",
+        "How long one master key signs new delegation tokens, in milliseconds.";
+    DELEGATION_MAX_LIFETIME: Interval = "yarn.resourcemanager.delegation.token.max-lifetime"
+        or "604800000",
+        "How long after its issue a delegation token can still be renewed, in milliseconds.";
+    DELEGATION_RENEW_INTERVAL: Interval = "yarn.resourcemanager.delegation.token.renew-interval"
+        or "86400000",
+        "How long a delegation token is valid after its issue or renewal, in milliseconds.";
+    MAX_DELEGATION_TOKENS: Positive = "spinnery.resourcemanager.max-delegation-tokens" or "100000",
+        "With this many of its delegation tokens, or half as many of one owner, the \
+         ResourceManager issues no more.";
     MAX_ENDED: Count = "yarn.resourcemanager.max-completed-applications" or "1000",
         "How many completed applications are kept in memory.";
     MAX_UNFINISHED: Positive = "spinnery.resourcemanager.max-unended-applications" or "200000",
@@ -89,6 +100,16 @@ keys! {
         "Whether lists leave out the applications that the caller may not view.";
 }
 
+/// The lifetimes of the ResourceManager's own delegation tokens, and the limit on their number.
+#[derive(Clone, Copy, Debug)]
+pub struct DelegationTokenSettings {
+    /// How long one master key signs new tokens.
+    pub key_roll: Duration,
+    pub max_lifetime: Duration,
+    pub renew_interval: Duration,
+    pub max_tokens: usize,
+}
+
 /// Everything that a ResourceManager reads from its configuration.
 #[derive(Clone, Debug)]
 pub struct ResourceManagerSettings {
@@ -97,7 +118,8 @@ pub struct ResourceManagerSettings {
     pub addresses: Addresses,
     /// The addresses on which it listens: the same ports, on the bind host.
     pub listen: Addresses,
-    /// The user whom the daemon runs as.
+    /// The user whom the daemon runs as. Under Kerberos the daemon replaces it with its principal's
+    /// short name: see [`ResourceManagerSettings::set_user`].
     pub user: String,
     /// The size of the largest RPC call that is accepted.
     pub max_frame_bytes: usize,
@@ -121,6 +143,7 @@ pub struct ResourceManagerSettings {
     pub nm_token_key_roll: Duration,
     /// How often the master key of container tokens is rolled.
     pub container_token_key_roll: Duration,
+    pub delegation_tokens: DelegationTokenSettings,
     /// How many completed applications are kept in memory.
     pub max_completed_applications: usize,
     /// The number of unfinished applications at which submitters are told to retry.
@@ -144,6 +167,8 @@ pub struct ResourceManagerSettings {
     pub acls_enabled: bool,
     /// The administrators, including the daemon's own user.
     pub admin_acl: Acl,
+    /// The administrators whom the files name.
+    listed_admins: Acl,
     /// Whether lists leave out the applications that the caller may not view.
     pub filters_lists: bool,
     /// Whether `/prom` also reports the `/jmx` beans' values.
@@ -175,6 +200,12 @@ impl ResourceManagerSettings {
         site.read_for(crate::Daemon::ResourceManager, ResourceManagerSettings::read)
     }
 
+    /// Sets the daemon's own user, who is an administrator.
+    pub fn set_user(&mut self, user: String) {
+        self.admin_acl = self.listed_admins.clone().with_user(&user);
+        self.user = user;
+    }
+
     pub(crate) fn read(reader: &mut Reader) -> Self {
         let addresses = Addresses::read(reader);
         let user = reader.site().environment().user().to_owned();
@@ -184,6 +215,7 @@ impl ResourceManagerSettings {
         let allocation = resource_types::allocation_sizes(reader, &resource_types);
         let acls_enabled = reader.get(&ACLS_ENABLED);
         let blacklist_limit = reader.get(&AM_BLACKLIST_LIMIT);
+        let listed_admins = reader.get(&ADMIN_ACL);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
             web_proxy: crate::WebProxySettings::read(reader),
@@ -200,6 +232,12 @@ impl ResourceManagerSettings {
             am_token_key_roll: reader.get(&AM_TOKEN_KEY_ROLL),
             nm_token_key_roll: reader.get(&NM_TOKEN_KEY_ROLL),
             container_token_key_roll: reader.get(&CONTAINER_TOKEN_KEY_ROLL),
+            delegation_tokens: DelegationTokenSettings {
+                key_roll: reader.get(&DELEGATION_KEY_ROLL),
+                max_lifetime: reader.get(&DELEGATION_MAX_LIFETIME),
+                renew_interval: reader.get(&DELEGATION_RENEW_INTERVAL),
+                max_tokens: reader.get(&MAX_DELEGATION_TOKENS) as usize,
+            },
             max_completed_applications: reader.get(&MAX_ENDED) as usize,
             max_unfinished_applications: reader.get(&MAX_UNFINISHED).into(),
             max_launch_context_bytes: u64::from(reader.get(&MAX_LAUNCH_CONTEXTS)) << 20,
@@ -219,7 +257,8 @@ impl ResourceManagerSettings {
             proxy_users: users::read_proxy_users(reader),
             topology: Topology::read(reader),
             node_lists: NodeLists::read(reader),
-            admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
+            admin_acl: listed_admins.clone().with_user(&user),
+            listed_admins,
             filters_lists: reader.get(&FILTER_LISTS),
             exports_hadoop_metrics: reader.get(&crate::node::HADOOP_METRICS),
             user,

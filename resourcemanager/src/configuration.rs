@@ -4,13 +4,14 @@
 //! part, and only then swaps them in. So a refresh that fails changes nothing, and whoever reads
 //! [`Configuration::current`] never sees half of a change.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use spinnery_conf::keys::{PendingKey, Refresh};
-use spinnery_conf::{Problem, Refused, ResourceManagerSettings, Site};
+use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
 use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
 use tokio::task::{JoinError, spawn_blocking};
-use tracing::error;
+use tracing::{error, warn};
 
 /// Gives the site's files as they are at that moment.
 type Source = dyn Fn() -> Site + Send + Sync;
@@ -19,6 +20,7 @@ type Source = dyn Fn() -> Site + Send + Sync;
 pub struct Configuration {
     source: Arc<Source>,
     current: RwLock<Arc<ResourceManagerSettings>>,
+    generation: AtomicU64,
     /// Held from reading the files until they apply, so that the last read wins.
     refreshing: Mutex<()>,
     term: Arc<Mutex<()>>,
@@ -62,6 +64,7 @@ impl Configuration {
         Configuration {
             source: Arc::new(source),
             current: RwLock::new(settings.into()),
+            generation: AtomicU64::new(1),
             refreshing: Mutex::default(),
             term: Arc::default(),
         }
@@ -71,13 +74,23 @@ impl Configuration {
         Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// A number above 0 that grows with each change, for those who keep a result derived from the
+    /// settings. Read it before them.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
     /// Reads the files, and takes from them the keys of one kind of refresh.
     pub async fn prepare(&self, refresh: Refresh) -> Result<PreparedRefresh<'_>, LoadError> {
         let refreshing = self.refreshing.lock().await;
         let source = Arc::clone(&self.source);
         let current = self.current();
-        let (loaded, pending) =
-            spawn_blocking(move || current.refreshed(&source(), refresh)).await?;
+        let load = move || {
+            let (mut loaded, pending) = current.refreshed(&source(), refresh);
+            loaded.problems.extend(resolve_policy_hosts(&mut loaded.settings));
+            (loaded, pending)
+        };
+        let (loaded, pending) = spawn_blocking(load).await?;
         let (next, warnings) = loaded.with_warnings()?;
         let report = RefreshReport { warnings, pending };
         Ok(PreparedRefresh { configuration: self, next, report, _refreshing: refreshing })
@@ -104,7 +117,7 @@ impl Configuration {
 
     async fn reload(&self) {
         let source = Arc::clone(&self.source);
-        match spawn_blocking(move || ResourceManagerSettings::load(&source()).accept()).await {
+        match spawn_blocking(move || load_settings(&source())).await {
             Ok(Ok(fresh)) => self.swap_in(self.current().after_failover(fresh)),
             Ok(Err(refused)) => error!("going on with the files as they were last read: {refused}"),
             Err(error) => error!("going on with the files as they were last read: {error}"),
@@ -113,7 +126,27 @@ impl Configuration {
 
     fn swap_in(&self, settings: ResourceManagerSettings) {
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = settings.into();
+        self.generation.fetch_add(1, Ordering::Release);
     }
+}
+
+/// Reads all settings, as at a start. Blocking.
+pub fn load_settings(site: &Site) -> Result<ResourceManagerSettings, Refused> {
+    let mut settings = ResourceManagerSettings::load(site).accept()?;
+    resolve_policy_hosts(&mut settings).iter().for_each(|warning| warn!("{warning}"));
+    Ok(settings)
+}
+
+/// Looks up the host names in hadoop-policy.xml, and returns a warning for each that is unknown.
+/// Blocking.
+fn resolve_policy_hosts(settings: &mut ResourceManagerSettings) -> Vec<Problem> {
+    let unknown = settings.service_policy.iter_mut().flat_map(|policy| policy.resolve_hosts());
+    let warning = |name| {
+        let message =
+            format!("the host {name} does not resolve, so it is neither allowed nor blocked");
+        Problem::warning(&Origin::file("hadoop-policy.xml"), message)
+    };
+    unknown.map(warning).collect()
 }
 
 impl PreparedRefresh<'_> {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_protocol::security::{KeyRing, MasterKey};
 use spinnery_protocol::wire;
-use spinnery_records::Timestamp;
+use spinnery_records::{AttemptId, Timestamp};
+use spinnery_security::random_bytes;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -46,6 +47,25 @@ struct SavedRing {
     newest: (i32, Vec<u8>),
     older: Option<(i32, Vec<u8>)>,
     rolled_at: u64,
+}
+
+/// The secret from which the key of each attempt's client-to-AM tokens is derived. Hadoop stores a
+/// random key with each attempt instead. It is never rolled, since an AM learns its key only when
+/// it registers.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ClientTokenSecret {
+    secret: Vec<u8>,
+}
+
+impl ClientTokenSecret {
+    pub fn generate() -> Self {
+        ClientTokenSecret { secret: random_bytes::<32>().into() }
+    }
+
+    /// The key that signs the tokens of the attempt's clients. Its AM can derive no other from it.
+    pub fn key_of(&self, attempt: AttemptId) -> Vec<u8> {
+        MasterKey::new(0, &self.secret).password(attempt.to_string().as_bytes()).into()
+    }
 }
 
 impl SavedKeys {

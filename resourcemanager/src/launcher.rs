@@ -32,11 +32,12 @@ const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 pub struct AmLauncher {
     core: Arc<CoreHandle>,
     tokens: Arc<TokenSigner>,
+    protections: Protections,
 }
 
 impl AmLauncher {
-    pub fn new(core: Arc<CoreHandle>, tokens: Arc<TokenSigner>) -> Self {
-        AmLauncher { core, tokens }
+    pub fn new(core: Arc<CoreHandle>, tokens: Arc<TokenSigner>, protections: Protections) -> Self {
+        AmLauncher { core, tokens, protections }
     }
 
     /// Launches each AM in a task of its own, and gives the core the outcome. It returns when the
@@ -48,7 +49,7 @@ impl AmLauncher {
             let core = Arc::clone(&self.core);
             let tokens = Arc::clone(&self.tokens);
             under_way.spawn(async move {
-                let outcome = start(&core, &tokens, &launch).await;
+                let outcome = start(&core, &tokens, self.protections, &launch).await;
                 core.send(Input::AmLaunch(launch.grant.id.attempt, outcome));
             });
         }
@@ -60,13 +61,14 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 async fn start(
     core: &CoreHandle,
     tokens: &TokenSigner,
+    protections: Protections,
     launch: &AmLaunch,
 ) -> Result<(), LaunchFailure> {
     let grant = &launch.grant;
     let request =
         start_request(tokens, launch).map_err(|error| LaunchFailure::Refused(error.to_string()))?;
     let token = tokens.node_token(grant.id.attempt, &grant.user, &grant.node);
-    let mut node = Client::new(&grant.node, Login::Token(token, Protections::default()));
+    let mut node = Client::new(&grant.node, Login::Token(token, protections));
 
     let timeout =
         if launch.may_retry_elsewhere { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spinnery_protocol::security::{AmRmToken, ContainerToken, NmToken};
+use spinnery_protocol::security::{AmRmToken, ClientToAmToken, ContainerToken, MasterKey, NmToken};
 use spinnery_protocol::wire;
 use spinnery_records::{
     AttemptId, ContainerGrant, LogAggregationContext, NodeId, ResourceTypes, Timestamp,
 };
 
-use crate::keys::Keys;
+use crate::keys::{ClientTokenSecret, Keys};
 
 /// The issuer of tokens during one term as the active ResourceManager.
 pub struct TokenSigner {
     keys: Keys,
+    /// Absent under simple authentication, where AMs believe their clients.
+    client_secret: Option<ClientTokenSecret>,
     types: ResourceTypes,
     /// Hadoop's "RM identifier", by which a node refuses the container tokens of an earlier term.
     cluster_id: i64,
@@ -23,11 +25,12 @@ pub struct TokenSigner {
 impl TokenSigner {
     pub fn new(
         keys: Keys,
+        client_secret: Option<ClientTokenSecret>,
         types: ResourceTypes,
         cluster_id: i64,
         container_token_lifetime: Duration,
     ) -> Self {
-        TokenSigner { keys, types, cluster_id, container_token_lifetime }
+        TokenSigner { keys, client_secret, types, cluster_id, container_token_lifetime }
     }
 
     pub fn keys(&self) -> &Keys {
@@ -41,6 +44,17 @@ impl TokenSigner {
     /// The token with which an attempt's AM calls the ResourceManager.
     pub fn am_token(&self, attempt: AttemptId) -> wire::Token {
         AmRmToken { attempt }.sign(self.keys.am.ring().newest())
+    }
+
+    /// The key with which an attempt's AM checks its clients' tokens.
+    pub fn client_token_key(&self, attempt: AttemptId) -> Option<Vec<u8>> {
+        Some(self.client_secret.as_ref()?.key_of(attempt))
+    }
+
+    /// The token with which a user, given by the full name, calls an attempt's AM.
+    pub fn client_token(&self, attempt: AttemptId, client: &str) -> Option<wire::Token> {
+        let key = MasterKey::new(0, &self.client_token_key(attempt)?);
+        Some(ClientToAmToken { attempt, client: client.to_owned() }.sign(&key))
     }
 
     /// The token with which an attempt's AM calls one NodeManager.

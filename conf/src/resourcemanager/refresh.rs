@@ -33,7 +33,10 @@ impl ResourceManagerSettings {
             Refresh::MaxPriority => {
                 Arc::make_mut(&mut next.plan).maximum_priority = fresh.plan.maximum_priority;
             }
-            Refresh::AdminAcls => next.admin_acl = fresh.admin_acl.clone(),
+            Refresh::AdminAcls => {
+                next.listed_admins = fresh.listed_admins.clone();
+                next.set_user(self.user.clone());
+            }
             Refresh::ServiceAcls => {
                 // Turning authorization on or off needs a restart.
                 if let (Some(policy), Some(fresh)) =
@@ -61,11 +64,12 @@ impl ResourceManagerSettings {
         (Loaded { settings: next, problems }, pending)
     }
 
-    /// The settings with which a standby becomes active: those of `fresh`, except for its addresses
-    /// and its store, which are in use already.
+    /// The settings with which a standby becomes active: those of `fresh`, except for its
+    /// addresses, its identity and its store, which are in use already.
     pub fn after_failover(&self, fresh: Self) -> Self {
         let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
-        ResourceManagerSettings {
+        let mut next = ResourceManagerSettings {
+            security: self.security.clone(),
             addresses: self.addresses.clone(),
             listen: self.listen.clone(),
             max_frame_bytes: self.max_frame_bytes,
@@ -73,7 +77,9 @@ impl ResourceManagerSettings {
             rest: fresh.rest.with_refreshed(&self.rest, keys::is_fixed_at_start),
             values,
             ..fresh
-        }
+        };
+        next.set_user(self.user.clone());
+        next
     }
 
     /// Why the queues in `fresh` cannot replace the running ones, if they cannot.

@@ -80,17 +80,6 @@ pub struct NodeWebAddress {
     pub web_port: u16,
 }
 
-impl NodeWebAddress {
-    pub fn url(&self) -> String {
-        format!("http://{}:{}", self.id.host, self.web_port)
-    }
-
-    /// The node's page with the logs of one container.
-    pub fn log_url(&self, container: ContainerId, user: &str) -> String {
-        format!("{}/node/containerlogs/{container}/{user}", self.url())
-    }
-}
-
 /// The part of an application's record that is needed only until it is retired.
 #[derive(Default)]
 pub struct LiveState {

@@ -3,6 +3,7 @@
 //! The admin and web ports are open for the daemon's whole life, on a standby too. Everything else
 //! belongs to a [`Term`].
 
+mod authentication;
 mod election;
 mod proxy_server;
 mod term;
@@ -14,19 +15,22 @@ use std::time::Duration;
 
 use spinnery_conf::recovery::{Election, StoreKind};
 use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
-use spinnery_protocol::rpc::{Authentication, Server};
+use spinnery_protocol::rpc::Server;
+use spinnery_security::canonical_host_name;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use tracing::info;
 
-use crate::configuration::Configuration;
+use crate::configuration::{Configuration, load_settings};
 use crate::core::UnrecoverableApplication;
+use crate::login::{DaemonLogin, LoginError};
 use crate::rpc::HaPort;
-use crate::service::{Authenticator, HaService};
+use crate::service::{Authenticator, HaService, NodePrincipals, ServiceAuthorizer};
 use crate::store::{Backend, EmbeddedBackend, OpenError};
 use crate::{ha, web};
+use authentication::PortAuthentication;
 pub use proxy_server::ProxyServer;
 use term::Term;
 use threads::Threads;
@@ -39,6 +43,10 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 pub enum StartError {
     #[error(transparent)]
     Configuration(#[from] Refused),
+    #[error(transparent)]
+    Login(#[from] LoginError),
+    #[error(transparent)]
+    WebPort(#[from] web::WebPortError),
     #[error("cannot listen on {address} ({key}): {cause}")]
     Listen { address: Address, key: String, cause: io::Error },
     #[error("cannot start a thread: {0}")]
@@ -75,7 +83,12 @@ pub struct ResourceManager {
 /// What lasts from one term to the next. Only this module and its children see it.
 struct Daemon {
     configuration: Arc<Configuration>,
+    /// Absent under simple authentication, as are `node_principals`.
+    login: Option<Arc<DaemonLogin>>,
+    node_principals: Option<Arc<NodePrincipals>>,
+    ports: PortAuthentication,
     authenticator: Arc<Authenticator>,
+    authorizer: ServiceAuthorizer,
     ha: Arc<HaService>,
     front: Arc<web::Front>,
     threads: Threads,
@@ -87,7 +100,7 @@ impl ResourceManager {
     pub async fn start(
         source: impl Fn() -> Site + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
-        let mut settings = ResourceManagerSettings::load(&source()).accept()?;
+        let mut settings = load_settings(&source())?;
         let mut own_id = None;
         if let Some(failover) = &settings.recovery.failover {
             let member = match ha::own_members(failover).await[..] {
@@ -98,21 +111,39 @@ impl ResourceManager {
             settings.addresses = member.addresses;
             settings.listen = member.listen;
         }
+        let login = log_in(&mut settings).await?;
+        let ports = PortAuthentication::new(login.as_deref(), settings.security.protections);
         let listen = &settings.listen;
         let public = &mut settings.addresses;
         let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
-        let admin = Server::new(admin, Authentication::simple(), settings.max_frame_bytes);
+        let admin = Server::new(admin, ports.without_tokens(), settings.max_frame_bytes);
         let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
+        let web = web::open(web, &settings).await?;
         let threads = Threads::start(settings.threads).map_err(StartError::Thread)?;
         let mut addresses = settings.addresses.clone();
         let zookeeper = settings.recovery.zookeeper.clone();
 
         let configuration = Arc::new(Configuration::new(settings, source));
-        let authenticator = Arc::new(Authenticator::new(Arc::clone(&configuration)));
+        let authenticator = Arc::new(Authenticator::new(Arc::clone(&configuration), login.clone()));
+        let authorizer =
+            ServiceAuthorizer::new(Arc::clone(&configuration), Arc::clone(&authenticator));
+        let node_principals = login.as_ref().map(|login| {
+            Arc::new(NodePrincipals::new(login.node_principal.clone(), canonical_host_name))
+        });
         let ha = HaService::new(own_id, Arc::clone(&configuration), Arc::clone(&authenticator));
         let ha = Arc::new(ha);
         let front = Arc::new(web::Front::new(Arc::clone(&ha), Arc::clone(&configuration)));
-        let daemon = Arc::new(Daemon { configuration, authenticator, ha, front, threads });
+        let daemon = Arc::new(Daemon {
+            configuration,
+            login,
+            node_principals,
+            ports,
+            authenticator,
+            authorizer,
+            ha,
+            front,
+            threads,
+        });
 
         let (stop, mut stopping) = watch::channel(false);
         let mut parts = JoinSet::new();
@@ -132,11 +163,11 @@ impl ResourceManager {
                 outcome
             });
         }
-        let port = Arc::new(HaPort::new(Arc::clone(&daemon.ha), Arc::clone(&daemon.authenticator)));
+        let port = Arc::new(HaPort::new(Arc::clone(&daemon.ha), daemon.authorizer.clone()));
         parts.spawn(async move {
             // Dropping this ends the web port.
             let mut pages = JoinSet::new();
-            pages.spawn_on(web::serve(web, daemon.front.router()), &daemon.threads.web);
+            pages.spawn_on(Arc::clone(&daemon.front).serve(web), &daemon.threads.web);
             tokio::select! {
                 () = admin.serve(port) => {}
                 _ = pages.join_next() => {}
@@ -190,7 +221,11 @@ impl Daemon {
         let damaged =
             |_| Err(io::Error::other("it is damaged; restore a backup, or move it away").into());
         let opened = spawn_blocking(open).await.unwrap_or_else(damaged);
-        opened.map_err(|cause| StartError::Store { place: self.store_place(), cause })
+        opened.map_err(|cause| self.store_error(cause))
+    }
+
+    fn store_error(&self, cause: OpenError) -> StartError {
+        StartError::Store { place: self.store_place(), cause }
     }
 
     /// Opens the embedded store, if that is the configured one.
@@ -201,6 +236,19 @@ impl Daemon {
         };
         Ok(Some(Box::new(self.open_store(move || EmbeddedBackend::start(&directory)).await?)))
     }
+}
+
+/// Under Kerberos, checks the daemon's keytab and makes its principal the daemon's user.
+async fn log_in(
+    settings: &mut ResourceManagerSettings,
+) -> Result<Option<Arc<DaemonLogin>>, StartError> {
+    let copy = settings.clone();
+    let started = spawn_blocking(move || DaemonLogin::start(&copy)).await;
+    let login = started.map_err(|error| StartError::Thread(error.into()))??;
+    if let Some(login) = &login {
+        settings.set_user(login.user.clone());
+    }
+    Ok(login.map(Arc::new))
 }
 
 /// Listens on `address`, and puts the port that the system gave into `public`.

@@ -9,8 +9,7 @@ use crate::web;
 
 /// Hadoop's `WebAppProxyServer`: a web proxy that is listening, and is yet to be run.
 pub struct ProxyServer {
-    settings: ProxyServerSettings,
-    listener: TcpListener,
+    proxy: web::StandaloneProxy,
 }
 
 impl ProxyServer {
@@ -20,14 +19,15 @@ impl ProxyServer {
             let address = settings.listen.clone();
             StartError::Listen { address, key: "yarn.web-proxy.address".into(), cause }
         })?;
-        info!(address = %settings.address, "the proxy server is ready");
-        Ok(ProxyServer { settings, listener })
+        let address = settings.address.clone();
+        let proxy = web::StandaloneProxy::open(listener, settings).await?;
+        info!(%address, "the proxy server is ready");
+        Ok(ProxyServer { proxy })
     }
 
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) {
-        let routes = web::standalone_proxy_routes(self.settings);
         tokio::select! {
-            () = web::serve(self.listener, routes) => {}
+            () = self.proxy.serve() => {}
             () = shutdown => {}
         }
     }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use spinnery_conf::{Addresses, ResourceManagerSettings};
-use spinnery_protocol::rpc::{Authentication, Server};
+use spinnery_protocol::rpc::Server;
 use spinnery_schedulers::Trial;
-use spinnery_security::sasl::Protections;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -15,18 +14,19 @@ use tracing::info;
 use super::{Daemon, RunError, StartError, bind};
 use crate::configuration::TermLock;
 use crate::core::{Core, CoreSettings, Input};
+use crate::delegation::TokenTable;
 use crate::driver::{Clock, ClockMonitor, CoreHandle, CoreThread, Inbox, WorkQueues};
 use crate::events::EventQueue;
 use crate::ha::Lease;
 use crate::history::History;
-use crate::keys::{Keys, SavedKeys};
+use crate::keys::{ClientTokenSecret, Keys, SavedKeys};
 use crate::launcher::AmLauncher;
 use crate::rpc::{AmPort, ClientPort, Encoder, TrackerPort};
 use crate::service::{
     AccessControl, AdminService, AmService, ApplicationService, ClusterInfo, NodeService,
-    ReportService, Services, WebUrls,
+    ReportService, Services, TokenService, WebUrls,
 };
-use crate::store::{Backend, Contents, Outcome, Store, StoreHandle, StoreOptions};
+use crate::store::{Backend, Contents, Outcome, SavedSecurity, Store, StoreHandle, StoreOptions};
 use crate::tokens::TokenSigner;
 use crate::usage::UsageTable;
 use crate::{time, web};
@@ -83,7 +83,8 @@ impl Term {
         let clock = Clock::start();
         let tick = ClockMonitor::tick_for(&CoreSettings::from(&*settings));
         let clock_monitor = ClockMonitor::new(clock.monotonic(), tick);
-        let (core, store, saved_keys) = recover(daemon, &settings, backend, clock).await?;
+        let Resumed { core, store, keys: saved_keys, security } =
+            recover(daemon, &settings, backend, clock).await?;
         let cluster_id = core.started_at().as_i64();
 
         let inbox = Inbox::new(lease.clone());
@@ -120,14 +121,33 @@ impl Term {
 
         let keys = Keys::new(&settings, &saved_keys);
         let types = settings.resource_types.clone();
-        let tokens = Arc::new(TokenSigner::new(keys, types, cluster_id, settings.launch_expiry));
-        let launcher = AmLauncher::new(Arc::clone(&term.core), Arc::clone(&tokens));
+        let client_secret =
+            client_token_secret(daemon, security.client_token_secret, store.as_deref()).await?;
+        let tokens = Arc::new(TokenSigner::new(
+            keys,
+            client_secret,
+            types,
+            cluster_id,
+            settings.launch_expiry,
+        ));
+        let table = TokenTable::new(settings.delegation_tokens, security.delegation);
+        let access = AccessControl::new(Arc::clone(&daemon.configuration));
+        let delegation = Arc::new(TokenService::new(
+            table,
+            store.clone(),
+            Arc::clone(&daemon.authenticator),
+            access,
+        ));
+        let expiring = Arc::clone(&delegation);
+        term.parts.spawn(async move { expiring.remove_expired_periodically().await });
+        let protections = settings.security.protections;
+        let launcher = AmLauncher::new(Arc::clone(&term.core), Arc::clone(&tokens), protections);
         // The launcher ends if the core's thread does.
         term.parts.spawn(launcher.run(to_launch));
         term.parts.spawn(run_trials(Arc::clone(&term.core), to_try));
         term.parts.spawn(roll_keys(Arc::clone(&tokens), saved_keys, store));
         let history = term.start_history(events);
-        term.serve(&settings, listeners, tokens, history);
+        term.serve(&settings, listeners, tokens, delegation, history);
 
         let Addresses { client, scheduler, tracker, admin, .. } = &term.addresses;
         info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");
@@ -151,12 +171,27 @@ impl Term {
         settings: &ResourceManagerSettings,
         listeners: Listeners,
         tokens: Arc<TokenSigner>,
+        delegation: Arc<TokenService>,
         history: Arc<History>,
     ) {
-        let Daemon { configuration, authenticator, ha, front, threads } = &*self.daemon;
+        let Daemon {
+            configuration,
+            node_principals,
+            ports,
+            authenticator,
+            authorizer,
+            ha,
+            front,
+            threads,
+            ..
+        } = &*self.daemon;
         let core = || Arc::clone(&self.core);
         let usage = Arc::new(UsageTable::default());
-        let urls = WebUrls::new(&self.addresses.web, settings.web_proxy.address.as_ref());
+        let urls = WebUrls::new(
+            settings.security.web_scheme(),
+            &self.addresses.web,
+            settings.web_proxy.address.as_ref(),
+        );
         let info = ClusterInfo {
             id: tokens.cluster_id(),
             resource_types: settings.resource_types.clone(),
@@ -175,22 +210,30 @@ impl Term {
             ),
             admin,
             reports: ReportService::new(core(), info, Arc::clone(&usage), history),
+            tokens: delegation,
         });
         let nodes = NodeService::new(core(), settings.topology.clone(), Arc::clone(&usage));
 
         let encoder = Arc::new(Encoder::new(settings.resource_types.clone(), urls, tokens));
-        let client_port = ClientPort::new(Arc::clone(&services), Arc::clone(&encoder));
-        let am_port = AmPort::new(AmService::new(core()), Arc::clone(&encoder));
-        let tracker_port = TrackerPort::new(nodes, encoder, settings.heartbeat_interval);
+        let client_port =
+            ClientPort::new(Arc::clone(&services), authorizer.clone(), Arc::clone(&encoder));
+        let am_port = AmPort::new(AmService::new(core()), authorizer.clone(), Arc::clone(&encoder));
+        let tracker_port = TrackerPort::new(
+            nodes,
+            node_principals.clone(),
+            authorizer.clone(),
+            encoder,
+            settings.heartbeat_interval,
+        );
         let server = |listener, authentication| {
             Server::new(listener, authentication, settings.max_frame_bytes)
         };
-        let client = server(listeners.client, Authentication::simple())
-            .with_threads_for_lists(threads.lists.clone());
+        let client =
+            server(listeners.client, ports.client()).with_threads_for_lists(threads.lists.clone());
         self.parts.spawn_on(client.serve(Arc::new(client_port)), &threads.clients);
-        let am = server(listeners.am, Authentication::tokens(Protections::default()));
+        let am = server(listeners.am, ports.scheduler());
         self.parts.spawn_on(am.serve(Arc::new(am_port)), &threads.cluster);
-        let tracker = server(listeners.tracker, Authentication::simple());
+        let tracker = server(listeners.tracker, ports.without_tokens());
         self.parts.spawn_on(tracker.serve(Arc::new(tracker_port)), &threads.cluster);
 
         self.parts.spawn(async move { usage.expire_periodically(time::now).await });
@@ -256,22 +299,51 @@ async fn roll_keys(tokens: Arc<TokenSigner>, saved: SavedKeys, store: Option<Arc
     tokens.keys().keep_rolling(saved, time::now, save).await;
 }
 
+/// The secret of client-to-AM tokens, under Kerberos. A new one is stored before it is used.
+async fn client_token_secret(
+    daemon: &Daemon,
+    stored: Option<ClientTokenSecret>,
+    store: Option<&StoreHandle>,
+) -> Result<Option<ClientTokenSecret>, StartError> {
+    if daemon.login.is_none() {
+        return Ok(None);
+    }
+    if stored.is_some() {
+        return Ok(stored);
+    }
+    let secret = ClientTokenSecret::generate();
+    if let Some(store) = store {
+        let saved = store.save_client_token_secret(secret.clone()).await;
+        saved.map_err(|cause| daemon.store_error(cause.into()))?;
+    }
+    Ok(Some(secret))
+}
+
+/// What a term starts from.
+struct Resumed {
+    core: Core,
+    store: Option<Store>,
+    keys: SavedKeys,
+    security: SavedSecurity,
+}
+
 /// Builds the core from what the store holds, or an empty one if there is no store.
 async fn recover(
     daemon: &Daemon,
     settings: &ResourceManagerSettings,
     backend: Option<Box<dyn Backend>>,
     clock: Clock,
-) -> Result<(Core, Option<Store>, SavedKeys), StartError> {
+) -> Result<Resumed, StartError> {
     let own = CoreSettings::from(settings);
     let plan = settings.plan.clone();
     let types = settings.resource_types.clone();
     let Some(backend) = backend else {
-        return Ok((
-            Core::new(clock.monotonic(), own, plan, types),
-            None,
-            SavedKeys::resumed(None, time::now()),
-        ));
+        return Ok(Resumed {
+            core: Core::new(clock.monotonic(), own, plan, types),
+            store: None,
+            keys: SavedKeys::resumed(None, time::now()),
+            security: SavedSecurity::default(),
+        });
     };
     let opening = StoreOptions {
         now: time::now(),
@@ -279,9 +351,10 @@ async fn recover(
         completed_in_memory: settings.max_completed_applications as u64,
         completed_in_store: settings.recovery.max_stored_completed,
     };
-    let (store, Contents { recovered, keys }) =
+    let (store, Contents { recovered, keys, security }) =
         daemon.open_store(move || Store::open(backend, &opening)).await?;
     let core =
         spawn_blocking(move || Core::recover(clock.monotonic(), own, plan, types, recovered)).await;
-    Ok((core.map_err(|error| StartError::Thread(error.into()))??, Some(store), keys))
+    let core = core.map_err(|error| StartError::Thread(error.into()))??;
+    Ok(Resumed { core, store: Some(store), keys, security })
 }

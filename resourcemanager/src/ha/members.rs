@@ -37,10 +37,10 @@ async fn is_on_this_machine(address: &Address) -> bool {
 }
 
 /// Finds the active ResourceManager by calling each, which works for Apache's too.
-pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Member> {
+pub async fn find_active<'a>(members: &'a [Member], login: &Login) -> Option<&'a Member> {
     members.first()?;
     let calls = members.iter().map(|member| {
-        let mut client = Client::new(&member.addresses.admin, Login::User(user.to_owned()));
+        let mut client = Client::new(&member.addresses.admin, login.clone());
         async move {
             let status = client.call(&wire::GetServiceStatusRequest::new()).await.map_err(drop)?;
             (status.state() == wire::get_service_status_response::HAServiceState::ACTIVE)

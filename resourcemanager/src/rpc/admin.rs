@@ -1,11 +1,11 @@
 //! `ResourceManagerAdministrationProtocol`, which `rmadmin` calls.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use spinnery_conf::keys::Refresh;
 use spinnery_conf::membership::NodeSize;
 use spinnery_protocol::rpc::{Peer, Router, Service};
+use spinnery_protocol::security::RmDelegationToken;
 use spinnery_protocol::wire::refresh_nodes_request::DecommissionType;
 use spinnery_protocol::{Typed, wire};
 
@@ -26,7 +26,7 @@ pub struct AdminPort {
 
 impl Service for AdminPort {
     type Caller = Caller;
-    type Token = Infallible;
+    type Token = RmDelegationToken;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -48,7 +48,7 @@ impl Service for AdminPort {
             .route(Self::check_invariants)
     }
 
-    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+    async fn admit(&self, peer: Peer<RmDelegationToken>) -> RpcResult<Caller> {
         super::authenticate(&self.services.authenticator, peer).await
     }
 }
@@ -87,7 +87,7 @@ impl AdminPort {
         caller: Caller,
         _: wire::RefreshServiceAclsRequest,
     ) -> RpcResult<wire::Empty> {
-        self.services.admin.refresh_service_acls(&caller)?;
+        self.services.admin.refresh_service_acls(&caller).await?;
         Ok(wire::Empty::new())
     }
 

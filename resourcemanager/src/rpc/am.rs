@@ -1,25 +1,27 @@
 //! `ApplicationMasterProtocol`: register, allocate and finish.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
-use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
+use spinnery_protocol::{Call, ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
 use super::{Encoder, MAX_DAEMON_CONNECTIONS, RpcResult, encode};
 use crate::core::{
-    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, NodeReport, PreemptionWarning,
-    RefusedResize, Resize, ResizeDirection,
+    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Identity, NodeReport,
+    PreemptionWarning, RefusedResize, Resize, ResizeDirection,
 };
 use crate::keys::Keys;
-use crate::service::{AmService, ServiceError};
+use crate::service::{AmService, PolicySubject, ServiceAuthorizer, ServiceError};
 use crate::time;
 
 /// The server side of the ApplicationMaster protocol.
 pub struct AmPort {
     service: AmService,
+    authorizer: ServiceAuthorizer,
     encoder: Arc<Encoder>,
 }
 
@@ -30,8 +32,16 @@ pub struct TokenHolder {
     key_id: i32,
 }
 
+/// The AM at the other end of a connection.
+#[derive(Clone)]
+pub struct ConnectedAm {
+    holder: TokenHolder,
+    /// Absent if service-level authorization is off.
+    subject: Option<Arc<PolicySubject>>,
+}
+
 impl Service for AmPort {
-    type Caller = TokenHolder;
+    type Caller = ConnectedAm;
     type Token = TokenHolder;
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
@@ -39,12 +49,30 @@ impl Service for AmPort {
         Router::default().route(Self::register).route(Self::allocate).route(Self::finish)
     }
 
-    fn quota_name(holder: &TokenHolder) -> Option<String> {
-        Some(holder.attempt.to_string())
+    fn quota_name(am: &ConnectedAm) -> Option<String> {
+        Some(am.holder.attempt.to_string())
     }
 
-    async fn admit(&self, peer: Peer<TokenHolder>) -> RpcResult<TokenHolder> {
-        peer.into_token()
+    async fn admit(&self, peer: Peer<TokenHolder>) -> RpcResult<ConnectedAm> {
+        let address = peer.address;
+        let holder = peer.into_token()?;
+        // As in Hadoop, an AM's name in hadoop-policy.xml is its attempt's id.
+        let subject = self.authorizer.is_enabled().then(|| {
+            let identity =
+                Identity { user: holder.attempt.to_string().into(), groups: [].into(), address };
+            Arc::new(PolicySubject::new(identity, wire::AllocateRequest::PROTOCOL))
+        });
+        Ok(ConnectedAm { holder, subject })
+    }
+
+    /// The port has one protocol, and the router refuses a call that names another.
+    fn authorize(&self, am: &ConnectedAm, _: &str) -> RpcResult<()> {
+        let Some(subject) = &am.subject else { return Ok(()) };
+        Ok(self.authorizer.authorize_subject(subject)?)
+    }
+
+    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+        self.authorizer.authenticator().audit_refused_connection("scheduler", address.ip(), reason);
     }
 
     fn check_token(&self, identifier: &[u8]) -> RpcResult<(TokenHolder, Password)> {
@@ -63,8 +91,8 @@ impl Service for AmPort {
 }
 
 impl AmPort {
-    pub fn new(service: AmService, encoder: Arc<Encoder>) -> Self {
-        AmPort { service, encoder }
+    pub fn new(service: AmService, authorizer: ServiceAuthorizer, encoder: Arc<Encoder>) -> Self {
+        AmPort { service, authorizer, encoder }
     }
 
     fn keys(&self) -> &Keys {
@@ -77,7 +105,7 @@ impl AmPort {
 
     async fn register(
         self: Arc<Self>,
-        holder: TokenHolder,
+        ConnectedAm { holder, .. }: ConnectedAm,
         mut request: wire::RegisterApplicationMasterRequest,
     ) -> RpcResult<wire::RegisterApplicationMasterResponse> {
         if !request.placement_constraints.is_empty() {
@@ -97,6 +125,7 @@ impl AmPort {
         let now = time::now();
         Ok(wire::RegisterApplicationMasterResponse {
             maximum_capability: encoder.amounts(response.maximum_allocation),
+            client_to_am_token_master_key: encoder.tokens().client_token_key(holder.attempt),
             application_acls: wire::ApplicationACLMap::list(&response.acls),
             containers_from_previous_attempts: response
                 .kept
@@ -115,7 +144,7 @@ impl AmPort {
 
     async fn allocate(
         self: Arc<Self>,
-        holder: TokenHolder,
+        ConnectedAm { holder, .. }: ConnectedAm,
         request: wire::AllocateRequest,
     ) -> RpcResult<wire::AllocateResponse> {
         let call = Box::new(self.decode_allocate(request)?);
@@ -258,7 +287,7 @@ impl AmPort {
 
     async fn finish(
         self: Arc<Self>,
-        holder: TokenHolder,
+        ConnectedAm { holder, .. }: ConnectedAm,
         mut request: wire::FinishApplicationMasterRequest,
     ) -> RpcResult<wire::FinishApplicationMasterResponse> {
         let final_status = AmFinalStatus {

@@ -1,27 +1,29 @@
 //! The admin port, which a standby has too: `HAServiceProtocol`, and the way to the active
 //! ResourceManager's `ResourceManagerAdministrationProtocol`.
 
-use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
+use spinnery_protocol::security::RmDelegationToken;
 use spinnery_protocol::wire::get_service_status_response::HAServiceState;
 use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
 use spinnery_protocol::{ExceptionClass, enumeration, wire};
 
 use super::admin::AdminPort;
 use super::{RpcResult, authenticate};
-use crate::service::{Authenticator, Caller, HaService, RequestSource};
+use crate::service::{Caller, HaService, RequestSource, ServiceAuthorizer};
 
 /// The server side of `HAServiceProtocol`.
 pub struct HaPort {
     ha: Arc<HaService>,
-    authenticator: Arc<Authenticator>,
+    authorizer: ServiceAuthorizer,
 }
 
 impl Service for HaPort {
     type Caller = Caller;
-    type Token = Infallible;
+    /// The port offers no tokens, so it never gets one.
+    type Token = RmDelegationToken;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -36,18 +38,26 @@ impl Service for HaPort {
         Some(Quotas::name_of_user(caller.user()))
     }
 
-    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
-        authenticate(&self.authenticator, peer).await
+    async fn admit(&self, peer: Peer<RmDelegationToken>) -> RpcResult<Caller> {
+        authenticate(self.authorizer.authenticator(), peer).await
+    }
+
+    fn authorize(&self, caller: &Caller, protocol: &str) -> RpcResult<()> {
+        Ok(self.authorizer.authorize(caller.identity(), protocol)?)
+    }
+
+    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+        self.authorizer.authenticator().audit_refused_connection("admin", address.ip(), reason);
     }
 
     async fn refresh_caller(&self, caller: Caller) -> Caller {
-        self.authenticator.refresh_caller(caller).await
+        self.authorizer.authenticator().refresh_caller(caller).await
     }
 }
 
 impl HaPort {
-    pub fn new(ha: Arc<HaService>, authenticator: Arc<Authenticator>) -> Self {
-        HaPort { ha, authenticator }
+    pub fn new(ha: Arc<HaService>, authorizer: ServiceAuthorizer) -> Self {
+        HaPort { ha, authorizer }
     }
 
     fn active_port(&self) -> RpcResult<Arc<AdminPort>> {

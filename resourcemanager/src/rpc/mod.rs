@@ -8,9 +8,8 @@ mod encode;
 mod ha;
 mod tracker;
 
-use std::convert::Infallible;
-
 use spinnery_protocol::rpc::{Identity, Peer};
+use spinnery_protocol::security::RmDelegationToken;
 use spinnery_protocol::{Exception, ExceptionClass};
 use spinnery_schedulers::AskError;
 
@@ -28,12 +27,27 @@ const MAX_DAEMON_CONNECTIONS: usize = 131_072;
 type RpcResult<T> = Result<T, Exception>;
 
 /// Turns the user of a new connection to the client or admin port into a caller.
-async fn authenticate(authenticator: &Authenticator, peer: Peer<Infallible>) -> RpcResult<Caller> {
-    let Identity::Simple { user, real_user } = peer.identity else {
-        return Err(ExceptionClass::ACCESS_CONTROL.with("Only simple authentication is offered"));
+async fn authenticate(
+    authenticator: &Authenticator,
+    peer: Peer<RmDelegationToken>,
+) -> RpcResult<Caller> {
+    let Peer { identity, address } = peer;
+    let interface = Interface::Rpc;
+    let caller = match identity {
+        Identity::Simple { user, real_user } => {
+            authenticator.authenticate(Claim { user, real_user, address, interface }).await
+        }
+        Identity::Kerberos { principal, proxied_user } => {
+            let acts_for = proxied_user.as_ref().map(ToString::to_string);
+            authenticator
+                .authenticate_principal(&principal, acts_for.as_deref(), address, interface)
+                .await
+        }
+        Identity::Token(token) => {
+            authenticator.authenticate_token(&token, address, interface).await
+        }
     };
-    let claim = Claim { user, real_user, address: peer.address, interface: Interface::Rpc };
-    Ok(authenticator.authenticate(claim).await?)
+    Ok(caller?)
 }
 
 /// Hadoop wraps an `AccessControlException`, which leaves its name at the head of the message.
@@ -46,13 +60,15 @@ impl From<ServiceError> for Exception {
         use ServiceError::*;
         let class = match error {
             Refused(refusal) => return refusal.into(),
-            ImpersonationDenied(_) => ExceptionClass::AUTHORIZATION,
-            TransitionDenied(_)
+            ImpersonationDenied(_) | ProtocolDenied(_) => ExceptionClass::AUTHORIZATION,
+            InvalidToken(_) => ExceptionClass::INVALID_TOKEN,
+            Unauthenticated(_)
+            | TransitionDenied(_)
             | NotAdministrator {
                 operation: Operation::TransitionToActive | Operation::TransitionToStandby,
                 ..
             } => ExceptionClass::ACCESS_CONTROL,
-            NotAdministrator { .. } | Anonymous | RestSubmissionDisabled => {
+            NotAdministrator { .. } | TokenDenied(_) | Anonymous | RestSubmissionDisabled => {
                 return wrapped_denial(error);
             }
             InvalidAmRequest(_) => ExceptionClass::INVALID_RESOURCE_REQUEST,

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use protobuf::{EnumOrUnknown, MessageField};
-use spinnery_protocol::rpc::{Peer, Router, Service};
+use spinnery_protocol::rpc::{Identity, Peer, Router, Service};
 use spinnery_protocol::{
-    ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
+    Call, ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
 use spinnery_records::{ContainerStatus, ContainerUsage, ExitStatus, RequestKey, Timestamp};
 use tracing::warn;
@@ -18,7 +19,7 @@ use crate::core::{
     Heartbeat, NodeRegistration, NodeUtilization, RecoveredContainer, Refusal, Utilization,
 };
 use crate::keys::RollingKey;
-use crate::service::{NodeService, ServiceError};
+use crate::service::{NodePrincipals, NodeService, PolicySubject, ServiceAuthorizer, ServiceError};
 use crate::time;
 
 const NO_LABELS_FROM_NODES: &str =
@@ -29,12 +30,19 @@ const MAX_VERSION_CHARS: usize = 100;
 /// The server side of the NodeManagers' protocol.
 pub struct TrackerPort {
     service: NodeService,
+    /// Absent under simple authentication.
+    principals: Option<Arc<NodePrincipals>>,
+    authorizer: ServiceAuthorizer,
     encoder: Arc<Encoder>,
     heartbeat_interval: Duration,
 }
 
+/// The NodeManager at the other end of a connection. Nothing of it is kept if service-level
+/// authorization is off.
+type ConnectedNode = Option<Arc<PolicySubject>>;
+
 impl Service for TrackerPort {
-    type Caller = ();
+    type Caller = ConnectedNode;
     type Token = Infallible;
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
@@ -42,19 +50,55 @@ impl Service for TrackerPort {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
     }
 
-    async fn admit(&self, _: Peer<Infallible>) -> RpcResult<()> {
-        Ok(())
+    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<ConnectedNode> {
+        match (&self.principals, &peer.identity) {
+            (None, _) => {}
+            (Some(principals), Identity::Kerberos { principal, proxied_user: None }) => {
+                principals.check(principal, peer.address).await?;
+            }
+            (Some(_), _) => {
+                let refusal = "Only yarn.nodemanager.principal, in its own name, may use this port";
+                return Err(ExceptionClass::AUTHORIZATION.with(refusal));
+            }
+        }
+        if !self.authorizer.is_enabled() {
+            return Ok(None);
+        }
+        let user = match peer.identity {
+            Identity::Simple { user, .. } => user,
+            Identity::Kerberos { principal, .. } => {
+                self.authorizer.authenticator().short_name(&principal)?
+            }
+        };
+        let protocol = wire::NodeHeartbeatRequest::PROTOCOL;
+        Ok(Some(Arc::new(self.authorizer.user_subject(&user, peer.address, protocol).await)))
+    }
+
+    /// The port has one protocol, and the router refuses a call that names another.
+    fn authorize(&self, node: &ConnectedNode, _: &str) -> RpcResult<()> {
+        let Some(subject) = node else { return Ok(()) };
+        Ok(self.authorizer.authorize_subject(subject)?)
+    }
+
+    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+        self.authorizer.authenticator().audit_refused_connection("tracker", address.ip(), reason);
     }
 }
 
 impl TrackerPort {
-    pub fn new(service: NodeService, encoder: Arc<Encoder>, heartbeat_interval: Duration) -> Self {
-        TrackerPort { service, encoder, heartbeat_interval }
+    pub fn new(
+        service: NodeService,
+        principals: Option<Arc<NodePrincipals>>,
+        authorizer: ServiceAuthorizer,
+        encoder: Arc<Encoder>,
+        heartbeat_interval: Duration,
+    ) -> Self {
+        TrackerPort { service, principals, authorizer, encoder, heartbeat_interval }
     }
 
     async fn register(
         self: Arc<Self>,
-        _: (),
+        _: ConnectedNode,
         request: wire::RegisterNodeManagerRequest,
     ) -> RpcResult<wire::RegisterNodeManagerResponse> {
         let encoder = &self.encoder;
@@ -129,7 +173,7 @@ impl TrackerPort {
 
     async fn heartbeat(
         self: Arc<Self>,
-        _: (),
+        _: ConnectedNode,
         heartbeat: NodeHeartbeat,
     ) -> RpcResult<wire::NodeHeartbeatResponse> {
         let NodeHeartbeat { request, unfinished: mut containers, usage } = heartbeat;
@@ -204,7 +248,7 @@ impl TrackerPort {
 
     async fn unregister(
         self: Arc<Self>,
-        _: (),
+        _: ConnectedNode,
         request: wire::UnRegisterNodeManagerRequest,
     ) -> RpcResult<wire::Empty> {
         let node = request.node_id.decode()?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_conf::ResourceManagerSettings;
 
 use super::audit::AuditEvent;
-use super::{Caller, Interface, Result, ServiceError};
+use super::{AuthMethod, Caller, Interface, Result, ServiceError};
 use crate::configuration::Configuration;
 
 /// An operation that not everyone may try.
@@ -20,6 +20,9 @@ pub enum Operation {
     Move,
     SetPriority,
     SetDeadline,
+    GetToken,
+    RenewToken,
+    CancelToken,
     RefreshQueues,
     RefreshMaxPriority,
     RefreshAdminAcls,
@@ -51,6 +54,9 @@ impl Operation {
             Self::Move => "moveApplicationAcrossQueues",
             Self::SetPriority => "updateApplicationPriority",
             Self::SetDeadline => "updateApplicationTimeouts",
+            Self::GetToken => "getDelegationToken",
+            Self::RenewToken => "renewDelegationToken",
+            Self::CancelToken => "cancelDelegationToken",
             Self::RefreshQueues => "refreshQueues",
             Self::RefreshMaxPriority => "refreshClusterMaxPriority",
             Self::RefreshAdminAcls => "refreshAdminAcls",
@@ -94,6 +100,9 @@ impl Operation {
                 | Move
                 | SetPriority
                 | SetDeadline
+                | GetToken
+                | RenewToken
+                | CancelToken
         )
     }
 }
@@ -156,6 +165,7 @@ impl AccessControl {
     /// Decides without an audit line, for the operations that change nothing.
     pub(super) fn authorize(&self, caller: &Caller, operation: Operation) -> Result<()> {
         let settings = self.configuration.current();
+        authorize_method(&settings, caller, operation)?;
         if caller.interface() == Interface::Rest {
             authorize_rest(&settings, caller, operation)?;
         }
@@ -169,13 +179,42 @@ impl AccessControl {
     }
 }
 
+/// Refuses a caller who has not proved enough for the operation.
+fn authorize_method(
+    settings: &ResourceManagerSettings,
+    caller: &Caller,
+    operation: Operation,
+) -> Result<()> {
+    // A token that could fetch or renew tokens would never run out.
+    let token_verb = match operation {
+        Operation::GetToken => Some("issued"),
+        Operation::RenewToken => Some("renewed"),
+        Operation::CancelToken => Some("cancelled"),
+        _ => None,
+    };
+    if let Some(verb) = token_verb
+        && caller.method() != AuthMethod::Kerberos
+    {
+        return Err(ServiceError::TokenDenied(format!(
+            "Delegation Token can be {verb} only with kerberos authentication"
+        )));
+    }
+    if settings.security.kerberos.is_some() && caller.method() == AuthMethod::Simple {
+        return Err(ServiceError::Unauthenticated(format!(
+            "This cluster uses Kerberos, so {} needs a ticket or a delegation token",
+            operation.name()
+        )));
+    }
+    Ok(())
+}
+
 fn authorize_rest(
     settings: &ResourceManagerSettings,
     caller: &Caller,
     operation: Operation,
 ) -> Result<()> {
-    let is_anonymous =
-        **caller.real_user().unwrap_or(caller.user()) == *settings.rest.anonymous_user;
+    let is_anonymous = caller.method() == AuthMethod::Simple
+        && **caller.real_user().unwrap_or(caller.user()) == *settings.rest.anonymous_user;
     // Workflow engines such as Airflow kill a job without giving a name. Without ACLs any name
     // would do, so a refusal would protect nothing and leave the job running beside its retry. With
     // ACLs, the site must have chosen the static user, whose rights then decide: Hadoop's default

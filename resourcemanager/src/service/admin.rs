@@ -90,11 +90,16 @@ impl AdminService {
         self.access.run(caller, Operation::RefreshAdminAcls, "", "", work).await
     }
 
-    /// Always fails, as in a Hadoop cluster that does not use hadoop-policy.xml.
-    pub fn refresh_service_acls(&self, caller: &Caller) -> Result<()> {
-        let cause = "Service Authorization (hadoop.security.authorization) not enabled.";
-        let event = self.access.begin(caller, Operation::RefreshServiceAcls, "", "")?;
-        event.finish(Err(ServiceError::RefreshFailed(cause.into())))
+    /// Applies hadoop-policy.xml, also to the connections that are open.
+    pub async fn refresh_service_acls(&self, caller: &Caller) -> Result<RefreshReport> {
+        let work = async {
+            if self.configuration.current().service_policy.is_none() {
+                let cause = "Service Authorization (hadoop.security.authorization) not enabled.";
+                return Err(ServiceError::RefreshFailed(cause.into()));
+            }
+            Ok(self.refresh(Refresh::ServiceAcls, |_| None).await?)
+        };
+        self.access.run(caller, Operation::RefreshServiceAcls, "", "", work).await
     }
 
     pub async fn refresh_proxy_users(&self, caller: &Caller) -> Result<RefreshReport> {

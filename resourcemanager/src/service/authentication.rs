@@ -1,15 +1,18 @@
 //! The one place where a user's connection or HTTP request becomes a [`Caller`].
 //!
-//! An interface finds out who is at the other end, and states that as a [`Claim`]: see
-//! `rpc::authenticate` and `web::authentication`. With Hadoop's simple authentication, which is the
-//! only kind so far, that is the name that the peer gives. [`Authenticator::authenticate`] then
-//! adds the user's groups and applies the proxy-user rules, alike for every interface.
+//! An interface finds out who is at the other end: see `rpc::authenticate` and
+//! `web::authentication`. That is a Kerberos principal, a delegation token, or a mere [`Claim`].
+//! The [`Authenticator`] then maps it to a user, adds the user's groups and applies the proxy-user
+//! rules, alike for every interface.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use spinnery_conf::Hosts;
+use spinnery_protocol::security::RmDelegationToken;
+use spinnery_security::kerberos::Principal;
 use tokio::net::lookup_host;
 
 use super::audit::AuditEvent;
@@ -17,6 +20,7 @@ use super::groups::GroupCache;
 use super::{Result, ServiceError};
 use crate::configuration::Configuration;
 use crate::core::Identity;
+use crate::login::DaemonLogin;
 
 /// The way by which a request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +39,16 @@ impl fmt::Display for Interface {
     }
 }
 
-/// Who an interface says is calling, before any rule has been applied.
+/// Hadoop's `AuthMethod`: how a caller has shown who it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AuthMethod {
+    /// It has only given a name.
+    Simple,
+    Kerberos,
+    Token,
+}
+
+/// A name that a peer has given, and nothing proves.
 pub struct Claim {
     /// The user in whose name the request is made.
     pub user: String,
@@ -49,8 +62,18 @@ pub struct Claim {
 #[derive(Clone, Debug)]
 pub struct Caller {
     identity: Identity,
+    full_name: Arc<str>,
     real_user: Option<Arc<str>>,
+    proof: Proof,
     interface: Interface,
+}
+
+/// What a caller has authenticated with.
+#[derive(Clone, Debug)]
+enum Proof {
+    None,
+    Kerberos(Arc<Principal>),
+    Token(Arc<RmDelegationToken>),
 }
 
 impl Caller {
@@ -68,6 +91,34 @@ impl Caller {
         self.real_user.as_ref()
     }
 
+    /// The user's name before `hadoop.security.auth_to_local` was applied.
+    pub fn full_name(&self) -> &str {
+        &self.full_name
+    }
+
+    pub fn method(&self) -> AuthMethod {
+        match self.proof {
+            Proof::None => AuthMethod::Simple,
+            Proof::Kerberos(_) => AuthMethod::Kerberos,
+            Proof::Token(_) => AuthMethod::Token,
+        }
+    }
+
+    /// The principal of its ticket, which is the proxy user's if there is one.
+    pub(super) fn principal(&self) -> Option<&Principal> {
+        match &self.proof {
+            Proof::Kerberos(principal) => Some(principal),
+            _ => None,
+        }
+    }
+
+    pub(super) fn token(&self) -> Option<&RmDelegationToken> {
+        match &self.proof {
+            Proof::Token(token) => Some(token),
+            _ => None,
+        }
+    }
+
     pub fn interface(&self) -> Interface {
         self.interface
     }
@@ -77,11 +128,15 @@ impl Caller {
 pub struct Authenticator {
     configuration: Arc<Configuration>,
     groups: GroupCache,
+    /// Absent under simple authentication.
+    login: Option<Arc<DaemonLogin>>,
+    refused_connections: AtomicU64,
 }
 
 impl Authenticator {
-    pub fn new(configuration: Arc<Configuration>) -> Self {
-        Authenticator { groups: GroupCache::new(Arc::clone(&configuration)), configuration }
+    pub fn new(configuration: Arc<Configuration>, login: Option<Arc<DaemonLogin>>) -> Self {
+        let groups = GroupCache::new(Arc::clone(&configuration));
+        Authenticator { configuration, groups, login, refused_connections: AtomicU64::new(0) }
     }
 
     /// Accepts a claim, unless its real user may not act as its user. That check is audited.
@@ -95,7 +150,90 @@ impl Authenticator {
             let event = event.about(&identity.user, "");
             event.finish(self.check_proxy_user(real_user, &identity).await)?;
         }
-        Ok(Caller { identity, real_user, interface })
+        let full_name = Arc::clone(&identity.user);
+        Ok(Caller { identity, full_name, real_user, proof: Proof::None, interface })
+    }
+
+    /// Accepts a principal whose ticket has been checked. `acts_for` is the short or full name of
+    /// the user for whom it asks to act as a proxy user.
+    pub async fn authenticate_principal(
+        &self,
+        principal: &Principal,
+        acts_for: Option<&str>,
+        address: IpAddr,
+        interface: Interface,
+    ) -> Result<Caller> {
+        let own_name = self.short_name(principal)?;
+        let (user, real_user) = match acts_for {
+            Some(other) => (self.short_name_of_text(other)?, Some(own_name)),
+            None => (own_name, None),
+        };
+        let caller = self.authenticate(Claim { user, real_user, address, interface }).await?;
+        Ok(Caller {
+            full_name: acts_for.map_or_else(|| principal.to_string().into(), Arc::from),
+            proof: Proof::Kerberos(Arc::new(principal.clone())),
+            ..caller
+        })
+    }
+
+    /// Accepts the holder of a token whose password has been checked. As in Hadoop, the proxy-user
+    /// rules were applied when the token was issued, and are not applied again.
+    pub async fn authenticate_token(
+        &self,
+        token: &RmDelegationToken,
+        address: IpAddr,
+        interface: Interface,
+    ) -> Result<Caller> {
+        let user = self.short_name_of_text(&token.owner)?;
+        let real_user = match token.real_user.as_str() {
+            "" => None,
+            name => Some(self.short_name_of_text(name)?.into()),
+        };
+        let groups = self.groups.of(&user).await;
+        Ok(Caller {
+            identity: Identity { user: user.into(), groups, address },
+            full_name: token.owner.as_str().into(),
+            real_user,
+            proof: Proof::Token(Arc::new(token.clone())),
+            interface,
+        })
+    }
+
+    /// The user that a principal is, by `hadoop.security.auth_to_local`.
+    pub fn short_name(&self, principal: &Principal) -> Result<String> {
+        let not_enabled = "hadoop.security.authentication is not kerberos";
+        let login =
+            self.login().ok_or_else(|| ServiceError::Unauthenticated(not_enabled.into()))?;
+        let name = login.names.short_name(principal);
+        name.map_err(|error| ServiceError::Unauthenticated(error.to_string()))
+    }
+
+    pub(super) fn short_name_of_text(&self, name: &str) -> Result<String> {
+        let principal = name.parse::<Principal>();
+        self.short_name(&principal.map_err(|error| ServiceError::Invalid(error.to_string()))?)
+    }
+
+    /// Whether the caller has a ticket of this daemon's own principal, and acts for nobody else.
+    pub(super) fn is_daemon(&self, caller: &Caller) -> bool {
+        let is_own = |login: &DaemonLogin| caller.principal() == Some(login.initiator.principal());
+        caller.real_user().is_none() && self.login().is_some_and(is_own)
+    }
+
+    /// Audits and counts a connection to an RPC port that has failed authentication or
+    /// authorization. Its user is in the cause, if one is known.
+    pub fn audit_refused_connection(&self, port: &str, address: IpAddr, cause: &str) {
+        self.refused_connections.fetch_add(1, Ordering::Relaxed);
+        let event = AuditEvent::new("".into(), address.to_canonical(), Interface::Rpc, "connect");
+        event.about(port, "").refuse(cause);
+    }
+
+    /// How many connections to the RPC ports have been refused so, since the daemon started.
+    pub fn refused_connections(&self) -> u64 {
+        self.refused_connections.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn login(&self) -> Option<&DaemonLogin> {
+        self.login.as_deref()
     }
 
     /// The same caller with its present groups, since a gateway keeps its connection for months.

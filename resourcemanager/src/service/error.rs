@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Operation;
 use crate::core::Refusal;
+use crate::delegation::TokenError;
 
 /// Why an operation was not carried out. Clients parse some of the messages, so those are Hadoop's.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +13,18 @@ pub enum ServiceError {
     #[error(transparent)]
     Refused(#[from] Refusal),
 
+    /// The caller has not proved who it is, or its principal maps to no user.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// hadoop-policy.xml or `yarn.nodemanager.principal` does not let the caller use a protocol.
+    #[error("{0}")]
+    ProtocolDenied(String),
+    /// A delegation token is unreadable, forged, cancelled or expired.
+    #[error("{0}")]
+    InvalidToken(String),
+    /// The caller may not get, renew or cancel this delegation token.
+    #[error("{0}")]
+    TokenDenied(String),
     /// The `hadoop.proxyuser` rules do not let one user act as the other.
     #[error("{0}")]
     ImpersonationDenied(String),
@@ -45,4 +58,18 @@ pub enum ServiceError {
     TransitionDenied(&'static str),
     #[error("RM could not transition to Active: {0}")]
     TransitionFailed(String),
+}
+
+impl From<TokenError> for ServiceError {
+    fn from(error: TokenError) -> Self {
+        use TokenError::*;
+        match error {
+            Unreadable | Unknown(_) | WrongPassword(_) | Expired(_) => {
+                ServiceError::InvalidToken(error.to_string())
+            }
+            NoRenewer { .. } | NotRenewer { .. } | MayNotCancel(_) | TooMany { .. } => {
+                ServiceError::TokenDenied(error.to_string())
+            }
+        }
+    }
 }

@@ -5,10 +5,13 @@
 
 use std::sync::Arc;
 
+use spinnery_conf::recovery::Member;
+use spinnery_protocol::rpc::Login;
 use tokio::sync::watch;
 
 use super::{AccessControl, Authenticator, Caller, Operation, Result, ServiceError, Services};
 use crate::configuration::Configuration;
+use crate::ha::find_active;
 
 /// The state that this daemon has been asked to be in. Under an election it starts as `Active`,
 /// which then means to be a candidate.
@@ -84,6 +87,16 @@ impl HaService {
     /// The services of the present term. `None` on a standby, and once the lease has run out.
     pub fn active(&self) -> Option<Arc<Services>> {
         self.active.borrow().clone().filter(|services| services.reports.is_active())
+    }
+
+    /// Asks the listed ResourceManagers which of them is active.
+    pub async fn find_active(&self) -> Option<Member> {
+        let settings = self.configuration.current();
+        let login = match self.authenticator.login() {
+            Some(login) => login.for_peers(),
+            None => Login::User(settings.user.clone()),
+        };
+        find_active(&settings.recovery.failover.as_ref()?.members, &login).await.cloned()
     }
 
     /// A standby is healthy. The active ResourceManager is unless it refuses new work.

@@ -1,12 +1,13 @@
 //! The service layer: every operation of the ResourceManager, as a typed function.
 //!
 //! RPC, REST and the pages decode a request, call a function here, and encode its result. No
-//! protobuf message and no HTTP type enters this layer, and every failure is a [`ServiceError`],
-//! which each interface maps to its own exceptions or status codes.
+//! HTTP type and no protobuf message but a signed token enters this layer, and every failure is a
+//! [`ServiceError`], which each interface maps to its own exceptions or status codes.
 //!
 //! A user's request passes three steps:
 //!
-//! 1. [`Authenticator`] turns a connection or an HTTP request into a [`Caller`].
+//! 1. [`Authenticator`] turns a connection or an HTTP request into a [`Caller`]. Over RPC,
+//!    [`ServiceAuthorizer`] then applies hadoop-policy.xml.
 //! 2. [`AccessControl`] decides whether that caller may try the [`Operation`], and writes the line
 //!    of the audit log.
 //! 3. The service checks the arguments and calls the core. The ACLs of applications and queues are
@@ -14,7 +15,7 @@
 //!
 //! | Service | Hadoop's counterpart |
 //! |---|---|
-//! | [`ApplicationService`], [`ReportService`] | `ClientRMService` |
+//! | [`ApplicationService`], [`ReportService`], [`TokenService`] | `ClientRMService` |
 //! | [`AdminService`], [`HaService`] | `AdminService` |
 //! | [`AmService`] | `ApplicationMasterService` |
 //! | [`NodeService`] | `ResourceTrackerService` |
@@ -28,10 +29,13 @@ mod authentication;
 mod error;
 mod groups;
 mod ha;
+mod node_principals;
 mod nodes;
+mod policy;
 mod racks;
 mod reports;
 mod submission;
+mod tokens;
 mod urls;
 
 use std::sync::Arc;
@@ -41,12 +45,17 @@ pub use admin::{AdminService, NodeLabel, NodeLabelAssignment, RefreshNodesMode};
 pub use am::AmService;
 pub use applications::ApplicationService;
 pub use audit::{AUDIT_TARGET, audit_foreign_origin};
-pub use authentication::{Authenticator, Caller, Claim, Interface};
+pub use authentication::{AuthMethod, Authenticator, Caller, Claim, Interface};
 pub use error::ServiceError;
 pub use ha::{HaService, HaState, RequestSource};
+pub use node_principals::NodePrincipals;
 pub use nodes::NodeService;
-pub use reports::{ClusterInfo, ReportService, remaining_lifetime_seconds, unmanaged_am_of};
+pub use policy::{PolicySubject, ServiceAuthorizer};
+pub use reports::{
+    ClusterInfo, ReportService, callable_am_of, remaining_lifetime_seconds, unmanaged_am_of,
+};
 pub use submission::SubmissionRequest;
+pub use tokens::TokenService;
 pub use urls::{NOT_AVAILABLE, WebUrls, base_url};
 
 /// The most that a name, a host, a label or a URL may take.
@@ -61,6 +70,7 @@ pub struct Services {
     pub applications: ApplicationService,
     pub admin: AdminService,
     pub reports: ReportService,
+    pub tokens: Arc<TokenService>,
 }
 
 /// Refuses text that is too long to keep, and to send to every reader of a report.

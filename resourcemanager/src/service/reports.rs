@@ -237,6 +237,14 @@ pub fn unmanaged_am_of(caller: &Caller, report: &ApplicationReport) -> Option<At
     (is_awaited && *caller.user() == report.context.user).then_some(attempt.id)
 }
 
+/// The attempt whose ApplicationMaster the reader of this report may call, if there is one. A
+/// reader who may not view the application has no details, and so gets no token for it.
+pub fn callable_am_of(report: &ApplicationReport) -> Option<AttemptId> {
+    let attempt = report.details.as_ref()?.attempt.as_ref()?;
+    let has_am = attempt.state() != AttemptState::Scheduled && !attempt.state().has_ended();
+    has_am.then_some(attempt.id)
+}
+
 /// The seconds until an application is killed, or Hadoop's -1 if its lifetime has no limit.
 pub fn remaining_lifetime_seconds(report: &ApplicationReport) -> i64 {
     match report.deadline {

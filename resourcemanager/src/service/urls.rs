@@ -1,33 +1,52 @@
 //! The URLs that reports hold, which are the same over RPC and REST.
 
 use spinnery_conf::Address;
-use spinnery_records::{ApplicationId, AttemptState};
+use spinnery_records::{ApplicationId, AttemptState, ContainerId};
 
-use crate::core::Attempt;
+use crate::core::{Attempt, NodeWebAddress};
 
 /// What Hadoop's reports have in place of a host or URL that is not known.
 pub const NOT_AVAILABLE: &str = "N/A";
 
 /// The scheme, host and port at which others reach a web address.
-pub fn base_url(address: &Address) -> String {
+pub fn base_url(scheme: &str, address: &Address) -> String {
     if address.is_wildcard() {
         let system = rustix::system::uname();
-        return format!("http://{}:{}", system.nodename().to_string_lossy(), address.port);
+        return format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), address.port);
     }
-    format!("http://{address}")
+    format!("{scheme}://{address}")
 }
 
-/// The base URLs of the ResourceManager's pages and of the web proxy.
+/// The base URLs of the ResourceManager's pages and of the web proxy, and the nodes' scheme.
 #[derive(Clone)]
 pub struct WebUrls {
+    scheme: &'static str,
     own: String,
     proxy: String,
 }
 
 impl WebUrls {
     /// `proxy` is `None` where the web proxy runs within the ResourceManager.
-    pub fn new(own: &Address, proxy: Option<&Address>) -> Self {
-        WebUrls { own: base_url(own), proxy: base_url(proxy.unwrap_or(own)) }
+    pub fn new(scheme: &'static str, own: &Address, proxy: Option<&Address>) -> Self {
+        WebUrls {
+            scheme,
+            own: base_url(scheme, own),
+            proxy: base_url(scheme, proxy.unwrap_or(own)),
+        }
+    }
+
+    /// `http` or `https`.
+    pub fn scheme(&self) -> &'static str {
+        self.scheme
+    }
+
+    pub fn node_url(&self, node: &NodeWebAddress) -> String {
+        format!("{}://{}:{}", self.scheme, node.id.host, node.web_port)
+    }
+
+    /// The node's page with the logs of one container.
+    pub fn log_url(&self, node: &NodeWebAddress, container: ContainerId, user: &str) -> String {
+        format!("{}/node/containerlogs/{container}/{user}", self.node_url(node))
     }
 
     pub fn own(&self) -> &str {

@@ -8,9 +8,13 @@ use spinnery_records::Timestamp;
 use spinnery_storage::{OpenError, Unreadable};
 use tracing::error;
 
-use super::{Backend, Change, FORMAT, History, Section, Store};
+use super::{
+    Backend, CLIENT_TOKEN_SECRET, Change, DELEGATION_KEYS, DELEGATION_SEQUENCE, FORMAT, History,
+    Section, Store, delegation_token_name, is_delegation_token,
+};
 use crate::core::{EncodedLaunchContext, Recovered, SavedApplication};
-use crate::keys::SavedKeys;
+use crate::delegation::{SavedDelegation, SavedToken};
+use crate::keys::{ClientTokenSecret, SavedKeys};
 
 /// How many values are in memory at once, in their stored form.
 const READ_BATCH_SIZE: usize = 256;
@@ -33,6 +37,14 @@ pub struct Contents {
     pub recovered: Recovered,
     /// The master keys for tokens.
     pub keys: SavedKeys,
+    pub security: SavedSecurity,
+}
+
+/// What only the store of a secured cluster holds.
+#[derive(Default)]
+pub struct SavedSecurity {
+    pub delegation: SavedDelegation,
+    pub client_token_secret: Option<ClientTokenSecret>,
 }
 
 /// The record `run`, which identifies the ResourceManager's latest start.
@@ -57,6 +69,16 @@ pub(super) fn open_application(name: &str, value: &[u8]) -> Result<SavedApplicat
     let saved: SavedApplication = FORMAT.open(value)?;
     if saved.id().to_string() != name {
         return Err(Unreadable::Damaged(format!("it belongs to {}", saved.id())));
+    }
+    Ok(saved)
+}
+
+/// Decodes a delegation token's record. One that is stored under another's name counts as damaged,
+/// because cancelling the token would not delete it.
+pub(super) fn open_delegation_token(name: &str, value: &[u8]) -> Result<SavedToken, Unreadable> {
+    let saved: SavedToken = FORMAT.open(value)?;
+    if delegation_token_name(saved.sequence_number) != name {
+        return Err(Unreadable::Damaged(format!("it belongs to token {}", saved.sequence_number)));
     }
     Ok(saved)
 }
@@ -88,6 +110,7 @@ impl Store {
         let drains = loader.cluster_record("drains")?.unwrap_or_default();
         let nodes = loader.cluster_record("nodes")?.unwrap_or_default();
         let ledgers = loader.cluster_record("ledgers")?;
+        let security = loader.security()?;
         let unfinished = loader.unfinished()?;
         let mut completed = loader.latest_completed(opening.completed_in_memory)?;
         // An application in both sections is unfinished: a crash cut the write of its end short, so
@@ -115,7 +138,7 @@ impl Store {
             nodes,
             ledgers,
         };
-        Ok((store, Contents { recovered, keys }))
+        Ok((store, Contents { recovered, keys, security }))
     }
 }
 
@@ -137,6 +160,21 @@ impl Loader {
             }
         };
         Ok(Startup { epoch: run.epoch.max(opening.first_epoch), ..run })
+    }
+
+    fn security(&mut self) -> Result<SavedSecurity, OpenError> {
+        let mut names = self.store.backend.names(Section::Cluster)?;
+        names.retain(|name| is_delegation_token(name));
+        let tokens = self.read(Section::Cluster, &names, open_delegation_token)?;
+        let delegation = SavedDelegation {
+            keys: self.cluster_record(DELEGATION_KEYS)?.unwrap_or_default(),
+            sequence: self.cluster_record(DELEGATION_SEQUENCE)?.unwrap_or_default(),
+            tokens: tokens.into_values().collect(),
+        };
+        Ok(SavedSecurity {
+            delegation,
+            client_token_secret: self.cluster_record(CLIENT_TOKEN_SECRET)?,
+        })
     }
 
     /// Erases the bytes of damaged secrets, which version 0.1.0 kept.

@@ -8,6 +8,8 @@
 //! | Section | Name | Value |
 //! |---|---|---|
 //! | `cluster` | `run`, `keys`, `labels`, `drains`, `nodes`, `ledgers`, `history` | One record each |
+//! | `cluster` | `delegation-keys`, `delegation-sequence`, `client-token-secret` | The same, under Kerberos |
+//! | `cluster` | `delegation-token-N` | The delegation token with that sequence number |
 //! | `unended`, `launches` | An application's id | Its record; its AM's launch context |
 //! | `ended` | An application's id | Its last record |
 //! | `history` | A number | The id of the application that was the nth to end |
@@ -31,7 +33,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 pub use embedded::EmbeddedBackend;
-pub use loading::{Contents, StoreOptions};
+pub use loading::{Contents, SavedSecurity, StoreOptions};
 pub use maintenance::{Maintenance, MaintenanceError, Report, Restored, verify_file};
 use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
@@ -42,12 +44,20 @@ pub use writer::{Outcome, PendingWrites, StoreHandle};
 pub(crate) use zookeeper::{AclError, ZooKeeperBackend, apply_acl, effective_acl};
 
 use crate::core::{Record, SavedApplication};
-use crate::keys::SavedKeys;
+use crate::delegation::DelegationChanges;
+use crate::keys::{ClientTokenSecret, SavedKeys};
 
 /// The version of each value, and of the store in ZooKeeper.
 const FORMAT: Format = Format { version: 1 };
-const CLUSTER_RECORDS: [&str; 7] =
-    ["run", "keys", "labels", "drains", "nodes", "ledgers", "history"];
+const DELEGATION_KEYS: &str = "delegation-keys";
+const DELEGATION_SEQUENCE: &str = "delegation-sequence";
+const DELEGATION_TOKEN_PREFIX: &str = "delegation-token-";
+const CLIENT_TOKEN_SECRET: &str = "client-token-secret";
+/// The records in the `cluster` section that hold keys.
+const SECRET_CLUSTER_RECORDS: [&str; 3] = ["keys", DELEGATION_KEYS, CLIENT_TOKEN_SECRET];
+/// Its other records, besides the delegation tokens.
+const PLAIN_CLUSTER_RECORDS: [&str; 7] =
+    ["run", "labels", "drains", "nodes", "ledgers", "history", DELEGATION_SEQUENCE];
 /// How many more completed applications one write may delete than it adds, so that a lowered limit
 /// is reached gradually.
 const MAX_EXTRA_EXPIRIES: usize = 1000;
@@ -86,8 +96,11 @@ impl Section {
     fn holds_secret(self, name: &str) -> bool {
         match self {
             Section::Launches => true,
-            Section::Cluster => name == "keys",
-            Section::Damaged => name == "cluster.keys" || name.starts_with("launches."),
+            Section::Cluster => SECRET_CLUSTER_RECORDS.contains(&name),
+            Section::Damaged => match name.strip_prefix("cluster.") {
+                Some(name) => Section::Cluster.holds_secret(name),
+                None => name.starts_with("launches."),
+            },
             Section::Unended | Section::Ended | Section::History => false,
         }
     }
@@ -99,6 +112,21 @@ impl Section {
     fn delete(self, name: impl ToString) -> Change {
         Change { section: self, name: name.to_string(), value: None }
     }
+}
+
+/// Whether this version knows a record of that name in the `cluster` section.
+fn is_cluster_record(name: &str) -> bool {
+    PLAIN_CLUSTER_RECORDS.contains(&name)
+        || SECRET_CLUSTER_RECORDS.contains(&name)
+        || is_delegation_token(name)
+}
+
+fn is_delegation_token(name: &str) -> bool {
+    name.strip_prefix(DELEGATION_TOKEN_PREFIX).is_some_and(|number| number.parse::<i32>().is_ok())
+}
+
+fn delegation_token_name(sequence_number: i32) -> String {
+    format!("{DELEGATION_TOKEN_PREFIX}{sequence_number}")
 }
 
 /// A new value for one record, or its deletion.
@@ -252,6 +280,28 @@ impl Store {
 
     fn save_keys(&mut self, keys: &SavedKeys) -> io::Result<()> {
         self.backend.write(&[Section::Cluster.put("keys", FORMAT.seal(keys))])
+    }
+
+    fn save_client_token_secret(&mut self, secret: &ClientTokenSecret) -> io::Result<()> {
+        self.backend.write(&[Section::Cluster.put(CLIENT_TOKEN_SECRET, FORMAT.seal(secret))])
+    }
+
+    fn save_delegation(&mut self, delegation: &DelegationChanges) -> io::Result<()> {
+        let section = Section::Cluster;
+        let mut changes = Vec::new();
+        if let Some(keys) = &delegation.keys {
+            changes.push(section.put(DELEGATION_KEYS, FORMAT.seal(keys)));
+        }
+        changes.push(section.put(DELEGATION_SEQUENCE, FORMAT.seal(&delegation.sequence)));
+        for token in &delegation.tokens {
+            changes.push(
+                section.put(delegation_token_name(token.sequence_number), FORMAT.seal(token)),
+            );
+        }
+        for &sequence_number in &delegation.removed {
+            changes.push(section.delete(delegation_token_name(sequence_number)));
+        }
+        self.backend.write(&changes)
     }
 
     /// Reads the last record of a completed application, if the store still has it.

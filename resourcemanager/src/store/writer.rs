@@ -12,7 +12,8 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::Store;
 use crate::core::{Batch, Record, SavedApplication};
-use crate::keys::SavedKeys;
+use crate::delegation::DelegationChanges;
+use crate::keys::{ClientTokenSecret, SavedKeys};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// The most reads that may come between two writes.
@@ -104,6 +105,14 @@ impl StoreHandle {
 
     pub async fn save_keys(&self, keys: SavedKeys) -> io::Result<()> {
         self.run_on_thread(move |store| store.save_keys(&keys)).await
+    }
+
+    pub async fn save_client_token_secret(&self, secret: ClientTokenSecret) -> io::Result<()> {
+        self.run_on_thread(move |store| store.save_client_token_secret(&secret)).await
+    }
+
+    pub async fn save_delegation(&self, changes: DelegationChanges) -> io::Result<()> {
+        self.run_on_thread(move |store| store.save_delegation(&changes)).await
     }
 
     /// Reads the last record of a completed application from the store.

@@ -12,7 +12,6 @@ use hyper_util::service::TowerToHyperService;
 use spinnery_records::Timestamp;
 
 use crate::configuration::Configuration;
-use crate::ha::find_active;
 use crate::service::{HaService, base_url};
 use crate::time;
 
@@ -59,13 +58,15 @@ async fn forward(State(front): State<Arc<Front>>, request: Request) -> Response 
         return TowerToHyperService::new(routes).call(request).await.into_response();
     }
     let settings = front.configuration.current();
-    let members = settings.recovery.failover.as_ref().map_or(&[][..], |failover| &failover.members);
-    match find_active(members, &settings.user).await {
+    match front.ha.find_active().await {
         Some(member) => {
             let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
             let path = path.strip_prefix('/').unwrap_or_default();
-            Redirect::temporary(&format!("{}/{path}", base_url(&member.addresses.web)))
-                .into_response()
+            Redirect::temporary(&format!(
+                "{}/{path}",
+                base_url(settings.security.web_scheme(), &member.addresses.web)
+            ))
+            .into_response()
         }
         None => {
             let text = "This is a standby ResourceManager, and none is active at present.\n";

@@ -46,7 +46,7 @@ fn an_ended_attempt_keeps_its_ams_node_through_a_restart() {
     stored.write();
     stored.restart();
     let attempt = stored.rig.core.attempt_report(&caller("alice"), am.attempt).unwrap();
-    assert_eq!(attempt.am_node.unwrap().url(), "http://a:2");
+    assert_eq!(attempt.am_node, Some(NodeWebAddress { id: node("a"), web_port: 2 }));
 }
 
 #[test]

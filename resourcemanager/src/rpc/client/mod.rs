@@ -4,30 +4,37 @@ mod changes;
 mod profiles;
 mod reads;
 mod submission;
+mod tokens;
 
-use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
+use spinnery_protocol::security::{Password, RmDelegationToken};
 
 use super::{Encoder, RpcResult, authenticate};
-use crate::service::{Caller, Services};
+use crate::service::{Caller, ServiceAuthorizer, Services};
 
 /// The server side of the client protocol.
 pub struct ClientPort {
     services: Arc<Services>,
+    authorizer: ServiceAuthorizer,
     encoder: Arc<Encoder>,
 }
 
 impl ClientPort {
-    pub fn new(services: Arc<Services>, encoder: Arc<Encoder>) -> Self {
-        ClientPort { services, encoder }
+    pub fn new(
+        services: Arc<Services>,
+        authorizer: ServiceAuthorizer,
+        encoder: Arc<Encoder>,
+    ) -> Self {
+        ClientPort { services, authorizer, encoder }
     }
 }
 
 impl Service for ClientPort {
     type Caller = Caller;
-    type Token = Infallible;
+    type Token = RmDelegationToken;
 
     fn routes() -> Router<Self> {
         Router::default()
@@ -56,14 +63,30 @@ impl Service for ClientPort {
             .route_list(Self::labels_by_node)
             .route_list(Self::nodes_by_label)
             .route(Self::attributes)
+            .route(Self::get_token)
+            .route(Self::renew_token)
+            .route(Self::cancel_token)
     }
 
     fn quota_name(caller: &Caller) -> Option<String> {
         Some(Quotas::name_of_user(caller.user()))
     }
 
-    async fn admit(&self, peer: Peer<Infallible>) -> RpcResult<Caller> {
+    fn check_token(&self, identifier: &[u8]) -> RpcResult<(RmDelegationToken, Password)> {
+        Ok(self.services.tokens.password_of(identifier)?)
+    }
+
+    async fn admit(&self, peer: Peer<RmDelegationToken>) -> RpcResult<Caller> {
         authenticate(&self.services.authenticator, peer).await
+    }
+
+    fn authorize(&self, caller: &Caller, protocol: &str) -> RpcResult<()> {
+        self.services.tokens.check_still_valid(caller)?;
+        Ok(self.authorizer.authorize(caller.identity(), protocol)?)
+    }
+
+    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+        self.services.authenticator.audit_refused_connection("client", address.ip(), reason);
     }
 
     async fn refresh_caller(&self, caller: Caller) -> Caller {

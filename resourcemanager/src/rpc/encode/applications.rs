@@ -7,7 +7,9 @@ use spinnery_records::{ContainerState, Resources, Timestamp};
 use super::Encoder;
 use super::{int, long};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt, PlacedContainer};
-use crate::service::{Caller, NOT_AVAILABLE, remaining_lifetime_seconds, unmanaged_am_of};
+use crate::service::{
+    Caller, NOT_AVAILABLE, callable_am_of, remaining_lifetime_seconds, unmanaged_am_of,
+};
 use crate::time;
 
 /// Hadoop has 0 for a time that has not come.
@@ -54,6 +56,9 @@ impl Encoder {
             progress: Some(attempt.map_or(0.0, |attempt| attempt.progress)),
             application_type: Some(context.kind.clone()),
             am_rm_token: unmanaged_am_of(caller, &report).map(|id| self.tokens.am_token(id)).into(),
+            client_to_am_token: callable_am_of(&report)
+                .and_then(|id| self.tokens.client_token(id, caller.full_name()))
+                .into(),
             application_tags: context.tags.clone(),
             log_aggregation_status: attempt
                 .and(report.details.as_ref())
@@ -149,10 +154,10 @@ impl Encoder {
             priority: field(grant.request.priority),
             creation_time: millis(Some(grant.granted_at)),
             finish_time: millis(None),
-            log_url: Some(node.log_url(grant.id, &grant.user)),
+            log_url: Some(self.urls.log_url(&node, grant.id, &grant.user)),
             container_exit_status: Some(0),
             container_state: enumeration(ContainerState::Running),
-            node_http_address: Some(node.url()),
+            node_http_address: Some(self.urls.node_url(&node)),
             ..Default::default()
         }
     }

@@ -13,7 +13,7 @@ use super::pages::{Commit, DamagedPage, Entry, Header, Pages};
 use super::secrets::{self, Slot};
 use super::{BACKUP_TABLE, COMMIT_FILE, KEY_FILE};
 use crate::core::SavedApplication;
-use crate::store::{CLUSTER_RECORDS, FORMAT, Section};
+use crate::store::{FORMAT, Section, is_cluster_record};
 
 /// How certain it is that a value is its record's latest, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -203,7 +203,7 @@ impl StoreImage {
 /// Guesses the section of an entry whose table is not known.
 fn section_by_content(name: &str, value: &[u8]) -> Option<Section> {
     FORMAT.open_bytes(value).ok()?;
-    if CLUSTER_RECORDS.contains(&name) {
+    if is_cluster_record(name) {
         return Some(Section::Cluster);
     }
     name.parse::<ApplicationId>().ok()?;

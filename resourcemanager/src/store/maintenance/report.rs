@@ -8,10 +8,14 @@ use spinnery_schedulers::PolicyState;
 use spinnery_storage::Unreadable;
 
 use crate::core::{NodesDigest, SavedApplication, SavedDrains, SavedLabels};
-use crate::keys::SavedKeys;
+use crate::delegation::{SavedDelegationKeys, SavedSequence};
+use crate::keys::{ClientTokenSecret, SavedKeys};
 use crate::store::embedded::FoundRecord;
-use crate::store::loading::{Startup, open_application};
-use crate::store::{FORMAT, History, Section};
+use crate::store::loading::{Startup, open_application, open_delegation_token};
+use crate::store::{
+    CLIENT_TOKEN_SECRET, DELEGATION_KEYS, DELEGATION_SEQUENCE, FORMAT, History, Section,
+    is_delegation_token,
+};
 
 /// A summary of what a store or a backup holds, and of its damage.
 #[derive(Debug, Default)]
@@ -71,6 +75,12 @@ pub fn damage_of(found: &FoundRecord) -> io::Result<Option<String>> {
         (Section::Cluster, "nodes") => opens_as::<NodesDigest>(value),
         (Section::Cluster, "ledgers") => opens_as::<PolicyState>(value),
         (Section::Cluster, "history") => opens_as::<History>(value),
+        (Section::Cluster, DELEGATION_KEYS) => opens_as::<SavedDelegationKeys>(value),
+        (Section::Cluster, DELEGATION_SEQUENCE) => opens_as::<SavedSequence>(value),
+        (Section::Cluster, CLIENT_TOKEN_SECRET) => opens_as::<ClientTokenSecret>(value),
+        (Section::Cluster, _) if is_delegation_token(name) => {
+            open_delegation_token(name, value).map(drop)
+        }
         (Section::Cluster, _) => opens_as::<IgnoredAny>(value),
     };
     match opened {

@@ -14,7 +14,7 @@ use super::report::{Report, damage_of};
 use crate::core::SavedApplication;
 use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordName, StoreImage};
 use crate::store::loading::Startup;
-use crate::store::{CLUSTER_RECORDS, FORMAT, History, Section};
+use crate::store::{FORMAT, History, Section, is_cluster_record, is_delegation_token};
 
 /// How far a restore raises the epoch at least. It is meant to exceed the starts between two
 /// backups, in case the clock is wrong.
@@ -61,13 +61,17 @@ impl Salvage {
     }
 
     fn consider(&mut self, found: &FoundRecord) -> io::Result<()> {
+        // An earlier copy of a token would undo its cancellation.
+        if found.confidence == Confidence::Scanned && is_delegation_token(found.name) {
+            return Ok(());
+        }
         // The history is rebuilt from the applications, and records that were set aside are of no
         // use.
         if matches!(found.section, Section::History | Section::Damaged) || found.name == "history" {
             return Ok(());
         }
         let record = RecordName::new(found.section, found.name);
-        let is_known = found.section != Section::Cluster || CLUSTER_RECORDS.contains(&found.name);
+        let is_known = found.section != Section::Cluster || is_cluster_record(found.name);
         if !is_known || damage_of(found)?.is_some() {
             if found.confidence != Confidence::Scanned {
                 self.unreadable.insert(record);
@@ -149,9 +153,8 @@ impl Salvage {
         let lost = orphans
             .map(|(name, _)| name)
             .chain(self.unreadable.into_iter().map(|record| record.name));
-        let is_name = |name: &String| {
-            CLUSTER_RECORDS.contains(&name.as_str()) || name.parse::<ApplicationId>().is_ok()
-        };
+        let is_name =
+            |name: &String| is_cluster_record(name) || name.parse::<ApplicationId>().is_ok();
         let lost: BTreeSet<String> =
             lost.filter(|name| is_name(name) && !restored.contains(name)).collect();
         report.damage.extend(lost.iter().map(|name| format!("the record of {name} is lost")));

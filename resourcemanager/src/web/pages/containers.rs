@@ -255,10 +255,17 @@ pub fn link(view: &View, id: ContainerId) -> Markup {
 
 /// A link to the node's page on the application, which includes each ended container's logs.
 pub fn node_link(view: &View, node: &NodeWebAddress, application: ApplicationId) -> Markup {
-    let address = view.request.link(format_args!("{}/node/application/{application}", node.url()));
+    let address = view.request.link(format_args!(
+        "{}/node/application/{application}",
+        view.state.services.reports.info().urls.node_url(node)
+    ));
     html! { a href=(address) { (node.id) } }
 }
 
 pub fn log_address(view: &View, node: &NodeWebAddress, id: ContainerId, user: &str) -> String {
-    view.request.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
+    view.request.link(format_args!(
+        "{}/node/containerlogs/{id}/{}",
+        view.state.services.reports.info().urls.node_url(node),
+        encode(user)
+    ))
 }

@@ -132,7 +132,8 @@ fn row(view: &View, node: &NodeReport) -> Markup {
             }
         }
     };
-    let pages = NodeWebAddress { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
+    let address = NodeWebAddress { id: node.id.clone(), web_port: node.web_port };
+    let pages = view.state.services.reports.info().urls.node_url(&address) + "/node";
     let drain = if is_draining { node.drain } else { None };
     html! {
         tr id={ "node-" (node.id) } {

@@ -94,7 +94,8 @@ pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
         hosts: managers.iter().map(|manager| manager.client.host.clone()).collect(),
     };
     // A standby redirects, so any of them will do.
-    let manager_url = managers.first().map(|manager| base_url(&manager.web)).unwrap_or_default();
+    let manager_url =
+        managers.first().map(|manager| base_url("http", &manager.web)).unwrap_or_default();
     routes(proxy, locator, &address, manager_url)
 }
 
@@ -106,10 +107,10 @@ pub fn embedded_routes(services: Arc<Services>, settings: &ResourceManagerSettin
         let locator = AmLocator::Embedded { services, daemon_user: settings.user.clone() };
         return routes(settings.web_proxy.clone(), locator, &settings.addresses.web, url);
     };
-    let start = base_url(elsewhere);
+    let start = base_url(settings.security.web_scheme(), elsewhere);
     let redirect_to_daemon = async move |request: Request| {
         let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-        if host.is_some() && host == start.strip_prefix("http://") {
+        if host.is_some() && host == start.split_once("://").map(|(_, authority)| authority) {
             let reason = "yarn.web-proxy.address leads to the ResourceManager. Remove the key, or \
                           make it the same as yarn.resourcemanager.webapp.address.";
             return Err(ProxyError::new(StatusCode::LOOP_DETECTED, reason.into()));

@@ -11,16 +11,16 @@ use spinnery_web::rest::{Answer, Document, Listing, RestError, Value, applicatio
 
 use super::{RestRequest, amounts_by_name};
 use crate::core::{Attempt, NodeWebAddress, PlacedContainer};
-use crate::service::{NOT_AVAILABLE, ReportService};
+use crate::service::{NOT_AVAILABLE, ReportService, WebUrls};
 use crate::time;
 
 pub fn web_address(node: &NodeWebAddress) -> String {
     format!("{}:{}", node.id.host, node.web_port)
 }
 
-pub fn am_logs(attempt: &Attempt, user: &str) -> Option<String> {
+pub fn am_logs(urls: &WebUrls, attempt: &Attempt, user: &str) -> Option<String> {
     let node = attempt.am_node.as_ref()?;
-    Some(node.log_url(attempt.am_container?, user))
+    Some(urls.log_url(node, attempt.am_container?, user))
 }
 
 pub async fn list(
@@ -34,6 +34,7 @@ pub async fn list(
     });
     let (context, attempts, blacklists) = read.await?;
     let blacklists = blacklists.unwrap_or_default();
+    let urls = &services.reports.info().urls;
     let none = Blacklists::default();
     let described = attempts.iter().map(|attempt| {
         let blacklisted = if attempt.state().has_ended() { &none } else { &blacklists };
@@ -46,7 +47,7 @@ pub async fn list(
             "containerId": container.map(|id| id.to_string()).unwrap_or_default(),
             "nodeHttpAddress": node.map(web_address).unwrap_or_default(),
             "nodeId": node.map(|node| node.id.to_string()).unwrap_or_default(),
-            "logsLink": am_logs(attempt, &context.user).unwrap_or_default(),
+            "logsLink": am_logs(urls, attempt, &context.user).unwrap_or_default(),
             "blacklistedNodes": blacklisted.containers.join(", "),
             "nodesBlacklistedBySystem": container.map(|_| blacklisted.ams.join(", ")),
             "appAttemptId": text(attempt.id),
@@ -121,10 +122,10 @@ fn describe(reports: &ReportService, placed: &PlacedContainer) -> Value {
         "startedTime": grant.granted_at,
         "finishedTime": 0,
         "elapsedTime": time::now().0.saturating_sub(grant.granted_at.0),
-        "logUrl": node.log_url(grant.id, &grant.user),
+        "logUrl": reports.info().urls.log_url(&node, grant.id, &grant.user),
         "containerExitStatus": 0,
         "containerState": "RUNNING",
-        "nodeHttpAddress": node.url(),
+        "nodeHttpAddress": reports.info().urls.node_url(&node),
         "nodeId": text(&grant.node),
         "allocatedResources": amounts_by_name(reports.resource_types(), grant.resources),
         "exposedPorts": "",

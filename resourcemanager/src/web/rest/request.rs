@@ -52,13 +52,15 @@ impl From<ServiceError> for RestError {
         match error {
             Refused(refusal) => refusal.into(),
             ImpersonationDenied(_)
+            | Unauthenticated(_)
+            | ProtocolDenied(_)
+            | TokenDenied(_)
             | NotAdministrator { .. }
             | Anonymous
             | RestSubmissionDisabled
             | TransitionDenied(_) => RestError::forbidden(error),
-            Invalid(_) | InvalidAmRequest(_) | Unsupported(_) | RefreshFailed(_) => {
-                RestError::bad_request(error)
-            }
+            Invalid(_) | InvalidToken(_) | InvalidAmRequest(_) | Unsupported(_)
+            | RefreshFailed(_) => RestError::bad_request(error),
             TransitionFailed(_) => RestError::unavailable(error),
         }
     }

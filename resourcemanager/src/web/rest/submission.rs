@@ -33,7 +33,8 @@ pub async fn submit(
     let id = submission.id;
     request.services.applications.submit(&request.caller, submission).await?;
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    let origin = host.map_or(info.urls.own().to_owned(), |host| format!("http://{host}"));
+    let origin =
+        host.map_or(info.urls.own().to_owned(), |host| format!("{}://{host}", info.urls.scheme()));
     let location = format!("{origin}{PREFIX}/apps/{id}");
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }

@@ -96,6 +96,23 @@ impl<Token> ServerSession<Token> {
             && self.authentication.mechanisms.iter().any(is_kerberos)
     }
 
+    /// The likely cause if the client has left in the middle of SASL. A client that cannot meet the
+    /// server's terms sends no error, so this is all that the server learns.
+    pub fn cause_of_abandonment(&self) -> Option<String> {
+        let cause = match self.stage {
+            Stage::Initiate(_) => {
+                "when it had seen the mechanisms. It has no valid ticket or token, expects another \
+                 server principal, or accepts none of the protections of hadoop.rpc.protection"
+            }
+            Stage::GssapiResponse(_) => {
+                "after its ticket was accepted. It may accept none of the protections of \
+                 hadoop.rpc.protection"
+            }
+            _ => return None,
+        };
+        Some(format!("The client left {cause}"))
+    }
+
     /// Takes the next step of the handshake. `check_token` is
     /// [`Service::check_token`](super::Service::check_token).
     pub fn advance(

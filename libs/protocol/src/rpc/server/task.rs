@@ -65,6 +65,11 @@ impl<S: Service> ConnectionTask<S> {
     /// Returns when the connection is closed, and all its calls have taken effect.
     pub async fn run(mut self, eviction: Eviction) {
         let Err(reason) = self.serve(eviction).await;
+        if let CloseReason::Io(_) = reason
+            && let Some(cause) = self.session.cause_of_abandonment()
+        {
+            self.port.service.audit_refusal(self.address, &cause);
+        }
         match reason {
             CloseReason::Io(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
                 debug!(peer = %self.address, %error, "lost a connection");
