@@ -55,4 +55,4 @@ pub use site::Site;
 pub use topology::{RackTable, Topology};
 pub use users::{GroupSettings, Hosts, ProxyRule, ProxyUsers};
 pub use values::Address;
-pub use web_proxy::{ProxyServerSettings, Viewers, WebProxySettings};
+pub use web_proxy::{AmHttpsPolicy, ProxyServerSettings, WebProxySettings};

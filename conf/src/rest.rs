@@ -10,12 +10,13 @@ use crate::node::ANONYMOUS_USER;
 use crate::resourcemanager::FILTER_LISTS;
 use crate::secrets::Secrets;
 use crate::values::{Flag, List};
-use crate::{Reader, Site, Viewers, quoted};
+use crate::{Reader, Site, quoted};
 
 keys! {
     "The REST API", read by "the ResourceManager and the NodeManager";
     SUBMISSIONS: Flag = "yarn.webapp.enable-rest-app-submissions" or "false",
-        "Whether applications may be submitted over REST, by anyone who gives a name.";
+        "Whether applications may be submitted over REST, by anyone who gives a name or, under \
+         Kerberos, proves one.";
     SENSITIVE_KEYS: List = "hadoop.security.sensitive-config-keys",
         "Patterns for further keys whose values `/conf`, `check` and messages hide, besides those \
          that are always hidden.";
@@ -28,7 +29,6 @@ const SET_ELSEWHERE: [&str; 3] = ["yarn.scheduler.capacity.", "dfs.", "mapreduce
 /// The settings of a daemon's REST API, with the configuration that `/conf` shows.
 #[derive(Clone, Debug)]
 pub struct RestSettings {
-    pub viewers: Viewers,
     /// The name of callers who give none.
     pub anonymous_user: String,
     /// Whether the site has set that name explicitly, and so is taken to have considered its
@@ -70,7 +70,6 @@ impl RestSettings {
         }
         RestSettings {
             is_anonymous_user_chosen: reader.is_set(ANONYMOUS_USER.name),
-            viewers: Viewers::read(reader),
             anonymous_user: reader.get(&ANONYMOUS_USER),
             takes_submissions: reader.get(&SUBMISSIONS),
             filters_lists: reader.get(&FILTER_LISTS),

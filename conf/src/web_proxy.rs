@@ -5,7 +5,9 @@ use std::time::Duration;
 use crate::client::resource_managers;
 use crate::key_support::ports::{is_loopback, resource_manager_listeners};
 use crate::keys::keys;
-use crate::node::ANONYMOUS_USER;
+use crate::security::tls::TlsSettings;
+use crate::security::web::{WebAuthentication, WebAuthenticationSettings};
+use crate::security::{SecuritySettings, ServiceIdentity, uses_https, uses_kerberos};
 use crate::values::{Flag, HostPort, Millis, Text};
 use crate::{Address, Addresses, Daemon, Loaded, Reader, Site, quoted};
 
@@ -25,10 +27,12 @@ keys! {
     SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
         "Whether browsers are told to sandbox applications' pages, so that they do not share the \
          proxy's origin.";
-    AUTHENTICATION: Text = "hadoop.http.authentication.type" or "simple",
-        "With anything but `simple`, the proxy, the pages, logs and REST refuse everyone.";
-    ANONYMOUS_ALLOWED: Flag = "hadoop.http.authentication.simple.anonymous.allowed" or "true",
-        "Whether the proxy, the pages, logs and REST serve requests without `user.name`.";
+    AM_HTTPS_POLICY: Text = "yarn.resourcemanager.application-https.policy" or "NONE",
+        "With `LENIENT` or `STRICT`, the ResourceManager issues certificates to \
+         ApplicationMasters. With `STRICT`, the proxy refuses tracking URLs without HTTPS.";
+    PRINCIPAL: Text = "yarn.web-proxy.principal",
+        "The principal with which the proxy server calls the ResourceManager.";
+    KEYTAB: Text = "yarn.web-proxy.keytab" or "/etc/krb5.keytab", "The proxy server's keytab.";
 }
 
 /// The settings of the proxy for applications' web pages, wherever it runs.
@@ -40,21 +44,22 @@ pub struct WebProxySettings {
     pub timeout: Option<Duration>,
     /// Whether browsers are told to sandbox applications' pages.
     pub is_sandboxed: bool,
-    pub viewers: Viewers,
+    /// The scheme of the cluster's web ports, and of a tracking URL that has none.
+    pub scheme: &'static str,
+    pub am_https_policy: AmHttpsPolicy,
+    /// It has the truststore for ApplicationMasters' certificates.
+    pub tls: TlsSettings,
     /// Whether the ResourceManager takes ApplicationMasters' calls on loopback alone, so that every
     /// one of them runs on its machine.
     pub is_one_machine: bool,
 }
 
-/// Which callers the proxy and the web ports serve.
-#[derive(Clone, Debug)]
-pub enum Viewers {
-    /// Anyone. Callers who give no name get this one.
-    Anyone(String),
-    /// Only callers who give a name.
-    Named,
-    /// Nobody, because the site asks for authentication that Spinnery cannot perform.
-    Nobody,
+/// Whether the ResourceManager issues certificates to ApplicationMasters, and they must use HTTPS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AmHttpsPolicy {
+    None,
+    Lenient,
+    Strict,
 }
 
 impl WebProxySettings {
@@ -65,29 +70,41 @@ impl WebProxySettings {
         let has_timeout = reader.get(&HAS_TIMEOUT);
         let timeout = reader.get(&TIMEOUT);
         let listeners = resource_manager_listeners(reader);
+        let is_sandboxed = reader.get(&SANDBOX);
+        if !is_sandboxed && uses_kerberos(reader) {
+            let effect = "an application's page can act as any user who opens it; set true";
+            reader.warn(SANDBOX.name, format!("is false, so {effect}"));
+        }
         WebProxySettings {
             is_one_machine: listeners.iter().all(|listener| is_loopback(&listener.scheduler)),
             address: address
                 .filter(|address| managers.iter().all(|manager| *address != manager.web)),
             timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
-            is_sandboxed: reader.get(&SANDBOX),
-            viewers: Viewers::read(reader),
+            is_sandboxed,
+            scheme: if uses_https(reader) { "https" } else { "http" },
+            am_https_policy: AmHttpsPolicy::read(reader),
+            tls: TlsSettings::read(reader),
         }
     }
 }
 
-impl Viewers {
-    pub(crate) fn read(reader: &mut Reader) -> Self {
-        let method = reader.get(&AUTHENTICATION);
-        if !method.is_empty() && !method.eq_ignore_ascii_case("simple") {
-            let effect = "so the web proxy and REST refuse everyone; set simple to go without";
-            reader
-                .warn(AUTHENTICATION.name, format!("{} is unsupported, {effect}", quoted(&method)));
-            return Viewers::Nobody;
-        }
-        match reader.get(&ANONYMOUS_ALLOWED) {
-            true => Viewers::Anyone(reader.get(&ANONYMOUS_USER)),
-            false => Viewers::Named,
+impl AmHttpsPolicy {
+    pub fn issues_certificates(self) -> bool {
+        self != AmHttpsPolicy::None
+    }
+
+    fn read(reader: &mut Reader) -> Self {
+        let policy = reader.get(&AM_HTTPS_POLICY);
+        match policy.to_uppercase().as_str() {
+            "NONE" | "" => AmHttpsPolicy::None,
+            "LENIENT" => AmHttpsPolicy::Lenient,
+            "STRICT" => AmHttpsPolicy::Strict,
+            _ => {
+                let remedy = "write NONE, LENIENT or STRICT";
+                let message = format!("{} is not valid; {remedy}", quoted(&policy));
+                reader.error(AM_HTTPS_POLICY.name, message);
+                AmHttpsPolicy::None
+            }
         }
     }
 }
@@ -104,6 +121,10 @@ pub struct ProxyServerSettings {
     /// The user whom the daemon runs as.
     pub user: String,
     pub proxy: WebProxySettings,
+    pub security: SecuritySettings,
+    /// The daemon's own principal and keytab. Absent under simple authentication.
+    pub identity: Option<ServiceIdentity>,
+    pub web_authentication: WebAuthentication,
 }
 
 impl ProxyServerSettings {
@@ -118,7 +139,13 @@ impl ProxyServerSettings {
                 reader.error(ADDRESS.name, message);
             }
             let address = proxy.address.clone().unwrap_or_default();
+            let security = SecuritySettings::read(reader);
+            let is_kerberized = security.kerberos.is_some();
+            let web_authentication = WebAuthenticationSettings::read(reader);
             ProxyServerSettings {
+                identity: is_kerberized.then(|| ServiceIdentity::read(reader, &PRINCIPAL, &KEYTAB)),
+                web_authentication: web_authentication.of(Daemon::ProxyServer).clone(),
+                security,
                 listen: address.bound_to(reader.optional(&BIND_HOST).as_deref()),
                 user: reader.site().environment().user().to_owned(),
                 address,

@@ -110,8 +110,6 @@ fn snake_case(name: &str) -> String {
 pub struct Request {
     qry: Option<String>,
     get: Option<String>,
-    #[serde(rename = "user.name")]
-    pub user: Option<String>,
 }
 
 /// The beans that a query selects: a JMX `ObjectName` pattern, and optionally a single attribute.

@@ -8,19 +8,17 @@ use axum::body::Bytes;
 use futures_util::Stream;
 use spinnery_conf::accounts;
 use spinnery_records::{Acl, ApplicationId};
-use spinnery_web::callers::viewer;
+use spinnery_web::authentication::WebCaller;
 use tokio::io::AsyncReadExt;
 
 use crate::web::NodeView;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
-/// Fails unless `user` may read an application's logs. As with Hadoop's simple authentication,
-/// callers are who they say they are. This may block.
-pub fn authorize(node: &NodeView, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
-    viewer(&node.settings.rest.viewers, user).map_err(|(_, why)| why)?;
+/// Fails unless the caller may read an application's logs. This may block.
+pub fn authorize(node: &NodeView, id: ApplicationId, caller: &WebCaller) -> Result<(), String> {
+    let user = caller.user().map_err(|(_, why)| why)?;
     let Some(access) = &node.settings.access else { return Ok(()) };
-    let user = user.unwrap_or(&access.anonymous_user);
     let viewers = node.logs.viewers(id);
     let is_owner = viewers.as_ref().is_some_and(|viewers| *viewers.owner == *user);
     let view_acl = viewers.and_then(|viewers| viewers.acl).map(|acl| Acl::parse(&acl));
@@ -30,9 +28,9 @@ pub fn authorize(node: &NodeView, id: ApplicationId, user: Option<&str>) -> Resu
     if is_owner || admits(&[]) || admits(&accounts::groups_of(user)) {
         return Ok(());
     }
+    let advice = if caller.may_claim_name { " Say who you are with ?user.name=NAME." } else { "" };
     Err(format!(
-        "User [{}] is not authorized to view the logs for application {id}. \
-         Say who you are with ?user.name=NAME.",
+        "User [{}] is not authorized to view the logs for application {id}.{advice}",
         user.escape_debug()
     ))
 }

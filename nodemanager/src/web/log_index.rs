@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use spinnery_records::{ApplicationId, ContainerId};
+use spinnery_web::authentication::WebCaller;
 
 use super::log_access::authorize;
 use crate::layout;
@@ -18,12 +19,6 @@ use crate::tasks::blocking;
 use crate::web::NodeView;
 
 const MAX_CONTAINERS_PER_DISK: usize = 100_000;
-
-#[derive(Deserialize)]
-struct Caller {
-    #[serde(rename = "user.name")]
-    user: Option<String>,
-}
 
 #[derive(Serialize)]
 struct Listing {
@@ -37,15 +32,14 @@ pub fn routes() -> Router<Arc<NodeView>> {
 async fn list(
     State(node): State<Arc<NodeView>>,
     Path(application): Path<String>,
-    Query(caller): Query<Caller>,
+    caller: WebCaller,
 ) -> Result<Json<Listing>, (StatusCode, String)> {
     let id: ApplicationId =
         application.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     blocking(move || {
         let containers = containers_with_logs(&node, id);
         if !containers.is_empty() {
-            authorize(&node, id, caller.user.as_deref())
-                .map_err(|refusal| (StatusCode::FORBIDDEN, refusal))?;
+            authorize(&node, id, &caller).map_err(|refusal| (StatusCode::FORBIDDEN, refusal))?;
         }
         Ok(Json(Listing { containers: containers.iter().map(ToString::to_string).collect() }))
     })

@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
 use spinnery_records::ContainerId;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::pages::{PageRequest, encode};
 
 use super::log_access::{authorize, chunks, position};
@@ -34,8 +35,6 @@ struct Options {
     /// Where to begin. Hadoop's pages call it `start`, and count a negative one from the end.
     #[serde(default, alias = "start")]
     offset: i64,
-    #[serde(rename = "user.name")]
-    user: Option<String>,
 }
 
 pub fn routes() -> Router<Arc<NodeView>> {
@@ -52,12 +51,13 @@ async fn logs(
     State(node): State<Arc<NodeView>>,
     Path(path): Path<LogPath>,
     Query(options): Query<Options>,
+    caller: WebCaller,
     uri: Uri,
     headers: HeaderMap,
 ) -> Response {
     let varies = [(header::VARY, "Accept")];
     if path.user.is_some() && PageRequest::is_from_browser(&headers) {
-        return (varies, blocking(move || page(&node, &path, &options, &uri)).await)
+        return (varies, blocking(move || page(&node, &caller, &path, &options, &uri)).await)
             .into_response();
     }
     // A browser must not take a job's output for a page of this server.
@@ -65,16 +65,18 @@ async fn logs(
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    (as_text, varies, blocking(move || plain_text(&node, path, options)).await).into_response()
+    (as_text, varies, blocking(move || plain_text(&node, &caller, path, options)).await)
+        .into_response()
 }
 
 fn page(
     node: &NodeView,
+    caller: &WebCaller,
     path: &LogPath,
     options: &Options,
     uri: &Uri,
 ) -> Result<Response, Failure> {
-    let view = View { node, request: &PageRequest::at(uri)? };
+    let view = View { node, caller, request: &PageRequest::at(uri)? };
     let id = match pages::parse(&path.container) {
         Ok(id) => id,
         Err(fault) => return Ok(view.respond(Err(fault))),
@@ -90,7 +92,12 @@ fn page(
     Ok(view.respond(pages::logs::show(&view, id, user, file, &logs)))
 }
 
-fn plain_text(node: &NodeView, path: LogPath, options: Options) -> Result<Response, Failure> {
+fn plain_text(
+    node: &NodeView,
+    caller: &WebCaller,
+    path: LogPath,
+    options: Options,
+) -> Result<Response, Failure> {
     let id: ContainerId =
         path.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));
@@ -101,7 +108,7 @@ fn plain_text(node: &NodeView, path: LogPath, options: Options) -> Result<Respon
         }
         return Err(missing(format!("{id} has no logs")));
     }
-    authorize(node, id.application(), options.user.as_deref())
+    authorize(node, id.application(), caller)
         .map_err(|refusal| (StatusCode::FORBIDDEN, refusal + "\n"))?;
     let Some(name) = path.file else {
         let mut listing =

@@ -13,9 +13,12 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn;
+use spinnery_conf::Daemon;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_records::NodeId;
-use spinnery_web::callers::{refuse_other_origins, remember_names};
+use spinnery_web::authentication::simple::remember_names;
+use spinnery_web::origins::refuse_other_origins;
+use spinnery_web::port::PortSettings;
 pub use spinnery_web::port::{WebPort, WebPortError};
 use tokio::net::TcpListener;
 
@@ -54,22 +57,30 @@ impl NodeView {
 
     /// Serves until it is dropped, which closes every connection.
     pub async fn serve(self: Arc<Self>, port: WebPort) {
-        serve(port.listener, self).await;
+        port.serve(routes().layer(from_fn(refuse_other_origins)).with_state(self)).await;
     }
 }
 
 /// Loads the keys with which the NodeManager's web port is secured.
 pub async fn open(
     listener: TcpListener,
-    _settings: &NodeManagerSettings,
+    settings: &NodeManagerSettings,
 ) -> Result<WebPort, WebPortError> {
-    Ok(WebPort { listener })
+    let settings = PortSettings {
+        address: &settings.web_address,
+        security: &settings.security,
+        authentication: settings.web_authentication.of(Daemon::NodeManager),
+        tls: &settings.tls,
+    };
+    WebPort::open(listener, settings).await
 }
 
-/// Serves until it is dropped, which closes every connection.
+/// Opens the port, and serves until it is dropped.
 pub async fn serve(listener: TcpListener, node: Arc<NodeView>) {
-    let router = routes().layer(from_fn(refuse_other_origins)).with_state(node);
-    spinnery_web::server::serve(listener, router).await;
+    match open(listener, &node.settings).await {
+        Ok(port) => node.serve(port).await,
+        Err(error) => tracing::error!(%error, "the web port is closed"),
+    }
 }
 
 /// All routes. None may change anything on a `GET`, or let the origins `null` or `*` read its

@@ -8,7 +8,7 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use spinnery_records::Resources;
-use spinnery_web::callers::viewer;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
@@ -43,11 +43,7 @@ async fn ready(State(node): State<Arc<NodeView>>) -> (StatusCode, String) {
     health(State(node)).await
 }
 
-async fn scrape(
-    State(node): State<Arc<NodeView>>,
-    uri: Uri,
-    Query(request): Query<jmx::Request>,
-) -> Scrape {
+async fn scrape(State(node): State<Arc<NodeView>>, uri: Uri, caller: WebCaller) -> Scrape {
     let metrics = NodeMetrics::of(&node);
     let mut scrape = Scrape::of_daemon(metrics.counters.since);
     scrape
@@ -56,8 +52,8 @@ async fn scrape(
     scrape
         .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
         .set(metrics.counters.is_connected.into());
-    // Anyone may see the daemon's health, but only a viewer may see what the node runs.
-    if viewer(&node.settings.rest.viewers, request.user.as_deref()).is_err() {
+    // Anyone may see the daemon's health, but only a user may see what the node runs.
+    if caller.user().is_err() {
         return scrape;
     }
     metrics.add_to(&mut scrape);
@@ -67,8 +63,12 @@ async fn scrape(
     scrape
 }
 
-async fn jmx(State(node): State<Arc<NodeView>>, Query(request): Query<jmx::Request>) -> Response {
-    if let Err(refusal) = viewer(&node.settings.rest.viewers, request.user.as_deref()) {
+async fn jmx(
+    State(node): State<Arc<NodeView>>,
+    caller: WebCaller,
+    Query(request): Query<jmx::Request>,
+) -> Response {
+    if let Err(refusal) = caller.user() {
         return refusal.into_response();
     }
     match request.selection() {

@@ -11,7 +11,7 @@ use axum::response::Response;
 use axum::routing::{any, get};
 use spinnery_protocol::HADOOP_VERSION;
 use spinnery_records::{ApplicationId, ContainerId};
-use spinnery_web::callers::RestCaller;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::fields;
 use spinnery_web::rest::{
     Answer, Document, Parameters, RestError, Value, api, application_id, configuration, text,
@@ -55,7 +55,7 @@ pub fn routes() -> Router<Arc<NodeView>> {
 /// A request from a caller whom the site's authentication accepts.
 pub struct RestRequest {
     pub node: Arc<NodeView>,
-    user: String,
+    caller: WebCaller,
 }
 
 impl FromRequestParts<Arc<NodeView>> for RestRequest {
@@ -65,18 +65,16 @@ impl FromRequestParts<Arc<NodeView>> for RestRequest {
         parts: &mut Parts,
         node: &Arc<NodeView>,
     ) -> Result<Self, RestError> {
-        let caller = RestCaller::from_request_parts(parts, node).await?;
-        Ok(RestRequest {
-            user: caller.user_name(&node.settings.rest.viewers)?,
-            node: Arc::clone(node),
-        })
+        let caller = WebCaller::from_request_parts(parts, node).await?;
+        caller.rest_user()?;
+        Ok(RestRequest { caller, node: Arc::clone(node) })
     }
 }
 
 impl RestRequest {
     /// Fails unless the caller may read the application's logs. This may block.
     pub fn may_view(&self, id: ApplicationId) -> Result<(), RestError> {
-        authorize(&self.node, id, Some(&self.user)).map_err(RestError::forbidden)
+        authorize(&self.node, id, &self.caller).map_err(RestError::forbidden)
     }
 
     fn is_listed(&self, id: ApplicationId) -> bool {
@@ -86,7 +84,7 @@ impl RestRequest {
 
 async fn conf(
     State(node): State<Arc<NodeView>>,
-    caller: RestCaller,
+    caller: WebCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
@@ -234,7 +232,8 @@ fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
     let described = node.state.with_container(id, |container| {
         let grant = container.grant();
         let status = container.status();
-        let page = format!("http://{}:{}/node/containerlogs", node.id.host, node.web_port);
+        let scheme = node.settings.security.web_scheme();
+        let page = format!("{scheme}://{}:{}/node/containerlogs", node.id.host, node.web_port);
         fields! {
             "id": text(id),
             "state": state_of(container),

@@ -5,12 +5,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use spinnery_conf::Daemon;
 use spinnery_records::Timestamp;
+use spinnery_web::authentication::Login;
 
+use super::authentication::{log_in_by_token, token_in};
+use super::{WebPort, proxy};
 use crate::configuration::Configuration;
 use crate::service::{HaService, base_url};
 use crate::time;
@@ -29,11 +34,30 @@ impl Front {
     }
 
     /// Serves until it is dropped, which closes every connection.
-    pub async fn serve(self: Arc<Self>, port: super::WebPort) {
-        super::serve(port.listener, self.router()).await;
+    pub async fn serve(self: Arc<Self>, port: WebPort) {
+        let router = self.router();
+        let port = port.with_daemon_login(Box::new(move |request| self.log_in(request)));
+        super::serve(port, router).await;
     }
 
-    pub fn router(self: &Arc<Self>) -> Router {
+    /// Logs in by the proxy's pass or by a delegation token, if the request has either.
+    fn log_in(&self, request: &Parts) -> Option<Result<Login, String>> {
+        if let Some(login) = proxy::log_in_by_pass(request) {
+            return Some(Ok(login));
+        }
+        let settings = self.configuration.current();
+        let spnego = settings.web_authentication.of(Daemon::ResourceManager).spnego()?;
+        if !spnego.accepts_delegation_tokens {
+            return None;
+        }
+        Some(token_in(request)?.and_then(|token| match self.ha.active() {
+            Some(services) => log_in_by_token(&services, token),
+            // A standby knows no tokens. It redirects the caller, which needs no name.
+            None => Ok(Login::Missing),
+        }))
+    }
+
+    fn router(self: &Arc<Self>) -> Router {
         Router::new()
             .merge(super::rest::daemon::routes())
             .merge(super::monitoring::routes())

@@ -12,6 +12,7 @@ mod policies;
 mod proxy;
 mod quotas;
 mod rest;
+mod token_text;
 
 use std::sync::Arc;
 
@@ -21,8 +22,10 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use spinnery_conf::ResourceManagerSettings;
-use spinnery_web::callers::{refuse_other_origins, remember_names};
+use spinnery_conf::{Daemon, ResourceManagerSettings};
+use spinnery_web::authentication::simple::remember_names;
+use spinnery_web::origins::refuse_other_origins;
+use spinnery_web::port::PortSettings;
 pub use spinnery_web::port::{WebPort, WebPortError};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -30,7 +33,7 @@ use tokio::runtime::Handle;
 use crate::configuration::Configuration;
 use crate::service::Services;
 pub use front::Front;
-pub use proxy::{StandaloneProxy, standalone_proxy_routes};
+pub use proxy::StandaloneProxy;
 
 /// Marks the requests that the web proxy makes.
 const VIA: &str = "1.1 spinnery-web-proxy";
@@ -51,7 +54,8 @@ pub fn routes(
     configuration: &Arc<Configuration>,
     threads_for_lists: Handle,
 ) -> Router {
-    let proxy = proxy::embedded_routes(Arc::clone(&services), &configuration.current());
+    let state = WebState { services, configuration: Arc::clone(configuration) };
+    let proxy = proxy::embedded_routes(state.clone());
     let quotas = quotas::WebQuotas::new(threads_for_lists);
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
@@ -62,21 +66,27 @@ pub fn routes(
         .layer(from_fn(refuse_other_origins))
         .layer(from_fn(origins::audit))
         .layer(from_fn_with_state(quotas, quotas::limit))
-        .with_state(WebState { services, configuration: Arc::clone(configuration) })
+        .with_state(state)
         .merge(proxy)
 }
 
 /// Loads the keys with which the ResourceManager's web port is secured.
 pub async fn open(
     listener: TcpListener,
-    _settings: &ResourceManagerSettings,
+    settings: &ResourceManagerSettings,
 ) -> Result<WebPort, WebPortError> {
-    Ok(WebPort { listener })
+    let settings = PortSettings {
+        address: &settings.listen.web,
+        security: &settings.security,
+        authentication: settings.web_authentication.of(Daemon::ResourceManager),
+        tls: &settings.tls,
+    };
+    WebPort::open(listener, settings).await
 }
 
 /// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: TcpListener, router: Router) {
-    spinnery_web::server::serve(listener, router.layer(from_fn(refuse_the_proxy))).await;
+async fn serve(port: WebPort, router: Router) {
+    port.serve(router.layer(from_fn(refuse_the_proxy))).await;
 }
 
 /// Refuses the web proxy's own requests. An ApplicationMaster may register this very server as its

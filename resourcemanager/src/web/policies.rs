@@ -5,6 +5,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use spinnery_schedulers::PolicyReport;
+use spinnery_web::authentication::WebCaller;
 
 use super::WebState;
 use crate::core::{Core, Identity, Refusal};
@@ -17,15 +18,14 @@ pub struct PolicyQuery {
     queue: Option<String>,
     /// How many of the latest decisions to report.
     decisions: Option<usize>,
-    #[serde(rename = "user.name")]
-    user: Option<String>,
 }
 
 pub async fn report(
     State(state): State<WebState>,
+    sender: WebCaller,
     Query(query): Query<PolicyQuery>,
 ) -> Result<Json<PolicyReport>, (StatusCode, String)> {
-    let caller = state.reader(query.user.as_deref()).await?;
+    let caller = state.reader(&sender).await?;
     let read = move |core: &Core| select(core, caller.identity(), &query);
     state.services.reports.read(read).await.map(Json).map_err(|refusal| match refusal {
         ServiceError::Refused(Refusal::Rejected(why)) => (StatusCode::NOT_FOUND, why + "\n"),

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use spinnery_protocol::rpc::Quotas;
-use spinnery_web::callers::RestCaller;
+use spinnery_web::authentication::WebCaller;
 use tokio::runtime::Handle;
 
 /// The state of the [`limit`] middleware.
@@ -28,11 +28,12 @@ impl WebQuotas {
 /// Makes a request wait for a permit of its caller's quota, or refuses it if too many wait.
 pub async fn limit(
     State(WebQuotas { quotas, threads_for_lists }): State<WebQuotas>,
-    RestCaller { claimed, address, .. }: RestCaller,
+    sender: WebCaller,
     request: Request,
     next: Next,
 ) -> Response {
-    let quota = quotas.get(claimed.map_or(address.to_string(), |user| Quotas::name_of_user(&user)));
+    let quota = quotas
+        .get(sender.own_name().map_or_else(|| sender.address.to_string(), Quotas::name_of_user));
     let Some(queued) = quota.enqueue(0) else {
         let refusal = quota.reject().await.message + "\n";
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], refusal)

@@ -18,6 +18,7 @@ const KERBEROS_MECHANISM: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 const MICROSOFT_KERBEROS_MECHANISM: &[u8] = b"\x2a\x86\x48\x82\xf7\x12\x01\x02\x02";
 const SPNEGO_MECHANISM: &[u8] = b"\x2b\x06\x01\x05\x05\x02";
 const PRINCIPAL_NAME_TYPE: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01";
+const HOST_BASED_NAME_TYPE: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x01\x04";
 
 const COMPLETE: u32 = 0;
 const CONTINUE_NEEDED: u32 = 1;
@@ -221,10 +222,19 @@ pub(super) struct Name(&'static Library, Handle);
 
 impl Name {
     pub fn import(principal: &str) -> Result<Self, KerberosError> {
+        Name::import_as(PRINCIPAL_NAME_TYPE, principal)
+    }
+
+    /// A service without a host. An acceptor with this name takes the service on any host.
+    pub fn import_service(service: &str) -> Result<Self, KerberosError> {
+        Name::import_as(HOST_BASED_NAME_TYPE, service)
+    }
+
+    fn import_as(name_type: &'static [u8], principal: &str) -> Result<Self, KerberosError> {
         let mut name = Name(library()?, null_mut());
         let mut minor = 0;
         let text = Buffer::borrowing(principal.as_bytes());
-        let name_type = Oid::of(PRINCIPAL_NAME_TYPE);
+        let name_type = Oid::of(name_type);
         // SAFETY: every pointer is to a live local. The library copies its inputs.
         let major = unsafe { (name.0.gss_import_name)(&mut minor, &text, &name_type, &mut name.1) };
         name.0.check(major, minor).map(|()| name)

@@ -8,12 +8,14 @@
 //! thread that serves sockets.
 
 mod acceptor;
+mod any_host;
 mod context;
 mod initiator;
 mod library;
 mod principal;
 
 pub use acceptor::{AcceptedTicket, Acceptor};
+pub use any_host::AnyHostAcceptor;
 pub use context::Context;
 pub use initiator::{ClientContext, Initiator};
 pub use library::default_realm;

@@ -18,6 +18,8 @@ pub struct Frame {
     pub menu: Vec<(&'static str, String)>,
     /// The user whom the pages are shown to, if that decides what they show.
     pub viewer: Option<String>,
+    /// Whether the reader may enter another name there.
+    pub may_claim_name: bool,
 }
 
 /// The content of one page, without the [`Frame`].
@@ -112,7 +114,9 @@ impl Frame {
                         }
                     }
                 }
-                @if let Some(viewer) = &self.viewer {
+                @if let (Some(viewer), false) = (&self.viewer, self.may_claim_name) {
+                    span.viewer { "Viewing as " (viewer) }
+                } @else if let Some(viewer) = &self.viewer {
                     form.viewer {
                         (request.hidden_fields(&[USER]))
                         label { "Viewing as" input name=(USER) value=(viewer) size="10"; }

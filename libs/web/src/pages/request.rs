@@ -8,6 +8,8 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
+use crate::authentication::TOKEN_PARAMETER;
+
 /// The parameter that names the user. Every link carries it, because a cookie could be used by
 /// applications' pages too.
 pub(super) const USER: &str = "user.name";
@@ -44,7 +46,7 @@ impl PageRequest {
         }
         let Query(mut parameters) = Query::<Vec<(String, String)>>::try_from_uri(uri)
             .map_err(|rejection| (rejection.status(), rejection.body_text()))?;
-        parameters.retain(|(_, value)| !value.trim().is_empty());
+        parameters.retain(|(name, value)| name != TOKEN_PARAMETER && !value.trim().is_empty());
         // With a second slash, a link to this page would name another host.
         Ok(PageRequest {
             path: format!("/{}", uri.path().trim_start_matches(['/', '\\'])),
@@ -67,7 +69,7 @@ impl PageRequest {
     }
 
     /// The user name that the request gives.
-    pub fn claimed(&self) -> Option<&str> {
+    fn claimed(&self) -> Option<&str> {
         self.get(USER)
     }
 
@@ -133,6 +135,11 @@ mod tests {
             request.changed(&[("page", ""), ("user", "x&y")]),
             "/cluster/apps?search=a%20%26%20b&user.name=%E6%9D%8E&user=x%26y"
         );
+    }
+
+    #[test]
+    fn no_link_repeats_a_token() {
+        assert_eq!(request("/cluster?delegation=x&page=2").changed(&[]), "/cluster?page=2");
     }
 
     #[test]

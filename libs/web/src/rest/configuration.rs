@@ -6,17 +6,17 @@ use spinnery_conf::{RestSettings, ShownProperty};
 use tokio::task::spawn_blocking;
 
 use super::{Document, Format, Parameters, RestError, Value};
-use crate::callers::RestCaller;
+use crate::authentication::WebCaller;
 use crate::fields;
 
 /// The reply to `GET /conf`: every key, or the one that the parameter `name` gives.
 pub async fn answer(
     settings: RestSettings,
-    caller: &RestCaller,
+    caller: &WebCaller,
     headers: &HeaderMap,
     parameters: &Parameters,
 ) -> Result<Response, RestError> {
-    caller.user_name(&settings.viewers)?;
+    caller.rest_user()?;
     let mut properties = spawn_blocking(move || settings.shown_properties())
         .await
         .map_err(RestError::unavailable)?;

@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Display};
 
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use spinnery_records::ApplicationId;
 
-use super::Document;
+use super::{Document, Format};
 use crate::fields;
 
 /// A failed REST request: its HTTP status, the Java exception class that Hadoop would name, and a
@@ -54,6 +54,22 @@ impl RestError {
     pub fn into_text(self) -> Response {
         (self.status, self.message + "\n").into_response()
     }
+
+    /// The error with its body written, for middleware that runs before any REST route.
+    pub(crate) fn into_response_for(self, request_headers: &HeaderMap) -> Response {
+        let format = Format::accepted_in(request_headers);
+        let content_type = [(header::CONTENT_TYPE, format.content_type())];
+        (self.status, content_type, self.into_document().write(format)).into_response()
+    }
+
+    fn into_document(self) -> Document {
+        let content = fields! {
+            "exception": self.class.rsplit('.').next(),
+            "message": self.message,
+            "javaClassName": self.class,
+        };
+        Document::named("RemoteException", content)
+    }
 }
 
 impl Display for RestError {
@@ -66,12 +82,7 @@ impl std::error::Error for RestError {}
 
 impl IntoResponse for RestError {
     fn into_response(self) -> Response {
-        let content = fields! {
-            "exception": self.class.rsplit('.').next(),
-            "message": self.message,
-            "javaClassName": self.class,
-        };
-        (self.status, Document::named("RemoteException", content)).into_response()
+        (self.status, self.into_document()).into_response()
     }
 }
 

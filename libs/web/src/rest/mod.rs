@@ -183,6 +183,12 @@ impl Parameters {
         self.given(name).filter(|value| !value.is_empty())
     }
 
+    /// The same, whatever the case of the letters in its name.
+    pub fn one_in_any_case(&self, name: &str) -> Option<&str> {
+        let pair = self.pairs.iter().find(|(given, _)| given.eq_ignore_ascii_case(name));
+        pair.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    }
+
     /// All items of a parameter that may be repeated and may hold a comma-separated list.
     pub fn all(&self, name: &str) -> Vec<&str> {
         let values = self.pairs.iter().filter(|(given, _)| given == name);

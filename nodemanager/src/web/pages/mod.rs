@@ -16,7 +16,7 @@ use axum::response::{Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
 use spinnery_records::ApplicationId;
-use spinnery_web::callers::viewer;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::pages::{Frame, Page, PageRequest};
 
 use super::log_access::authorize;
@@ -32,6 +32,7 @@ const MENU: [(&str, &str); 3] =
 /// One request for a page. Rendering a page may block, on a disk or on a user's groups.
 pub struct View<'a> {
     pub node: &'a NodeView,
+    pub caller: &'a WebCaller,
     pub request: &'a PageRequest,
 }
 
@@ -64,12 +65,12 @@ fn page(show: Show) -> MethodRouter<Arc<NodeView>> {
     get(
         move |State(node): State<Arc<NodeView>>,
               subject: Option<Path<String>>,
+              caller: WebCaller,
               request: PageRequest| {
             blocking(move || {
-                let view = View { node: &node, request: &request };
+                let view = View { node: &node, caller: &caller, request: &request };
                 let subject = subject.as_ref().map_or("", |Path(subject)| subject);
-                let admitted = viewer(&node.settings.rest.viewers, request.claimed());
-                view.respond(admitted.and_then(|_| show(&view, subject)))
+                view.respond(caller.user().and_then(|_| show(&view, subject)))
             })
         },
     )
@@ -86,8 +87,13 @@ impl View<'_> {
         menu.extend(self.resource_manager_url().map(|url| ("The cluster", url + "/cluster")));
         let anonymous =
             self.node.settings.access.as_ref().map(|access| access.anonymous_user.as_str());
-        let viewer = self.request.claimed().or(anonymous).map(str::to_owned);
-        let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
+        let viewer = self.caller.own_name().or(anonymous).map(str::to_owned);
+        let frame = Frame {
+            daemon: format!("NodeManager {}", self.node.id),
+            menu,
+            viewer,
+            may_claim_name: self.caller.may_claim_name,
+        };
         frame.render(
             self.request,
             page.unwrap_or_else(|(status, reason)| Page::error(status, reason)),
@@ -96,14 +102,14 @@ impl View<'_> {
 
     fn resource_manager_url(&self) -> Option<String> {
         let address = self.node.settings.resource_manager_web_address.as_ref()?;
-        (!address.is_wildcard()).then(|| format!("http://{address}"))
+        let scheme = self.node.settings.security.web_scheme();
+        (!address.is_wildcard()).then(|| format!("{scheme}://{address}"))
     }
 
     /// Fails unless the caller may see an application. Whoever may read its logs may see the rest
     /// of it.
     fn admit(&self, id: ApplicationId) -> Result<(), PageError> {
-        authorize(self.node, id, self.request.claimed())
-            .map_err(|refusal| (StatusCode::FORBIDDEN, refusal))
+        authorize(self.node, id, self.caller).map_err(|refusal| (StatusCode::FORBIDDEN, refusal))
     }
 
     fn application_link(&self, id: ApplicationId) -> Markup {

@@ -3,6 +3,7 @@
 
 mod beans;
 mod metrics;
+mod security;
 mod snapshot;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use axum::extract::{Query, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::get;
-use spinnery_web::callers::viewer;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::jmx;
 use spinnery_web::metrics::Scrape;
 
@@ -47,11 +48,7 @@ async fn ready(State(front): State<Arc<Front>>) -> TextResponse {
     }
 }
 
-async fn scrape(
-    State(front): State<Arc<Front>>,
-    uri: Uri,
-    Query(request): Query<jmx::Request>,
-) -> Scrape {
+async fn scrape(State(front): State<Arc<Front>>, uri: Uri, sender: WebCaller) -> Scrape {
     let mut scrape = Scrape::of_daemon(front.started_at);
     let active = front.ha.active();
     scrape
@@ -60,12 +57,13 @@ async fn scrape(
     scrape
         .gauge("spinnery_resourcemanager_healthy", "Whether it stands by, or takes new work.")
         .set(front.ha.health().await.is_ok().into());
-    // Anyone may know how the daemon is, but only a viewer what the cluster does.
+    // Anyone may know how the daemon is, but only a user what the cluster does.
     if let Some(active) = active
-        && viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref()).is_ok()
+        && sender.user().is_ok()
         && let Ok(snapshot) = Snapshot::take(&active.reports, true).await
     {
         metrics::add(&mut scrape, &snapshot, &active.reports);
+        security::add(&mut scrape, &active);
         if front.configuration.current().exports_hadoop_metrics && uri.path() == "/prom" {
             beans::of(&snapshot).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
@@ -75,9 +73,10 @@ async fn scrape(
 
 async fn jmx(
     State(front): State<Arc<Front>>,
+    sender: WebCaller,
     Query(request): Query<jmx::Request>,
 ) -> Result<Response, TextResponse> {
-    viewer(&front.configuration.current().web_proxy.viewers, request.user.as_deref())?;
+    sender.user()?;
     let selection = match request.selection() {
         Ok(selection) => selection,
         Err(malformed) => return Ok(malformed.answer()),

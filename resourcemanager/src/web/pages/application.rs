@@ -100,8 +100,8 @@ fn buttons(
         .find_map(|attempt| attempts::log_address(view, &context.user, attempt));
     let has_failed = report.final_status == FinalStatus::Failed;
     // The proxy is the only way there, so no link has an address that the job chose.
-    let pages =
-        last.and_then(|attempt| tracking_url(attempt.address.as_ref()?.tracking_url.as_ref()?));
+    let registered = last.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
+    let pages = registered.and_then(|url| tracking_url(url, view.reports().info().urls.scheme()));
     html! {
         @if let Some(address) = &am_log {
             a.button.main[has_failed] #am-log href=(address) { "AM log" }

@@ -23,8 +23,8 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
-use spinnery_conf::Viewers;
 use spinnery_records::{ApplicationId, Resources};
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::pages::{Frame, Page, PageRequest, figures};
 
 use super::WebState;
@@ -94,7 +94,7 @@ pub async fn missing(uri: Uri, headers: HeaderMap, request: PageRequest) -> Resp
     }
     let reason = "Spinnery's ResourceManager has no page at this address.\n";
     match PageRequest::is_from_browser(&headers) {
-        true => frame(None).render(&request, Page::error(StatusCode::NOT_FOUND, reason)),
+        true => frame(None, false).render(&request, Page::error(StatusCode::NOT_FOUND, reason)),
         false => (StatusCode::NOT_FOUND, reason).into_response(),
     }
 }
@@ -106,28 +106,30 @@ where
     get(
         move |State(state): State<WebState>,
               subject: Option<Path<String>>,
+              sender: WebCaller,
               request: PageRequest| {
-            respond(state, subject.map(|Path(subject)| subject), request, show)
+            respond(state, sender, subject.map(|Path(subject)| subject), request, show)
         },
     )
 }
 
 async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
     state: WebState,
+    sender: WebCaller,
     subject: Option<String>,
     request: PageRequest,
     show: fn(View) -> Shown,
 ) -> Response {
     let settings = state.configuration.current();
-    let caller = match state.reader(request.claimed()).await {
+    let caller = match state.reader(&sender).await {
         Ok(caller) => caller,
         Err((status, reason)) => {
-            let asked = matches!(settings.web_proxy.viewers, Viewers::Named).then(String::new);
-            return frame(asked).render(&request, Page::error(status, reason));
+            let asked = sender.may_claim_name.then(String::new);
+            return frame(asked, true).render(&request, Page::error(status, reason));
         }
     };
-    let shows_viewer = settings.acls_enabled || request.claimed().is_some();
-    let frame = frame(shows_viewer.then(|| caller.user().to_string()));
+    let shows_viewer = settings.acls_enabled || sender.own_name().is_some();
+    let frame = frame(shows_viewer.then(|| caller.user().to_string()), sender.may_claim_name);
     let shown = show(View { state, request: request.clone(), caller, subject }).await;
     frame.render(
         &request,
@@ -135,9 +137,9 @@ async fn respond<Shown: Future<Output = Result<Page, PageError>>>(
     )
 }
 
-fn frame(viewer: Option<String>) -> Frame {
+fn frame(viewer: Option<String>, may_claim_name: bool) -> Frame {
     let menu = MENU.map(|(name, path)| (name, path.to_owned())).into();
-    Frame { daemon: "ResourceManager".into(), menu, viewer }
+    Frame { daemon: "ResourceManager".into(), menu, viewer, may_claim_name }
 }
 
 impl From<ServiceError> for PageError {

@@ -6,13 +6,14 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use spinnery_web::authentication::WebCaller;
 use tokio::time::timeout;
 use url::Url;
 
 use super::sandbox::{self, MAX_PROLOGUE_BYTES};
 use super::target::{ProxyTarget, host_and_target};
 use super::upstream::{Download, Permit, unreachable};
-use super::{Proxy, ProxyError, redirect};
+use super::{Proxy, ProxyError, passes, redirect, redirect_away};
 use crate::web::VIA;
 
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
@@ -65,6 +66,7 @@ const RESPONSE_HEADERS: [&str; 20] = [
 /// One request on its way to an AM.
 pub struct Exchange<'a> {
     pub proxy: &'a Proxy,
+    pub sender: &'a WebCaller,
     pub target: ProxyTarget,
     /// The tracking URL that the AM registered.
     pub base: Url,
@@ -93,11 +95,13 @@ impl Exchange<'_> {
             ProxyError::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
         })?;
 
+        let authority = self.proxy.locator.certificate_authority();
+        let tls = upstream.tls_for(&self.base, self.target.application, authority).await?;
         for _ in 0..=MAX_REDIRECTS {
             let url = self.target.beneath(&self.base);
             let runs_here = self.proxy.runs_here(self.target.application);
             let onward = self.request(&request, &url, &upload)?;
-            let answer = upstream.send(&self.base, onward, runs_here).await?;
+            let answer = upstream.send(&self.base, tls.as_ref(), onward, runs_here).await?;
             let location = match answer.headers().get(header::LOCATION) {
                 Some(location) if answer.status().is_redirection() => {
                     location.to_str().ok().and_then(|location| url.join(location).ok())
@@ -126,7 +130,7 @@ impl Exchange<'_> {
                     return Ok(response);
                 }
                 None if request.method.is_safe() && location.scheme().starts_with("http") => {
-                    return redirect(location.as_str());
+                    return redirect_away(self.sender, location.as_str());
                 }
                 None => {
                     return Err(bad_gateway(
@@ -197,7 +201,9 @@ impl Exchange<'_> {
             {
                 start.extend(chunk);
             }
-            self.proxy.sandbox.inject_script(self.target.application, &mut start);
+            let proved_viewer = self.sender.is_proved().then_some(self.viewer.as_str());
+            let pass = passes::issue(self.target.application, proved_viewer);
+            sandbox::inject_script(&pass, proved_viewer.is_some(), &mut start);
             headers.remove(header::CONTENT_LENGTH);
             // The pass in it is good only until the proxy restarts.
             headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

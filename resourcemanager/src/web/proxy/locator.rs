@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -10,6 +9,7 @@ use spinnery_conf::is_on_an_interface;
 use spinnery_protocol::rpc::{CallError, Client};
 use spinnery_protocol::{Call, ExceptionClass, field, known, wire};
 use spinnery_records::{ApplicationId, ApplicationState};
+use spinnery_tls::CertificateAuthority;
 use tokio::net::lookup_host;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -19,14 +19,15 @@ use super::ProxyError;
 use super::target::tracking_url;
 use super::upstream::is_local;
 use crate::core::Refusal;
-use crate::service::{ServiceError, Services};
+use crate::service::ServiceError;
+use crate::web::WebState;
 
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The proxy's source of reports on applications and their ApplicationMasters (AMs).
-pub enum AmLocator {
+pub(super) enum AmLocator {
     /// The services of the ResourceManager in which the proxy runs.
-    Embedded { services: Arc<Services>, daemon_user: String },
+    Embedded { state: WebState, daemon_user: String },
     /// The client ports of the ResourceManagers on `hosts`.
     Remote { client: Box<Mutex<Client>>, hosts: Vec<String> },
 }
@@ -42,7 +43,8 @@ pub enum AmLocation {
 }
 
 impl AmLocator {
-    pub async fn find(&self, id: ApplicationId) -> Result<AmLocation, ProxyError> {
+    /// `scheme` is for a tracking URL that has none.
+    pub async fn find(&self, id: ApplicationId, scheme: &str) -> Result<AmLocation, ProxyError> {
         let not_found = || {
             ProxyError::new(StatusCode::NOT_FOUND, format!("Application {id} could not be found."))
         };
@@ -51,7 +53,7 @@ impl AmLocator {
             ProxyError::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
         let (state, url) = match self {
-            AmLocator::Embedded { services, daemon_user } => {
+            AmLocator::Embedded { state: WebState { services, .. }, daemon_user } => {
                 let report = services.reports.application_for_proxy(daemon_user, id).await;
                 let report = report.map_err(|error| match error {
                     ServiceError::Refused(Refusal::UnknownApplication(_)) => not_found(),
@@ -74,11 +76,16 @@ impl AmLocator {
                 (state, report.original_tracking_url)
             }
         };
-        Ok(match (state, url.as_deref().and_then(tracking_url)) {
+        Ok(match (state, url.as_deref().and_then(|url| tracking_url(url, scheme))) {
             (Some(ApplicationState::Running), Some(url)) => AmLocation::Running(url),
             (Some(state), Some(url)) if state.has_ended() => AmLocation::History(url),
             _ => AmLocation::Nowhere,
         })
+    }
+
+    /// The issuer of AMs' certificates. As in Hadoop, a proxy server does not know it.
+    pub fn certificate_authority(&self) -> Option<&CertificateAuthority> {
+        None
     }
 
     /// Whether every ResourceManager is on the proxy's machine.
@@ -96,7 +103,7 @@ impl AmLocator {
     /// The host of the node that has the ApplicationMaster's container. An unmanaged one has none.
     pub async fn node_of_am(&self, id: ApplicationId) -> Option<String> {
         match self {
-            AmLocator::Embedded { services, daemon_user } => {
+            AmLocator::Embedded { state: WebState { services, .. }, daemon_user } => {
                 let report = services.reports.application_for_proxy(daemon_user, id).await.ok()?;
                 Some(report.details?.attempt?.am_node?.id.host.to_string())
             }

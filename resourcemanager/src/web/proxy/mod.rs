@@ -3,7 +3,9 @@
 
 mod exchange;
 mod locator;
+mod passes;
 mod sandbox;
+mod standalone;
 mod target;
 mod upstream;
 
@@ -14,18 +16,17 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use spinnery_conf::{
-    Address, ProxyServerSettings, ResourceManagerSettings, WebProxySettings, is_on_an_interface,
-};
-use spinnery_protocol::rpc::{Client, Login};
+use spinnery_conf::{Address, AmHttpsPolicy, WebProxySettings, is_on_an_interface};
 use spinnery_records::ApplicationId;
-use spinnery_web::callers::viewer;
-use tokio::sync::Mutex;
+use spinnery_web::authentication::{Login, WebCaller};
+use spinnery_web::pages::PageRequest;
 
-use crate::service::{Services, base_url};
+use super::WebState;
+use crate::service::base_url;
 use exchange::Exchange;
 use locator::{AmLocation, AmLocator, addresses_of};
-use sandbox::Sandbox;
+pub use passes::log_in_by_pass;
+pub use standalone::StandaloneProxy;
 use target::ProxyTarget;
 pub use target::tracking_url;
 use upstream::{Upstream, is_local};
@@ -38,7 +39,6 @@ struct Proxy {
     settings: WebProxySettings,
     locator: AmLocator,
     upstream: Upstream,
-    sandbox: Sandbox,
     /// The start of the ResourceManager's URLs.
     manager_url: String,
 }
@@ -64,50 +64,16 @@ impl IntoResponse for ProxyError {
     }
 }
 
-/// The proxy as a daemon of its own.
-pub struct StandaloneProxy {
-    listener: tokio::net::TcpListener,
-    routes: Router,
-}
-
-impl StandaloneProxy {
-    /// Loads the keys with which the proxy is secured.
-    pub async fn open(
-        listener: tokio::net::TcpListener,
-        settings: ProxyServerSettings,
-    ) -> Result<Self, super::WebPortError> {
-        Ok(StandaloneProxy { listener, routes: standalone_proxy_routes(settings) })
-    }
-
-    /// Serves until it is dropped, which closes every connection.
-    pub async fn serve(self) {
-        super::serve(self.listener, self.routes).await;
-    }
-}
-
-/// The routes of a proxy that is a daemon of its own.
-pub fn standalone_proxy_routes(settings: ProxyServerSettings) -> Router {
-    let ProxyServerSettings { address, managers, user, proxy, .. } = settings;
-    let client = Client::among(managers.iter().map(|manager| &manager.client), Login::User(user));
-    let locator = AmLocator::Remote {
-        client: Box::new(Mutex::new(client)),
-        hosts: managers.iter().map(|manager| manager.client.host.clone()).collect(),
-    };
-    // A standby redirects, so any of them will do.
-    let manager_url =
-        managers.first().map(|manager| base_url("http", &manager.web)).unwrap_or_default();
-    routes(proxy, locator, &address, manager_url)
-}
-
 /// The routes of the proxy within the ResourceManager. If the site has a proxy daemon, they only
 /// redirect to that.
-pub fn embedded_routes(services: Arc<Services>, settings: &ResourceManagerSettings) -> Router {
+pub(super) fn embedded_routes(state: WebState) -> Router {
+    let settings = state.configuration.current();
     let Some(elsewhere) = &settings.web_proxy.address else {
-        let url = services.reports.info().urls.own().to_owned();
-        let locator = AmLocator::Embedded { services, daemon_user: settings.user.clone() };
+        let url = state.services.reports.info().urls.own().to_owned();
+        let locator = AmLocator::Embedded { state, daemon_user: settings.user.clone() };
         return routes(settings.web_proxy.clone(), locator, &settings.addresses.web, url);
     };
-    let start = base_url(settings.security.web_scheme(), elsewhere);
+    let start = base_url(settings.web_proxy.scheme, elsewhere);
     let redirect_to_daemon = async move |request: Request| {
         let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
         if host.is_some() && host == start.split_once("://").map(|(_, authority)| authority) {
@@ -128,8 +94,7 @@ fn routes(
     manager_url: String,
 ) -> Router {
     let proxy = Proxy {
-        upstream: Upstream::new(address, settings.timeout),
-        sandbox: Sandbox::new(),
+        upstream: Upstream::new(address, settings.timeout, settings.tls.clone()),
         settings,
         locator,
         manager_url,
@@ -147,9 +112,19 @@ async fn return_from_am(uri: Uri) -> Result<Response, ProxyError> {
     redirect(&path_and_query(&uri).replacen("/proxy/redirect/", "/proxy/", 1))
 }
 
-async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, ProxyError> {
+async fn answer(
+    State(proxy): State<Arc<Proxy>>,
+    sender: WebCaller,
+    request: Request,
+) -> Result<Response, ProxyError> {
     let target = ProxyTarget::parse(request.uri())?;
-    let has_pass = proxy.sandbox.has_valid_pass(&target);
+    if target.has_token && !sender.may_claim_name && PageRequest::is_from_browser(request.headers())
+    {
+        let reason = "The application's page could read the token in its address. Leave it out.";
+        return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason.into()));
+    }
+    let has_pass = passes::holder(&target).is_some();
+    let needs_credentials = sender.is_proved() && !has_pass;
     match *request.method() {
         Method::GET | Method::HEAD | Method::PUT => {}
         Method::OPTIONS => return Ok(sandbox::preflight(request.headers(), has_pass)),
@@ -158,9 +133,9 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Res
             return Err(ProxyError::new(StatusCode::METHOD_NOT_ALLOWED, reason));
         }
     }
-    let mut response = proxy.serve(target, request, has_pass).await.into_response();
+    let mut response = proxy.serve(&sender, target, request, has_pass).await.into_response();
     if proxy.settings.is_sandboxed {
-        sandbox::add_policy_headers(response.headers_mut(), has_pass);
+        sandbox::add_policy_headers(response.headers_mut(), has_pass, needs_credentials);
     }
     Ok(response)
 }
@@ -168,22 +143,35 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Res
 impl Proxy {
     async fn serve(
         &self,
+        sender: &WebCaller,
         target: ProxyTarget,
         request: Request,
         has_pass: bool,
     ) -> Result<Response, ProxyError> {
-        let viewer = self.viewer(&target)?;
+        let viewer = self.viewer(sender).await?;
         let id = target.application;
-        match self.locator.find(id).await? {
+        match self.locator.find(id, self.settings.scheme).await? {
+            AmLocation::Running(base) | AmLocation::History(base)
+                if self.settings.am_https_policy == AmHttpsPolicy::Strict
+                    && base.scheme() != "https" =>
+            {
+                let reason = format!(
+                    "HTTPS must be used: yarn.resourcemanager.application-https.policy is STRICT, \
+                     but the tracking URL of {id} is {base}"
+                );
+                Err(ProxyError::new(StatusCode::BAD_GATEWAY, reason))
+            }
             AmLocation::Running(base) => {
-                Exchange { proxy: self, target, base, viewer, has_pass }.forward(request).await
+                Exchange { proxy: self, sender, target, base, viewer, has_pass }
+                    .forward(request)
+                    .await
             }
             // A client would repeat its change there, and the job has chosen where that is.
             _ if !request.method().is_safe() => Err(ProxyError::new(
                 StatusCode::CONFLICT,
                 format!("{id} has no running ApplicationMaster to change."),
             )),
-            AmLocation::History(base) => redirect(target.beneath(&base).as_str()),
+            AmLocation::History(base) => redirect_away(sender, target.beneath(&base).as_str()),
             AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
     }
@@ -203,10 +191,28 @@ impl Proxy {
         })
     }
 
-    fn viewer(&self, target: &ProxyTarget) -> Result<String, ProxyError> {
-        let viewer = viewer(&self.settings.viewers, target.user.as_deref());
+    /// The user whom the AM is told of. Only the ResourceManager leaves `doAs` to be checked here.
+    async fn viewer(&self, sender: &WebCaller) -> Result<String, ProxyError> {
+        let viewer = match &self.locator {
+            AmLocator::Embedded { state, .. } if sender.acts_for.is_some() => {
+                state.reader(sender).await.map(|caller| caller.user().to_string())
+            }
+            _ => sender.user().map(str::to_owned),
+        };
         viewer.map_err(|(status, reason)| ProxyError::new(status, reason))
     }
+}
+
+/// Redirects to an address that the job has chosen, unless the caller has logged in with a token.
+/// Clients repeat a token's header wherever a redirect leads.
+fn redirect_away(sender: &WebCaller, location: &str) -> Result<Response, ProxyError> {
+    if matches!(sender.login, Login::Token { .. }) {
+        let reason = format!(
+            "The application leads to {location}, which must not get your delegation token."
+        );
+        return Err(ProxyError::new(StatusCode::FORBIDDEN, reason));
+    }
+    redirect(location)
 }
 
 fn path_and_query(uri: &Uri) -> &str {

@@ -28,6 +28,16 @@
     return plainFetch(withPass(what.url), { method, headers, signal, body, ...options });
   };
 
+  // A sandboxed page fetches modules without the viewer's credentials unless it asks for them, and
+  // observers run before the parser's next script is fetched.
+  if (document.currentScript?.hasAttribute("data-credentials")) {
+    new MutationObserver(() => {
+      for (const script of document.querySelectorAll("script[type=module]:not([crossorigin])")) {
+        script.setAttribute("crossorigin", "use-credentials");
+      }
+    }).observe(document, { childList: true, subtree: true });
+  }
+
   // In a sandbox even a look at these throws. The stand-ins last as long as the page.
   for (const name of ["localStorage", "sessionStorage"]) {
     /** @type {Map<string, string>} */

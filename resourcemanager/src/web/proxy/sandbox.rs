@@ -8,16 +8,11 @@
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use spinnery_protocol::security::MasterKey;
-use spinnery_records::ApplicationId;
-use subtle::ConstantTimeEq;
 
 use super::METHODS;
 use super::exchange::text;
-use super::target::ProxyTarget;
 
 pub const SCRIPT_PATH: &str = "/proxy/sandbox.js";
-pub const PASS_PARAMETER: &str = "spinnery.pass";
 /// How far into a page its first element is looked for.
 pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 
@@ -25,34 +20,13 @@ pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
 const ANYONE: HeaderValue = HeaderValue::from_static("*");
 
-/// The issuer of passes. Its key is new at each start.
-pub struct Sandbox {
-    key: MasterKey,
-}
-
-impl Sandbox {
-    pub fn new() -> Self {
-        Sandbox { key: MasterKey::generate() }
-    }
-
-    fn pass(&self, application: ApplicationId) -> String {
-        hex::encode(self.key.password(application.to_string().as_bytes()))
-    }
-
-    pub fn has_valid_pass(&self, target: &ProxyTarget) -> bool {
-        let is_right =
-            |pass: &String| pass.as_bytes().ct_eq(self.pass(target.application).as_bytes());
-        target.pass.as_ref().is_some_and(|pass| is_right(pass).into())
-    }
-
-    /// Puts the script before anything else in the start of a page.
-    pub fn inject_script(&self, application: ApplicationId, start: &mut Vec<u8>) {
-        let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
-        if !is_utf16 && let Some(place) = end_of_prologue(start) {
-            let pass = self.pass(application);
-            let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"></script>"#);
-            start.splice(place..place, tag.into_bytes());
-        }
+/// Puts the script before anything else in the start of a page.
+pub fn inject_script(pass: &str, needs_credentials: bool, start: &mut Vec<u8>) {
+    let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
+    if !is_utf16 && let Some(place) = end_of_prologue(start) {
+        let flag = if needs_credentials { " data-credentials" } else { "" };
+        let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"{flag}></script>"#);
+        start.splice(place..place, tag.into_bytes());
     }
 }
 
@@ -61,14 +35,18 @@ pub async fn script() -> impl IntoResponse {
 }
 
 /// Adds the headers that put a response in the sandbox.
-pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
+pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool, needs_credentials: bool) {
     // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     // The browser fetches modules and fonts itself, without the pass. Any site can already run
     // another's scripts.
     let kind = text(headers, header::CONTENT_TYPE);
     let kind = kind.split(';').next().unwrap_or_default();
-    if has_pass || kind.ends_with("javascript") || kind.contains("font") {
+    if needs_credentials && kind.ends_with("javascript") {
+        // A browser sends credentials for a module only if it may show it to that very origin.
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("null"));
+        headers.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
+    } else if has_pass || kind.ends_with("javascript") || kind.contains("font") {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, ANYONE);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, ANYONE);
     }

@@ -3,11 +3,12 @@
 use axum::http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use spinnery_records::ApplicationId;
+use spinnery_web::authentication::TOKEN_PARAMETER;
 use url::{Position, Url, form_urlencoded};
 
 use super::ProxyError;
-use super::sandbox::PASS_PARAMETER;
 
+pub const PASS_PARAMETER: &str = "spinnery.pass";
 const USER_PARAMETER: &str = "user.name";
 const MAX_USER_BYTES: usize = 256;
 
@@ -16,10 +17,12 @@ pub struct ProxyTarget {
     pub application: ApplicationId,
     /// What follows the id, still encoded: nothing, or a path that starts with a slash.
     pub path: String,
-    /// The query without the two parameters below, which are for the proxy alone.
+    /// The query without the parameters below, which are for the proxy alone.
     query: String,
     pub user: Option<String>,
     pub pass: Option<String>,
+    /// Whether the query had a delegation token.
+    pub has_token: bool,
 }
 
 impl ProxyTarget {
@@ -37,10 +40,12 @@ impl ProxyTarget {
         let mut kept = Vec::new();
         let mut user = None;
         let mut pass = None;
+        let mut has_token = false;
         for pair in uri.query().into_iter().flat_map(|query| query.split('&')) {
             match form_urlencoded::parse(pair.as_bytes()).next() {
                 Some((name, value)) if name == USER_PARAMETER => user = Some(value.into_owned()),
                 Some((name, value)) if name == PASS_PARAMETER => pass = Some(value.into_owned()),
+                Some((name, _)) if name == TOKEN_PARAMETER => has_token = true,
                 _ => kept.push(pair),
             }
         }
@@ -49,7 +54,14 @@ impl ProxyTarget {
             return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason));
         }
         let user = user.filter(|user| !user.is_empty());
-        Ok(ProxyTarget { application, path: path.to_owned(), query: kept.join("&"), user, pass })
+        Ok(ProxyTarget {
+            application,
+            path: path.to_owned(),
+            query: kept.join("&"),
+            user,
+            pass,
+            has_token,
+        })
     }
 
     /// The URL on the AM. Only the path and the query of `base` grow, as in
@@ -77,6 +89,7 @@ impl ProxyTarget {
             query: location.query().unwrap_or_default().to_owned(),
             user: self.user.clone(),
             pass: None,
+            has_token: false,
         })
     }
 
@@ -97,13 +110,13 @@ fn has_parent_segment(path: &str) -> bool {
     path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
 }
 
-/// Parses the URL that an AM registered. Hadoop takes one without a scheme, such as `host:4040`,
-/// for HTTP.
-pub fn tracking_url(text: &str) -> Option<Url> {
+/// Parses the URL that an AM registered. As in Hadoop, one without a scheme, such as `host:4040`,
+/// has the `scheme` of the cluster's own web ports.
+pub fn tracking_url(text: &str, scheme: &str) -> Option<Url> {
     let text = text.trim();
     let start = text.split(['/', '?']).next().unwrap_or(text);
     let has_scheme = start.ends_with(':') && text[start.len()..].starts_with("//");
-    let url = Url::parse(&if has_scheme { text.to_owned() } else { format!("http://{text}") });
+    let url = Url::parse(&if has_scheme { text.to_owned() } else { format!("{scheme}://{text}") });
     url.ok().filter(|url| text != "N/A" && ["http", "https"].contains(&url.scheme()))
 }
 
@@ -138,19 +151,20 @@ mod tests {
                 "http://host:4040/ui/x%20y/?a=http://b&c=%2F",
             ),
             (" HTTP://host/index.html ", "/?user.name=ann", "http://host/index.html"),
+            ("host", "/?a=1&delegation=x&%64elegation=y", "http://host/?a=1"),
             ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
         ] {
-            let url = target(rest).unwrap().beneath(&tracking_url(registered).unwrap());
+            let url = target(rest).unwrap().beneath(&tracking_url(registered, "http").unwrap());
             assert_eq!(url.as_str(), expected);
         }
         for no_page in ["", " ", "N/A", "file:///etc/passwd", "javascript:alert(1)"] {
-            assert_eq!(tracking_url(no_page), None, "{no_page}");
+            assert_eq!(tracking_url(no_page, "http"), None, "{no_page}");
         }
     }
 
     #[test]
     fn only_a_redirect_beneath_what_was_registered_stays_on_the_proxy() {
-        let base = tracking_url("host:1/ui/").unwrap();
+        let base = tracking_url("host:1/ui/", "http").unwrap();
         let follow = |location: &str| {
             let next = target("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
             Some(next.on_the_proxy())
@@ -178,7 +192,7 @@ mod tests {
 
         #[test]
         fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
-            let base = tracking_url("host:1/ui").unwrap();
+            let base = tracking_url("host:1/ui", "http").unwrap();
             if let Some(url) = target(&rest).map(|target| target.beneath(&base)) {
                 prop_assert_eq!(url.origin(), base.origin());
                 prop_assert!(url.path() == "/ui" || url.path().starts_with("/ui/"), "{}", url);

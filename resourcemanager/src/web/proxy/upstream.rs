@@ -12,12 +12,17 @@ use futures_util::{StreamExt, stream};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use spinnery_conf::Address;
+use spinnery_conf::security::tls::TlsSettings;
 use spinnery_records::ApplicationId;
+use spinnery_tls::rustls::pki_types::ServerName;
+use spinnery_tls::{CertificateAuthority, TlsClient, explain};
 use spinnery_web::server::MAX_HEAD_BYTES;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::task::JoinSet;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
+use tracing::warn;
 use url::Url;
 
 use super::ProxyError;
@@ -33,6 +38,9 @@ pub struct Upstream {
     /// The proxy's own host, as AMs know it. `None` is every interface.
     own_host: Option<String>,
     pub timeout: Duration,
+    tls_settings: TlsSettings,
+    /// It is loaded for the first AM with HTTPS, since most sites have none.
+    tls: OnceCell<TlsClient>,
     all_permits: Arc<Semaphore>,
     under_way: Arc<DashMap<ApplicationId, usize>>,
 }
@@ -61,10 +69,12 @@ pub struct Download {
 }
 
 impl Upstream {
-    pub fn new(own: &Address, timeout: Option<Duration>) -> Self {
+    pub fn new(own: &Address, timeout: Option<Duration>, tls_settings: TlsSettings) -> Self {
         Upstream {
             own_host: (!own.is_wildcard()).then(|| own.host.clone()),
             timeout: timeout.unwrap_or(MAX_RESPONSE_TIME),
+            tls_settings,
+            tls: OnceCell::new(),
             all_permits: Arc::new(Semaphore::new(MAX_EXCHANGES)),
             under_way: Arc::default(),
         }
@@ -85,6 +95,33 @@ impl Upstream {
         Ok(Permit { application, under_way: Arc::clone(&self.under_way), _overall })
     }
 
+    /// The TLS client for an AM whose URL has HTTPS. It trusts ssl-client.xml's truststore, and what
+    /// the `authority` has issued to that very application.
+    pub async fn tls_for(
+        &self,
+        base: &Url,
+        application: ApplicationId,
+        authority: Option<&CertificateAuthority>,
+    ) -> Result<Option<TlsClient>, ProxyError> {
+        if base.scheme() != "https" {
+            return Ok(None);
+        }
+        let load = async {
+            let client = self.tls.get_or_try_init(|| async {
+                let settings = self.tls_settings.clone();
+                spawn_blocking(move || settings.client()).await?.map_err(io::Error::other)
+            });
+            let client = client.await?;
+            let Some(authority) = authority else { return Ok(client.clone()) };
+            authority.proxy_client(&application.to_string(), client).map_err(io::Error::other)
+        };
+        load.await.map(Some).map_err(|error| {
+            warn!(%error, "the proxy cannot call ApplicationMasters over HTTPS");
+            let reason = "The proxy cannot use HTTPS. Its log says why.";
+            ProxyError::new(StatusCode::BAD_GATEWAY, reason.into())
+        })
+    }
+
     /// Sends the request to the host and port of `base`, whatever the request itself names.
     ///
     /// `runs_here` says whether the application runs on this machine. It is awaited only if the
@@ -92,24 +129,37 @@ impl Upstream {
     pub async fn send(
         &self,
         base: &Url,
+        tls: Option<&TlsClient>,
         request: Request<Body>,
         runs_here: impl Future<Output = bool>,
     ) -> Result<Response<Download>, ProxyError> {
         let exchange = async {
-            let socket = TokioIo::new(self.connect(base, runs_here).await?);
-            let handshake = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(socket);
-            let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
-            let mut driver = JoinSet::new();
-            driver.spawn(connection);
-            let response = sender.send_request(request).await.map_err(io::Error::other)?;
-            io::Result::Ok(response.map(|body| Download {
-                chunks: Body::new(body).into_data_stream(),
-                timeout: self.timeout,
-                _connection: driver,
-            }))
+            let socket = self.connect(base, runs_here).await?;
+            let Some(tls) = tls else { return self.exchange(socket, request).await };
+            let name = ServerName::try_from(host_of(base).to_owned()).map_err(io::Error::other)?;
+            let stream = tls.connector().connect(name, socket).await;
+            self.exchange(stream.map_err(|error| io::Error::other(explain(&error)))?, request).await
         };
         let answer = timeout(self.timeout, exchange).await;
         answer.map_err(io::Error::from).flatten().map_err(|error| unreachable(base, &error))
+    }
+
+    async fn exchange(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        request: Request<Body>,
+    ) -> io::Result<Response<Download>> {
+        let handshake =
+            http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(stream));
+        let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+        let mut driver = JoinSet::new();
+        driver.spawn(connection);
+        let response = sender.send_request(request).await.map_err(io::Error::other)?;
+        Ok(response.map(|body| Download {
+            chunks: Body::new(body).into_data_stream(),
+            timeout: self.timeout,
+            _connection: driver,
+        }))
     }
 
     async fn connect(
@@ -117,15 +167,12 @@ impl Upstream {
         base: &Url,
         runs_here: impl Future<Output = bool>,
     ) -> io::Result<TcpStream> {
-        if base.scheme() != "http" {
-            return Err(io::Error::other("the proxy speaks no HTTPS"));
-        }
         let own: Vec<SocketAddr> = match &self.own_host {
             Some(host) => lookup_host((&**host, 0)).await.into_iter().flatten().collect(),
             None => Vec::new(),
         };
-        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let addresses: Vec<_> = lookup_host((host, base.port().unwrap_or(80))).await?.collect();
+        let port = base.port_or_known_default().unwrap_or_default();
+        let addresses: Vec<_> = lookup_host((host_of(base), port)).await?.collect();
         let runs_here = addresses.iter().any(|address| is_local(address.ip())) && runs_here.await;
         let mut outcome = Err(io::Error::other("its name has no address"));
         for address in addresses {
@@ -139,6 +186,11 @@ impl Upstream {
         }
         outcome
     }
+}
+
+/// The host, without the brackets of an IPv6 address.
+fn host_of(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
 }
 
 pub fn unreachable(base: &Url, error: &io::Error) -> ProxyError {
@@ -234,7 +286,7 @@ mod tests {
 
     #[test]
     fn an_am_that_hangs_uses_up_only_its_own_permits() {
-        let upstream = Upstream::new(&Address::default(), None);
+        let upstream = Upstream::new(&Address::default(), None, TlsSettings::default());
         let [hanging, other] =
             ["application_1_0001", "application_1_0002"].map(|id| id.parse().unwrap());
         let permits: Vec<Permit> =
@@ -250,9 +302,9 @@ mod tests {
         let am = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let base = Url::parse(&format!("http://{}", am.local_addr().unwrap())).unwrap();
         let own = Address { host: "127.0.0.1".into(), port: 0 };
-        let upstream = Upstream::new(&own, Some(Duration::from_millis(50)));
+        let upstream = Upstream::new(&own, Some(Duration::from_millis(50)), TlsSettings::default());
         let Err(ProxyError { status, .. }) =
-            upstream.send(&base, Request::default(), async { true }).await
+            upstream.send(&base, None, Request::default(), async { true }).await
         else {
             panic!("nothing was sent");
         };
@@ -261,7 +313,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_response_that_stalls_is_broken_off_and_gives_up_its_permit() {
-        let upstream = Upstream::new(&Address::default(), None);
+        let upstream = Upstream::new(&Address::default(), None, TlsSettings::default());
         let permit = upstream.acquire_permit("application_1_0001".parse().unwrap()).unwrap();
         let download = Download {
             chunks: Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_data_stream(),

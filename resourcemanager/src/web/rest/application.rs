@@ -146,7 +146,7 @@ fn tracking_url(
     let urls = &reports.info().urls;
     match details.attempt.as_ref().map(|attempt| urls.tracking_url(attempt)) {
         Some(url) if url.contains("://") => url,
-        Some(url) => format!("http://{url}"),
+        Some(url) => format!("{}://{url}", urls.scheme()),
         None => urls.application_page(report.context.id),
     }
 }

@@ -10,7 +10,8 @@ use axum::response::Response;
 use axum::routing::get;
 use spinnery_conf::recovery::StoreKind;
 use spinnery_protocol::HADOOP_VERSION;
-use spinnery_web::callers::{RestCaller, remember_names};
+use spinnery_web::authentication::WebCaller;
+use spinnery_web::authentication::simple::remember_names;
 use spinnery_web::fields;
 use spinnery_web::rest::{Document, Parameters, RestError, api, configuration, versions};
 
@@ -25,7 +26,8 @@ pub fn routes() -> Router<Arc<Front>> {
     own.merge(api("", [("/conf", get(conf))])).route_layer(from_fn(remember_names))
 }
 
-/// Load balancers and clients find the active one by this, so it asks for no name.
+/// Load balancers and clients find the active one by this, so it asks for no name. Under SPNEGO it
+/// needs a ticket, as in Hadoop.
 async fn info(State(front): State<Arc<Front>>) -> Document {
     let active = front.ha.active();
     let recovery = &front.configuration.current().recovery;
@@ -56,7 +58,7 @@ async fn info(State(front): State<Arc<Front>>) -> Document {
 
 async fn conf(
     State(front): State<Arc<Front>>,
-    sender: RestCaller,
+    sender: WebCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {

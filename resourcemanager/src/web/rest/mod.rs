@@ -7,6 +7,7 @@ mod attempts;
 mod capacity;
 mod changes;
 pub mod daemon;
+mod delegation_tokens;
 mod labels;
 mod launch_context;
 mod metrics;
@@ -28,13 +29,12 @@ use request::RestRequest;
 const PREFIX: &str = "/ws/v1/cluster";
 
 /// Hadoop's routes that are not served, by how they start.
-const UNSUPPORTED_ROUTES: [(&str, &str); 6] = [
+const UNSUPPORTED_ROUTES: [(&str, &str); 5] = [
     ("/scheduler-conf", "changing queues over REST: edit their file, and refresh them"),
     ("/scheduler-overview", "the scheduler's overview: see /ws/v1/cluster/scheduler"),
     ("/scheduler/", "the scheduler's activities or logs: diagnostics say what a job waits for"),
     ("/queues/", "asking about another user's access to a queue"),
     ("/reservation/", "the reservation system"),
-    ("/delegation-token", "delegation tokens"),
 ];
 
 pub fn routes() -> Router<WebState> {
@@ -57,6 +57,8 @@ pub fn routes() -> Router<WebState> {
         ("/apps/{id}/appattempts/{attempt}/containers", get(attempts::containers)),
         ("/apps/{id}/appattempts/{attempt}/containers/{container}", get(attempts::container)),
         ("/containers/{container}/signal/{command}", post(changes::signal)),
+        ("/delegation-token", post(delegation_tokens::issue).delete(delegation_tokens::cancel)),
+        ("/delegation-token/expiration", post(delegation_tokens::renew)),
         ("/nodes", get(nodes::list)),
         ("/nodes/{node}", get(nodes::show)),
         ("/nodes/{node}/resource", post(nodes::resize)),

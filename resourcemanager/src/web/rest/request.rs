@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::rest::{Format, Parameters, RestError};
 
 use crate::core::Refusal;
@@ -24,8 +25,9 @@ impl FromRequestParts<WebState> for RestRequest {
     type Rejection = RestError;
 
     async fn from_request_parts(parts: &mut Parts, state: &WebState) -> Result<Self, RestError> {
+        let sender = WebCaller::from_request_parts(parts, state).await?;
         Ok(RestRequest {
-            caller: state.rest_caller(parts).await?,
+            caller: state.rest_caller(&sender).await?,
             services: Arc::clone(&state.services),
             format: Format::accepted_in(&parts.headers),
             parameters: Parameters::of(&parts.uri),
