@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 
 use crate::executor::UserSwitch;
 use crate::lock;
+use crate::login::JobTokens;
 use crate::logs::ApplicationLogs;
 use crate::services::ByService;
 use crate::store::records::SavedApplication;
@@ -22,6 +23,8 @@ pub struct Application {
     tasks: TaskGroup,
     logs: ApplicationLogs,
     record: Mutex<SavedApplication>,
+    /// The latest tokens that its containers have brought.
+    tokens: Mutex<JobTokens>,
 }
 
 impl Application {
@@ -40,6 +43,7 @@ impl Application {
             tasks: TaskGroup::default(),
             logs,
             record: Mutex::new(record),
+            tokens: Mutex::default(),
         }
     }
 
@@ -69,6 +73,16 @@ impl Application {
 
     pub fn logs(&self) -> &ApplicationLogs {
         &self.logs
+    }
+
+    pub fn tokens(&self) -> JobTokens {
+        lock(&self.tokens).clone()
+    }
+
+    /// Takes the tokens of a container. An ApplicationMaster that has a keytab gives fresh ones to
+    /// its later containers.
+    pub fn update_tokens(&self, tokens: &JobTokens) {
+        lock(&self.tokens).update(tokens);
     }
 
     /// Stores a container's data for the auxiliary services, if it differs from what is stored.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_protocol::rpc::{Authentication, Server};
 use spinnery_records::{NodeId, Timestamp};
-use spinnery_security::sasl::Protections;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -22,12 +21,14 @@ use crate::health::HealthChecker;
 use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::liveness::Liveness;
 use crate::localize::Localizer;
+use crate::login::NodeLogin;
 use crate::logs::{self, LogManager};
 use crate::manager::{ApplicationLifecycle, ContainerManager, recovery};
 use crate::monitor::{ContainersMonitor, log_limit};
 use crate::os::{self, ports};
 use crate::resources::ResourceHandlers;
 use crate::rpc::keys::StoredKeys;
+use crate::rpc::policy::AccessPolicy;
 use crate::rpc::reports::StatusReporter;
 use crate::rpc::status_updater::NodeStatusUpdater;
 use crate::rpc::tracker_client::{RunError, TrackerClient};
@@ -40,7 +41,7 @@ use crate::state::{Container, NodeState, SharedState};
 use crate::store::records::SavedNode;
 use crate::store::{self, Contents, Kind, Store};
 use crate::tasks::{TaskGroup, blocking};
-use crate::web::{self, NodeView};
+use crate::web::{self, NodeView, WebPort};
 
 /// How many connections may wait to be accepted, as all do until the node has registered.
 const BACKLOG: u32 = 1024;
@@ -67,12 +68,13 @@ struct Endpoints {
     id: NodeId,
     web_port: u16,
     rpc: TcpListener,
-    web: TcpListener,
+    web: WebPort,
 }
 
 /// The parts that work on their own, beside the calls and the heartbeats.
 struct Background {
     view: Arc<NodeView>,
+    login: Arc<NodeLogin>,
     stale_files: Arc<StaleFiles>,
     liveness: Arc<Liveness>,
     localizer: Arc<Localizer>,
@@ -86,14 +88,15 @@ struct Background {
 }
 
 impl NodeManager {
-    /// Binds the ports, checks the directories, the executor and the cgroups, starts the auxiliary
-    /// services, and recovers what the store holds.
+    /// Binds the ports, checks the keytab, the directories, the executor and the cgroups, starts
+    /// the auxiliary services, and recovers what the store holds.
     pub async fn start(settings: NodeManagerSettings) -> Result<NodeManager, StartError> {
         // The operating system and storage.
         let (store, mut saved) = Store::open(&settings)?;
         let earlier = recovery::earlier_node(&settings, &saved);
         let endpoints = Endpoints::bind(&settings, &earlier, &saved).await?;
         let Endpoints { id, web_port, .. } = &endpoints;
+        let login = Arc::new(NodeLogin::open(&settings, &id.host).await?);
         let former = former_directories::find(&settings.disks, &mut saved);
         let executor = Arc::new(open_executor(&settings, &former, &store).await?);
         let marker = store.is_on().then(|| earlier.mark.clone());
@@ -119,6 +122,7 @@ impl NodeManager {
         ));
         let logs = Arc::new(LogManager::open(
             &settings,
+            login.clone(),
             id.clone(),
             disks.clone(),
             executor.clone(),
@@ -126,9 +130,11 @@ impl NodeManager {
             heartbeat.clone(),
             tasks.clone(),
         ));
-        let services = Arc::new(Services::start(&settings, &disks, earlier.shuffle_port).await?);
+        let services =
+            Arc::new(Services::start(&settings, &login, &disks, earlier.shuffle_port).await?);
         let localizer = Arc::new(Localizer::new(
             &settings,
+            login.clone(),
             disks.clone(),
             executor.clone(),
             store.clone(),
@@ -212,7 +218,7 @@ impl NodeManager {
         // RPC and web.
         let updater = NodeStatusUpdater::new(
             &settings,
-            TrackerClient::new(&settings, liveness.clone(), state.clone()),
+            TrackerClient::new(&settings, login.clone(), liveness.clone(), state.clone()),
             StatusReporter::new(&settings, id.clone(), *web_port, state.clone(), health.clone()),
             manager.clone(),
             logs.clone(),
@@ -231,6 +237,7 @@ impl NodeManager {
         ));
         let background = Background {
             view,
+            login,
             stale_files,
             liveness,
             localizer,
@@ -281,12 +288,13 @@ impl NodeManager {
         let serve = async {
             background.health.check_before_registering().await;
             services.first_attempts().await;
+            let policy = AccessPolicy::resolve(settings.service_policy.clone()).await;
             // Calls wait in the listener's queue until there are keys to check them with.
             let keys = registered_keys.insert(updater.join(stored_keys).await?);
-            let service = Arc::new(updater.container_service(Arc::clone(keys)));
+            let service = Arc::new(updater.container_service(Arc::clone(keys), policy));
             let server = Server::new(
                 endpoints.rpc,
-                Authentication::tokens(Protections::default()),
+                Authentication::tokens(settings.security.protections),
                 settings.max_frame_bytes,
             );
             tokio::select! {
@@ -347,20 +355,17 @@ impl Endpoints {
         }
         let (web, web_port) =
             ports::bind(&settings.web_address, earlier.web_port, BACKLOG, WEB_ADDRESS_KEY).await?;
-        let host = match &settings.host {
-            Some(host) => host.clone(),
-            None => {
-                let address = settings.address.clone();
-                blocking(move || os::host::canonical_name(&address)).await
-            }
-        };
+        let web = web::open(web, settings).await;
+        let web = web.map_err(|error| StartError::new(WEB_ADDRESS_KEY, error))?;
+        let named = settings.clone();
+        let host = blocking(move || os::host::node_name(&named)).await;
         Ok(Endpoints { id: NodeId::new(&host, port), web_port, rpc, web })
     }
 }
 
 impl Background {
     /// Runs every part until it is dropped.
-    async fn run(&self, settings: &NodeManagerSettings, web: TcpListener) {
+    async fn run(&self, settings: &NodeManagerSettings, web: WebPort) {
         let recovered =
             self.state.lock().applications().map(|application| application.id()).collect();
         let remove_stale_files = async {
@@ -369,8 +374,9 @@ impl Background {
                 .await;
         };
         tokio::join!(
-            web::serve(web, Arc::clone(&self.view)),
+            Arc::clone(&self.view).serve(web),
             remove_stale_files,
+            self.login.keep_tickets(),
             self.liveness.run(),
             self.localizer.trim_cache(),
             logs::run(&self.logs),

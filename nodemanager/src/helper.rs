@@ -6,6 +6,7 @@
 //! supervisor may outlive it, and the next NodeManager then reaches it through
 //! `runtime::process::socket`.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -150,10 +151,19 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(mut command: Command) -> io::Result<Helper> {
+    /// Starts a helper with an empty environment.
+    pub fn spawn(command: Command) -> io::Result<Helper> {
+        Helper::spawn_with(command, Vec::new())
+    }
+
+    /// Starts a helper whose environment has only these variables.
+    pub fn spawn_with(
+        mut command: Command,
+        variables: Vec<(&str, OsString)>,
+    ) -> io::Result<Helper> {
         let (channel, theirs) = Channel::pair()?;
         // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
-        command.env_clear().process_group(0).stdin(theirs).stdout(Stdio::null());
+        command.env_clear().envs(variables).process_group(0).stdin(theirs).stdout(Stdio::null());
         Ok(Helper { process: command.spawn()?, channel })
     }
 

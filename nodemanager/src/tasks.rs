@@ -64,3 +64,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(_) => std::future::pending().await,
     }
 }
+
+/// Runs work that may wait long for the network on a thread of its own. Unlike [`blocking`], it
+/// does not delay the exit of the process.
+pub async fn detached<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<T> {
+    let (sender, outcome) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+    outcome.await.map_err(std::io::Error::other)
+}

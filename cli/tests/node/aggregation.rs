@@ -19,7 +19,7 @@ const APPLICATION: &str = "alice/bucket-logs-tfile/0001/application_1_0001";
 /// Its output differs from its text, of which the logs have a copy.
 const JOB: &str = "echo precious | tr a-z A-Z; echo ready";
 
-fn aggregating(site: Site) -> Site {
+pub fn aggregating(site: Site) -> Site {
     let root = site.path("remote");
     site.set("yarn.log-aggregation-enable", true).set(".remote-app-log-dir", root.display())
 }
@@ -36,7 +36,7 @@ fn copies_uploaded(rig: &Rig) -> usize {
     uploads_in(rig, APPLICATION).matches("PRECIOUS").count()
 }
 
-async fn logged(rig: &Rig, expected: &str) -> String {
+pub async fn logged(rig: &Rig, expected: &str) -> String {
     eventually(&format!("the node logs {expected:?}"), || {
         rig.daemon.site.daemon_log().lines().find(|line| line.contains(expected)).map(String::from)
     })
@@ -44,7 +44,7 @@ async fn logged(rig: &Rig, expected: &str) -> String {
 }
 
 /// Waits until the node has reported `status`, and returns the diagnostics.
-async fn reported(rig: &Rig, status: LogAggregationStatus) -> String {
+pub async fn reported(rig: &Rig, status: LogAggregationStatus) -> String {
     eventually(&format!("the node reports {status:?}"), || {
         let state = rig.manager.state();
         Some(state.log_reports.iter().find(|report| report.status == status)?.diagnostics.clone())

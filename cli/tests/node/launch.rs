@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use spinnery_protocol::security::Credentials;
 use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
 use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
@@ -174,4 +175,25 @@ async fn growth_is_confirmed_to_the_resource_manager_once() {
         increased.iter().map(|container| container.resource.memory()).collect::<Vec<_>>(),
         [512]
     );
+}
+
+#[tokio::test]
+async fn an_application_master_gets_its_keystores_and_their_passwords_stay_out_of_the_logs() {
+    let rig = Site::default().start().await;
+    let secrets = [
+        ("keystore", "KEYS"),
+        ("keystore.password", "first $secret"),
+        ("truststore", "TRUST"),
+        ("truststore.password", "second secret"),
+    ];
+    let secrets =
+        secrets.map(|(name, value)| (format!("yarn.application.am.{name}"), value.into()));
+    let credentials = Credentials { secrets: secrets.into(), ..Default::default() };
+    let script = "cat $KEYSTORE_FILE_LOCATION $TRUSTSTORE_FILE_LOCATION; \
+                  stat -c ' %a' yarn_provided.keystore; echo $KEYSTORE_PASSWORD, $TRUSTSTORE_PASSWORD";
+    let job = Job::script(script).variable("KEYSTORE_PASSWORD", "own").credentials(&credentials);
+    let id = rig.run(&job).await.id;
+    assert_eq!(rig.output(id), "KEYSTRUST 600\nfirst $secret, second secret\n");
+    let copy = std::fs::read_to_string(rig.log_directory(id).join("launch_container.sh")).unwrap();
+    assert!(!copy.contains("secret"), "{copy}");
 }

@@ -4,6 +4,7 @@ mod admission;
 mod aggregation;
 mod daemon;
 mod health;
+mod kerberos;
 mod launch;
 mod localization;
 mod logs;

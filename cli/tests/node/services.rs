@@ -6,9 +6,12 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use spinnery_conf::security::tls::TlsSettings;
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{ExceptionClass, wire};
 use spinnery_testbed::set_mode;
+use spinnery_tls::rustls::{ClientConnection, StreamOwned};
+use spinnery_tls::testing::TestStores;
 
 use crate::rig::{ATTEMPT, Host, Job, Rig, Site, assert_has, until};
 
@@ -55,7 +58,7 @@ impl MapOutput {
     }
 
     /// Asks for the partition, and reads the head of the answer.
-    fn ask(&self, socket: &mut BufReader<TcpStream>, more: &str) -> String {
+    fn ask(&self, socket: &mut BufReader<impl Read + Write>, more: &str) -> String {
         let path = format!("/mapOutput?job=job_1_0001&reduce=0&map=m{more}");
         let hash = MasterKey::new(0, b"secret").password(format!("{}{path}", self.port).as_bytes());
         let hash = BASE64_STANDARD.encode(hash);
@@ -173,4 +176,26 @@ async fn a_taken_shuffle_port_stops_the_start() {
     let port = taken.local_addr().unwrap().port();
     let site = shuffling(Site::default()).set("mapreduce.shuffle.port", port);
     assert_has(&site.failure(Site::command()).await, "(see mapreduce.shuffle.port)");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_encrypted_shuffle_needs_a_keystore_and_serves_only_tls() {
+    const BYTES: u64 = 3 << 20;
+    let encrypted = || shuffling(Site::default()).set("mapreduce.shuffle.ssl.enabled", true);
+    assert_has(&encrypted().failure(Site::command()).await, "ssl.server.keystore.location");
+
+    let site = encrypted();
+    TestStores::write(site.scratch.path()).unwrap();
+    let rig = site.start().await;
+    let map_output = MapOutput::run(&rig, BYTES).await;
+    assert!(!map_output.ask(&mut map_output.connect(), "").contains("HTTP/1.1"));
+
+    let stores = TlsSettings::of(&spinnery_conf::Site::load(&rig.path("")));
+    let name = "localhost".try_into().unwrap();
+    let client = ClientConnection::new(stores.client().unwrap().config(), name).unwrap();
+    let mut socket = BufReader::new(StreamOwned::new(client, map_output.connect().into_inner()));
+    assert_has(&map_output.ask(&mut socket, "&keepAlive=true"), "200 OK");
+    io::copy(&mut socket.by_ref().take(BYTES + 11), &mut io::sink()).unwrap();
+    assert_has(&map_output.ask(&mut socket, ""), &format!("content-length: {}", BYTES + 11));
+    assert_eq!(io::copy(&mut socket, &mut io::sink()).unwrap(), BYTES + 11);
 }

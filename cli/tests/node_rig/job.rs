@@ -6,6 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
+use spinnery_protocol::security::Credentials;
 use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{Resources, Timestamp};
@@ -36,6 +37,11 @@ impl Job {
 
     pub fn variable(mut self, name: &str, value: &str) -> Job {
         self.context.set_variable(name, value.to_owned());
+        self
+    }
+
+    pub fn credentials(mut self, credentials: &Credentials) -> Job {
+        self.context.tokens = Some(credentials.to_bytes());
         self
     }
 

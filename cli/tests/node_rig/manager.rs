@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use spinnery_protocol::rpc::{Peer, Router, Service};
+use spinnery_protocol::rpc::{Identity, Peer, Router, Service};
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
@@ -28,6 +28,11 @@ pub struct RecordedState {
     pub increased: Vec<wire::Container>,
     pub log_reports: Vec<LogAggregationReport>,
     pub has_left: bool,
+    /// The principal of each connection that used Kerberos.
+    pub principals: Vec<String>,
+    /// They are sent to a node that does not have `token_sequence_number`.
+    pub system_credentials: Vec<wire::SystemCredentialsForApps>,
+    pub token_sequence_number: i64,
     /// The response to the next heartbeat, which is sent once.
     pub next_reply: wire::NodeHeartbeatResponse,
 }
@@ -47,6 +52,9 @@ impl MockResourceManager {
             increased: Vec::new(),
             log_reports: Vec::new(),
             has_left: false,
+            principals: Vec::new(),
+            system_credentials: Vec::new(),
+            token_sequence_number: 1,
             next_reply: Default::default(),
         }))
     }
@@ -94,6 +102,10 @@ impl MockResourceManager {
             reply.nm_token_master_key = field(&state.node_key);
             reply.container_token_master_key = field(&state.container_key);
         }
+        if request.token_sequence_no() != state.token_sequence_number {
+            reply.system_credentials_for_apps = state.system_credentials.clone();
+        }
+        reply.token_sequence_no = Some(state.token_sequence_number);
         reply.response_id = Some(request.node_status.response_id() + 1);
         reply.next_heart_beat_interval = Some(state.heartbeat_ms);
         state.status = request.node_status.unwrap();
@@ -119,7 +131,10 @@ impl Service for MockResourceManager {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
     }
 
-    async fn admit(&self, _: Peer<Infallible>) -> Result<(), Exception> {
+    async fn admit(&self, peer: Peer<Infallible>) -> Result<(), Exception> {
+        if let Identity::Kerberos { principal, .. } = peer.identity {
+            self.state().principals.push(principal.to_string());
+        }
         Ok(())
     }
 }

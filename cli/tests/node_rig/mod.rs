@@ -21,7 +21,6 @@ use spinnery_records::{
     ApplicationId, AttemptId, ContainerGrant, ContainerId, ContainerStatus, NodeId, Priority,
     RequestKey, ResourceTypes, Resources, Timestamp,
 };
-use spinnery_security::sasl::Protections;
 
 pub use self::host::{CGROUPS, EXECUTOR, Host};
 pub use self::job::{Job, Lifeline};
@@ -124,7 +123,10 @@ impl Rig {
         let token = NmToken { attempt, node: self.node(), user: self.user.into() };
         Client::new(
             self.node(),
-            Login::Token(token.sign(&self.manager.state().node_key), Protections::default()),
+            Login::Token(
+                token.sign(&self.manager.state().node_key),
+                self.daemon.site.authentication.protections,
+            ),
         )
     }
 

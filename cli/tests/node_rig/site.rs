@@ -19,6 +19,8 @@ use super::{MockResourceManager, Rig, USER, eventually, names_in};
 pub struct Site {
     pub scratch: TempDir,
     pub heartbeat_ms: i64,
+    /// That of the mock ResourceManager. The test calls the node with the same protections.
+    pub authentication: Authentication,
     properties: BTreeMap<String, String>,
 }
 
@@ -29,13 +31,18 @@ impl Default for Site {
         let local = scratch.path().join("local");
         let logs = scratch.path().join("logs");
         let recovery = scratch.path().join("recovery");
-        Site { scratch, heartbeat_ms: 50, properties: BTreeMap::new() }
-            .set(".hostname", "127.0.0.1")
-            .set(".webapp.address", "127.0.0.1:0")
-            .set(".local-dirs", local.display())
-            .set(".log-dirs", logs.display())
-            .set(".recovery.dir", recovery.display())
-            .set(".disk-health-checker.max-disk-utilization-per-disk-percentage", 100)
+        Site {
+            scratch,
+            heartbeat_ms: 50,
+            authentication: Authentication::simple(),
+            properties: BTreeMap::new(),
+        }
+        .set(".hostname", "127.0.0.1")
+        .set(".webapp.address", "127.0.0.1:0")
+        .set(".local-dirs", local.display())
+        .set(".log-dirs", logs.display())
+        .set(".recovery.dir", recovery.display())
+        .set(".disk-health-checker.max-disk-utilization-per-disk-percentage", 100)
     }
 }
 
@@ -118,7 +125,7 @@ impl Site {
         let address = listener.local_addr().unwrap();
         let manager = Arc::new(MockResourceManager::new(self.heartbeat_ms));
         tokio::spawn(
-            Server::new(listener, Authentication::simple(), 1 << 24).serve(Arc::clone(&manager)),
+            Server::new(listener, self.authentication.clone(), 1 << 24).serve(Arc::clone(&manager)),
         );
         let site = self.set("yarn.resourcemanager.resource-tracker.address", address);
         let mut rig =

@@ -18,6 +18,9 @@ keys! {
         or "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor",
         "The default runs jobs as the NodeManager's user. `LinuxContainerExecutor`, of the same \
          package, runs them as other users.";
+    ALLOW_DEFAULT: Flag = "spinnery.nodemanager.allow-default-executor-with-kerberos" or "false",
+        "Whether a NodeManager starts under Kerberos with the default executor, although every \
+         job can then read its keytab and the tokens of other jobs.";
     REMOVAL_DELAY: Int = "yarn.nodemanager.delete.debug-delay-sec" or "0",
         "How many seconds a finished job's directories are kept, for debugging; -1 means forever.";
     PARALLEL_REMOVALS: Positive = "yarn.nodemanager.delete.thread-count" or "4",
@@ -29,13 +32,14 @@ keys! {
         "The group that may run `container-executor`, as in container-executor.cfg.";
     LIMIT_USERS: Flag = "yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users"
         or "true",
-        "Whether all jobs run as one user, instead of each as the user who claims to submit it.";
+        "Whether all jobs run as one user, instead of each as the user who claims to submit it. \
+         Under Kerberos each job runs as its submitter.";
     LOCAL_USER: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user"
         or "nobody",
         "The user that all jobs run as under `limit-users`.";
     USER_PATTERN: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern"
         or "^[_.A-Za-z0-9][-@_.A-Za-z0-9]{0,255}?[$]?$",
-        "The pattern that a submitter's name must match.";
+        "The pattern that a submitter's name must match, except under Kerberos.";
     HANDLER: Text = "yarn.nodemanager.linux-container-executor.resources-handler.class"
         or "org.apache.hadoop.yarn.server.nodemanager.util.DefaultLCEResourcesHandler",
         "`CgroupsLCEResourcesHandler`, of the same package, has the effect of \
@@ -95,8 +99,8 @@ pub struct LinuxExecutorSettings {
     pub group: Option<String>,
     /// The user that all jobs run as. `None` runs each job as its submitter.
     pub local_user: Option<String>,
-    /// The pattern that a submitter's whole name must match.
-    pub user_pattern: Regex,
+    /// The pattern that a submitter's whole name must match. `None` under Kerberos.
+    pub user_pattern: Option<Regex>,
     /// `None` if neither CPU nor memory is limited with cgroups.
     pub cgroups: Option<CgroupSettings>,
 }
@@ -133,9 +137,19 @@ pub struct MemoryCgroupSettings {
 }
 
 impl ExecutorSettings {
-    pub(super) fn read(reader: &mut Reader) -> Self {
+    pub(super) fn read(reader: &mut Reader, uses_kerberos: bool) -> Self {
         let is_linux = names_class(reader, &CLASS, "LinuxContainerExecutor");
-        let linux = LinuxExecutorSettings::read(reader, is_linux);
+        let allows_default = reader.get(&ALLOW_DEFAULT);
+        if uses_kerberos && !is_linux && !allows_default {
+            let message = format!(
+                "the default executor runs jobs as the NodeManager's user, so under Kerberos any \
+                 job could read its keytab; write {PACKAGE}LinuxContainerExecutor, or set {} to \
+                 true if every user is trusted",
+                ALLOW_DEFAULT.name
+            );
+            reader.error(CLASS.name, message);
+        }
+        let linux = LinuxExecutorSettings::read(reader, is_linux, uses_kerberos);
         ExecutorSettings {
             linux: is_linux.then_some(linux),
             parallel_removals: reader.get(&PARALLEL_REMOVALS) as usize,
@@ -177,11 +191,12 @@ impl LinuxExecutorSettings {
         })
     }
 
-    fn read(reader: &mut Reader, is_in_use: bool) -> Self {
+    fn read(reader: &mut Reader, is_in_use: bool, uses_kerberos: bool) -> Self {
         let path = reader.get(&PATH).map_or_else(|| default_path(reader), PathBuf::from);
         let user = reader.get(&LOCAL_USER);
         let pattern = reader.get(&USER_PATTERN);
-        let local_user = reader.get(&LIMIT_USERS).then_some(user);
+        let limits_users = reader.get(&LIMIT_USERS);
+        let local_user = (limits_users && !uses_kerberos).then_some(user);
         let installed_for =
             path.metadata().ok().and_then(|metadata| accounts::group_name_of(metadata.gid()));
         let group = reader.get(&GROUP);
@@ -192,7 +207,8 @@ impl LinuxExecutorSettings {
             path: std::path::absolute(&path).unwrap_or(path),
             group,
             local_user,
-            user_pattern: whole_match(reader, USER_PATTERN.name, &pattern),
+            user_pattern: (!uses_kerberos)
+                .then(|| whole_match(reader, USER_PATTERN.name, &pattern)),
             cgroups: CgroupSettings::read(reader, is_in_use),
         }
     }

@@ -111,14 +111,25 @@ pub struct DiagnosticsSettings {
 }
 
 impl LaunchSettings {
-    pub(super) fn read(reader: &mut Reader) -> Self {
+    pub(super) fn read(reader: &mut Reader, uses_kerberos: bool) -> Self {
         let mut variables = reader.site().environment().variables.clone();
+        // They name the daemon's keytab and ticket cache.
+        let is_withheld = |name: &str| uses_kerberos && name.starts_with("KRB5");
+        variables.retain(|name, _| !is_withheld(name));
         // Hadoop's scripts set these two, and jobs count on both.
         variables.entry("MALLOC_ARENA_MAX".into()).or_insert("4".into());
         if let Some(directory) = reader.site().directory() {
             variables.insert("HADOOP_CONF_DIR".into(), directory.display().to_string());
         }
         let whitelist = reader.get(&WHITELIST);
+        for name in whitelist.iter().filter(|name| is_withheld(name)) {
+            let message = format!(
+                "containers never inherit {} under Kerberos; give them a value of their own in {}",
+                quoted(name),
+                ADMIN_ENV.name
+            );
+            reader.warn(WHITELIST.name, message);
+        }
         let inherited = whitelist.iter().filter_map(|name| variables.get_key_value(name));
         let mode = reader.get(&LOG_DIRECTORY_MODE);
         let log_directory_mode =

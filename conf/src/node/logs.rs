@@ -201,6 +201,15 @@ impl LogSettings {
 }
 
 impl AggregationSettings {
+    /// The directory to which nodes upload, unless aggregation is off.
+    pub fn upload_root(reader: &mut Reader, file_systems: &FileSystemSettings) -> Option<FileUrl> {
+        if !reader.get(&AGGREGATES_LOGS) {
+            return None;
+        }
+        let format = tfile_name(reader);
+        Some(root(reader, &format, file_systems))
+    }
+
     /// Each root and suffix under which a NodeManager of any implementation or version may have
     /// left logs.
     pub fn log_roots(reader: &mut Reader) -> Vec<(FileUrl, String)> {

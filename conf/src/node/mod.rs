@@ -33,7 +33,7 @@ use crate::keys::{Key, keys};
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL, NODE_EXPIRY};
 use crate::security::tls::TlsSettings;
 use crate::security::web::WebAuthenticationSettings;
-use crate::security::{SecuritySettings, ServicePolicy};
+use crate::security::{KerberosSettings, SecuritySettings, ServicePolicy};
 use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Millis, Text, trim};
 use crate::{Address, ClientSettings, Loaded, Reader, Site};
 
@@ -73,7 +73,7 @@ keys! {
 pub struct NodeManagerSettings {
     /// The name by which others reach this node. `None` means the DNS name of `address`.
     pub host: Option<String>,
-    /// The NodeManager's own user, in whose name it calls the ResourceManager.
+    /// The NodeManager's account, in whose name it calls others under simple authentication.
     pub user: String,
     /// Where to listen for calls.
     pub address: Address,
@@ -164,6 +164,10 @@ impl NodeManagerSettings {
             security,
             tls: _,
         } = ClientSettings::read(reader);
+        let uses_kerberos = security.kerberos.is_some();
+        if let Some(kerberos) = &security.kerberos {
+            require_principals(reader, kerberos);
+        }
         let user = reader.site().environment().user().to_owned();
         let address = reader.get(&ADDRESS);
         let web_address =
@@ -209,9 +213,9 @@ impl NodeManagerSettings {
                 node_expiry: reader.get(&NODE_EXPIRY),
             },
             disks: DiskSettings::read(reader),
-            executor: ExecutorSettings::read(reader),
+            executor: ExecutorSettings::read(reader, uses_kerberos),
             services: ServiceSettings::read_all(reader),
-            launch: LaunchSettings::read(reader),
+            launch: LaunchSettings::read(reader, uses_kerberos),
             localizer: LocalizerSettings::read(reader),
             diagnostics: DiagnosticsSettings::read(reader),
             monitor: MonitorSettings::read(reader),
@@ -227,6 +231,20 @@ impl NodeManagerSettings {
             resource_types,
             hardware,
         }
+    }
+}
+
+/// Reports each principal that the NodeManager needs and lacks.
+fn require_principals(reader: &mut Reader, kerberos: &KerberosSettings) {
+    if kerberos.node_manager.principal.is_none() {
+        let message = "is needed under Kerberos; write the principal of the NodeManager's keytab, \
+                       such as nm/_HOST@EXAMPLE.COM";
+        reader.error("yarn.nodemanager.principal", message);
+    }
+    if kerberos.expected_resource_manager.is_none() {
+        let message = "is needed under Kerberos, to tell the ResourceManager from an impostor; \
+                       write its principal, such as rm/_HOST@EXAMPLE.COM";
+        reader.error("yarn.resourcemanager.principal", message);
     }
 }
 

@@ -36,7 +36,7 @@ keys! {
     IDLE_LIMIT: Seconds = "mapreduce.shuffle.connection-keep-alive.timeout" or "5",
         "How long an idle connection stays open.";
     ENCRYPTED: Flag = "mapreduce.shuffle.ssl.enabled" or "false",
-        "If true, Hadoop's own shuffle runs in a JVM, because the built-in one has no TLS.";
+        "Whether the shuffle uses TLS, with the keystore of ssl-server.xml.";
 }
 
 const SHUFFLE_HANDLER: &str = "org.apache.hadoop.mapred.ShuffleHandler";
@@ -64,6 +64,7 @@ pub struct ShuffleSettings {
     pub keeps_alive: bool,
     /// How long an idle connection stays open.
     pub idle_limit: Duration,
+    pub uses_tls: bool,
 }
 
 /// What is needed to run an auxiliary service's Java class in a JVM of its own.
@@ -125,9 +126,7 @@ impl ServiceSettings {
         }
         if class == SHUFFLE_HANDLER {
             reader.add_keys_of("mapred-site.xml", "mapreduce.shuffle.");
-            if !reader.get(&ENCRYPTED) {
-                return Some(ServiceSettings::Shuffle(ShuffleSettings::read(reader)));
-            }
+            return Some(ServiceSettings::Shuffle(ShuffleSettings::read(reader)));
         }
         Some(ServiceSettings::Java(JavaServiceSettings::read(reader, name, class)))
     }
@@ -136,6 +135,8 @@ impl ServiceSettings {
 impl ShuffleSettings {
     /// The key of `port`, for messages.
     pub const PORT_KEY: &str = PORT.name;
+    /// The key of `uses_tls`, for messages.
+    pub const TLS_KEY: &str = ENCRYPTED.name;
 
     fn read(reader: &mut Reader) -> Self {
         ShuffleSettings {
@@ -147,6 +148,7 @@ impl ShuffleSettings {
             backlog: reader.get(&BACKLOG).max(MIN_BACKLOG),
             keeps_alive: reader.get(&KEEP_ALIVE),
             idle_limit: reader.get(&IDLE_LIMIT),
+            uses_tls: reader.get(&ENCRYPTED),
         }
     }
 }

@@ -139,3 +139,33 @@ fn check_warns_when_cpu_limits_would_all_be_for_one_vcore() {
     assert_eq!(warnings(example.clone()), 0);
     assert_eq!(warnings(example.with(default)), 1);
 }
+
+const KERBEROS: [(&str, &str); 3] = [
+    ("hadoop.security.authentication", "kerberos"),
+    (".principal", "nm/_HOST@EXAMPLE.COM"),
+    ("yarn.resourcemanager.principal", "rm/_HOST@EXAMPLE.COM"),
+];
+
+#[test]
+fn under_kerberos_jobs_run_as_their_submitters_whatever_the_nonsecure_keys_say() {
+    let loaded = load(&[&KERBEROS[..], &[LINUX, (LOCAL_USER, "root")]].concat());
+    let linux = loaded.accept().unwrap().executor.linux.unwrap();
+    assert!(linux.local_user.is_none() && linux.user_pattern.is_none());
+}
+
+#[test]
+fn kerberos_needs_both_principals_and_an_executor_that_keeps_jobs_from_the_keytab() {
+    let errors = |pairs: Pairs<'_>| {
+        let errors = load(pairs).problems.into_iter().filter(|problem| problem.is_error());
+        let mut keys = Vec::from_iter(errors.flat_map(|problem| problem.key));
+        keys.sort();
+        keys
+    };
+    assert_eq!(
+        errors(&[KERBEROS[0], LINUX]),
+        ["yarn.nodemanager.principal", "yarn.resourcemanager.principal"]
+    );
+    assert_eq!(errors(&KERBEROS), ["yarn.nodemanager.container-executor.class"]);
+    let allowed = ("spinnery.nodemanager.allow-default-executor-with-kerberos", "true");
+    assert!(errors(&[&KERBEROS[..], &[allowed]].concat()).is_empty());
+}

@@ -23,7 +23,7 @@ use crate::deletion::DeletionService;
 use crate::localize::Lease;
 use crate::runtime::Outcome;
 use crate::services::Services;
-use crate::start_request::{RetryPolicy, StartRequest};
+use crate::start_request::{KeyStore, RetryPolicy, StartRequest};
 use crate::state::{Controls, SharedState, StopReason};
 use crate::store::records::{SavedLeader, SavedRun};
 use crate::store::{Store, WriteConfirmation};
@@ -59,6 +59,8 @@ struct ContainerTask {
     application: Arc<Application>,
     controls: Controls,
     retry: RetryPolicy,
+    /// Empty once the container has been described to the runtime.
+    key_stores: Vec<KeyStore>,
     diagnostics: Diagnostics,
     /// They keep its resources in the cache.
     leases: Vec<Lease>,
@@ -87,7 +89,8 @@ impl ContainerLifecycle {
         controls: Controls,
         entry: EntryPoint,
     ) {
-        let StartRequest { token, context, retry, is_redacted } = request;
+        let StartRequest { token, context, retry, job_tokens, key_stores, is_redacted } = request;
+        application.update_tokens(&job_tokens);
         let is_am = token.grant.is_am;
         let leases = match entry {
             EntryPoint::Launch(_) => Vec::new(),
@@ -98,13 +101,14 @@ impl ContainerLifecycle {
             application: Arc::clone(application),
             controls,
             retry,
+            key_stores,
             diagnostics: self.diagnoser.empty_diagnostics(),
             leases,
             local: None,
         };
         let lifecycle = Arc::clone(self);
         application.tasks().spawn(async move {
-            task.application.logs().container_starts(task.id, is_am).await;
+            task.application.logs().container_starts(task.id, is_am, job_tokens).await;
             let exit_status = match entry {
                 EntryPoint::Launch(confirmation) => match confirmation.await {
                     Ok(()) => lifecycle.launch(&mut task, context).await,
@@ -171,7 +175,9 @@ impl ContainerLifecycle {
             .map(|resource| ((resource.name, resource.path), resource.lease))
             .unzip();
         task.leases = leases;
-        let spec = self.preparer.spec(task.id, &task.application, context, directories, links);
+        let key_stores = std::mem::take(&mut task.key_stores);
+        let spec =
+            self.preparer.spec(task.id, &task.application, context, key_stores, directories, links);
         task.local = Some(spec.local_directory().to_owned());
         loop {
             let end = self.runner.run(task, &spec).await;

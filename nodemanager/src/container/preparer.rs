@@ -1,5 +1,6 @@
 //! The steps between a start request and a container that is ready to run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::runtime::environment::{self, NodeEnvironment};
 use crate::runtime::work_directory::WorkDirectory;
 use crate::services::Services;
 use crate::stale_files::StaleFiles;
+use crate::start_request::KeyStore;
 use crate::state::StopReason;
 
 /// Gets a container's files, auxiliary services and directories ready.
@@ -85,7 +87,8 @@ impl Preparer {
         &self,
         id: ContainerId,
         application: &Application,
-        context: LaunchContext,
+        mut context: LaunchContext,
+        key_stores: Vec<KeyStore>,
         directories: Directories,
         links: Vec<(String, PathBuf)>,
     ) -> ContainerSpec {
@@ -93,8 +96,18 @@ impl Preparer {
         let owner = application.owner().cloned();
         let scratch =
             |local: &PathBuf| layout::application_directory(local, user, id.application());
+        let path = layout::work_directory(&directories.local[0], user, id);
+        let mut private_files = BTreeMap::new();
+        let mut private_variables = BTreeMap::new();
+        for KeyStore { names, content, password } in key_stores {
+            let location = path.join(names.file).display().to_string();
+            private_files.insert(names.file.to_owned(), content);
+            private_variables.insert(names.location_variable.to_owned(), location);
+            private_variables.insert(names.password_variable.to_owned(), password);
+        }
+        context.environment.retain(|name, _| !private_variables.contains_key(name));
         let work_directory = WorkDirectory {
-            path: layout::work_directory(&directories.local[0], user, id),
+            path,
             scratch_directories: directories.local[1..].iter().map(scratch).collect(),
             log_directories: directories
                 .logs
@@ -111,6 +124,8 @@ impl Preparer {
                 &self.services.metadata(),
             ),
             credentials: context.credentials,
+            private_files,
+            private_variables,
             logs_debug_info: self.logs_debug_info,
         };
         ContainerSpec { id, submitter: Arc::clone(user), owner, directories, work_directory }

@@ -68,7 +68,8 @@ impl Executor {
 
     /// Whether this submitter's name matches the site's pattern for users.
     pub fn admits(&self, submitter: &str) -> bool {
-        self.linux.as_ref().is_none_or(|linux| linux.user_pattern.is_match(submitter))
+        let pattern = self.linux.as_ref().and_then(|linux| linux.user_pattern.as_ref());
+        pattern.is_none_or(|pattern| pattern.is_match(submitter))
     }
 
     /// The switch to a directory's owner. None means the NodeManager's own user.

@@ -1,8 +1,11 @@
 //! `spinnery check --node`: checks whether this host can run a NodeManager. It leaves nothing
 //! behind.
 
+mod certificates;
 mod cgroups;
 mod directories;
+mod kerberos;
+mod names;
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +14,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::fs::{Access, access};
-use rustix::process::geteuid;
+use rustix::process::{getegid, geteuid};
 use serde::Serialize;
 use spinnery_conf::Site;
 use spinnery_conf::node::{NodeManagerSettings, ServiceSettings, ShuffleSettings};
@@ -23,6 +26,7 @@ use crate::disks::Directories;
 use crate::executor::Executor;
 use crate::executor::hiding::StoreHiding;
 use crate::os;
+use crate::tasks::blocking;
 
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 
@@ -32,7 +36,8 @@ const JAVA_TIMEOUT: Duration = Duration::from_secs(120);
 /// The result of one check of the host.
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    /// `user`, `folders`, `ports`, `memory`, `programs`, `java`, `executor` or `cgroups`.
+    /// `user`, `folders`, `ports`, `memory`, `programs`, `java`, `executor`, `cgroups`,
+    /// `keytab`, `login`, `names`, `clock` or `tls`.
     pub subject: &'static str,
     pub status: Status,
     pub key: Option<&'static str>,
@@ -85,6 +90,13 @@ pub async fn inspect_host(site: &Site) -> Vec<Finding> {
     findings.push(java(site, &settings).await);
     findings.push(executor(&settings).await);
     findings.extend(cgroups::inspect(&settings));
+    let site = site.clone();
+    let security = move || {
+        let mut findings = kerberos::inspect(&site, &settings);
+        findings.extend(certificates::inspect(&settings));
+        findings
+    };
+    findings.extend(blocking(security).await);
     findings
 }
 
@@ -219,6 +231,24 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
         Err(error) => finding(error.to_string())
             .fatal("fix that, or install it from the package; docs/cgroups.md says how by hand"),
     }
+}
+
+/// An error if a file of secrets can be read by others than its owner, who may be running jobs.
+fn check_private(subject: &'static str, key: &'static str, path: &Path) -> Option<Finding> {
+    let metadata = path.metadata().ok()?;
+    let mode = metadata.mode();
+    let finding =
+        |who| Finding::new(subject, Some(key), format!("{who} can read {}", path.display()));
+    let chmod = |change| format!("chmod {change} {}", shell_quoted(path));
+    if mode & 0o004 != 0 && closed_to_others(path.canonicalize().ok()?.parent()?).is_none() {
+        return Some(finding("anyone").error(format!("{}, and replace its keys", chmod("o-rwx"))));
+    }
+    // The daemons' own group is often given to such files, and no job's user is in it.
+    if mode & 0o040 != 0 && metadata.gid() != getegid().as_raw() {
+        let remedy = format!("see that no job's user is in that group, or: {}", chmod("g-rwx"));
+        return Some(finding("its group").warning(remedy));
+    }
+    None
 }
 
 /// The first thing on the way to `path` that other users cannot pass or run.

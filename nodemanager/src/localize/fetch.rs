@@ -7,24 +7,28 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_conf::file_systems::Location;
+use spinnery_container_executor::remove::remove_tree;
 use spinnery_filesystems::{FileSystemSettings, FileUrl};
 
 use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
 use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
-use crate::login;
+use crate::login::HelperLogin;
 use crate::os::IoContext;
 use crate::runtime::work_directory::create_directories;
 
 /// How deep the directories of a source may nest. It also ends a loop of links.
 const MAX_DEPTH: usize = 128;
 const MAX_MESSAGE_CHARACTERS: usize = 4096;
+/// How long a fetch in the node's own name waits for the KDC.
+const KDC_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The instructions to the helper. A NodeManager may send them to a newer program, so the field
 /// names are a format.
@@ -34,6 +38,11 @@ pub struct Fetch {
     pub file_systems: FileSystemSettings,
     /// The user in whose name HDFS is called.
     pub user: String,
+    #[serde(default)]
+    pub login: HelperLogin,
+    /// The login for a second try, if the first is refused.
+    #[serde(default)]
+    pub fallback_login: Option<HelperLogin>,
     /// The modification time that the source must have, in milliseconds.
     pub timestamp: i64,
     pub treatment: Treatment,
@@ -85,12 +94,23 @@ impl Fetch {
     pub(super) fn perform(&self) -> io::Result<u64> {
         match self.file_systems.locate(&self.url).map_err(io::Error::other)? {
             Location::Local(path) => self.copy(&LocalSource::open(path.into(), self.is_public)?),
-            Location::Hdfs(..) => {
-                let files = login::file_systems(&self.file_systems, &self.user);
-                let url = self.file_systems.resolve(&self.url).map_err(io::Error::other)?;
-                self.copy(&RemoteSource::find(&files, url, self.is_public)?)
-            }
+            Location::Hdfs(..) => match (self.download(&self.login), &self.fallback_login) {
+                (Err(error), Some(fallback)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    let draft = draft_of(&self.entry);
+                    if draft.exists() {
+                        remove_tree(&draft).context("remove", &draft)?;
+                    }
+                    self.download(fallback)
+                }
+                (outcome, _) => outcome,
+            },
         }
+    }
+
+    fn download(&self, login: &HelperLogin) -> io::Result<u64> {
+        let files = login.file_systems(&self.file_systems, &self.user, KDC_TIMEOUT)?;
+        let url = self.file_systems.resolve(&self.url).map_err(io::Error::other)?;
+        self.copy(&RemoteSource::find(&files, url, self.is_public)?)
     }
 
     fn copy(&self, source: &impl Source) -> io::Result<u64> {

@@ -30,6 +30,7 @@ use crate::application::Application;
 use crate::disks::{Directories, Disks};
 use crate::executor::{Executor, UserSwitch};
 use crate::helper::{Helper, Role};
+use crate::login::{HelperLogin, NodeLogin};
 use crate::store::{Kind, Store};
 use crate::tasks::TaskGroup;
 use crate::{layout, lock};
@@ -54,8 +55,7 @@ pub struct FileCount {
 pub struct Localizer {
     settings: LocalizerSettings,
     file_systems: FileSystemSettings,
-    /// The NodeManager's own user, in whose name public resources are fetched.
-    user: String,
+    login: Arc<NodeLogin>,
     disks: Arc<Disks>,
     executor: Arc<Executor>,
     store: Store,
@@ -77,6 +77,7 @@ pub struct Localized {
 impl Localizer {
     pub fn new(
         settings: &NodeManagerSettings,
+        login: Arc<NodeLogin>,
         disks: Arc<Disks>,
         executor: Arc<Executor>,
         store: Store,
@@ -85,7 +86,7 @@ impl Localizer {
         Localizer {
             settings: settings.localizer.clone(),
             file_systems: settings.file_systems.clone(),
-            user: settings.user.clone(),
+            login,
             disks,
             executor,
             store,
@@ -186,6 +187,10 @@ impl Localizer {
         async move {
             let cache = &self.cache;
             let (permits, owner) = match key.scope {
+                // It may have to wait for the KDC, which must not hold up other applications.
+                Scope::Public if self.needs_own_login(&application) => {
+                    (application.fetch_permits(), None)
+                }
                 Scope::Public => (&self.public_fetches, None),
                 _ => (application.fetch_permits(), application.owner()),
             };
@@ -221,6 +226,34 @@ impl Localizer {
         }
     }
 
+    /// Whether the application has no token with which its public resources could be fetched.
+    fn needs_own_login(&self, application: &Application) -> bool {
+        matches!(self.job_login(application), HelperLogin::Tokens(tokens) if tokens.is_empty())
+    }
+
+    fn job_login(&self, application: &Application) -> HelperLogin {
+        self.login.for_job(application.id(), &application.tokens())
+    }
+
+    /// The login for a fetch, and the one to fall back on. A job's token is preferred even for a
+    /// public resource, since it works without the KDC.
+    fn logins(
+        &self,
+        application: &Application,
+        is_public: bool,
+    ) -> (HelperLogin, Option<HelperLogin>) {
+        match self.job_login(application) {
+            HelperLogin::Tokens(tokens) if is_public && tokens.is_empty() => {
+                (self.login.for_own_helper(), None)
+            }
+            // Other jobs may wait for the same copy, and must not fail with this one's token.
+            login @ HelperLogin::Tokens(_) if is_public => {
+                (login, Some(self.login.for_own_helper()))
+            }
+            login => (login, None),
+        }
+    }
+
     /// Chooses the disk for a fetch, and returns the helper's command and its instructions.
     fn plan(
         &self,
@@ -248,11 +281,18 @@ impl Localizer {
             Scope::User(_) => layout::user_directory(local, application.user()),
             Scope::Application(id) => layout::application_directory(local, application.user(), id),
         };
+        let (login, fallback_login) = self.logins(application, is_public);
         let fetch = Fetch {
             url,
             file_systems,
             // What is fetched for everyone must not depend on who happened to ask first.
-            user: if is_public { self.user.clone() } else { application.user().to_string() },
+            user: if is_public {
+                self.login.user().to_owned()
+            } else {
+                application.user().to_string()
+            },
+            login,
+            fallback_login,
             timestamp: key.timestamp,
             treatment: match &key.kind {
                 ResourceKind::File => Treatment::Copy,
@@ -294,7 +334,8 @@ async fn run_helper(
 ) -> Option<Fetched> {
     let failed = |why| Some(Err(format!("Failed to download resource {}: {why}", fetch.url)));
     command.stderr(std::process::Stdio::piped());
-    let mut helper = match Helper::spawn(command) {
+    let variables = fetch.fallback_login.as_ref().unwrap_or(&fetch.login).variables();
+    let mut helper = match Helper::spawn_with(command, variables) {
         Ok(helper) => helper,
         Err(error) => return failed(format!("cannot start the localizer: {error}")),
     };

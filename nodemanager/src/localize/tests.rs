@@ -42,6 +42,8 @@ impl Scratch {
             url: FileUrl::new("file", "", self.path(name).to_str().unwrap()),
             file_systems: Default::default(),
             user: "alice".to_owned(),
+            login: Default::default(),
+            fallback_login: None,
             timestamp: modified.map_or(0, spinnery_records::Timestamp::as_i64),
             treatment,
             is_public: false,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use spinnery_records::{ApplicationId, ContainerId, ExitStatus};
 
 use super::{AppLogAggregator, LogManager, Viewers};
+use crate::login::JobTokens;
 use crate::store::records::SavedApplication;
 use crate::tasks::TaskGroup;
 
@@ -29,10 +30,11 @@ impl ApplicationLogs {
     }
 
     /// Call this before the container can write any log.
-    pub async fn container_starts(&self, id: ContainerId, is_am: bool) {
+    pub async fn container_starts(&self, id: ContainerId, is_am: bool, tokens: JobTokens) {
         self.manager.await_directory_removal().await;
         if let Some(aggregator) = &self.aggregator {
             aggregator.container_starts(&self.manager, id, is_am).await;
+            aggregator.keep_tokens(&self.manager, tokens).await;
         }
     }
 

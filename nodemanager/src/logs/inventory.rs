@@ -10,9 +10,10 @@ use spinnery_conf::node::{AggregationSettings, LogSettings};
 use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 
 use super::aggregation::journal::{Journal, PENDING, UPLOADED};
+use super::aggregation::token_file::{self, TokenFile};
 use super::inherited::InheritedLogs;
 use super::{AppLogAggregator, RetainedLogs};
-use crate::os::IoContext;
+use crate::os::{self, IoContext};
 
 /// What the log directories held at the start.
 #[derive(Default)]
@@ -46,6 +47,7 @@ impl Inventory {
                 None => inventory.leave(id, "yarn.log-aggregation-enable is false"),
             }
         }
+        erase_unused_tokens(directories);
         inventory
     }
 
@@ -106,6 +108,22 @@ impl Inventory {
             "the logs of {id} were never uploaded, and stay until you remove them: {cause}"
         );
         self.retained.hold(id, None);
+    }
+}
+
+/// Erases the token files that have no pending journal, as a crash or a damaged journal leaves.
+fn erase_unused_tokens(directories: &[PathBuf]) {
+    for path in directories.iter().flat_map(|directory| os::children(directory)) {
+        let name = os::name_of(&path);
+        let is_token_file =
+            path.extension().is_some_and(|extension| extension == token_file::EXTENSION)
+                && name.split('.').next().is_some_and(|id| id.parse::<ApplicationId>().is_ok());
+        if is_token_file
+            && !path.with_extension(PENDING).exists()
+            && let Err(error) = TokenFile::beside(&path).erase()
+        {
+            tracing::warn!("{error}");
+        }
     }
 }
 

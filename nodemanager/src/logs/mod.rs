@@ -13,8 +13,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use spinnery_conf::file_systems::Location;
 use spinnery_conf::node::{LogSettings, NodeManagerSettings};
-use spinnery_filesystems::FileSystemSettings;
+use spinnery_filesystems::{FileSystemSettings, FileUrl};
 use spinnery_records::{
     ApplicationId, ContainerId, LogAggregationContext, LogAggregationReport, NodeId, Timestamp,
 };
@@ -33,6 +34,7 @@ use crate::deletion::DeletionService;
 use crate::disks::Disks;
 use crate::executor::Executor;
 use crate::heartbeat_trigger::HeartbeatTrigger;
+use crate::login::{HelperLogin, NodeLogin};
 use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
 
@@ -52,8 +54,9 @@ pub struct Viewers {
 pub struct LogManager {
     settings: LogSettings,
     file_systems: FileSystemSettings,
-    /// The NodeManager's own user.
-    user: String,
+    /// The account that the NodeManager runs as.
+    account: String,
+    login: Arc<NodeLogin>,
     node: NodeId,
     disks: Arc<Disks>,
     executor: Arc<Executor>,
@@ -114,8 +117,10 @@ impl RetainedLogs {
 
 impl LogManager {
     /// Takes over the logs that are in the log directories.
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub fn open(
         site: &NodeManagerSettings,
+        login: Arc<NodeLogin>,
         node: NodeId,
         disks: Arc<Disks>,
         executor: Arc<Executor>,
@@ -131,7 +136,8 @@ impl LogManager {
         LogManager {
             settings,
             file_systems: site.file_systems.clone(),
-            user: site.user.clone(),
+            account: site.user.clone(),
+            login,
             node,
             disks,
             executor,
@@ -171,6 +177,14 @@ impl LogManager {
         let own = unfinished.iter().enumerate().filter(|(_, aggregator)| aggregator.id == id);
         let (latest, _) = own.max_by_key(|(_, aggregator)| aggregator.started_ms())?;
         Some(Arc::new(unfinished.swap_remove(latest).with_policy(rules)))
+    }
+
+    /// The login for what the node does below `root` in its own name. A local directory needs none.
+    fn own_login_for(&self, root: &FileUrl) -> HelperLogin {
+        match self.file_systems.locate(root) {
+            Ok(Location::Local(_)) => HelperLogin::Simple,
+            _ => self.login.for_own_helper(),
+        }
     }
 
     /// Keeps an application's logs until they are released.

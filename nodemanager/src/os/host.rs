@@ -4,6 +4,7 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 
 use spinnery_conf::Address;
+use spinnery_conf::node::NodeManagerSettings;
 
 use super::sys::name_of_address;
 
@@ -14,9 +15,14 @@ pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses)
 }
 
+/// The name that the node registers under.
+pub fn node_name(settings: &NodeManagerSettings) -> String {
+    settings.host.clone().unwrap_or_else(|| canonical_name(&settings.address))
+}
+
 /// The name of this node as `InetAddress.getCanonicalHostName` gives it, which is how HDFS and the
 /// site's host lists know a node.
-pub fn canonical_name(listening_on: &Address) -> String {
+fn canonical_name(listening_on: &Address) -> String {
     if !listening_on.is_wildcard() {
         return confirmed_name(&listening_on.host).unwrap_or_else(|| listening_on.host.clone());
     }

@@ -1,6 +1,7 @@
 //! `ContainerManagementProtocol`: the calls by which ApplicationMasters (AMs) start, stop and
 //! resize their containers on this node.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::sync::RwLock;
 use tokio::time::timeout;
 
 use super::keys::{Caller, Keys};
+use super::policy::AccessPolicy;
 use super::reports::StatusReporter;
 use crate::manager::{ContainerManager, Refusal};
 use crate::services::ServiceRefusal;
@@ -21,6 +23,8 @@ use crate::{lock, now, start_request};
 
 /// How long a start waits for a node that is registering again.
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
+const AUDIT_TARGET: &str = "audit";
+const MAX_CAUSE_CHARACTERS: usize = 1024;
 
 /// The handlers of the protocol, which verify tokens and pass each request to the
 /// [`ContainerManager`].
@@ -28,6 +32,7 @@ pub struct ContainerService {
     manager: Arc<ContainerManager>,
     reporter: Arc<StatusReporter>,
     keys: Arc<Mutex<Keys>>,
+    policy: AccessPolicy,
     /// Written while the node registers again, and read while containers are started.
     registration: Arc<RwLock<()>>,
 }
@@ -47,7 +52,23 @@ impl Service for ContainerService {
     }
 
     async fn admit(&self, peer: Peer<Caller>) -> Result<Caller, Exception> {
-        peer.into_token()
+        let address = peer.address;
+        let caller = peer.into_token()?;
+        self.policy.check(caller.token.attempt, address)?;
+        Ok(caller)
+    }
+
+    /// The fields are those of the ResourceManager's audit lines.
+    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+        tracing::info!(
+            target: AUDIT_TARGET,
+            address = %address.ip(),
+            via = %"rpc",
+            operation = "authenticate",
+            outcome = %"refused",
+            cause = format!("{reason:.MAX_CAUSE_CHARACTERS$}"),
+            "audit"
+        );
     }
 
     fn check_token(&self, identifier: &[u8]) -> Result<(Caller, Password), Exception> {
@@ -60,9 +81,10 @@ impl ContainerService {
         manager: Arc<ContainerManager>,
         reporter: Arc<StatusReporter>,
         keys: Arc<Mutex<Keys>>,
+        policy: AccessPolicy,
         registration: Arc<RwLock<()>>,
     ) -> Self {
-        ContainerService { manager, reporter, keys, registration }
+        ContainerService { manager, reporter, keys, policy, registration }
     }
 
     async fn start(

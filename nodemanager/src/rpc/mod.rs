@@ -4,7 +4,7 @@
 
 pub mod container_service;
 pub mod keys;
-
+pub mod policy;
 pub mod reports;
 pub mod status_updater;
 pub mod tracker_client;

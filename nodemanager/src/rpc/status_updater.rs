@@ -1,9 +1,11 @@
 //! `ResourceTracker`: registering with the ResourceManager, and the heartbeats that follow.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use spinnery_conf::node::NodeManagerSettings;
+use spinnery_protocol::security::Credentials;
 use spinnery_protocol::wire::NodeAction;
 use spinnery_protocol::{Typed, field, known, wire};
 use spinnery_records::ExitStatus;
@@ -12,10 +14,12 @@ use tokio::time::{sleep, timeout};
 
 use super::container_service::ContainerService;
 use super::keys::{IssuedKeys, Keys, StoredKeys};
+use super::policy::AccessPolicy;
 use super::reports::StatusReporter;
 use super::tracker_client::{FIRST_RETRY, RunError, TrackerClient};
 use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::lock;
+use crate::login::JobTokens;
 use crate::logs::LogManager;
 use crate::manager::ContainerManager;
 use crate::state::{SharedState, StopReason};
@@ -37,6 +41,8 @@ pub struct NodeStatusUpdater {
     /// Written while the node registers again, and read while containers are started.
     registration_lock: Arc<RwLock<()>>,
     response_id: i32,
+    /// The version of the system credentials that the node has, or 0 before the first.
+    token_sequence_number: i64,
     /// The ResourceManager has told the node to stop, and has removed it already.
     was_told_to_shut_down: bool,
 }
@@ -62,6 +68,7 @@ impl NodeStatusUpdater {
             trigger,
             registration_lock: Arc::default(),
             response_id: 0,
+            token_sequence_number: 0,
             was_told_to_shut_down: false,
         }
     }
@@ -76,11 +83,16 @@ impl NodeStatusUpdater {
     }
 
     /// The service for ApplicationMasters, whose starts wait while the node registers again.
-    pub fn container_service(&self, keys: Arc<Mutex<Keys>>) -> ContainerService {
+    pub fn container_service(
+        &self,
+        keys: Arc<Mutex<Keys>>,
+        policy: AccessPolicy,
+    ) -> ContainerService {
         ContainerService::new(
             Arc::clone(&self.manager),
             Arc::clone(&self.reporter),
             keys,
+            policy,
             Arc::clone(&self.registration_lock),
         )
     }
@@ -100,6 +112,7 @@ impl NodeStatusUpdater {
                 }
                 NodeAction::RESYNC => self.resync(keys, reply.diagnostics_message()).await?,
                 NodeAction::NORMAL => {
+                    self.adopt_system_credentials(&reply);
                     self.apply_response(keys, &reply);
                     self.state.lock().heartbeat_applied();
                     self.client.heartbeat_was_applied();
@@ -179,6 +192,7 @@ impl NodeStatusUpdater {
                 .iter()
                 .map(Into::into)
                 .collect(),
+            token_sequence_no: Some(self.token_sequence_number),
             ..Default::default()
         }
     }
@@ -206,6 +220,28 @@ impl NodeStatusUpdater {
             }
         }
         Ok(reply)
+    }
+
+    /// A response has all the system credentials if the node's number was not the latest. Before
+    /// Hadoop 3.3 there is no number, and every response has them.
+    fn adopt_system_credentials(&mut self, reply: &wire::NodeHeartbeatResponse) {
+        let login = self.client.login();
+        let earlier = std::mem::replace(&mut self.token_sequence_number, reply.token_sequence_no());
+        let entries = &reply.system_credentials_for_apps;
+        if !login.uses_kerberos() || (entries.is_empty() && earlier == self.token_sequence_number) {
+            return;
+        }
+        let mut all = HashMap::new();
+        for entry in entries {
+            let application = entry.app_id.decode();
+            match Credentials::parse(entry.credentials_for_app()) {
+                Ok(credentials) => drop(all.insert(application, JobTokens::of(&credentials))),
+                Err(error) => {
+                    tracing::warn!(%application, "ignoring its system credentials: {error}")
+                }
+            }
+        }
+        login.system_credentials().replace(all);
     }
 
     /// Carries out what a response orders. An order about a container that is not here is ignored.
@@ -261,6 +297,8 @@ impl NodeStatusUpdater {
         let issued = self.register().await?;
         lock(keys).adopt(issued);
         self.response_id = 0;
+        // Another ResourceManager may have come to the same number with other credentials.
+        self.token_sequence_number = 0;
         Ok(())
     }
 }

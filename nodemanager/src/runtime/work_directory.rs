@@ -3,6 +3,7 @@
 //! Hadoop's script does this with `ln`, `cp`, `ls` and `find`. Doing it here saves a process for
 //! each resource and keeps resource names away from the shell.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
@@ -41,6 +42,12 @@ pub struct WorkDirectory {
     pub script: String,
     /// The content of the token file.
     pub credentials: Vec<u8>,
+    /// More files that only the container's user may read, by name.
+    #[serde(default)]
+    pub private_files: BTreeMap<String, Vec<u8>>,
+    /// Variables that are kept out of the script, since that may be copied to the logs.
+    #[serde(default)]
+    pub private_variables: BTreeMap<String, String>,
     /// Whether the script and a list of the directory's contents go among the logs.
     pub logs_debug_info: bool,
 }
@@ -71,6 +78,9 @@ impl WorkDirectory {
         let script = self.path.join(SCRIPT);
         write_new(&script, 0o700, self.script.as_bytes())?;
         write_new(&self.path.join(TOKENS), 0o600, &self.credentials)?;
+        for (name, content) in &self.private_files {
+            write_new(&self.path.join(name), 0o600, content)?;
+        }
         let listing = self.link_resources()?;
         if self.logs_debug_info {
             write_new(&logs.join(SCRIPT), 0o640, self.script.as_bytes())?;
@@ -79,6 +89,7 @@ impl WorkDirectory {
 
         let mut command = Command::new("/bin/bash");
         command.arg(script).current_dir(&self.path).env_clear().stdin(Stdio::null());
+        command.envs(&self.private_variables);
         command.stdout(write_new(&logs.join("prelaunch.out"), 0o644, b"")?);
         command.stderr(write_new(&logs.join(PRELAUNCH_ERRORS), 0o644, b"")?);
         Ok(command)
@@ -148,6 +159,8 @@ mod tests {
             links: links.iter().map(|(name, to)| (name.to_string(), scratch.join(to))).collect(),
             script: String::new(),
             credentials: b"HDTS".to_vec(),
+            private_files: BTreeMap::new(),
+            private_variables: BTreeMap::new(),
             logs_debug_info: true,
         }
     }

@@ -16,6 +16,7 @@ pub use self::java::check_services;
 use self::shuffle::Shuffle;
 use crate::disks::Disks;
 use crate::error::StartError;
+use crate::login::NodeLogin;
 
 /// The most data that a container may bring for one service, which keeps it for as long as the
 /// application runs.
@@ -50,6 +51,7 @@ impl Services {
     /// Starts every service. The shuffle prefers `stored_port` if the site leaves its port open.
     pub async fn start(
         settings: &NodeManagerSettings,
+        login: &NodeLogin,
         disks: &Disks,
         stored_port: Option<u16>,
     ) -> Result<Services, StartError> {
@@ -57,14 +59,14 @@ impl Services {
         for (name, service) in &settings.services {
             let local = &disks.all().local;
             let service = match service {
-                ServiceSettings::Shuffle(shuffle) => Service::Shuffle(
-                    Shuffle::start(shuffle, &settings.address.host, stored_port, local).await?,
-                ),
+                ServiceSettings::Shuffle(shuffle) => {
+                    Service::Shuffle(Shuffle::start(shuffle, settings, stored_port, local).await?)
+                }
                 ServiceSettings::Java(java) => {
                     let configured = &settings.disks.local;
                     let former = &disks.former().local;
                     let local = java::recovery_files::directories_for(name, configured, former);
-                    Service::Java(JavaService::start(name, java, &local))
+                    Service::Java(JavaService::start(name, java, login.keytab(), &local))
                 }
             };
             services.insert(name.clone(), service);

@@ -2,6 +2,7 @@
 //! and its form in the store, which is Hadoop's own message. A job's credentials are parsed here
 //! only.
 
+mod key_stores;
 mod retry;
 
 use std::time::Duration;
@@ -12,13 +13,18 @@ use spinnery_protocol::wire::container_launch_context::container_retry_context::
 use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::{LaunchContext, ResourceTypes};
 
+pub use self::key_stores::KeyStore;
 pub use self::retry::{RetryPolicy, is_kill};
+use crate::login::JobTokens;
 
 /// What an AM has asked the node to run.
 pub struct StartRequest {
     pub token: ContainerToken,
     pub context: LaunchContext,
     pub retry: RetryPolicy,
+    /// The part of its credentials that the node uses on its behalf.
+    pub job_tokens: JobTokens,
+    pub key_stores: Vec<KeyStore>,
     /// Whether it comes from the store without its secrets and its commands, so that it cannot be
     /// run.
     pub is_redacted: bool,
@@ -36,7 +42,9 @@ pub fn decode(
     })?;
     // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
     context.credentials = credentials.to_bytes();
-    Ok(StartRequest { token, context, retry, is_redacted: false })
+    let job_tokens = JobTokens::of(&credentials);
+    let key_stores = KeyStore::all_in(&credentials);
+    Ok(StartRequest { token, context, retry, job_tokens, key_stores, is_redacted: false })
 }
 
 /// The request's form in the store.

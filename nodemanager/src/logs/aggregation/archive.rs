@@ -5,11 +5,10 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use spinnery_conf::Reader;
 use spinnery_conf::node::AggregationSettings;
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files, Status};
+use spinnery_filesystems::{Caller, FileSystemSettings, FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, ContainerId};
 
 use super::remote::{DRAFT_SUFFIX, Layout};
-use crate::login;
 use crate::logs::tfile::reader::{Index, damaged, java_text};
 
 /// All the site's uploaded logs, as one user sees them. Every call blocks.
@@ -43,10 +42,22 @@ pub struct Entry<'a> {
 impl Archive {
     /// Takes the places of uploaded logs from the site's configuration.
     pub fn read(reader: &mut Reader, user: &str) -> Self {
-        let files = login::file_systems(&FileSystemSettings::read(reader), user);
+        Archive::read_as(reader, Caller::User(user.to_owned()))
+    }
+
+    /// The same for a caller with a Kerberos ticket or with tokens.
+    pub fn read_as(reader: &mut Reader, caller: Caller) -> Self {
+        let files = Files::for_caller(&FileSystemSettings::read(reader), caller);
         let places = AggregationSettings::log_roots(reader);
         let layouts = places.iter().flat_map(|(root, suffix)| Layout::both(root, suffix));
         Archive { files, layouts: layouts.collect() }
+    }
+
+    /// The directory to which nodes upload, unless aggregation is off. Under Kerberos a job must
+    /// bring a token for its file system.
+    pub fn upload_root(reader: &mut Reader) -> Option<FileUrl> {
+        let file_systems = FileSystemSettings::read(reader);
+        AggregationSettings::upload_root(reader, &file_systems)
     }
 
     /// The uploads that are complete. Where there is none, the error says why the likeliest

@@ -15,6 +15,7 @@ use spinnery_records::{ApplicationId, ContainerId, NodeId};
 
 use super::remote::node_name;
 use super::selection::Patterns;
+use super::token_file::TokenFile;
 use crate::helper::encode;
 use crate::now;
 use crate::os::IoContext;
@@ -130,14 +131,19 @@ impl Journal {
         (&self.file).write_all(lines).context("write", &self.path)
     }
 
-    /// Ends the journal. With `logs_stay` it is renamed, to record that what is left in the
-    /// directory may expire.
+    pub fn token_file(&self) -> TokenFile {
+        TokenFile::beside(&self.path)
+    }
+
+    /// Ends the journal, and erases its tokens. With `logs_stay` it is renamed, to record that what
+    /// is left in the directory may expire.
     pub fn close(self, id: ApplicationId, logs_stay: bool) -> io::Result<()> {
+        let erased = self.token_file().erase();
         let closed = match logs_stay {
             true => fs::rename(&self.path, self.path.with_file_name(format!("{id}.{UPLOADED}"))),
             false => fs::remove_file(&self.path),
         };
-        closed.context("remove", &self.path)
+        closed.context("remove", &self.path).and(erased)
     }
 }
 

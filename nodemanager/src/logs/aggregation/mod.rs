@@ -13,6 +13,7 @@ mod policy;
 mod remote;
 pub mod retention;
 mod selection;
+pub mod token_file;
 mod upload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,6 +38,7 @@ use self::selection::{ContainerUpload, Patterns, UploadedPrefix};
 use self::upload::Upload;
 use super::Viewers;
 use crate::executor::UserSwitch;
+use crate::login::{HelperLogin, JobTokens};
 use crate::logs::LogManager;
 use crate::tasks::{TaskGroup, blocking};
 use crate::{layout, lock, now};
@@ -57,6 +59,8 @@ pub struct AppLogAggregator {
     origin: Origin,
     /// None before the first container, if no disk would take it, and for inherited logs.
     journal: Mutex<Option<Journal>>,
+    /// The latest tokens for the upload. They are empty under simple authentication.
+    tokens: Mutex<JobTokens>,
     /// The containers whose logs are on the node.
     containers: Mutex<BTreeMap<ContainerId, Container>>,
     /// Whether some logs have been deleted without an upload, so that the end cannot be a success.
@@ -115,6 +119,7 @@ impl AppLogAggregator {
             policy: Policy::of(&LogAggregationContext::default(), settings),
             origin: Origin::Own,
             journal: Mutex::default(),
+            tokens: Mutex::default(),
             containers: Mutex::default(),
             has_lost_logs: AtomicBool::new(false),
         }
@@ -130,7 +135,12 @@ impl AppLogAggregator {
         settings: &AggregationSettings,
     ) -> Self {
         let ended = |(id, is_wanted)| (id, Container { is_wanted, ..Default::default() });
+        let tokens = journal.token_file().read().unwrap_or_else(|error| {
+            tracing::warn!(application = %id, "the tokens for its logs are lost: {error}");
+            JobTokens::default()
+        });
         AppLogAggregator {
+            tokens: Mutex::new(tokens),
             journal: Mutex::new(Some(journal)),
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
             ..AppLogAggregator::empty(id, header, settings)
@@ -186,10 +196,33 @@ impl AppLogAggregator {
         self.in_journal(move |aggregator, journal| {
             if let (None, Some(directory)) = (&journal, directories.logs.first()) {
                 *journal = Some(Journal::create(directory, aggregator.id, &aggregator.header)?);
+                aggregator.write_tokens(journal)?;
             }
             journal.iter().try_for_each(|journal| journal.note(&[id], is_wanted_if_lost))
         })
         .await;
+    }
+
+    /// Takes newer tokens for the uploads, and keeps them beside the journal.
+    pub async fn keep_tokens(self: &Arc<Self>, manager: &LogManager, tokens: JobTokens) {
+        if manager.login.uses_kerberos() && lock(&self.tokens).update(&tokens) {
+            self.in_journal(AppLogAggregator::write_tokens).await;
+        }
+    }
+
+    fn write_tokens(&self, journal: &mut Option<Journal>) -> io::Result<()> {
+        let tokens = lock(&self.tokens).clone();
+        match journal {
+            Some(journal) if !tokens.is_empty() => journal.token_file().write(tokens),
+            _ => Ok(()),
+        }
+    }
+
+    /// The login for an upload. System credentials are kept like the job's own tokens, since a
+    /// ResourceManager that restarts forgets those of ended applications.
+    async fn login(self: &Arc<Self>, manager: &LogManager) -> HelperLogin {
+        self.keep_tokens(manager, manager.login.system_credentials().of(self.id)).await;
+        manager.login.for_job(self.id, &lock(&self.tokens))
     }
 
     /// Lets the policy decide on a container's logs.
@@ -242,6 +275,8 @@ impl AppLogAggregator {
         let mut tries = 1;
         let mut backoff = FIRST_PAUSE;
         loop {
+            let system_credentials = manager.login.system_credentials();
+            let tried_with = system_credentials.of(self.id);
             let failure = match self.upload(manager, true).await {
                 Ok(_) if self.has_lost_logs.load(Ordering::Relaxed) => {
                     let loss = "some logs were deleted after earlier uploads had failed";
@@ -276,7 +311,11 @@ impl AppLogAggregator {
             };
             let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
             self.report(manager, status, diagnostics);
-            if !manager.tasks.sleep(pause).await {
+            let goes_on = tokio::select! {
+                has_slept = manager.tasks.sleep(pause) => has_slept,
+                () = system_credentials.changed(self.id, &tried_with) => true,
+            };
+            if !goes_on {
                 return None;
             }
             tries = tries.saturating_add(1);
@@ -369,7 +408,7 @@ impl AppLogAggregator {
 
     /// Has a helper upload these containers' logs, and creates the root if that is missing.
     async fn send(
-        &self,
+        self: &Arc<Self>,
         manager: &LogManager,
         containers: Vec<ContainerUpload>,
         is_last: bool,
@@ -396,8 +435,9 @@ impl AppLogAggregator {
             is_inherited,
             follows_links: manager.executor.has_jobs_rights(account.as_ref()),
         }));
+        let login = self.login(manager).await;
         for _ in 0..2 {
-            let sent = upload.send(manager, &self.header.user, account.as_ref());
+            let sent = upload.send(manager, &self.header.user, &login, account.as_ref());
             match manager.upload_locks.run_exclusively(self.id, sent).await? {
                 notices if matches!(notices[..], [Notice::NoRoot]) => {
                     self.create_root(manager).await?
@@ -409,15 +449,19 @@ impl AppLogAggregator {
     }
 
     async fn create_root(&self, manager: &LogManager) -> Result<(), Failure> {
-        let user = manager.user.clone();
+        let user = manager.login.user();
+        // A principal's short name need not have an account.
+        let names = [user.to_owned(), manager.account.clone()];
         let named = self.settings.root_group.clone();
-        let group =
-            blocking(move || named.or_else(|| accounts::groups_of(&user).into_iter().next()));
+        let group = blocking(move || {
+            named.or_else(|| names.iter().flat_map(|name| accounts::groups_of(name)).next())
+        });
         let root = manager.file_systems.resolve(&self.settings.root);
         let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
         let has_retention = self.settings.retention.is_some();
+        let login = manager.own_login_for(&root);
         let operation = Operation::CreateRoot { root, group: group.await, has_retention };
-        operation.send(manager, &manager.user, None).await.map(drop)
+        operation.send(manager, user, &login, None).await.map(drop)
     }
 
     /// Notes what an upload took and left out. Returns the remarks for the report, which name the

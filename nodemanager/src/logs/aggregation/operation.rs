@@ -22,7 +22,7 @@ use super::upload::Upload;
 use crate::disks::Directories;
 use crate::executor::{UserSwitch, own_program};
 use crate::helper::{Helper, Parent, Role};
-use crate::login;
+use crate::login::HelperLogin;
 use crate::logs::LogManager;
 
 /// How long a helper may show no progress.
@@ -42,6 +42,16 @@ pub enum Operation {
     },
     Upload(Box<Upload>),
     Sweep(Sweep),
+}
+
+/// The helper's instructions. They are sent as an array, in this order.
+#[derive(Deserialize)]
+struct Request {
+    file_systems: FileSystemSettings,
+    user: String,
+    operation: Operation,
+    #[serde(default)]
+    login: HelperLogin,
 }
 
 /// Something that an operation reports besides its result.
@@ -92,28 +102,29 @@ impl Reporter {
 /// The helper's main function.
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
-    let (file_systems, user, operation): (FileSystemSettings, String, Operation) =
-        parent.receive()?;
+    let Request { file_systems, user, operation, login } = parent.receive()?;
     parent.exit_on_disconnect()?;
-    let files = login::file_systems(&file_systems, &user);
     let reporter = Reporter(parent);
-    let outcome = match operation {
+    // An operation that fails is repeated, so it need not wait for the KDC.
+    let files = login.file_systems(&file_systems, &user, Duration::ZERO);
+    let outcome = files.and_then(|files| match operation {
         Operation::CreateRoot { root, group, has_retention } => {
             remote::create_root(&files, &root, group.as_deref(), has_retention)
         }
         Operation::Upload(upload) => upload.perform(&files, &reporter),
         Operation::Sweep(sweep) => sweep.perform(&files, &reporter),
-    };
+    });
     reporter.0.send(&Message::Done(outcome.map_err(Failure::from)))
 }
 
 impl Operation {
-    /// Has a helper carry this out. It calls HDFS in the name of `user`, and runs on this machine
-    /// as `switch` says.
+    /// Has a helper carry this out. It calls HDFS in the name of `user` with `login`, and runs on
+    /// this machine as `switch` says.
     pub async fn send(
         &self,
         manager: &LogManager,
         user: &str,
+        login: &HelperLogin,
         switch: Option<&UserSwitch>,
     ) -> Result<Vec<Notice>, Failure> {
         let mut command = match self {
@@ -123,9 +134,9 @@ impl Operation {
             Operation::Upload(_) | Operation::Sweep(_) => command(manager, switch),
         };
         command.stderr(Stdio::piped());
-        let mut helper = Helper::spawn(command)
+        let mut helper = Helper::spawn_with(command, login.variables())
             .map_err(|error| Failure::temporary(format!("cannot start a helper: {error}")))?;
-        let request = (&manager.file_systems, user, self);
+        let request = (&manager.file_systems, user, self, login);
         // A failure to send shows as the end of the helper's messages.
         let _ = with_stall_timeout(manager, helper.channel.send(&request)).await;
         let mut notices = Vec::new();

@@ -23,6 +23,7 @@ use super::failure::Failure;
 use super::operation::{Notice, Operation, Reporter};
 use super::remote::{FILE_MODE, Layout};
 use super::upload::exists;
+use crate::login::HelperLogin;
 use crate::logs::LogManager;
 use crate::now;
 
@@ -49,7 +50,7 @@ pub struct Sweep {
     deletes_earlier_logs: bool,
     /// The root's path, if it is a local or mounted directory.
     local_root: Option<PathBuf>,
-    /// The NodeManager's user.
+    /// The NodeManager's user, as HDFS knows it.
     sweeper: String,
     step: Step,
 }
@@ -98,7 +99,7 @@ pub async fn run(manager: &LogManager) {
         covers_older_layout: retention.covers_older_layout,
         deletes_earlier_logs: retention.deletes_earlier_logs,
         local_root,
-        sweeper: manager.user.clone(),
+        sweeper: manager.login.user().to_owned(),
         step: Step::Root,
     };
     // The start is recorded at once, so that this node's first uploads come after it.
@@ -130,8 +131,9 @@ impl Period {
 /// The NodeManager's side.
 impl Sweep {
     async fn send(&self, manager: &LogManager) {
-        let notices = match Operation::Sweep(self.clone()).send(manager, &self.sweeper, None).await
-        {
+        let login = manager.own_login_for(&self.layout.root);
+        let sweep = Operation::Sweep(self.clone());
+        let notices = match sweep.send(manager, &self.sweeper, &login, None).await {
             Ok(notices) => notices,
             Err(failure) => return warn_unswept(&failure.cause),
         };
@@ -165,7 +167,7 @@ impl Sweep {
             return Err(Failure::temporary(format!("{} is another user's", directory.display())));
         };
         let sweep = Operation::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
-        sweep.send(manager, &owner.user, Some(&owner)).await.map(drop)
+        sweep.send(manager, &owner.user, &HelperLogin::Simple, Some(&owner)).await.map(drop)
     }
 }
 

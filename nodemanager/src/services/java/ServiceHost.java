@@ -15,7 +15,11 @@ import java.util.Arrays;
 import java.util.Base64;
 import java.util.Locale;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
@@ -50,12 +54,17 @@ import org.apache.hadoop.yarn.server.api.ContainerType;
  */
 public final class ServiceHost {
   private static final long STOP_TIMEOUT_MS = 5000;
+  private static final long LOGIN_TIMEOUT_MS = 10000;
+  private static final long LOGIN_PAUSE_MS = 15000;
   private static final String DISCONNECTED = "";
   private static final OutputStream REPLIES = new FileOutputStream(FileDescriptor.in);
 
   private ServiceHost() {}
 
-  /** Arguments: directory, service class, class path, remote class path, system classes. */
+  /**
+   * Arguments: directory, service class, class path, remote class path, system classes, and under
+   * Kerberos the principal and its keytab.
+   */
   public static void main(String[] arguments) {
     BlockingQueue<String> events = new LinkedBlockingQueue<>();
     new Thread(() -> listen(events), "NodeManager listener").start();
@@ -102,6 +111,10 @@ public final class ServiceHost {
     // Not `set`, which would win over a file that the service adds, as Spark's does.
     configuration.addResource(new File(directory, "site.xml").toURI().toURL());
     DefaultMetricsSystem.initialize("NodeManager");
+    if (arguments.length > 5) {
+      UserGroupInformation.setConfiguration(configuration);
+      logIn(arguments[5], arguments[6]);
+    }
 
     String classPath =
         arguments[3].isEmpty() ? arguments[2] : fetch(new Path(arguments[3]), configuration);
@@ -126,6 +139,28 @@ public final class ServiceHost {
     }
     service.registerServiceListener(StopListener.INSTANCE);
     return service;
+  }
+
+  /**
+   * Logs in as the node. If the KDC is down or slow, the service starts all the same while the
+   * login is retried: a shuffle needs no ticket, and running jobs need their shuffle.
+   */
+  private static void logIn(String principal, String keytab) throws InterruptedException {
+    CountDownLatch tried = new CountDownLatch(1);
+    ScheduledExecutorService thread = Executors.newSingleThreadScheduledExecutor();
+    Runnable attempt =
+        () -> {
+          try {
+            UserGroupInformation.loginUserFromKeytab(principal, keytab);
+            thread.shutdown();
+          } catch (IOException | RuntimeException failure) {
+            System.err.println("The Kerberos login failed, and will be retried: " + failure);
+          } finally {
+            tried.countDown();
+          }
+        };
+    thread.scheduleWithFixedDelay(attempt, 0, LOGIN_PAUSE_MS, TimeUnit.MILLISECONDS);
+    tried.await(LOGIN_TIMEOUT_MS, TimeUnit.MILLISECONDS);
   }
 
   /** Copies a jar or an archive of jars, on Hadoop's conditions, and returns its class path. */

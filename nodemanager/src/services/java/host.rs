@@ -23,6 +23,7 @@ use tracing::Instrument;
 use super::check::JavaTools;
 use super::events::Event;
 use crate::layout;
+use crate::login::Keytab;
 use crate::os::IoContext;
 use crate::tasks::blocking;
 
@@ -49,6 +50,8 @@ const OPENED: [&str; 8] = [
 /// A service's directory, which lasts from one JVM to the next.
 pub struct Installation {
     settings: JavaServiceSettings,
+    /// Under Kerberos a service runs logged in as the node, as it would in Apache's NodeManager.
+    keytab: Option<Keytab>,
     /// The directories that it can use, one on each disk.
     places: Vec<PathBuf>,
     /// Where the host has been compiled.
@@ -56,10 +59,20 @@ pub struct Installation {
 }
 
 impl Installation {
-    pub fn new(name: &str, settings: &JavaServiceSettings, local_directories: &[PathBuf]) -> Self {
+    pub fn new(
+        name: &str,
+        settings: &JavaServiceSettings,
+        keytab: Option<&Keytab>,
+        local_directories: &[PathBuf],
+    ) -> Self {
         let places =
             local_directories.iter().map(|local| layout::service_directory(local, name)).collect();
-        Installation { settings: settings.clone(), places, directory: None }
+        Installation {
+            settings: settings.clone(),
+            keytab: keytab.cloned(),
+            places,
+            directory: None,
+        }
     }
 
     /// Starts a JVM, after compiling the host if that has not been done in this directory.
@@ -85,12 +98,16 @@ impl Installation {
         let mut java = self.command(&tools.java, &directory);
         java.args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ExitOnOutOfMemoryError"])
             .args(OPENED.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")))
+            .args(self.keytab.as_ref().and_then(|_| krb5_conf_option()))
             .args(&settings.java_options)
             .arg(format!("-Djava.io.tmpdir={}", directory.join("tmp").display()))
             .arg("ServiceHost")
             .arg(&directory)
             .args([&settings.class, &settings.class_path, &settings.remote_class_path])
             .arg(settings.system_classes.join(","));
+        if let Some(keytab) = &self.keytab {
+            java.arg(keytab.principal.to_string()).arg(&keytab.path);
+        }
         Host::spawn(java).context("run", &tools.java).map_err(|error| error.to_string())
     }
 
@@ -118,6 +135,13 @@ impl Installation {
         command.process_group(0).kill_on_drop(true);
         command
     }
+}
+
+/// Points a JVM, which ignores `KRB5_CONFIG`, at the daemon's krb5.conf. It can read only one.
+fn krb5_conf_option() -> Option<String> {
+    let files = std::env::var("KRB5_CONFIG").ok()?;
+    let file = files.split(':').find(|file| !file.is_empty())?;
+    Some(format!("-Djava.security.krb5.conf={file}"))
 }
 
 /// Writes what a JVM starts from, and clears away the native libraries that the last one unpacked.

@@ -21,6 +21,7 @@ pub use self::check::check_services;
 use self::events::Events;
 use self::host::{Host, Installation};
 use crate::lock;
+use crate::login::Keytab;
 use crate::tasks::TaskGroup;
 
 /// The pause before a restart doubles from this to `LAST_PAUSE`. It is reset by a JVM that runs for
@@ -59,10 +60,11 @@ impl JavaService {
     pub fn start(
         name: &str,
         settings: &JavaServiceSettings,
+        keytab: Option<&Keytab>,
         local_directories: &[PathBuf],
     ) -> Self {
         let runner = Arc::<ServiceRunner>::default();
-        let installation = Installation::new(name, settings, local_directories);
+        let installation = Installation::new(name, settings, keytab, local_directories);
         let span = tracing::info_span!("service", name);
         runner.tasks.spawn(Arc::clone(&runner).run(installation).instrument(span));
         JavaService(runner)

@@ -7,8 +7,7 @@ use std::io;
 use axum::http::request::Parts;
 use axum::http::{Request, StatusCode, header};
 use bytes::{Buf, BytesMut};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::request::{Failure, PROTOCOL_HEADERS};
 
@@ -18,7 +17,7 @@ const READ_BYTES: usize = 4096;
 
 /// Reads the head of the next request. What follows it stays in `received`.
 pub async fn read_request(
-    socket: &mut TcpStream,
+    socket: &mut (impl AsyncRead + Unpin),
     received: &mut BytesMut,
 ) -> io::Result<Result<Parts, Failure>> {
     loop {
@@ -30,7 +29,7 @@ pub async fn read_request(
         }
         received.reserve(READ_BYTES);
         let limit = MAX_REQUEST_BYTES - received.len();
-        if socket.take(limit as u64).read_buf(received).await? == 0 {
+        if (&mut *socket).take(limit as u64).read_buf(received).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }

@@ -1,6 +1,7 @@
-//! MapReduce's shuffle: reducers fetch their partition of each map's output over HTTP.
+//! MapReduce's shuffle: reducers fetch their partition of each map's output over HTTP or HTTPS.
 
 mod http;
+mod link;
 mod outputs;
 mod request;
 mod server;
@@ -13,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use hmac::{Hmac, KeyInit};
 use sha1::Sha1;
 use spinnery_conf::Address;
-use spinnery_conf::node::ShuffleSettings;
+use spinnery_conf::node::{NodeManagerSettings, ShuffleSettings};
 use spinnery_protocol::security::read_token;
 use spinnery_records::ApplicationId;
 use tokio::sync::Notify;
@@ -23,6 +24,7 @@ use self::outputs::MapOutputs;
 use crate::error::StartError;
 use crate::lock;
 use crate::os::ports;
+use crate::tasks::blocking;
 
 type Jobs = Mutex<HashMap<ApplicationId, Job>>;
 
@@ -40,29 +42,39 @@ pub struct Shuffle {
     opening: Arc<Notify>,
     jobs: Arc<Jobs>,
     local_directories: Vec<PathBuf>,
+    /// Whether a job's files must belong to the account of its submitter, as under Kerberos.
+    checks_submitter: bool,
     server: JoinHandle<()>,
 }
 
 impl Shuffle {
     pub async fn start(
         settings: &ShuffleSettings,
-        host: &str,
+        node: &NodeManagerSettings,
         stored_port: Option<u16>,
         local_directories: &[PathBuf],
     ) -> Result<Shuffle, StartError> {
-        let address = Address { host: host.to_owned(), port: settings.port };
+        let address = Address { host: node.address.host.clone(), port: settings.port };
         let (listener, port) =
             ports::bind(&address, stored_port, settings.backlog, ShuffleSettings::PORT_KEY).await?;
+        let mut tls = None;
+        if settings.uses_tls {
+            let stores = node.tls.clone();
+            let server = blocking(move || stores.shuffle_server()).await;
+            tls = Some(server.map_err(|error| StartError::new(ShuffleSettings::TLS_KEY, error))?);
+        }
         tracing::info!(port, "serving map outputs");
         let jobs = Arc::default();
         let opening = Arc::new(Notify::new());
-        let serving = server::serve(listener, settings.clone(), Arc::clone(&jobs));
+        let serving = server::serve(listener, settings.clone(), tls, Arc::clone(&jobs));
         let opened = Arc::clone(&opening);
         let server = tokio::spawn(async move {
             opened.notified().await;
             serving.await;
         });
-        Ok(Shuffle { port, opening, jobs, local_directories: local_directories.to_vec(), server })
+        let checks_submitter = node.security.kerberos.is_some() && node.executor.linux.is_some();
+        let local_directories = local_directories.to_vec();
+        Ok(Shuffle { port, opening, jobs, local_directories, checks_submitter, server })
     }
 
     pub fn port(&self) -> u16 {
@@ -91,7 +103,12 @@ impl Shuffle {
         let mut jobs = lock(&self.jobs);
         let outputs = match jobs.remove(&application) {
             Some(job) => job.outputs,
-            None => Arc::new(MapOutputs::new(&self.local_directories, user, application)),
+            None => Arc::new(MapOutputs::new(
+                &self.local_directories,
+                user,
+                application,
+                self.checks_submitter,
+            )),
         };
         jobs.insert(application, Job { mac, outputs });
     }

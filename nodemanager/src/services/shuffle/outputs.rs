@@ -10,11 +10,12 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use flate2::CrcReader;
 use rustix::fs::{CWD, Mode, OFlags, fstat, openat};
 use rustix::io::Errno;
+use spinnery_conf::accounts;
 use spinnery_records::ApplicationId;
 
 use crate::{layout, lock};
@@ -37,6 +38,9 @@ pub struct MapOutputs {
     /// it.
     user_directories: Vec<PathBuf>,
     application: ApplicationId,
+    /// The account that must own the files, and its uid once that has been looked up. If there is
+    /// none, the owner of the user's directory must.
+    submitter: Option<(String, OnceLock<u32>)>,
     /// The indexes whose checksum was right, by device, inode and time of their last change.
     verified: Mutex<HashSet<(u64, u64, i64, i64)>>,
 }
@@ -67,10 +71,25 @@ pub struct Partition {
 }
 
 impl MapOutputs {
-    pub fn new(local_directories: &[PathBuf], user: &str, application: ApplicationId) -> Self {
+    pub fn new(
+        local_directories: &[PathBuf],
+        user: &str,
+        application: ApplicationId,
+        checks_submitter: bool,
+    ) -> Self {
         let user_directories =
             local_directories.iter().map(|local| layout::user_directory(local, user)).collect();
-        MapOutputs { user_directories, application, verified: Mutex::default() }
+        let submitter = checks_submitter.then(|| (user.to_owned(), OnceLock::new()));
+        MapOutputs { user_directories, application, submitter, verified: Mutex::default() }
+    }
+
+    /// The uid that the files below this directory of the user's must have. Under Kerberos it is
+    /// the submitter's, as in `SecureIOUtils.openForRead`.
+    fn owner(&self, user_directory: &OwnedFd) -> io::Result<u32> {
+        let Some((name, known)) = &self.submitter else { return Ok(fstat(user_directory)?.st_uid) };
+        let uid = known.get().copied().or_else(|| accounts::uid_of(name));
+        let uid = uid.ok_or_else(|| io::Error::other("the job's user has no account here"))?;
+        Ok(*known.get_or_init(|| uid))
     }
 
     /// Verifies an index, and returns its number of partitions.
@@ -163,7 +182,7 @@ impl OpenOutputs {
             closed => {
                 let home =
                     openat(CWD, &self.outputs.user_directories[disk], AS_DIRECTORY, Mode::empty())?;
-                let owner = fstat(&home)?.st_uid;
+                let owner = self.outputs.owner(&home)?;
                 let enter = |above: OwnedFd, name| openat(above, name, AS_DIRECTORY, Mode::empty());
                 let names = ["appcache", &self.outputs.application.to_string(), "output"];
                 let directory = names.into_iter().try_fold(home, enter)?;
@@ -229,7 +248,7 @@ mod tests {
         entries.extend(u64::from(crc.sum()).to_be_bytes());
         fs::write(&data, partitions.concat()).unwrap();
         fs::write(&index, entries).unwrap();
-        (Arc::new(MapOutputs::new(&disks, "al", JOB)), [data, index])
+        (Arc::new(MapOutputs::new(&disks, "al", JOB, false)), [data, index])
     }
 
     fn plan(outputs: &Arc<MapOutputs>, reducer: u32) -> io::Result<Transfer> {
@@ -254,6 +273,33 @@ mod tests {
             write(root.path(), &[b"before".to_vec(), large.clone(), b"after".to_vec()]);
         let expected = [&b"\x01m\x8d\x03\x0d\x40\x07\x01"[..], &large].concat();
         assert!(receive(plan(&outputs, 1).unwrap()) == (expected.repeat(2), true));
+    }
+
+    #[test]
+    fn chunks_for_tls_have_the_same_bytes() {
+        let root = tempfile::tempdir().unwrap();
+        let large = Vec::from_iter((0..700_000).map(|index| (index % 251) as u8));
+        let (outputs, _) = write(root.path(), &[b"before".to_vec(), large]);
+        let mut transfer = plan(&outputs, 1).unwrap();
+        let chunks = Vec::from_iter(std::iter::from_fn(|| transfer.next_chunk().unwrap()));
+        assert!(receive(plan(&outputs, 1).unwrap()) == (chunks.concat(), true));
+    }
+
+    #[test]
+    fn under_kerberos_only_the_submitters_files_are_served() {
+        let own = accounts::name_of(rustix::process::geteuid().as_raw()).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let (outputs, _) = write(root.path(), &[b"data".to_vec()]);
+        let as_submitter = |name: &str| {
+            let outputs = MapOutputs {
+                user_directories: outputs.user_directories.clone(),
+                ..MapOutputs::new(&[], name, JOB, true)
+            };
+            plan(&Arc::new(outputs), 0).map(drop).map_err(|error| error.to_string())
+        };
+        assert_eq!(as_submitter(&own), Ok(()));
+        assert!(as_submitter("daemon").unwrap_err().contains("its owner is not"));
+        assert!(as_submitter("not-here").unwrap_err().contains("no account"));
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,25 +9,24 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::BytesMut;
 use spinnery_conf::node::ShuffleSettings;
-use tokio::io::{AsyncWriteExt, Interest};
+use spinnery_tls::TlsServer;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::link::Link;
 use super::outputs::OpenOutputs;
 use super::request::{Failure, Fetch};
 use super::transfer::Transfer;
 use super::{Jobs, http};
-use crate::tasks::blocking;
 
 /// The most connections that have yet to send a signed request. Past this the oldest is closed, so
 /// that unauthenticated peers cannot shut reducers out.
 const MAX_UNAUTHENTICATED: usize = 1024;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a reducer may take no bytes. Its own timeout for a silent node is three minutes.
-const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// MapReduce's `Fetcher` reads this header as milliseconds, whatever HTTP says.
 const RETRY_AFTER: &str = "1000";
 
@@ -51,7 +49,12 @@ struct Accepted {
 
 /// Serves until it is dropped, which closes every connection. The web server's loop would not do:
 /// it makes room by closing the oldest connection, which here is a transfer under way.
-pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<Jobs>) {
+pub async fn serve(
+    listener: TcpListener,
+    settings: ShuffleSettings,
+    tls: Option<TlsServer>,
+    jobs: Arc<Jobs>,
+) {
     let permits = Arc::new(Semaphore::new(settings.max_connections));
     let mut connections = JoinSet::new();
     let mut unauthenticated = VecDeque::new();
@@ -72,8 +75,10 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
             permits: Arc::clone(&permits),
             permit: OnceLock::new(),
         });
-        unauthenticated
-            .push_back((Arc::downgrade(&connection), connections.spawn(connection.run(socket))));
+        unauthenticated.push_back((
+            Arc::downgrade(&connection),
+            connections.spawn(connection.run(socket, tls.clone())),
+        ));
         while connections.try_join_next().is_some() {}
         unauthenticated.retain(|(connection, _)| {
             connection.upgrade().is_some_and(|connection| connection.permit.get().is_none())
@@ -86,8 +91,21 @@ pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<J
 
 impl Connection {
     /// Serves requests until the connection closes. An error only ends the connection.
-    async fn run(self: Arc<Self>, mut socket: TcpStream) -> io::Result<()> {
+    async fn run(self: Arc<Self>, socket: TcpStream, tls: Option<TlsServer>) -> io::Result<()> {
         socket.set_nodelay(true)?;
+        let Some(tls) = tls else { return self.serve_requests(socket).await };
+        let peer = socket.peer_addr()?;
+        let secured = timeout(REQUEST_TIMEOUT, tls.acceptor().accept(socket)).await?;
+        let secured = secured.inspect_err(|error| {
+            if error.kind() == io::ErrorKind::InvalidData {
+                let reason = spinnery_tls::explain(error);
+                tracing::warn!(%peer, reason, "refused a connection to the shuffle");
+            }
+        });
+        self.serve_requests(secured?).await
+    }
+
+    async fn serve_requests(&self, mut socket: impl Link) -> io::Result<()> {
         let mut received = BytesMut::new();
         let mut idle_limit = REQUEST_TIMEOUT;
         loop {
@@ -98,24 +116,13 @@ impl Connection {
                 Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
             };
             let keeps_alive = accepted.keep_alive.is_some();
-            timeout(STALL_TIMEOUT, socket.writable()).await??;
-            // Planning and the first write share one hop to the blocking pool. A small response
-            // needs no other.
-            let begun;
-            (socket, begun) = blocking(move || {
-                let begun = accepted.plan().map(|mut transfer| {
-                    let outcome = send_until_full(&socket, &mut transfer);
-                    (transfer, outcome)
-                });
-                (socket, begun)
-            })
-            .await;
-            socket = match begun {
-                Ok((transfer, outcome)) => send_rest(socket, transfer, outcome).await?,
-                Err(failure) => return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?,
-            };
+            let planned;
+            (socket, planned) = socket.respond(move || accepted.plan()).await?;
+            if let Err(failure) = planned {
+                return timeout(CLOSING_TIMEOUT, refuse(socket, failure)).await?;
+            }
             if !keeps_alive {
-                return Ok(());
+                return timeout(CLOSING_TIMEOUT, socket.shutdown()).await?;
             }
             idle_limit = self.settings.idle_limit;
         }
@@ -157,39 +164,7 @@ impl Accepted {
     }
 }
 
-/// Sends all that is left, or fails with `WouldBlock` once the socket is full. This may wait for
-/// the disk.
-fn send_until_full(socket: &TcpStream, transfer: &mut Transfer) -> io::Result<()> {
-    socket.try_io(Interest::WRITABLE, || transfer.send_to(socket.as_fd()))
-}
-
-/// Goes on with a transfer whose last write had this outcome. It holds no thread while the socket
-/// is full.
-async fn send_rest(
-    mut socket: TcpStream,
-    mut transfer: Transfer,
-    mut outcome: io::Result<()>,
-) -> io::Result<TcpStream> {
-    while let Err(error) = outcome {
-        match error.kind() {
-            io::ErrorKind::WouldBlock => {}
-            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => return Err(error),
-            _ => {
-                tracing::warn!("a transfer is cut short: {error}");
-                return Err(error);
-            }
-        }
-        timeout(STALL_TIMEOUT, socket.writable()).await??;
-        (socket, transfer, outcome) = blocking(move || {
-            let outcome = send_until_full(&socket, &mut transfer);
-            (socket, transfer, outcome)
-        })
-        .await;
-    }
-    Ok(socket)
-}
-
-async fn refuse(mut socket: TcpStream, (status, message): Failure) -> io::Result<()> {
+async fn refuse(mut socket: impl Link, (status, message): Failure) -> io::Result<()> {
     let mut headers = vec![("connection", "close"), ("content-type", "text/plain; charset=utf-8")];
     if status == StatusCode::TOO_MANY_REQUESTS {
         headers.push(("retry-after", RETRY_AFTER));

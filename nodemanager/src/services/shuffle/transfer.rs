@@ -1,7 +1,8 @@
 //! Sends a reducer its partitions, each behind its header.
 //!
 //! A large partition goes from the page cache to the socket with `sendfile`. Small ones are read
-//! while the transfer is planned, since their files are open then, and go out in one write.
+//! while the transfer is planned, since their files are open then, and go out in one write. Under
+//! TLS every byte must pass through this process, so large partitions are read in chunks.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -17,6 +18,7 @@ use super::outputs::{OpenOutputs, Partition};
 
 /// The most of its partitions that one transfer keeps in memory.
 const MAX_READ_AHEAD_BYTES: u64 = 256 * 1024;
+const CHUNK_BYTES: u64 = 256 * 1024;
 
 /// One response that is being sent. It has one data file open at a time.
 pub struct Transfer {
@@ -71,6 +73,27 @@ impl Transfer {
     /// Has `head` go out before the body.
     pub fn put_first(&mut self, head: Vec<u8>) {
         self.pieces.push_front(Piece::Bytes(Cursor::new(head)));
+    }
+
+    /// Takes the next bytes of the response, unless it is complete. This may wait for the disk.
+    pub fn next_chunk(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let (mut partition, file) = match self.pieces.pop_front() {
+            None => return Ok(None),
+            Some(Piece::Bytes(bytes)) => return Ok(Some(bytes.into_inner())),
+            Some(Piece::Partition(partition, file)) => (partition, file),
+        };
+        let file = file.map_or_else(|| self.outputs.reopen(&partition), Ok)?;
+        let length = partition.stored_length.min(CHUNK_BYTES);
+        let mut chunk = vec![0; length as usize];
+        file.read_exact_at(&mut chunk, partition.offset).map_err(|error| {
+            io::Error::other(format!("cannot read the output of {}: {error}", partition.map))
+        })?;
+        partition.offset += length;
+        partition.stored_length -= length;
+        if partition.stored_length > 0 {
+            self.pieces.push_front(Piece::Partition(partition, Some(file)));
+        }
+        Ok(Some(chunk))
     }
 
     /// Sends all that is left. After a `WouldBlock` the next call goes on from there.
