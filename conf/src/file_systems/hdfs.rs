@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 use crate::quoted;
-use crate::values::Kind;
+use crate::values::{Kind, list};
+
+/// What precedes a name service's name in the service of its tokens.
+const TOKEN_SERVICE_PREFIX: &str = "ha-hdfs:";
+/// The most NameNodes that a name service from a job's settings may have.
+const MAX_JOB_NAME_NODES: usize = 16;
 
 /// The NameNode or NameNodes that serve one HDFS namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +30,24 @@ pub struct NameService {
     pub addresses: Vec<String>,
     /// Whether a host stands for all the addresses that it has in the DNS.
     pub expands_hosts: bool,
+    /// The NameNodes' ids, in the order of their addresses.
+    ids: Vec<String>,
+}
+
+impl NameService {
+    fn new(name: &str, name_nodes: impl Iterator<Item = (String, String)>) -> Self {
+        let (ids, addresses) = name_nodes.unzip();
+        NameService { name: name.to_owned(), addresses, expands_hosts: false, ids }
+    }
+
+    /// The service of its delegation tokens.
+    pub fn token_service(&self) -> String {
+        format!("{TOKEN_SERVICE_PREFIX}{}", self.name)
+    }
+
+    pub(super) fn id_of(&self, address: &str) -> Option<&String> {
+        self.ids.get(self.addresses.iter().position(|each| each == address)?)
+    }
 }
 
 /// When a DataNode that has failed in the middle of a block is replaced by another.
@@ -41,6 +64,7 @@ pub enum ReplacementPolicy {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HdfsSettings {
     services: BTreeMap<String, NameService>,
+    pub security: HdfsSecurity,
     /// How long a call to the NameNodes may take, with its retries.
     pub call_timeout: Duration,
     /// How often the connection to a single NameNode is retried.
@@ -90,6 +114,7 @@ impl HdfsSettings {
         };
         HdfsSettings {
             services: read_services(reader),
+            security: HdfsSecurity::read(reader),
             call_timeout,
             connect_retries: reader.get(&CONNECT_RETRIES),
             connect_pause: reader.get(&CONNECT_PAUSE),
@@ -106,6 +131,34 @@ impl HdfsSettings {
             replacement: read_replacement(reader),
             is_replacement_optional: reader.get(&REPLACE_BEST_EFFORT),
             sufficient_replicas: Some(reader.get(&REPLACE_MIN_REPLICAS)).filter(|count| *count > 0),
+        }
+    }
+
+    /// The NameNodes that the service of a delegation token names.
+    pub fn name_nodes_of_token(&self, service: &str) -> Result<NameNodes, String> {
+        let name = service.strip_prefix(TOKEN_SERVICE_PREFIX);
+        if let Some(name) = name
+            && !self.services.contains_key(name)
+        {
+            return Err(format!(
+                "Unable to map logical nameservice URI 'hdfs://{name}' to a NameNode; set {}",
+                NAME_NODES.name_for(&[name])
+            ));
+        }
+        self.name_nodes(&FileUrl::new("hdfs", name.unwrap_or(service), "/"))
+    }
+
+    /// Adds the name services that a job's settings describe. A job can neither change one of the
+    /// site's, nor set any other key, and its values are taken without substitution.
+    pub fn add_name_services(&mut self, keys: &BTreeMap<String, String>) {
+        let prefix = NAME_NODES.name_for(&[""]);
+        for (key, ids) in keys {
+            let Some(name) = key.strip_prefix(&prefix) else { continue };
+            let name_nodes = list(ids).take(MAX_JOB_NAME_NODES).filter_map(|id| {
+                let address = NameNodeAddress::parse(keys.get(&RPC_ADDRESS.name_for(&[name, id]))?);
+                Some((id.to_owned(), address.ok()?.to_string()))
+            });
+            self.services.entry(name.into()).or_insert_with(|| NameService::new(name, name_nodes));
         }
     }
 
@@ -166,10 +219,11 @@ fn read_services(reader: &mut Reader) -> BTreeMap<String, NameService> {
             continue;
         }
         let ids = reader.get_for(&NAME_NODES, &[name]);
-        let addresses = ids.iter().filter_map(|id| read_address(reader, name, id)).collect();
-        let expands_hosts = reader.get_for(&EXPANDS_HOSTS, &[name]);
-        services
-            .insert(name.to_owned(), NameService { name: name.into(), addresses, expands_hosts });
+        let name_nodes =
+            ids.iter().filter_map(|id| Some((id.clone(), read_address(reader, name, id)?)));
+        let mut service = NameService::new(name, name_nodes);
+        service.expands_hosts = reader.get_for(&EXPANDS_HOSTS, &[name]);
+        services.insert(name.to_owned(), service);
     }
     let listed = reader.get(&NAME_SERVICES);
     for name in listed.iter().filter(|name| !services.contains_key(*name)) {
@@ -201,4 +255,34 @@ fn read_address(reader: &mut Reader, service: &str, id: &str) -> Option<String> 
             .warn(&key, format!("{} is not valid, and is ignored; write {expected}", quoted(&text)))
     };
     NameNodeAddress::parse(&text).map_err(complain).ok().map(|address| address.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Site;
+
+    #[test]
+    fn a_job_can_add_a_name_service_but_not_change_one() {
+        let site = Site::from_pairs([
+            ("dfs.ha.namenodes.home", "a"),
+            ("dfs.namenode.rpc-address.home.a", "home:1"),
+        ]);
+        let mut hdfs = site.read(HdfsSettings::read).settings;
+        let refusal = hdfs.name_nodes_of_token("ha-hdfs:abroad").unwrap_err();
+        assert!(refusal.ends_with("set dfs.ha.namenodes.abroad"), "{refusal}");
+
+        let keys = [
+            ("dfs.ha.namenodes.home", "a"),
+            ("dfs.namenode.rpc-address.home.a", "elsewhere:1"),
+            ("dfs.ha.namenodes.abroad", "a, b"),
+            ("dfs.namenode.rpc-address.abroad.a", "abroad:2"),
+            ("dfs.namenode.rpc-address.abroad.b", "${env.USER}:2"),
+        ];
+        hdfs.add_name_services(&keys.map(|(key, value)| (key.into(), value.into())).into());
+        for (service, address) in [("ha-hdfs:home", "home:1"), ("ha-hdfs:abroad", "abroad:2")] {
+            let Ok(NameNodes::Service(found)) = hdfs.name_nodes_of_token(service) else { panic!() };
+            assert_eq!(found.addresses, [address]);
+        }
+    }
 }

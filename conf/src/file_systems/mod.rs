@@ -1,25 +1,31 @@
 //! Resolves URLs to file systems, as core-site.xml and hdfs-site.xml configure them.
 
 mod hdfs;
+mod kms;
 mod mounts;
+pub(crate) mod renewal;
+mod security;
 mod url;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::hdfs::{HdfsSettings, NameNodes, NameService, ReplacementPolicy};
+pub use self::kms::{KmsSettings, KmsUrl};
 use self::mounts::MountTable;
+pub use self::renewal::{RenewalSettings, SystemCredentialSettings};
+pub use self::security::HdfsSecurity;
 pub use self::url::FileUrl;
 use crate::Reader;
 use crate::keys::keys;
-use crate::values::{Bytes, Count, Flag, HostPort, Int, List, Millis, Positive, Text};
+use crate::values::{Bytes, Count, Flag, HostPort, Int, List, Millis, Positive, Seconds, Text};
 
 const DEFAULT_PORT: u16 = 8020;
 type NameNodeAddress = HostPort<DEFAULT_PORT>;
 
 keys! {
-    "File systems", read by "the NodeManager, also from hdfs-site.xml";
+    "File systems", read by "the NodeManager, and under Kerberos the ResourceManager, also from hdfs-site.xml";
     DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///",
         "The file system of paths that have no scheme.";
     NAME_SERVICES: List = "dfs.nameservices",
@@ -74,6 +80,28 @@ keys! {
         or "0",
         "If above 0, a write also continues without a replacement while this many DataNodes are \
          left.";
+    PRINCIPAL: Text = "dfs.namenode.kerberos.principal",
+        "The principal that a NameNode must have. `_HOST` stands for its host. If none of these \
+         keys is set, any is accepted.";
+    SERVICE_PRINCIPAL: Text = "dfs.namenode.kerberos.principal.<service>",
+        "The same for one name service, or with `.ID` after that for one of its NameNodes.";
+    PRINCIPAL_PATTERN: Text = "dfs.namenode.kerberos.principal.pattern",
+        "A glob. If set, any NameNode whose principal matches it is accepted.";
+    TRANSFER_PROTECTION: List = "dfs.data.transfer.protection",
+        "Under Kerberos, what connections to DataNodes on ports above 1023 may choose from: \
+         `authentication`, `integrity` and `privacy`.";
+    FALLS_BACK: Flag = "ipc.client.fallback-to-simple-auth-allowed" or "false",
+        "Whether an HDFS with simple authentication may be used under Kerberos.";
+    USE_IP: Flag = "hadoop.security.token.service.use_ip" or "true",
+        "Whether a new token names its server by address, instead of by host name.";
+    KEY_PROVIDER: Text = "hadoop.security.key.provider.path",
+        "The KMS of encryption zones, such as `kms://https@host1;host2:9600/kms`, if the NameNode \
+         names none. Other kinds of provider are unsupported.";
+    OLD_KEY_PROVIDER: Text = "dfs.encryption.key.provider.uri", "That key's older name.";
+    IGNORES_NAME_NODES_PROVIDER: Flag = "dfs.client.ignore.namenode.default.kms.uri" or "false",
+        "Whether the KMS that the NameNode names is ignored.";
+    KMS_TIMEOUT: Seconds = "hadoop.security.kms.client.timeout" or "60",
+        "How long a KMS host may take before the next is tried. 0 means the default, not forever.";
     LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>",
         "The target of the mount point `viewfs://TABLE/PATH`.";
     FALLBACK: FileUrl = "fs.viewfs.mounttable.<table>.linkFallback",
@@ -95,6 +123,7 @@ pub struct FileSystemSettings {
     default_table: String,
     hdfs_has_mounts: bool,
     pub hdfs: HdfsSettings,
+    pub kms: KmsSettings,
 }
 
 /// A file's file system and absolute path, after mount points have been followed.
@@ -120,6 +149,7 @@ impl FileSystemSettings {
             default_table: reader.get(&DEFAULT_TABLE),
             hdfs_has_mounts: reader.get(&HDFS_CLASS).contains(".View"),
             hdfs: HdfsSettings::read(reader),
+            kms: KmsSettings::read(reader),
         };
         let root = settings.qualify(&FileUrl::parse("/"));
         let usable = match settings.mount_table(&root) {
@@ -163,6 +193,18 @@ impl FileSystemSettings {
                 "No FileSystem for scheme {other:?}. Spinnery knows file:, hdfs: and viewfs:"
             )),
         }
+    }
+
+    /// The NameNodes of each HDFS that the URL's file system consists of. A mount table may have
+    /// several, and any other kind of file system has none.
+    pub fn name_nodes_under(&self, url: &FileUrl) -> Result<BTreeSet<NameNodes>, String> {
+        let url = self.qualify(url);
+        let targets = match self.mount_table(&url)? {
+            Some(table) => table.targets().map(|target| self.qualify(target)).collect(),
+            None => vec![url],
+        };
+        let on_hdfs = targets.iter().filter(|target| target.scheme == "hdfs");
+        on_hdfs.map(|target| self.hdfs.name_nodes(target)).collect()
     }
 
     fn mount_table(&self, url: &FileUrl) -> Result<Option<&MountTable>, String> {

@@ -55,6 +55,10 @@ impl MountTable {
         tables
     }
 
+    pub(super) fn targets(&self) -> impl Iterator<Item = &FileUrl> {
+        self.links.values()
+    }
+
     /// Follows the longest mount point above `path`.
     pub(super) fn follow(&self, path: &str) -> Result<FileUrl, String> {
         let directories = std::iter::successors(Some(FileUrl::new("", "", path)), FileUrl::parent);

@@ -52,3 +52,11 @@ impl From<CredentialFailure> for io::Error {
 pub fn is_credential_failure(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<CredentialFailure>())
 }
+
+/// The same failure, with another message.
+pub(crate) fn reworded(error: &io::Error, message: String) -> io::Error {
+    if is_credential_failure(error) {
+        return CredentialFailure(message).into();
+    }
+    io::Error::new(error.kind(), message)
+}

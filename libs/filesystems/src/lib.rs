@@ -3,11 +3,13 @@
 //! Every call blocks, so none may run on an async task. A call to HDFS ends in bounded time.
 //! Errors name the operation and the URL, and have the kind that a local file would give.
 //! [`io::ErrorKind::Unsupported`] means that no retry can succeed until the site's configuration
-//! changes, as for a file in an encryption zone.
+//! changes, and [`is_credential_failure`] that none can until the caller has other tokens.
 
 mod caller;
 mod hdfs;
+mod kms;
 mod local;
+pub mod tokens;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -17,9 +19,14 @@ use std::rc::Rc;
 
 pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
 use spinnery_conf::file_systems::{Location, NameNodes};
+use spinnery_protocol::security::Credentials;
+use spinnery_protocol::wire::Token;
+use tokio::runtime::{Builder, Runtime};
 
+use crate::caller::reworded;
 pub use crate::caller::{Caller, is_credential_failure};
 use crate::hdfs::Hdfs;
+use crate::kms::Kms;
 use crate::local::LocalFileSystem;
 
 /// The metadata of a file or directory, like Hadoop's `FileStatus`.
@@ -166,6 +173,61 @@ impl Files {
         self.with_file_system(url, "delete", |file_system, path| file_system.delete(path))
     }
 
+    /// Fetches the delegation tokens of the URL's file system and of its KMS, as Hadoop's
+    /// `addDelegationTokens`. A mount table needs a token for each HDFS in it.
+    pub fn delegation_tokens(&self, url: &FileUrl, renewer: &str) -> io::Result<Credentials> {
+        let mut credentials = Credentials::default();
+        self.add_delegation_tokens(url, renewer, &mut credentials)?;
+        Ok(credentials)
+    }
+
+    /// Like [`Files::delegation_tokens`], but fetches only those that `credentials` lacks.
+    pub fn add_delegation_tokens(
+        &self,
+        url: &FileUrl,
+        renewer: &str,
+        credentials: &mut Credentials,
+    ) -> io::Result<()> {
+        let mut add = || {
+            for name_nodes in self.settings.name_nodes_under(url).map_err(unsupported)? {
+                self.hdfs(&name_nodes)?.add_delegation_tokens(renewer, credentials)?;
+            }
+            Ok(())
+        };
+        add().map_err(|error: io::Error| {
+            let url = self.settings.qualify(url);
+            reworded(&error, format!("cannot get a delegation token for {url}: {error}"))
+        })
+    }
+
+    /// Renews a token of HDFS or of a KMS. Returns its expiry, in milliseconds since 1970.
+    pub fn renew_token(&self, token: &Token) -> io::Result<i64> {
+        match token.kind() {
+            tokens::KMS_KIND => self.kms_of(token)?.renew_token(token),
+            _ => self.hdfs_of(token)?.renew_token(token),
+        }
+    }
+
+    /// Cancels a token of HDFS or of a KMS.
+    pub fn cancel_token(&self, token: &Token) -> io::Result<()> {
+        match token.kind() {
+            tokens::KMS_KIND => self.kms_of(token)?.cancel_token(token),
+            _ => self.hdfs_of(token)?.cancel_token(token),
+        }
+    }
+
+    fn hdfs_of(&self, token: &Token) -> io::Result<Hdfs> {
+        self.hdfs(&self.settings.hdfs.name_nodes_of_token(token.service()).map_err(unsupported)?)
+    }
+
+    fn kms_of(&self, token: &Token) -> io::Result<Kms<'_>> {
+        Kms::of_token(&self.settings.kms, token, &self.caller)
+    }
+
+    fn hdfs(&self, name_nodes: &NameNodes) -> io::Result<Hdfs> {
+        Hdfs::new(&self.settings, name_nodes, &self.caller)
+    }
+
     /// Runs `act` on the URL's file system and path, and adds the operation and the URL to any
     /// error.
     fn with_file_system<T>(
@@ -176,12 +238,11 @@ impl Files {
     ) -> io::Result<T> {
         self.resolve(url).and_then(|(file_system, path)| act(file_system, &path)).map_err(|error| {
             let url = self.settings.qualify(url);
-            io::Error::new(error.kind(), format!("cannot {operation} {url}: {error}"))
+            reworded(&error, format!("cannot {operation} {url}: {error}"))
         })
     }
 
     fn resolve(&self, url: &FileUrl) -> io::Result<(Rc<dyn FileSystem>, String)> {
-        let unsupported = |why| io::Error::new(io::ErrorKind::Unsupported, why);
         let (name_nodes, path) = match self.settings.locate(url).map_err(unsupported)? {
             Location::Local(path) => (None, path),
             Location::Hdfs(name_nodes, path) => (Some(name_nodes), path),
@@ -190,12 +251,19 @@ impl Files {
             return Ok((Rc::clone(file_system), path));
         }
         let file_system: Rc<dyn FileSystem> = match &name_nodes {
-            Some(name_nodes) => {
-                Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, self.caller.user())?)
-            }
+            Some(name_nodes) => Rc::new(self.hdfs(name_nodes)?),
             None => Rc::new(LocalFileSystem),
         };
         self.file_systems.borrow_mut().insert(name_nodes, Rc::clone(&file_system));
         Ok((file_system, path))
     }
+}
+
+fn unsupported(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, why.into())
+}
+
+/// A runtime on the caller's thread, on which a blocking call runs its network I/O.
+fn new_runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
 }

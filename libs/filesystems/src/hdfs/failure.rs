@@ -4,33 +4,69 @@
 use std::fmt;
 use std::io::{self, ErrorKind};
 
-use spinnery_conf::file_systems::HdfsSettings;
+use spinnery_conf::file_systems::{HdfsSecurity, HdfsSettings};
 use spinnery_protocol::Exception;
 
 use super::block::DataNode;
+use crate::caller::CredentialFailure;
 
 /// The most DataNodes that one message names.
 const MAX_NAMED_DATA_NODES: usize = 8;
+/// The beginnings of two of Hadoop's messages, whose classes do not tell their causes.
+const SIMPLE_REFUSED: &str = "SIMPLE authentication is not enabled";
+const WRONG_PRINCIPAL: &str = "Server has invalid Kerberos principal";
 
 /// Converts a server's exception.
 pub fn to_io_error(exception: &Exception) -> io::Error {
     let class = class_of(exception);
+    // The server's stack trace follows its message.
+    let message = exception.message.lines().next().unwrap_or_default();
     let kind = match class {
-        // The client offers no version of the encryption protocol, so the NameNode refuses before
-        // it creates the file.
-        "UnknownCryptoProtocolVersionException" => return in_encryption_zone(),
+        "SecretManager$InvalidToken" => {
+            let cause = "the delegation token has expired or was cancelled";
+            return CredentialFailure(format!("{cause} (InvalidToken: {message})")).into();
+        }
+        "AccessControlException" if message.starts_with(SIMPLE_REFUSED) => {
+            let cause = "HDFS requires a Kerberos ticket or a delegation token";
+            return CredentialFailure(format!("{cause} ({class}: {message})")).into();
+        }
+        "SaslException" => {
+            return io::Error::new(ErrorKind::PermissionDenied, SaslFailure(message.to_owned()));
+        }
         "FileNotFoundException" => ErrorKind::NotFound,
         "FileAlreadyExistsException" => ErrorKind::AlreadyExists,
-        "AccessControlException" => ErrorKind::PermissionDenied,
+        "AccessControlException" | "AuthorizationException" => ErrorKind::PermissionDenied,
         "ParentNotDirectoryException" => ErrorKind::NotADirectory,
         "DSQuotaExceededException"
         | "NSQuotaExceededException"
         | "QuotaByStorageTypeExceededException" => ErrorKind::QuotaExceeded,
         _ => ErrorKind::Other,
     };
-    // The server's stack trace follows its message.
-    let message = exception.message.lines().next().unwrap_or_default();
     io::Error::new(kind, format!("{class}: {message}"))
+}
+
+/// The cause of an error in which the client and a server could not authenticate each other.
+#[derive(Debug)]
+struct SaslFailure(String);
+
+impl fmt::Display for SaslFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SaslException: {}", self.0)?;
+        if self.0.starts_with(WRONG_PRINCIPAL) {
+            write!(
+                f,
+                "; if that is a NameNode's, set {}",
+                HdfsSecurity::PRINCIPAL_KEYS.join(" or ")
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for SaslFailure {}
+
+pub fn is_sasl_failure(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<SaslFailure>())
 }
 
 /// An exception's class, without its package.
@@ -40,12 +76,6 @@ pub fn class_of(exception: &Exception) -> &str {
 
 pub fn not_found(path: &str) -> io::Error {
     io::Error::new(ErrorKind::NotFound, format!("File does not exist: {path}"))
-}
-
-pub fn in_encryption_zone() -> io::Error {
-    let message = "it is in an encryption zone, and Spinnery cannot get keys from the KMS; \
-                   use a directory outside the zone";
-    io::Error::new(ErrorKind::Unsupported, message)
 }
 
 /// The error for a peer that has violated the protocol.
@@ -77,10 +107,15 @@ impl DataNodeFailures {
 
     /// An error whose message is `what`, followed by the latest failures.
     pub fn explain(&self, kind: ErrorKind, what: impl fmt::Display) -> io::Error {
+        io::Error::new(kind, self.after(what))
+    }
+
+    /// The text of `what`, followed by the latest failures.
+    pub fn after(&self, what: impl fmt::Display) -> String {
         let latest = &self.messages[self.messages.len().saturating_sub(MAX_NAMED_DATA_NODES)..];
         if latest.is_empty() {
-            return io::Error::new(kind, what.to_string());
+            return what.to_string();
         }
-        io::Error::new(kind, format!("{what} ({})", latest.join("; ")))
+        format!("{what} ({})", latest.join("; "))
     }
 }

@@ -1,41 +1,49 @@
 //! `hdfs://`: a client of HDFS.
 //!
 //! `name_node` sends the RPC calls, and `transfer` opens connections to DataNodes. `read` and
-//! `write` stream files over those, and work around DataNodes that fail. Everything runs on the
-//! caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
+//! `write` stream files over those, and work around DataNodes that fail. `login` chooses the
+//! credentials for the NameNodes, and `zone` gets the keys of encrypted files. Everything runs on the caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
 
 mod block;
+mod cipher;
+mod delegation;
 mod erasure_coding;
 mod failure;
+mod login;
 mod name_node;
 mod read;
 mod transfer;
 mod wire;
 mod write;
+mod zone;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::rc::Rc;
 
 use protobuf::MessageField;
-use spinnery_conf::file_systems::{HdfsSettings, NameNodes};
-use spinnery_protocol::rpc::Login;
+use spinnery_conf::file_systems::{FileSystemSettings, HdfsSettings, KmsSettings, NameNodes};
 use spinnery_protocol::security::random_client_id;
 use spinnery_protocol::{Call, field};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 
-use self::name_node::{NameNodeClient, NameNodeSet};
+use self::name_node::NameNodeClient;
 use self::read::FileReader;
 use self::transfer::DataNodes;
 use self::wire::hdfs_file_status::FileType;
 use self::write::FileWriter;
-use crate::{FileSystem, NewFile, Status};
+use crate::caller::Caller;
+use crate::{FileSystem, NewFile, Status, new_runtime};
 
 /// A client of one HDFS file system, acting as one user.
 pub struct Hdfs {
     settings: HdfsSettings,
-    user: String,
+    kms: KmsSettings,
+    name_nodes: NameNodes,
+    caller: Caller,
+    /// Whether a NameNode that cannot be authenticated may still be tried without Kerberos.
+    may_fall_back: Cell<bool>,
     /// The name under which this client holds leases on the files that it writes.
     client_name: String,
     name_node: RefCell<NameNodeClient>,
@@ -46,22 +54,57 @@ pub struct Hdfs {
 
 impl Hdfs {
     /// Creates a client, which connects at its first operation.
-    pub fn new(settings: &HdfsSettings, name_nodes: &NameNodes, user: &str) -> io::Result<Self> {
-        let name_nodes = NameNodeSet::new(settings, name_nodes, Login::User(user.to_owned()));
+    pub fn new(
+        settings: &FileSystemSettings,
+        name_nodes: &NameNodes,
+        caller: &Caller,
+    ) -> io::Result<Self> {
+        let FileSystemSettings { hdfs: settings, kms, .. } = settings;
+        let authenticated = login::authenticated(settings, name_nodes, caller)?;
+        let data_nodes = DataNodes::new(settings);
+        if authenticated.is_none() {
+            data_nodes.skip_sasl();
+        }
+        let may_fall_back = authenticated.is_some() && settings.security.may_fall_back_to_simple;
+        let name_node_set =
+            authenticated.unwrap_or_else(|| login::simple(settings, name_nodes, caller));
         Ok(Hdfs {
             settings: settings.clone(),
-            user: user.to_owned(),
+            kms: kms.clone(),
+            name_nodes: name_nodes.clone(),
+            caller: caller.clone(),
+            may_fall_back: Cell::new(may_fall_back),
             client_name: format!("DFSClient_Spinnery_{}", hex::encode(random_client_id())),
-            name_node: RefCell::new(NameNodeClient::new(name_nodes)),
+            name_node: RefCell::new(NameNodeClient::new(name_node_set)),
             server_defaults: OnceCell::new(),
-            data_nodes: DataNodes::new(settings),
+            data_nodes,
             runtime: new_runtime()?,
         })
     }
 
     /// Calls the active NameNode.
     fn call<C: Call>(&self, request: &C) -> io::Result<C::Response> {
-        self.runtime.block_on(self.name_node.borrow_mut().call(request))
+        let call = || self.runtime.block_on(self.name_node.borrow_mut().call(request));
+        match call() {
+            Err(error) if failure::is_sasl_failure(&error) && self.fall_back_to_simple() => call(),
+            outcome => outcome,
+        }
+    }
+
+    /// Changes to simple authentication, if the site allows that and the NameNode accepts it.
+    fn fall_back_to_simple(&self) -> bool {
+        if !self.may_fall_back.get() {
+            return false;
+        }
+        let name_nodes = login::simple(&self.settings, &self.name_nodes, &self.caller);
+        let mut client = NameNodeClient::new(name_nodes);
+        if self.runtime.block_on(client.call(&wire::GetServerDefaultsRequest::new())).is_err() {
+            return false;
+        }
+        self.name_node.replace(client);
+        self.may_fall_back.set(false);
+        self.data_nodes.skip_sasl();
+        true
     }
 
     fn server_defaults(&self) -> io::Result<&wire::FsServerDefaults> {
@@ -88,10 +131,6 @@ impl Hdfs {
         self.data_nodes.set_key(key);
         Ok(())
     }
-}
-
-fn new_runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().build()
 }
 
 impl FileSystem for Hdfs {
@@ -129,11 +168,11 @@ impl FileSystem for Hdfs {
     }
 
     fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>> {
-        Ok(Box::new(FileReader::open(self, path, part)?))
+        FileReader::open(self, path, part)
     }
 
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(FileWriter::create(self, path, mode)?))
+        FileWriter::create(self, path, mode)
     }
 
     fn create_directories(&self, path: &str, mode: u32) -> io::Result<()> {

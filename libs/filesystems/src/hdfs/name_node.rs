@@ -31,7 +31,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 pub struct NameNodeSet {
     /// The NameNodes' RPC addresses, of which there is at least one.
     addresses: Vec<String>,
-    login: Login,
+    /// The login for each of those addresses.
+    logins: Vec<Login>,
     /// The timeout of one call with all its retries.
     call_timeout: Duration,
     /// How long a call is retried while every NameNode is down or in standby.
@@ -40,30 +41,41 @@ pub struct NameNodeSet {
 }
 
 impl NameNodeSet {
-    pub fn new(settings: &HdfsSettings, name_nodes: &NameNodes, login: Login) -> Self {
+    /// `login_at` takes a NameNode's address as it is configured.
+    pub fn new(
+        settings: &HdfsSettings,
+        name_nodes: &NameNodes,
+        login_at: impl Fn(&str) -> Login,
+    ) -> Self {
         let call_timeout = settings.call_timeout;
         match name_nodes {
             NameNodes::Single(address) => NameNodeSet {
                 addresses: vec![address.clone()],
-                login,
+                logins: vec![login_at(address)],
                 call_timeout,
                 retry_period: settings.connect_pause.saturating_mul(settings.connect_retries),
                 retry_pause: settings.connect_pause.max(SHORTEST_PAUSE),
             },
-            NameNodes::Service(service) => NameNodeSet {
-                addresses: addresses_of(service),
-                login,
-                call_timeout,
-                retry_period: failover_period(settings),
-                retry_pause: settings.first_failover_pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            },
+            NameNodes::Service(service) => {
+                let (addresses, logins) = addresses_of(service)
+                    .into_iter()
+                    .map(|(configured, address)| (address, login_at(configured)))
+                    .unzip();
+                NameNodeSet {
+                    addresses,
+                    logins,
+                    call_timeout,
+                    retry_period: failover_period(settings),
+                    retry_pause: settings.first_failover_pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+                }
+            }
         }
     }
 
     fn client(&self, index: usize) -> NameNodeConnection {
         NameNodeConnection {
             index,
-            client: Client::new(&self.addresses[index], self.login.clone()),
+            client: Client::new(&self.addresses[index], self.logins[index].clone()),
         }
     }
 
@@ -242,7 +254,8 @@ impl NameNodeClient {
 enum RetryAction {
     /// The error is final.
     None,
-    /// The NameNode is starting, taking over or busy, or has no report of the previous block yet.
+    /// The NameNode is starting, taking over or busy, has no report of the previous block yet, or
+    /// has seen an encryption zone change during the call.
     Wait,
     FindActive,
 }
@@ -251,7 +264,9 @@ fn retry_action(error: &CallError) -> RetryAction {
     let CallError::Refused(exception) = error else { return RetryAction::FindActive };
     match failure::class_of(exception) {
         "StandbyException" | "ObserverRetryOnActiveException" => RetryAction::FindActive,
-        "RetriableException" | "NotReplicatedYetException" => RetryAction::Wait,
+        "RetriableException" | "RetryStartFileException" | "NotReplicatedYetException" => {
+            RetryAction::Wait
+        }
         _ => RetryAction::None,
     }
 }
@@ -318,18 +333,18 @@ impl CallFailures {
     }
 }
 
-fn addresses_of(service: &NameService) -> Vec<String> {
-    if !service.expands_hosts {
-        return service.addresses.clone();
-    }
+/// The addresses to call, each after the configured address that it comes from.
+fn addresses_of(service: &NameService) -> Vec<(&str, String)> {
     let mut addresses = Vec::new();
-    for address in &service.addresses {
+    for address in service.addresses.iter().map(String::as_str) {
         let count = addresses.len();
-        let resolved = address.to_socket_addrs().into_iter().flatten();
-        addresses.extend(resolved.map(|resolved| resolved.to_string()));
+        if service.expands_hosts {
+            let resolved = address.to_socket_addrs().into_iter().flatten();
+            addresses.extend(resolved.map(|resolved| (address, resolved.to_string())));
+        }
         // An address that does not resolve is kept, so that a call to it reports why.
         if addresses.len() == count {
-            addresses.push(address.clone());
+            addresses.push((address, address.to_owned()));
         }
     }
     addresses

@@ -8,9 +8,8 @@
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 
+use spinnery_protocol::field;
 use spinnery_protocol::rpc::{CallError, Client, Login};
-use spinnery_protocol::{field, wire as rpc_wire};
-use spinnery_security::sasl::Protections;
 use tokio::time::timeout;
 
 use super::locate;
@@ -23,6 +22,8 @@ use crate::hdfs::{Hdfs, wire};
 pub struct LocatedFile {
     pub bytes: u64,
     pub policy: Option<Policy>,
+    /// Present if the file is in an encryption zone.
+    pub encryption: Option<wire::FileEncryptionInfo>,
     /// The blocks that hold the requested range, in order.
     pub blocks: Vec<LocatedBlock>,
 }
@@ -34,6 +35,7 @@ pub fn locate_with_length(hdfs: &Hdfs, path: &str, part: &Range<u64>) -> io::Res
         let mut file = LocatedFile {
             bytes: located.file_length(),
             policy: Policy::of(located.ec_policy.as_ref())?,
+            encryption: located.file_encryption_info.clone().into_option(),
             blocks: located.blocks.iter().map(LocatedBlock::from).collect(),
         };
         let mut last = match located.last_block.as_ref() {
@@ -102,12 +104,9 @@ fn fetch_visible_length(
 ) -> Result<u64, CallError> {
     // Without `dfs.block.access.token.enable`, a block's token is empty.
     let login = if last.token.identifier().is_empty() {
-        Login::User(hdfs.user.clone())
+        Login::User(hdfs.caller.user().to_owned())
     } else {
-        let mut token = rpc_wire::Token::new();
-        token.set_identifier(last.token.identifier().to_vec());
-        token.set_password(last.token.password().to_vec());
-        Login::Token(token, Protections::default())
+        Login::Token((&last.token).into(), hdfs.settings.security.rpc_protections)
     };
     let mut client = Client::new(node.rpc_address(hdfs.settings.uses_data_node_hostnames), login);
     let request =

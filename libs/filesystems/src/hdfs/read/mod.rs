@@ -13,9 +13,10 @@ use std::rc::Rc;
 use self::replicated::ReplicatedReader;
 use self::striped::StripedReader;
 use super::block::LocatedBlock;
+use super::cipher::Decrypting;
 use super::erasure_coding::Policy;
 use super::failure::{self, DataNodeFailures};
-use super::{Hdfs, wire};
+use super::{Hdfs, wire, zone};
 
 /// The largest offset in a request, which the server reads into a Java `long`.
 const MAX_OFFSET: u64 = i64::MAX as u64;
@@ -44,15 +45,22 @@ enum BlockReader {
 struct Unavailable;
 
 impl FileReader {
-    pub fn open(hdfs: Rc<Hdfs>, path: &str, part: Range<u64>) -> io::Result<Self> {
+    /// Returns a reader that also decrypts, if the file is in an encryption zone.
+    pub fn open(hdfs: Rc<Hdfs>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>> {
         let located = last_block::locate_with_length(&hdfs, path, &part)?;
-        Ok(FileReader {
+        let unread = part.start.min(located.bytes)..part.end.min(located.bytes);
+        let cipher = located.encryption.map(|info| zone::cipher(&hdfs, &info, unread.start));
+        let reader = FileReader {
             hdfs,
             path: path.to_owned(),
             policy: located.policy,
-            unread: part.start.min(located.bytes)..part.end.min(located.bytes),
+            unread,
             blocks: located.blocks.into(),
             current: None,
+        };
+        Ok(match cipher.transpose()? {
+            Some(cipher) => Box::new(Decrypting::new(reader, cipher)),
+            None => Box::new(reader),
         })
     }
 
@@ -157,12 +165,7 @@ fn locate(hdfs: &Hdfs, path: &str, part: &Range<u64>) -> io::Result<wire::Locate
         ..Default::default()
     };
     let located = hdfs.call(&request)?.locations.into_option();
-    let located = located.ok_or_else(|| failure::not_found(path))?;
-    // The DataNodes would return the encrypted bytes as if they were the file.
-    if located.file_encryption_info.is_some() {
-        return Err(failure::in_encryption_zone());
-    }
-    Ok(located)
+    located.ok_or_else(|| failure::not_found(path))
 }
 
 /// Looks up the current DataNodes and tokens of a known block.

@@ -34,7 +34,7 @@ impl ReplicaReader {
             len: Some(range.end - range.start),
             ..Default::default()
         };
-        let (connection, response) = send(hdfs, node, &request)?;
+        let (connection, response) = send(hdfs, node, token, &request)?;
         check_status(response.status, response.message())?;
         let checksum = &response.read_op_checksum_info.checksum;
         let checksum =
@@ -85,6 +85,7 @@ impl ReplicaReader {
 fn send(
     hdfs: &Hdfs,
     node: &DataNode,
+    token: &wire::Token,
     request: &wire::OpReadBlock,
 ) -> io::Result<(Connection, wire::BlockOpResponse)> {
     if let Some(mut connection) = hdfs.data_nodes.take_idle(node) {
@@ -95,7 +96,7 @@ fn send(
             Err(_) => {}
         }
     }
-    let mut connection = hdfs.data_nodes.connect(node, hdfs.settings.socket_timeout)?;
+    let mut connection = hdfs.data_nodes.connect(node, token, hdfs.settings.socket_timeout)?;
     let response = connection.request(Operation::Read, request)?;
     Ok((connection, response))
 }

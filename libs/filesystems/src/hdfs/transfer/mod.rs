@@ -1,8 +1,8 @@
 //! The data transfer protocol, by which blocks go to and from DataNodes.
 
 mod connection;
-mod encryption;
 mod packet;
+mod sasl;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashSet, VecDeque};
@@ -11,6 +11,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, SystemTime};
 
 use spinnery_conf::file_systems::HdfsSettings;
+use spinnery_security::sasl::Protections;
 
 pub use self::connection::{Connection, Operation, check_status, read_message};
 pub use self::packet::{Checksum, HEARTBEAT_SEQNO, MAX_DATA_BYTES, Packet, ReceivedPacket};
@@ -19,6 +20,8 @@ use super::wire;
 
 /// The most idle connections to keep, which is enough for the widest block group.
 const MAX_IDLE_CONNECTIONS: usize = 16;
+/// Only root can listen on a lower port, which Hadoop takes as proof of a DataNode's identity.
+const FIRST_UNPRIVILEGED_PORT: u32 = 1024;
 
 /// A pool of connections to DataNodes, which also records the DataNodes that have failed.
 pub struct DataNodes {
@@ -27,6 +30,8 @@ pub struct DataNodes {
     /// Set if the cluster encrypts data transfer. Every connection is then encrypted.
     key: RefCell<Option<wire::DataEncryptionKey>>,
     is_key_refused: Cell<bool>,
+    /// Set if connections without such a key are authenticated with a block's token.
+    protections: Cell<Option<Protections>>,
     /// Connections on which a read has ended, by their DataNode's UUID. The oldest is first.
     idle: RefCell<VecDeque<(String, Connection)>>,
     failed: RefCell<HashSet<String>>,
@@ -39,9 +44,15 @@ impl DataNodes {
             connect_timeout: settings.socket_timeout,
             key: RefCell::default(),
             is_key_refused: Cell::new(false),
+            protections: Cell::new(settings.security.transfer_protections),
             idle: RefCell::default(),
             failed: RefCell::default(),
         }
+    }
+
+    /// For a cluster with simple authentication, whose DataNodes expect no SASL.
+    pub fn skip_sasl(&self) {
+        self.protections.set(None);
     }
 
     pub fn has_valid_key(&self) -> bool {
@@ -56,17 +67,34 @@ impl DataNodes {
     }
 
     /// A new connection, on which each read and write may take `timeout`.
-    pub fn connect(&self, node: &DataNode, timeout: Duration) -> io::Result<Connection> {
+    pub fn connect(
+        &self,
+        node: &DataNode,
+        block_token: &wire::Token,
+        timeout: Duration,
+    ) -> io::Result<Connection> {
         let socket = self.connect_socket(node)?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(timeout))?;
         socket.set_write_timeout(Some(timeout))?;
-        let Some(key) = &*self.key.borrow() else { return Connection::plain(socket) };
-        encryption::negotiate(socket, key).inspect_err(|error| {
-            if error.kind() == encryption::KEY_REFUSED {
-                self.is_key_refused.set(true);
-            }
-        })
+        if let Some(key) = &*self.key.borrow() {
+            return sasl::with_key(socket, key).inspect_err(|error| {
+                if error.kind() == sasl::KEY_REFUSED {
+                    self.is_key_refused.set(true);
+                }
+            });
+        }
+        match self.protections_for(node) {
+            Some(protections) => sasl::with_block_token(socket, block_token, protections),
+            None => Connection::plain(socket),
+        }
+    }
+
+    fn protections_for(&self, node: &DataNode) -> Option<Protections> {
+        if node.info.id.xfer_port() < FIRST_UNPRIVILEGED_PORT {
+            return None;
+        }
+        self.protections.get()
     }
 
     fn connect_socket(&self, node: &DataNode) -> io::Result<TcpStream> {
@@ -103,5 +131,26 @@ impl DataNodes {
 
     pub fn has_failed(&self, node: &DataNode) -> bool {
         self.failed.borrow().contains(node.uuid())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sasl_is_used_only_on_unprivileged_ports_of_a_secure_cluster() {
+        let node_at = |port| {
+            let mut info = wire::DatanodeInfo::new();
+            info.id.mut_or_insert_default().set_xfer_port(port);
+            DataNode { info }
+        };
+        let mut settings = HdfsSettings::default();
+        settings.security.transfer_protections = Some(Protections::default());
+        let data_nodes = DataNodes::new(&settings);
+        assert_eq!(data_nodes.protections_for(&node_at(1023)), None);
+        assert_eq!(data_nodes.protections_for(&node_at(1024)), Some(Protections::default()));
+        data_nodes.skip_sasl();
+        assert_eq!(data_nodes.protections_for(&node_at(1024)), None);
     }
 }

@@ -14,7 +14,9 @@ use self::replicated::ReplicatedWriter;
 use self::striped::StripedWriter;
 use super::Hdfs;
 use super::block::Block;
+use super::cipher::Encrypting;
 use crate::NewFile;
+use crate::caller::reworded;
 
 /// A writer of a new file. It sends bytes in units, which are packets, or stripes if the file is
 /// erasure-coded.
@@ -36,14 +38,20 @@ enum BlockWriter {
 }
 
 impl FileWriter {
-    pub fn create(hdfs: Rc<Hdfs>, path: &str, mode: u32) -> io::Result<Self> {
-        Ok(FileWriter {
-            file: OpenFile::create(hdfs, path, mode)?,
+    /// Returns a writer that also encrypts, if the file is in an encryption zone.
+    pub fn create(hdfs: Rc<Hdfs>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {
+        let (file, cipher) = OpenFile::create(hdfs, path, mode)?;
+        let writer = FileWriter {
+            file,
             buffer: Vec::new(),
             current: None,
             bytes_in_current: 0,
             previous: None,
             has_failed: false,
+        };
+        Ok(match cipher {
+            Some(cipher) => Box::new(Encrypting::new(writer, cipher)),
+            None => Box::new(writer),
         })
     }
 
@@ -116,7 +124,7 @@ impl FileWriter {
     }
 
     fn with_path(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write {}: {error}", self.file.path))
+        reworded(&error, format!("cannot write {}: {error}", self.file.path))
     }
 }
 
@@ -145,5 +153,11 @@ impl Write for FileWriter {
 impl NewFile for FileWriter {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         self.close().map_err(|error| self.with_path(error))
+    }
+}
+
+impl NewFile for Encrypting<FileWriter> {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Box::new(self.into_inner()).finish()
     }
 }

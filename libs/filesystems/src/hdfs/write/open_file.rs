@@ -9,13 +9,15 @@ use spinnery_conf::file_systems::HdfsSettings;
 use spinnery_protocol::field;
 
 use super::keep_alive::KeepAlive;
-use crate::FileSystem;
+use crate::caller::reworded;
 use crate::hdfs::block::{Block, DataNode, LocatedBlock, Replica};
+use crate::hdfs::cipher::Cipher;
 use crate::hdfs::erasure_coding::Policy;
-use crate::hdfs::failure::{self, DataNodeFailures};
+use crate::hdfs::failure::DataNodeFailures;
 use crate::hdfs::name_node::NameNodeClient;
 use crate::hdfs::transfer::{Checksum, MAX_DATA_BYTES};
-use crate::hdfs::{Hdfs, new_runtime, permission, wire};
+use crate::hdfs::{Hdfs, permission, wire, zone};
+use crate::{FileSystem, new_runtime};
 
 /// Hadoop's `CreateFlag`s.
 const CREATE: u32 = 1;
@@ -80,7 +82,8 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn create(hdfs: Rc<Hdfs>, path: &str, mode: u32) -> io::Result<Self> {
+    /// In an encryption zone, also returns the cipher through which all bytes must go.
+    pub fn create(hdfs: Rc<Hdfs>, path: &str, mode: u32) -> io::Result<(Self, Option<Cipher>)> {
         let defaults = hdfs.server_defaults()?;
         let replication = hdfs.settings.replication.unwrap_or(defaults.replication());
         let block_bytes = hdfs.settings.block_bytes.unwrap_or(defaults.block_size());
@@ -94,17 +97,16 @@ impl OpenFile {
             create_parent: Some(false),
             replication: Some(replication),
             block_size: Some(block_bytes),
+            crypto_protocol_version: vec![zone::PROTOCOL_VERSION.into()],
             ..Default::default()
         })?;
         let status = response.fs.get_or_default();
-        let policy = match status.file_encryption_info.as_ref() {
-            // Readers would decrypt what we had written in the clear.
-            Some(_) => Err(failure::in_encryption_zone()),
-            None => Policy::of(status.ec_policy.as_ref()),
-        };
-        // The policy's error matters more than a failure to remove the empty file.
-        let policy = policy.inspect_err(|_| drop(hdfs.delete(path)))?;
-        Ok(OpenFile {
+        // The first error matters more than a failure to remove the empty file.
+        let remove = |_: &io::Error| drop(hdfs.delete(path));
+        let policy = Policy::of(status.ec_policy.as_ref()).inspect_err(remove)?;
+        let cipher = status.file_encryption_info.as_ref().map(|info| zone::cipher(&hdfs, info, 0));
+        let cipher = cipher.transpose().inspect_err(remove)?;
+        let file = OpenFile {
             path: path.to_owned(),
             layout: Layout::new(replication, block_bytes, checksum, policy),
             id: status.file_id(),
@@ -112,7 +114,8 @@ impl OpenFile {
             failures: DataNodeFailures::default(),
             _lease_renewal: renew_lease(&hdfs)?,
             hdfs,
-        })
+        };
+        Ok((file, cipher))
     }
 
     /// Records a DataNode's failure for messages, and excludes it from the file's later blocks.
@@ -139,7 +142,7 @@ impl OpenFile {
             ..Default::default()
         });
         // If the NameNode has no DataNodes left to choose, the reason is in why we excluded some.
-        let response = response.map_err(|error| self.failures.explain(error.kind(), error))?;
+        let response = response.map_err(|error| reworded(&error, self.failures.after(&error)))?;
         Ok(response.block.get_or_default().into())
     }
 

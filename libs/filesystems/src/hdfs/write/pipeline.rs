@@ -184,7 +184,7 @@ impl Pipeline {
         };
         let socket_timeout = file.hdfs.settings.socket_timeout;
         let timeout = timeout_for(socket_timeout, to.replicas.len());
-        let mut connection = file.hdfs.data_nodes.connect(&first.node, timeout)?;
+        let mut connection = file.hdfs.data_nodes.connect(&first.node, to.token, timeout)?;
         let response = connection.request(Operation::Write, &request)?;
         if let Err(error) = check_status(response.status, response.message()) {
             let is_blamed = |replica: &Replica| {

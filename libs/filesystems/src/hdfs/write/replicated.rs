@@ -162,7 +162,7 @@ impl ReplicatedWriter {
         };
         let allowances = 2 + (self.block.bytes / BYTES_PER_TIMEOUT) as usize;
         let timeout = timeout_for(file.hdfs.settings.socket_timeout, allowances);
-        let mut connection = file.hdfs.data_nodes.connect(&source.node, timeout)?;
+        let mut connection = file.hdfs.data_nodes.connect(&source.node, token, timeout)?;
         let response = connection.request(Operation::Transfer, &request)?;
         check_status(response.status, response.message())
     }

@@ -1,22 +1,22 @@
-//! Encrypted connections to DataNodes, for clusters that set `dfs.encrypt.data.transfer`.
+//! SASL on connections to DataNodes.
 //!
-//! Both sides prove with DIGEST-MD5 that they know a key from the NameNode. After that, bytes are
-//! encrypted with AES if the DataNode is configured for it, and otherwise with DIGEST-MD5's cipher.
+//! Both sides prove with DIGEST-MD5 that they know a secret from the NameNode, which is a key for
+//! encrypted transfer or a block's token. Under privacy, bytes are then encrypted with AES if the
+//! DataNode is configured for it, and otherwise with DIGEST-MD5's cipher.
 
 use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-use aes::{Aes128, Aes192, Aes256};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use ctr::Ctr128BE;
-use ctr::cipher::{KeyIvInit, StreamCipher};
 use protobuf::Message;
+use spinnery_conf::file_systems::HdfsSecurity;
 use spinnery_protocol::enumeration;
 use spinnery_security::sasl::digest::{DigestClient, DigestLayer, Unwrapper, Wrapper};
 use spinnery_security::sasl::{ClientMechanism, Protection, Protections};
 
 use super::connection::{Connection, read_message};
+use crate::hdfs::cipher::{Cipher, Decrypting, Encrypting};
 use crate::hdfs::failure::invalid;
 use crate::hdfs::wire;
 use crate::hdfs::wire::data_transfer_encryptor_message::DataTransferEncryptorStatus as Status;
@@ -31,21 +31,47 @@ const MAX_BYTES_TO_WRAP: usize = 60 * 1024;
 /// A DataNode wraps each packet whole, and none is larger than 16 MB.
 const MAX_WRAPPED_BYTES: usize = 17 << 20;
 
-pub fn negotiate(mut socket: TcpStream, key: &wire::DataEncryptionKey) -> io::Result<Connection> {
-    socket.write_all(&MAGIC)?;
-    let challenge = exchange(&mut socket, Vec::new(), Vec::new())?;
-
+/// Opens an encrypted connection, under `dfs.encrypt.data.transfer`.
+pub fn with_key(socket: TcpStream, key: &wire::DataEncryptionKey) -> io::Result<Connection> {
     let key_id = key.key_id().cast_signed();
     let username = format!("{key_id} {} {}", key.block_pool_id(), BASE64.encode(key.nonce()));
     let privacy = Protections::only(Protection::Privacy);
-    let mut client = DigestClient::new(DIGEST_URI.into(), username, key.encryption_key(), privacy);
+    negotiate(socket, DigestClient::new(DIGEST_URI.into(), username, key.encryption_key(), privacy))
+}
+
+/// Opens a connection with one of the protections of `dfs.data.transfer.protection`.
+pub fn with_block_token(
+    socket: TcpStream,
+    token: &wire::Token,
+    protections: Protections,
+) -> io::Result<Connection> {
+    let client = DigestClient::for_token(
+        DIGEST_URI.into(),
+        token.identifier(),
+        token.password(),
+        protections,
+    );
+    negotiate(socket, client).map_err(|error| {
+        let key = HdfsSecurity::TRANSFER_PROTECTION_KEY;
+        match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => error,
+            _ => io::Error::other(format!("SASL failed with {key} set to {protections}: {error}")),
+        }
+    })
+}
+
+fn negotiate(mut socket: TcpStream, mut client: DigestClient) -> io::Result<Connection> {
+    socket.write_all(&MAGIC)?;
+    let challenge = exchange(&mut socket, Vec::new(), Vec::new())?;
     let response = client.respond(challenge.payload())?;
+    // A DataNode ignores this offer unless privacy was chosen.
     let aes = enumeration(wire::CipherSuite::AES_CTR_NOPADDING);
     let offer = wire::CipherOption { suite: aes, ..Default::default() };
     let outcome = exchange(&mut socket, response, vec![offer])?;
-    let Ok(Some(DigestLayer { wrapper, mut unwrapper })) = client.into_layer(outcome.payload())
-    else {
-        return Err(invalid("it does not know the key for encrypted data transfer"));
+    let layer = client.into_layer(outcome.payload());
+    let layer = layer.map_err(|_| invalid("it does not know the key or the block's token"))?;
+    let Some(DigestLayer { wrapper, mut unwrapper }) = layer else {
+        return Connection::plain(socket);
     };
 
     let input = socket.try_clone()?;
@@ -58,11 +84,13 @@ pub fn negotiate(mut socket: TcpStream, key: &wire::DataEncryptionKey) -> io::Re
         return Err(invalid("it chose a cipher that was not offered"));
     }
     // The two keys were wrapped in this order.
-    let sending = aes_cipher(&unwrapper.unwrap(chosen.in_key())?, chosen.in_iv())?;
-    let receiving = aes_cipher(&unwrapper.unwrap(chosen.out_key())?, chosen.out_iv())?;
-    let input = Decrypting { socket: input, cipher: receiving };
-    let output = Encrypting { socket: output, cipher: sending, buffer: Vec::new() };
-    Ok(Connection::over(input, output, socket))
+    let sending = Cipher::aes(&unwrapper.unwrap(chosen.in_key())?, chosen.in_iv(), 0)?;
+    let receiving = Cipher::aes(&unwrapper.unwrap(chosen.out_key())?, chosen.out_iv(), 0)?;
+    Ok(Connection::over(
+        Decrypting::new(input, receiving),
+        Encrypting::new(output, sending),
+        socket,
+    ))
 }
 
 fn exchange(
@@ -83,58 +111,7 @@ fn exchange(
         Some(Ok(Status::ERROR_UNKNOWN_KEY)) => KEY_REFUSED,
         _ => ErrorKind::Other,
     };
-    Err(io::Error::new(kind, format!("it refused to encrypt: {:.300}", reply.message())))
-}
-
-/// Encrypts or decrypts the next bytes of a stream, in place.
-type Cipher = Box<dyn FnMut(&mut [u8]) + Send>;
-
-fn aes_cipher(key: &[u8], iv: &[u8]) -> io::Result<Cipher> {
-    fn boxed<C: KeyIvInit + StreamCipher + Send + 'static>(
-        key: &[u8],
-        iv: &[u8],
-    ) -> Option<Cipher> {
-        let mut cipher = C::new_from_slices(key, iv).ok()?;
-        Some(Box::new(move |bytes| cipher.apply_keystream(bytes)))
-    }
-    let cipher = match key.len() {
-        16 => boxed::<Ctr128BE<Aes128>>(key, iv),
-        24 => boxed::<Ctr128BE<Aes192>>(key, iv),
-        _ => boxed::<Ctr128BE<Aes256>>(key, iv),
-    };
-    cipher.ok_or_else(|| invalid("it sent an AES key of the wrong size"))
-}
-
-struct Decrypting {
-    socket: TcpStream,
-    cipher: Cipher,
-}
-
-impl Read for Decrypting {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.socket.read(buffer)?;
-        (self.cipher)(&mut buffer[..count]);
-        Ok(count)
-    }
-}
-
-struct Encrypting {
-    socket: TcpStream,
-    cipher: Cipher,
-    buffer: Vec<u8>,
-}
-
-impl Write for Encrypting {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        bytes.clone_into(&mut self.buffer);
-        (self.cipher)(&mut self.buffer);
-        self.socket.write_all(&self.buffer)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Err(io::Error::new(kind, format!("it refused to authenticate: {:.300}", reply.message())))
 }
 
 /// Reads a stream that was cut into wrapped messages, each after its length.

@@ -1,0 +1,58 @@
+//! Fetches, renews and cancels the delegation tokens of one HDFS.
+
+use std::collections::btree_map::Entry;
+use std::io;
+
+use spinnery_conf::file_systems::{KmsUrl, NameNodes};
+use spinnery_protocol::field;
+use spinnery_protocol::security::Credentials;
+use spinnery_protocol::wire::Token;
+
+use super::{Hdfs, wire, zone};
+use crate::kms::Kms;
+use crate::tokens;
+
+impl Hdfs {
+    /// Adds a token of this file system and one of its KMS, unless `credentials` has them already.
+    pub fn add_delegation_tokens(
+        &self,
+        renewer: &str,
+        credentials: &mut Credentials,
+    ) -> io::Result<()> {
+        let use_ip = self.settings.security.token_services_use_ip;
+        let service = match &self.name_nodes {
+            NameNodes::Single(address) => tokens::new_service(address, use_ip)?,
+            NameNodes::Service(service) => service.token_service(),
+        };
+        if let Entry::Vacant(entry) = credentials.tokens.entry(service) {
+            let request = wire::GetDelegationTokenRequest {
+                renewer: Some(renewer.to_owned()),
+                ..Default::default()
+            };
+            if let Some(token) = self.call(&request)?.token.as_ref() {
+                let service = Some(entry.key().clone());
+                entry.insert(Token { service, ..token.into() });
+            }
+        }
+        // Other kinds of key provider have no tokens.
+        match zone::key_provider(self)?.filter(|provider| provider.starts_with(KmsUrl::PREFIX)) {
+            Some(provider) => {
+                Kms::new(&self.kms, provider, &self.caller)?.add_token(renewer, use_ip, credentials)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the token's new expiry, in milliseconds since 1970.
+    pub fn renew_token(&self, token: &Token) -> io::Result<i64> {
+        let request =
+            wire::RenewDelegationTokenRequest { token: field(token), ..Default::default() };
+        Ok(self.call(&request)?.new_expiry_time().cast_signed())
+    }
+
+    pub fn cancel_token(&self, token: &Token) -> io::Result<()> {
+        let request =
+            wire::CancelDelegationTokenRequest { token: field(token), ..Default::default() };
+        self.call(&request).map(drop)
+    }
+}
