@@ -6,7 +6,6 @@
 pub(crate) mod passwords;
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -134,7 +133,7 @@ fn read_server(reader: &mut Reader, needs_client_certificate: &Key<Flag>) -> Ser
     let keystore = read_keystore(reader, SERVER, &file);
     let mut client_truststore = None;
     if reader.get(needs_client_certificate) {
-        client_truststore = read_store(reader, &TRUSTSTORE, &TRUSTSTORE_PASSWORD, SERVER);
+        client_truststore = read_truststore(reader, SERVER);
         if client_truststore.is_none() {
             let key = TRUSTSTORE.name_for(&[SERVER]);
             let message = format!("needs a store of the clients' issuers; set {key} in {file}");
@@ -152,7 +151,7 @@ fn read_server(reader: &mut Reader, needs_client_certificate: &Key<Flag>) -> Ser
 
 fn read_client(reader: &mut Reader) -> ClientOptions {
     let file = add_file(reader, &CLIENT_FILE);
-    let truststore = read_store(reader, &TRUSTSTORE, &TRUSTSTORE_PASSWORD, CLIENT);
+    let truststore = read_truststore(reader, CLIENT);
     let has_keystore = reader.get(&USES_CLIENT_CERTIFICATES);
     ClientOptions {
         truststore: truststore.or_else(|| jvm_truststore(reader)),
@@ -174,53 +173,46 @@ fn add_file(reader: &mut Reader, key: &Key<Text>) -> String {
 }
 
 fn read_keystore(reader: &mut Reader, side: &str, file: &str) -> KeystoreFile {
-    let store = read_store(reader, &KEYSTORE, &KEYSTORE_PASSWORD, side);
+    let location = reader.get_for(&KEYSTORE, &[side]);
+    let password = passwords::read_needed(reader, &KEYSTORE_PASSWORD.name_for(&[side]));
     let key_password = passwords::read(reader, &KEY_PASSWORD.name_for(&[side]));
-    let missing = match &store {
-        None => Some(KEYSTORE.name_for(&[side])),
-        Some(store) if store.password.is_none() => Some(KEYSTORE_PASSWORD.name_for(&[side])),
-        Some(_) => None,
-    };
     // An earlier error, such as a file that cannot be read, would be the real cause.
-    if let Some(key) = missing
-        && !reader.has_errors()
-    {
-        let origin = Origin::file(file);
-        reader.report(Problem::error(&origin, "is needed for TLS; set it").about(&key));
+    if (location.is_empty() || password.is_none()) && !reader.has_errors() {
+        let key = match location.is_empty() {
+            true => KEYSTORE.name_for(&[side]),
+            false => KEYSTORE_PASSWORD.name_for(&[side]),
+        };
+        reader.report(Problem::error(&Origin::file(file), "is needed for TLS; set it").about(&key));
     }
-    let store = store.unwrap_or(StoreFile { path: PathBuf::new(), password: None });
-    KeystoreFile { store, key_password }
+    KeystoreFile { store: store_at(&location, password), key_password }
 }
 
-fn read_store(
-    reader: &mut Reader,
-    location: &Key<Text>,
-    password: &Key<Verbatim>,
-    side: &str,
-) -> Option<StoreFile> {
-    let location = reader.get_for(location, &[side]);
-    store_at(reader, &location, &password.name_for(&[side]))
-}
-
-/// The store at a configured location, unless that is empty.
-pub(crate) fn store_at(
-    reader: &mut Reader,
-    location: &str,
-    password_key: &str,
-) -> Option<StoreFile> {
+fn read_truststore(reader: &mut Reader, side: &str) -> Option<StoreFile> {
+    let location = reader.get_for(&TRUSTSTORE, &[side]);
     if location.is_empty() {
         return None;
     }
-    let password = passwords::read(reader, password_key);
-    Some(StoreFile { path: without_file_scheme(location).into(), password })
+    Some(store_at(&location, passwords::read(reader, &TRUSTSTORE_PASSWORD.name_for(&[side]))))
+}
+
+/// The store at a path or a `file:` URL.
+pub(crate) fn store_at(location: &str, password: Option<Password>) -> StoreFile {
+    StoreFile { path: without_file_scheme(location).into(), password }
 }
 
 /// The store that replaces Java's `cacerts`, if the site's JVM options name one.
 pub(crate) fn jvm_truststore(reader: &Reader) -> Option<StoreFile> {
+    store_in_jvm_options(reader, "javax.net.ssl.trustStore", "javax.net.ssl.trustStorePassword")
+}
+
+/// The store that two system properties describe.
+pub(crate) fn store_in_jvm_options(
+    reader: &Reader,
+    location: &str,
+    password: &str,
+) -> Option<StoreFile> {
     let properties = &reader.site().environment().system_properties;
-    let path = properties.get("javax.net.ssl.trustStore")?.into();
-    let password = properties.get("javax.net.ssl.trustStorePassword").map(Password::new);
-    Some(StoreFile { path, password })
+    Some(store_at(properties.get(location)?, properties.get(password).map(Password::new)))
 }
 
 fn read_versions(reader: &mut Reader) -> Vec<Version> {

@@ -8,6 +8,7 @@
 mod authority;
 mod certificate;
 mod client;
+mod ec_key;
 mod error;
 pub mod keystore;
 mod password;

@@ -14,7 +14,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use crate::keystore::{Keystore, KeystoreError, MAX_STORE_BYTES};
-use crate::{CertificateSummary, Password, TlsError};
+use crate::{CertificateSummary, Password, TlsError, ec_key};
 
 /// A store's file, with the password that opens it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,13 +97,15 @@ impl Identity {
         };
         let chosen = store.chains().min_by_key(|(_, chain)| !is_valid(chain));
         let (alias, chain) = chosen.ok_or(KeystoreError::NoPrivateKey)?;
-        let key = PrivateKeyDer::from(store.private_key(alias, password)?);
+        let (_, own) = x509_parser::parse_x509_certificate(&chain[0])
+            .map_err(|_| KeystoreError::Damaged("a certificate is malformed"))?;
+        let key = store.private_key(alias, password)?;
+        let completed = ec_key::with_public_key(key.secret_pkcs8_der(), own.public_key());
+        let key = PrivateKeyDer::Pkcs8(completed.map_or(key, Into::into));
         let signer =
             any_supported_type(&key).map_err(|_| KeystoreError::UnsupportedKey(alias.into()))?;
 
         // rustls has this check too, but fails on the version 1 certificates that Java serves.
-        let (_, own) = x509_parser::parse_x509_certificate(&chain[0])
-            .map_err(|_| KeystoreError::Damaged("a certificate is malformed"))?;
         if signer.public_key().is_some_and(|public| *public != *own.public_key().raw) {
             return Err(KeystoreError::MismatchedKey(alias.into()));
         }

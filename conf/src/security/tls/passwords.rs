@@ -17,32 +17,65 @@ const DEFAULT_PASSWORD: &str = "none";
 
 /// The password under this key, unless there is none or it is empty. Blocking.
 ///
-/// A provider that cannot be read is an error only if the password is found nowhere else, because
-/// the list is shared with programs that keep their own secrets in HDFS.
+/// A provider that cannot be read is only a warning, because the list is shared with programs that
+/// keep their own secrets in HDFS.
 pub(crate) fn read(reader: &mut Reader, key: &str) -> Option<Password> {
-    let mut failures = Vec::new();
-    let mut found = None;
-    for provider in reader.get(&PROVIDERS) {
-        match look_up(reader, &provider, key) {
-            Ok(None) => {}
-            Ok(password) => {
-                found = password;
-                break;
+    let search = Search::everywhere(reader, key);
+    search.report(reader, key, false)
+}
+
+/// As [`read`], where going without the password is not an option. If it is found nowhere, a
+/// provider that cannot be read is an error.
+pub(crate) fn read_needed(reader: &mut Reader, key: &str) -> Option<Password> {
+    let search = Search::everywhere(reader, key);
+    search.report(reader, key, true)
+}
+
+/// As [`read_needed`], for an alias that is not also a key.
+pub(crate) fn read_alias(reader: &mut Reader, alias: &str) -> Option<Password> {
+    let search = Search::in_providers(reader, alias);
+    search.report(reader, alias, true)
+}
+
+/// The outcome of looking for one password.
+#[derive(Default)]
+struct Search {
+    found: Option<Password>,
+    /// Why some providers could not be asked.
+    failures: Vec<String>,
+}
+
+impl Search {
+    fn in_providers(reader: &mut Reader, alias: &str) -> Self {
+        let mut search = Search::default();
+        for provider in reader.get(&PROVIDERS) {
+            match look_up(reader, &provider, alias) {
+                Ok(None) => {}
+                Ok(found) => return Search { found, ..search },
+                Err(failure) => search.failures.push(failure),
             }
-            Err(failure) => failures.push(failure),
         }
+        search
     }
-    if found.is_none() && reader.get(&CLEAR_TEXT_FALLBACK) {
-        found = reader.named::<Verbatim>(key).map(Password::new);
-    }
-    for failure in failures {
-        // A key's own password is rarely set, so its absence proves nothing.
-        match found.is_some() || key.ends_with(".keypassword") {
-            true => reader.warn(PROVIDERS.name, failure),
-            false => reader.error(PROVIDERS.name, format!("{key} was not found: {failure}")),
+
+    fn everywhere(reader: &mut Reader, key: &str) -> Self {
+        let mut search = Search::in_providers(reader, key);
+        if search.found.is_none() && reader.get(&CLEAR_TEXT_FALLBACK) {
+            search.found = reader.named::<Verbatim>(key).map(Password::new);
         }
+        search
     }
-    found.filter(|password| !password.is_empty())
+
+    fn report(self, reader: &mut Reader, name: &str, is_needed: bool) -> Option<Password> {
+        let found = self.found.filter(|password| !password.is_empty());
+        for failure in self.failures {
+            match is_needed && found.is_none() {
+                true => reader.error(PROVIDERS.name, format!("{name} was not found: {failure}")),
+                false => reader.warn(PROVIDERS.name, failure),
+            }
+        }
+        found
+    }
 }
 
 /// The trimmed contents of a file that holds a password.
@@ -59,7 +92,7 @@ fn look_up(reader: &mut Reader, provider: &str, alias: &str) -> Result<Option<Pa
     }
     let path = local_path(provider).ok_or_else(|| {
         format!(
-            "only providers on the local disk are supported, and {} is none; copy the store to \
+            "only providers on the local disk are supported, and {} is not one; copy the store to \
              each host, and write localjceks://file/PATH",
             provider.escape_debug()
         )
