@@ -31,7 +31,7 @@ mod secrets;
 pub mod security;
 mod site;
 mod topology;
-mod users;
+pub mod users;
 pub mod values;
 mod web_proxy;
 

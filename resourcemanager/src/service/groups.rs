@@ -1,10 +1,12 @@
-//! Users' groups, from the operating system or the site's overrides.
+//! Users' groups, from the site's overrides or its group mapping.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use dashmap::DashMap;
-use spinnery_conf::{GroupSettings, accounts};
+use spinnery_conf::GroupSettings;
+use spinnery_groups::GroupMapping;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 
 use crate::configuration::Configuration;
@@ -12,10 +14,16 @@ use crate::configuration::Configuration;
 /// Anyone can make up names, so the cache starts afresh at this size.
 const MAX_CACHED_USERS: usize = 100_000;
 
+/// A directory that hangs must not take all of the runtime's blocking threads.
+const MAX_CONCURRENT_LOOKUPS: usize = 64;
+
 /// A cache of users' groups. A failed look-up is kept for a shorter time than a good one.
 pub struct GroupCache {
     configuration: Arc<Configuration>,
-    cache: DashMap<String, CachedGroups>,
+    mapping: Mutex<Arc<GroupMapping>>,
+    /// A cell is empty during its look-up, which all callers for that user then share.
+    cache: DashMap<String, Arc<OnceCell<CachedGroups>>>,
+    lookups: Arc<Semaphore>,
 }
 
 struct CachedGroups {
@@ -36,7 +44,12 @@ impl CachedGroups {
 
 impl GroupCache {
     pub fn new(configuration: Arc<Configuration>) -> Self {
-        GroupCache { configuration, cache: DashMap::new() }
+        GroupCache {
+            mapping: Mutex::new(Arc::new(GroupMapping::new(&configuration.current().groups))),
+            configuration,
+            cache: DashMap::new(),
+            lookups: Arc::new(Semaphore::new(MAX_CONCURRENT_LOOKUPS)),
+        }
     }
 
     pub fn clear(&self) {
@@ -46,28 +59,54 @@ impl GroupCache {
     /// The primary group comes first.
     pub async fn of(&self, user: &str) -> Arc<[String]> {
         let settings = self.configuration.current();
-        if let Some(fixed) = settings.groups.overrides.get(user) {
+        let settings = &settings.groups;
+        if let Some(fixed) = settings.overrides.get(user) {
             return fixed.as_slice().into();
         }
-        if let Some(cached) =
-            self.cache.get(user).filter(|cached| cached.is_fresh(&settings.groups))
+        if let Some(cell) = self.cache.get(user)
+            && let Some(cached) = cell.get().filter(|cached| cached.is_fresh(settings))
         {
             return Arc::clone(&cached.names);
         }
-        let name = user.to_owned();
-        let found =
-            spawn_blocking(move || accounts::look_up_groups(&name)).await.unwrap_or_default();
-        let names: Arc<[String]> = found.names.into();
+        let cell = self.cell_for(user, settings);
+        Arc::clone(&cell.get_or_init(|| self.look_up(user, settings)).await.names)
+    }
+
+    /// The user's cell, or a new one if that has expired.
+    fn cell_for(&self, user: &str, settings: &GroupSettings) -> Arc<OnceCell<CachedGroups>> {
         if self.cache.len() >= MAX_CACHED_USERS {
             self.cache.clear();
         }
-        let cached = CachedGroups {
-            names: Arc::clone(&names),
+        let mut cell = self.cache.entry(user.to_owned()).or_default();
+        if cell.get().is_some_and(|cached| !cached.is_fresh(settings)) {
+            *cell = Arc::default();
+        }
+        Arc::clone(&cell)
+    }
+
+    async fn look_up(&self, user: &str, settings: &GroupSettings) -> CachedGroups {
+        let mapping = self.mapping_for(settings);
+        let user = user.to_owned();
+        let permit = Arc::clone(&self.lookups).acquire_owned().await;
+        let look_up = move || {
+            let _permit = permit;
+            mapping.look_up(&user)
+        };
+        let found = spawn_blocking(look_up).await.unwrap_or_default();
+        CachedGroups {
+            names: found.names.into(),
             is_complete: found.is_complete,
             looked_up_at: Instant::now(),
-        };
-        self.cache.insert(user.to_owned(), cached);
-        names
+        }
+    }
+
+    /// The mapping remembers which server answers, so it is replaced only with its settings.
+    fn mapping_for(&self, settings: &GroupSettings) -> Arc<GroupMapping> {
+        let mut mapping = self.mapping.lock().unwrap_or_else(PoisonError::into_inner);
+        if !mapping.is_built_from(settings) {
+            *mapping = Arc::new(GroupMapping::new(settings));
+        }
+        Arc::clone(&mapping)
     }
 }
 
@@ -88,7 +127,8 @@ mod tests {
         let is_fresh_after = async |user: &str, seconds| {
             users.clear();
             users.of(user).await;
-            let mut cached = users.cache.get_mut(user).unwrap();
+            let (_, cell) = users.cache.remove(user).unwrap();
+            let mut cached = Arc::into_inner(cell).unwrap().into_inner().unwrap();
             cached.looked_up_at -= Duration::from_secs(seconds);
             cached.is_fresh(&groups)
         };

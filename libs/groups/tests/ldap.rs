@@ -1,0 +1,230 @@
+//! Group mapping against OpenLDAP's slapd, from Debian's packages.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use compat_tests::debian;
+use compat_tests::process::Process;
+use compat_tests::tools::output_of;
+use spinnery_conf::{GroupSettings, Refused, Site};
+use spinnery_groups::GroupMapping;
+use spinnery_tls::testing::TestStores;
+use tempfile::TempDir;
+
+const MAPPING: &str = "hadoop.security.group.mapping";
+const PASSWORD: &str = "reader's secret";
+const ANALYSTS: &str = "Analysts (EU)";
+
+/// A server with directory.ldif, which only `cn=reader` may read.
+struct Slapd {
+    _process: Process,
+    directory: TempDir,
+    url: String,
+    tls_port: u16,
+    stores: TestStores,
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+impl Slapd {
+    fn start() -> Self {
+        let tree = debian::unpacked("slapd", &["slapd"]).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path();
+        let stores = TestStores::write(path).unwrap();
+        let identity = stores.keystore.identity_as_pem().unwrap();
+        fs::write(path.join("chain.pem"), identity.chain).unwrap();
+        fs::write(path.join("key.pem"), identity.key.expose()).unwrap();
+        let schemas = tree.join("etc/ldap/schema");
+        let configuration = format!(
+            "include {schemas}/core.schema\ninclude {schemas}/cosine.schema\n\
+             include {schemas}/nis.schema\nmodulepath {modules}\nmoduleload back_mdb\n\
+             TLSCertificateFile {path}/chain.pem\nTLSCertificateKeyFile {path}/key.pem\n\
+             database mdb\nsuffix dc=example\ndirectory {path}\n\
+             rootdn cn=reader,dc=example\nrootpw \"{PASSWORD}\"\naccess to * by * none\n",
+            schemas = schemas.display(),
+            modules = tree.join("usr/lib/ldap").display(),
+            path = path.display(),
+        );
+        fs::write(path.join("slapd.conf"), configuration).unwrap();
+        let libraries = tree.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+        let slapd = |arguments: &[&str]| {
+            let mut command = Command::new(tree.join("usr/sbin/slapd"));
+            command.env("LD_LIBRARY_PATH", &libraries).args(arguments);
+            command.arg("-f").arg(path.join("slapd.conf"));
+            command
+        };
+        let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/directory.ldif");
+        output_of(slapd(&["-T", "add"]).arg("-l").arg(entries)).unwrap();
+
+        let url = format!("ldap://127.0.0.1:{}", free_port());
+        let tls_port = free_port();
+        let urls = format!("{url} ldaps://127.0.0.1:{tls_port}");
+        let mut process =
+            Process::start("slapd", &mut slapd(&["-d", "none", "-h", &urls]), path).unwrap();
+        let started = Instant::now();
+        while TcpStream::connect(("127.0.0.1", tls_port)).is_err() {
+            process.ensure_running().unwrap();
+            assert!(started.elapsed() < Duration::from_secs(60), "slapd did not start");
+            thread::sleep(Duration::from_millis(20));
+        }
+        Slapd { _process: process, directory, url, tls_port, stores }
+    }
+
+    /// Keys are named without the common prefix. The empty name is the mapping's class.
+    fn try_mapping(&self, keys: &[(&str, &str)]) -> Result<GroupMapping, Refused> {
+        let common = [
+            ("", "org.apache.hadoop.security.LdapGroupsMapping"),
+            (".ldap.url", &self.url),
+            (".ldap.base", "dc=example"),
+            (".ldap.bind.user", "cn=reader,dc=example"),
+            (".ldap.bind.password", PASSWORD),
+            (".ldap.search.filter.user", "(&\n  (objectClass=account)\n  (uid={0})\n)"),
+            (".ldap.search.filter.group", "objectClass=groupOfNames"),
+        ];
+        let pairs =
+            common.iter().chain(keys).map(|(key, value)| (format!("{MAPPING}{key}"), value));
+        let settings = Site::from_pairs(pairs).read(GroupSettings::read).accept()?;
+        assert!(!format!("{settings:?}").contains("secret"));
+        Ok(GroupMapping::new(&settings))
+    }
+
+    fn groups(&self, user: &str, keys: &[(&str, &str)]) -> Vec<String> {
+        let found = self.try_mapping(keys).unwrap().look_up(user);
+        assert_eq!(found.is_complete, !found.names.is_empty());
+        found.names
+    }
+}
+
+#[test]
+fn groups_are_found_in_each_of_hadoops_ways() {
+    let slapd = Slapd::start();
+    assert_eq!(slapd.groups("ann", &[]), [ANALYSTS]);
+    assert!(slapd.groups("nobody", &[]).is_empty());
+
+    let levels = ".ldap.search.group.hierarchy.levels";
+    assert_eq!(slapd.groups("ann", &[(levels, "1")]), [ANALYSTS, "staff"]);
+    // The groups form a cycle.
+    assert_eq!(slapd.groups("ann", &[(levels, "2000000000")]), [ANALYSTS, "staff", "everyone"]);
+
+    let member_of = (".ldap.search.attr.memberof", "seealso");
+    assert_eq!(slapd.groups("ann", &[member_of]), ["R,D (listed)"]);
+    assert_eq!(slapd.groups("b*(ob)", &[member_of]), ["staff"]);
+
+    let posix = [
+        (".ldap.search.filter.user", "(&(objectClass=posixAccount)(uid={0}))"),
+        (".ldap.search.filter.group", "(objectClass=posixGroup)"),
+        (".ldap.search.attr.member", "memberUid"),
+        (".ldap.posix.attr.uid.name", "uid"),
+    ];
+    assert_eq!(slapd.groups("ann", &posix), ["users", "wheel"]);
+
+    let custom = [
+        (".ldap.search.filter.group", "(|(member={0})(memberUid={1}))"),
+        (".ldap.group.search.filter.pattern", "userDN,uid"),
+    ];
+    assert_eq!(slapd.groups("ann", &custom), [ANALYSTS, "wheel"]);
+
+    let rule_based = ("", "org.apache.hadoop.security.RuleBasedLdapGroupsMapping");
+    assert_eq!(
+        slapd.groups("ann", &[rule_based, (".ldap.conversion.rule", "to_lower")]),
+        ["analysts (eu)"]
+    );
+
+    let with_root = format!("{}/dc=example", slapd.url);
+    assert_eq!(slapd.groups("ann", &[(".ldap.url", &with_root), (".ldap.base", "")]), [ANALYSTS]);
+}
+
+#[test]
+fn a_name_is_matched_literally() {
+    let slapd = Slapd::start();
+    assert_eq!(slapd.groups("b*(ob)", &[]), ["staff"]);
+    for name in ["*", "a*", "ann)(uid=*", "ann\\", "{0}", ""] {
+        assert!(slapd.groups(name, &[]).is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn a_lookup_passes_servers_that_are_down_or_silent_and_remembers_the_good_one() {
+    let slapd = Slapd::start();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let urls = format!(
+        "ldap://127.0.0.1:{},ldap://{},{}",
+        free_port(),
+        silent.local_addr().unwrap(),
+        slapd.url
+    );
+    let keys = [
+        (".ldap.url", urls.as_str()),
+        (".ldap.read.timeout.ms", "2000"),
+        (".ldap.num.attempts.before.failover", "1"),
+        (".ldap.num.attempts", "1"),
+    ];
+    let mapping = slapd.try_mapping(&keys).unwrap();
+    assert_eq!(mapping.look_up("ann").names, [ANALYSTS]);
+    assert_eq!(mapping.look_up("ann").names, [ANALYSTS]);
+    silent.set_nonblocking(true).unwrap();
+    assert_eq!(silent.incoming().map_while(Result::ok).count(), 1);
+}
+
+#[test]
+fn a_refused_bind_user_gives_way_to_the_next() {
+    let slapd = Slapd::start();
+    assert!(slapd.groups("ann", &[(".ldap.bind.password", "wrong")]).is_empty());
+    assert!(slapd.groups("ann", &[(".ldap.bind.user", "")]).is_empty());
+    let file = slapd.directory.path().join("password");
+    fs::write(&file, format!("{PASSWORD}\r\n")).unwrap();
+    let keys = [
+        (".ldap.bind.users", "old,new"),
+        (".ldap.bind.users.old.bind.user", "cn=reader,dc=example"),
+        (".ldap.bind.users.old.bind.password", "wrong"),
+        (".ldap.bind.users.new.bind.user", "cn=reader,dc=example"),
+        (".ldap.bind.users.new.bind.password.file", file.to_str().unwrap()),
+    ];
+    assert_eq!(slapd.groups("ann", &keys), [ANALYSTS]);
+}
+
+#[test]
+fn tls_needs_a_server_that_the_truststore_trusts() {
+    let slapd = Slapd::start();
+    let groups = |url: &str, stores: &TestStores| {
+        let truststore = (".ldap.ssl.truststore", stores.truststore.path.to_str().unwrap());
+        slapd.groups("ann", &[(".ldap.url", url), (".ldap.ssl", "true"), truststore])
+    };
+    let url = format!("ldap://127.0.0.1:{}", slapd.tls_port);
+    assert_eq!(groups(&url, &slapd.stores), [ANALYSTS]);
+    let elsewhere = tempfile::tempdir().unwrap();
+    assert!(groups(&url, &TestStores::write(elsewhere.path()).unwrap()).is_empty());
+    assert!(groups(&slapd.url, &slapd.stores).is_empty());
+}
+
+#[test]
+fn a_composite_mapping_asks_its_providers_in_order() {
+    let slapd = Slapd::start();
+    let mut keys = vec![
+        ("", "org.apache.hadoop.security.CompositeGroupsMapping"),
+        (".providers", "host,direct,nested"),
+        (".provider.host", "org.apache.hadoop.security.ShellBasedUnixGroupsMapping"),
+        (".provider.direct", "org.apache.hadoop.security.LdapGroupsMapping"),
+        (".provider.nested", "org.apache.hadoop.security.LdapGroupsMapping"),
+        (".provider.nested.ldap.search.group.hierarchy.levels", "1"),
+    ];
+    assert_eq!(slapd.groups("b*(ob)", &keys), ["staff", "everyone"]);
+    assert_eq!(slapd.groups("root", &keys)[0], "root");
+    keys.push((".providers.combined", "false"));
+    assert_eq!(slapd.groups("b*(ob)", &keys), ["staff"]);
+
+    let mut refusal = |key, value| {
+        keys.push((key, value));
+        slapd.try_mapping(&keys).err().unwrap().to_string()
+    };
+    assert!(refusal(".provider.host", "com.example.Groups").contains("is not supported"));
+    assert!(refusal(".provider.direct.ldap.url", "ldap:///").contains("direct.ldap.url"));
+    assert!(refusal(".ldap.search.filter.user", "(uid=*)").contains("lacks {0}"));
+    assert!(refusal(".ldap.search.filter.group", "(a=b").contains("parenthesis"));
+}
