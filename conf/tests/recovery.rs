@@ -178,7 +178,7 @@ fn a_pair_that_could_not_work_is_refused_with_the_cause() {
         ("yarn.resourcemanager.cluster-id", "", "name the cluster"),
         ("yarn.resourcemanager.zk-address", "", "list ZooKeeper's servers"),
         ("yarn.resourcemanager.zk-acl", "world:anyone:all", "rights from rwcda"),
-        ("yarn.resourcemanager.zk-client-ssl.enabled", "true", "in the clear"),
+        ("yarn.resourcemanager.zk-client-ssl.enabled", "true", "TLS"),
         ("yarn.resourcemanager.ha.curator-leader-elector.enabled", "true", "could be active"),
     ];
     for (key, value, cause) in cases {

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 pub use failover::{Election, Failover, Member};
 use spinnery_records::ApplicationId;
 pub use state_directory::{StoreDirectory, is_temporary};
-pub use zookeeper::{ZooKeeperAcl, ZooKeeperSettings};
+pub use zookeeper::{
+    KerberosSource, ZooKeeperAcl, ZooKeeperKerberos, ZooKeeperSasl, ZooKeeperSettings, ZooKeeperTls,
+};
 
 use crate::client::TMP_DIR;
 use crate::files::text::without_file_scheme;

@@ -1,11 +1,20 @@
 //! How to reach ZooKeeper, and who else may read the state that is stored there.
 
+mod jaas;
+mod sasl;
+mod tls;
+
 use std::fmt;
 use std::time::Duration;
 
+pub use sasl::{KerberosSource, ZooKeeperKerberos, ZooKeeperSasl};
+pub use tls::ZooKeeperTls;
+
 use crate::files::text::{lines, read_text};
 use crate::keys::{Key, keys};
-use crate::values::{Flag, Interval, List, Positive, Text};
+use crate::security::tls::passwords;
+use crate::security::uses_kerberos;
+use crate::values::{Flag, Interval, List, Positive, Text, Verbatim};
 use crate::{Reader, quoted};
 
 keys! {
@@ -28,7 +37,18 @@ keys! {
         "A larger submission is refused, because ZooKeeper holds the submission of every \
          unfinished application in memory.";
     USES_TLS: Flag = "yarn.resourcemanager.zk-client-ssl.enabled" or "false",
-        "Must be false: there is no TLS.";
+        "Whether the connection uses TLS. `-Dzookeeper.client.secure=true` does the same.";
+    TRUSTSTORE: Text = "hadoop.zk.ssl.truststore.location",
+        "The store of the certificates that ZooKeeper's must be issued by.";
+    TRUSTSTORE_PASSWORD: Verbatim = "hadoop.zk.ssl.truststore.password", "That store's password.";
+    KEYSTORE: Text = "hadoop.zk.ssl.keystore.location", "The store with the client's certificate.";
+    KEYSTORE_PASSWORD: Verbatim = "hadoop.zk.ssl.keystore.password", "That store's password.";
+    PRINCIPAL: Text = "hadoop.zk.kerberos.principal",
+        "The principal to log in as, unless the JAAS file has a `Client` section.";
+    KEYTAB: Text = "hadoop.zk.kerberos.keytab", "That principal's keytab.";
+    SERVER_PRINCIPAL: Text = "hadoop.zk.server.principal",
+        "The first part of the servers' principals, if it is not `zookeeper`, or a whole \
+         principal with `_HOST`.";
 }
 
 /// The ResourceManager's connection to ZooKeeper.
@@ -40,6 +60,8 @@ pub struct ZooKeeperSettings {
     pub acl: Vec<ZooKeeperAcl>,
     /// The credentials to log in with, each as a scheme and a secret.
     pub logins: Vec<(String, String)>,
+    pub sasl: Option<ZooKeeperSasl>,
+    pub tls: Option<ZooKeeperTls>,
     /// The store's root znode.
     pub root: String,
     /// The size of the largest submission that is stored.
@@ -69,19 +91,34 @@ impl ZooKeeperSettings {
             let message = "is needed for failover and for ZKRMStateStore; list ZooKeeper's servers";
             reader.error(QUORUM.name, message);
         }
-        if reader.get(&USES_TLS) {
-            let message = "TLS is unsupported, so keys would travel in the clear; set it to false \
-                           to go without";
-            reader.error(USES_TLS.name, message);
+        let written_acl = reader.get(&ACL);
+        let form = "scheme:id:rights, with rights from rwcda";
+        let acl = entries(reader, &ACL, written_acl, form, acl_entry);
+        if uses_kerberos(reader) && acl.iter().any(|entry| entry.scheme == "world") {
+            let message = "is open to all, which defeats Kerberos: whoever reaches ZooKeeper has \
+                           these rights on the election and on the store, with its keys and \
+                           tokens. Log in with SASL, and write sasl:USER:rwcda";
+            reader.warn(ACL.name, message);
         }
+        let written_logins = passwords::read(reader, AUTH.name).unwrap_or_default();
+        // This only lets a refresh notice a change.
+        reader.get(&AUTH);
         let login = |entry: &str| {
             entry.split_once(':').map(|(scheme, secret)| (scheme.into(), secret.into()))
         };
         ZooKeeperSettings {
             quorum,
             session_timeout: reader.get(&TIMEOUT),
-            acl: entries(reader, &ACL, "scheme:id:rights, with rights from rwcda", acl_entry),
-            logins: entries(reader, &AUTH, "scheme:secret", login),
+            logins: entries(
+                reader,
+                &AUTH,
+                written_logins.expose().trim().into(),
+                "scheme:secret",
+                login,
+            ),
+            sasl: ZooKeeperSasl::read(reader, acl.iter().any(|entry| entry.scheme == "sasl")),
+            tls: ZooKeeperTls::read(reader),
+            acl,
             root: node_path(reader, &STORE_PATH) + "/SpinneryRoot",
             max_submission_bytes: reader.get(&MAX_ZNODE_BYTES).into(),
         }
@@ -100,10 +137,10 @@ fn acl_entry(entry: &str) -> Option<ZooKeeperAcl> {
 fn entries<T>(
     reader: &mut Reader,
     key: &Key<Text>,
+    mut text: String,
     form: &str,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Vec<T> {
-    let mut text = reader.get(key);
     if let Some(file) = text.strip_prefix('@').map(str::trim) {
         match read_text(file.as_ref()) {
             Ok(contents) => text = contents,

@@ -5,7 +5,9 @@ use std::time::Duration;
 use protobuf::Message;
 use spinnery_conf::recovery::{Election, ZooKeeperAcl, ZooKeeperSettings};
 use spinnery_protocol::wire;
-use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission};
+use zookeeper_client::{
+    Acl, Acls, AuthId, Client, Connector, CreateMode, CreateOptions, Error, Permission,
+};
 
 /// Hadoop's `ActiveStandbyElector` competes for the same node.
 const LOCK: &str = "ActiveStandbyElectorLock";
@@ -108,15 +110,14 @@ impl Session {
 }
 
 async fn connect(settings: &ZooKeeperSettings, timeout: Duration) -> Result<Client, Error> {
-    let mut connector = Client::connector()
-        .with_session_timeout(timeout)
-        .with_connection_timeout(timeout / CONNECTION_TIMEOUT_DIVISOR)
-        // Every later server understands the requests of this one.
-        .with_server_version(3, 4, 0);
-    for (scheme, secret) in &settings.logins {
-        connector = connector.with_auth(scheme, secret.as_bytes());
-    }
-    connector.connect(&settings.quorum).await
+    let configure = |connector: Connector| {
+        connector
+            .with_session_timeout(timeout)
+            .with_connection_timeout(timeout / CONNECTION_TIMEOUT_DIVISOR)
+            // Every later server understands the requests of this one.
+            .with_server_version(3, 4, 0)
+    };
+    spinnery_zookeeper::connect(settings, configure).await
 }
 
 /// Whether a request may succeed if it is repeated in the same session. The client reports a silent

@@ -16,7 +16,7 @@ const CONCURRENT_REQUESTS: usize = 256;
 pub enum AclError {
     #[error(
         "hadoop.zk.acl would not let this daemon read and write its own store; give it the rights \
-         rwcda, and log in with hadoop.zk.auth"
+         rwcda, and log in with hadoop.zk.auth or with SASL"
     )]
     LocksUsOut,
     #[error(
