@@ -8,6 +8,7 @@ use std::time::Duration;
 use spinnery_records::{Acl, ResourceTypes};
 
 use crate::client::MAX_FRAME_BYTES;
+use crate::file_systems::RenewalSettings;
 use crate::keys::{KeyValues, keys};
 use crate::membership::{NodeLists, NodeSizes};
 use crate::queues::{self, QueuePlan};
@@ -176,6 +177,8 @@ pub struct ResourceManagerSettings {
     pub security: SecuritySettings,
     /// Absent if service-level authorization is off.
     pub service_policy: Option<ServicePolicy>,
+    /// How jobs' tokens are renewed. Absent under simple authentication.
+    pub renewal: Option<RenewalSettings>,
     pub web_authentication: WebAuthenticationSettings,
     pub tls: TlsSettings,
     pub groups: GroupSettings,
@@ -215,6 +218,7 @@ impl ResourceManagerSettings {
         let allocation = resource_types::allocation_sizes(reader, &resource_types);
         let acls_enabled = reader.get(&ACLS_ENABLED);
         let blacklist_limit = reader.get(&AM_BLACKLIST_LIMIT);
+        let security = SecuritySettings::read(reader);
         let listed_admins = reader.get(&ADMIN_ACL);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
@@ -249,7 +253,8 @@ impl ResourceManagerSettings {
             push_increases: reader.get(&PUSH_INCREASES),
             log_timeout: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_TIMEOUT)),
             acls_enabled,
-            security: SecuritySettings::read(reader),
+            renewal: security.kerberos.is_some().then(|| RenewalSettings::read(reader)),
+            security,
             service_policy: ServicePolicy::read(reader),
             web_authentication: WebAuthenticationSettings::read(reader),
             tls: TlsSettings::read(reader),

@@ -9,6 +9,7 @@ use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::ContainerId;
 use spinnery_security::sasl::Protections;
+use spinnery_tls::CertificateAuthority;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -30,27 +31,25 @@ const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 
 /// Hadoop's `ApplicationMasterLauncher`.
 pub struct AmLauncher {
-    core: Arc<CoreHandle>,
-    tokens: Arc<TokenSigner>,
-    protections: Protections,
+    pub core: Arc<CoreHandle>,
+    pub tokens: Arc<TokenSigner>,
+    /// If there is one, each AM gets a keystore and a truststore for HTTPS with the web proxy.
+    pub certificate_authority: Option<Arc<CertificateAuthority>>,
+    pub protections: Protections,
 }
 
 impl AmLauncher {
-    pub fn new(core: Arc<CoreHandle>, tokens: Arc<TokenSigner>, protections: Protections) -> Self {
-        AmLauncher { core, tokens, protections }
-    }
-
     /// Launches each AM in a task of its own, and gives the core the outcome. It returns when the
     /// core has stopped.
     pub async fn run(self, mut launches: UnboundedReceiver<Box<AmLaunch>>) {
+        let launcher = Arc::new(self);
         let mut under_way = JoinSet::new();
         while let Some(launch) = launches.recv().await {
             while under_way.try_join_next().is_some() {}
-            let core = Arc::clone(&self.core);
-            let tokens = Arc::clone(&self.tokens);
+            let launcher = Arc::clone(&launcher);
             under_way.spawn(async move {
-                let outcome = start(&core, &tokens, self.protections, &launch).await;
-                core.send(Input::AmLaunch(launch.grant.id.attempt, outcome));
+                let outcome = start(&launcher, &launch).await;
+                launcher.core.send(Input::AmLaunch(launch.grant.id.attempt, outcome));
             });
         }
     }
@@ -58,17 +57,13 @@ impl AmLauncher {
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-async fn start(
-    core: &CoreHandle,
-    tokens: &TokenSigner,
-    protections: Protections,
-    launch: &AmLaunch,
-) -> Result<(), LaunchFailure> {
+async fn start(launcher: &AmLauncher, launch: &AmLaunch) -> Result<(), LaunchFailure> {
+    let AmLauncher { core, tokens, protections, .. } = launcher;
     let grant = &launch.grant;
-    let request =
-        start_request(tokens, launch).map_err(|error| LaunchFailure::Refused(error.to_string()))?;
+    let request = start_request(launcher, launch)
+        .map_err(|error| LaunchFailure::Refused(error.to_string()))?;
     let token = tokens.node_token(grant.id.attempt, &grant.user, &grant.node);
-    let mut node = Client::new(&grant.node, Login::Token(token, protections));
+    let mut node = Client::new(&grant.node, Login::Token(token, *protections));
 
     let timeout =
         if launch.may_retry_elsewhere { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
@@ -127,13 +122,17 @@ async fn try_start(
 }
 
 fn start_request(
-    tokens: &TokenSigner,
+    launcher: &AmLauncher,
     launch: &AmLaunch,
 ) -> Result<wire::StartContainersRequest, Error> {
     let now = time::now();
-    let token = tokens.container_token(&launch.grant, launch.log_aggregation_context.as_ref(), now);
+    let token = launcher.tokens.container_token(
+        &launch.grant,
+        launch.log_aggregation_context.as_ref(),
+        now,
+    );
     let start = wire::start_containers_request::StartContainerRequest {
-        container_launch_context: field(context(tokens, launch)?),
+        container_launch_context: field(context(launcher, launch)?),
         container_token: field(token),
         ..Default::default()
     };
@@ -141,7 +140,10 @@ fn start_request(
 }
 
 /// The client's launch context, with what only the ResourceManager can add.
-fn context(tokens: &TokenSigner, launch: &AmLaunch) -> Result<wire::ContainerLaunchContext, Error> {
+fn context(
+    launcher: &AmLauncher,
+    launch: &AmLaunch,
+) -> Result<wire::ContainerLaunchContext, Error> {
     let attempt = launch.grant.id.attempt;
     let mut context = wire::ContainerLaunchContext::parse_from_bytes(&launch.launch.0)?;
     context.set_variable("APPLICATION_WEB_PROXY_BASE", format!("/proxy/{}", attempt.application));
@@ -149,9 +151,13 @@ fn context(tokens: &TokenSigner, launch: &AmLaunch) -> Result<wire::ContainerLau
 
     // A job that is submitted from inside another brings that one's token along.
     let mut credentials = Credentials::parse(context.tokens())?;
-    let token = tokens.am_token(attempt);
+    let token = launcher.tokens.am_token(attempt);
     credentials.tokens.retain(|_, other| other.kind != token.kind);
     credentials.tokens.insert(token.service().to_owned(), token);
+    if let Some(authority) = &launcher.certificate_authority {
+        let stores = authority.issue(&attempt.application.to_string())?;
+        credentials.secrets.extend(stores.into_secrets().map(|(name, bytes)| (name.into(), bytes)));
+    }
     context.set_tokens(credentials.to_bytes());
     Ok(context)
 }

@@ -11,7 +11,7 @@
 //! | `driver` | Runs the core against the real clock, and carries out its effects |
 //! | [`store`], `events`, `tokens` | Keep the state on disk; queue the core's events; sign tokens |
 //! | [`core`] | Owns all state of applications and nodes, and has no clock or I/O |
-//! | `configuration`, `delegation`, `ha`, `keys`, `login`, `time`, `usage` | Building blocks that import no other module |
+//! | `configuration`, `delegation`, `ha`, `keys`, `login`, `renewal`, `time`, `usage` | Building blocks that import no other module |
 
 mod configuration;
 pub mod core;
@@ -24,6 +24,7 @@ mod history;
 mod keys;
 mod launcher;
 mod login;
+mod renewal;
 mod rpc;
 mod service;
 pub mod store;

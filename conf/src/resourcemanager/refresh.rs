@@ -70,6 +70,7 @@ impl ResourceManagerSettings {
         let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
         let mut next = ResourceManagerSettings {
             security: self.security.clone(),
+            renewal: fresh.renewal.or_else(|| self.renewal.clone()),
             addresses: self.addresses.clone(),
             listen: self.listen.clone(),
             max_frame_bytes: self.max_frame_bytes,

@@ -5,7 +5,8 @@
 //!                  ▲──────────┘ a failed attempt, while others are left
 //! ```
 //!
-//! The states of an attempt are in [`attempt_state`](super::attempt_state).
+//! Under Kerberos it is `NEW` before that: see [`job_tokens`](super::job_tokens). The states of an
+//! attempt are in [`attempt_state`](super::attempt_state).
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -87,6 +88,10 @@ pub struct LiveState {
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
     pub is_held: bool,
+    /// Whether its tokens are left valid at its end.
+    pub keeps_tokens: bool,
+    /// Why one of its tokens cannot be renewed at present.
+    pub renewal_failure: Option<String>,
     /// Where the current attempt's AM was placed.
     pub am_node: Option<NodeId>,
     /// When the attempts that count against the limit failed, in monotonic time.

@@ -46,7 +46,9 @@ impl Core {
         live.am_session =
             AmSession { seen_node_changes: self.nodes.last_change(), ..AmSession::default() };
         live.am_node = None;
-        application.state = ApplicationState::Accepted;
+        if application.state != ApplicationState::New {
+            application.state = ApplicationState::Accepted;
+        }
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
             application.attempts.pop_front();
         }
@@ -66,6 +68,10 @@ impl Core {
 
     /// Asks the scheduler for the container of the attempt's AM.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
+        if self.application(id.application).is_ok_and(|found| found.state == ApplicationState::New)
+        {
+            return;
+        }
         let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
@@ -335,7 +341,15 @@ impl Core {
         self.journal.note_change(id);
         application.state = state;
         application.final_status = status;
-        application.diagnostics = diagnostics.into();
+        let renewal_failure =
+            application.live.as_mut().and_then(|live| live.renewal_failure.take());
+        application.diagnostics = match renewal_failure {
+            // An expired token is the likely cause.
+            Some(failure) if status == FinalStatus::Failed => {
+                format!("{diagnostics}\n{failure}").into()
+            }
+            _ => diagnostics.into(),
+        };
         application.finished_at = Some(self.wall_clock.to_wall(self.now));
         let diagnostics = Arc::clone(&application.diagnostics);
         self.events.push(EventKind::ApplicationFinished {
@@ -365,6 +379,7 @@ impl Core {
         }
         self.sweep_timers();
         self.journal.note_change(id);
+        self.end_renewal(id);
         self.completed.push_back(id);
         self.forget_oldest_completed();
     }

@@ -67,6 +67,7 @@ impl Core {
                     "accepted {id}"
                 );
                 self.insert_submitted(application);
+                self.start_renewal(id);
                 self.start_attempt(id.attempt(1));
             }
             // Hadoop takes such a submission and then fails it, and clients expect the reason in
@@ -125,7 +126,7 @@ impl Core {
             queue: submission.queue.into(),
             priority: submission.priority.unwrap_or_default(),
             deadline: None,
-            state: ApplicationState::Accepted,
+            state: self.first_state(submission.am.is_none()),
             final_status: FinalStatus::Undefined,
             diagnostics: Arc::default(),
             launched_at: None,
@@ -135,7 +136,11 @@ impl Core {
             logs: Default::default(),
             has_unsaved_progress: false,
             batches: BatchNumbers { submitted: self.journal.next_batch(), ended: None },
-            live: Some(Box::new(LiveState { am: submission.am, ..LiveState::default() })),
+            live: Some(Box::new(LiveState {
+                am: submission.am,
+                keeps_tokens: submission.keep_tokens,
+                ..LiveState::default()
+            })),
         })
     }
 

@@ -33,6 +33,30 @@ pub enum Effect {
     RunTrial(Box<Trial>),
     /// The lifecycle events of one round. Nothing comes back.
     Events(Vec<Event>),
+    /// Work for the renewer of jobs' tokens.
+    Tokens(TokenWork),
+}
+
+/// A change to the set of applications whose tokens are renewed.
+#[derive(Debug)]
+pub enum TokenWork {
+    /// Renews a new application's tokens. The outcome comes back as
+    /// [`Input::TokensChecked`](super::Input::TokensChecked).
+    Check(Box<JobTokens>),
+    /// Renews those of an application that does not wait for the outcome.
+    Resume(Box<JobTokens>),
+    /// The application is retired, and that is stored.
+    Complete(ApplicationId),
+}
+
+/// Where an application's tokens are, and what becomes of them at its end.
+#[derive(Debug)]
+pub struct JobTokens {
+    pub id: ApplicationId,
+    pub user: Arc<str>,
+    /// It holds the tokens. An unmanaged application has none.
+    pub launch: Option<EncodedLaunchContext>,
+    pub cancel_when_complete: bool,
 }
 
 /// The destination of a call's result.

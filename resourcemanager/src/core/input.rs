@@ -79,6 +79,10 @@ pub enum Input {
     ApplicationLoaded(Box<SavedApplication>),
     /// The result of an [`Effect::RunTrial`](super::Effect::RunTrial).
     TrialFinished(Box<spinnery_schedulers::TrialResult>),
+    /// The outcome of a [`TokenWork::Check`](super::TokenWork::Check). An error is the diagnostics.
+    TokensChecked(ApplicationId, Result<(), String>),
+    /// Why a later renewal of an application's tokens fails, or `None` once it succeeds again.
+    RenewalFailure(ApplicationId, Option<String>),
     /// The system's clock has been set, and now reads this.
     WallClockSet(Timestamp),
     /// For this long, up to now, the ResourceManager could not receive its peers' calls.
@@ -121,6 +125,8 @@ impl Input {
             | Input::SaveFailed(_)
             | Input::ApplicationLoaded(_)
             | Input::TrialFinished(_)
+            | Input::TokensChecked(..)
+            | Input::RenewalFailure(..)
             | Input::WallClockSet(_)
             | Input::Paused(_)
             | Input::Stop
@@ -197,6 +203,8 @@ pub struct Submission {
     /// Failures older than this do not count against `max_attempts`.
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
+    /// Whether its tokens are left valid at its end, for other jobs that share them.
+    pub keep_tokens: bool,
     pub lifetime: Option<Duration>,
     pub acls: ApplicationAcls,
     pub log_aggregation_context: Option<Arc<LogAggregationContext>>,

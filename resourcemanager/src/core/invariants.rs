@@ -140,6 +140,7 @@ mod tests {
             max_attempts: None,
             failure_window: None,
             keep_containers: false,
+            keep_tokens: false,
             lifetime: None,
             acls: Default::default(),
             log_aggregation_context: None,

@@ -25,6 +25,7 @@ mod holds;
 mod inherited_times;
 mod input;
 mod invariants;
+mod job_tokens;
 mod journal;
 mod log_progress;
 mod metrics;
@@ -232,6 +233,14 @@ impl Core {
             }
             Input::TrialFinished(choice) => {
                 self.scheduler.apply_trial_result(*choice);
+                None
+            }
+            Input::TokensChecked(application, outcome) => {
+                self.note_token_check(application, outcome);
+                None
+            }
+            Input::RenewalFailure(application, failure) => {
+                self.note_renewal_failure(application, failure);
                 None
             }
             Input::WallClockSet(wall) => {

@@ -125,6 +125,7 @@ impl Core {
             self.scheduler.count_end(id, application.state);
         }
         self.insert_application(application);
+        self.start_renewal(id);
 
         let (state, cause) = match placed {
             Ok(_) if has_ended || !lacks_launch => return Ok(attempt),

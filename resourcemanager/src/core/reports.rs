@@ -193,6 +193,9 @@ impl Core {
         let waiting_for = match application.attempts.back().map(|attempt| attempt.state()) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
             _ if self.is_held(application.context.id) => HELD,
+            _ if application.state == ApplicationState::New => {
+                "Waiting for the first renewal of its tokens"
+            }
             Some(AttemptState::Launched) if application.context.is_unmanaged => {
                 "User launched the Application Master, since it's unmanaged."
             }
@@ -210,7 +213,10 @@ impl Core {
             }
             _ => &self.waits(application.context.id),
         };
-        waiting_for.into()
+        match application.live.as_ref().and_then(|live| live.renewal_failure.as_ref()) {
+            Some(failure) => format!("{failure}\n{waiting_for}").trim_end().into(),
+            None => waiting_for.into(),
+        }
     }
 
     /// One line for each different thing that the application's first requests wait for.

@@ -211,6 +211,8 @@ struct SavedLive {
     failed_hosts: Vec<String>,
     #[serde(default)]
     is_held: bool,
+    #[serde(default)]
+    keeps_tokens: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -374,6 +376,7 @@ impl Core {
             failures: live.failures.iter().map(|&time| self.wall_clock.to_wall(time).0).collect(),
             failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
             is_held: live.is_held,
+            keeps_tokens: live.keeps_tokens,
         }
     }
 
@@ -468,6 +471,7 @@ impl Core {
                 .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
             is_held: saved.is_held,
+            keeps_tokens: saved.keeps_tokens,
             ..LiveState::default()
         }
     }

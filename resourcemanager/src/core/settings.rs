@@ -32,6 +32,8 @@ pub struct CoreSettings {
     pub log_timeout: Option<Duration>,
     /// Whether a stored application whose queue is gone stops the start, and is not killed.
     pub fails_fast_on_recovery: bool,
+    /// Whether jobs' tokens are renewed, as they are under Kerberos.
+    pub renews_tokens: bool,
     pub access: Access,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
@@ -58,6 +60,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),
             fails_fast_on_recovery: settings.recovery.fails_fast_on_recovery,
+            renews_tokens: settings.security.kerberos.is_some(),
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

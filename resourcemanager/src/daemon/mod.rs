@@ -6,6 +6,8 @@
 mod authentication;
 mod election;
 mod proxy_server;
+mod secrets;
+mod security;
 mod term;
 mod threads;
 

@@ -11,20 +11,20 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tracing::info;
 
+use super::security::{Sources, TermSecurity};
 use super::{Daemon, RunError, StartError, bind};
 use crate::configuration::TermLock;
 use crate::core::{Core, CoreSettings, Input};
-use crate::delegation::TokenTable;
 use crate::driver::{Clock, ClockMonitor, CoreHandle, CoreThread, Inbox, WorkQueues};
 use crate::events::EventQueue;
 use crate::ha::Lease;
 use crate::history::History;
-use crate::keys::{ClientTokenSecret, Keys, SavedKeys};
+use crate::keys::{Keys, SavedKeys};
 use crate::launcher::AmLauncher;
 use crate::rpc::{AmPort, ClientPort, Encoder, TrackerPort};
 use crate::service::{
     AccessControl, AdminService, AmService, ApplicationService, ClusterInfo, NodeService,
-    ReportService, Services, TokenService, WebUrls,
+    ReportService, Services, WebUrls, feed_renewer,
 };
 use crate::store::{Backend, Contents, Outcome, SavedSecurity, Store, StoreHandle, StoreOptions};
 use crate::tokens::TokenSigner;
@@ -103,7 +103,8 @@ impl Term {
         let (launches, to_launch) = mpsc::unbounded_channel();
         let (trials, to_try) = mpsc::unbounded_channel();
         let events = Arc::new(EventQueue::default());
-        let work_queues = WorkQueues { launches, trials, events: Arc::clone(&events) };
+        let (tokens, token_work) = mpsc::unbounded_channel();
+        let work_queues = WorkQueues { launches, trials, tokens, events: Arc::clone(&events) };
         let (driver, core) =
             CoreThread::new(core, clock, clock_monitor, inbox, work_queues, store.clone());
         let core_thread = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
@@ -120,34 +121,26 @@ impl Term {
         };
 
         let keys = Keys::new(&settings, &saved_keys);
-        let types = settings.resource_types.clone();
-        let client_secret =
-            client_token_secret(daemon, security.client_token_secret, store.as_deref()).await?;
-        let tokens = Arc::new(TokenSigner::new(
-            keys,
-            client_secret,
-            types,
-            cluster_id,
-            settings.launch_expiry,
-        ));
-        let table = TokenTable::new(settings.delegation_tokens, security.delegation);
-        let access = AccessControl::new(Arc::clone(&daemon.configuration));
-        let delegation = Arc::new(TokenService::new(
-            table,
-            store.clone(),
-            Arc::clone(&daemon.authenticator),
-            access,
-        ));
-        let expiring = Arc::clone(&delegation);
+        let sources =
+            Sources { core: &term.core, store: store.as_ref(), cluster_id, keys, saved: security };
+        let security = TermSecurity::start(daemon, &settings, sources).await?;
+        let expiring = Arc::clone(&security.delegation);
         term.parts.spawn(async move { expiring.remove_expired_periodically().await });
-        let protections = settings.security.protections;
-        let launcher = AmLauncher::new(Arc::clone(&term.core), Arc::clone(&tokens), protections);
+        if let Some(renewer) = &security.renewer {
+            term.parts.spawn(feed_renewer(Arc::clone(renewer), token_work));
+        }
+        let launcher = AmLauncher {
+            core: Arc::clone(&term.core),
+            tokens: Arc::clone(&security.signer),
+            certificate_authority: security.certificate_authority.clone(),
+            protections: settings.security.protections,
+        };
         // The launcher ends if the core's thread does.
         term.parts.spawn(launcher.run(to_launch));
         term.parts.spawn(run_trials(Arc::clone(&term.core), to_try));
-        term.parts.spawn(roll_keys(Arc::clone(&tokens), saved_keys, store));
+        term.parts.spawn(roll_keys(Arc::clone(&security.signer), saved_keys, store));
         let history = term.start_history(events);
-        term.serve(&settings, listeners, tokens, delegation, history);
+        term.serve(&settings, listeners, security, history);
 
         let Addresses { client, scheduler, tracker, admin, .. } = &term.addresses;
         info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");
@@ -170,8 +163,7 @@ impl Term {
         &mut self,
         settings: &ResourceManagerSettings,
         listeners: Listeners,
-        tokens: Arc<TokenSigner>,
-        delegation: Arc<TokenService>,
+        security: TermSecurity,
         history: Arc<History>,
     ) {
         let Daemon {
@@ -185,6 +177,7 @@ impl Term {
             threads,
             ..
         } = &*self.daemon;
+        let TermSecurity { signer: tokens, delegation, renewer, certificate_authority } = security;
         let core = || Arc::clone(&self.core);
         let usage = Arc::new(UsageTable::default());
         let urls = WebUrls::new(
@@ -211,8 +204,11 @@ impl Term {
             admin,
             reports: ReportService::new(core(), info, Arc::clone(&usage), history),
             tokens: delegation,
+            renewer: renewer.clone(),
+            certificate_authority,
         });
-        let nodes = NodeService::new(core(), settings.topology.clone(), Arc::clone(&usage));
+        let nodes =
+            NodeService::new(core(), settings.topology.clone(), Arc::clone(&usage), renewer);
 
         let encoder = Arc::new(Encoder::new(settings.resource_types.clone(), urls, tokens));
         let client_port =
@@ -297,26 +293,6 @@ async fn roll_keys(tokens: Arc<TokenSigner>, saved: SavedKeys, store: Option<Arc
         }
     };
     tokens.keys().keep_rolling(saved, time::now, save).await;
-}
-
-/// The secret of client-to-AM tokens, under Kerberos. A new one is stored before it is used.
-async fn client_token_secret(
-    daemon: &Daemon,
-    stored: Option<ClientTokenSecret>,
-    store: Option<&StoreHandle>,
-) -> Result<Option<ClientTokenSecret>, StartError> {
-    if daemon.login.is_none() {
-        return Ok(None);
-    }
-    if stored.is_some() {
-        return Ok(stored);
-    }
-    let secret = ClientTokenSecret::generate();
-    if let Some(store) = store {
-        let saved = store.save_client_token_secret(secret.clone()).await;
-        saved.map_err(|cause| daemon.store_error(cause.into()))?;
-    }
-    Ok(Some(secret))
 }
 
 /// What a term starts from.

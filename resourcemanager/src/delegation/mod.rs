@@ -34,13 +34,19 @@ pub enum TokenError {
         "Token {0} can't be found in cache: it was cancelled, has expired, or is another cluster's"
     )]
     Unknown(i32),
+    #[error("Renewal request for unknown token {0}")]
+    NothingToRenew(i32),
+    #[error("Token not found: {0}")]
+    NothingToCancel(i32),
     #[error("Token {0} has the wrong password")]
     WrongPassword(i32),
     #[error("Token {0} is expired")]
     Expired(i32),
-    #[error("{user} tried to renew token {sequence_number} without a renewer")]
+    #[error("{user} tried to renew a token ({sequence_number}) without a renewer")]
     NoRenewer { user: String, sequence_number: i32 },
-    #[error("{user} tries to renew token {sequence_number} with non-matching renewer {renewer}")]
+    #[error(
+        "{user} tries to renew a token ({sequence_number}) with non-matching renewer {renewer}"
+    )]
     NotRenewer { user: String, sequence_number: i32, renewer: String },
     #[error("{0} is not authorized to cancel the token")]
     MayNotCancel(String),
@@ -49,6 +55,16 @@ pub enum TokenError {
          spinnery.resourcemanager.max-delegation-tokens. Cancel those that are not in use."
     )]
     TooMany { whose: &'static str, limit: usize },
+}
+
+impl TokenError {
+    /// Hadoop has other words for an unknown token in each operation.
+    fn if_unknown(self, reworded: fn(i32) -> TokenError) -> TokenError {
+        match self {
+            TokenError::Unknown(sequence_number) => reworded(sequence_number),
+            other => other,
+        }
+    }
 }
 
 /// The names in a token that is to be issued. See [`RmDelegationToken`].
@@ -155,7 +171,8 @@ impl TokenTable {
         requester: Requester,
         now: Timestamp,
     ) -> Result<Timestamp, TokenError> {
-        let RmDelegationToken { renewer, max_date, sequence_number, .. } = self.authentic(token)?;
+        let RmDelegationToken { renewer, max_date, sequence_number, .. } =
+            self.authentic(token).map_err(|error| error.if_unknown(TokenError::NothingToRenew))?;
         if max_date < now {
             return Err(TokenError::Expired(sequence_number));
         }
@@ -176,7 +193,8 @@ impl TokenTable {
     }
 
     pub fn cancel(&mut self, token: &wire::Token, requester: Requester) -> Result<(), TokenError> {
-        let identifier = self.authentic(token)?;
+        let identifier =
+            self.authentic(token).map_err(|error| error.if_unknown(TokenError::NothingToCancel))?;
         if let Requester::User { short_name, full_name } = requester
             && full_name != identifier.owner
             && short_name != identifier.renewer

@@ -75,7 +75,7 @@ fn an_old_key_stays_for_as_long_as_a_token_needs_it() {
     assert!(table.verify(&first, at(10)).is_ok());
     table.remove_expired(at(12));
     assert_eq!(table.keys.len(), 1);
-    assert_eq!(table.renew(&first, BOB, at(12)), Err(TokenError::Unknown(1)));
+    assert_eq!(table.renew(&first, BOB, at(12)), Err(TokenError::NothingToRenew(1)));
     assert!(table.verify(&second, at(12)).is_ok());
 }
 

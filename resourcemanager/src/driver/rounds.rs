@@ -15,7 +15,7 @@ use spinnery_schedulers::Trial;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Clock, ClockMonitor, CoreHandle, Inbox, Message};
-use crate::core::{AmLaunch, Core, Effect, Input};
+use crate::core::{AmLaunch, Core, Effect, Input, TokenWork};
 use crate::events::EventQueue;
 use crate::store::StoreHandle;
 use crate::time;
@@ -29,6 +29,7 @@ pub struct WorkQueues {
     pub launches: UnboundedSender<Box<AmLaunch>>,
     pub trials: UnboundedSender<Box<Trial>>,
     pub events: Arc<EventQueue>,
+    pub tokens: UnboundedSender<TokenWork>,
 }
 
 /// The lock around the core. Whichever thread holds it runs the rounds.
@@ -218,6 +219,7 @@ impl Driver {
             Effect::RunTrial(trial) => drop(self.work_queues.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
             Effect::Events(events) => self.work_queues.events.push(events),
+            Effect::Tokens(work) => drop(self.work_queues.tokens.send(work)),
             Effect::ApplicationUpdated(_) => {}
         }
     }
@@ -265,6 +267,7 @@ mod tests {
             launches: unbounded_channel().0,
             trials: unbounded_channel().0,
             events: Arc::default(),
+            tokens: unbounded_channel().0,
         };
         let clock_monitor = ClockMonitor::new(clock.monotonic(), Duration::from_hours(1));
         let (thread, _) =

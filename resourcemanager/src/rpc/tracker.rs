@@ -19,6 +19,7 @@ use crate::core::{
     Heartbeat, NodeRegistration, NodeUtilization, RecoveredContainer, Refusal, Utilization,
 };
 use crate::keys::RollingKey;
+use crate::renewal::SystemCredentials;
 use crate::service::{NodePrincipals, NodeService, PolicySubject, ServiceAuthorizer, ServiceError};
 use crate::time;
 
@@ -213,6 +214,9 @@ impl TrackerPort {
                 });
             }
         };
+        let kept_alive = status.keep_alive_applications.iter().map(wire::ApplicationId::decode);
+        self.service.keep_alive(kept_alive.collect());
+        let system_credentials = self.service.system_credentials_after(request.token_sequence_no());
         let signals =
             response.signals.iter().map(|&(container, signal)| wire::SignalContainerRequest {
                 container_id: field(container),
@@ -238,6 +242,13 @@ impl TrackerPort {
             next_heart_beat_interval: i64::try_from(self.heartbeat_interval.as_millis()).ok(),
             containers_to_be_removed_from_nm: response.forget.iter().map(|&id| id.into()).collect(),
             containers_to_signal: signals.collect(),
+            // A node takes over the number in each response, so an unchanged one is repeated.
+            token_sequence_no: (system_credentials.as_ref())
+                .map_or(request.token_sequence_no, |credentials| Some(credentials.sequence)),
+            system_credentials_for_apps: system_credentials
+                .as_deref()
+                .map(encode_credentials)
+                .unwrap_or_default(),
             containers_to_update: resized.collect(),
             resource: (response.capacity.as_deref())
                 .map(|&size| encoder.amounts(size))
@@ -275,6 +286,16 @@ fn action_for(
 fn key_if_new(key: &RollingKey, held: &wire::MasterKey) -> MessageField<wire::MasterKey> {
     let ring = key.ring();
     (ring.newest().id() != held.key_id()).then(|| ring.newest().into()).into()
+}
+
+fn encode_credentials(credentials: &SystemCredentials) -> Vec<wire::SystemCredentialsForApps> {
+    let entries =
+        credentials.by_application.iter().map(|(&id, file)| wire::SystemCredentialsForApps {
+            app_id: field(id),
+            credentials_for_app: Some(file.to_vec()),
+            ..Default::default()
+        });
+    entries.collect()
 }
 
 fn decode_usage(message: &wire::container_status::Usage) -> ContainerUsage {

@@ -141,6 +141,10 @@ impl Authenticator {
 
     /// Accepts a claim, unless its real user may not act as its user. That check is audited.
     pub async fn authenticate(&self, claim: Claim) -> Result<Caller> {
+        self.admit(claim, Proof::None).await
+    }
+
+    async fn admit(&self, claim: Claim, proof: Proof) -> Result<Caller> {
         let Claim { user, real_user, address, interface } = claim;
         let groups = self.groups.of(&user).await;
         let identity = Identity { user: user.into(), groups, address };
@@ -148,10 +152,10 @@ impl Authenticator {
         if let Some(real_user) = &real_user {
             let event = AuditEvent::new(Arc::clone(real_user), address, interface, "impersonate");
             let event = event.about(&identity.user, "");
-            event.finish(self.check_proxy_user(real_user, &identity).await)?;
+            event.finish(self.check_proxy_user(real_user, &proof, &identity).await)?;
         }
         let full_name = Arc::clone(&identity.user);
-        Ok(Caller { identity, full_name, real_user, proof: Proof::None, interface })
+        Ok(Caller { identity, full_name, real_user, proof, interface })
     }
 
     /// Accepts a principal whose ticket has been checked. `acts_for` is the short or full name of
@@ -168,10 +172,10 @@ impl Authenticator {
             Some(other) => (self.short_name_of_text(other)?, Some(own_name)),
             None => (own_name, None),
         };
-        let caller = self.authenticate(Claim { user, real_user, address, interface }).await?;
+        let proof = Proof::Kerberos(Arc::new(principal.clone()));
+        let caller = self.admit(Claim { user, real_user, address, interface }, proof).await?;
         Ok(Caller {
             full_name: acts_for.map_or_else(|| principal.to_string().into(), Arc::from),
-            proof: Proof::Kerberos(Arc::new(principal.clone())),
             ..caller
         })
     }
@@ -246,10 +250,20 @@ impl Authenticator {
         &self.groups
     }
 
-    async fn check_proxy_user(&self, real_user: &str, identity: &Identity) -> Result<()> {
+    async fn check_proxy_user(
+        &self,
+        real_user: &str,
+        proof: &Proof,
+        identity: &Identity,
+    ) -> Result<()> {
         let Identity { user, groups, address } = identity;
         let settings = self.configuration.current();
         let rule = settings.proxy_users.get(real_user);
+        // Hadoop's messages have the full name.
+        let real_user = match proof {
+            Proof::Kerberos(principal) => &principal.to_string(),
+            _ => real_user,
+        };
         let Some(rule) = rule.filter(|rule| rule.may_act_for.allows(user, groups)) else {
             return Err(ServiceError::ImpersonationDenied(format!(
                 "User: {real_user} is not allowed to impersonate {user}"

@@ -64,9 +64,8 @@ impl From<TokenError> for ServiceError {
     fn from(error: TokenError) -> Self {
         use TokenError::*;
         match error {
-            Unreadable | Unknown(_) | WrongPassword(_) | Expired(_) => {
-                ServiceError::InvalidToken(error.to_string())
-            }
+            Unreadable | Unknown(_) | NothingToRenew(_) | NothingToCancel(_) | WrongPassword(_)
+            | Expired(_) => ServiceError::InvalidToken(error.to_string()),
             NoRenewer { .. } | NotRenewer { .. } | MayNotCancel(_) | TooMany { .. } => {
                 ServiceError::TokenDenied(error.to_string())
             }

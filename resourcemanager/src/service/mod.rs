@@ -29,6 +29,7 @@ mod authentication;
 mod error;
 mod groups;
 mod ha;
+mod job_tokens;
 mod node_principals;
 mod nodes;
 mod policy;
@@ -48,15 +49,19 @@ pub use audit::{AUDIT_TARGET, audit_foreign_origin};
 pub use authentication::{AuthMethod, Authenticator, Caller, Claim, Interface};
 pub use error::ServiceError;
 pub use ha::{HaService, HaState, RequestSource};
+pub use job_tokens::{feed_renewer, start_renewer};
 pub use node_principals::NodePrincipals;
 pub use nodes::NodeService;
 pub use policy::{PolicySubject, ServiceAuthorizer};
 pub use reports::{
     ClusterInfo, ReportService, callable_am_of, remaining_lifetime_seconds, unmanaged_am_of,
 };
+use spinnery_tls::CertificateAuthority;
 pub use submission::SubmissionRequest;
 pub use tokens::TokenService;
 pub use urls::{NOT_AVAILABLE, WebUrls, base_url};
+
+use crate::renewal::TokenRenewer;
 
 /// The most that a name, a host, a label or a URL may take.
 const MAX_TEXT_BYTES: usize = 16 * 1024;
@@ -71,6 +76,10 @@ pub struct Services {
     pub admin: AdminService,
     pub reports: ReportService,
     pub tokens: Arc<TokenService>,
+    /// The renewer of jobs' tokens. Absent under simple authentication.
+    pub renewer: Option<Arc<TokenRenewer>>,
+    /// Absent unless ApplicationMasters get certificates.
+    pub certificate_authority: Option<Arc<CertificateAuthority>>,
 }
 
 /// Refuses text that is too long to keep, and to send to every reader of a report.

@@ -87,7 +87,7 @@ impl NodePrincipals {
 fn check_equal(principal: &Principal, expected: &Principal) -> Result<()> {
     if principal != expected {
         return Err(ServiceError::ProtocolDenied(format!(
-            "User {principal} is not authorized for the resource tracker: this service is only \
+            "User {principal} is not authorized for protocol ResourceTracker: this service is only \
              accessible by {expected}, as yarn.nodemanager.principal says"
         )));
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::Topology;
-use spinnery_records::{ContainerId, ContainerState, ContainerUsage, NodeId};
+use spinnery_records::{ApplicationId, ContainerId, ContainerState, ContainerUsage, NodeId};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
@@ -13,6 +13,7 @@ use super::Result;
 use super::racks::RackResolver;
 use crate::core::{Heartbeat, HeartbeatResponse, Input, NodeRegistration};
 use crate::driver::CoreHandle;
+use crate::renewal::{SystemCredentials, TokenRenewer};
 use crate::time;
 use crate::usage::UsageTable;
 
@@ -23,11 +24,18 @@ pub struct NodeService {
     core: Arc<CoreHandle>,
     racks: RackResolver,
     usage: Arc<UsageTable>,
+    /// Absent under simple authentication.
+    renewer: Option<Arc<TokenRenewer>>,
 }
 
 impl NodeService {
-    pub fn new(core: Arc<CoreHandle>, topology: Topology, usage: Arc<UsageTable>) -> Self {
-        NodeService { core, racks: RackResolver::new(topology), usage }
+    pub fn new(
+        core: Arc<CoreHandle>,
+        topology: Topology,
+        usage: Arc<UsageTable>,
+        renewer: Option<Arc<TokenRenewer>>,
+    ) -> Self {
+        NodeService { core, racks: RackResolver::new(topology), usage, renewer }
     }
 
     /// Fills in the node's addresses and rack, which the core cannot look up, and registers it.
@@ -57,6 +65,21 @@ impl NodeService {
         let response = self.core.run_inline(|reply| Input::Heartbeat(heartbeat, reply)).await?;
         self.usage.replace(&node, running_usage, time::now());
         Ok(response)
+    }
+
+    /// Keeps the tokens of completed applications valid while a node uploads their logs.
+    pub fn keep_alive(&self, applications: Vec<ApplicationId>) {
+        if let Some(renewer) = &self.renewer
+            && !applications.is_empty()
+        {
+            renewer.keep_alive(applications);
+        }
+    }
+
+    /// The system credentials, unless a node with this sequence number has them already.
+    pub fn system_credentials_after(&self, sequence: i64) -> Option<Arc<SystemCredentials>> {
+        let renewer = self.renewer.as_ref()?;
+        (renewer.system_credentials_sequence() != sequence).then(|| renewer.system_credentials())
     }
 
     pub async fn unregister(&self, node: NodeId) -> Result<()> {

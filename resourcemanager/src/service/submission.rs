@@ -9,6 +9,7 @@ use spinnery_records::{
     Resources,
 };
 
+use super::job_tokens::check_tokens_conf;
 use super::{Result, ServiceError, check_length};
 use crate::core::{AmSpec, EncodedLaunchContext, Identity, Submission};
 
@@ -42,6 +43,7 @@ pub struct SubmissionRequest {
     /// How long a failed attempt counts. Zero or less is for ever.
     pub failure_window_ms: i64,
     pub keep_containers: bool,
+    pub cancel_tokens_when_complete: bool,
     pub lifetime_seconds: Option<i64>,
     pub acls: ApplicationAcls,
     pub log_rules: Option<LogAggregationContext>,
@@ -81,6 +83,9 @@ impl SubmissionRequest {
                 "The ApplicationMaster's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes"
             )));
         }
+        if let Some((launch, renewal)) = launch.as_ref().zip(settings.renewal.as_ref()) {
+            check_tokens_conf(launch, renewal)?;
+        }
         let size_check = settings.recovery.check_submission_size(self.id, size_bytes);
         size_check.map_err(ServiceError::Invalid)?;
         let lifetime = self.lifetime_seconds.map(lifetime).transpose()?;
@@ -111,6 +116,7 @@ impl SubmissionRequest {
             max_attempts: u32::try_from(self.max_attempts).ok().filter(|&limit| limit > 0),
             failure_window: failure_window_ms.map(Duration::from_millis),
             keep_containers: self.keep_containers,
+            keep_tokens: !self.cancel_tokens_when_complete,
             lifetime,
             acls: self.acls,
             log_aggregation_context: self
@@ -220,6 +226,7 @@ mod tests {
             max_attempts: 0,
             failure_window_ms: 0,
             keep_containers: false,
+            cancel_tokens_when_complete: true,
             lifetime_seconds: None,
             acls: ApplicationAcls { view: Some(text(128)), modify: Some(text(256)) },
             log_rules: Some(LogAggregationContext {

@@ -6,11 +6,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spinnery_records::Timestamp;
 use spinnery_storage::{OpenError, Unreadable};
+use spinnery_tls::CertificateAuthority;
 use tracing::error;
 
 use super::{
-    Backend, CLIENT_TOKEN_SECRET, Change, DELEGATION_KEYS, DELEGATION_SEQUENCE, FORMAT, History,
-    Section, Store, delegation_token_name, is_delegation_token,
+    Backend, CERTIFICATE_AUTHORITY, CLIENT_TOKEN_SECRET, Change, DELEGATION_KEYS,
+    DELEGATION_SEQUENCE, FORMAT, History, Section, Store, delegation_token_name,
+    is_delegation_token,
 };
 use crate::core::{EncodedLaunchContext, Recovered, SavedApplication};
 use crate::delegation::{SavedDelegation, SavedToken};
@@ -45,6 +47,7 @@ pub struct Contents {
 pub struct SavedSecurity {
     pub delegation: SavedDelegation,
     pub client_token_secret: Option<ClientTokenSecret>,
+    pub certificate_authority: Option<CertificateAuthority>,
 }
 
 /// The record `run`, which identifies the ResourceManager's latest start.
@@ -81,6 +84,11 @@ pub(super) fn open_delegation_token(name: &str, value: &[u8]) -> Result<SavedTok
         return Err(Unreadable::Damaged(format!("it belongs to token {}", saved.sequence_number)));
     }
     Ok(saved)
+}
+
+pub(super) fn open_authority(value: &[u8]) -> Result<CertificateAuthority, Unreadable> {
+    let authority = CertificateAuthority::from_stored(FORMAT.open_bytes(value)?);
+    authority.map_err(|error| Unreadable::Damaged(error.to_string()))
 }
 
 /// The state of loading a store.
@@ -171,9 +179,13 @@ impl Loader {
             sequence: self.cluster_record(DELEGATION_SEQUENCE)?.unwrap_or_default(),
             tokens: tokens.into_values().collect(),
         };
+        let name = [CERTIFICATE_AUTHORITY.to_owned()];
+        let mut authorities =
+            self.read(Section::Cluster, &name, |_, value| open_authority(value))?;
         Ok(SavedSecurity {
             delegation,
             client_token_secret: self.cluster_record(CLIENT_TOKEN_SECRET)?,
+            certificate_authority: authorities.remove(CERTIFICATE_AUTHORITY),
         })
     }
 

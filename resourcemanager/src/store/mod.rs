@@ -9,6 +9,7 @@
 //! |---|---|---|
 //! | `cluster` | `run`, `keys`, `labels`, `drains`, `nodes`, `ledgers`, `history` | One record each |
 //! | `cluster` | `delegation-keys`, `delegation-sequence`, `client-token-secret` | The same, under Kerberos |
+//! | `cluster` | `certificate-authority` | The key and certificate that certify AMs, if the site asks for that |
 //! | `cluster` | `delegation-token-N` | The delegation token with that sequence number |
 //! | `unended`, `launches` | An application's id | Its record; its AM's launch context |
 //! | `ended` | An application's id | Its last record |
@@ -39,6 +40,7 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
+use spinnery_tls::CertificateAuthority;
 use tracing::error;
 pub use writer::{Outcome, PendingWrites, StoreHandle};
 pub(crate) use zookeeper::{AclError, ZooKeeperBackend, apply_acl, effective_acl};
@@ -53,8 +55,10 @@ const DELEGATION_KEYS: &str = "delegation-keys";
 const DELEGATION_SEQUENCE: &str = "delegation-sequence";
 const DELEGATION_TOKEN_PREFIX: &str = "delegation-token-";
 const CLIENT_TOKEN_SECRET: &str = "client-token-secret";
+const CERTIFICATE_AUTHORITY: &str = "certificate-authority";
 /// The records in the `cluster` section that hold keys.
-const SECRET_CLUSTER_RECORDS: [&str; 3] = ["keys", DELEGATION_KEYS, CLIENT_TOKEN_SECRET];
+const SECRET_CLUSTER_RECORDS: [&str; 4] =
+    ["keys", DELEGATION_KEYS, CLIENT_TOKEN_SECRET, CERTIFICATE_AUTHORITY];
 /// Its other records, besides the delegation tokens.
 const PLAIN_CLUSTER_RECORDS: [&str; 7] =
     ["run", "labels", "drains", "nodes", "ledgers", "history", DELEGATION_SEQUENCE];
@@ -284,6 +288,11 @@ impl Store {
 
     fn save_client_token_secret(&mut self, secret: &ClientTokenSecret) -> io::Result<()> {
         self.backend.write(&[Section::Cluster.put(CLIENT_TOKEN_SECRET, FORMAT.seal(secret))])
+    }
+
+    fn save_certificate_authority(&mut self, authority: &CertificateAuthority) -> io::Result<()> {
+        let value = FORMAT.seal_bytes(&authority.to_stored());
+        self.backend.write(&[Section::Cluster.put(CERTIFICATE_AUTHORITY, value)])
     }
 
     fn save_delegation(&mut self, delegation: &DelegationChanges) -> io::Result<()> {

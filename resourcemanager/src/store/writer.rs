@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use spinnery_records::ApplicationId;
+use spinnery_tls::CertificateAuthority;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Store;
@@ -109,6 +111,13 @@ impl StoreHandle {
 
     pub async fn save_client_token_secret(&self, secret: ClientTokenSecret) -> io::Result<()> {
         self.run_on_thread(move |store| store.save_client_token_secret(&secret)).await
+    }
+
+    pub async fn save_certificate_authority(
+        &self,
+        authority: Arc<CertificateAuthority>,
+    ) -> io::Result<()> {
+        self.run_on_thread(move |store| store.save_certificate_authority(&authority)).await
     }
 
     pub async fn save_delegation(&self, changes: DelegationChanges) -> io::Result<()> {

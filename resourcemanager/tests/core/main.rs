@@ -5,6 +5,7 @@ mod clocks;
 mod containers;
 mod events;
 mod holds;
+mod job_tokens;
 mod logs;
 mod membership;
 mod metrics;

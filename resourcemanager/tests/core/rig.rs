@@ -26,6 +26,7 @@ pub fn settings() -> CoreSettings {
         push_increases: false,
         log_timeout: None,
         fails_fast_on_recovery: false,
+        renews_tokens: false,
         access: Access::OPEN,
         node_lists: Default::default(),
         node_sizes: Default::default(),
@@ -68,6 +69,7 @@ pub struct Rig {
     pub now: Timestamp,
     /// Every AM that the core has asked to launch.
     pub launches: Vec<ContainerGrant>,
+    pub token_work: Vec<TokenWork>,
     /// What a core with a store has asked to have written.
     pub unsaved: Vec<Batch>,
     /// Every grant that an ApplicationMaster has received, as its token states it.
@@ -90,6 +92,7 @@ impl Rig {
             core: Core::new(now, settings, plan, ResourceTypes::default()),
             now,
             launches: Vec::new(),
+            token_work: Vec::new(),
             unsaved: Vec::new(),
             tokens: BTreeMap::new(),
             events: Vec::new(),
@@ -123,6 +126,7 @@ impl Rig {
                 Effect::RunTrial(trial) => {
                     self.deliver(Input::TrialFinished(Box::new(trial.run())))
                 }
+                Effect::Tokens(work) => self.token_work.push(work),
                 Effect::Events(events) => self.events.push(events),
                 Effect::AuthorizeAm(_) | Effect::RevokeAm(_) | Effect::ApplicationUpdated(_) => {}
             }
@@ -226,6 +230,7 @@ impl Rig {
             max_attempts: None,
             failure_window: None,
             keep_containers: false,
+            keep_tokens: false,
             lifetime: None,
             acls: ApplicationAcls::default(),
             log_aggregation_context: None,

@@ -45,6 +45,7 @@ fn submission(id: ApplicationId) -> Box<Submission> {
         max_attempts: Some(1 + id.number % 2),
         failure_window: None,
         keep_containers: id.number.is_multiple_of(3),
+        keep_tokens: false,
         lifetime: None,
         acls: ApplicationAcls::default(),
         log_aggregation_context: None,

@@ -145,6 +145,7 @@ impl Cluster {
             max_attempts: None,
             failure_window: None,
             keep_containers: false,
+            keep_tokens: false,
             lifetime: None,
             acls: ApplicationAcls::default(),
             log_aggregation_context: Default::default(),

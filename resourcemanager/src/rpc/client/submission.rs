@@ -29,6 +29,7 @@ pub fn decode(
         max_attempts: message.max_app_attempts(),
         failure_window_ms: message.attempt_failures_validity_interval(),
         keep_containers: message.keep_containers_across_application_attempts(),
+        cancel_tokens_when_complete: message.cancel_tokens_when_complete(),
         lifetime_seconds: message.application_timeouts.first().map(|timeout| timeout.timeout()),
         acls: message.am_container_spec.decode_acls(),
         log_rules: message.log_aggregation_context.as_ref().map(|context| context.decode()),

@@ -11,10 +11,10 @@ use crate::core::{NodesDigest, SavedApplication, SavedDrains, SavedLabels};
 use crate::delegation::{SavedDelegationKeys, SavedSequence};
 use crate::keys::{ClientTokenSecret, SavedKeys};
 use crate::store::embedded::FoundRecord;
-use crate::store::loading::{Startup, open_application, open_delegation_token};
+use crate::store::loading::{Startup, open_application, open_authority, open_delegation_token};
 use crate::store::{
-    CLIENT_TOKEN_SECRET, DELEGATION_KEYS, DELEGATION_SEQUENCE, FORMAT, History, Section,
-    is_delegation_token,
+    CERTIFICATE_AUTHORITY, CLIENT_TOKEN_SECRET, DELEGATION_KEYS, DELEGATION_SEQUENCE, FORMAT,
+    History, Section, is_delegation_token,
 };
 
 /// A summary of what a store or a backup holds, and of its damage.
@@ -78,6 +78,7 @@ pub fn damage_of(found: &FoundRecord) -> io::Result<Option<String>> {
         (Section::Cluster, DELEGATION_KEYS) => opens_as::<SavedDelegationKeys>(value),
         (Section::Cluster, DELEGATION_SEQUENCE) => opens_as::<SavedSequence>(value),
         (Section::Cluster, CLIENT_TOKEN_SECRET) => opens_as::<ClientTokenSecret>(value),
+        (Section::Cluster, CERTIFICATE_AUTHORITY) => open_authority(value).map(drop),
         (Section::Cluster, _) if is_delegation_token(name) => {
             open_delegation_token(name, value).map(drop)
         }

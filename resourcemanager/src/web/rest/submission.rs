@@ -80,6 +80,7 @@ fn read(body: &Input, types: &ResourceTypes) -> Result<SubmissionRequest, RestEr
         keep_containers: body
             .parsed("keep-containers-across-application-attempts")?
             .unwrap_or(false),
+        cancel_tokens_when_complete: body.parsed("cancel-tokens-when-complete")?.unwrap_or(true),
         lifetime_seconds: None,
         acls: acls.unwrap_or_default(),
         log_rules: body.part("log-aggregation-context").as_ref().map(log_rules).transpose()?,
