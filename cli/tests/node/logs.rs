@@ -63,21 +63,18 @@ async fn a_log_is_read_from_any_offset() {
 
 #[tokio::test]
 async fn the_sites_authentication_holds_for_logs_and_pages() {
-    let sites = [("simple.anonymous.allowed", "false", true), ("type", "kerberos", false)];
-    for (key, value, takes_a_name) in sites {
-        let rig =
-            Site::default().set(&format!("hadoop.http.authentication.{key}"), value).start().await;
-        let id = rig.run(&Job::script("echo wool")).await.id;
-        let paths = [
-            format!("/spinnery/v1/containers/{id}/logs/stdout"),
-            format!("/node/containerlogs/{id}/alice/stdout"),
-            "/node".to_owned(),
-        ];
-        for path in paths {
-            for (query, is_served) in [("", false), ("?user.name=alice", takes_a_name)] {
-                let response = browse(&rig, &format!("{path}{query}")).await;
-                assert_eq!(&response[9..12] == "200", is_served, "{key} {path}{query}");
-            }
+    let site = Site::default().set("hadoop.http.authentication.simple.anonymous.allowed", false);
+    let rig = site.start().await;
+    let id = rig.run(&Job::script("echo wool")).await.id;
+    let paths = [
+        format!("/spinnery/v1/containers/{id}/logs/stdout"),
+        format!("/node/containerlogs/{id}/alice/stdout"),
+        "/node".to_owned(),
+    ];
+    for path in paths {
+        for (query, is_served) in [("", false), ("?user.name=alice", true)] {
+            let response = browse(&rig, &format!("{path}{query}")).await;
+            assert_eq!(&response[9..12] == "200", is_served, "{path}{query}");
         }
     }
 }

@@ -35,7 +35,7 @@ use crate::security::tls::TlsSettings;
 use crate::security::web::WebAuthenticationSettings;
 use crate::security::{KerberosSettings, SecuritySettings, ServicePolicy};
 use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Millis, Text, trim};
-use crate::{Address, ClientSettings, Loaded, Reader, Site};
+use crate::{Address, ClientSettings, GroupSettings, Loaded, Reader, Site};
 
 keys! {
     "NodeManager", read by "the NodeManager";
@@ -109,6 +109,8 @@ pub struct NodeManagerSettings {
     pub config_directory: Option<PathBuf>,
     /// `None` if access lists are off, so that anyone may read any log.
     pub access: Option<AccessSettings>,
+    /// Where the groups come from that access lists are judged by.
+    pub groups: GroupSettings,
     pub rest: crate::RestSettings,
     pub security: SecuritySettings,
     /// Absent if service-level authorization is off.
@@ -226,6 +228,7 @@ impl NodeManagerSettings {
             restart,
             file_systems,
             access: reader.get(&ACLS_ENABLED).then_some(access),
+            groups: GroupSettings::read(reader),
             rest,
             user,
             resource_types,

@@ -20,6 +20,9 @@ const WEB_KEYTAB_KEY: &str = "hadoop.http.authentication.kerberos.keytab";
 /// It is the default of each daemon, and on most hosts holds only the host's own keys.
 const SYSTEM_KEYTAB: &str = "/etc/krb5.keytab";
 const KDC_TIMEOUT: Duration = Duration::from_secs(20);
+/// Kerberos refuses a clock that is further off, unless krb5.conf sets another `clockskew`.
+const MAX_SKEW_SECONDS: u32 = 300;
+const NOTABLE_SKEW_SECONDS: u32 = 30;
 const SET_CLOCK: &str = "set this host's clock, and keep it right with chrony or NTP";
 
 /// One daemon's principal and keytab, as configured.
@@ -54,6 +57,7 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
             || other.keytab == Path::new(SYSTEM_KEYTAB);
         if is_shared { other.find().is_ok() } else { other.keytab.exists() }
     });
+    let mut offset_seconds = None;
     if let Some(node) = node_manager(settings, kerberos) {
         if !node.keytab.exists() && !others.is_empty() {
             let found =
@@ -61,6 +65,7 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
             let finding = Finding::new("keytab", Some(node.keytab_key), found);
             findings.push(finding.warning("if one is to, create it with `kadmin ktadd`"));
         } else if let Some(initiator) = node.inspect(&names, &mut findings) {
+            offset_seconds = initiator.clock_offset_seconds().ok();
             findings.extend(tickets(&initiator, settings, kerberos));
         }
         if node.principal.has_host_placeholder()
@@ -71,7 +76,9 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
     }
     for other in others {
         let first = findings.len();
-        other.inspect(&names, &mut findings);
+        if let Some(initiator) = other.inspect(&names, &mut findings) {
+            offset_seconds = offset_seconds.or(initiator.clock_offset_seconds().ok());
+        }
         if other.principal.has_host_placeholder()
             && let Ok(keytab) = other.find()
         {
@@ -79,6 +86,7 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
         }
         findings[first..].iter_mut().for_each(|finding| finding.stops_start = false);
     }
+    findings.extend(offset_seconds.map(clock));
     findings
 }
 
@@ -222,6 +230,19 @@ fn inspect_web_keytab(settings: &NodeManagerSettings) -> Vec<Finding> {
         Err(KeytabProblem { found, remedy }) => finding(found).fatal(remedy),
     });
     findings
+}
+
+fn clock(offset_seconds: i32) -> Finding {
+    let skew = offset_seconds.unsigned_abs();
+    let direction = if offset_seconds > 0 { "behind" } else { "ahead of" };
+    let finding = Finding::new("clock", None, format!("it is {skew} s {direction} the KDC's"));
+    match skew {
+        0 => Finding::new("clock", None, "it agrees with the KDC's"),
+        1..NOTABLE_SKEW_SECONDS => finding,
+        NOTABLE_SKEW_SECONDS..MAX_SKEW_SECONDS => finding
+            .warning(format!("{SET_CLOCK}: tickets are refused from {MAX_SKEW_SECONDS} s on")),
+        _ => finding.error(SET_CLOCK),
+    }
 }
 
 /// The library has no timeout of its own that could be set.

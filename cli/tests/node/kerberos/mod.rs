@@ -32,7 +32,8 @@ async fn a_node_logs_in_and_its_port_requires_the_sites_protection() {
         let mut client = Client::new(rig.node(), login);
         refusal(client.call(&wire::StopContainersRequest::default()).await.unwrap_err());
     }
-    assert_has(&logged(&rig, "outcome=refused").await, "SIMPLE authentication is not enabled");
+    logged(&rig, "outcome=refused cause=\"SIMPLE authentication is not enabled").await;
+    assert_has(&logged(&rig, "accepts none of the protections").await, "outcome=refused");
 }
 
 #[tokio::test]

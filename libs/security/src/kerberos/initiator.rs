@@ -114,6 +114,12 @@ impl Initiator {
         self.valid_cache().map(drop)
     }
 
+    /// How many seconds the KDC's clock was ahead of this host's at the login from the keytab. It
+    /// is 0 for a user's ticket cache, and if krb5.conf turns `kdc_timesync` off. Blocking.
+    pub fn clock_offset_seconds(&self) -> Result<i32, KerberosError> {
+        self.valid_cache()?.map_or(Ok(0), |cache| library::clock_offset(&cache.name))
+    }
+
     /// Has a new login follow soon. A server that refuses a ticket may have had its key changed.
     pub fn note_refusal(&self) {
         if let Some(login) = &self.keytab {

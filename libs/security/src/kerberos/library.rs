@@ -112,6 +112,8 @@ functions! {
     krb5_free_default_realm(Handle, *mut c_char);
     krb5_cc_resolve(Handle, *const c_char, *mut Handle) -> i32;
     krb5_cc_destroy(Handle, Handle) -> i32;
+    krb5_cc_close(Handle, Handle) -> i32;
+    krb5_get_time_offsets(Handle, *mut i32, *mut i32) -> i32;
 }
 
 fn library() -> Result<&'static Library, KerberosError> {
@@ -203,6 +205,24 @@ pub fn default_realm() -> Result<String, KerberosError> {
         Some(copy)
     });
     realm?.ok_or_else(|| KerberosError("krb5.conf has no default_realm".into()))
+}
+
+/// How many seconds the KDC's clock was ahead of ours when a cache got its ticket. The library
+/// notes that in the cache, and adopts it when the cache is opened.
+pub(super) fn clock_offset(name: &CStr) -> Result<i32, KerberosError> {
+    let library = library()?;
+    // SAFETY: the context, the name and the outputs are live, and the cache is closed once.
+    let offset = library.with_context(|context| unsafe {
+        let mut cache = null_mut();
+        if (library.krb5_cc_resolve)(context, name.as_ptr(), &mut cache) != 0 {
+            return None;
+        }
+        let mut seconds = 0;
+        (library.krb5_get_time_offsets)(context, &mut seconds, &mut 0);
+        (library.krb5_cc_close)(context, cache);
+        Some(seconds)
+    });
+    offset?.ok_or_else(|| KerberosError("the credential cache cannot be opened".into()))
 }
 
 /// Erases a credential cache and its tickets.
