@@ -61,7 +61,7 @@ fn a_typo_gets_the_key_that_was_meant() {
 fn a_real_key_that_is_not_honoured_is_unsupported() {
     let cases = [
         ("yarn.nodemanager.aux-services.manifest.enabled", "true", "no manifest"),
-        ("hadoop.zk.kerberos.keytab", "/etc/zk.keytab", "without Kerberos"),
+        ("yarn.resourcemanager.zk-state-store.root-node.acl", "digest:a:b:r", "hadoop.zk.acl"),
         ("yarn.timeline-service.ui-web-path.tez", "/tez", "history"),
         ("yarn.nodemanager.numa-awareness.enabled", "true", "ignored"),
     ];
@@ -94,12 +94,9 @@ fn keys_that_change_nothing_cause_no_warning() {
 #[test]
 fn a_daemon_refuses_to_be_less_safe_than_asked() {
     let cases = [
-        ("hadoop.security.authentication", "kerberos", true, true),
-        ("hadoop.rpc.protection", "privacy", true, true),
+        ("hadoop.security.saslproperties.resolver.class", "com.example.Resolver", true, true),
         ("hadoop.security.impersonation.provider.class", "com.example.Judge", true, true),
-        ("yarn.http.policy", "HTTPS_ONLY", true, true),
         ("yarn.authorization-provider", "com.example.Authorizer", true, true),
-        ("yarn.resourcemanager.application-https.policy", "STRICT", true, false),
         ("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", "true", true, false),
         ("yarn.nodemanager.container-executor.class", "com.example.Executor", false, true),
         ("yarn.nodemanager.runtime.linux.type", "docker", false, true),
@@ -130,7 +127,7 @@ fn missing_and_stopped(pairs: &[(&str, &str)]) -> String {
 #[test]
 fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
     let acls = ("yarn.acl.enable", "true");
-    let ldap = ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping");
+    let groups = ("hadoop.security.group.mapping", "com.example.Groups");
     let labels = ("yarn.node-labels.enabled", "true");
     let distributed = ("yarn.node-labels.configuration-type", "distributed");
     let store = "yarn.scheduler.configuration.store.class";
@@ -145,12 +142,12 @@ fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
     );
     let filters = "hadoop.http.filter.initializers";
     let cases: [(&[_], _); _] = [
-        (&[ldap], "group-mapping"),
-        (&[ldap, ("hadoop.proxyuser.hue.groups", "*")], "group-mapping"),
-        (&[ldap, acls], "group-mapping resourcemanager nodemanager"),
-        (&[ldap, ("yarn.admin.acl", " ops")], "group-mapping resourcemanager nodemanager"),
+        (&[groups], "group-mapping"),
+        (&[groups, ("hadoop.proxyuser.hue.groups", "*")], "group-mapping"),
+        (&[groups, acls], "group-mapping resourcemanager nodemanager"),
+        (&[groups, ("yarn.admin.acl", " ops")], "group-mapping resourcemanager nodemanager"),
         (
-            &[ldap, ("hadoop.proxyuser.hue.groups", "a")],
+            &[groups, ("hadoop.proxyuser.hue.groups", "a")],
             "group-mapping resourcemanager nodemanager",
         ),
         (&[distributed], ""),
@@ -166,7 +163,6 @@ fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
         (&[runtimes], ""),
         (&[runtimes, linux], "docker"),
         (&[("yarn.nodemanager.keytab", "/k"), ("hadoop.security.authentication", "simple")], ""),
-        (&[("hadoop.http.authentication.type", "kerberos")], "web-authentication"),
         (&[(filters, "org.apache.hadoop.security.AuthenticationFilterInitializer")], ""),
         (&[(filters, "com.example.Login")], "web-authentication resourcemanager nodemanager"),
         (
@@ -241,6 +237,7 @@ fn each_daemon_with_an_unauthenticated_port_beyond_loopback_is_named() {
     };
     let all = ["0.0.0.0:8032, 0.0.0.0:8031, 0.0.0.0:8033, 0.0.0.0:8088", "0.0.0.0:8042"];
     assert_eq!(warnings(&[]), all);
+    assert_eq!(warnings(&[("hadoop.security.authentication", "kerberos")]), [""; 0]);
     let local =
         [("yarn.resourcemanager.hostname", "localhost"), ("yarn.nodemanager.bind-host", "::1")];
     assert_eq!(warnings(&local), [""; 0]);
@@ -251,17 +248,22 @@ fn each_daemon_with_an_unauthenticated_port_beyond_loopback_is_named() {
 }
 
 #[test]
-fn rules_in_other_files_count_only_if_they_shut_someone_out() {
+fn yarns_rules_are_read_from_the_policy_file_and_hdfss_are_left_alone() {
     let directory = tempfile::tempdir().unwrap();
     let write = |name: &str, text: String| fs::write(directory.path().join(name), text).unwrap();
     write("yarn-site.xml", to_xml([("hadoop.security.authorization", "true")]));
-    let rule = "security.applicationclient.protocol.acl";
-    write("hadoop-policy.xml", to_xml([(rule, "*"), ("security.datanode.protocol.acl", "hdfs")]));
-    assert_eq!(problems_of(&Site::load(directory.path())), []);
+    let rules = [
+        ("security.applicationclient.protocol.acl", "ann"),
+        ("security.client.protocol.acl", "bob"),
+        ("security.datanode.protocol.acl", "hdfs"),
+    ];
+    write("hadoop-policy.xml", to_xml(rules));
+    let site = Site::load(directory.path());
+    assert_eq!(problems_of(&site), []);
 
-    write("hadoop-policy.xml", to_xml([(rule, "ann")]));
-    let errors = problems_of(&Site::load(directory.path())).into_iter().filter(Problem::is_error);
-    assert_eq!(errors.filter_map(|error| error.key).collect::<Vec<_>>(), [rule]);
+    let policy = ResourceManagerSettings::load(&site).settings.service_policy.unwrap();
+    let rule = policy.rule_of("org.apache.hadoop.yarn.api.ApplicationClientProtocolPB").unwrap();
+    assert!(rule.allows_user("ann", &[]) && !rule.allows_user("bob", &[]));
 }
 
 #[test]

@@ -50,9 +50,7 @@ fn only_the_shuffles_keys_are_taken_from_mapred_site() {
 fn an_encrypted_shuffle_is_never_served_in_the_clear() {
     let site =
         Site::from_pairs([(NAMES, "mapreduce_shuffle"), ("mapreduce.shuffle.ssl.enabled", "true")]);
-    assert!(
-        matches!(&load(&site).0[..], [ServiceSettings::Java(java)] if java.class.ends_with("ShuffleHandler"))
-    );
+    assert!(matches!(&load(&site).0[..], [ServiceSettings::Shuffle(shuffle)] if shuffle.uses_tls));
 }
 
 #[test]

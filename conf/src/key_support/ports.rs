@@ -19,6 +19,10 @@ pub fn review_ports(site: &Site) -> Vec<Problem> {
 }
 
 fn review(reader: &mut Reader, daemon: Daemon) -> Option<Problem> {
+    // No port believes a name then, and the web settings warn of a port without SPNEGO.
+    if crate::security::uses_kerberos(reader) {
+        return None;
+    }
     let (ports, keys, danger) = match daemon {
         Daemon::ResourceManager => {
             let listeners = resource_manager_listeners(reader).into_iter();

@@ -28,6 +28,7 @@ const AREAS: &[&Area] = &[
     &crate::security::AREA,
     &crate::security::name_rules::AREA,
     &crate::security::policy::AREA,
+    &crate::file_systems::renewal::AREA,
     &crate::security::web::AREA,
     &crate::security::tls::AREA,
     &crate::users::AREA,

@@ -68,10 +68,17 @@ pub fn is_on_other_file_system(url: &str) -> bool {
     scheme.is_some_and(|scheme| !["file", "hdfs", "viewfs"].contains(&scheme))
 }
 
-/// Whether the class is none of Hadoop's Unix group mappings, which all return the host's own
-/// groups.
+/// Whether the class is none of Hadoop's group mappings that Spinnery implements.
 pub fn is_other_group_mapping(class: &str) -> bool {
-    !(class.starts_with("org.apache.hadoop.security.") && class.contains("basedunixgroups"))
+    let others = ["ldap", "rulebasedldap", "composite", "null"];
+    !class.strip_prefix("org.apache.hadoop.security.").is_some_and(|name| {
+        name.contains("basedunixgroups")
+            || name.strip_suffix("groupsmapping").is_some_and(|kind| others.contains(&kind))
+    })
+}
+
+pub fn is_other_sasl_resolver(class: &str) -> bool {
+    !["", "org.apache.hadoop.security.saslpropertiesresolver"].contains(&class)
 }
 
 pub fn has_third_party_class(classes: &str) -> bool {

@@ -4,7 +4,7 @@ use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedCl
 use super::conditions::{
     aggregates_logs, grants_rights_to_groups, has_acls, has_capacity_scheduler,
     has_labels_from_nodes, has_linux_executor, has_node_labels, has_preemption,
-    has_third_party_class, is_on_other_file_system, is_other_group_mapping,
+    has_third_party_class, is_on_other_file_system, is_other_group_mapping, is_other_sasl_resolver,
 };
 use super::{Feature, switch};
 use crate::Daemon;
@@ -13,7 +13,6 @@ const ALL: &[Daemon] = &Daemon::ALL;
 const RESOURCE_MANAGER: &[Daemon] = &[Daemon::ResourceManager];
 const NODE_MANAGER: &[Daemon] = &[Daemon::NodeManager];
 const BOTH: &[Daemon] = &[Daemon::ResourceManager, Daemon::NodeManager];
-const WITH_PROXY: &[Daemon] = &[Daemon::ResourceManager, Daemon::ProxyServer];
 
 /// The features that Spinnery lacks. A key that two features name belongs to the first.
 pub const FEATURES: &[Feature] = &[
@@ -34,14 +33,16 @@ pub const FEATURES: &[Feature] = &[
     },
     Feature {
         name: "web-authentication",
-        title: "Authentication on the web ports",
-        consequence: "callers of the web ports can only give their names, and no filter in Java runs",
-        switches: &[switch("hadoop.http.filter.initializers", Matching(has_third_party_class))
-            .stops(
+        title: "Web authentication in Java",
+        consequence: "the web ports have simple authentication and SPNEGO, and no filter in Java runs",
+        switches: &[
+            switch("hadoop.http.authentication.type", Rejected),
+            switch("hadoop.http.filter.initializers", Matching(has_third_party_class)).stops(
                 ALL,
                 "whoever the site's own filter keeps out would get in; set the key in \
                  yarn-site.xml to org.apache.hadoop.http.lib.StaticUserWebFilter to go without",
-            )],
+            ),
+        ],
         settings: &["hadoop.http.authentication.*"],
     },
     Feature {
@@ -66,9 +67,9 @@ pub const FEATURES: &[Feature] = &[
         settings: &[],
     },
     Feature {
-        name: "service-authorization",
-        title: "Service-level authorization",
-        consequence: "every protocol is open to all users and hosts",
+        name: "node-address-check",
+        title: "The check of nodes' addresses",
+        consequence: "a node may register under any host name",
         switches: &[switch("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True)
             .stops(
                 RESOURCE_MANAGER,
@@ -78,7 +79,7 @@ pub const FEATURES: &[Feature] = &[
     },
     Feature {
         name: "group-mapping",
-        title: "Groups from LDAP or a Java class",
+        title: "Groups from a Java class",
         consequence: "a user's groups are those that the host knows, for instance through SSSD",
         switches: &[switch("hadoop.security.group.mapping", Matching(is_other_group_mapping))
             .stops_if(
@@ -190,14 +191,39 @@ pub const FEATURES: &[Feature] = &[
         settings: &[],
     },
     Feature {
-        name: "encryption-zones",
-        title: "Encryption zones",
-        consequence: "containers' files and logs cannot be in one",
+        name: "sasl-resolvers",
+        title: "Protection that depends on the peer's address",
+        consequence: "every connection may choose among the same protections",
         switches: &[
-            switch("hadoop.security.key.provider.path", Changed),
-            switch("dfs.encryption.key.provider.uri", Changed),
+            switch(
+                "hadoop.security.saslproperties.resolver.class",
+                Matching(is_other_sasl_resolver),
+            )
+            .stops(
+                ALL,
+                "some connections would be less protected than the class requires; \
+                     remove the key, and set hadoop.rpc.protection to the \
+                     strongest that you need",
+            ),
+            switch(
+                "dfs.data.transfer.saslproperties.resolver.class",
+                Matching(is_other_sasl_resolver),
+            )
+            .stops(
+                NODE_MANAGER,
+                "some transfers would be less protected than the class requires; \
+                     remove the key, and set dfs.data.transfer.protection to the \
+                     strongest that you need",
+            ),
         ],
         settings: &[],
+    },
+    Feature {
+        name: "zookeeper-root-acl",
+        title: "An ACL of its own for the store's root in ZooKeeper",
+        consequence: "hadoop.zk.acl alone guards the store's nodes",
+        switches: &[switch("yarn.resourcemanager.zk-state-store.root-node.acl", Changed)],
+        settings: &["hadoop.zk.*", "yarn.resourcemanager.zk-*"],
     },
     Feature {
         name: "trusted-channels",
