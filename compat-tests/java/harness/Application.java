@@ -54,10 +54,11 @@ public final class Application {
   private final Cluster cluster;
   private final Path scratch;
 
-  Application(Cluster cluster, String user, String name, Path scratch) throws Exception {
+  Application(Cluster cluster, ApplicationClientProtocol protocol, String name, Path scratch)
+      throws Exception {
     this.cluster = cluster;
     this.scratch = scratch;
-    protocol = cluster.protocolFor(user);
+    this.protocol = protocol;
     id = protocol.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId();
     Path script = Files.writeString(scratch.resolve(id + ".sh"), AM_SCRIPT);
     context.setApplicationId(id);

@@ -17,7 +17,7 @@ import org.apache.hadoop.yarn.api.records.LocalResourceType;
 import org.apache.hadoop.yarn.api.records.LocalResourceVisibility;
 import org.apache.hadoop.yarn.api.records.URL;
 
-/** One case's directory on the suite's HDFS, as {@link Cluster#USER} sees it. */
+/** One case's directory on the suite's HDFS, as its owner sees it. */
 public final class Hdfs {
   public final FileSystem files;
 
@@ -26,9 +26,9 @@ public final class Hdfs {
 
   private final Cluster cluster;
 
-  Hdfs(Cluster cluster, String name) throws IOException {
+  Hdfs(Cluster cluster, FileSystem files, String name) throws IOException {
     this.cluster = cluster;
-    files = FileSystem.get(cluster.configuration);
+    this.files = files;
     directory = files.makeQualified(new Path(name));
     files.mkdirs(directory);
   }

@@ -1,41 +1,13 @@
 package harness;
 
-import java.io.IOException;
-import java.net.InetAddress;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 
-/** Cases that run Hadoop's own programs, unmodified, from the suite's {@code HADOOP_HOME}. */
+/** Cases that run Hadoop's own programs through {@link HadoopCommand}. */
 public abstract class MapReduceSuite extends ContainerSuite {
   /** Runs a program of the examples' jar, records how it ends, and returns what it printed. */
   protected final String example(String program, List<String> settings, String... arguments)
       throws Exception {
-    List<String> command = new ArrayList<>(List.of(program));
-    List<String> all =
-        new ArrayList<>(
-            List.of(
-                "mapreduce.framework.name=yarn",
-                // There is no history server, and the client must not look for one.
-                "mapreduce.jobhistory.address=",
-                "mapreduce.client.completion.pollinterval=200",
-                "mapreduce.client.progressmonitor.pollinterval=200",
-                "mapreduce.map.speculative=false",
-                "mapreduce.reduce.speculative=false",
-                // One failure of a task, or of a fetch, is a fault worth seeing.
-                "mapreduce.map.maxattempts=1",
-                "mapreduce.reduce.maxattempts=1",
-                "mapreduce.am.max-attempts=1",
-                "mapreduce.task.io.sort.mb=10",
-                "mapreduce.map.env.JAVA_TOOL_OPTIONS=" + jvmOptions(),
-                "mapreduce.reduce.env.JAVA_TOOL_OPTIONS=" + jvmOptions(),
-                "yarn.app.mapreduce.am.env.JAVA_TOOL_OPTIONS=" + jvmOptions(),
-                "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms=200"));
-    all.addAll(settings);
-    all.forEach(setting -> command.add("-D" + setting));
-    command.addAll(List.of(arguments));
-    return hadoop(program, "org.apache.hadoop.examples.ExampleDriver", command);
+    return seeEnd(program, command().startExample(program, settings, arguments));
   }
 
   /**
@@ -43,32 +15,16 @@ public abstract class MapReduceSuite extends ContainerSuite {
    */
   protected final String hadoop(String label, String mainClass, List<String> arguments)
       throws Exception {
-    List<String> classPath = new ArrayList<>(List.of(System.getenv("HADOOP_CONF_DIR")));
-    for (String directory : List.of("common/lib", "common", "hdfs", "mapreduce", "yarn")) {
-      classPath.add(cluster.root.resolve("hadoop/share/hadoop/" + directory + "/*").toString());
-    }
-    List<String> command = new ArrayList<>(List.of(System.getenv("JAVA_HOME") + "/bin/java"));
-    command.add("-Dlog4j.configuration=" + getClass().getResource("/log4j.properties"));
-    command.addAll(List.of("-cp", String.join(":", classPath), mainClass));
-    command.addAll(arguments);
-    ProcessBuilder client = new ProcessBuilder(command).directory(scratch.toFile());
-    client.environment().put("JAVA_TOOL_OPTIONS", jvmOptions());
-    client.environment().put("HADOOP_USER_NAME", Cluster.USER);
-    Path log = cluster.root.resolve(label + ".log");
-    Process running = client.redirectErrorStream(true).redirectOutput(log.toFile()).start();
-    closedAtEnd(running::destroyForcibly);
-    see(label, "exit " + running.waitFor());
-    return Files.readString(log);
+    return seeEnd(label, command().start(label, mainClass, arguments));
   }
 
-  /**
-   * Options that make a JVM cheap and resolve the machine's name, which ApplicationMasters use, to
-   * loopback.
-   */
-  private String jvmOptions() throws IOException {
-    Path hosts = scratch.resolve("hosts");
-    Files.writeString(hosts, "127.0.0.1 localhost " + InetAddress.getLocalHost().getHostName());
-    return "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djdk.net.hosts.file="
-        + hosts;
+  private String seeEnd(String label, Process running) throws Exception {
+    closedAtEnd(running::destroyForcibly);
+    see(label, "exit " + running.waitFor());
+    return command().outputOf(label);
+  }
+
+  private HadoopCommand command() {
+    return new HadoopCommand(cluster, scratch);
   }
 }

@@ -6,12 +6,14 @@ import java.io.Closeable;
 import java.io.DataInputStream;
 import java.io.EOFException;
 import java.io.IOException;
+import java.io.InputStream;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.net.SocketException;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import org.apache.hadoop.ipc.RemoteException;
 import org.apache.hadoop.ipc.protobuf.IpcConnectionContextProtos.IpcConnectionContextProto;
 import org.apache.hadoop.ipc.protobuf.IpcConnectionContextProtos.UserInformationProto;
 import org.apache.hadoop.ipc.protobuf.ProtobufRpcEngine2Protos.RequestHeaderProto;
@@ -104,6 +106,25 @@ public final class RawConnection implements Closeable {
     } catch (SocketTimeoutException silent) {
       return "silence";
     }
+  }
+
+  /** The next frame's contents, or null if the server closes the connection or stays silent. */
+  public byte[] frameOrNull() throws IOException {
+    try {
+      return input.readNBytes(input.readInt());
+    } catch (EOFException | SocketException | SocketTimeoutException none) {
+      return null;
+    }
+  }
+
+  /** What follows the next reply's header. A refusal is thrown. */
+  public InputStream body() throws IOException {
+    InputStream reply = new ByteArrayInputStream(input.readNBytes(input.readInt()));
+    var header = RpcResponseHeaderProto.parseDelimitedFrom(reply);
+    if (header.hasExceptionClassName()) {
+      throw new RemoteException(header.getExceptionClassName(), header.getErrorMsg());
+    }
+    return reply;
   }
 
   /** Every reply until the server closes the connection. */

@@ -106,12 +106,21 @@ public final class Realm {
   public AutoCloseable stopKdc() throws Exception {
     signalKdc("KILL");
     Wait.until("the KDC to end", () -> !kdcListens());
-    return () -> {
-      ProcessBuilder kdc = new ProcessBuilder(file("krb5kdc").toString(), "-n");
-      Process process = kdc.redirectErrorStream(true).redirectOutput(Redirect.DISCARD).start();
-      Files.writeString(file("kdc.pid"), String.valueOf(process.pid()));
-      Wait.until("the KDC to listen", this::kdcListens);
-    };
+    return () -> startKdc(0);
+  }
+
+  /** Has the KDC issue tickets as it would have some time ago, until the result is closed. */
+  public AutoCloseable turnBackKdc(int seconds) throws Exception {
+    stopKdc();
+    startKdc(-seconds);
+    return () -> stopKdc().close();
+  }
+
+  private void startKdc(int clockOffset) throws Exception {
+    ProcessBuilder kdc = new ProcessBuilder(file("krb5kdc") + "", "-n", "-T", clockOffset + "");
+    Process process = kdc.redirectErrorStream(true).redirectOutput(Redirect.DISCARD).start();
+    Files.writeString(file("kdc.pid"), String.valueOf(process.pid()));
+    Wait.until("the KDC to listen", this::kdcListens);
   }
 
   private void signalKdc(String signal) throws Exception {

@@ -5,13 +5,16 @@ import java.lang.reflect.UndeclaredThrowableException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.security.PrivilegedExceptionAction;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.StringJoiner;
 import java.util.concurrent.Callable;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.ipc.RemoteException;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 
 /**
  * The base of every class of cases. Each case gets an instance of its own.
@@ -67,7 +70,12 @@ public abstract class Suite {
   }
 
   protected final Application applicationOf(String user) throws Exception {
-    Application application = new Application(cluster, user, name, scratch);
+    return applicationThrough(cluster.protocolFor(user));
+  }
+
+  protected final Application applicationThrough(ApplicationClientProtocol client)
+      throws Exception {
+    Application application = new Application(cluster, client, name, scratch);
     toClose.push(application::discard);
     return application;
   }
@@ -75,9 +83,15 @@ public abstract class Suite {
   /** The case's directory on HDFS, in a suite that has one. */
   protected final Hdfs hdfs() throws IOException {
     if (hdfs == null) {
-      hdfs = new Hdfs(cluster, name);
+      hdfs = new Hdfs(cluster, FileSystem.get(cluster.configuration), name);
     }
     return hdfs;
+  }
+
+  /** In a secure suite, moves the case's directory on HDFS to this user's home, and logs in. */
+  protected final void useHdfsAs(String user) throws Exception {
+    PrivilegedExceptionAction<FileSystem> open = () -> FileSystem.get(cluster.configuration);
+    hdfs = new Hdfs(cluster, cluster.realm.login(user).doAs(open), name);
   }
 
   /** A node that exists only in the resource-tracker protocol. It leaves when the case ends. */

@@ -247,6 +247,8 @@ public final class Deployment implements AutoCloseable {
       throws Exception {
     command.environment().put("COMPAT_NODE", node);
     command.environment().put("HADOOP_CONF_DIR", directory.toString());
+    // A daemon must log in from its keytab, and not borrow the cases' ticket.
+    command.environment().replace("KRB5CCNAME", directory.resolve("none.ccache").toString());
     String log = node.startsWith(name) ? node : name + "-" + node;
     daemons.push(new Daemon(command, logs.resolve(log + ".log"), port));
     return daemons.peek().start();

@@ -11,9 +11,11 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerId;
+import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.Priority;
@@ -78,6 +80,10 @@ public final class RetryingAm {
   }
 
   public Worker startWorker() throws Exception {
+    return startWorker(launch -> {});
+  }
+
+  public Worker startWorker(Consumer<ContainerLaunchContext> adjustment) throws Exception {
     ContainerRequest request =
         new ContainerRequest(
             Records.resource(128, 1), null, null, Priority.newInstance(++lastPriority));
@@ -91,7 +97,9 @@ public final class RetryingAm {
     Path file =
         Files.writeString(
             scratch.resolve(container.getId() + ".sh"), script.formatted(exitPipe, pid));
-    nodes.startContainer(container, Records.launchContext("exec bash", file.toString()));
+    ContainerLaunchContext launch = Records.launchContext("exec bash", file.toString());
+    adjustment.accept(launch);
+    nodes.startContainer(container, launch);
     String line =
         Wait.until(
             "it to run",

@@ -1,0 +1,156 @@
+package secure;
+
+import harness.Application;
+import harness.Case;
+import harness.Cluster;
+import harness.HadoopCommand;
+import harness.Wait;
+import harness.YarnCommand;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationReport;
+import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+
+/**
+ * Real jobs and commands on a whole secure site: privacy, HDFS, the setuid executor, log
+ * aggregation, SPNEGO and HTTPS.
+ */
+public final class WholeSite extends SecureSpark {
+  @Case(spinneryOnly = true)
+  public void sparkWithKeytab() throws Exception {
+    seeLogsOwner(runWithKeytab());
+  }
+
+  @Case(spinneryOnly = true)
+  public void sparkWithProxyUser() throws Exception {
+    seeLogsOwner(runWithProxyUser());
+  }
+
+  /** Its client follows the job at the AM, with a client-to-AM token. */
+  @Case(spinneryOnly = true)
+  public void mapReduce() throws Exception {
+    String input = hdfs().write("text", "the wool and the wheel\nwool is yarn\n").toString();
+    HadoopCommand hadoop = new HadoopCommand(cluster, scratch);
+    List<String> settings = List.of("mapreduce.job.tags=word-count");
+    Process client =
+        hadoop.startExample("wordcount", settings, input, hdfs().path("counts").toString());
+    closedAtEnd(client::destroyForcibly);
+    see("wordcount", "exit " + client.waitFor());
+    seePhrases("counters from the AM", hadoop.outputOf("wordcount"), "Shuffled Maps =1");
+    see("answer", hdfs().linesOf("counts/part-*").replace('\t', '='));
+    see("output owned by", hdfs().files.getFileStatus(hdfs().path("counts")).getOwner());
+    ApplicationReport report = applicationNamed("word-count");
+    see("submitted by", report.getUser());
+    seeLogsOwner(report.getApplicationId());
+  }
+
+  private void seeLogsOwner(ApplicationId id) throws Exception {
+    awaitLogs(id);
+    var files = hdfs().files;
+    String user = cluster.client.getApplicationReport(id).getUser();
+    String pattern = "/tmp/logs/%s/*/*/%s/*".formatted(user, id);
+    see("logs owned by", files.globStatus(new org.apache.hadoop.fs.Path(pattern))[0].getOwner());
+  }
+
+  private void awaitLogs(ApplicationId id) throws Exception {
+    Wait.until(
+        "the logs to be aggregated",
+        () -> cluster.client.getApplicationReport(id).getLogAggregationStatus(),
+        LogAggregationStatus.SUCCEEDED::equals);
+  }
+
+  @Case(alone = true, spinneryOnly = true)
+  public void commandsFromATicketCache() throws Exception {
+    Application application = application();
+    String script = "id -un ><LOG_DIR>/stdout; " + commandOf(application);
+    application.context.getAMContainerSpec().setCommands(List.of(script));
+    JobTokens.submit(application, JobTokens.forHdfs(cluster)).awaitAm(1).register();
+    application.await(YarnApplicationState.RUNNING);
+    String id = application.id.toString();
+    String[] logs = {"logs", "-applicationId", id, "-log_files", "stdout"};
+
+    seeBoth("list", Cluster.shortName("alice"), "application", "-list");
+    seeBoth("nodes", "Total Nodes:1", "node", "-list");
+    seeBoth("queue", "State : RUNNING", "queue", "-status", "default");
+    seeBoth("groups", "eve : guests", "rmadmin", "-getGroups", "eve");
+    seeBoth("logs while it runs", "LogContents:\n\\S+", logs);
+    see("kill by another user", spinneryAs("eve", "application", "-kill", id).startsWith("exit 0"));
+    see("eve reads its logs", spinneryAs("eve", logs).contains("LogContents"));
+    String withoutTicket = spinneryAs("none", "application", "-list");
+    seePhrases("without a ticket", withoutTicket, "exit [1-9]", "kinit");
+    seePhrases("kill", spinneryAs("alice", "application", "-kill", id), "exit 0");
+    awaitLogs(application.id);
+    seeBoth("status", "State : KILLED", "application", "-status", id);
+    seeBoth("logs afterwards", "LogContents:\n\\S+", logs);
+    see("eve reads them afterwards", spinneryAs("eve", logs).contains("LogContents"));
+  }
+
+  /** Runs both commands as alice. They must print the same, which must match {@code phrase}. */
+  private void seeBoth(String label, String phrase, String... commandLine) throws Exception {
+    Path configuration = cluster.root.resolve("conf");
+    String hadoops = YarnCommand.HADOOPS.run(configuration, commandLine);
+    String spinnerys = YarnCommand.SPINNERYS.run(configuration, commandLine);
+    seePhrases(label, hadoops, "exit 0", phrase);
+    if (!spinnerys.equals(hadoops)) {
+      see(label + " from Hadoop's command", hadoops);
+      see(label + " from Spinnery's", spinnerys);
+    }
+  }
+
+  /** The exit status of Spinnery's command with a user's ticket cache, and all that it printed. */
+  private String spinneryAs(String user, String... commandLine) throws Exception {
+    ProcessBuilder command = YarnCommand.spinnery(cluster.root.resolve("conf"), commandLine);
+    command.environment().put("KRB5CCNAME", cluster.realm.ticketCache(user).toString());
+    Process process = command.directory(scratch.toFile()).redirectErrorStream(true).start();
+    closedAtEnd(process::destroyForcibly);
+    String printed = new String(process.getInputStream().readAllBytes());
+    System.err.println(user + ": " + Arrays.toString(commandLine) + ": " + printed);
+    return "exit " + process.waitFor() + "\n" + printed;
+  }
+
+  @Case(spinneryOnly = true)
+  public void secretsStayOutOfContainers() throws Exception {
+    Application victim = JobTokens.submit(application(), JobTokens.forHdfs(cluster));
+    victim.awaitAm(1);
+    String tokenFile =
+        Files.readString(victim.amFile(1, "env"))
+            .replaceAll("(?s).*HADOOP_TOKEN_FILE_LOCATION=(\\S+).*", "$1");
+    Path found = scratch.resolve("found");
+    String script =
+        "for file in %s %s; do test -r $file && echo readable || echo unreadable; done >%s; "
+            .formatted(cluster.realm.keytab("nm"), tokenFile, found);
+    Application other = applicationOf("bob");
+    other.context.getAMContainerSpec().setCommands(List.of(script + commandOf(other)));
+    other.submit().awaitAm(1);
+    see("the node's keytab and alice's tokens", Files.readAllLines(found));
+    List<String> environment = Files.readAllLines(other.amFile(1, "env"));
+    see("variables", environment.stream().filter(line -> line.startsWith("KRB5")).toList());
+  }
+
+  @Case(spinneryOnly = true)
+  public void aUserWithoutAnAccount() throws Exception {
+    Application application = applicationOf("eve");
+    application.context.setMaxAppAttempts(1);
+    ApplicationReport end = application.submit().awaitEnd();
+    see("state", end.getYarnApplicationState());
+    seePhrases("diagnostics", end.getDiagnostics(), "User eve not found");
+  }
+
+  @Case(spinneryOnly = true)
+  public void aCancelledHdfsToken() throws Exception {
+    Token<?> token = JobTokens.forHdfs(cluster);
+    token.cancel(cluster.configuration);
+    ApplicationReport end = JobTokens.submit(application(), token).awaitEnd();
+    see("state", end.getYarnApplicationState());
+    seePhrases("diagnostics", end.getDiagnostics(), "Failed to renew token: Kind: \\w+");
+  }
+
+  private static String commandOf(Application application) {
+    return application.context.getAMContainerSpec().getCommands().get(0);
+  }
+}
