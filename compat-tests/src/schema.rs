@@ -53,7 +53,7 @@ pub fn faults(java: &Java) -> Result<Vec<String>> {
     let hdfs = parse("libs/filesystems/proto")?;
     let names = hdfs.file.iter().flat_map(|file| &file.message_type).map(|message| message.name());
     let roots: Vec<_> =
-        names.map(|name| (name, if name == "Token" { "common" } else { "hdfs" })).collect();
+        names.map(|name| (name, if name.contains("Token") { "common" } else { "hdfs" })).collect();
     faults.extend(compare(&hdfs, &hadoop, &roots));
     Ok(faults)
 }

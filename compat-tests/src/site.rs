@@ -79,6 +79,10 @@ impl Site {
         if let Some(realm) = realm {
             write_security_files(&directory, realm)?;
         }
+        if suite.keystores {
+            keystores::create(root)?;
+            write_ssl_files(&directory, root)?;
+        }
         let core_site = directory.join("core-site.xml");
         fs::write(&core_site, fill(fs::read_to_string(&core_site)?))?;
         if let Some(hdfs) = hdfs {
@@ -132,10 +136,15 @@ fn write_security_files(directory: &Path, realm: &Realm) -> Result<()> {
         fs::write(policy, "<configuration/>\n")?;
     }
     if realm.security.https {
-        for side in ["server", "client"] {
-            let settings = BTreeMap::from_iter(keystores::settings(side, &realm.path("")));
-            fs::write(directory.join(format!("ssl-{side}.xml")), to_xml(settings.iter()))?;
-        }
+        write_ssl_files(directory, &realm.path(""))?;
+    }
+    Ok(())
+}
+
+fn write_ssl_files(directory: &Path, stores: &Path) -> Result<()> {
+    for side in ["server", "client"] {
+        let settings = BTreeMap::from_iter(keystores::settings(side, stores));
+        fs::write(directory.join(format!("ssl-{side}.xml")), to_xml(settings.iter()))?;
     }
     Ok(())
 }

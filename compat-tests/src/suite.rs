@@ -46,6 +46,9 @@ pub struct Suite {
     pub hdfs: Option<Topology>,
     /// Puts the daemons, HDFS and the cases in a Kerberos realm.
     pub secure: Option<Security>,
+    /// Whether the site has ssl-server.xml and ssl-client.xml, and the stores that they name.
+    #[serde(default)]
+    pub keystores: bool,
     /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
     #[serde(default)]
     pub other_users: bool,

@@ -31,12 +31,13 @@ public final class WholeSite extends SecureSpark {
     seeLogsOwner(runWithProxyUser());
   }
 
-  /** Its client follows the job at the AM, with a client-to-AM token. */
+  /** Its client follows the job at the AM, with a client-to-AM token. Its shuffle uses TLS. */
   @Case(spinneryOnly = true)
   public void mapReduce() throws Exception {
     String input = hdfs().write("text", "the wool and the wheel\nwool is yarn\n").toString();
     HadoopCommand hadoop = new HadoopCommand(cluster, scratch);
-    List<String> settings = List.of("mapreduce.job.tags=word-count");
+    List<String> settings =
+        List.of("mapreduce.job.tags=word-count", "mapreduce.shuffle.ssl.enabled=true");
     Process client =
         hadoop.startExample("wordcount", settings, input, hdfs().path("counts").toString());
     closedAtEnd(client::destroyForcibly);
