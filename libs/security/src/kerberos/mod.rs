@@ -27,7 +27,7 @@ pub use principal::{InvalidPrincipal, Principal, ServerPrincipal};
 pub struct KerberosError(pub String);
 
 impl KerberosError {
-    fn while_doing(self, what: impl std::fmt::Display) -> Self {
+    pub(crate) fn while_doing(self, what: impl std::fmt::Display) -> Self {
         KerberosError(format!("{what}: {self}"))
     }
 }

@@ -42,7 +42,9 @@ impl GssapiServer {
         protections: Protections,
         token: &[u8],
     ) -> Result<ServerStep, SaslError> {
-        let ticket = acceptor.accept(token)?;
+        // Java's words come first, because administrators search for them.
+        let ticket =
+            acceptor.accept(token).map_err(|error| error.while_doing("GSS initiate failed"))?;
         let server = GssapiServer {
             context: ticket.context,
             client: ticket.client,

@@ -15,6 +15,8 @@ use crate::random_bytes;
 
 pub const MECHANISM: &str = "DIGEST-MD5";
 pub const REALM: &str = "default";
+/// Java's words, and then what they mean.
+const WRONG_PASSWORD: &str = "Mismatched response. The token has the wrong password";
 const NONCE_COUNT: &str = "00000001";
 
 /// The server's side of one exchange: a challenge that is good for one response.
@@ -64,7 +66,7 @@ impl DigestServer {
             protection,
         };
         if !bool::from(exchange.response().as_bytes().ct_eq(response.get("response")?.as_bytes())) {
-            return Err(violation("Mismatched response").into());
+            return Err(violation(WRONG_PASSWORD).into());
         }
         let layer = DigestLayer::for_server(&exchange.session_key(), protection);
         Ok(Accepted { identity, outcome: Some(exchange.proof().into()), layer: layer.map(boxed) })
@@ -326,7 +328,7 @@ mod tests {
         let server = server();
         let mut client = client(b"guess", Protection::Authentication);
         let response = client.respond(&server.challenge()).unwrap();
-        assert_eq!(refusal(server, &response), violation("Mismatched response"));
+        assert_eq!(refusal(server, &response), violation(WRONG_PASSWORD));
         assert!(client.into_layer(b"rspauth=0").is_err());
     }
 
