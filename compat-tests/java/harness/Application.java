@@ -8,6 +8,7 @@ import org.apache.hadoop.io.Text;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationAttemptReportRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationReportRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
@@ -109,9 +110,10 @@ public final class Application {
     Wait.until(
         "attempt " + attempt + " to be launched",
         () ->
-            cluster
-                .client
-                .getApplicationAttemptReport(attempt(attempt))
+            protocol
+                .getApplicationAttemptReport(
+                    GetApplicationAttemptReportRequest.newInstance(attempt(attempt)))
+                .getApplicationAttemptReport()
                 .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
     return new ApplicationMaster(cluster, attempt(attempt), token);

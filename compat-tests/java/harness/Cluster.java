@@ -7,9 +7,11 @@ import java.security.PrivilegedAction;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import javax.net.ssl.HttpsURLConnection;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.security.SecurityUtil;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.ssl.SSLFactory;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.records.NodeState;
@@ -71,6 +73,13 @@ public final class Cluster {
     long configured = root.resolve("conf/yarn-site.xml").toFile().lastModified();
     // Some times are given in whole seconds, and no daemon's clock is exactly this process's.
     return new Range(configured - 1000, System.currentTimeMillis() + 1000, "time");
+  }
+
+  /** Makes every HTTPS connection of this JVM trust what ssl-client.xml does. */
+  public void trustItsCertificates() throws Exception {
+    SSLFactory tls = new SSLFactory(SSLFactory.Mode.CLIENT, configuration);
+    tls.init();
+    HttpsURLConnection.setDefaultSSLSocketFactory(tls.createSSLSocketFactory());
   }
 
   void awaitNodes(int count) throws Exception {

@@ -177,12 +177,12 @@ public abstract class Logins extends RefusalSuite {
     SaslConnection replaying = connections.call();
     byte[] frame = replaying.wrapped(plainCall());
     see("a wrapped call is served", replaying.isServed(frame));
-    seeServed("replayed", ".", () -> replaying.isServed(frame));
+    seeServed("replayed", "replayed|duplicate", () -> replaying.isServed(frame));
 
     SaslConnection altering = connections.call();
     byte[] altered = altering.wrapped(plainCall());
     altered[altered.length - 40] ^= 1;
-    seeServed("altered", ".", () -> altering.isServed(altered));
+    seeServed("altered", "damaged|integrity", () -> altering.isServed(altered));
 
     SaslConnection unwrapping = connections.call();
     seeServed("unwrapped", "wrap", () -> unwrapping.isServed(plainCall()));

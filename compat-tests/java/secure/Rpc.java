@@ -44,7 +44,7 @@ public final class Rpc extends Tokens {
     byte[] call = RawConnection.call(TRACKER_PROTOCOL, 1, "registerNodeManager", request);
     seeServed(
         "a user whose context names another protocol",
-        ".",
+        "eve.*nm/localhost",
         () -> connection.open(CLIENT_PROTOCOL).isServed(connection.wrapped(call)));
     registerAs("nm");
   }

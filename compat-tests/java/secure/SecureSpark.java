@@ -30,6 +30,8 @@ public abstract class SecureSpark extends SparkSuite {
     List<String> all = new ArrayList<>(List.of(options));
     all.add(jarsOnEveryNode());
     all.add("--conf=spark.authenticate=true");
+    // The case follows every application as alice.
+    all.add("--conf=spark.ui.view.acls=" + Cluster.shortName("alice"));
     countWordsOnHdfs("cluster", all, () -> see("driver and executor run as", accountsOfJvms()));
     var report = applicationNamed(applicationName());
     see("submitted by", report.getUser());

@@ -67,6 +67,8 @@ public final class WholeSite extends SecureSpark {
 
   @Case(alone = true, spinneryOnly = true)
   public void commandsFromATicketCache() throws Exception {
+    // Hadoop's `yarn logs` first tries each URL with the JVM's own trust, not ssl-client.xml's.
+    cluster.trustItsCertificates();
     Application application = application();
     String script = "id -un ><LOG_DIR>/stdout; " + commandOf(application);
     application.context.getAMContainerSpec().setCommands(List.of(script));
@@ -85,6 +87,7 @@ public final class WholeSite extends SecureSpark {
     String withoutTicket = spinneryAs("none", "application", "-list");
     seePhrases("without a ticket", withoutTicket, "exit [1-9]", "kinit");
     seePhrases("kill", spinneryAs("alice", "application", "-kill", id), "exit 0");
+    application.awaitEnd();
     awaitLogs(application.id);
     seeBoth("status", "State : KILLED", "application", "-status", id);
     seeBoth("logs afterwards", "LogContents:\n\\S+", logs);
