@@ -36,7 +36,6 @@ import recovery.RetryingAm.Worker;
  * own, on one HDFS whose tokens have short lives.
  */
 public final class Outages extends LogSuite {
-  private static final String HDFS_TOKEN = "dfs.namenode.delegation.token.";
   private static final Duration DAEMON_TICKET_LIFE = Duration.ofSeconds(15);
 
   /** Less than any library waits for a KDC, and far more than a container's whole life needs. */
@@ -123,9 +122,12 @@ public final class Outages extends LogSuite {
     var launch = application.context.getAMContainerSpec();
     launch.setCommands(List.of("echo spun ><LOG_DIR>/stdout; " + launch.getCommands().get(0)));
     RetryingAm am = new RetryingAm(cluster, JobTokens.submit(application, token), scratch);
-    awaitExpiry(token, am);
-    var identifier = (AbstractDelegationTokenIdentifier) token.decodeIdentifier();
-    see("the token lived its whole life", System.currentTimeMillis() > identifier.getMaxDate());
+    long maxDate = ((AbstractDelegationTokenIdentifier) token.decodeIdentifier()).getMaxDate();
+    while (System.currentTimeMillis() <= maxDate) {
+      am.heartbeat();
+      Thread.sleep(1000);
+    }
+    see("the job's own token is valid", JobTokens.opensHdfs(cluster, token));
     see("localization afterwards", readWith(am, token));
     seeEnd(application, am);
     await(application, LogAggregationStatus.SUCCEEDED);
@@ -189,10 +191,8 @@ public final class Outages extends LogSuite {
   }
 
   private void awaitExpiry(Token<?> token, RetryingAm am) throws Exception {
-    long longest = cluster.configuration.getLong(HDFS_TOKEN + "max-lifetime", 0);
     Wait.until(
         "a token to expire",
-        Duration.ofMillis(longest).plus(Wait.LIMIT),
         () -> {
           am.heartbeat();
           Thread.sleep(1000);
