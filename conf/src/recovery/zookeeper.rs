@@ -91,6 +91,11 @@ impl ZooKeeperSettings {
             let message = "is needed for failover and for ZKRMStateStore; list ZooKeeper's servers";
             reader.error(QUORUM.name, message);
         }
+        let tls = ZooKeeperTls::read(reader);
+        if tls.is_some() && quorum.contains("tcp://") {
+            // Our client would take the scheme as a wish for a connection in the clear.
+            reader.error(QUORUM.name, "has tcp:// although TLS is on; write only host:port");
+        }
         let written_acl = reader.get(&ACL);
         let form = "scheme:id:rights, with rights from rwcda";
         let acl = entries(reader, &ACL, written_acl, form, acl_entry);
@@ -117,7 +122,7 @@ impl ZooKeeperSettings {
                 login,
             ),
             sasl: ZooKeeperSasl::read(reader, acl.iter().any(|entry| entry.scheme == "sasl")),
-            tls: ZooKeeperTls::read(reader),
+            tls,
             acl,
             root: node_path(reader, &STORE_PATH) + "/SpinneryRoot",
             max_submission_bytes: reader.get(&MAX_ZNODE_BYTES).into(),

@@ -17,7 +17,14 @@ pub async fn connect(
     let built = tokio::task::spawn_blocking(move || build(&owned)).await;
     let connector =
         built.unwrap_or_else(|error| Err(error.to_string())).map_err(Error::UnexpectedError)?;
-    match configure(connector).connect(&settings.quorum).await {
+    let connector = configure(connector);
+    let outcome = match settings.tls {
+        // `connect` would ignore the stores, and send everything in the clear.
+        #[cfg(feature = "tls")]
+        Some(_) => connector.secure_connect(&settings.quorum).await,
+        _ => connector.connect(&settings.quorum).await,
+    };
+    match outcome {
         // The client retries a failed login until its timeout, and then reports only that.
         Err(Error::Timeout) => Err(match kerberos::take_failure() {
             Some(cause) => Error::UnexpectedError(cause),

@@ -1,7 +1,7 @@
 //! SASL and TLS against real ZooKeeper servers and a real KDC.
 
 use std::collections::BTreeMap;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -17,6 +17,8 @@ use zookeeper_client::{Acl, Acls, AuthId, Client, Connector, CreateMode, Error, 
 
 const DIGEST_MODULE: &str = "org.apache.zookeeper.server.auth.DigestLoginModule required";
 const KERBEROS_MODULE: &str = "com.sun.security.auth.module.Krb5LoginModule required";
+const LOGGING: &str = "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n\
+                       log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n";
 
 /// A standalone server on loopback.
 struct Server {
@@ -31,7 +33,7 @@ impl Server {
     fn start(port_kind: &str, login: &str, properties: &[String]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().display();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = compat_tests::free_addresses(1).unwrap()[0].port();
         let configuration = format!(
             "dataDir={path}\n{port_kind}={port}\n{port_kind}Address=127.0.0.1\n\
              maxSessionTimeout=120000\nadmin.enableServer=false\n\
@@ -41,7 +43,9 @@ impl Server {
         fs::write(format!("{path}/zoo.cfg"), configuration).unwrap();
         fs::write(format!("{path}/jaas.conf"), format!("Server {{ {login}; }};")).unwrap();
         let jaas = format!("java.security.auth.login.config={path}/jaas.conf");
-        let properties = [properties, &[jaas]].concat();
+        fs::write(format!("{path}/log4j.properties"), LOGGING).unwrap();
+        let logging = format!("log4j.configuration=file:{path}/log4j.properties");
+        let properties = [properties, &[jaas, logging]].concat();
         let mut server = Server { process: None, directory, port, properties };
         server.restart();
         server
@@ -72,6 +76,15 @@ impl Server {
         let configure =
             |connector: Connector| connector.with_session_timeout(settings.session_timeout);
         spinnery_zookeeper::connect(&settings, configure).await
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let log = fs::read_to_string(self.directory.path().join("zookeeper.log"));
+            eprintln!("{}", log.unwrap_or_default());
+        }
     }
 }
 
@@ -113,6 +126,7 @@ fn logins() {
         // SAFETY: this is the program's only test, and it has started no thread yet.
         unsafe { env::set_var(name, value) };
     }
+    tracing_subscriber::fmt().with_test_writer().init();
     unsafe_settings_are_reported();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         digest_md5().await;
@@ -164,6 +178,8 @@ async fn kerberos(kdc: &mut Kdc) {
         )
     };
     let server_login = login("zookeeper/localhost", &keytab_of("zookeeper/localhost"));
+    // The server then starts without the KDC.
+    let server_login = format!("{server_login} isInitiator=false");
     let krb5_conf = format!("java.security.krb5.conf={}", kdc.krb5_conf().display());
     let mut server = Server::start("clientPort", &server_login, &[krb5_conf]);
     let rm_keytab = keytab_of("rm/localhost");
@@ -187,8 +203,8 @@ async fn kerberos(kdc: &mut Kdc) {
     // A session logs in again at each connection, with the ticket that it has.
     let client = server.connect(&keys, None).await.unwrap();
     assert_eq!(read_store(Ok(client.clone())).await.unwrap(), b"keys");
-    server.restart();
     kdc.stop();
+    server.restart();
     let mut outcome = read_store(Ok(client.clone())).await;
     while matches!(outcome, Err(Error::ConnectionLoss | Error::Custom(_))) {
         outcome = read_store(Ok(client.clone())).await;
