@@ -7,6 +7,7 @@
 mod allocator;
 mod arguments;
 mod check;
+mod credentials;
 mod daemons;
 mod kerberos_environment;
 mod local;
@@ -19,6 +20,7 @@ mod signals;
 mod simulate;
 mod store;
 mod terminal;
+mod web_client;
 mod why;
 mod yarn;
 

@@ -12,8 +12,9 @@ use jiff::Timestamp;
 use spinnery_conf::{ClientSettings, Site};
 use spinnery_schedulers::{FlexDecision, PolicyReport, QueuePolicy};
 
-use crate::session::client_user;
+use crate::credentials::UserCredentials;
 use crate::terminal::{escape_controls, escape_json};
+use crate::web_client::{WebClient, WebError};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
@@ -50,16 +51,15 @@ impl Policy {
     /// Fetches the report from the first ResourceManager that answers. A standby redirects to the
     /// active one.
     fn fetch(&self, site: &Site) -> anyhow::Result<String> {
-        let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let http = settings.timeout_global(Some(TIMEOUT)).build().new_agent();
+        let settings = ClientSettings::load(site).accept()?;
+        let timeouts = ureq::Agent::config_builder().timeout_global(Some(TIMEOUT));
+        let web = WebClient::new(&settings, &UserCredentials::find(site, &settings)?, timeouts)?;
+        let mut query = vec![("decisions", self.decisions.to_string())];
+        query.extend(self.queue.clone().map(|queue| ("queue", queue)));
         let mut failures = Vec::new();
-        for resource_manager in ClientSettings::load(site).accept()?.resource_managers {
-            let request = (http
-                .get(format!("http://{}/ws/v1/spinnery/policies", resource_manager.web)))
-            .query("user.name", client_user(site))
-            .query("decisions", self.decisions.to_string())
-            .query_pairs(self.queue.iter().map(|queue| ("queue", queue)));
-            match request.call() {
+        for resource_manager in settings.resource_managers {
+            let url = web.url(&resource_manager.web, "/ws/v1/spinnery/policies");
+            match web.get(&url, &query, "*/*") {
                 Ok(mut reply) => {
                     let body =
                         reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string();
@@ -71,6 +71,7 @@ impl Policy {
                         bail!("{}", body.trim())
                     };
                 }
+                Err(WebError::Permanent(error)) => return Err(error),
                 Err(error) => failures.push(format!("{}: {error}", resource_manager.web)),
             }
         }

@@ -1,17 +1,21 @@
 //! Asynchronous RPC connections to the ResourceManager, for `run`, `why` and `local`.
 
+use std::sync::Arc;
+
 use anyhow::anyhow;
-use spinnery_conf::{Address, Addresses, ClientSettings, Site};
+use spinnery_conf::{Address, ClientSettings, Site};
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Call, field, wire};
 use spinnery_records::ApplicationId;
-use spinnery_security::sasl::Protections;
+use spinnery_security::sasl::SaslError;
+
+use crate::credentials::UserCredentials;
 
 /// A user's connection to the ResourceManager's client port.
 pub struct Session {
-    pub user: String,
+    pub settings: ClientSettings,
+    pub credentials: Arc<UserCredentials>,
     pub client: RpcClient,
-    resource_managers: Vec<Addresses>,
 }
 
 /// A client for one RPC port of whichever ResourceManager is active, with error messages for users.
@@ -19,32 +23,24 @@ pub struct RpcClient {
     client: Client,
 }
 
-/// The user to call as. Without Kerberos, Hadoop's clients trust `HADOOP_USER_NAME`.
-pub fn client_user(site: &Site) -> String {
-    let environment = site.environment();
-    environment.variable("HADOOP_USER_NAME").unwrap_or(environment.user()).to_owned()
-}
-
 impl Session {
     pub fn open(site: &Site) -> anyhow::Result<Self> {
-        let ClientSettings { resource_managers, .. } = ClientSettings::load(site).accept()?;
-        let user = client_user(site);
-        Ok(Session {
-            client: RpcClient::new(
-                resource_managers.iter().map(|addresses| &addresses.client),
-                Login::User(user.clone()),
-            ),
-            user,
-            resource_managers,
-        })
+        let settings = ClientSettings::load(site).accept()?;
+        let credentials = UserCredentials::find(site, &settings)?;
+        let addresses = settings.resource_managers.iter().map(|addresses| &addresses.client);
+        let client = RpcClient::new(addresses, credentials.client_login()?);
+        Ok(Session { settings, credentials, client })
     }
 
     /// A client for the scheduler port, which ApplicationMasters call.
     pub fn scheduler(&self, token: wire::Token) -> RpcClient {
-        RpcClient::new(
-            self.resource_managers.iter().map(|addresses| &addresses.scheduler),
-            Login::Token(token, Protections::default()),
-        )
+        let managers = self.settings.resource_managers.iter();
+        RpcClient::new(managers.map(|addresses| &addresses.scheduler), self.token_login(token))
+    }
+
+    /// The login with an AMRM token or an NM token.
+    pub fn token_login(&self, token: wire::Token) -> Login {
+        Login::Token(token, self.credentials.protections)
     }
 
     pub async fn application_report(
@@ -62,8 +58,8 @@ impl RpcClient {
         RpcClient { client: Client::among(addresses, login) }
     }
 
-    pub fn set_token(&mut self, token: wire::Token) {
-        self.client.set_login(Login::Token(token, Protections::default()));
+    pub fn set_login(&mut self, login: Login) {
+        self.client.set_login(login);
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
@@ -71,9 +67,17 @@ impl RpcClient {
     }
 }
 
+/// Whether a call failed for want of a ticket for the server. A daemon tries again, since it has a
+/// keytab. A command does not, since its user has to act.
+pub fn lacks_ticket(error: &CallError) -> bool {
+    let CallError::Unreachable(error) = error else { return false };
+    error.get_ref().is_some_and(|cause| cause.is::<SaslError>())
+}
+
 /// Converts a failed call to an error for the user. A server's exception keeps its type, so that
 /// callers can test its class.
 pub fn describe_call_error(error: CallError, client: &Client) -> anyhow::Error {
+    let lacks_ticket = lacks_ticket(&error);
     match error {
         CallError::Refused(mut exception) => {
             // Apache's daemons append a stack trace to the message.
@@ -81,6 +85,7 @@ pub fn describe_call_error(error: CallError, client: &Client) -> anyhow::Error {
             exception.message.truncate(end);
             exception.into()
         }
+        CallError::Unreachable(cause) if lacks_ticket => cause.into(),
         CallError::Unreachable(cause) => {
             anyhow!("cannot reach the ResourceManager at {}: {cause}", client.addresses())
         }

@@ -30,7 +30,7 @@ use user_command::Termination;
 #[derive(clap::Args)]
 #[command(
     after_help = "With --config DIR it takes queues and limits from there, and still listens \
-    only on loopback.\n\nExample:\n  spinnery local -- spark-submit --master yarn pi.py"
+    only on loopback. It refuses a site that asks for Kerberos or HTTPS.\n\nExample:\n  spinnery local -- spark-submit --master yarn pi.py"
 )]
 pub struct Local {
     /// How many NodeManagers to run
@@ -53,6 +53,7 @@ impl Local {
             .tempdir();
         let root = root.context("cannot create a directory for the cluster's files; set TMPDIR")?;
         let mut site = LocalSite::create(root.path(), base)?;
+        site.refuse_secure_site()?;
         let source = site.clone();
         let resource_manager = ResourceManager::start(move || source.load()).await?;
         site.publish(resource_manager.addresses())?;

@@ -6,9 +6,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::{Addresses, Daemon, Refused, Site, to_xml};
+use spinnery_conf::{Addresses, ClientSettings, Daemon, Refused, Site, to_xml};
 
 const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -92,6 +92,22 @@ impl LocalSite {
             .with(LOOPBACK_OVERRIDES)
             .with([KEEP_LOGS])
             .with(Addresses::KEYS.iter().zip(&self.addresses))
+    }
+
+    /// Refuses a site that asks for Kerberos or HTTPS. Its principals and certificates are for its
+    /// own hosts, and without them anyone on this host could run jobs with its files and keytabs.
+    pub fn refuse_secure_site(&self) -> anyhow::Result<()> {
+        let security = ClientSettings::load(&self.load()).settings.security;
+        let setting = match (security.kerberos, security.uses_https) {
+            (Some(_), _) => "Kerberos (hadoop.security.authentication)",
+            (None, true) => "HTTPS (yarn.http.policy)",
+            (None, false) => return Ok(()),
+        };
+        bail!(
+            "{} asks for {setting}, which a local cluster does not have. To try its queues, copy \
+             its scheduler's files to another directory",
+            self.source.display()
+        )
     }
 
     /// Writes the yarn-site.xml for clients, with the ports that the ResourceManager has bound.

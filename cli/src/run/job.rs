@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::rpc::Client;
+use spinnery_protocol::wire::application_attempt_report::YarnApplicationAttemptState;
 use spinnery_protocol::{Exception, Typed, enumeration, field, known, wire};
 use spinnery_records::{
     ApplicationId, ApplicationState, Ask, ContainerId, ContainerStatus, ExitStatus, FinalStatus,
     NodeId, RequestKey, ResourceTypes, Resources,
 };
-use spinnery_security::sasl::Protections;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -21,8 +21,10 @@ use super::Run;
 use super::outage::call_with_failover;
 use super::output::Follower;
 use super::quoting::container_command;
+use super::tokens::JobTokens;
 use crate::session::{RpcClient, Session};
 use crate::terminal::print_note;
+use crate::web_client::WebClient;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,7 +32,11 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
 const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Submits an application with an unmanaged AM.
-pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
+pub async fn submit(
+    session: &mut Session,
+    run: &Run,
+    tokens: &JobTokens,
+) -> anyhow::Result<ApplicationId> {
     let id =
         session.client.call(&wire::GetNewApplicationRequest::new()).await?.application_id.decode();
     let submission = wire::ApplicationSubmissionContext {
@@ -39,7 +45,8 @@ pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<Applicat
         application_type: Some("SPINNERY-RUN".into()),
         queue: Some(run.queue.clone()),
         unmanaged_am: Some(true),
-        am_container_spec: field(wire::ContainerLaunchContext::new()),
+        am_container_spec: field(launch_context(tokens)),
+        cancel_tokens_when_complete: tokens.are_shared.then_some(false),
         ..Default::default()
     };
     let request = wire::SubmitApplicationRequest {
@@ -48,6 +55,18 @@ pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<Applicat
     };
     session.client.call(&request).await?;
     Ok(id)
+}
+
+fn launch_context(tokens: &JobTokens) -> wire::ContainerLaunchContext {
+    wire::ContainerLaunchContext { tokens: tokens.file.clone(), ..Default::default() }
+}
+
+async fn has_launched_attempt(session: &mut Session, id: ApplicationId) -> anyhow::Result<bool> {
+    let request =
+        wire::GetApplicationAttemptsRequest { application_id: field(id), ..Default::default() };
+    let attempts = session.client.call(&request).await?.application_attempts;
+    let mut states = attempts.iter().map(|attempt| attempt.yarn_application_attempt_state());
+    Ok(states.any(|state| state == YarnApplicationAttemptState::LAUNCHED))
 }
 
 pub async fn kill(session: &mut Session, application: ApplicationId) -> anyhow::Result<()> {
@@ -61,6 +80,8 @@ pub struct Job<'a> {
     run: &'a Run,
     application: ApplicationId,
     session: &'a mut Session,
+    tokens: JobTokens,
+    web: WebClient,
     scheduler: RpcClient,
     node_tokens: HashMap<NodeId, wire::Token>,
     started: u32,
@@ -78,7 +99,10 @@ impl<'a> Job<'a> {
         session: &'a mut Session,
         application: ApplicationId,
         run: &'a Run,
+        tokens: JobTokens,
+        web: WebClient,
     ) -> anyhow::Result<Self> {
+        let mut is_launched = false;
         let token = loop {
             let mut report = session.application_report(application).await?;
             if ApplicationState::from(known(report.yarn_application_state)?).has_ended() {
@@ -86,8 +110,14 @@ impl<'a> Job<'a> {
             }
             match report.am_rm_token.take() {
                 Some(token) => break token,
+                None if is_launched => bail!(
+                    "the ResourceManager withholds the ApplicationMaster's token, as Apache's does \
+                     from a user with a Kerberos ticket"
+                ),
                 None => sleep(MAX_POLL_INTERVAL).await,
             }
+            is_launched = session.credentials.kerberos.is_some()
+                && has_launched_attempt(session, application).await?;
         };
         let mut scheduler = session.scheduler(token);
         scheduler.call(&wire::RegisterApplicationMasterRequest::new()).await?;
@@ -95,6 +125,8 @@ impl<'a> Job<'a> {
             run,
             application,
             session,
+            tokens,
+            web,
             scheduler,
             node_tokens: HashMap::new(),
             started: 0,
@@ -167,7 +199,7 @@ impl<'a> Job<'a> {
 
     async fn handle_response(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
         if let Some(token) = reply.am_rm_token.take() {
-            self.scheduler.set_token(token);
+            self.scheduler.set_login(self.session.token_login(token));
         }
         for entry in reply.nm_tokens {
             self.node_tokens.insert(entry.node_id.decode()?, entry.token.unwrap_or_default());
@@ -190,7 +222,7 @@ impl<'a> Job<'a> {
         let id = container.id.decode();
         let node = container.node_id.decode()?;
         let rank = self.started;
-        let mut context = wire::ContainerLaunchContext::new();
+        let mut context = launch_context(&self.tokens);
         context.command.push(container_command(&self.run.command));
         context.set_variable("SPINNERY_RANK", rank.to_string());
         context.set_variable("SPINNERY_COUNT", self.run.count.to_string());
@@ -205,7 +237,7 @@ impl<'a> Job<'a> {
             ..Default::default()
         };
         let cannot_start = || format!("cannot start {id} on {node}");
-        let mut client = Client::new(&node, Login::Token(token.clone(), Protections::default()));
+        let mut client = Client::new(&node, self.session.token_login(token.clone()));
         if let Some(failure) =
             client.call(&request).await.with_context(cannot_start)?.failed_requests.first()
         {
@@ -213,7 +245,7 @@ impl<'a> Job<'a> {
         }
 
         let label = if self.run.label { format!("{rank}: ") } else { String::new() };
-        let follower = Follower::new(container.node_http_address(), id, &self.session.user, label);
+        let follower = Follower::new(&self.web, container.node_http_address(), id, label);
         let (sender, ended) = oneshot::channel();
         self.followers.spawn(follower.follow(ended));
         self.running.insert(id, sender);

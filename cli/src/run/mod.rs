@@ -5,14 +5,17 @@ mod job;
 mod outage;
 mod output;
 mod quoting;
+mod tokens;
 
 use std::process::ExitCode;
 
 use spinnery_conf::Site;
+use tokio::task::block_in_place;
 
 use crate::session::Session;
 use crate::signals::Interrupts;
 use job::Job;
+use tokens::JobTokens;
 
 /// The flags of `spinnery run`.
 #[derive(clap::Args)]
@@ -45,14 +48,18 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, site: &Site) -> anyhow::Result<ExitCode> {
-        let mut interrupts = Interrupts::listen()?;
         let mut session = Session::open(site)?;
+        let web = output::web_client(&session)?;
+        let tokens =
+            block_in_place(|| JobTokens::obtain(site, &session.settings, &session.credentials))?;
+        let mut interrupts = Interrupts::listen()?;
         let application = tokio::select! {
-            submitted = job::submit(&mut session, &self) => submitted?,
+            submitted = job::submit(&mut session, &self, &tokens) => submitted?,
             signal = interrupts.next() => return Ok(signal.exit_code()),
         };
-        let work =
-            async { Job::register(&mut session, application, &self).await?.run_to_end().await };
+        let work = async {
+            Job::register(&mut session, application, &self, tokens, web).await?.run_to_end().await
+        };
         let outcome = tokio::select! {
             outcome = work => outcome,
             signal = interrupts.next() => Ok(signal.exit_code()),

@@ -1,26 +1,29 @@
 //! Copies a container's logs to this process's output as they grow.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use spinnery_records::ContainerId;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use ureq::Agent;
 
+use crate::session::Session;
+use crate::web_client::{WebClient, WebError};
+
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A longer line is written in pieces, and other containers' lines may come between them.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
-static HTTP: LazyLock<Agent> = LazyLock::new(|| {
+/// The client that all the followers of one job share.
+pub fn web_client(session: &Session) -> anyhow::Result<WebClient> {
     let timeout = Some(Duration::from_secs(30));
-    let config = Agent::config_builder().proxy(None).max_redirects(0);
-    config.timeout_connect(timeout).timeout_recv_response(timeout).build().into()
-});
+    let timeouts = Agent::config_builder().timeout_connect(timeout).timeout_recv_response(timeout);
+    WebClient::new(&session.settings, &session.credentials, timeouts)
+}
 
 /// A reader that polls one container's stdout and stderr from its NodeManager.
 pub struct Follower {
@@ -30,7 +33,7 @@ pub struct Follower {
 /// One log file, and how much of it has been copied.
 struct Log {
     url: String,
-    user: String,
+    web: WebClient,
     open_sink: fn() -> Box<dyn Write>,
     label: String,
     offset: u64,
@@ -39,12 +42,16 @@ struct Log {
 }
 
 impl Follower {
-    pub fn new(node_web_address: &str, container: ContainerId, user: &str, label: String) -> Self {
+    pub fn new(
+        web: &WebClient,
+        node_web_address: &str,
+        container: ContainerId,
+        label: String,
+    ) -> Self {
         let log = |file, open_sink| Log {
-            url: format!(
-                "http://{node_web_address}/spinnery/v1/containers/{container}/logs/{file}"
-            ),
-            user: user.to_owned(),
+            url: web
+                .url(node_web_address, &format!("/spinnery/v1/containers/{container}/logs/{file}")),
+            web: web.clone(),
             open_sink,
             label: label.clone(),
             offset: 0,
@@ -78,10 +85,9 @@ impl Follower {
 impl Log {
     /// Copies what was appended since the last call, and returns the number of bytes.
     fn copy_new_output(&mut self, is_last: bool) -> anyhow::Result<u64> {
-        let request = HTTP.get(&self.url).query("offset", self.offset.to_string());
-        let mut body = match request.query("user.name", &self.user).call() {
-            Ok(response) => BufReader::new(response.into_body().into_reader()),
-            Err(ureq::Error::StatusCode(404)) => return Ok(0),
+        let mut body = match self.open() {
+            Ok(Some(body)) => BufReader::new(body),
+            Ok(None) => return Ok(0),
             Err(error) if is_last => {
                 return Err(error).with_context(|| format!("cannot read {}", self.url));
             }
@@ -100,6 +106,16 @@ impl Log {
             self.write_line()?;
         }
         Ok(self.offset - start)
+    }
+
+    /// Opens the file at the offset. Returns `None` if the node does not have it.
+    fn open(&self) -> Result<Option<impl Read + use<>>, WebError> {
+        let response = self.web.get(&self.url, &[("offset", self.offset.to_string())], "*/*")?;
+        match response.status().as_u16() {
+            200..300 => Ok(Some(response.into_body().into_reader())),
+            404 => Ok(None),
+            _ => Err(anyhow!("it answers {}", response.status()).into()),
+        }
     }
 
     fn write_line(&mut self) -> io::Result<()> {

@@ -1,18 +1,20 @@
 //! The blocking RPC client of the `yarn` subcommands, and the generic options that configure it.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use spinnery_conf::{Addresses, ClientSettings, Site};
-use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::rpc::Client;
 use spinnery_protocol::{Call, Exception, ExceptionClass, field, wire};
 use spinnery_records::ApplicationId;
 use tokio::runtime::{Builder, Runtime};
 
+use crate::credentials::UserCredentials;
 use crate::kerberos_environment;
-use crate::session::{client_user, describe_call_error};
+use crate::session::{describe_call_error, lacks_ticket};
 use crate::terminal::print_note;
 
 const TIMEOUT_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
@@ -78,47 +80,51 @@ impl SiteOptions {
 pub struct YarnClient {
     pub site: Site,
     pub settings: ClientSettings,
-    pub user: String,
+    pub credentials: Arc<UserCredentials>,
     /// How long to retry while no ResourceManager is active. `None` means without limit.
     pub timeout: Option<Duration>,
-    client: Client,
-    admin: Client,
+    /// Each is created at its first call, since a token file may suffice for one and not the other.
+    client: Option<Client>,
+    admin: Option<Client>,
     runtime: Runtime,
 }
 
 impl YarnClient {
     pub fn new(site: Site) -> anyhow::Result<Self> {
         let settings = ClientSettings::load(&site).accept()?;
-        let user = client_user(&site);
-        let managers = settings.resource_managers.iter();
-        let timeout = match managers.len() {
+        let credentials = UserCredentials::find(&site, &settings)?;
+        let timeout = match settings.resource_managers.len() {
             _ if site.pairs().any(|(key, _)| key == TIMEOUT_KEY) => settings.connect_timeout,
             1 => Some(SINGLE_RM_TIMEOUT),
             _ => Some(HA_TIMEOUT),
         };
         Ok(YarnClient {
-            client: Client::among(
-                managers.clone().map(|addresses| &addresses.client),
-                Login::User(user.clone()),
-            ),
-            admin: Client::among(
-                managers.map(|addresses| &addresses.admin),
-                Login::User(user.clone()),
-            ),
+            client: None,
+            admin: None,
             runtime: Builder::new_current_thread().enable_all().build()?,
             site,
             settings,
-            user,
+            credentials,
             timeout,
         })
     }
 
     pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
-        call_with_retries(&self.runtime, &mut self.client, request, self.timeout)
+        let addresses = self.settings.resource_managers.iter().map(|addresses| &addresses.client);
+        let client = match &mut self.client {
+            Some(client) => client,
+            none => none.insert(Client::among(addresses, self.credentials.client_login()?)),
+        };
+        call_with_retries(&self.runtime, client, request, self.timeout)
     }
 
     pub fn call_admin<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Response> {
-        call_with_retries(&self.runtime, &mut self.admin, request, self.timeout)
+        let addresses = self.settings.resource_managers.iter().map(|addresses| &addresses.admin);
+        let client = match &mut self.admin {
+            Some(client) => client,
+            none => none.insert(Client::among(addresses, self.credentials.admin_login()?)),
+        };
+        call_with_retries(&self.runtime, client, request, self.timeout)
     }
 
     /// Calls the admin port of one ResourceManager, active or not, without retries.
@@ -127,7 +133,7 @@ impl YarnClient {
         addresses: &Addresses,
         request: &C,
     ) -> anyhow::Result<C::Response> {
-        let mut client = Client::new(&addresses.admin, Login::User(self.user.clone()));
+        let mut client = Client::new(&addresses.admin, self.credentials.admin_login()?);
         call_with_retries(&self.runtime, &mut client, request, Some(Duration::ZERO))
     }
 
@@ -182,8 +188,9 @@ fn call_with_retries<C: Call>(
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        let is_last =
-            !error.is_transient() || timeout.is_some_and(|timeout| start.elapsed() >= timeout);
+        let is_last = !error.is_transient()
+            || lacks_ticket(&error)
+            || timeout.is_some_and(|timeout| start.elapsed() >= timeout);
         let error = describe_call_error(error, client);
         if is_last {
             return Err(error);

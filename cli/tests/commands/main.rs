@@ -6,6 +6,7 @@ mod local;
 mod monitoring;
 mod resourcemanager;
 mod scripts;
+mod secure;
 mod simulate;
 mod support;
 mod web;

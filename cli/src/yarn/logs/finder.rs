@@ -141,8 +141,8 @@ impl<'a> LogFinder<'a> {
             for report in
                 container::of_attempt(self.client, attempt.application_attempt_id.decode())?
             {
-                let web_address =
-                    report.node_http_address().trim_start_matches("http://").to_owned();
+                let url = report.node_http_address();
+                let web_address = url.split_once("://").map_or(url, |(_, rest)| rest).to_owned();
                 let container = report.container_id.decode();
                 let node = java::node(&report.node_id);
                 locations.push(ContainerLocation { container, node, web_address });
@@ -266,8 +266,9 @@ impl<'a> LogFinder<'a> {
     /// Lists the aggregated log files of the selected nodes.
     pub fn uploads(&mut self) -> anyhow::Result<Vec<NodeFile>> {
         let id = self.selection.application;
-        let user = &self.client.user;
-        let archive = self.client.site.read(|reader| Archive::read(reader, user)).accept()?;
+        let user = &self.client.credentials.user;
+        let caller = self.client.credentials.file_system_caller();
+        let archive = self.client.site.read(|reader| Archive::read_as(reader, caller)).accept()?;
         let archive = self.archive.get_or_init(|| archive);
         let owner =
             self.owner.get_or_insert_with(|| archive.owner_of(id, user).unwrap_or(user.clone()));

@@ -135,11 +135,8 @@ impl Action for Logs {
     fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         let selection = self.selection()?;
         let retries = self.retries.try_into().unwrap_or(u32::MAX);
-        let nodes = NodeLogClient::new(
-            &client.user,
-            retries,
-            Duration::from_millis(self.retry_interval_ms),
-        );
+        let nodes =
+            NodeLogClient::new(client, retries, Duration::from_millis(self.retry_interval_ms))?;
         let mut finder = LogFinder::new(client, nodes, selection, self.owner.clone());
         let state = finder.report.as_ref().map(|report| report.yarn_application_state());
         if !self.follow && matches!(state, Some(State::NEW | State::NEW_SAVING | State::SUBMITTED))

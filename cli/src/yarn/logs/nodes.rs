@@ -11,6 +11,8 @@ use spinnery_records::{ApplicationId, ContainerId};
 use ureq::Agent;
 
 use super::LogFile;
+use crate::web_client::{WebClient, WebError};
+use crate::yarn::YarnClient;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,24 +36,22 @@ pub struct ContainerLocation {
 /// An HTTP client for the log resources of any NodeManager.
 #[derive(Clone)]
 pub struct NodeLogClient {
-    http: Agent,
-    user: String,
+    web: WebClient,
     retries: u32,
     retry_interval: Duration,
 }
 
 impl NodeLogClient {
-    pub fn new(user: &str, retries: u32, retry_interval: Duration) -> Self {
-        let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
-        let settings = settings
+    pub fn new(
+        client: &YarnClient,
+        retries: u32,
+        retry_interval: Duration,
+    ) -> anyhow::Result<Self> {
+        let timeouts = Agent::config_builder()
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(RESPONSE_TIMEOUT));
-        NodeLogClient {
-            http: settings.build().into(),
-            user: user.to_owned(),
-            retries,
-            retry_interval,
-        }
+        let web = WebClient::new(&client.settings, &client.credentials, timeouts)?;
+        Ok(NodeLogClient { web, retries, retry_interval })
     }
 
     pub fn without_retries(&self) -> Self {
@@ -65,13 +65,13 @@ impl NodeLogClient {
         web_address: &str,
         id: ApplicationId,
     ) -> anyhow::Result<Vec<ContainerId>> {
-        let listing =
-            self.json(&format!("http://{web_address}/spinnery/v1/applications/{id}/logs"))?;
+        let url = self.web.url(web_address, &format!("/spinnery/v1/applications/{id}/logs"));
+        let listing = self.json(&url)?;
         Ok(as_list(&listing["containers"]).filter_map(|id| id.as_str()?.parse().ok()).collect())
     }
 
     pub fn list(&self, location: &ContainerLocation) -> anyhow::Result<Vec<LogFile>> {
-        let listing = self.json(&url_of(location))?;
+        let listing = self.json(&self.url_of(location))?;
         // Hadoop's releases wrap the listing in different objects.
         let listing = listing.get("containerLogsInfoes").unwrap_or(&listing);
         let groups = as_list(listing.get("containerLogsInfo").unwrap_or(listing));
@@ -98,7 +98,7 @@ impl NodeLogClient {
         name: &str,
         size: Option<i64>,
     ) -> anyhow::Result<Body> {
-        let url = format!("{}/{}", url_of(location), utf8_percent_encode(name, RESERVED));
+        let url = format!("{}/{}", self.url_of(location), utf8_percent_encode(name, RESERVED));
         let body = self.get(&url, "text/plain", size)?;
         body.with_context(|| {
             format!("{name:?} of {} has left {}", location.container, location.node)
@@ -154,11 +154,12 @@ impl NodeLogClient {
     /// Fetches a URL, with retries. Returns `None` on a 404.
     fn get(&self, url: &str, media_type: &str, size: Option<i64>) -> anyhow::Result<Option<Body>> {
         let mut retries = 0..self.retries;
+        let query = size.map(|size| ("size", size.to_string()));
         let reply = loop {
-            let request =
-                self.http.get(url).header("Accept", media_type).query("user.name", &self.user);
-            match request.query_pairs(size.map(|size| ("size", size.to_string()))).call() {
-                Err(_) if retries.next().is_some() => sleep(self.retry_interval),
+            match self.web.get(url, query.as_slice(), media_type) {
+                Err(WebError::Unreachable(_)) if retries.next().is_some() => {
+                    sleep(self.retry_interval)
+                }
                 reply => break reply.with_context(|| format!("cannot read {url}"))?,
             }
         };
@@ -174,10 +175,11 @@ impl NodeLogClient {
             }
         }
     }
-}
 
-fn url_of(location: &ContainerLocation) -> String {
-    format!("http://{}/ws/v1/node/containers/{}/logs", location.web_address, location.container)
+    fn url_of(&self, location: &ContainerLocation) -> String {
+        let path = format!("/ws/v1/node/containers/{}/logs", location.container);
+        self.web.url(&location.web_address, &path)
+    }
 }
 
 /// The items of a JSON list. Hadoop writes a list of one item as the bare item.

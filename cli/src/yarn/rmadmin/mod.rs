@@ -50,7 +50,7 @@ pub struct Rmadmin {
     #[arg(long = "refreshUserToGroupsMappings", group = "action")]
     group_mapping: bool,
 
-    /// Have Apache's ResourceManager reload hadoop-policy.xml
+    /// Reload hadoop-policy.xml
     #[arg(long = "refreshServiceAcl", group = "action")]
     service_acls: bool,
 
@@ -180,7 +180,7 @@ fn succeeded(out: Output) -> CommandResult {
 
 fn groups(client: &mut YarnClient, out: Output, mut users: Vec<String>) -> CommandResult {
     if users.is_empty() {
-        users.push(client.user.clone());
+        users.push(client.credentials.user.clone());
     }
     let mut text = String::new();
     let mut by_user = Map::new();

@@ -16,6 +16,7 @@ use spinnery_protocol::wire::{self, YarnApplicationState};
 use super::output::print;
 use super::{Action, CommandResult, Output, YarnClient, application, java};
 use crate::terminal::escape_to_one_line;
+use crate::web_client::WebClient;
 use view::View;
 
 pub const EXAMPLES: &str = "Keys: s sorts, f chooses columns, R reverses, h helps, q quits.
@@ -76,13 +77,17 @@ struct Snapshot {
 
 impl Action for Top {
     fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
+        // Only the uptime comes over REST, so the display does without a usable truststore.
+        let timeouts = ureq::Agent::config_builder().timeout_global(Some(WEB_TIMEOUT));
+        let web = WebClient::new(&client.settings, &client.credentials, timeouts).ok();
+        let web = web.as_ref();
         let iterations = self.iterations.or(out.json.then_some(1));
         if iterations.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
-            return self.watch(client);
+            return self.watch(client, web);
         }
         let quit = quit_from_script(iterations.is_none());
         for number in 1.. {
-            let snapshot = self.take_snapshot(client)?;
+            let snapshot = self.take_snapshot(client, web)?;
             let size = [self.rows, self.cols].map(|limit| limit.map_or(usize::MAX, usize::from));
             let text = || View::default().lines(&snapshot, size).join("\n") + "\n\n";
             out.show(text, || snapshot.to_json())?;
@@ -99,7 +104,11 @@ impl Top {
         Duration::from_secs(self.delay.max(1).into())
     }
 
-    fn take_snapshot(&self, client: &mut YarnClient) -> anyhow::Result<Snapshot> {
+    fn take_snapshot(
+        &self,
+        client: &mut YarnClient,
+        web: Option<&WebClient>,
+    ) -> anyhow::Result<Snapshot> {
         let listed = |args| Vec::from_iter(java::items(args).map(str::to_owned));
         let names = listed(&self.queues);
         let mut queues = Vec::new();
@@ -135,14 +144,14 @@ impl Top {
                 .filter_map(|queue| queue.queue_statistics.into_option())
                 .collect(),
             queue_names: if names.is_empty() { "root".into() } else { names.join(",") },
-            started_at: active_start_time(client),
+            started_at: web.and_then(|web| active_start_time(client, web)),
             now: jiff::Timestamp::now().as_millisecond(),
         })
     }
 
     /// Runs the interactive display until the user quits.
-    fn watch(&self, client: &mut YarnClient) -> CommandResult {
-        let mut snapshot = self.take_snapshot(client)?;
+    fn watch(&self, client: &mut YarnClient, web: Option<&WebClient>) -> CommandResult {
+        let mut snapshot = self.take_snapshot(client, web)?;
         let mut view = View::default();
         let mut error = None;
         // Only a key may end the loop while the keyboard is being read, or the terminal would stay
@@ -159,7 +168,7 @@ impl Top {
                 Ok(Key::Char(key)) if view.press(key).is_break() => return Ok(0),
                 Ok(_) => read_next.send(())?,
                 Err(RecvTimeoutError::Timeout) => {
-                    error = match self.take_snapshot(client) {
+                    error = match self.take_snapshot(client, web) {
                         Ok(latest) => {
                             snapshot = latest;
                             None
@@ -212,16 +221,10 @@ fn quit_from_script(listens: bool) -> Receiver<()> {
 }
 
 /// When the active ResourceManager started, which only its REST API reports.
-fn active_start_time(client: &YarnClient) -> Option<i64> {
-    let http = ureq::Agent::config_builder()
-        .proxy(None)
-        .timeout_global(Some(WEB_TIMEOUT))
-        .build()
-        .new_agent();
+fn active_start_time(client: &YarnClient, web: &WebClient) -> Option<i64> {
     client.settings.resource_managers.iter().find_map(|resource_manager| {
-        let request = http.get(format!("http://{}/ws/v1/cluster/info", resource_manager.web));
-        let reply =
-            request.header("Accept", "application/json").query("user.name", &client.user).call();
+        let url = web.url(&resource_manager.web, "/ws/v1/cluster/info");
+        let reply = web.get(&url, &[], "application/json");
         let info: Value =
             serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()?;
         let info = &info["clusterInfo"];

@@ -1,6 +1,9 @@
 //! `spinnery check`: validates a configuration directory as the daemons would, without starting
 //! them.
 
+mod exposure;
+mod principal;
+
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -9,8 +12,11 @@ use std::process::ExitCode;
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 use spinnery_conf::queues;
-use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable, review_ports};
+use spinnery_conf::{
+    Daemon, Missing, Origin, Problem, Report, Severity, Site, printable, review_ports,
+};
 use spinnery_nodemanager::{Finding, Status};
+use spinnery_security::kerberos::Principal;
 
 use crate::kerberos_environment;
 
@@ -31,17 +37,31 @@ pub struct Check {
     /// as the NodeManager's user, while no NodeManager runs
     #[arg(long)]
     node: bool,
+
+    /// Only show the user that hadoop.security.auth_to_local maps this Kerberos principal to, and
+    /// the rule that matches. Exits with 1 if there is no such user
+    #[arg(long, value_name = "NAME", conflicts_with = "node")]
+    principal: Option<Principal>,
 }
 
 impl Check {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let site = Site::load(config_dir);
         let daemon = if self.node { Daemon::NodeManager } else { Daemon::ResourceManager };
-        kerberos_environment::apply(&site.clone().for_daemon(daemon))?;
+        let daemon_site = site.clone().for_daemon(daemon);
+        let applied = kerberos_environment::apply(&daemon_site);
+        if let Some(principal) = self.principal {
+            return applied.and_then(|()| principal::run(&daemon_site, principal, self.json));
+        }
         let mut report = Report::of(&site);
         report.add(Daemon::NodeManager, spinnery_nodemanager::check_executor_config(&site));
         report.add(Daemon::NodeManager, spinnery_nodemanager::check_services(&site));
         report.add(Daemon::ResourceManager, review_ports(&site));
+        report.add(Daemon::ResourceManager, exposure::warnings(&site, &report.resource_manager));
+        if let Err(error) = applied {
+            let origin = Origin::file("hadoop-env.sh");
+            report.add(daemon, vec![Problem::error(&origin, format!("{error:#}"))]);
+        }
         let file_problems = report.problems.clone();
         let host = self.node.then(|| inspect_host(&site, &mut report)).transpose()?;
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
