@@ -27,6 +27,7 @@ create_directory /var/log/spinnery root 755
 create_directory /var/lib/spinnery/home yarn 750
 create_directory /var/lib/spinnery/resourcemanager yarn 700
 create_directory /var/lib/spinnery/nodemanager yarn 700
+create_directory /var/lib/spinnery/replay-cache yarn 700
 create_directory /var/lib/spinnery/local yarn 755
 create_directory /var/lib/spinnery/jobs yarnjob 755
 create_directory /var/log/spinnery/containers yarn 755

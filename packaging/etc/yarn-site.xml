@@ -90,4 +90,25 @@
     <name>yarn.nodemanager.linux-container-executor.cgroups.mount</name>
     <value>true</value>
   </property>
+
+  <!-- For Kerberos, set hadoop.security.authentication in core-site.xml, and these. Each keytab must
+       belong to yarn with mode 400. Jobs then run as their submitters, so lower
+       min.user.id in container-executor.cfg.
+  <property>
+    <name>yarn.resourcemanager.principal</name>
+    <value>rm/_HOST@EXAMPLE.COM</value>
+  </property>
+  <property>
+    <name>yarn.resourcemanager.keytab</name>
+    <value>/etc/security/keytabs/rm.service.keytab</value>
+  </property>
+  <property>
+    <name>yarn.nodemanager.principal</name>
+    <value>nm/_HOST@EXAMPLE.COM</value>
+  </property>
+  <property>
+    <name>yarn.nodemanager.keytab</name>
+    <value>/etc/security/keytabs/nm.service.keytab</value>
+  </property>
+  -->
 </configuration>
