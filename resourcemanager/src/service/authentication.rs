@@ -227,7 +227,8 @@ impl Authenticator {
     /// authorization. Its user is in the cause, if one is known.
     pub fn audit_refused_connection(&self, port: &str, address: IpAddr, cause: &str) {
         self.refused_connections.fetch_add(1, Ordering::Relaxed);
-        let event = AuditEvent::new("".into(), address.to_canonical(), Interface::Rpc, "connect");
+        let address = address.to_canonical();
+        let event = AuditEvent::new("".into(), address, Interface::Rpc, "authenticate");
         event.about(port, "").refuse(cause);
     }
 

@@ -72,10 +72,6 @@ impl HaService {
         }
     }
 
-    pub fn authenticator(&self) -> &Authenticator {
-        &self.authenticator
-    }
-
     pub fn own_id(&self) -> Option<&str> {
         self.own_id.as_deref()
     }
