@@ -6,7 +6,7 @@ import harness.ShuffleJob;
 
 /** MapReduce's shuffle over TLS, fetched with the trust that a reducer has from ssl-client.xml. */
 public class EncryptedShuffle extends ContainerSuite {
-  @Case
+  @Case(spinneryOnly = true)
   public void servedOverTls() throws Exception {
     cluster.trustItsCertificates();
     ShuffleJob job = new ShuffleJob(task(ShuffleJob.SCRIPT), "secret");
