@@ -126,12 +126,16 @@ public final class WholeSite extends SecureSpark {
             .replaceAll("(?s).*HADOOP_TOKEN_FILE_LOCATION=(\\S+).*", "$1");
     Path found = scratch.resolve("found");
     String script =
-        "for file in %s %s; do test -r $file && echo readable || echo unreadable; done >%s; "
+        "for file in $HADOOP_TOKEN_FILE_LOCATION %s %s; do test -r $file; echo $?; done >%s\n"
             .formatted(cluster.realm.keytab("nm"), tokenFile, found);
+    String command = "bash " + Files.writeString(scratch.resolve("read.sh"), script) + "; ";
     Application other = applicationOf("bob");
-    other.context.getAMContainerSpec().setCommands(List.of(script + commandOf(other)));
+    other.context.getAMContainerSpec().setCommands(List.of(command + commandOf(other)));
     other.submit().awaitAm(1);
-    see("the node's keytab and alice's tokens", Files.readAllLines(found));
+    List<String> statuses = Files.readAllLines(found);
+    see("bob reads his own tokens", statuses.get(0).equals("0"));
+    see("the node's keytab", statuses.get(1).equals("0"));
+    see("alice's tokens", statuses.get(2).equals("0"));
     List<String> environment = Files.readAllLines(other.amFile(1, "env"));
     see("variables", environment.stream().filter(line -> line.startsWith("KRB5")).toList());
   }
