@@ -32,6 +32,8 @@ const ROOTS: &[(&str, &str)] = &[
     ("AMRMTokenIdentifier", "yarn"),
     ("NMTokenIdentifier", "yarn"),
     ("ContainerTokenIdentifier", "yarn"),
+    ("ClientToAMTokenIdentifier", "yarn"),
+    ("YARNDelegationTokenIdentifier", "yarn"),
 ];
 
 /// Our messages that do not have the name of their counterpart. The `.proto` files say why.

@@ -17,6 +17,7 @@ import org.apache.hadoop.yarn.server.api.protocolrecords.RefreshServiceAclsReque
 import org.apache.hadoop.yarn.server.api.protocolrecords.RegisterNodeManagerRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.UnRegisterNodeManagerRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.impl.pb.RegisterNodeManagerRequestPBImpl;
+import recovery.Deployment;
 
 /**
  * What a secure cluster's RPC ports accept and refuse. The cases about authorization are here, and
@@ -47,6 +48,18 @@ public final class Rpc extends Tokens {
         "eve.*nm/localhost",
         () -> connection.open(CLIENT_PROTOCOL).isServed(connection.wrapped(call)));
     registerAs("nm");
+  }
+
+  @Case(alone = true, slow = true)
+  public void whoRegistersANodeWithoutServiceAuthorization() throws Exception {
+    Deployment site = closedAtEnd(new Deployment(cluster, scratch));
+    site.set("hadoop.security.authorization = false");
+    cluster = site.enter();
+    site.resourceManager();
+    // This call is retried until the ResourceManager serves.
+    cluster.runningNodes();
+    seeOutcome("a NodeManager", () -> registerAs("nm"));
+    seeOutcome("eve", () -> registerAs("eve"));
   }
 
   /** Registers a node, and takes it away again. */

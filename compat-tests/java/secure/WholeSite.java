@@ -94,6 +94,19 @@ public final class WholeSite extends SecureSpark {
     see("eve reads them afterwards", spinneryAs("eve", logs).contains("LogContents"));
   }
 
+  /** The command must fetch an HDFS token, or the node could not upload the logs. */
+  @Case(spinneryOnly = true)
+  public void spinneryRun() throws Exception {
+    String printed = spinneryAs("bob", "run", "--", "id", "-un");
+    seePhrases("run", printed, "exit 0", Cluster.shortName("bob"));
+    String id = printed.replaceAll("(?s).*?(application_\\d+_\\d+).*", "$1");
+    String pattern = "/tmp/logs/%s/*/*/%s/*[0-9]".formatted(Cluster.shortName("bob"), id);
+    useHdfsAs("bob");
+    var logs = new org.apache.hadoop.fs.Path(pattern);
+    Wait.until("its logs", () -> hdfs().files.globStatus(logs).length > 0);
+    seePhrases("logs", spinneryAs("bob", "logs", "-applicationId", id), "exit 0", "LogType:stdout");
+  }
+
   /** Runs both commands as alice. They must print the same, which must match {@code phrase}. */
   private void seeBoth(String label, String phrase, String... commandLine) throws Exception {
     Path configuration = cluster.root.resolve("conf");
