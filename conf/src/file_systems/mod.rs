@@ -100,6 +100,9 @@ keys! {
     OLD_KEY_PROVIDER: Text = "dfs.encryption.key.provider.uri", "That key's older name.";
     IGNORES_NAME_NODES_PROVIDER: Flag = "dfs.client.ignore.namenode.default.kms.uri" or "false",
         "Whether the KMS that the NameNode names is ignored.";
+    OTHER_KEY_PROVIDERS: List = "spinnery.kms.other-http-providers",
+        "Other KMSs without HTTPS, such as `kms://http@host:9600/kms`, whose tokens the \
+         ResourceManager renews. A token of any other such KMS fails its application.";
     KMS_TIMEOUT: Seconds = "hadoop.security.kms.client.timeout" or "60",
         "How long a KMS host may take before the next is tried. 0 means the default, not forever.";
     LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>",

@@ -2,7 +2,8 @@
 //!
 //! `name_node` sends the RPC calls, and `transfer` opens connections to DataNodes. `read` and
 //! `write` stream files over those, and work around DataNodes that fail. `login` chooses the
-//! credentials for the NameNodes, and `zone` gets the keys of encrypted files. Everything runs on the caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
+//! credentials for the NameNodes, and `zone` gets the keys of encrypted files. Everything runs on
+//! the caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
 
 mod block;
 mod cipher;

@@ -56,7 +56,14 @@ impl<'a> Kms<'a> {
         let provider = named.or(settings.provider.as_deref()).ok_or_else(|| {
             unsupported(format!("the token names no KMS; set {}", KmsSettings::PROVIDER_KEY))
         })?;
-        Kms::new(settings, provider, caller)
+        let kms = Kms::new(settings, provider, caller)?;
+        if !settings.may_authenticate_to(&kms.url) {
+            return Err(unsupported(format!(
+                "its KMS is not the site's, and does not use HTTPS; if it can be trusted, add it to {}",
+                KmsSettings::OTHER_PROVIDERS_KEY
+            )));
+        }
+        Ok(kms)
     }
 
     pub fn decrypt(&self, key: &EncryptedKey) -> io::Result<Vec<u8>> {

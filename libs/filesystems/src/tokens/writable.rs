@@ -3,7 +3,8 @@
 
 use std::io;
 
-/// What a delegation token of HDFS or the KMS attests: Hadoop's `AbstractDelegationTokenIdentifier`.
+/// What a delegation token of HDFS or the KMS attests: Hadoop's
+/// `AbstractDelegationTokenIdentifier`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenIdentifier {
     pub owner: String,
