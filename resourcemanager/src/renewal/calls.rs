@@ -11,7 +11,7 @@ use spinnery_security::kerberos::Initiator;
 use tracing::{info, warn};
 
 use super::host::{RenewalError, RenewalHost};
-use super::schedule::{Call, FetchedTokens, Input};
+use super::steps::{Call, FetchedTokens, Input};
 use super::token::{Issuer, JobSettings, ManagedToken};
 
 /// The clients of the servers that issue tokens, with the ResourceManager's Kerberos login.

@@ -8,6 +8,7 @@ mod calls;
 mod host;
 mod queue;
 mod schedule;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -27,8 +28,9 @@ use tracing::warn;
 
 use self::calls::Calls;
 pub use self::host::{RenewalError, RenewalHost};
-pub use self::schedule::RenewalMetrics;
-use self::schedule::{Call, Effect, Input, NewApplication, Schedule};
+use self::schedule::Schedule;
+pub use self::steps::RenewalMetrics;
+use self::steps::{Call, Effect, Input, NewApplication};
 pub use self::token::ApplicationTokens;
 use self::token::JobTokens;
 

@@ -54,13 +54,16 @@ pub struct ManagedToken {
     pub max_date: Timestamp,
 }
 
+/// A token as applications share it.
+pub type Token = Arc<ManagedToken>;
+
 /// The keys of a job's `tokens_conf`.
 pub type JobSettings = Arc<BTreeMap<String, String>>;
 
 /// What the renewer takes from a submission.
 #[derive(Default)]
 pub struct JobTokens {
-    pub managed: BTreeSet<Arc<ManagedToken>>,
+    pub managed: BTreeSet<Token>,
     /// Whether the job has any token of HDFS, even one that must not be renewed.
     pub has_hdfs_token: bool,
     pub settings: JobSettings,
@@ -105,7 +108,7 @@ impl JobTokens {
 impl ManagedToken {
     /// Returns `None` for a token of another kind, and for one whose empty renewer asks that it be
     /// left alone.
-    pub fn of(token: &wire::Token) -> Result<Option<Arc<Self>>, String> {
+    pub fn of(token: &wire::Token) -> Result<Option<Token>, String> {
         let (issuer, identifier) = match token.kind() {
             HDFS_KIND => (Issuer::Hdfs, TokenIdentifier::parse(token.identifier())),
             KMS_KIND => (Issuer::Kms, TokenIdentifier::parse(token.identifier())),
