@@ -190,7 +190,8 @@ async fn an_application_master_gets_its_keystores_and_their_passwords_stay_out_o
         secrets.map(|(name, value)| (format!("yarn.application.am.{name}"), value.into()));
     let credentials = Credentials { secrets: secrets.into(), ..Default::default() };
     let script = "cat $KEYSTORE_FILE_LOCATION $TRUSTSTORE_FILE_LOCATION; \
-                  stat -c ' %a' yarn_provided.keystore; echo $KEYSTORE_PASSWORD, $TRUSTSTORE_PASSWORD";
+                  stat -c ' %a' yarn_provided.keystore; \
+                  echo $KEYSTORE_PASSWORD, $TRUSTSTORE_PASSWORD";
     let job = Job::script(script).variable("KEYSTORE_PASSWORD", "own").credentials(&credentials);
     let id = rig.run(&job).await.id;
     assert_eq!(rig.output(id), "KEYSTRUST 600\nfirst $secret, second secret\n");

@@ -22,7 +22,10 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     if settings.security.uses_https {
         servers.push((POLICY_KEY, tls.server()));
     }
-    let is_encrypted_shuffle = |service: &ServiceSettings| matches!(service, ServiceSettings::Shuffle(shuffle) if shuffle.uses_tls);
+    let is_encrypted_shuffle = |service: &ServiceSettings| match service {
+        ServiceSettings::Shuffle(shuffle) => shuffle.uses_tls,
+        ServiceSettings::Java(_) => false,
+    };
     if settings.services.values().any(is_encrypted_shuffle) {
         servers.push((ShuffleSettings::TLS_KEY, tls.shuffle_server()));
     }

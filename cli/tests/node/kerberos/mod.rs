@@ -130,7 +130,8 @@ async fn the_service_policy_applies_to_the_port_for_containers() {
         let site = Site::default().set("hadoop.security.authorization", true);
         let name = format!("security.containermanagement.protocol.{ending}");
         let policy = format!(
-            "<configuration><property><name>{name}</name><value>{value}</value></property></configuration>"
+            "<configuration><property><name>{name}</name>\
+             <value>{value}</value></property></configuration>"
         );
         fs::write(site.path("hadoop-policy.xml"), policy).unwrap();
         let rig = site.start().await;
