@@ -68,14 +68,16 @@ pub struct Maintenance {
 
 enum Location {
     EmbeddedBackend(StoreDirectory),
-    ZooKeeper(ZooKeeperSettings),
+    ZooKeeper(Box<ZooKeeperSettings>),
 }
 
 impl Maintenance {
     pub fn new(settings: &RecoverySettings, runtime: Handle) -> Result<Self, MaintenanceError> {
         let location = match (&settings.store, &settings.zookeeper) {
             (StoreKind::Directory(directory), _) => Location::EmbeddedBackend(directory.clone()),
-            (StoreKind::ZooKeeper, Some(zookeeper)) => Location::ZooKeeper(zookeeper.clone()),
+            (StoreKind::ZooKeeper, Some(zookeeper)) => {
+                Location::ZooKeeper(Box::new(zookeeper.clone()))
+            }
             _ => return Err(MaintenanceError::NoStore),
         };
         Ok(Maintenance { location, max_completed: settings.max_stored_completed, runtime })
