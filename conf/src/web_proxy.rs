@@ -9,7 +9,7 @@ use crate::security::tls::TlsSettings;
 use crate::security::web::{WebAuthentication, WebAuthenticationSettings};
 use crate::security::{SecuritySettings, ServiceIdentity, uses_https, uses_kerberos};
 use crate::values::{Flag, HostPort, Millis, Text};
-use crate::{Address, Addresses, Daemon, Loaded, Reader, Site, quoted};
+use crate::{Address, Addresses, Daemon, GroupSettings, Loaded, Reader, Site, quoted};
 
 keys! {
     "The web proxy", read by "the ResourceManager and the proxy server";
@@ -125,6 +125,8 @@ pub struct ProxyServerSettings {
     /// The daemon's own principal and keytab. Absent under simple authentication.
     pub identity: Option<ServiceIdentity>,
     pub web_authentication: WebAuthentication,
+    /// For the proxy-user rules.
+    pub groups: GroupSettings,
 }
 
 impl ProxyServerSettings {
@@ -145,6 +147,7 @@ impl ProxyServerSettings {
             ProxyServerSettings {
                 identity: is_kerberized.then(|| ServiceIdentity::read(reader, &PRINCIPAL, &KEYTAB)),
                 web_authentication: web_authentication.of(Daemon::ProxyServer).clone(),
+                groups: GroupSettings::read(reader),
                 security,
                 listen: address.bound_to(reader.optional(&BIND_HOST).as_deref()),
                 user: reader.site().environment().user().to_owned(),

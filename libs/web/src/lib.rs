@@ -2,6 +2,7 @@
 //! conventions, metrics, and the common parts of the pages.
 
 pub mod authentication;
+pub mod groups;
 pub mod jmx;
 pub mod metrics;
 pub mod origins;

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use spinnery_conf::Address;
 use spinnery_conf::security::SecuritySettings;
 use spinnery_conf::security::tls::TlsSettings;
 use spinnery_conf::security::web::WebAuthentication;
+use spinnery_conf::{Address, GroupSettings};
 use spinnery_security::kerberos::KerberosError;
 use spinnery_tls::{TlsError, TlsServer};
 use tokio::net::TcpListener;
 use tokio::task::{JoinError, spawn_blocking};
 
 use crate::authentication::{Authenticator, DaemonLogin, Filter, authenticate};
+use crate::groups::CallerGroups;
 use crate::server;
 
 /// A web port that is listening and has its keys, and is yet to be served. Routes are served only
@@ -30,6 +31,7 @@ pub struct PortSettings<'a> {
     pub address: &'a Address,
     pub security: &'a SecuritySettings,
     pub authentication: &'a WebAuthentication,
+    pub groups: &'a GroupSettings,
     pub tls: &'a TlsSettings,
 }
 
@@ -53,11 +55,12 @@ impl WebPort {
         settings: PortSettings<'_>,
     ) -> Result<Self, WebPortError> {
         let authentication = settings.authentication.clone();
+        let groups = CallerGroups::new(settings.groups);
         let host = settings.address.host.clone();
         let tls = settings.security.uses_https.then(|| settings.tls.clone());
         let load = move || {
             let tls = tls.map(|tls| tls.server()).transpose()?;
-            let authenticator = Authenticator::new(authentication, &host, tls.is_some())
+            let authenticator = Authenticator::new(authentication, groups, &host, tls.is_some())
                 .map_err(WebPortError::Spnego)?;
             let filter = Filter { authenticator, daemon_login: Box::new(|_| None) };
             Ok(WebPort { listener, tls, filter })

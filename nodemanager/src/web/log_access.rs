@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use axum::body::Bytes;
 use futures_util::Stream;
-use spinnery_conf::accounts;
 use spinnery_records::{Acl, ApplicationId};
 use spinnery_web::authentication::WebCaller;
 use tokio::io::AsyncReadExt;
@@ -25,7 +24,7 @@ pub fn authorize(node: &NodeView, id: ApplicationId, caller: &WebCaller) -> Resu
     let admits = |groups: &[String]| {
         view_acl.iter().chain([&access.admins]).any(|acl| acl.allows(user, groups))
     };
-    if is_owner || admits(&[]) || admits(&accounts::groups_of(user)) {
+    if is_owner || admits(&[]) || admits(&node.groups.of(user)) {
         return Ok(());
     }
     let advice = if caller.may_claim_name { " Say who you are with ?user.name=NAME." } else { "" };

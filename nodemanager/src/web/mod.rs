@@ -17,6 +17,7 @@ use spinnery_conf::Daemon;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_records::NodeId;
 use spinnery_web::authentication::simple::remember_names;
+use spinnery_web::groups::CallerGroups;
 use spinnery_web::origins::refuse_other_origins;
 use spinnery_web::port::PortSettings;
 pub use spinnery_web::port::{WebPort, WebPortError};
@@ -38,6 +39,7 @@ pub struct NodeView {
     health: Arc<HealthChecker>,
     logs: Arc<LogManager>,
     localizer: Arc<Localizer>,
+    groups: CallerGroups,
 }
 
 impl NodeView {
@@ -52,7 +54,8 @@ impl NodeView {
         logs: Arc<LogManager>,
         localizer: Arc<Localizer>,
     ) -> Self {
-        NodeView { settings, id, web_port, state, disks, health, logs, localizer }
+        let groups = CallerGroups::new(&settings.groups);
+        NodeView { settings, id, web_port, state, disks, health, logs, localizer, groups }
     }
 
     /// Serves until it is dropped, which closes every connection.
@@ -70,17 +73,10 @@ pub async fn open(
         address: &settings.web_address,
         security: &settings.security,
         authentication: settings.web_authentication.of(Daemon::NodeManager),
+        groups: &settings.groups,
         tls: &settings.tls,
     };
     WebPort::open(listener, settings).await
-}
-
-/// Opens the port, and serves until it is dropped.
-pub async fn serve(listener: TcpListener, node: Arc<NodeView>) {
-    match open(listener, &node.settings).await {
-        Ok(port) => node.serve(port).await,
-        Err(error) => tracing::error!(%error, "the web port is closed"),
-    }
 }
 
 /// All routes. None may change anything on a `GET`, or let the origins `null` or `*` read its

@@ -79,6 +79,7 @@ pub async fn open(
         address: &settings.listen.web,
         security: &settings.security,
         authentication: settings.web_authentication.of(Daemon::ResourceManager),
+        groups: &settings.groups,
         tls: &settings.tls,
     };
     WebPort::open(listener, settings).await

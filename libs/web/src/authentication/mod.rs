@@ -21,6 +21,7 @@ use axum::response::{IntoResponse, Response};
 use spinnery_conf::security::web::{SpnegoSettings, WebAuthentication};
 use spinnery_security::kerberos::KerberosError;
 
+use crate::groups::CallerGroups;
 use crate::rest::{Parameters, RestError};
 pub use caller::{Login, WebCaller};
 use sessions::Sessions;
@@ -53,6 +54,7 @@ pub(crate) struct SpnegoFilter {
     settings: SpnegoSettings,
     negotiator: Negotiator,
     sessions: Sessions,
+    groups: Arc<CallerGroups>,
 }
 
 /// The state of the [`authenticate`] middleware.
@@ -84,6 +86,7 @@ impl Authenticator {
     /// `host` is the one that the port listens on. Blocking.
     pub fn new(
         settings: WebAuthentication,
+        groups: CallerGroups,
         host: &str,
         uses_https: bool,
     ) -> Result<Self, KerberosError> {
@@ -94,7 +97,12 @@ impl Authenticator {
             }
             WebAuthentication::Spnego(settings) => Authenticator::Spnego(Box::new(SpnegoFilter {
                 negotiator: Negotiator::new(&settings, host)?,
-                sessions: Sessions::new(&settings, uses_https),
+                sessions: Sessions::new(
+                    settings.cookie.clone(),
+                    settings.accepts_delegation_tokens,
+                    uses_https,
+                ),
+                groups: Arc::new(groups),
                 settings: *settings,
             })),
         })
@@ -247,9 +255,9 @@ impl SpnegoFilter {
             caller.acts_for = Some(other);
             return Ok(caller);
         };
-        proxy_users::authorize(rules, user, &other, address).await.map_err(|cause| {
-            Refusal::Forbidden { user: user.clone(), operation: "impersonate", cause }
-        })?;
+        proxy_users::authorize(rules, &self.groups, user, &other, address).await.map_err(
+            |cause| Refusal::Forbidden { user: user.clone(), operation: "impersonate", cause },
+        )?;
         caller.login = Login::Impersonated { user: other, real_user: user.clone() };
         Ok(caller)
     }

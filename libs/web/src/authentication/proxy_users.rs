@@ -1,14 +1,18 @@
 //! Applies `hadoop.proxyuser.*` to `doAs`, for the daemons that have no service layer to do it.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use spinnery_conf::{Hosts, ProxyUsers, accounts};
+use spinnery_conf::{Hosts, ProxyUsers};
 use tokio::net::lookup_host;
 use tokio::task::spawn_blocking;
+
+use crate::groups::CallerGroups;
 
 /// Fails, with Hadoop's message, unless `real_user` may act for `user` from that address.
 pub async fn authorize(
     rules: &ProxyUsers,
+    groups: &Arc<CallerGroups>,
     real_user: &str,
     user: &str,
     address: IpAddr,
@@ -17,7 +21,8 @@ pub async fn authorize(
     let rule = rules.get(real_user).ok_or_else(denial)?;
     if !rule.may_act_for.allows(user, &[] as &[String]) {
         let name = user.to_owned();
-        let groups = spawn_blocking(move || accounts::groups_of(&name)).await.unwrap_or_default();
+        let groups = Arc::clone(groups);
+        let groups = spawn_blocking(move || groups.of(&name)).await.unwrap_or_default();
         if !rule.may_act_for.allows(user, &groups) {
             return Err(denial());
         }

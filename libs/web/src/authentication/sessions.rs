@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use axum::http::{HeaderMap, HeaderValue, header};
-use spinnery_conf::security::web::{CookieSettings, SpnegoSettings};
+use spinnery_conf::security::web::CookieSettings;
 use spinnery_security::kerberos::Principal;
 use spinnery_security::random_bytes;
 use tracing::{info, warn};
@@ -34,8 +34,8 @@ pub struct Sessions {
 
 impl Sessions {
     /// Blocking.
-    pub fn new(settings: &SpnegoSettings, uses_https: bool) -> Self {
-        let in_file = settings.cookie.secret_file.as_deref().and_then(|path| {
+    pub fn new(settings: CookieSettings, accepts_tokens: bool, uses_https: bool) -> Self {
+        let in_file = settings.secret_file.as_deref().and_then(|path| {
             let report = |error| {
                 info!(path = %path.display(), %error, "cookies are signed with a random secret");
             };
@@ -43,8 +43,8 @@ impl Sessions {
         });
         Sessions {
             signer: Signer::new(&in_file.unwrap_or_else(|| random_bytes::<32>().into())),
-            settings: settings.cookie.clone(),
-            kind: if settings.accepts_delegation_tokens { KERBEROS_WITH_TOKENS } else { KERBEROS },
+            settings,
+            kind: if accepts_tokens { KERBEROS_WITH_TOKENS } else { KERBEROS },
             uses_https,
         }
     }
@@ -141,4 +141,64 @@ fn read_secret(path: &Path) -> io::Result<Vec<u8>> {
         warn!(%path, "the cookies' secret is short enough to guess; write 32 random characters");
     }
     Ok(cookie::secret_in(&content))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sessions(secret: &str, change: impl FnOnce(&mut CookieSettings)) -> Sessions {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, secret).unwrap();
+        let mut settings = CookieSettings {
+            secret_file: Some(file.path().to_owned()),
+            validity: Duration::from_hours(1),
+            max_inactive: None,
+            domain: None,
+            path: "/".into(),
+            is_persistent: false,
+        };
+        change(&mut settings);
+        Sessions::new(settings, false, true)
+    }
+
+    /// The `Set-Cookie` header after a login, and the request headers that return it.
+    fn log_in(sessions: &Sessions) -> (String, HeaderMap) {
+        let mut reply = HeaderMap::new();
+        sessions.begin("ann", &"ann@R".parse().unwrap(), &mut reply);
+        let set = reply[header::SET_COOKIE].to_str().unwrap().to_owned();
+        let returned = set.split(';').next().unwrap().parse().unwrap();
+        (set, HeaderMap::from_iter([(header::COOKIE, returned)]))
+    }
+
+    #[test]
+    fn only_a_file_with_content_gives_two_daemons_one_secret() {
+        for (secret, is_shared) in [("a secret of some length", true), ("", false), ("\n", false)] {
+            let (_, request) = log_in(&sessions(secret, |_| {}));
+            let mut reply = HeaderMap::new();
+            let login = sessions(secret, |_| {}).resume(&request, &mut reply).unwrap();
+            assert_eq!(login.is_ok(), is_shared, "{secret:?}");
+            let cleared = reply.get(header::SET_COOKIE).map(|value| value.to_str().unwrap());
+            assert_eq!(cleared, (!is_shared).then_some("hadoop.auth=; Path=/; Secure; HttpOnly"));
+        }
+    }
+
+    #[test]
+    fn the_cookie_has_the_sites_attributes_and_each_request_renews_it() {
+        let sessions = sessions("", |settings| {
+            settings.domain = Some("example.com".into());
+            settings.is_persistent = true;
+            settings.max_inactive = Some(Duration::from_mins(5));
+        });
+        let (set, request) = log_in(&sessions);
+        let form = concat!(
+            r#"^hadoop.auth="u=ann&p=ann@R&t=kerberos&i=\d{13}&e=\d{13}&s=\S{44}"; Path=/; "#,
+            r"Domain=example.com; Expires=\w{3}, \d\d-\w{3}-\d{4} [\d:]{8} GMT; Secure; HttpOnly$",
+        );
+        let form = regex_lite::Regex::new(form).unwrap();
+        assert!(form.is_match(&set), "{set}");
+        let mut reply = HeaderMap::new();
+        assert!(sessions.resume(&request, &mut reply).unwrap().is_ok());
+        assert!(form.is_match(reply[header::SET_COOKIE].to_str().unwrap()));
+    }
 }

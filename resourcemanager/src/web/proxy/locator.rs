@@ -85,7 +85,8 @@ impl AmLocator {
 
     /// The issuer of AMs' certificates. As in Hadoop, a proxy server does not know it.
     pub fn certificate_authority(&self) -> Option<&CertificateAuthority> {
-        None
+        let AmLocator::Embedded { state, .. } = self else { return None };
+        state.services.certificate_authority.as_deref()
     }
 
     /// Whether every ResourceManager is on the proxy's machine.

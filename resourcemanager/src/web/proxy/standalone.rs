@@ -31,6 +31,7 @@ impl StandaloneProxy {
             address: &settings.listen,
             security: &settings.security,
             authentication: &settings.web_authentication,
+            groups: &settings.groups,
             tls: &settings.proxy.tls,
         };
         let port = WebPort::open(listener, port_settings).await?;
@@ -74,7 +75,7 @@ fn log_in(settings: &ProxyServerSettings) -> Result<Login, KerberosError> {
     Ok(Login::Kerberos(Arc::new(KerberosLogin {
         initiator: Initiator::from_keytab(principal, &identity.keytab)?,
         server,
-        protections: settings.security.protections.clone(),
+        protections: settings.security.protections,
         proxied_user: None,
     })))
 }
