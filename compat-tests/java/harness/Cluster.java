@@ -109,8 +109,8 @@ public final class Cluster {
   }
 
   /**
-   * A proxy without retries, on a connection of its own, that logs in with any tokens given. Without
-   * tokens, a secure suite logs in from the user's keytab.
+   * A proxy without retries, on a connection of its own, that logs in with any tokens given.
+   * Without tokens, a secure suite logs in from the user's keytab.
    */
   public <T> T connect(
       Class<T> protocol, InetSocketAddress address, String user, Token<?>... tokens) {

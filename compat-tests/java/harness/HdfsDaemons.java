@@ -24,8 +24,8 @@ import org.apache.hadoop.security.UserGroupInformation;
  * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
  * <p>Arguments: a directory for the data, a {@link Topology}, then any settings as {@code
- * KEY=VALUE}. When HDFS is ready, that directory gets {@code clients.txt}, with such a line for each
- * key that clients need. Cases cause failures through {@link HdfsFaults}.
+ * KEY=VALUE}. When HDFS is ready, that directory gets {@code clients.txt}, with such a line for
+ * each key that clients need. Cases cause failures through {@link HdfsFaults}.
  */
 public final class HdfsDaemons {
   /**

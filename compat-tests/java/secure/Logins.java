@@ -74,7 +74,8 @@ public abstract class Logins extends RefusalSuite {
   }
 
   private Action callWithTickets(Path cache) {
-    return () -> call(clientOf(UserGroupInformation.getUGIFromSubject(TicketCache.subjectOf(cache))));
+    return () ->
+        call(clientOf(UserGroupInformation.getUGIFromSubject(TicketCache.subjectOf(cache))));
   }
 
   @Case(alone = true)

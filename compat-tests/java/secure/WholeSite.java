@@ -11,6 +11,9 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationReportRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationsRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
@@ -51,17 +54,19 @@ public final class WholeSite extends SecureSpark {
   }
 
   private void seeLogsOwner(ApplicationId id) throws Exception {
-    awaitLogs(id);
+    awaitLogs(Cluster.USER, id);
     var files = hdfs().files;
     String user = cluster.client.getApplicationReport(id).getUser();
     String pattern = "/tmp/logs/%s/*/*/%s/*".formatted(user, id);
     see("logs owned by", files.globStatus(new org.apache.hadoop.fs.Path(pattern))[0].getOwner());
   }
 
-  private void awaitLogs(ApplicationId id) throws Exception {
+  private void awaitLogs(String viewer, ApplicationId id) throws Exception {
+    var request = GetApplicationReportRequest.newInstance(id);
+    ApplicationClientProtocol client = cluster.protocolFor(viewer);
     Wait.until(
         "the logs to be aggregated",
-        () -> cluster.client.getApplicationReport(id).getLogAggregationStatus(),
+        () -> client.getApplicationReport(request).getApplicationReport().getLogAggregationStatus(),
         LogAggregationStatus.SUCCEEDED::equals);
   }
 
@@ -88,7 +93,7 @@ public final class WholeSite extends SecureSpark {
     seePhrases("without a ticket", withoutTicket, "exit [1-9]", "kinit");
     seePhrases("kill", spinneryAs("alice", "application", "-kill", id), "exit 0");
     application.awaitEnd();
-    awaitLogs(application.id);
+    awaitLogs(Cluster.USER, application.id);
     seeBoth("status", "State : KILLED", "application", "-status", id);
     seeBoth("logs afterwards", "LogContents:\n\\S+", logs);
     see("eve reads them afterwards", spinneryAs("eve", logs).contains("LogContents"));
@@ -99,11 +104,15 @@ public final class WholeSite extends SecureSpark {
   public void spinneryRun() throws Exception {
     String printed = spinneryAs("bob", "run", "--", "id", "-un");
     seePhrases("run", printed, "exit 0", Cluster.shortName("bob"));
-    String id = printed.replaceAll("(?s).*?(application_\\d+_\\d+).*", "$1");
-    String pattern = "/tmp/logs/%s/*/*/%s/*[0-9]".formatted(Cluster.shortName("bob"), id);
-    useHdfsAs("bob");
-    var logs = new org.apache.hadoop.fs.Path(pattern);
-    Wait.until("its logs", () -> hdfs().files.globStatus(logs).length > 0);
+    ApplicationClientProtocol bob = cluster.protocolFor("bob");
+    ApplicationId application =
+        bob.getApplications(GetApplicationsRequest.newInstance()).getApplicationList().stream()
+            .filter(report -> report.getName().matches("id\\b.*"))
+            .findAny()
+            .orElseThrow()
+            .getApplicationId();
+    awaitLogs("bob", application);
+    String id = application.toString();
     seePhrases("logs", spinneryAs("bob", "logs", "-applicationId", id), "exit 0", "LogType:stdout");
   }
 
