@@ -45,6 +45,7 @@ pub const GROUPS: &[Group] = &[
             "hadoop.zk.retry-interval-ms",
             "yarn.node-labels.fs-store.*",
             "yarn.nodemanager.recovery.compaction-interval-secs",
+            "yarn.resourcemanager.delegation.token.remove-scan-interval",
             "yarn.resourcemanager.fs.state-store.*",
             "yarn.resourcemanager.ha.automatic-failover.embedded",
             "yarn.resourcemanager.ha.failover-controller.*",

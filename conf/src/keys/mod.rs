@@ -172,12 +172,18 @@ pub(crate) fn refresh_of(name: &str) -> Refresh {
     }
 }
 
-/// Whether a key says where the ResourceManager listens, how many threads it has, or where its
-/// store is. A standby that becomes active reads all other keys again.
+/// Whether a key says where the ResourceManager listens, how it authenticates, how many threads it
+/// has, or where its store is. A standby that becomes active reads all other keys again.
 pub(crate) fn is_fixed_at_start(name: &str) -> bool {
     use crate::{client, recovery, resourcemanager};
-    let areas =
-        [&client::AREA, &recovery::AREA, &recovery::failover::AREA, &recovery::zookeeper::AREA];
+    let areas = [
+        &client::AREA,
+        &recovery::AREA,
+        &recovery::failover::AREA,
+        &recovery::zookeeper::AREA,
+        &crate::security::AREA,
+        &crate::security::name_rules::AREA,
+    ];
     let mut keys = areas.into_iter().flat_map(|area| area.keys);
     [resourcemanager::BIND_HOST.name, resourcemanager::THREADS.name].contains(&name)
         || keys.any(|key| pattern::matches(key.name, name))

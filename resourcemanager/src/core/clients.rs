@@ -32,6 +32,14 @@ impl Core {
         if self.application(id).is_ok() {
             return Ok(());
         }
+        // The key of an attempt's client tokens follows from its id. Whoever used an id before it
+        // was issued would know the key of the user who later gets that id.
+        let last_issued = (self.started_at.0, self.last_application_number);
+        if self.settings.renews_tokens && (id.cluster_timestamp, id.number) > last_issued {
+            return Err(Refusal::Rejected(format!(
+                "{id} has not been issued by getNewApplication"
+            )));
+        }
         self.takes_new_work()?;
         let user = &submission.submitter.user;
         let am = submission.am.as_ref();

@@ -91,3 +91,11 @@ fn a_later_failure_shows_while_it_lasts_and_stays_if_the_application_fails() {
     assert_eq!(rig.state(id), ApplicationState::Failed);
     assert!(rig.diagnostics(id).ends_with("no NameNode"));
 }
+
+#[test]
+fn an_id_that_has_not_been_issued_is_refused() {
+    let mut rig = Rig::new(secure(), one_queue());
+    assert!(rig.submit_with(|submission| submission.id.number += 1).is_err());
+    assert!(rig.submit_with(|submission| submission.id.cluster_timestamp += 1).is_err());
+    assert!(rig.submit_with(|submission| submission.id.cluster_timestamp -= 1).is_ok());
+}

@@ -28,7 +28,7 @@ fn kerberos() {
         ports::a_refreshed_policy_shuts_out_open_connections(&realm).await;
         ports::a_claimed_name_changes_nothing_over_rest(&realm).await;
         tokens::a_token_logs_in_as_its_owner_and_manages_no_tokens(&realm).await;
-        tokens::tokens_and_cancellations_outlast_a_restart_and_a_restore(&realm).await;
+        tokens::tokens_outlast_a_restart_but_not_a_restore(&realm).await;
         tokens::a_token_expires(&realm).await;
         tokens::an_am_keeps_the_key_of_its_clients_tokens_across_a_restart(&realm).await;
         jobs::a_bad_token_fails_its_application(&realm).await;

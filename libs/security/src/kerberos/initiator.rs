@@ -199,6 +199,12 @@ impl Initiator {
         (_, cache.lifetime) =
             credential.and_then(|credential| credential.inquire()).map_err(|error| {
                 let keytab = login.path.display();
+                // The library falls back on the empty cache if the keytab is of no use.
+                let error = if error.0.contains("No credentials cache found") {
+                    KerberosError("it cannot be read, or has no key for that principal".into())
+                } else {
+                    error
+                };
                 error.while_doing(format_args!("Cannot log in as {} from {keytab}", self.principal))
             })?;
 

@@ -61,8 +61,8 @@ impl Salvage {
     }
 
     fn consider(&mut self, found: &FoundRecord) -> io::Result<()> {
-        // An earlier copy of a token would undo its cancellation.
-        if found.confidence == Confidence::Scanned && is_delegation_token(found.name) {
+        // A token may have been cancelled since this copy of it was written.
+        if is_delegation_token(found.name) {
             return Ok(());
         }
         // The history is rebuilt from the applications, and records that were set aside are of no

@@ -16,6 +16,8 @@ use crate::wire::rpc_sasl::SaslState;
 use crate::{Call, ExceptionClass, enumeration, known, wire};
 
 const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
+/// A server that has not proved its identity cannot make the client hold more than this.
+const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
 
 /// Authenticates one connection, and then encodes its calls and decodes their responses.
 pub struct ClientSession {
@@ -194,7 +196,9 @@ impl ClientSession {
     }
 
     fn next_frame(&mut self) -> io::Result<Option<Frame>> {
-        self.connection.next_frame(MAX_RESPONSE_BYTES).map_err(|error| match error {
+        let max_bytes =
+            if self.is_usable() { MAX_RESPONSE_BYTES } else { MAX_HANDSHAKE_FRAME_BYTES };
+        self.connection.next_frame(max_bytes).map_err(|error| match error {
             StreamError::Oversized(_) => {
                 io::Error::other("the reply is too large, or this is not a Hadoop RPC port")
             }
