@@ -11,7 +11,7 @@ pub(crate) struct ResourceCalculator {
 }
 
 /// `resources` without the types that `calculator` ignores.
-pub(crate) fn counted(calculator: Calculator, resources: Resources) -> Resources {
+pub(crate) fn only_counted_types(calculator: Calculator, resources: Resources) -> Resources {
     match calculator {
         Calculator::MemoryOnly => Resources::new(resources.memory_mb(), 0),
         Calculator::Dominant => resources,
@@ -19,8 +19,8 @@ pub(crate) fn counted(calculator: Calculator, resources: Resources) -> Resources
 }
 
 impl ResourceCalculator {
-    pub fn counted(&self, resources: Resources) -> Resources {
-        counted(self.kind, resources)
+    pub fn only_counted_types(&self, resources: Resources) -> Resources {
+        only_counted_types(self.kind, resources)
     }
 
     /// What Hadoop reports for a computed amount. `DefaultResourceCalculator` makes its results
@@ -34,7 +34,7 @@ impl ResourceCalculator {
 
     /// The largest fraction of the partition that `resources` has of any type, and the next.
     pub fn shares(&self, resources: Resources) -> (f64, f64) {
-        let total = self.counted(self.total);
+        let total = self.only_counted_types(self.total);
         let present = resources.amounts().iter().zip(total.amounts()).filter(|(_, all)| **all > 0);
         present.fold((0.0, 0.0), |(first, second), (&amount, &all)| {
             let share = amount as f64 / all as f64;

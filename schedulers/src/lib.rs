@@ -44,6 +44,10 @@
 //! | partition | The nodes that have one label, or that have none |
 //! | scope | The nodes that a request competes for: its partition, or all that it may borrow |
 //! | open node | A node without a reservation |
+//! | open scope | A scope in which something may still be placed. A closed one is skipped until a change |
+//! | capped, stalled | Skipped because of a user limit, or a queue's maximum, until that limit or the usage changes |
+//! | sleeping request | One that is skipped until a node that it names has room, or its locality delay ends |
+//! | review | A periodic recomputation, such as that of the policies' shares |
 //! | queue plan | The parsed configuration of the queue tree, a `QueuePlan` |
 //! | ordering | A queue's rule for which child is served first |
 //! | policy | MRYARN, QKnober or FLEX: the orderings that Hadoop does not have |

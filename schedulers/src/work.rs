@@ -10,7 +10,8 @@ thread_local! {
     static VISITS: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Adds to the count. Every loop whose length grows with the cluster calls this.
+/// Adds to the count. Every loop whose length grows with the cluster calls this. A loop whose
+/// steps are much cheaper than a visit, such as a copy, adds only a fraction of its length.
 pub(crate) fn count(visits: usize) {
     VISITS.set(VISITS.get() + visits as u64);
 }

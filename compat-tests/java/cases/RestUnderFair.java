@@ -48,7 +48,7 @@ public final class RestUnderFair extends RestSuite {
     seeChange("a new id", "POST", api("/apps/new-application"), null);
     String priority = api("/apps/" + application.id + "/priority");
     seeChange("a priority", "PUT", priority, "{\"priority\": 3}");
-    int status = send("PUT", anonymously("/apps/" + application.id + "/state"), KILL).statusCode();
+    int status = send("PUT", clusterUrl("/apps/" + application.id + "/state"), KILL).statusCode();
     see("a kill without a name", status / 100 == 2 ? "accepted" : status);
     String body = "{\"application-id\": \"" + application().id + "\", \"unmanaged-AM\": true}";
     seeChange("a submission", "POST", api("/apps"), body);

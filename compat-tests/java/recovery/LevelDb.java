@@ -21,7 +21,8 @@ import org.apache.hadoop.yarn.server.nodemanager.NodeManager;
  * real package.
  */
 final class LevelDb {
-  private static final String USERS = ".*/(NMLeveldbStateStoreService|LeveldbIterator)\\b.*";
+  private static final String CLASSES_USING_LEVELDB =
+      ".*/(NMLeveldbStateStoreService|LeveldbIterator)\\b.*";
   private static final String MOVED = "org/apache/hadoop/shaded/(org/(iq80|fusesource)/leveldb)";
   private static final String JARS =
       "(leveldbjni|hadoop-mapreduce-client-shuffle|netty-|jetty-http|jetty-util).*";
@@ -32,7 +33,7 @@ final class LevelDb {
   static void restoreNames(Path directory) throws IOException {
     try (ZipFile jar = new ZipFile(Deployment.locationOf(NodeManager.class))) {
       for (ZipEntry entry : Collections.list(jar.entries())) {
-        if (entry.getName().matches(USERS)) {
+        if (entry.getName().matches(CLASSES_USING_LEVELDB)) {
           Path file = directory.resolve(entry.getName());
           Files.createDirectories(file.getParent());
           Files.write(file, rename(jar.getInputStream(entry)));

@@ -123,7 +123,7 @@ public abstract class BusyCluster extends RestSuite {
     bobs.submit().await(YarnApplicationState.ACCEPTED);
     // The next one must start in a later millisecond.
     await(
-        as("bob", anonymously("/apps/" + bobs.id)),
+        as("bob", clusterUrl("/apps/" + bobs.id)),
         reply -> reply.at("/app/elapsedTime").asInt() > 1);
     bobs.kill();
 

@@ -67,7 +67,7 @@ public abstract class Changes extends BusyCluster {
     Application application = application();
     application.submitUnmanaged().registered();
     application.await(YarnApplicationState.RUNNING);
-    String own = anonymously("/apps/" + application.id);
+    String own = clusterUrl("/apps/" + application.id);
     long expiry = Instant.parse("2090-01-01T00:00:00Z").toEpochMilli();
     measurements().expectExpiry(expiry, expiry);
     for (String user : List.of("eve", "alice")) {
@@ -128,7 +128,7 @@ public abstract class Changes extends BusyCluster {
       if (format.equals("JSON")) {
         seeChange("too large", "POST", api("/apps"), body.replace(": 256,", ": 99999,"));
         seeChange("no id", "POST", api("/apps"), body.replace(application.id.toString(), "x"));
-        seeChange("a closed queue", "POST", as("eve", anonymously("/apps")), body);
+        seeChange("a closed queue", "POST", as("eve", clusterUrl("/apps")), body);
       }
       HttpResponse<String> reply = send("POST", api("/apps"), body);
       see(format, reply.statusCode() + " " + Browser.header(reply, "Location") + reply.body());
@@ -139,7 +139,7 @@ public abstract class Changes extends BusyCluster {
               Path.of(output + ".tokens").toFile(), cluster.configuration);
       String secret = new String(given.getSecretKey(new Text("s")), StandardCharsets.UTF_8);
       see(format + " credentials", given.getToken(new Text("t")).equals(token) + " " + secret);
-      var shown = json(as("carl", anonymously("/apps/" + application.id))).get("app");
+      var shown = json(as("carl", clusterUrl("/apps/" + application.id))).get("app");
       var fields =
           List.of(
               "user",
@@ -154,19 +154,19 @@ public abstract class Changes extends BusyCluster {
   }
 
   protected final void seeLabelsAndSizesChanged() throws Exception {
-    String node = anonymously("/nodes/" + measuredNode("127.0.1.4", 2048, 2).id);
+    String node = clusterUrl("/nodes/" + measuredNode("127.0.1.4", 2048, 2).id);
     String labels =
         "{\"nodeLabelInfo\": [{\"name\": \"x\"}, {\"name\": \"y\", \"exclusivity\": false}]}";
-    seeChange("add, by another user", "POST", as("eve", anonymously("/add-node-labels")), labels);
-    seeChange("add", "POST", as("ops", anonymously("/add-node-labels")), labels);
+    seeChange("add, by another user", "POST", as("eve", clusterUrl("/add-node-labels")), labels);
+    seeChange("add", "POST", as("ops", clusterUrl("/add-node-labels")), labels);
     seeChange("assign", "POST", as("ops", node + "/replace-labels?labels=x"), null);
     seeReply("assigned", as("ops", node + "/get-labels"));
     seeChange("an unknown label", "POST", as("ops", node + "/replace-labels?labels=z"), null);
     String many = "{\"nodeToLabels\": [{\"nodeId\": \"127.0.1.4:8041\", \"labels\": [\"y\"]}]}";
-    seeChange("assign many", "POST", as("ops", anonymously("/replace-node-to-labels")), many);
+    seeChange("assign many", "POST", as("ops", clusterUrl("/replace-node-to-labels")), many);
     seeReply("reassigned", as("ops", node + "/get-labels"));
     seeChange(
-        "remove", "POST", as("ops", anonymously("/remove-node-labels?labels=x&labels=y")), null);
+        "remove", "POST", as("ops", clusterUrl("/remove-node-labels?labels=x&labels=y")), null);
     seeReply("removed", as("ops", node + "/get-labels"));
     String size = "{\"resource\": {\"memory\": 1024, \"vCores\": 1}, \"overCommitTimeout\": -1}";
     see("resize", send("POST", as("ops", node + "/resource"), size).statusCode());
@@ -181,11 +181,11 @@ public abstract class Changes extends BusyCluster {
     var refusals = new TreeSet<String>();
     for (String name : List.of("", "?user.name=", "?user.name=dr.who")) {
       for (String route : List.of("/state", "/queue", "/priority", "/timeout")) {
-        refusals.add(refusal(send("PUT", anonymously(own + route + name), KILL)));
+        refusals.add(refusal(send("PUT", clusterUrl(own + route + name), KILL)));
       }
       for (String route :
           List.of("/apps", "/add-node-labels", "/replace-node-to-labels", "/nodes/a:1/resource")) {
-        refusals.add(refusal(send("POST", anonymously(route + name), "{}")));
+        refusals.add(refusal(send("POST", clusterUrl(route + name), "{}")));
       }
       for (String route :
           List.of(
@@ -193,7 +193,7 @@ public abstract class Changes extends BusyCluster {
               "/apps/new-application",
               "/remove-node-labels",
               "/nodes/a:1/replace-labels")) {
-        refusals.add(refusal(send("POST", anonymously(route + name), null)));
+        refusals.add(refusal(send("POST", clusterUrl(route + name), null)));
       }
     }
     see("every change, without a name", refusals);
@@ -206,7 +206,7 @@ public abstract class Changes extends BusyCluster {
     see("who may read", Browser.header(preflight, "Access-Control-Allow-Origin"));
     see(
         "acting for the owner",
-        refusal(send("POST", as("eve", anonymously(signal + "?doAs=alice")), null)));
+        refusal(send("POST", as("eve", clusterUrl(signal + "?doAs=alice")), null)));
 
     String padded = KILL + " ".repeat((1 << 20) + 1 - KILL.length());
     see("a body over the limit", refusal(send("PUT", api(own + "/state"), padded)));

@@ -37,13 +37,13 @@ public abstract class RestSuite extends LogSuite {
     return "http://" + cluster.configuration.get("yarn.resourcemanager.webapp.address");
   }
 
-  protected final String anonymously(String path) {
+  protected final String clusterUrl(String path) {
     return resourceManagerUrl() + "/ws/v1/cluster" + path;
   }
 
   /** A route of the ResourceManager, for the usual user. */
   protected final String api(String path) {
-    return as(Cluster.USER, anonymously(path));
+    return as(Cluster.USER, clusterUrl(path));
   }
 
   protected static String as(String user, String url) {

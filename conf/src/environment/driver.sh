@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # The shell functions that scripts.rs calls from the lines that it appends to this file.
 
 # A site's scripts may call Hadoop's shell functions. Those that change a variable which outlives the

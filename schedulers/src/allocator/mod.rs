@@ -156,7 +156,7 @@ impl PlacementPass<'_> {
         match failure {
             PlacementFailure::UserLimit(user) => index.cap_user(state, policies, user, next.scope),
             PlacementFailure::QueueMaximum(queue) => {
-                index.stall_queue(state, policies, queue, next.scope)
+                index.skip_queue_at_maximum(state, policies, queue, next.scope)
             }
             PlacementFailure::NoNodeFits(action) => {
                 state.note_no_node_fits(next.scope.partition(), action)
@@ -187,11 +187,11 @@ impl PlacementPass<'_> {
             }
             // A container's growth may be small enough to fit on a node that `AvailableNodes`
             // leaves out, so its failure says nothing about the shape.
-            let is_whole = matches!(
+            let is_new_container = matches!(
                 self.state.requests[next.request].scheduler_key,
                 SchedulerRequestKey::Containers(_)
             );
-            if is_whole
+            if is_new_container
                 && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
             {
                 return Err(PlacementFailure::NoNodeFits(take));
@@ -223,7 +223,7 @@ impl PlacementPass<'_> {
             self.state.plan.kind != SchedulerKind::Fair
                 || limits::is_below_fair_share(self.state, request.application)
         };
-        self.snapshot().ranker().is_guarded(request.application, request.partition)
+        self.snapshot().ranker().may_reserve_as_overdue(request.application, request.partition)
             || (index::is_large_enough_to_reserve(self.state, request) && is_due())
     }
 
@@ -274,7 +274,7 @@ impl PlacementPass<'_> {
     fn offer_node(&mut self, key: NodeKey) {
         let node = &self.state.cluster.nodes[key];
         let partition = node.partition;
-        for counted_in in self.state.cluster.partitions.counting(partition) {
+        for counted_in in self.state.cluster.partitions.accounted_under(partition) {
             self.index.open_scope(counted_in.own_scope());
         }
         if !node.is_open() {

@@ -105,8 +105,9 @@ impl PlacementPass<'_> {
         }
         // A container's growth may be small enough to fit on a node that `AvailableNodes` leaves
         // out, so its failure says nothing about the shape.
-        let is_whole = matches!(scheduler_key, SchedulerRequestKey::Containers(_));
-        if is_whole && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
+        let is_new_container = matches!(scheduler_key, SchedulerRequestKey::Containers(_));
+        if is_new_container
+            && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
         {
             self.state.note_no_node_fits(partition, ShapeAction::Grant(shape));
         }

@@ -100,7 +100,7 @@ impl<'a> Explainer<'a> {
     /// nodes, and raising its maximum would not help.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
         let calculator = self.state.cluster.calculator(partition);
-        matches!(limit, Limit::QueueMaximum { limit, .. } if calculator.counted(calculator.total).fits_in(limit))
+        matches!(limit, Limit::QueueMaximum { limit, .. } if calculator.only_counted_types(calculator.total).fits_in(limit))
     }
 
     fn lack_of_nodes(&self, key: PartitionKey, request: Option<&Request>) -> Option<WaitReason> {

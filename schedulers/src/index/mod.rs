@@ -96,7 +96,7 @@ impl Index {
         Some(&self.queues.get(queue)?.get(scope)?.members)
     }
 
-    /// See [`Index::stall_queue`].
+    /// See [`Index::skip_queue_at_maximum`].
     pub fn is_stalled(&self, queue: QueueKey, scope: NodeScope) -> bool {
         self.queues.get(queue).and_then(|scopes| scopes.get(scope)).is_some_and(|own| own.blocked)
     }

@@ -160,7 +160,8 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     let size = request.size;
     let is_large = || {
         let queue = &state.queues[state.applications[request.application].queue];
-        let smallest = limits::fair_calculator(state, queue).counted(settings.smallest_request);
+        let smallest =
+            limits::fair_calculator(state, queue).only_counted_types(settings.smallest_request);
         (0..MAX_RESOURCE_TYPES).any(|kind| (1..=size[kind]).contains(&smallest[kind]))
     };
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())

@@ -86,7 +86,7 @@ impl Index {
 
     /// Removes a queue from the index until anything beneath it changes. That keeps the room under
     /// its maximum for its first request, which needs more.
-    pub fn stall_queue(
+    pub fn skip_queue_at_maximum(
         &mut self,
         state: &State,
         policies: &Policies,
@@ -120,7 +120,7 @@ impl Update<'_> {
             self.index.pending.users.push(application.user);
             // Only these scopes can have changed, however many labels the queues are asked for.
             let partitions = changed.partitions.iter();
-            let charged = partitions.flat_map(|&key| state.cluster.partitions.counting(key));
+            let charged = partitions.flat_map(|&key| state.cluster.partitions.accounted_under(key));
             let waiting = self.index.applications.at_mut(changed.key).keys();
             let mut scopes: SmallVec<[NodeScope; 4]> =
                 waiting.chain(charged.map(PartitionKey::own_scope)).collect();

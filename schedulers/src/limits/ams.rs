@@ -12,7 +12,7 @@ pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
     let application = &state.applications[app];
     let ApplicationMaster { size, partition, .. } = application.am;
     let calculator = state.cluster.calculator(partition);
-    let fits = |held, limit| calculator.counted(held + size).fits_in(&limit);
+    let fits = |held, limit| calculator.only_counted_types(held + size).fits_in(&limit);
 
     let Some(limit) = am_limit(state, application.queue, partition, size) else {
         return Ok(());
@@ -56,7 +56,7 @@ pub(crate) fn am_limit(
         return Some(scale_up(share, fraction));
     }
     let reachable = super::reachable(state, leaf, partition);
-    let guarantee = state.cluster.calculator(partition).counted(limits.guarantee);
+    let guarantee = state.cluster.calculator(partition).only_counted_types(limits.guarantee);
     let may_borrow = partition == PartitionKey::DEFAULT && guarantee.fits_in(&reachable);
     let usable = if may_borrow { reachable } else { limits.guarantee };
     Some(round_up(scale_up(usable, fraction), state.plan.allocation.minimum))

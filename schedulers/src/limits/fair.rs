@@ -99,7 +99,7 @@ fn divide_among(
     among: &[QueueKey],
     whole: Resources,
 ) -> Vec<Resources> {
-    let whole = fair_calculator(state, &state.queues[parent]).counted(whole);
+    let whole = fair_calculator(state, &state.queues[parent]).only_counted_types(whole);
     let mut shares = vec![Resources::ZERO; among.len()];
     for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
         let weighted_share = |&child: &QueueKey| {
@@ -138,7 +138,8 @@ pub(crate) fn fair_calculator(state: &State, queue: &Queue) -> ResourceCalculato
 /// The running applications of a leaf, each with its part of the leaf's share.
 pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
     let queue = &state.queues[leaf];
-    let whole = fair_calculator(state, queue).counted(queue.limits.at(DEFAULT_PARTITION).guarantee);
+    let whole = fair_calculator(state, queue)
+        .only_counted_types(queue.limits.at(DEFAULT_PARTITION).guarantee);
     let running: Vec<AppKey> = (state.applications_of(leaf))
         .filter(|&app| state.applications[app].admission_state >= AdmissionState::Runnable)
         .collect();

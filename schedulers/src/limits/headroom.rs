@@ -57,7 +57,7 @@ fn fair_headroom(state: &State, application: &Application) -> Resources {
     let available =
         (super::free_in(state, partition) - blacklisted.sum()).each_min(limits.maximum - used);
     // A resource that the queue's ordering does not share out is bound by no share.
-    let shared = fair::fair_calculator(state, queue).counted(Resources::UNLIMITED);
+    let shared = fair::fair_calculator(state, queue).only_counted_types(Resources::UNLIMITED);
     available.each_min((limits.guarantee - used).each_max(Resources::UNLIMITED - shared))
 }
 

@@ -10,7 +10,7 @@ use spinnery_conf::queues::LocalityDelay;
 use spinnery_records::{Resources, Timestamp};
 
 use super::NodeChoice;
-use crate::calculator::counted;
+use crate::calculator::only_counted_types;
 use crate::state::{
     Container, Locality, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, RoomVersion,
     SchedulerRequestKey, Shape, State,
@@ -77,7 +77,7 @@ fn best_for(
 fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
     let node = &state.cluster.nodes[container.node];
     let own = if container.is_am { Resources::ZERO } else { container.size };
-    counted(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
+    only_counted_types(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
 }
 
 /// The farthest locality that a request accepts now, and when it will accept the next.

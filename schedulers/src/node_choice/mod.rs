@@ -42,7 +42,7 @@ impl NodeChoice<'_> {
     pub fn score(&self, key: NodeKey) -> Option<Locality> {
         work::count(1);
         let node = &self.cluster.nodes[key];
-        let mut counted_in = self.cluster.partitions.counting(node.partition);
+        let mut counted_in = self.cluster.partitions.accounted_under(node.partition);
         let is_candidate = node.is_open() && counted_in.any(|key| key == self.partition);
         if !is_candidate || !self.filter.passes(node, &self.room_on(node)?) {
             return None;

@@ -16,7 +16,7 @@ pub(crate) struct ResourceFractions(pub [f64; MAX_RESOURCE_TYPES]);
 
 impl ResourceFractions {
     pub fn of(resources: Resources, calculator: &ResourceCalculator) -> Self {
-        let total = calculator.counted(calculator.total);
+        let total = calculator.only_counted_types(calculator.total);
         let mut fractions = ResourceFractions::default();
         for kind in 0..MAX_RESOURCE_TYPES {
             if total[kind] > 0 {

@@ -184,7 +184,7 @@ impl Policies {
 
         // A reservation may yet be cancelled, so only a container ends the wait.
         let is_waiting = account.used.is_zero() && !account.pending.is_zero();
-        let is_guarded = is_waiting && view.parent_of(child).is_some();
-        self.guard.watch(key, if is_guarded { ordering.max_wait() } else { None }, view.now)
+        let is_watched = is_waiting && view.parent_of(child).is_some();
+        self.guard.watch(key, if is_watched { ordering.max_wait() } else { None }, view.now)
     }
 }

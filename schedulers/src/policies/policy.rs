@@ -93,7 +93,7 @@ pub(crate) enum PreemptionRule {
 pub(crate) struct FairnessBounds {
     /// The widest gap that can open between two weighted dominant shares.
     pub theta: f64,
-    /// The knob from which each is guaranteed its static share.
+    /// The lowest value of the knob that guarantees each child its static share.
     pub sharing_incentive_knob: f64,
 }
 
@@ -105,7 +105,7 @@ pub(crate) struct ChildState {
     /// How much it has of its configured minimum, if that is less than all.
     pub part_of_minimum: Option<f64>,
     /// Whether it has held nothing for `max-wait`.
-    pub is_starved: bool,
+    pub is_overdue: bool,
     pub weight: f64,
     /// What it would have if nothing were shared.
     pub static_share: f64,
@@ -239,7 +239,7 @@ impl EffectivePolicy {
     pub(super) fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         match child.part_of_minimum {
             Some(part) => child.rank(Tier::Minimum, part),
-            None if child.is_starved => child.rank(Tier::Starved, 0.0),
+            None if child.is_overdue => child.rank(Tier::Starved, 0.0),
             None => self.policy().rank(child, hadoop),
         }
     }

@@ -170,7 +170,7 @@ impl<'a> Ranker<'a> {
 
     /// Whether the starvation guard lets an application reserve. It does so until the overdue user
     /// or queue has one container or reservation.
-    pub fn is_guarded(&self, app: AppKey, partition: PartitionKey) -> bool {
+    pub fn may_reserve_as_overdue(&self, app: AppKey, partition: PartitionKey) -> bool {
         let holds_nothing = |child| self.view.account_of(child, partition).held().is_zero();
         self.overdue_above(app, partition).any(holds_nothing)
     }
@@ -195,7 +195,7 @@ impl<'a> Ranker<'a> {
         Some(ChildState {
             held: fractions.dominant(),
             part_of_minimum: self.view.part_of_minimum(child, scope.partition(), held),
-            is_starved: held.is_zero() && self.policies.guard.is_overdue(key),
+            is_overdue: held.is_zero() && self.policies.guard.is_overdue(key),
             weight: tenant.shares.weight,
             static_share: tenant.shares.static_share,
             drf_share: tenant.shares.drf_share,

@@ -135,7 +135,7 @@ impl<'a> StateView<'a> {
         if minimum.is_zero() {
             return None;
         }
-        let minimum = self.cluster.calculator(partition).counted(minimum);
+        let minimum = self.cluster.calculator(partition).only_counted_types(minimum);
         let kinds = (0..MAX_RESOURCE_TYPES).filter(|&kind| minimum[kind] > 0);
         let parts = kinds.map(|kind| held[kind] as f64 / minimum[kind] as f64);
         parts.reduce(f64::max).filter(|&part| part < 1.0)

@@ -43,7 +43,7 @@ impl IdealShares {
             by_queue: FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher),
         };
         queues.iter().rev().for_each(|&queue| shares.sum_demand(state, queue, partition));
-        shares.of(state.queues.root).ideal = calculator.counted(calculator.total);
+        shares.of(state.queues.root).ideal = calculator.only_counted_types(calculator.total);
         queues.iter().for_each(|&queue| shares.divide(state, queue, partition));
 
         let step = state.plan.allocation.minimum;
@@ -111,7 +111,7 @@ impl IdealShares {
             let share = self.of(child);
             let floor =
                 share.demand.each_min(limits(child).guarantee).each_max(share.unpreemptable);
-            share.ideal = state.cluster.calculator(partition).counted(floor);
+            share.ideal = state.cluster.calculator(partition).only_counted_types(floor);
             rest -= share.ideal;
         }
         for peers in children.chunk_by(|a, b| precedence(a) == precedence(b)) {
@@ -247,7 +247,7 @@ impl PreemptionPolicy for IdealShares {
 
     fn has_allowance(&self, projected: &ProjectedUsage, app: AppKey) -> bool {
         let leaf = projected.state.applications[app].queue;
-        // The margin keeps a fifth of ten containers from coming to three.
+        // Without the margin, a rounding error would let 20% of ten containers allow a third.
         projected.calculator.share(projected.loss(UsageOwner::Queue(leaf)))
             < self.entitlement(leaf).allowance * (1.0 - 1e-6)
     }

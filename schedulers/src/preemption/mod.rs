@@ -12,6 +12,13 @@
 //!
 //! A round reads every queue and application, and containers only if somebody is starved. It is
 //! done in slices of bounded work: see [`round`].
+//!
+//! | Module | Decides |
+//! |---|---|
+//! | [`capacity`], [`fair`], [`intra_queue`], [`policies`] | Who is starved, and from whom it may take |
+//! | [`candidates`] | The order of victims |
+//! | [`planner`], [`policy_pass`] | The node for each starved request, and the containers that leave it |
+//! | [`projected_usage`] | The usage once the planned evictions are done |
 
 mod candidates;
 mod capacity;
@@ -57,7 +64,7 @@ pub(crate) struct Preemptions {
     starvation: fair::Starvation,
     /// When to try again, if a ledger forbade a preemption in this round. Ledgers change with time
     /// alone.
-    ledgers_move_at: Cell<Option<Timestamp>>,
+    retry_at: Cell<Option<Timestamp>>,
     /// Where the next round's long searches start, for each partition and preemption policy. See
     /// [`policy_pass::SearchBudget`].
     first_long_searches: BTreeMap<(PartitionKey, usize), usize>,
@@ -99,7 +106,7 @@ trait PreemptionPolicy: Send {
     ) -> bool;
 
     /// Whether this round may start on another eviction at the application's expense.
-    fn has_allowance(&self, _outlook: &ProjectedUsage, _app: AppKey) -> bool {
+    fn has_allowance(&self, _projected: &ProjectedUsage, _app: AppKey) -> bool {
         true
     }
 
@@ -148,7 +155,7 @@ impl Preemptions {
     }
 
     /// Schedules a round after a change, if it could have anything to do.
-    pub fn follow_change(&mut self, state: &State) {
+    pub fn schedule_round_if_needed(&mut self, state: &State) {
         let has_warnings = self.warnings.has_any_for_starvation();
         let is_needed = state.requests.len() > 0 || has_warnings || !self.starvation.is_empty();
         let at = match &state.plan.preemption {
@@ -187,7 +194,7 @@ impl Preemptor<'_> {
         if round.resume(self, &slice).is_err() {
             self.preemptions.round = Some(round);
         }
-        let ledgers_move_at = self.preemptions.ledgers_move_at.take();
-        self.preemptions.plan_round(ledgers_move_at);
+        let retry_at = self.preemptions.retry_at.take();
+        self.preemptions.plan_round(retry_at);
     }
 }

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use super::slice::Slice;
 use super::{LEAST_WORK_PER_SLICE, Preemptor};
-use crate::calculator::counted;
+use crate::calculator::only_counted_types;
 use crate::state::{Container, NodeKey};
 use crate::{work, work_done};
 
@@ -49,7 +49,8 @@ impl Preemptor<'_> {
         let mut used = containers.iter().map(|container| container.size).sum();
         let mut has_warned = false;
         for container in containers {
-            let fits = counted(state.plan.calculator, used).fits_in(&node.configured_capacity());
+            let fits = only_counted_types(state.plan.calculator, used)
+                .fits_in(&node.configured_capacity());
             match node.overcommit_deadline {
                 Some(deadline) if !fits && deadline <= state.now => {
                     work::count(WORK_PER_KILL);

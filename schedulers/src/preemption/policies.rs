@@ -107,9 +107,9 @@ fn rank(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> Opti
         work::count(2);
         let effective = projected.ranker.effective_policy(&state.queues[parent], scope)?;
         let used = used(projected, child) - less;
-        let demand = projected
-            .calculator
-            .counted(projected.ranker.view.account_of(child, projected.partition).demand());
+        let demand = projected.calculator.only_counted_types(
+            projected.ranker.view.account_of(child, projected.partition).demand(),
+        );
         let account = Account { used, pending: demand - used, ..Account::default() };
         let own = projected.ranker.own_rank(&effective, child, scope, &account, None);
         Some(beneath.map_or(own, |beneath| effective.inherit(own, beneath)))
@@ -152,7 +152,7 @@ impl Constrained {
             (PreemptionRule::Guarantee, _) => return false,
         };
         if !is_allowed {
-            let next = &projected.preemptions.ledgers_move_at;
+            let next = &projected.preemptions.retry_at;
             let at = state.now + effective.quantum();
             next.set(Some(next.get().map_or(at, |next| next.min(at))));
         }

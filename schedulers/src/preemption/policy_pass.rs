@@ -91,11 +91,10 @@ enum SearchStep {
 ///
 /// A request for which no node can be cleared has every candidate tried, and for thousands of such
 /// requests a round would take far too long. So each request gets a short search, and of those that
-/// need more only a consecutive run may continue. The next round's run begins where this one's
-/// ends.
+/// need a long search only a window may continue. The window advances with each round.
 #[derive(Clone, Copy, Default)]
 pub(super) struct SearchBudget {
-    /// How many long searches are refused before the run begins.
+    /// How many long searches are refused before the window begins.
     first: usize,
     wanted: usize,
     work_in_vain: u64,
@@ -300,7 +299,7 @@ impl PolicyPass {
         if self.too_large_for_reserved.contains(&size) {
             return Ok(());
         }
-        let least = planner.projected.calculator.counted(state.plan.allocation.minimum);
+        let least = planner.projected.calculator.only_counted_types(state.plan.allocation.minimum);
         loop {
             slice.check()?;
             work::count(1);

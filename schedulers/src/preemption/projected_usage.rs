@@ -111,7 +111,7 @@ impl<'a> ProjectedUsage<'a> {
             UsageOwner::Node(key) => state.cluster.nodes[key].used,
         };
         let gain = self.changes.gains.get(&owner).copied().unwrap_or_default();
-        self.calculator.counted(now + gain - self.loss(owner))
+        self.calculator.only_counted_types(now + gain - self.loss(owner))
     }
 
     pub fn room_on(&self, node: NodeKey) -> Resources {

@@ -67,7 +67,7 @@ impl Round {
                 (RoundStep::TrackStarvation, Some(_))
                     if preemptor.state.plan.kind == SchedulerKind::Fair =>
                 {
-                    wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                    pause_unless_budget(&mut self.has_waited, preemptor.state, slice)?;
                     preemptor.preemptions.starvation = fair::track_starvation(preemptor.inputs());
                     let timeout =
                         preemptor.preemptions.starvation.next_timeout(preemptor.state.now);
@@ -87,7 +87,7 @@ impl Round {
                 (&mut RoundStep::BetweenQueues(key), Some(settings))
                     if is_contended(preemptor.state, key, settings) =>
                 {
-                    wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                    pause_unless_budget(&mut self.has_waited, preemptor.state, slice)?;
                     RoundStep::WithinQueues(
                         key,
                         Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
@@ -102,18 +102,18 @@ impl Round {
                     if preemptor.state.plan.kind == SchedulerKind::Capacity
                         && let Some(settings) = settings.within_queues
                     {
-                        wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                        pause_unless_budget(&mut self.has_waited, preemptor.state, slice)?;
                         policies.push(Box::new(intra_queue::WithinQueues::new(
                             preemptor.state,
                             *key,
                             settings,
                         )));
                     }
-                    let mut policies = std::mem::take(policies);
+                    let mut preemption_policies = std::mem::take(policies);
                     if preemptor.policies.is_on() {
-                        policies = policies::constrain(policies, settings);
+                        preemption_policies = policies::constrain(preemption_policies, settings);
                     }
-                    RoundStep::Plan(PartitionPlan::new(*key, policies).into())
+                    RoundStep::Plan(PartitionPlan::new(*key, preemption_policies).into())
                 }
                 (RoundStep::Plan(plan), _) => {
                     while let Some(reservation) = preemptor.state.pending_work.pop_ended_eviction()
@@ -146,9 +146,9 @@ impl Round {
 
 /// Pauses once if the slice has too little left for a step that reads every queue and application,
 /// since such a step cannot be paused.
-fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<(), Paused> {
+fn pause_unless_budget(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<(), Paused> {
     let visits = capacity::WORK_PER_QUEUE * state.queues.len() + 2 * state.applications.len();
-    *has_waited = !*has_waited && !slice.has_room_for(visits);
+    *has_waited = !*has_waited && !slice.has_budget_for(visits);
     if *has_waited { Err(Paused) } else { Ok(()) }
 }
 

@@ -18,10 +18,10 @@ impl Slice {
     }
 
     pub fn check(&self) -> Result<(), Paused> {
-        if self.has_room_for(0) { Ok(()) } else { Err(Paused) }
+        if self.has_budget_for(0) { Ok(()) } else { Err(Paused) }
     }
 
-    pub fn has_room_for(&self, visits: usize) -> bool {
+    pub fn has_budget_for(&self, visits: usize) -> bool {
         work_done() + (visits as u64) < self.end
     }
 }

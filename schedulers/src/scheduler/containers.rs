@@ -5,7 +5,7 @@ use std::time::Duration;
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
-use crate::calculator::counted;
+use crate::calculator::only_counted_types;
 use crate::state::{ContainerKey, LaunchStage};
 use crate::{Decision, validation};
 
@@ -70,7 +70,7 @@ impl Scheduler {
         if size.fits_in(&before) {
             self.decisions.push(Decision::Resized(self.state.set_size(key, size)));
         } else if before.fits_in(&size)
-            && !counted(self.state.plan.calculator, size - before).is_zero()
+            && !only_counted_types(self.state.plan.calculator, size - before).is_zero()
         {
             self.state.ask_to_grow(key, self.state.cluster.nodes[node].partition, size - before);
         } else {

@@ -163,7 +163,7 @@ impl Scheduler {
         let Scheduler { allocator, state, index, policies, decisions, .. } = self;
         allocator.place_all(state, index, policies, decisions, limit);
         self.admission.schedule_review(&self.state);
-        self.preemptions.follow_change(&self.state);
+        self.preemptions.schedule_round_if_needed(&self.state);
     }
 
     fn reindex(&mut self) {

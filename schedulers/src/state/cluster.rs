@@ -11,7 +11,7 @@ use spinnery_records::{NodeId, Resources, Timestamp};
 
 use super::available_nodes::NodeRoom;
 use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, ReservationKey};
-use crate::calculator::{ResourceCalculator, counted};
+use crate::calculator::{ResourceCalculator, only_counted_types};
 use crate::collections::{Arena, key};
 
 key! {
@@ -112,7 +112,7 @@ impl Cluster {
     pub fn new(calculator: Calculator, minimum_allocation: Resources) -> Self {
         let mut cluster = Cluster {
             calculator,
-            minimum_allocation: counted(calculator, minimum_allocation),
+            minimum_allocation: only_counted_types(calculator, minimum_allocation),
             nodes: Arena::default(),
             partitions: Partitions::default(),
             largest_node: None,
@@ -151,7 +151,7 @@ impl Cluster {
     /// The size of a partition in the resources that the calculator counts.
     pub fn counted_capacity(&self, partition: PartitionKey) -> Resources {
         let calculator = self.calculator(partition);
-        calculator.counted(calculator.total)
+        calculator.only_counted_types(calculator.total)
     }
 
     pub fn calculator(&self, partition: PartitionKey) -> ResourceCalculator {
@@ -171,7 +171,7 @@ impl Cluster {
     /// may need the very room that the reservation keeps from them.
     pub fn reservable_room(&self, node: &Node) -> Option<Resources> {
         let is_worth_it = self.minimum_allocation.fits_in(&node.free());
-        is_worth_it.then(|| counted(self.calculator, node.capacity - node.am_used))
+        is_worth_it.then(|| only_counted_types(self.calculator, node.capacity - node.am_used))
     }
 
     /// Whether some partition's capacity has moved by more than a hundredth since
@@ -278,7 +278,7 @@ impl Cluster {
 
     fn count_in(&mut self, key: NodeKey) {
         let node = &self.nodes[key];
-        for partition in self.partitions.counting(node.partition) {
+        for partition in self.partitions.accounted_under(node.partition) {
             self.partitions[partition].capacity += node.capacity;
         }
         let partition = &mut self.partitions[node.partition];
@@ -294,7 +294,7 @@ impl Cluster {
     fn count_out(&mut self, key: NodeKey) {
         self.reindex(key, self.node_room(key), None);
         let node = &self.nodes[key];
-        for partition in self.partitions.counting(node.partition) {
+        for partition in self.partitions.accounted_under(node.partition) {
             self.partitions[partition].capacity -= node.capacity;
         }
         let partition = &mut self.partitions[node.partition];
@@ -314,14 +314,14 @@ impl Cluster {
     pub(super) fn node_room(&self, key: NodeKey) -> Option<NodeRoom> {
         let node = &self.nodes[key];
         self.is_available(node).then(|| NodeRoom {
-            free: counted(self.calculator, node.free()),
+            free: only_counted_types(self.calculator, node.free()),
             reservable: self.reservable_room(node),
         })
     }
 
     fn reindex(&mut self, key: NodeKey, before: Option<NodeRoom>, after: Option<NodeRoom>) {
         let node = &self.nodes[key];
-        for partition in self.partitions.counting(node.partition) {
+        for partition in self.partitions.accounted_under(node.partition) {
             self.partitions[partition].available_nodes.follow(
                 key,
                 node,

@@ -142,7 +142,7 @@ impl Partitions {
 
     /// The keys under which a node of this partition and its containers are counted: the
     /// partition's, and the pool's if it is non-exclusive.
-    pub fn counting(&self, key: PartitionKey) -> impl Iterator<Item = PartitionKey> + use<> {
+    pub fn accounted_under(&self, key: PartitionKey) -> impl Iterator<Item = PartitionKey> + use<> {
         [key].into_iter().chain(self[key].is_shared.then_some(PartitionKey::POOL))
     }
 

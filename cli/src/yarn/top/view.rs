@@ -111,7 +111,7 @@ pub struct View {
 
 impl Default for View {
     fn default() -> Self {
-        let sorted_by = &COLUMNS[5];
+        let sorted_by = COLUMNS.iter().find(|column| column.key == 'c').unwrap_or(&COLUMNS[0]);
         View { page: Page::Applications, sorted_by, is_ascending: false, hidden: BTreeSet::new() }
     }
 }

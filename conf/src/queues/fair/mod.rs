@@ -52,7 +52,7 @@ keys! {
     NODE_DELAY: Long = "yarn.scheduler.fair.locality-delay-node-ms" or "-1",
         "How many milliseconds a request waits for its hosts.";
     RACK_DELAY: Long = "yarn.scheduler.fair.locality-delay-rack-ms" or "-1",
-        "How many milliseconds it then waits for their racks.";
+        "How many milliseconds a request waits for its racks, after the node delay.";
     RESERVABLE_NODES: Float = "yarn.scheduler.fair.reservable-nodes" or "0.05",
         "The fraction of the nodes that one application may reserve.";
     RESERVATION_STEPS: Float = "yarn.scheduler.reservation-threshold.increment-multiple" or "2",

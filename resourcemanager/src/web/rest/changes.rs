@@ -105,7 +105,7 @@ fn check_timeout_type(name: &str) -> Result<(), RestError> {
     )))
 }
 
-/// The response is empty: Hadoop's has two words that it calls JSON, and clients fail on them.
+/// The response is empty: Hadoop's is plain text labelled as JSON, on which clients fail.
 pub async fn signal(
     request: RestRequest,
     Path((id, command)): Path<(String, String)>,

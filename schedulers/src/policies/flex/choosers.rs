@@ -354,7 +354,7 @@ impl<'a> FlexSubtree<'a> {
             state: ChildState {
                 held: 0.0,
                 part_of_minimum: None,
-                is_starved: false,
+                is_overdue: false,
                 weight: node.contended_share,
                 static_share: node.static_share,
                 drf_share: node.drf_share,

@@ -29,7 +29,7 @@ impl State {
         to_account(application.accounts.at_mut(partition), amount);
         to_account(&mut application.total, amount);
         let user = &mut self.records.users[application.user];
-        for counted_in in self.records.cluster.partitions.counting(partition) {
+        for counted_in in self.records.cluster.partitions.accounted_under(partition) {
             let account = user.accounts.at_mut(counted_in);
             if user.asking > 0 && !amount.held().is_zero() {
                 let total =

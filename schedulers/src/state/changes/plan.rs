@@ -256,7 +256,7 @@ impl CheckedPlacements {
             Account::reserved(request.size)
         };
         for (queue, _) in state.queues.upward(state.applications[request.application].queue) {
-            for partition in state.cluster.partitions.counting(node.partition) {
+            for partition in state.cluster.partitions.accounted_under(node.partition) {
                 *self.queues.entry((queue, partition)).or_default() += &charge;
             }
         }

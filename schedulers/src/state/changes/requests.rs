@@ -2,7 +2,7 @@
 
 use spinnery_records::Resources;
 
-use crate::calculator::counted;
+use crate::calculator::only_counted_types;
 use crate::state::{
     Account, AppKey, Arrivals, ClosedRequest, Locality, NodeFilter, PartitionKey, Request,
     RequestSlot, RequestedLocations, RoomVersion, SchedulerRequestKey, Shape, ShapeAction, State,
@@ -54,7 +54,7 @@ impl State {
         size: Resources,
     ) -> Shape {
         let filter = NodeFilter {
-            size: counted(self.records.plan.calculator, size),
+            size: only_counted_types(self.records.plan.calculator, size),
             blacklist: self.records.applications[app].blacklist_for(scheduler_key),
         };
         let shape = self.records.shapes.acquire(filter);

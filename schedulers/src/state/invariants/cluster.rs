@@ -21,7 +21,7 @@ pub(super) fn check(state: &State) -> Check {
         }
         check_equal(&node.id, "used resources", node.used, total.used)?;
         check_equal(&node.id, "resources of ApplicationMasters", node.am_used, total.am_used)?;
-        for partition in cluster.partitions.counting(node.partition) {
+        for partition in cluster.partitions.accounted_under(node.partition) {
             members.entry(partition).or_default().push(key);
         }
     }

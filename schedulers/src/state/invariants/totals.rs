@@ -68,7 +68,9 @@ fn check_user(state: &State, user: &User) -> Check {
         for (partition, account) in application.accounts.iter() {
             // The account of a partition that is gone has been found empty.
             if partitions.contains(partition) {
-                partitions.counting(partition).for_each(|key| *accounts.at_mut(key) += account);
+                partitions
+                    .accounted_under(partition)
+                    .for_each(|key| *accounts.at_mut(key) += account);
             }
         }
         match application.admission_state {
