@@ -104,7 +104,9 @@ impl CoreThread {
     pub fn run(self) {
         let mut first = Message::Wake;
         while let Some(timeout) = self.run_batch(first) {
-            self.core_lock.is_claimed.store(false, Ordering::Relaxed);
+            // With work left over, a caller's round would be a long one, on a thread that serves
+            // sockets.
+            self.core_lock.is_claimed.store(timeout.is_zero(), Ordering::Relaxed);
             first = self.messages.recv_timeout(timeout).unwrap_or(Message::Wake);
             self.core_lock.is_claimed.store(true, Ordering::Relaxed);
         }
@@ -186,7 +188,10 @@ impl Driver {
                 }
             }
         }
-        self.settle(now);
+        // Placement may take a whole slice, which the replies that are ready need not wait for.
+        self.carry_out_effects();
+        self.core.step(now, Input::Settle, &mut self.effects);
+        self.carry_out_effects();
         reads.into_iter().for_each(|read| read(&self.core));
         self.status.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
         flow
@@ -203,9 +208,8 @@ impl Driver {
         sooner.is_some()
     }
 
-    fn settle(&mut self, now: Timestamp) {
+    fn carry_out_effects(&mut self) {
         let mut effects = std::mem::take(&mut self.effects);
-        self.core.step(now, Input::Settle, &mut effects);
         effects.drain(..).for_each(|effect| self.carry_out(effect));
         self.effects = effects;
     }
