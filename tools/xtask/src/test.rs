@@ -19,6 +19,9 @@ pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
     lint::run(tally)?;
     drop(fetching.join());
     rust_tests::run(cargo().args(rust_tests::ARGUMENTS), tally)?;
+    // A plain `cargo test` ignores these, because their HDFS and KMS need Java.
+    let secure_hdfs = ["--test", "secure", "--", "--ignored"];
+    rust_tests::run(cargo().args(rust_tests::ARGUMENTS).args(secure_hdfs), tally)?;
     if let Err(error) = portable::run(tally) {
         tally.report("portable executor", &[format!("{error:#}")]);
     }
