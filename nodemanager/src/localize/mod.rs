@@ -4,6 +4,7 @@
 mod cache;
 mod copy;
 pub mod fetch;
+mod logins;
 mod saved;
 mod source;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures_util::future::try_join_all;
+use spinnery_conf::file_systems::FileUrl;
 use spinnery_conf::node::{LocalizerSettings, NodeManagerSettings};
 use spinnery_filesystems::FileSystemSettings;
 use spinnery_records::{LocalResource, ResourceKind, Timing, Visibility};
@@ -26,6 +28,7 @@ pub use self::cache::Lease;
 use self::cache::{Cache, CachedCopy, Key, PendingFetch, Scope};
 use self::copy::{Limits, free_bytes};
 use self::fetch::{Fetch, Fetched, Treatment};
+use self::logins::Logins;
 use crate::application::Application;
 use crate::disks::{Directories, Disks};
 use crate::executor::{Executor, UserSwitch};
@@ -235,23 +238,12 @@ impl Localizer {
         self.login.for_job(application.id(), &application.tokens())
     }
 
-    /// The login for a fetch, and the one to fall back on. A job's token is preferred even for a
-    /// public resource, since it works without the KDC.
-    fn logins(
-        &self,
-        application: &Application,
-        is_public: bool,
-    ) -> (HelperLogin, Option<HelperLogin>) {
-        match self.job_login(application) {
-            HelperLogin::Tokens(tokens) if is_public && tokens.is_empty() => {
-                (self.login.for_own_helper(), None)
-            }
-            // Other jobs may wait for the same copy, and must not fail with this one's token.
-            login @ HelperLogin::Tokens(_) if is_public => {
-                (login, Some(self.login.for_own_helper()))
-            }
-            login => (login, None),
+    fn logins(&self, application: &Application, url: &FileUrl, is_public: bool) -> Logins {
+        let job = self.job_login(application);
+        if !is_public {
+            return Logins { first: job, fallback: None };
         }
+        Logins::for_public(job, self.login.for_own_helper(), url, &self.file_systems)
     }
 
     /// Chooses the disk for a fetch, and returns the helper's command and its instructions.
@@ -281,7 +273,8 @@ impl Localizer {
             Scope::User(_) => layout::user_directory(local, application.user()),
             Scope::Application(id) => layout::application_directory(local, application.user(), id),
         };
-        let (login, fallback_login) = self.logins(application, is_public);
+        let Logins { first: login, fallback: fallback_login } =
+            self.logins(application, &url, is_public);
         let fetch = Fetch {
             url,
             file_systems,

@@ -47,6 +47,11 @@ impl JobTokens {
         JobTokens(kept)
     }
 
+    pub fn without_kms_tokens(mut self) -> Self {
+        self.0.retain(|_, token| token.kind() != KMS_KIND);
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
