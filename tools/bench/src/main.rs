@@ -23,7 +23,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::LocalSet;
 use tokio::time::timeout;
 
-use daemons::{Implementation, Scheduler};
+use daemons::{Implementation, Krb5ConfLocation, Scheduler};
 use load::topology::NODES_PER_RACK;
 use load::workload::{ClusterShape, HEARTBEAT_INTERVAL_MS};
 use measure::data::Sizes;
@@ -46,7 +46,7 @@ const SMALLEST_SIZE: usize = 120;
 )]
 struct Options {
     /// What to measure
-    #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "data", "jobs"])]
+    #[arg(default_values = ["scheduling", "secure", "failover", "launching", "recovery", "listing", "data", "jobs"])]
     parts: Vec<Part>,
     /// Write the figures to this file
     #[arg(long, value_name = "FILE")]
@@ -87,6 +87,8 @@ enum SchedulerName {
 enum Part {
     /// The ResourceManager under 5,000 nodes
     Scheduling,
+    /// The same load with Kerberos, and with every connection encrypted
+    Secure,
     /// A standby takes over 100,000 running containers
     Failover,
     /// One real NodeManager
@@ -111,9 +113,16 @@ enum Part {
     Soak,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     let options = Options::parse();
+    #[allow(unsafe_code)]
+    // SAFETY: no other thread has been started.
+    let krb5_conf = unsafe { Krb5ConfLocation::reserve() }?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(run(options, &krb5_conf))
+}
+
+async fn run(options: Options, krb5_conf: &Krb5ConfLocation) -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let program = match &options.spinnery {
@@ -127,7 +136,7 @@ async fn main() -> Result<()> {
     for &part in &options.parts {
         let _sweep = Sweep;
         let start = Instant::now();
-        let measuring = measure(part, &options, &ours, &mut report);
+        let measuring = measure(part, &options, &ours, krb5_conf, &mut report);
         let tasks = LocalSet::new();
         let outcome = tokio::select! {
             outcome = timeout(PART_TIMEOUT, tasks.run_until(measuring)) => outcome,
@@ -157,6 +166,7 @@ async fn measure(
     part: Part,
     options: &Options,
     ours: &Implementation,
+    krb5_conf: &Krb5ConfLocation,
     report: &mut Report,
 ) -> Result<()> {
     let apache = (!options.alone).then_some(&Implementation::Apache);
@@ -169,6 +179,7 @@ async fn measure(
     let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
     match part {
         Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,
+        Part::Secure => measure::secure::run(ours, apache, shape, krb5_conf, report).await,
         Part::Failover => measure::failover::run(ours, apache, schedulers[0], shape, report).await,
         Part::Launching => measure::launching::run(ours, apache, report).await,
         Part::Recovery => measure::recovery::run(ours, apache, report).await,

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use compat_tests::hadoop_home;
 use spinnery_conf::Addresses;
 
+use super::realm::Realm;
 use crate::load::clients::USER;
 use crate::load::workload::{ClusterShape, LARGEST_CONTAINER};
 use crate::queues::{Keys, QueueTree, UserLimits, keys};
@@ -51,6 +53,8 @@ pub struct Setup {
     /// The size of the scheduling load, if any. A load also configures racks, user limits and
     /// preemption.
     pub load: Option<ClusterShape>,
+    /// The realm of a cluster with Kerberos and privacy.
+    pub realm: Option<Rc<Realm>>,
     /// Extra keys for yarn-site.xml.
     pub keys: Keys,
     /// Extra keys for core-site.xml.
@@ -70,6 +74,7 @@ impl Setup {
             has_standby: false,
             runs_jobs: false,
             load: None,
+            realm: None,
             keys: Keys::new(),
             core_keys: Keys::new(),
         }
@@ -84,6 +89,12 @@ impl Setup {
 
     pub fn is_apache(&self) -> bool {
         matches!(self.implementation, Implementation::Apache)
+    }
+
+    /// Whether a heartbeat gets its node one container at most, as under Apache's Fair Scheduler
+    /// without `assignmultiple`.
+    pub fn grants_one_per_heartbeat(&self) -> bool {
+        self.is_apache() && !self.is_tuned && matches!(self.scheduler, Scheduler::Fair(_))
     }
 
     pub fn with<const N: usize>(mut self, pairs: [(&str, &str); N]) -> Self {
@@ -119,6 +130,7 @@ impl Setup {
 
     pub(super) fn core_site(&self, root: &str) -> Keys {
         let mut all = self.core_keys.clone();
+        all.extend(self.realm.iter().flat_map(|realm| realm.core_site()));
         if let Some(shape) = self.load {
             // The users have no accounts, and Hadoop would start a process to find that out.
             let groups =
@@ -176,6 +188,7 @@ impl Setup {
             [only] => single_manager(root, only),
             pair => pair_of_managers(root, pair, zookeeper),
         });
+        all.extend(self.realm.iter().flat_map(|realm| realm.yarn_site()));
         all.extend(self.keys.clone());
         if let Implementation::Spinnery { keys, .. } = &self.implementation {
             all.extend(keys.clone());

@@ -13,10 +13,13 @@ use compat_tests::{free_addresses, hadoop_home};
 use rustix::process::{Signal, kill_process};
 use spinnery_conf::to_xml;
 use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::wire;
+use spinnery_security::sasl::Protections;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
+use super::realm::PRIVACY;
 use super::setup::{ID_VARIABLE, IDS, Implementation, Ports, SERVER, Scheduler, Setup};
 use crate::load::clients::USER;
 use crate::load::topology;
@@ -113,8 +116,23 @@ impl Site {
         self.setup.has_standby
     }
 
+    pub fn is_secure(&self) -> bool {
+        self.setup.realm.is_some()
+    }
+
     pub fn client(&self, user: &str) -> Client {
-        self.connect(CLIENT, Login::User(user.into()))
+        self.connect(CLIENT, self.user_login(user))
+    }
+
+    fn user_login(&self, user: &str) -> Login {
+        match &self.setup.realm {
+            Some(realm) => realm.user_login(user),
+            None => Login::User(user.into()),
+        }
+    }
+
+    pub fn token_login(&self, token: wire::Token) -> Login {
+        Login::Token(token, if self.is_secure() { PRIVACY } else { Protections::default() })
     }
 
     pub fn scheduler(&self, login: Login) -> Client {
@@ -122,11 +140,12 @@ impl Site {
     }
 
     pub fn tracker(&self) -> Client {
-        self.connect(TRACKER, Login::User("yarn".into()))
+        let login = self.setup.realm.as_ref().map(|realm| realm.node_login());
+        self.connect(TRACKER, login.unwrap_or_else(|| self.user_login("yarn")))
     }
 
     pub fn admin(&self) -> Client {
-        self.connect(ADMIN, Login::User("yarn".into()))
+        self.connect(ADMIN, self.user_login("yarn"))
     }
 
     fn connect(&self, port: usize, login: Login) -> Client {
@@ -225,6 +244,7 @@ impl Site {
         };
         command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", self.conf());
         command.env(ID_VARIABLE, id).env_remove("YARN_CONF_DIR").current_dir(self.root());
+        command.envs(self.setup.realm.iter().flat_map(|realm| realm.environment()));
         if self.setup.runs_jobs {
             let home = hadoop_home::fetch("hadoop-home")?;
             command.envs(hadoop_home::VARIABLES.map(|name| (name, &home)));

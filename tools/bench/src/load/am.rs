@@ -6,7 +6,6 @@ use spinnery_protocol::{ExceptionClass, Typed, enumeration, wire};
 use spinnery_records::{
     ApplicationId, Ask, ContainerId, FinalStatus, RequestKey, ResourceTypes, Resources,
 };
-use spinnery_security::sasl::Protections;
 
 use super::clients;
 use crate::daemons::Site;
@@ -25,7 +24,7 @@ impl ApplicationMaster {
         let id = clients::submit(client, queue, None).await?;
         let report =
             clients::await_report(client, id, |_, report| report.am_rm_token.is_some()).await?;
-        let login = Login::Token(report.am_rm_token.unwrap_or_default(), Protections::default());
+        let login = site.token_login(report.am_rm_token.unwrap_or_default());
         let scheduler = site.scheduler(login.clone());
         let mut am = ApplicationMaster { id, login, scheduler, next: wire::AllocateRequest::new() };
         am.register().await?;

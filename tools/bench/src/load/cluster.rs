@@ -42,8 +42,11 @@ pub struct Cluster {
     peers: JoinSet<Result<Infallible>>,
     model: Rc<RefCell<ClusterModel>>,
     request_mode: Rc<Cell<RequestMode>>,
+    doubles_heartbeats: Rc<Cell<bool>>,
     /// How full the cluster must be for a container to exit.
     min_utilization: f64,
+    /// How long all the nodes took to connect and register.
+    pub nodes_registered_in: Duration,
     pub shape: ClusterShape,
     pub daemon: Daemon,
     pub site: Rc<Site>,
@@ -77,8 +80,12 @@ impl Cluster {
         let counts = shape.fair_counts(Population::Utilization(NEARLY_FULL));
         let mut cluster = Cluster::start(setup, shape, &counts).await?;
         cluster.request_mode.set(RequestMode::Backlog);
+        // Such a scheduler would spend most of the filling waiting for heartbeats. Twice as many
+        // are still fewer than it gets while it is measured.
+        cluster.doubles_heartbeats.set(setup.grants_one_per_heartbeat());
         // The first completion shows that the cluster is nearly full.
         cluster.run_until(UNLIMITED_RATE, |model| model.counts().completed > 0).await?;
+        cluster.doubles_heartbeats.set(false);
         Ok(cluster)
     }
 
@@ -101,14 +108,17 @@ impl Cluster {
         let model = Rc::new(RefCell::new(ClusterModel::new(shape, format)?));
         // Nodes register first. Each AM gets a report of every node that joins after it, and five
         // million such reports exhaust Apache YARN's heap.
+        let registering_since = Instant::now();
         let nodes = NodeManager::register_all(&site, shape, &model).await?;
+        let nodes_registered_in = registering_since.elapsed();
         let mut applications = RunningApplication::start_all(&site, shape, counts, &model).await?;
         eprintln!("  all had registered after {} s", began.elapsed().as_secs());
 
         let start = Instant::now();
         let mut peers = JoinSet::new();
+        let doubles_heartbeats = Rc::new(Cell::new(false));
         for node in nodes {
-            peers.spawn_local(node.run(start));
+            peers.spawn_local(node.run(start, Rc::clone(&doubles_heartbeats)));
         }
         let request_mode = Rc::new(Cell::new(RequestMode::FirstTasks));
         fastrand::Rng::with_seed(3).shuffle(&mut applications);
@@ -122,7 +132,9 @@ impl Cluster {
             peers,
             model,
             request_mode,
+            doubles_heartbeats,
             min_utilization: MIN_UTILIZATION,
+            nodes_registered_in,
             shape,
             daemon,
             site,

@@ -1,6 +1,6 @@
 //! Simulated NodeManagers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -25,6 +25,9 @@ use crate::daemons::Site;
 /// Beyond this nodes share connections, for lack of descriptors.
 const MAX_CONNECTIONS: usize = 5000;
 const MAX_CONCURRENT_REGISTRATIONS: usize = 32;
+/// How long nodes that log in all at once keep trying, and how long each waits between attempts.
+const LOGIN_TIMEOUT: Duration = Duration::from_mins(3);
+const LOGIN_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// The number of the field `node_status` in `NodeHeartbeatRequest`.
 const STATUS_FIELD: u32 = 1;
 
@@ -124,6 +127,8 @@ pub struct NodeManager {
 }
 
 impl NodeManager {
+    /// Registers every node. On a secure cluster all log in at once, as they do after a failover,
+    /// and one that times out tries again as a real node would.
     pub async fn register_all(
         site: &Site,
         shape: ClusterShape,
@@ -131,27 +136,56 @@ impl NodeManager {
     ) -> Result<Vec<Self>> {
         let connections = 0..shape.nodes.min(MAX_CONNECTIONS);
         let trackers = Vec::from_iter(connections.map(|_| Rc::new(Mutex::new(site.tracker()))));
+        let start = Instant::now();
+        let retries = Cell::new(0);
+        let may_retry = |error: &anyhow::Error| {
+            let is_transient = error.downcast_ref().is_some_and(CallError::is_transient);
+            site.is_secure() && is_transient && start.elapsed() < LOGIN_TIMEOUT
+        };
         let register = async |number: usize| {
             let tracker = Rc::clone(&trackers[number % trackers.len()]);
-            let node = register(number, shape, &mut *tracker.lock().await, model).await?;
+            let node = loop {
+                match register(number, shape, &mut *tracker.lock().await, model).await {
+                    Err(error) if may_retry(&error) => retries.update(|retries| retries + 1),
+                    outcome => break outcome?,
+                }
+                sleep(LOGIN_RETRY_INTERVAL).await;
+            };
             let model = Rc::clone(model);
             let expects_failover = site.has_standby();
-            Ok(NodeManager { number, node, shape, tracker, model, expects_failover })
+            anyhow::Ok(NodeManager { number, node, shape, tracker, model, expects_failover })
         };
-        stream::iter(0..shape.nodes)
-            .map(register)
-            .buffer_unordered(MAX_CONCURRENT_REGISTRATIONS)
-            .try_collect()
-            .await
+        let at_once = if site.is_secure() { shape.nodes } else { MAX_CONCURRENT_REGISTRATIONS };
+        let registering = stream::iter(0..shape.nodes).map(register).buffer_unordered(at_once);
+        let nodes = registering.try_collect().await?;
+        if site.is_secure() {
+            let took = start.elapsed().as_millis();
+            let retries = retries.get();
+            eprintln!(
+                "  {at_once} nodes logged in at once, in {took} ms and with {retries} retries"
+            );
+        }
+        Ok(nodes)
     }
 
     /// Heartbeats until it is dropped. Like Hadoop's NodeManager, it does so at once when a
     /// container ends, and otherwise an interval after the last heartbeat.
-    pub async fn run(mut self, start: Instant) -> Result<Infallible> {
+    ///
+    /// While `doubles_heartbeats` is set, it sends another halfway between the regular ones.
+    pub async fn run(
+        mut self,
+        start: Instant,
+        doubles_heartbeats: Rc<Cell<bool>>,
+    ) -> Result<Infallible> {
         let interval = self.shape.heartbeat_interval;
         let on_completion = self.model.borrow().node_notifier(self.number);
         let mut due = start + interval * self.number as u32 / self.shape.nodes as u32;
         loop {
+            let halfway = due - interval / 2;
+            if doubles_heartbeats.get() && halfway > Instant::now() {
+                sleep_until(halfway).await;
+                self.heartbeat().await?;
+            }
             tokio::select! {
                 biased;
                 () = on_completion.notified() => {

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use super::{max_by_median, min_by_median, repeat};
-use crate::daemons::{Implementation, Scheduler, Setup, Site};
+use super::{max_by_median, repeat};
+use crate::daemons::{Daemon, Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::runner::CommandRunner;
 use crate::queues;
@@ -32,62 +32,74 @@ struct Measurements {
     memory_mb: Samples,
 }
 
+/// A ResourceManager and one NodeManager, which stop when this is dropped.
+struct Daemons {
+    node: Daemon,
+    _resource_manager: Daemon,
+    site: Site,
+}
+
 pub async fn run(
     ours: &Implementation,
     apache: Option<&Implementation>,
     report: &mut Report,
 ) -> Result<()> {
-    let mut apache_result = Vec::new();
-    for setup in apache
-        .into_iter()
-        .flat_map(|implementation| Setup::variants(implementation, Scheduler::Capacity))
-    {
-        apache_result.push(measure(&setup).await?);
+    let mut apache_result = None;
+    let mut apache_rates = Vec::new();
+    if let Some(apache) = apache {
+        let plain = Setup::new(apache, Scheduler::Capacity);
+        let measured = apache_result.insert(measure(&plain).await?);
+        // Tuning can improve only the rate. It leaves the NodeManager as it is, and makes each
+        // start wait for a heartbeat.
+        let (_, tuned_rate) = start_and_measure_rate(&Setup { is_tuned: true, ..plain }).await?;
+        apache_rates = vec![measured.rate.clone(), tuned_rate];
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
-    let smaller = |name, unit, pick: fn(&Measurements) -> &Samples| {
-        Metric::new(
-            name,
-            unit,
-            pick(&own).clone(),
-            min_by_median(&apache_result, pick).map(pick).cloned(),
-        )
+    let metric = |name, unit, pick: fn(&Measurements) -> &Samples| {
+        Metric::new(name, unit, pick(&own).clone(), apache_result.as_ref().map(pick).cloned())
     };
-    let fastest = max_by_median(&apache_result, |measured| &measured.rate)
-        .map(|measured| measured.rate.clone());
+    let fastest = max_by_median(&apache_rates, |rate| rate).cloned();
     let rate = Metric::new("launch-rate", "containers/s", own.rate.clone(), fastest);
     report.add_with_target(
-        smaller("start-latency", "ms", |measured| &measured.start_ms).without_libhadoop(),
+        metric("start-latency", "ms", |measured| &measured.start_ms).without_libhadoop(),
         10.0,
     );
     report.add_with_target(rate.without_libhadoop(), 20.0);
-    report.add_with_target(smaller("nm-memory", "MB", |measured| &measured.memory_mb), 10.0);
+    report.add_with_target(metric("nm-memory", "MB", |measured| &measured.memory_mb), 10.0);
     Ok(())
 }
 
-async fn measure(setup: &Setup) -> Result<Measurements> {
+async fn start_and_measure_rate(setup: &Setup) -> Result<(Daemons, Samples)> {
     eprintln!("{setup}: one real NodeManager");
     let site = Site::new(setup)?;
-    let _resource_manager = site.resource_manager().await?;
+    let resource_manager = site.resource_manager().await?;
     let mut node = site.start("NodeManager")?;
     let mut client = site.client(USER);
     clients::await_node(&mut client, &mut node).await?;
 
-    // This comes first, and so warms the JVMs for the rest.
     let mut runner =
         CommandRunner::start(&site, &mut client, clients::launch_context("true")).await?;
     sustained_rate(&site, &mut runner).await?;
     let rate = repeat(async || sustained_rate(&site, &mut runner).await).await?;
     runner.am.finish().await?;
     eprintln!("  {rate} containers a second");
+    node.ensure_running()?;
+    Ok((Daemons { node, _resource_manager: resource_manager, site }, rate))
+}
+
+async fn measure(setup: &Setup) -> Result<Measurements> {
+    // This comes first, and so warms the JVMs for the rest.
+    let (mut daemons, rate) = start_and_measure_rate(setup).await?;
+    let Daemons { node, site, .. } = &mut daemons;
+    let mut client = site.client(USER);
 
     await_idle(node.pid).await?;
-    start_latency(&site).await?;
-    let start_ms = repeat(async || start_latency(&site).await).await?;
+    start_latency(site).await?;
+    let start_ms = repeat(async || start_latency(site).await).await?;
     eprintln!("  submission to ApplicationMaster: {start_ms} ms");
 
     let mut runner =
-        CommandRunner::start(&site, &mut client, clients::launch_context("exec sleep 600")).await?;
+        CommandRunner::start(site, &mut client, clients::launch_context("exec sleep 600")).await?;
     runner.run(IDLE_CONTAINERS, |runner| runner.started >= IDLE_CONTAINERS).await?;
     let memory_mb = repeat(async || memory_with_idle_containers(node.pid).await).await?;
     runner.am.finish().await?;

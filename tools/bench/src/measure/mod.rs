@@ -12,6 +12,7 @@ pub mod policies;
 pub mod recovery;
 pub mod scale;
 pub mod scheduling;
+pub mod secure;
 pub mod soak;
 
 use anyhow::Result;

@@ -39,8 +39,8 @@ const MAX_WARM_UP_WINDOWS: usize = 8;
 #[derive(Clone, Default)]
 pub struct Throughput {
     pub rate: Samples,
-    daemon_cpu: Samples,
-    generator_cpu: Samples,
+    pub daemon_cpu: Samples,
+    pub generator_cpu: Samples,
 }
 
 #[derive(Clone)]
