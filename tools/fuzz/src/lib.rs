@@ -1,9 +1,14 @@
 //! The targets of `cargo xtask fuzz`. A target may reject any input, but must never panic.
 
 mod calls;
+mod cookies;
+mod delegation;
 mod files;
+mod keystores;
+mod names;
 mod secrets;
 mod streams;
+mod wrapping;
 
 /// One fuzz target, with its seed inputs.
 pub struct Target {
@@ -14,10 +19,31 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 7] = [
+pub const TARGETS: [Target; 16] = [
     Target { name: "frames", run: streams::frames, samples: streams::frame_samples },
     Target { name: "sasl", run: streams::sasl, samples: streams::sasl_samples },
     Target { name: "credentials", run: secrets::run, samples: secrets::samples },
+    Target { name: "wrapped", run: wrapping::wrapped, samples: wrapping::wrapped_samples },
+    Target { name: "replies", run: wrapping::replies, samples: wrapping::reply_samples },
+    Target { name: "principals", run: names::principals, samples: names::principal_samples },
+    Target { name: "auth-to-local", run: names::auth_to_local, samples: names::rule_samples },
+    Target {
+        name: "delegation-tokens",
+        run: delegation::identifiers,
+        samples: delegation::identifier_samples,
+    },
+    Target {
+        name: "tokens-conf",
+        run: delegation::tokens_conf,
+        samples: delegation::tokens_conf_samples,
+    },
+    Target { name: "cookies", run: cookies::run, samples: cookies::samples },
+    Target { name: "keystores", run: keystores::keystores, samples: keystores::keystore_samples },
+    Target {
+        name: "certificates",
+        run: keystores::certificates,
+        samples: keystores::certificate_samples,
+    },
     Target { name: "calls", run: calls::run, samples: calls::samples },
     Target { name: "xml", run: files::xml, samples: files::xml_samples },
     Target { name: "files", run: files::files, samples: files::file_samples },

@@ -7,26 +7,34 @@ use spinnery_protocol::rpc::{Authentication, ServerEvent, ServerSession};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::rpc_request_header::RpcKind;
 use spinnery_protocol::wire::rpc_sasl::SaslState;
-use spinnery_protocol::{enumeration, field, wire};
+use spinnery_protocol::{Exception, enumeration, field, wire};
 use spinnery_security::sasl::digest::{DigestClient, DigestServer};
 use spinnery_security::sasl::{ClientMechanism, Protection, Protections, SaslError};
 
-const PASSWORD: Password = [7; 20];
+pub const PASSWORD: Password = [7; 20];
 /// Stands for the server's nonce, which no fuzzer could guess.
 const NONCE: &str = "NONCE";
 
 /// Feeds the input to a port that requires a token, and to one that does not.
 pub fn frames(input: &[u8]) -> bool {
     let tokens = Authentication::tokens(every_protection());
-    assert!(!reaches_a_call(tokens, input), "a call got past the token check");
-    reaches_a_call(Authentication::simple(), input)
+    let is_served = |authentication| {
+        let session = ServerSession::new(Arc::new(authentication), [127, 0, 0, 1].into());
+        reaches_a_call(session, input, |identifier| AmRmToken::parse(identifier).map(drop))
+    };
+    assert!(!is_served(tokens), "a call got past the token check");
+    is_served(Authentication::simple())
 }
 
-fn reaches_a_call(authentication: Authentication, input: &[u8]) -> bool {
-    let mut session = ServerSession::new(Arc::new(authentication), [127, 0, 0, 1].into());
+/// Whether the input takes the session through the rest of its handshake, and to a valid call.
+pub fn reaches_a_call(
+    mut session: ServerSession<()>,
+    input: &[u8],
+    check_identifier: fn(&[u8]) -> Result<(), Exception>,
+) -> bool {
     session.input().extend_from_slice(input);
     loop {
-        match session.advance(|identifier| AmRmToken::parse(identifier).map(|_| ((), PASSWORD))) {
+        match session.advance(|identifier| check_identifier(identifier).map(|()| ((), PASSWORD))) {
             Ok(ServerEvent::Send(_)) => {}
             Ok(ServerEvent::Authenticated(_)) => break,
             Ok(ServerEvent::NeedsInput) | Err(_) => return false,
@@ -40,7 +48,7 @@ fn reaches_a_call(authentication: Authentication, input: &[u8]) -> bool {
     has_call
 }
 
-fn every_protection() -> Protections {
+pub fn every_protection() -> Protections {
     Protections::new(Protection::ALL).expect("the list is not empty")
 }
 
@@ -49,11 +57,11 @@ fn respond_to(challenge: &[u8]) -> Result<Vec<u8>, SaslError> {
         .respond(challenge)
 }
 
-fn delimited(message: &impl Message) -> Vec<u8> {
+pub fn delimited(message: &impl Message) -> Vec<u8> {
     message.write_length_delimited_to_bytes().expect("the sample is whole")
 }
 
-fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
+pub fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
     let header = delimited(&wire::RpcRequestHeader {
         rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
         call_id: Some(call_id),
@@ -63,7 +71,8 @@ fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
     [&((header.len() + body.len()) as u32).to_be_bytes(), &header[..], body].concat()
 }
 
-pub fn frame_samples() -> Vec<Vec<u8>> {
+/// The frames that follow SASL: the connection context, a ping and a call.
+pub fn context_and_call() -> Vec<u8> {
     let user = wire::ipc_connection_context::UserInformation {
         effective_user: Some("alice/host@REALM".into()),
         real_user: Some("oozie".into()),
@@ -78,7 +87,11 @@ pub fn frame_samples() -> Vec<Vec<u8>> {
         ..Default::default()
     });
     let call = frame(0, &[method, delimited(&wire::SubmitApplicationRequest::new())].concat());
-    let rest = [frame(-3, &context), frame(-4, &[]), call].concat();
+    [frame(-3, &context), frame(-4, &[]), call].concat()
+}
+
+pub fn frame_samples() -> Vec<Vec<u8>> {
+    let rest = context_and_call();
     let step = wire::RpcSasl { state: enumeration(SaslState::NEGOTIATE), ..Default::default() };
     vec![
         [b"hrpc\x09\0\0", &rest[..]].concat(),
