@@ -108,3 +108,27 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is near its limit on open files"
           description: Raise LimitNOFILE in its unit.
+
+      - alert: SpinneryTokenRenewalFailing
+        expr: spinnery_tokens_failing_renewal > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tokens of applications cannot be renewed, and will expire"
+          description: Each application's diagnostics say why. Look at the KDC, the NameNode and the KMS.
+
+      - alert: SpinneryTokenFetchFailing
+        expr: increase(spinnery_token_fetch_failures_total[30m]) > 0
+        for: 35m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no fresh HDFS tokens, so long jobs will lose their logs"
+          description: Its log says why. The NameNode must allow it as a proxy user.
+
+      - alert: SpinneryLoginsRefused
+        expr: rate(spinnery_rpc_refused_connections_total[5m]) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Callers keep failing to authenticate to {{ $labels.instance }}
+          description: Its audit log has each address and cause. On a node, run spinnery check --node.

@@ -124,6 +124,7 @@ fn the_dashboard_the_alerts_and_the_manual_match_the_served_metrics() {
     let read = |file: &str| {
         fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
     };
+    let scrapes = scrapes + &crate::secure::resource_manager_metrics();
     let served = metrics_named_in(&scrapes);
     for file in [
         "packaging/monitoring/alerts.yml",
