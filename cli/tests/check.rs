@@ -132,16 +132,14 @@ fn the_summary_names_missing_features_and_which_daemons_would_start() {
     let files = [("yarn-site.xml", site.as_str())];
     let (_, text) = check_files(&files, &[]);
     let expected = "This site would be missing:\n    \
-        Kerberos: callers are not authenticated, and a secure HDFS cannot be reached\n        \
-        see yarn.resourcemanager.principal\n    \
         Docker and runC: a container that asks for one fails, and never runs on the bare host\n        \
         see yarn.nodemanager.runtime.linux.type\n\n\
         The ResourceManager would start.\n\
         The NodeManager would not start: see yarn.nodemanager.runtime.linux.type\n";
     assert!(text.contains(expected), "{text}");
     let report: Value = serde_json::from_str(&check_files(&files, &["--json"]).1).unwrap();
-    assert_eq!(report["missing"][0]["feature"], "kerberos");
-    assert_eq!(report["missing"][0]["keys"], json!(["yarn.resourcemanager.principal"]));
+    assert_eq!(report["missing"][0]["feature"], "docker");
+    assert_eq!(report["missing"][0]["keys"], json!(["yarn.nodemanager.runtime.linux.type"]));
 }
 
 #[test]

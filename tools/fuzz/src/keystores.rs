@@ -19,9 +19,9 @@ const STORES: [&str; 7] = [
 ];
 /// The password of the stores, and that of the credential provider.
 const PASSWORDS: [&str; 2] = ["storepass", "none"];
-/// Enough for today's PKCS#12 files. Java 8's have 100,000 and JCEKS entries 200,000, which would
+/// Enough for today's PKCS#12 files. Java 8's and JCEKS entries take more, which would
 /// leave the fuzzer few runs.
-const MAX_ITERATIONS: u32 = 10_000;
+const MAX_ITERATIONS: u32 = 100_000;
 
 /// The input as a store. It is also read without a password, since no fuzzer would get past the
 /// checksum.
