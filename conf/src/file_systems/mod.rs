@@ -25,7 +25,8 @@ const DEFAULT_PORT: u16 = 8020;
 type NameNodeAddress = HostPort<DEFAULT_PORT>;
 
 keys! {
-    "File systems", read by "the NodeManager, and under Kerberos the ResourceManager, also from hdfs-site.xml";
+    "File systems",
+    read by "the NodeManager, and under Kerberos the ResourceManager, also from hdfs-site.xml";
     DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///",
         "The file system of paths that have no scheme.";
     NAME_SERVICES: List = "dfs.nameservices",

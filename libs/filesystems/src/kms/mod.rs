@@ -59,7 +59,8 @@ impl<'a> Kms<'a> {
         let kms = Kms::new(settings, provider, caller)?;
         if !settings.may_authenticate_to(&kms.url) {
             return Err(unsupported(format!(
-                "its KMS is not the site's, and does not use HTTPS; if it can be trusted, add it to {}",
+                "its KMS is not the site's, and does not use HTTPS; if it can be trusted, add \
+                 it to {}",
                 KmsSettings::OTHER_PROVIDERS_KEY
             )));
         }

@@ -96,7 +96,8 @@ mod tests {
 
     #[test]
     fn an_identifier_is_read() {
-        let bytes = b"\0\x05alice\x02rm\0\x8a\x01\xa2\xd7\x00\x00\x01\x8a\x01\xa2\xd7\x00\x00\x02\x8f\x80\x02";
+        let bytes = b"\0\x05alice\x02rm\0\x8a\x01\xa2\xd7\x00\x00\x01\
+                      \x8a\x01\xa2\xd7\x00\x00\x02\x8f\x80\x02";
         let expected = TokenIdentifier {
             owner: "alice".into(),
             renewer: "rm".into(),
@@ -141,7 +142,9 @@ mod tests {
         }
 
         #[test]
-        fn nothing_read_is_larger_than_its_input(bytes in vec(prop_oneof![0..4u8, any::<u8>()], 0..40)) {
+        fn nothing_read_is_larger_than_its_input(
+            bytes in vec(prop_oneof![0..4u8, any::<u8>()], 0..40),
+        ) {
             let pairs = parse_tokens_conf(&bytes).unwrap_or_default();
             prop_assert!(pairs.len() <= bytes.len());
             let owner = TokenIdentifier::parse(&bytes).map(|identifier| identifier.owner);
