@@ -1,4 +1,5 @@
-//! An HTTP/1.1 server, with or without TLS, that limits the connections and the memory that callers can hold.
+//! An HTTP/1.1 server, with or without TLS, that limits the connections and the memory that
+//! callers can hold.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;

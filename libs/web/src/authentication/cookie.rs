@@ -180,7 +180,11 @@ mod tests {
         }
 
         #[test]
-        fn any_change_breaks_the_signature(start in 0..APACHES.len(), cut in 0..4usize, text in ".{0,3}") {
+        fn any_change_breaks_the_signature(
+            start in 0..APACHES.len(),
+            cut in 0..4usize,
+            text in ".{0,3}",
+        ) {
             let mut changed = APACHES.to_owned();
             changed.replace_range(start..APACHES.len().min(start + cut), &text);
             let verdict = Signer::new(b"secret\n").verify(&changed, 0);

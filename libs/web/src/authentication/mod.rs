@@ -120,8 +120,8 @@ pub(crate) async fn authenticate(
     let mut reply_headers = HeaderMap::new();
     let mut response = match filter.identify(&head, address, &mut reply_headers).await {
         Ok(caller) => {
-            // Hadoop's `AuthenticatedURL` logs in with `OPTIONS` at any address, and gives up unless
-            // that is accepted.
+            // Hadoop's `AuthenticatedURL` logs in with `OPTIONS` at any address, and gives up
+            // unless that is accepted.
             let is_login =
                 head.method == Method::OPTIONS && matches!(caller.login, Login::Kerberos { .. });
             head.extensions.insert(caller);

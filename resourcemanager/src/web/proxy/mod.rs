@@ -124,7 +124,6 @@ async fn answer(
         return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason.into()));
     }
     let has_pass = passes::holder(&target).is_some();
-    let needs_credentials = sender.is_proved() && !has_pass;
     match *request.method() {
         Method::GET | Method::HEAD | Method::PUT => {}
         Method::OPTIONS => return Ok(sandbox::preflight(request.headers(), has_pass)),
@@ -135,7 +134,7 @@ async fn answer(
     }
     let mut response = proxy.serve(&sender, target, request, has_pass).await.into_response();
     if proxy.settings.is_sandboxed {
-        sandbox::add_policy_headers(response.headers_mut(), has_pass, needs_credentials);
+        sandbox::add_policy_headers(response.headers_mut(), has_pass);
     }
     Ok(response)
 }

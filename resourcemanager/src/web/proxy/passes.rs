@@ -58,7 +58,7 @@ pub fn holder(target: &ProxyTarget) -> Option<Holder> {
 
 /// Logs in by a pass, if the request is one to the proxy and has a valid pass with a viewer.
 pub fn log_in_by_pass(request: &Parts) -> Option<Login> {
-    if !request.uri.query()?.contains(PASS_PARAMETER) {
+    if !request.uri.path_and_query()?.as_str().contains(PASS_PARAMETER) {
         return None;
     }
     match holder(&ProxyTarget::parse(&request.uri).ok()?)? {

@@ -28,12 +28,22 @@
     return plainFetch(withPass(what.url), { method, headers, signal, body, ...options });
   };
 
-  // A sandboxed page fetches modules without the viewer's credentials unless it asks for them, and
-  // observers run before the parser's next script is fetched.
-  if (document.currentScript?.hasAttribute("data-credentials")) {
+  // Under SPNEGO a page's scripts, styles and images need the pass too. It goes into their path, so
+  // that it also holds for whatever they refer to. An observer runs before a script is fetched.
+  if (home && document.currentScript?.hasAttribute("data-credentials")) {
+    const homeWithPass = `${home}spinnery.pass=${pass}/`;
+    const map = document.createElement("script");
+    map.type = "importmap";
+    map.text = JSON.stringify({ imports: { [home]: homeWithPass, [homeWithPass]: homeWithPass } });
+    document.currentScript.after(map);
+    const resources = "script[src], img[src], link[rel=stylesheet][href]";
     new MutationObserver(() => {
-      for (const script of document.querySelectorAll("script[type=module]:not([crossorigin])")) {
-        script.setAttribute("crossorigin", "use-credentials");
+      for (const element of document.querySelectorAll(resources)) {
+        const name = element.localName === "link" ? "href" : "src";
+        const address = String(Reflect.get(element, name));
+        if (address.startsWith(home) && !address.startsWith(homeWithPass)) {
+          element.setAttribute(name, homeWithPass + address.slice(home.length));
+        }
       }
     }).observe(document, { childList: true, subtree: true });
   }

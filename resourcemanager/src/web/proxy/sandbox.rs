@@ -20,7 +20,8 @@ pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
 const ANYONE: HeaderValue = HeaderValue::from_static("*");
 
-/// Puts the script before anything else in the start of a page.
+/// Puts the script before anything else in the start of a page. `needs_credentials` tells it that
+/// the proxy serves nothing without a login, so that the page's resources need the pass too.
 pub fn inject_script(pass: &str, needs_credentials: bool, start: &mut Vec<u8>) {
     let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
     if !is_utf16 && let Some(place) = end_of_prologue(start) {
@@ -35,18 +36,14 @@ pub async fn script() -> impl IntoResponse {
 }
 
 /// Adds the headers that put a response in the sandbox.
-pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool, needs_credentials: bool) {
+pub fn add_policy_headers(headers: &mut HeaderMap, has_pass: bool) {
     // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     // The browser fetches modules and fonts itself, without the pass. Any site can already run
     // another's scripts.
     let kind = text(headers, header::CONTENT_TYPE);
     let kind = kind.split(';').next().unwrap_or_default();
-    if needs_credentials && kind.ends_with("javascript") {
-        // A browser sends credentials for a module only if it may show it to that very origin.
-        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("null"));
-        headers.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
-    } else if has_pass || kind.ends_with("javascript") || kind.contains("font") {
+    if has_pass || kind.ends_with("javascript") || kind.contains("font") {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, ANYONE);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, ANYONE);
     }

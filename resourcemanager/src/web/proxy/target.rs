@@ -20,6 +20,7 @@ pub struct ProxyTarget {
     /// The query without the parameters below, which are for the proxy alone.
     query: String,
     pub user: Option<String>,
+    /// It may be in the path instead.
     pub pass: Option<String>,
     /// Whether the query had a delegation token.
     pub has_token: bool,
@@ -39,7 +40,7 @@ impl ProxyTarget {
         }
         let mut kept = Vec::new();
         let mut user = None;
-        let mut pass = None;
+        let (mut pass, path) = split_pass(path);
         let mut has_token = false;
         for pair in uri.query().into_iter().flat_map(|query| query.split('&')) {
             match form_urlencoded::parse(pair.as_bytes()).next() {
@@ -104,6 +105,14 @@ impl ProxyTarget {
     }
 }
 
+/// Takes off a first segment of the form `spinnery.pass=PASS`.
+fn split_pass(path: &str) -> (Option<String>, &str) {
+    let rest = path.strip_prefix('/').and_then(|rest| rest.strip_prefix(PASS_PARAMETER));
+    let Some(rest) = rest.and_then(|rest| rest.strip_prefix('=')) else { return (None, path) };
+    let (pass, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    (Some(pass.to_owned()), path)
+}
+
 /// Whether any server might take a part of the path for `..`. Java's drop what follows a `;`.
 fn has_parent_segment(path: &str) -> bool {
     let path = percent_decode_str(path).decode_utf8_lossy();
@@ -152,6 +161,7 @@ mod tests {
             ),
             (" HTTP://host/index.html ", "/?user.name=ann", "http://host/index.html"),
             ("host", "/?a=1&delegation=x&%64elegation=y", "http://host/?a=1"),
+            ("host/ui", "/spinnery.pass=x/a.js", "http://host/ui/a.js"),
             ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
         ] {
             let url = target(rest).unwrap().beneath(&tracking_url(registered, "http").unwrap());

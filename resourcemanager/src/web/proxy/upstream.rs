@@ -95,8 +95,8 @@ impl Upstream {
         Ok(Permit { application, under_way: Arc::clone(&self.under_way), _overall })
     }
 
-    /// The TLS client for an AM whose URL has HTTPS. It trusts ssl-client.xml's truststore, and what
-    /// the `authority` has issued to that very application.
+    /// The TLS client for an AM whose URL has HTTPS. It trusts ssl-client.xml's truststore, and
+    /// what the `authority` has issued to that very application.
     pub async fn tls_for(
         &self,
         base: &Url,

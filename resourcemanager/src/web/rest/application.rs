@@ -108,7 +108,9 @@ impl ApplicationInfo {
             "finishedTime": if_shown(report.finished_at).unwrap_or_default(),
             "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(context.submitted_at.0)),
             "amContainerLogs":
-                attempt.and_then(|attempt| attempts::am_logs(&reports.info().urls, attempt, &context.user)),
+                attempt.and_then(|attempt| {
+                    attempts::am_logs(&reports.info().urls, attempt, &context.user)
+                }),
             "amHostHttpAddress": am_node.map(attempts::web_address),
             "amRPCAddress": (address.filter(|address| address.port != -1))
                 .map(|address| format!("{}:{}", address.host, address.port)),
