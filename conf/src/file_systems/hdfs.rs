@@ -22,6 +22,16 @@ pub enum NameNodes {
     Service(NameService),
 }
 
+impl NameNodes {
+    /// Each NameNode's `host:port`.
+    pub fn addresses(&self) -> &[String] {
+        match self {
+            NameNodes::Single(address) => std::slice::from_ref(address),
+            NameNodes::Service(service) => &service.addresses,
+        }
+    }
+}
+
 /// A high-availability name service: several NameNodes, of which one is active.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NameService {

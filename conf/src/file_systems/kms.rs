@@ -5,9 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spinnery_tls::ClientTrust;
 
-use super::{
-    IGNORES_NAME_NODES_PROVIDER, KEY_PROVIDER, KMS_TIMEOUT, OLD_KEY_PROVIDER, OTHER_KEY_PROVIDERS,
-};
+use super::{IGNORES_NAME_NODES_PROVIDER, KEY_PROVIDER, KMS_TIMEOUT, OLD_KEY_PROVIDER};
 use crate::Reader;
 use crate::security::tls::TlsSettings;
 use crate::security::uses_kerberos;
@@ -18,7 +16,6 @@ use crate::values::Address;
 pub struct KmsSettings {
     /// The site's key provider, which need not be a KMS.
     pub provider: Option<String>,
-    other_providers: Vec<String>,
     /// Whether `provider` applies even if the NameNode names another.
     pub ignores_name_nodes_provider: bool,
     /// How long one KMS host may take to answer. Never zero.
@@ -31,31 +28,12 @@ pub struct KmsSettings {
 impl KmsSettings {
     /// The key of `provider`, for messages.
     pub const PROVIDER_KEY: &str = KEY_PROVIDER.name;
-    /// The key that lets a token name another KMS without HTTPS, for messages.
-    pub const OTHER_PROVIDERS_KEY: &str = OTHER_KEY_PROVIDERS.name;
     /// The key of `timeout`, for messages.
     pub const TIMEOUT_KEY: &str = KMS_TIMEOUT.name;
 
     /// Whom to trust over HTTPS.
     pub fn trust(&self) -> Result<ClientTrust, String> {
         self.trust.clone().unwrap_or_else(|| Ok(ClientTrust::default()))
-    }
-
-    /// Whether a KMS that a job's token names may be sent a Kerberos ticket.
-    ///
-    /// A ticket is for a host, not a port, so a job that listens there could use it at that host's
-    /// web ports. The server must therefore have a certificate, or be one that the site names.
-    pub fn may_authenticate_to(&self, url: &KmsUrl) -> bool {
-        let named = self.provider.iter().chain(&self.other_providers);
-        let named = named.filter_map(|text| KmsUrl::parse(text));
-        let hosts = Vec::from_iter(
-            named.filter(|named| named.port == url.port).flat_map(|named| named.hosts),
-        );
-        url.uses_https
-            || url
-                .hosts
-                .iter()
-                .all(|host| hosts.iter().any(|named| named.eq_ignore_ascii_case(host)))
     }
 
     pub(super) fn read(reader: &mut Reader) -> Self {
@@ -77,7 +55,6 @@ impl KmsSettings {
         }
         KmsSettings {
             provider,
-            other_providers: reader.get(&OTHER_KEY_PROVIDERS),
             trust,
             ignores_name_nodes_provider: reader.get(&IGNORES_NAME_NODES_PROVIDER),
             timeout: match reader.get(&KMS_TIMEOUT) {
@@ -136,6 +113,15 @@ impl KmsUrl {
         })
     }
 
+    /// Whether it is that provider, or has only some of that provider's hosts.
+    pub fn is_part_of(&self, provider: &str) -> bool {
+        let Some(whole) = KmsUrl::parse(provider) else { return false };
+        let is_among =
+            |host: &String| whole.hosts.iter().any(|each| each.eq_ignore_ascii_case(host));
+        (self.uses_https, self.port, &self.path) == (whole.uses_https, whole.port, &whole.path)
+            && self.hosts.iter().all(is_among)
+    }
+
     /// The provider that has only this one of the hosts.
     pub fn text_for(&self, host: &str) -> String {
         let protocol = if self.uses_https { "https" } else { "http" };
@@ -154,19 +140,6 @@ mod tests {
         assert_eq!(url.hosts, ["a", "b.example"]);
         assert_eq!(url.text_for("a"), "kms://https@a:9600/kms");
         assert_eq!(KmsUrl::parse("kms://http@a").unwrap().port, 80);
-    }
-
-    #[test]
-    fn a_ticket_goes_without_https_only_to_a_kms_that_the_site_names() {
-        let site = crate::Site::from_pairs([
-            ("hadoop.security.key.provider.path", "kms://http@a;b:1/kms"),
-            ("spinnery.kms.other-http-providers", "kms://http@c:2/kms"),
-        ]);
-        let settings = site.read(KmsSettings::read).settings;
-        let may =
-            |rest| settings.may_authenticate_to(&KmsUrl::parse(&format!("kms://{rest}")).unwrap());
-        assert_eq!(["http@B:1/kms", "http@c:2/kms", "https@d:3/kms"].map(may), [true; 3]);
-        assert_eq!(["http@a:2/kms", "http@a;d:1/kms", "http@d:3/kms"].map(may), [false; 3]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod kms;
 mod mounts;
 pub(crate) mod renewal;
 mod security;
+mod trusted;
 mod url;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ pub use self::kms::{KmsSettings, KmsUrl};
 use self::mounts::MountTable;
 pub use self::renewal::{RenewalSettings, SystemCredentialSettings};
 pub use self::security::HdfsSecurity;
+pub use self::trusted::TrustedServices;
 pub use self::url::FileUrl;
 use crate::Reader;
 use crate::keys::keys;
@@ -83,7 +85,7 @@ keys! {
          left.";
     PRINCIPAL: Text = "dfs.namenode.kerberos.principal",
         "The principal that a NameNode must have. `_HOST` stands for its host. If none of these \
-         keys is set, any is accepted.";
+         keys is set, a NameNode that the site names may have any.";
     SERVICE_PRINCIPAL: Text = "dfs.namenode.kerberos.principal.<service>",
         "The same for one name service, or with `.ID` after that for one of its NameNodes.";
     PRINCIPAL_PATTERN: Text = "dfs.namenode.kerberos.principal.pattern",
@@ -101,9 +103,10 @@ keys! {
     OLD_KEY_PROVIDER: Text = "dfs.encryption.key.provider.uri", "That key's older name.";
     IGNORES_NAME_NODES_PROVIDER: Flag = "dfs.client.ignore.namenode.default.kms.uri" or "false",
         "Whether the KMS that the NameNode names is ignored.";
-    OTHER_KEY_PROVIDERS: List = "spinnery.kms.other-http-providers",
-        "Other KMSs without HTTPS, such as `kms://http@host:9600/kms`, whose tokens the \
-         ResourceManager renews. A token of any other such KMS fails its application.";
+    TRUSTED_SERVICES: List = "spinnery.security.trusted-services",
+        "Other clusters' NameNodes (`host:port`) and KMSs (`kms://https@host:9600/kms`) that get \
+         the same trust as those in the site's files. No other KMS is sent a Kerberos ticket. Any \
+         other NameNode must offer `integrity` or `privacy`, and its tokens are not cancelled.";
     KMS_TIMEOUT: Seconds = "hadoop.security.kms.client.timeout" or "60",
         "How long a KMS host may take before the next is tried. 0 means the default, not forever.";
     LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>",
@@ -128,6 +131,7 @@ pub struct FileSystemSettings {
     hdfs_has_mounts: bool,
     pub hdfs: HdfsSettings,
     pub kms: KmsSettings,
+    pub trusted: TrustedServices,
 }
 
 /// A file's file system and absolute path, after mount points have been followed.
@@ -147,14 +151,18 @@ impl FileSystemSettings {
             address if !address.contains('/') => FileUrl::new("hdfs", address, "/"),
             url => FileUrl::parse(url),
         };
-        let settings = FileSystemSettings {
+        let mut settings = FileSystemSettings {
             default,
             mount_tables: MountTable::read_all(reader),
             default_table: reader.get(&DEFAULT_TABLE),
             hdfs_has_mounts: reader.get(&HDFS_CLASS).contains(".View"),
             hdfs: HdfsSettings::read(reader),
             kms: KmsSettings::read(reader),
+            trusted: TrustedServices::default(),
         };
+        if settings.hdfs.security.uses_kerberos {
+            settings.trusted = TrustedServices::read(reader, &settings);
+        }
         let root = settings.qualify(&FileUrl::parse("/"));
         let usable = match settings.mount_table(&root) {
             Ok(Some(_)) => Ok(()),

@@ -47,20 +47,18 @@ impl HdfsSecurity {
         }
     }
 
-    /// The principals that the NameNode at `address` may have.
+    /// The principals that the NameNode at `address` may have, if any key says.
     ///
     /// Hadoop's clients have the default pattern `*`, and so never compare the configured
-    /// principal. Here that default applies only if no principal is configured. Otherwise a job
-    /// could make the ResourceManager authenticate to any service, by naming it in a token.
-    pub fn principal_of(&self, name_nodes: &NameNodes, address: &str) -> ServerPrincipal {
+    /// principal. Here it is compared unless the site sets a pattern.
+    pub fn principal_of(&self, name_nodes: &NameNodes, address: &str) -> Option<ServerPrincipal> {
         let mut suffixes = vec![".pattern".to_owned()];
         if let NameNodes::Service(service) = name_nodes {
             suffixes.extend(service.id_of(address).map(|id| format!(".{}.{id}", service.name)));
             suffixes.push(format!(".{}", service.name));
         }
         suffixes.push(String::new());
-        let found = suffixes.iter().find_map(|suffix| self.principals.get(suffix));
-        found.cloned().unwrap_or_else(|| ServerPrincipal::Pattern("*".to_owned()))
+        suffixes.iter().find_map(|suffix| self.principals.get(suffix)).cloned()
     }
 }
 
@@ -98,8 +96,9 @@ mod tests {
         ]);
         let hdfs = site.with(keys.iter().copied()).read(FileSystemSettings::read).settings.hdfs;
         match hdfs.security.principal_of(&hdfs.name_nodes_of_token(service).unwrap(), address) {
-            ServerPrincipal::Configured(principal) => principal.to_string(),
-            ServerPrincipal::Pattern(pattern) => pattern,
+            Some(ServerPrincipal::Configured(principal)) => principal.to_string(),
+            Some(ServerPrincipal::Pattern(pattern)) => pattern,
+            None => "none".to_owned(),
         }
     }
 
@@ -115,6 +114,6 @@ mod tests {
         assert_eq!(expected(&keys[..3], "ha-hdfs:pair", "second:8020"), "b/_HOST@R");
         assert_eq!(expected(&keys[..3], "ha-hdfs:pair", "first:8020"), "pair/_HOST@R");
         assert_eq!(expected(&keys[..3], "other:8020", "other:8020"), "all/_HOST@R");
-        assert_eq!(expected(&[], "other:8020", "other:8020"), "*");
+        assert_eq!(expected(&[], "other:8020", "other:8020"), "none");
     }
 }

@@ -220,8 +220,18 @@ impl Files {
         self.hdfs(&self.settings.hdfs.name_nodes_of_token(token.service()).map_err(unsupported)?)
     }
 
+    /// The KMS of a token, if the site or its default file system names it.
     fn kms_of(&self, token: &Token) -> io::Result<Kms<'_>> {
-        Kms::of_token(&self.settings.kms, token, &self.caller)
+        let kms = Kms::of_token(&self.settings.kms, token, &self.caller)?;
+        if self.settings.trusted.has_kms(kms.url()) {
+            return Ok(kms);
+        }
+        for name_nodes in self.settings.name_nodes_under(&FileUrl::parse("/")).unwrap_or_default() {
+            if self.hdfs(&name_nodes)?.has_kms(kms.url())? {
+                return Ok(kms);
+            }
+        }
+        Err(kms.not_trusted())
     }
 
     fn hdfs(&self, name_nodes: &NameNodes) -> io::Result<Hdfs> {

@@ -8,8 +8,7 @@ use spinnery_protocol::field;
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::wire::Token;
 
-use super::{Hdfs, wire, zone};
-use crate::kms::Kms;
+use super::{Hdfs, login, wire, zone};
 use crate::tokens;
 
 impl Hdfs {
@@ -36,11 +35,14 @@ impl Hdfs {
         }
         // Other kinds of key provider have no tokens.
         match zone::key_provider(self)?.filter(|provider| provider.starts_with(KmsUrl::PREFIX)) {
-            Some(provider) => {
-                Kms::new(&self.kms, provider, &self.caller)?.add_token(renewer, use_ip, credentials)
-            }
+            Some(provider) => zone::kms(self, provider)?.add_token(renewer, use_ip, credentials),
             None => Ok(()),
         }
+    }
+
+    /// Whether the NameNode says that this is its KMS.
+    pub fn has_kms(&self, url: &KmsUrl) -> io::Result<bool> {
+        Ok(zone::key_provider(self)?.is_some_and(|provider| url.is_part_of(provider)))
     }
 
     /// Returns the token's new expiry, in milliseconds since 1970.
@@ -50,7 +52,12 @@ impl Hdfs {
         Ok(self.call(&request)?.new_expiry_time().cast_signed())
     }
 
+    /// A NameNode cancels a token without checking its password. A job's own server could claim to
+    /// have renewed another's token, and pass the cancellation on, so only trusted ones get this.
     pub fn cancel_token(&self, token: &Token) -> io::Result<()> {
+        if !self.is_trusted {
+            return Err(login::not_trusted(&self.name_nodes, "so its tokens are left to expire"));
+        }
         let request =
             wire::CancelDelegationTokenRequest { token: field(token), ..Default::default() };
         self.call(&request).map(drop)

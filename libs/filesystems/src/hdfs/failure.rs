@@ -12,15 +12,17 @@ use crate::caller::CredentialFailure;
 
 /// The most DataNodes that one message names.
 const MAX_NAMED_DATA_NODES: usize = 8;
+/// The most of a server's text that one message quotes.
+const MAX_QUOTED_BYTES: usize = 500;
 /// The beginnings of two of Hadoop's messages, whose classes do not tell their causes.
 const SIMPLE_REFUSED: &str = "SIMPLE authentication is not enabled";
 const WRONG_PRINCIPAL: &str = "Server has invalid Kerberos principal";
 
 /// Converts a server's exception.
 pub fn to_io_error(exception: &Exception) -> io::Error {
-    let class = class_of(exception);
+    let class = shortened(class_of(exception));
     // The server's stack trace follows its message.
-    let message = exception.message.lines().next().unwrap_or_default();
+    let message = shortened(exception.message.lines().next().unwrap_or_default());
     let kind = match class {
         "SecretManager$InvalidToken" => {
             let cause = "the delegation token has expired or was cancelled";
@@ -43,6 +45,10 @@ pub fn to_io_error(exception: &Exception) -> io::Error {
         _ => ErrorKind::Other,
     };
     io::Error::new(kind, format!("{class}: {message}"))
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)]
 }
 
 /// The cause of an error in which the client and a server could not authenticate each other.
@@ -117,5 +123,18 @@ impl DataNodeFailures {
             return what.to_string();
         }
         format!("{what} ({})", latest.join("; "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use spinnery_protocol::ExceptionClass;
+
+    use super::*;
+
+    #[test]
+    fn a_servers_text_is_cut_short() {
+        let exception = ExceptionClass::named("c".repeat(10_000)).with("\u{20ac}".repeat(10_000));
+        assert_eq!(to_io_error(&exception).to_string().len(), 1000);
     }
 }

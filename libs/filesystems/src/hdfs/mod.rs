@@ -24,7 +24,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use protobuf::MessageField;
-use spinnery_conf::file_systems::{FileSystemSettings, HdfsSettings, KmsSettings, NameNodes};
+use spinnery_conf::file_systems::{
+    FileSystemSettings, HdfsSettings, KmsSettings, NameNodes, TrustedServices,
+};
 use spinnery_protocol::security::random_client_id;
 use spinnery_protocol::{Call, field};
 use tokio::runtime::Runtime;
@@ -43,6 +45,9 @@ pub struct Hdfs {
     kms: KmsSettings,
     name_nodes: NameNodes,
     caller: Caller,
+    trusted: TrustedServices,
+    /// False if the caller has a Kerberos login, and the site does not name these NameNodes.
+    is_trusted: bool,
     /// Whether a NameNode that cannot be authenticated may still be tried without Kerberos.
     may_fall_back: Cell<bool>,
     /// The name under which this client holds leases on the files that it writes.
@@ -60,13 +65,16 @@ impl Hdfs {
         name_nodes: &NameNodes,
         caller: &Caller,
     ) -> io::Result<Self> {
-        let FileSystemSettings { hdfs: settings, kms, .. } = settings;
-        let authenticated = login::authenticated(settings, name_nodes, caller)?;
+        let FileSystemSettings { hdfs: settings, kms, trusted, .. } = settings;
+        let is_trusted =
+            !matches!(caller, Caller::Kerberos { .. }) || trusted.has_name_nodes(name_nodes);
+        let authenticated = login::authenticated(settings, name_nodes, caller, is_trusted)?;
         let data_nodes = DataNodes::new(settings);
         if authenticated.is_none() {
             data_nodes.skip_sasl();
         }
-        let may_fall_back = authenticated.is_some() && settings.security.may_fall_back_to_simple;
+        let may_fall_back =
+            authenticated.is_some() && is_trusted && settings.security.may_fall_back_to_simple;
         let name_node_set =
             authenticated.unwrap_or_else(|| login::simple(settings, name_nodes, caller));
         Ok(Hdfs {
@@ -74,6 +82,8 @@ impl Hdfs {
             kms: kms.clone(),
             name_nodes: name_nodes.clone(),
             caller: caller.clone(),
+            trusted: trusted.clone(),
+            is_trusted,
             may_fall_back: Cell::new(may_fall_back),
             client_name: format!("DFSClient_Spinnery_{}", hex::encode(random_client_id())),
             name_node: RefCell::new(NameNodeClient::new(name_node_set)),

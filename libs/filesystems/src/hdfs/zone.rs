@@ -30,6 +30,15 @@ pub fn key_provider(hdfs: &Hdfs) -> io::Result<Option<&str>> {
     Ok(Some(named))
 }
 
+/// A client of the file system's key provider, which is trusted if the NameNode that names it is.
+pub fn kms<'a>(hdfs: &'a Hdfs, provider: &str) -> io::Result<Kms<'a>> {
+    let kms = Kms::new(&hdfs.kms, provider, &hdfs.caller)?;
+    if !hdfs.is_trusted && !hdfs.trusted.has_kms(kms.url()) {
+        return Err(kms.not_trusted());
+    }
+    Ok(kms)
+}
+
 fn file_key(hdfs: &Hdfs, info: &wire::FileEncryptionInfo) -> io::Result<Vec<u8>> {
     if info.suite != Some(wire::CipherSuite::AES_CTR_NOPADDING.into())
         || info.crypto_protocol_version != Some(PROTOCOL_VERSION.into())
@@ -39,7 +48,7 @@ fn file_key(hdfs: &Hdfs, info: &wire::FileEncryptionInfo) -> io::Result<Vec<u8>>
     let provider = key_provider(hdfs)?.ok_or_else(|| {
         unsupported(format!("no KMS is configured; set {}", KmsSettings::PROVIDER_KEY))
     })?;
-    Kms::new(&hdfs.kms, provider, &hdfs.caller)?.decrypt(&EncryptedKey {
+    kms(hdfs, provider)?.decrypt(&EncryptedKey {
         zone_key_name: info.key_name(),
         zone_key_version: info.ez_key_version_name(),
         iv: info.iv(),

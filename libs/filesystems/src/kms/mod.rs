@@ -11,7 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD as BASE64, URL_SAFE_NO_PAD as BASE64_URL};
 use hyper::Method;
 use serde_json::{Value, json};
-use spinnery_conf::file_systems::{KmsSettings, KmsUrl};
+use spinnery_conf::file_systems::{KmsSettings, KmsUrl, TrustedServices};
 use spinnery_protocol::security::{Credentials, read_token, write_bytes};
 use spinnery_protocol::wire::Token;
 
@@ -56,15 +56,21 @@ impl<'a> Kms<'a> {
         let provider = named.or(settings.provider.as_deref()).ok_or_else(|| {
             unsupported(format!("the token names no KMS; set {}", KmsSettings::PROVIDER_KEY))
         })?;
-        let kms = Kms::new(settings, provider, caller)?;
-        if !settings.may_authenticate_to(&kms.url) {
-            return Err(unsupported(format!(
-                "its KMS is not the site's, and does not use HTTPS; if it can be trusted, add \
-                 it to {}",
-                KmsSettings::OTHER_PROVIDERS_KEY
-            )));
-        }
-        Ok(kms)
+        Kms::new(settings, provider, caller)
+    }
+
+    pub fn url(&self) -> &KmsUrl {
+        &self.url
+    }
+
+    /// The refusal to send it a Kerberos ticket. A ticket is for a host, not a port, so a job that
+    /// listens there could use it at that host's web ports.
+    pub fn not_trusted(&self) -> io::Error {
+        unsupported(format!(
+            "the site's files do not name the KMS {:.500}; if it can be trusted, add it to {}",
+            self.url.text,
+            TrustedServices::KEY
+        ))
     }
 
     pub fn decrypt(&self, key: &EncryptedKey) -> io::Result<Vec<u8>> {

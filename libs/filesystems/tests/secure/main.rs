@@ -8,6 +8,7 @@ mod cluster;
 mod kms;
 
 use std::io::{self, ErrorKind, Write};
+use std::net::TcpListener;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
@@ -28,6 +29,7 @@ const RPC_PROTECTION: &str = "hadoop.rpc.protection";
 const TRANSFER_PROTECTION: &str = "dfs.data.transfer.protection";
 const ALL_PROTECTIONS: &str = "privacy,integrity,authentication";
 const PRINCIPAL: &str = "dfs.namenode.kerberos.principal";
+const TRUSTED: &str = "spinnery.security.trusted-services";
 const RENEWER: &str = "rm/localhost@EXAMPLE.COM";
 const WHOLE: std::ops::Range<u64> = 0..u64::MAX;
 
@@ -75,6 +77,7 @@ fn on_a_name_service_with_a_kms(realm: &mut Realm, java: &Java, root: &Path) {
     a_file_that_is_being_written_is_read(&cluster);
     hadoops_client_and_ours_share_a_zone_and_tokens(&cluster, root);
     a_zone_refuses_who_may_not_have_its_keys(&cluster);
+    servers_that_the_site_does_not_name_get_less_trust(&cluster);
     tokens_are_renewed_and_cancelled(&cluster);
 
     drop(kms);
@@ -203,6 +206,46 @@ fn a_zone_refuses_who_may_not_have_its_keys(cluster: &Cluster) {
     assert_fails(&failure, ErrorKind::Other, "certificate");
 }
 
+fn servers_that_the_site_does_not_name_get_less_trust(cluster: &Cluster) {
+    let credentials = tokens_of(cluster, &cluster.login("alice", None));
+    let rm = cluster.login("rm", None);
+    let assert_refused =
+        |failure: io::Error| assert_fails(&failure, ErrorKind::Unsupported, TRUSTED);
+    let at = |kind, service: &str| Token {
+        service: Some(service.into()),
+        ..token(&credentials, kind).clone()
+    };
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let elsewhere = listener.local_addr().unwrap().to_string();
+    let files = cluster.files(&rm);
+    assert_refused(
+        files.renew_token(&at(KMS_KIND, &format!("kms://https@{elsewhere}/kms"))).unwrap_err(),
+    );
+    assert_refused(files.cancel_token(&at(HDFS_KIND, &elsewhere)).unwrap_err());
+    for key in [(RPC_PROTECTION, "authentication"), (PRINCIPAL, "")] {
+        assert_refused(
+            cluster.files_with(&rm, &[key]).renew_token(&at(HDFS_KIND, &elsewhere)).unwrap_err(),
+        );
+    }
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    // The site has this NameNode's IP address, not its host name.
+    let alias =
+        cluster.keys["dfs.namenode.rpc-address.spindle.nn2"].replace("127.0.0.1", "localhost");
+    files.renew_token(&at(HDFS_KIND, &alias)).unwrap();
+    let no_provider = ("hadoop.security.key.provider.path", "");
+    let files = cluster.files_with(&rm, &[no_provider]);
+    files.renew_token(token(&credentials, KMS_KIND)).unwrap();
+    let url = format!("hdfs://{alias}/zone/theirs");
+    assert_refused(read(&files, &url, WHOLE).unwrap_err());
+    let files = cluster
+        .files_with(&rm, &[no_provider, (TRUSTED, &alias), (RPC_PROTECTION, "authentication")]);
+    assert!(read(&files, &url, WHOLE).unwrap() == content());
+    files.cancel_token(&at(HDFS_KIND, &alias)).unwrap();
+}
+
 fn tokens_are_renewed_and_cancelled(cluster: &Cluster) {
     let credentials = tokens_of(cluster, &cluster.login("alice", None));
     let renewer = cluster.files(&cluster.login("rm", None));
@@ -259,6 +302,11 @@ fn on_a_simple_cluster(realm: &Realm, java: &Java, root: &Path) {
         let allowed = [("ipc.client.fallback-to-simple-auth-allowed", "true")];
         assert_eq!(round_trip(&cluster.files_with(&caller, &allowed), "/tmp/file"), "alice");
     }
+    let allowed = [("ipc.client.fallback-to-simple-auth-allowed", "true")];
+    let unknown =
+        format!("{}/tmp/file", cluster.keys["fs.defaultFS"].replace("127.0.0.1", "localhost"));
+    let failure = write(&cluster.files_with(&cluster.login("alice", None), &allowed), &unknown);
+    assert_fails(&failure.unwrap_err(), ErrorKind::PermissionDenied, "does not offer Kerberos");
 }
 
 fn tokens_of(cluster: &Cluster, caller: &Caller) -> Credentials {
