@@ -6,9 +6,9 @@ use crate::client::resource_managers;
 use crate::key_support::ports::{is_loopback, resource_manager_listeners};
 use crate::keys::keys;
 use crate::security::tls::TlsSettings;
-use crate::security::web::{WebAuthentication, WebAuthenticationSettings};
+use crate::security::web::{WebAuthentication, WebAuthenticationSettings, has_kerberos_type};
 use crate::security::{SecuritySettings, ServiceIdentity, uses_https, uses_kerberos};
-use crate::values::{Flag, HostPort, Millis, Text};
+use crate::values::{Flag, HostPort, List, Millis, Text};
 use crate::{Address, Addresses, Daemon, GroupSettings, Loaded, Reader, Site, quoted};
 
 keys! {
@@ -27,6 +27,9 @@ keys! {
     SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
         "Whether browsers are told to sandbox applications' pages, so that they do not share the \
          proxy's origin.";
+    TRUSTED_SERVERS: List = "spinnery.web-proxy.trusted-servers",
+        "URLs of servers, such as Spark's history server, to which the proxy redirects under \
+         SPNEGO without a warning. MapReduce's history server and the log server are trusted too.";
     AM_HTTPS_POLICY: Text = "yarn.resourcemanager.application-https.policy" or "NONE",
         "With `LENIENT` or `STRICT`, the ResourceManager issues certificates to \
          ApplicationMasters. With `STRICT`, the proxy refuses tracking URLs without HTTPS.";
@@ -46,6 +49,9 @@ pub struct WebProxySettings {
     pub is_sandboxed: bool,
     /// The scheme of the cluster's web ports, and of a tracking URL that has none.
     pub scheme: &'static str,
+    /// The URLs of the servers to which an application may send its viewers without a warning.
+    /// `None` if no web port uses SPNEGO, so that it may send them anywhere.
+    pub trusted_servers: Option<Vec<String>>,
     pub am_https_policy: AmHttpsPolicy,
     /// It has the truststore for ApplicationMasters' certificates.
     pub tls: TlsSettings,
@@ -82,10 +88,29 @@ impl WebProxySettings {
             timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
             is_sandboxed,
             scheme: if uses_https(reader) { "https" } else { "http" },
+            trusted_servers: has_kerberos_type(reader).then(|| trusted_servers(reader, &managers)),
             am_https_policy: AmHttpsPolicy::read(reader),
             tls: TlsSettings::read(reader),
         }
     }
+}
+
+/// One without a scheme has that of the cluster's web ports.
+fn trusted_servers(reader: &mut Reader, managers: &[Addresses]) -> Vec<String> {
+    let mut servers = reader.get(&TRUSTED_SERVERS);
+    servers.extend(managers.iter().map(|manager| manager.web.to_string()));
+    let mut site = reader.site().clone();
+    site.add_file("mapred-site.xml");
+    for (key, prefix) in [
+        (ADDRESS.name, ""),
+        ("yarn.log.server.url", ""),
+        ("mapreduce.jobhistory.webapp.address", "http://"),
+        ("mapreduce.jobhistory.webapp.https.address", "https://"),
+    ] {
+        let value = site.look_up(key).and_then(|written| site.expand(&written).ok());
+        servers.extend(value.map(|value| format!("{prefix}{}", value.trim())));
+    }
+    servers
 }
 
 impl AmHttpsPolicy {

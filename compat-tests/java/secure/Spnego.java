@@ -23,6 +23,9 @@ import org.apache.hadoop.security.authentication.util.FileSignerSecretProvider;
 import org.apache.hadoop.security.authentication.util.Signer;
 import org.apache.hadoop.security.ssl.SSLFactory;
 import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.protocolrecords.FinishApplicationMasterRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterRequest;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.ietf.jgss.GSSContext;
 import org.ietf.jgss.GSSManager;
@@ -32,6 +35,9 @@ import secure.Curl.Reply;
 
 /** Both daemons' web ports with SPNEGO and HTTPS. */
 public final class Spnego extends WebPortSuite {
+  /** The suite trusts this server. Nothing listens there, and nothing calls it. */
+  private static final String HISTORY = "https://localhost:1/history";
+
   private static final String LOGIN_HEADER = "X-Hadoop-Delegation-Token: ";
   private static final String SUBJECT_HEADER = "Hadoop-YARN-RM-Delegation-Token: ";
 
@@ -210,7 +216,7 @@ public final class Spnego extends WebPortSuite {
 
   @Case(spinneryOnly = true)
   public void tokensStayAtTheProxy() throws Exception {
-    HttpServer server = pages();
+    HttpServer server = pagesWithHtml();
     server.createContext(
         "/away", exchange -> answer(exchange, 302, "", "Location", urlOf(pages()) + "/"));
     String pages = runManaged(urlOf(server));
@@ -219,10 +225,48 @@ public final class Spnego extends WebPortSuite {
     String browser = "Accept: text/html,application/xhtml+xml";
     see("in a browser", withoutTicket(pages + "?delegation=" + token, "-H", browser).status());
     see("a redirect", withoutTicket(pages + "away", "-H", LOGIN_HEADER + token).status());
+    String[] ignored = {"-H", "Hadoop-YARN-Auth-Delegation-Token: " + token};
+    String pass = passIn(as("alice", pages + "page", "-H", "Accept: text/html"));
+    see("a redirect, logged in otherwise", withoutTicket(pages + "away" + pass, ignored).status());
     Reply page = withoutTicket(home() + "/cluster/apps?delegation=" + token, "-H", browser);
     see("our own page", page.status() + ", with the token " + page.body().contains(token));
     see("for another user", as("oozie", pages + "?doAs=bob").body());
     see("for a user who is not allowed", as("oozie", pages + "?doAs=alice").status());
+  }
+
+  @Case(spinneryOnly = true)
+  public void redirectsThatTheJobChooses() throws Exception {
+    HttpServer server = pages();
+    String away = urlOf(pages()) + "/";
+    server.createContext("/away", exchange -> answer(exchange, 302, "", "Location", away));
+    server.createContext("/home", exchange -> answer(exchange, 302, "", "Location", home()));
+    server.createContext("/history", exchange -> answer(exchange, 302, "", "Location", HISTORY));
+    String pages = runManaged(urlOf(server));
+    for (String path : List.of("away", "home", "history")) {
+      seeWhereItLeads(path, as("bob", pages + path));
+    }
+    var end =
+        FinishApplicationMasterRequest.newInstance(FinalApplicationStatus.SUCCEEDED, "", away);
+    Wait.until(
+        "unregistration", () -> am.protocol.finishApplicationMaster(end).getIsUnregistered());
+    application.exitAm(1, 0);
+    application.await(YarnApplicationState.FINISHED);
+    seeWhereItLeads("after the end", as("bob", pages));
+  }
+
+  @Case(spinneryOnly = true)
+  public void passAfterTheAddressHasChanged() throws Exception {
+    application = application();
+    application.context.setMaxAppAttempts(2);
+    String pages = register(application.submit(), urlOf(pagesWithHtml()));
+    String pass = passIn(as("bob", pages + "page", "-H", "Accept: text/html"));
+    see("before", withoutTicket(pages + "api" + pass).body());
+    application.exitAm(1, 1);
+    var elsewhere = RegisterApplicationMasterRequest.newInstance("localhost", 1, urlOf(pages()));
+    application.awaitAm(2).protocol.registerApplicationMaster(elsewhere);
+    application.await(YarnApplicationState.RUNNING);
+    see("after", withoutTicket(pages + "api" + pass).status());
+    see("with a ticket", as("bob", pages + "api").status());
   }
 
   @Case(spinneryOnly = true)
@@ -249,6 +293,22 @@ public final class Spnego extends WebPortSuite {
     seeOutcome("plain HTTP", () -> withoutTicket(home().replace("https", "http")), "curl failed");
     String shown = as("alice", home() + "/conf").body();
     see("/conf has a password", shown.contains("store-password"));
+  }
+
+  private HttpServer pagesWithHtml() throws Exception {
+    HttpServer server = pages();
+    server.createContext("/page", call -> answer(call, 200, "<html>", "Content-Type", "text/html"));
+    return server;
+  }
+
+  /** The query with which the page's scripts would call its AM. */
+  private static String passIn(Reply page) {
+    return "?spinnery.pass=" + Curl.find(page.body(), "data-pass=\"(.*?)\"");
+  }
+
+  private void seeWhereItLeads(String label, Reply reply) {
+    String link = Curl.find(reply.body(), "href=\"(.*?)\"");
+    see(label, reply.status() + ", location " + reply.header("Location") + ", link " + link);
   }
 
   private Signer signer() throws Exception {

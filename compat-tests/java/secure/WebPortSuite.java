@@ -19,6 +19,9 @@ import secure.Curl.Reply;
 abstract class WebPortSuite extends WebSuite {
   static final String JSON = "Content-Type: application/json";
 
+  /** The AM that was registered last. */
+  ApplicationMaster am;
+
   final String home() {
     boolean isHttps = YarnConfiguration.useHttps(cluster.configuration);
     int port = cluster.address(isHttps ? "webapp.https.address" : "webapp.address").getPort();
@@ -54,8 +57,8 @@ abstract class WebPortSuite extends WebSuite {
     return register(application, url);
   }
 
-  static String register(Application submitted, String url) throws Exception {
-    ApplicationMaster am = submitted.awaitAm(1);
+  final String register(Application submitted, String url) throws Exception {
+    am = submitted.awaitAm(1);
     am.protocol.registerApplicationMaster(
         RegisterApplicationMasterRequest.newInstance("localhost", 4242, url));
     return submitted.await(YarnApplicationState.RUNNING).getTrackingUrl();

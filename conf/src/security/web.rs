@@ -206,7 +206,8 @@ fn has_authentication_filter(reader: &mut Reader) -> bool {
     classes.iter().any(|class| AUTHENTICATION_FILTERS.contains(&class.as_str()))
 }
 
-fn has_kerberos_type(reader: &mut Reader) -> bool {
+/// Whether any web port uses SPNEGO.
+pub(crate) fn has_kerberos_type(reader: &mut Reader) -> bool {
     let written = reader.get(&TYPE);
     match written.strip_prefix(HANDLERS_PACKAGE).unwrap_or(&written).to_lowercase().as_str() {
         "kerberos" | "kerberosauthenticationhandler" => true,

@@ -1,8 +1,7 @@
 //! The credentials that only the ResourceManager can check, and the [`Caller`] that the service
 //! layer makes of a [`WebCaller`].
 
-use axum::http::StatusCode;
-use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use spinnery_protocol::security::RmDelegationToken;
 use spinnery_protocol::wire;
 use spinnery_security::kerberos::Principal;
@@ -59,12 +58,12 @@ impl WebState {
 }
 
 /// The delegation token with which a request wants to log in, if there is one.
-pub fn token_in(request: &Parts) -> Option<Result<wire::Token, String>> {
-    let mut in_headers = TOKEN_HEADERS.iter().filter_map(|name| request.headers.get(*name));
+pub fn token_in(headers: &HeaderMap, uri: &Uri) -> Option<Result<wire::Token, String>> {
+    let mut in_headers = TOKEN_HEADERS.iter().filter_map(|name| headers.get(*name));
     if let Some(value) = in_headers.find(|value| !value.is_empty()) {
         return Some(token_text::decode(value.as_bytes()));
     }
-    let parameters = Parameters::of(&request.uri);
+    let parameters = Parameters::of(uri);
     parameters.one(TOKEN_PARAMETER).map(|text| token_text::decode(text.as_bytes()))
 }
 

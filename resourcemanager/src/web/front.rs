@@ -50,7 +50,7 @@ impl Front {
         if !spnego.accepts_delegation_tokens {
             return None;
         }
-        Some(token_in(request)?.and_then(|token| match self.ha.active() {
+        Some(token_in(&request.headers, &request.uri)?.and_then(|token| match self.ha.active() {
             Some(services) => log_in_by_token(&services, token),
             // A standby knows no tokens. It redirects the caller, which needs no name.
             None => Ok(Login::Missing),

@@ -13,7 +13,7 @@ use url::Url;
 use super::sandbox::{self, MAX_PROLOGUE_BYTES};
 use super::target::{ProxyTarget, host_and_target};
 use super::upstream::{Download, Permit, unreachable};
-use super::{Proxy, ProxyError, passes, redirect, redirect_away};
+use super::{Proxy, ProxyError, passes, redirect};
 use crate::web::VIA;
 
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
@@ -73,6 +73,8 @@ pub struct Exchange<'a> {
     pub viewer: String,
     /// Whether the request comes from one of the application's own pages.
     pub has_pass: bool,
+    /// Whether it carries a delegation token, whatever it has logged in with.
+    pub has_token: bool,
 }
 
 impl Exchange<'_> {
@@ -130,7 +132,7 @@ impl Exchange<'_> {
                     return Ok(response);
                 }
                 None if request.method.is_safe() && location.scheme().starts_with("http") => {
-                    return redirect_away(self.sender, location.as_str());
+                    return self.proxy.redirects.lead_to(&location, self.has_token);
                 }
                 None => {
                     return Err(bad_gateway(
@@ -202,7 +204,7 @@ impl Exchange<'_> {
                 start.extend(chunk);
             }
             let proved_viewer = self.sender.is_proved().then_some(self.viewer.as_str());
-            let pass = passes::issue(self.target.application, proved_viewer);
+            let pass = passes::issue(self.target.application, &self.base, proved_viewer);
             sandbox::inject_script(&pass, proved_viewer.is_some(), &mut start);
             headers.remove(header::CONTENT_LENGTH);
             // The pass in it is good only until the proxy restarts.

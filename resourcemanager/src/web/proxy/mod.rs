@@ -4,6 +4,7 @@
 mod exchange;
 mod locator;
 mod passes;
+mod redirects;
 mod sandbox;
 mod standalone;
 mod target;
@@ -18,14 +19,16 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use spinnery_conf::{Address, AmHttpsPolicy, WebProxySettings, is_on_an_interface};
 use spinnery_records::ApplicationId;
-use spinnery_web::authentication::{Login, WebCaller};
+use spinnery_web::authentication::WebCaller;
 use spinnery_web::pages::PageRequest;
 
 use super::WebState;
+use super::authentication::token_in;
 use crate::service::base_url;
 use exchange::Exchange;
 use locator::{AmLocation, AmLocator, addresses_of};
 pub use passes::log_in_by_pass;
+use redirects::RedirectPolicy;
 pub use standalone::StandaloneProxy;
 use target::ProxyTarget;
 pub use target::tracking_url;
@@ -39,6 +42,7 @@ struct Proxy {
     settings: WebProxySettings,
     locator: AmLocator,
     upstream: Upstream,
+    redirects: RedirectPolicy,
     /// The start of the ResourceManager's URLs.
     manager_url: String,
 }
@@ -95,6 +99,7 @@ fn routes(
 ) -> Router {
     let proxy = Proxy {
         upstream: Upstream::new(address, settings.timeout, settings.tls.clone()),
+        redirects: RedirectPolicy::new(&settings, &manager_url),
         settings,
         locator,
         manager_url,
@@ -149,6 +154,8 @@ impl Proxy {
     ) -> Result<Response, ProxyError> {
         let viewer = self.viewer(sender).await?;
         let id = target.application;
+        let has_token =
+            !sender.may_claim_name && token_in(request.headers(), request.uri()).is_some();
         match self.locator.find(id, self.settings.scheme).await? {
             AmLocation::Running(base) | AmLocation::History(base)
                 if self.settings.am_https_policy == AmHttpsPolicy::Strict
@@ -160,8 +167,12 @@ impl Proxy {
                 );
                 Err(ProxyError::new(StatusCode::BAD_GATEWAY, reason))
             }
+            AmLocation::Running(base) if !passes::is_for_url(&target, &base) => {
+                let reason = "The application's address has changed. Reload the page.";
+                Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()))
+            }
             AmLocation::Running(base) => {
-                Exchange { proxy: self, sender, target, base, viewer, has_pass }
+                Exchange { proxy: self, sender, target, base, viewer, has_pass, has_token }
                     .forward(request)
                     .await
             }
@@ -170,7 +181,7 @@ impl Proxy {
                 StatusCode::CONFLICT,
                 format!("{id} has no running ApplicationMaster to change."),
             )),
-            AmLocation::History(base) => redirect_away(sender, target.beneath(&base).as_str()),
+            AmLocation::History(base) => self.redirects.lead_to(&target.beneath(&base), has_token),
             AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
     }
@@ -200,18 +211,6 @@ impl Proxy {
         };
         viewer.map_err(|(status, reason)| ProxyError::new(status, reason))
     }
-}
-
-/// Redirects to an address that the job has chosen, unless the caller has logged in with a token.
-/// Clients repeat a token's header wherever a redirect leads.
-fn redirect_away(sender: &WebCaller, location: &str) -> Result<Response, ProxyError> {
-    if matches!(sender.login, Login::Token { .. }) {
-        let reason = format!(
-            "The application leads to {location}, which must not get your delegation token."
-        );
-        return Err(ProxyError::new(StatusCode::FORBIDDEN, reason));
-    }
-    redirect(location)
 }
 
 fn path_and_query(uri: &Uri) -> &str {
