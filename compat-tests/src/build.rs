@@ -36,7 +36,7 @@ pub fn spinnery() -> Result<PathBuf> {
 
 /// Builds a program in the release profile. It gets the features of the whole workspace, so that
 /// all release builds share their dependencies.
-pub fn released(name: &str) -> Result<PathBuf> {
+pub fn release_program(name: &str) -> Result<PathBuf> {
     program_built_by(name, &["build", "--release", "--workspace", "--bin", name])
 }
 

@@ -66,7 +66,7 @@ fn java_8() -> Result<PathBuf> {
     let entry = cache::entry("java-8", pin.as_bytes(), |entry| {
         eprintln!("Fetching Java 8 with micromamba into {}", entry.display());
         let mut create = Tool::MICROMAMBA.command()?;
-        // Its dependencies are for windows and fonts.
+        // Its dependencies are only for graphics and fonts.
         create.args(["create", "--yes", "--no-deps", "--override-channels", "-c", "conda-forge"]);
         output_of(create.arg("--prefix").arg(entry.join("home")).arg(pin.trim())).map(drop)
     })?;

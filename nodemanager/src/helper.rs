@@ -33,7 +33,7 @@ pub enum Role {
     /// Uploads logs, or deletes old uploads.
     Logs,
     /// Only finds out whether the stores can be hidden.
-    TryHiding,
+    ProbeStoreHiding,
 }
 
 impl Role {
@@ -43,7 +43,7 @@ impl Role {
             Role::Start => "--helper=start",
             Role::Localize => "--helper=localize",
             Role::Logs => "--helper=logs",
-            Role::TryHiding => "--helper=try-hiding",
+            Role::ProbeStoreHiding => "--helper=try-hiding",
         }
     }
 }

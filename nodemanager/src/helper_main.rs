@@ -10,7 +10,7 @@ use crate::{localize, logs, os, runtime};
 /// Does a helper's work, if this process was started as one. Call it first thing in `main`.
 pub fn helper_main() -> Option<ExitCode> {
     let flag = std::env::args_os().nth(1)?;
-    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs, Role::TryHiding];
+    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs, Role::ProbeStoreHiding];
     let role = roles.into_iter().find(|role| flag == role.flag())?;
     os::sys::set_process_name(c"spinnery-helper");
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
@@ -19,7 +19,7 @@ pub fn helper_main() -> Option<ExitCode> {
         Role::Start => runtime::work_directory::enter(),
         Role::Localize => localize::fetch::run(),
         Role::Logs => logs::run_helper(),
-        Role::TryHiding => Ok(()),
+        Role::ProbeStoreHiding => Ok(()),
     });
     Some(outcome.map_or_else(
         |error| {

@@ -107,7 +107,14 @@ impl Ordering {
 
     /// Whether this is one of [`POLICY_NAMES`].
     pub fn is_policy(&self) -> bool {
-        matches!(self, Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_))
+        match self {
+            Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => true,
+            Ordering::Fifo
+            | Ordering::Fair { .. }
+            | Ordering::Drf { .. }
+            | Ordering::Utilization
+            | Ordering::PriorityUtilization => false,
+        }
     }
 
     /// The settings of the ledger. An ordering without any has the defaults, so that a ledger

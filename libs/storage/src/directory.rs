@@ -31,7 +31,8 @@ impl Format {
         Ok(lock)
     }
 
-    /// Like [`Format::claim`], but leaves it to the caller to write the version of a new store.
+    /// Like [`Format::lock_or_create`], but leaves it to the caller to write the version of a new
+    /// store.
     pub fn lock(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
         let lock = lock_directory(directory, daemon)?;
         if self.version_in(directory)?.is_none() {

@@ -24,8 +24,8 @@ const MARKER_DRAFT: &str = "MOVED-FROM.new";
 
 impl Format {
     /// Moves the store in `source` to `target`, if there is one and it is private to this account.
-    /// Returns whether a store was moved. Call it before [`Format::claim`]. Only regular files are
-    /// moved.
+    /// Returns whether a store was moved. Call it before [`Format::lock_or_create`]. Only regular
+    /// files are moved.
     ///
     /// If both directories hold a store, the target's is kept, and it is an error if the source's
     /// was written later.

@@ -84,8 +84,8 @@ impl StoreHiding {
 
     /// Runs a helper that only hides the directories.
     async fn try_out(&self) -> Result<(), String> {
-        let mut trial = own_program(Role::TryHiding);
-        self.apply_to(&mut trial, Role::TryHiding);
+        let mut trial = own_program(Role::ProbeStoreHiding);
+        self.apply_to(&mut trial, Role::ProbeStoreHiding);
         run(&mut trial).await.map(drop)
     }
 

@@ -31,7 +31,7 @@ const MAX_MESSAGE_CHARACTERS: usize = 4096;
 const KDC_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The instructions to the helper. A NodeManager may send them to a newer program, so the field
-/// names are a format.
+/// names must not change.
 #[derive(Serialize, Deserialize)]
 pub struct Fetch {
     pub url: FileUrl,

@@ -13,7 +13,7 @@ impl Core {
                 | AdminCommand::LabelNodes { .. }
         );
         if changes_labels {
-            self.takes_new_work()?;
+            self.check_store_writable()?;
         }
         match command {
             AdminCommand::RefreshQueues(plan) => self.scheduler.refresh(plan)?,
@@ -26,7 +26,7 @@ impl Core {
             AdminCommand::RefreshNodes(lists, decommissioning) => {
                 self.refresh_nodes(*lists, decommissioning)
             }
-            AdminCommand::StopWaitingForNodes => self.stop_waiting_for_nodes(),
+            AdminCommand::ForceDecommission => self.decommission_draining_nodes(),
             AdminCommand::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
             AdminCommand::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,
         }

@@ -49,7 +49,7 @@ pub struct SubmissionContext {
 /// The core's record of one application.
 ///
 /// An application *ends* when its state becomes final. It is *retired* when it holds no containers
-/// either, which after a good end is a little later. Only its report remains then.
+/// either, which after a successful finish is a little later. Only its report remains then.
 pub struct Application {
     pub context: Arc<SubmissionContext>,
     pub viewers: Acl,
@@ -87,7 +87,7 @@ pub struct LiveState {
     /// How to launch its AM. `None` if that is unmanaged.
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
-    pub is_held: bool,
+    pub is_on_hold: bool,
     /// Whether its tokens are left valid at its end.
     pub keeps_tokens: bool,
     /// Why one of its tokens cannot be renewed at present.
@@ -102,7 +102,8 @@ pub struct LiveState {
     pub resizing: BTreeMap<ContainerId, PendingResize>,
     /// The containers that are named to the AM as about to be preempted.
     pub preemption_warnings: BTreeSet<ContainerId>,
-    /// Containers of earlier runs that were released before their nodes came back.
+    /// Containers from before a restart or failover that were released before their nodes came
+    /// back.
     pub early_releases: BTreeSet<ContainerId>,
     /// The ends of containers that have not been sent to the AM.
     pub completed: VecDeque<Completion>,
@@ -123,7 +124,7 @@ pub struct Completion {
 #[derive(Default)]
 pub struct AmSession {
     pub last_contact: Timestamp,
-    /// The id of the last reply. `None` until the AM registers with this run.
+    /// The id of the last reply. `None` until the AM registers with this ResourceManager.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
     /// The grants that have not been sent to the AM.
@@ -247,12 +248,12 @@ impl Core {
     }
 
     pub(super) fn truncate_diagnostics(&self, diagnostics: &str) -> String {
-        keep_end(diagnostics, self.settings.max_diagnostics_bytes)
+        truncate_to_tail(diagnostics, self.settings.max_diagnostics_bytes)
     }
 }
 
 /// Keeps the end of over-long diagnostics, where the cause usually is.
-pub fn keep_end(diagnostics: &str, max_bytes: usize) -> String {
+pub fn truncate_to_tail(diagnostics: &str, max_bytes: usize) -> String {
     match diagnostics.len().saturating_sub(max_bytes) {
         0 => diagnostics.to_owned(),
         excess => format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(excess)..]),

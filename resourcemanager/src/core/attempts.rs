@@ -75,7 +75,7 @@ impl Core {
         let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        if live.is_held {
+        if live.is_on_hold {
             return;
         }
         self.scheduler.start_attempt(id, self.epoch, context.keep_containers);

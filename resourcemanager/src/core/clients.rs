@@ -40,7 +40,7 @@ impl Core {
                 "{id} has not been issued by getNewApplication"
             )));
         }
-        self.takes_new_work()?;
+        self.check_store_writable()?;
         let user = &submission.submitter.user;
         let am = submission.am.as_ref();
         self.unfinished.admits(user, am, self.settings.max_unfinished)?;

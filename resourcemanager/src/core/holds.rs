@@ -17,9 +17,9 @@ pub(super) const HELD: &str = "The application is held: the ResourceManager's st
     kill it.";
 
 impl Core {
-    pub(super) fn is_held(&self, id: ApplicationId) -> bool {
+    pub(super) fn is_on_hold(&self, id: ApplicationId) -> bool {
         let live = self.applications.get(&id).and_then(|application| application.live.as_ref());
-        live.is_some_and(|live| live.is_held)
+        live.is_some_and(|live| live.is_on_hold)
     }
 
     /// Releases the named applications, all or none. With no names it releases all that are held.
@@ -27,11 +27,11 @@ impl Core {
         &mut self,
         mut ids: Vec<ApplicationId>,
     ) -> Result<Vec<ApplicationId>, Refusal> {
-        if let Some(other) = ids.iter().find(|&&id| !self.is_held(id)) {
+        if let Some(other) = ids.iter().find(|&&id| !self.is_on_hold(id)) {
             return Err(Refusal::Rejected(format!("{other} is not held, so nothing is released")));
         }
         if ids.is_empty() {
-            ids.extend(self.unretired.iter().filter(|&&id| self.is_held(id)));
+            ids.extend(self.unretired.iter().filter(|&&id| self.is_on_hold(id)));
         }
         for &id in &ids {
             self.lift_hold(id, None);
@@ -63,10 +63,10 @@ impl Core {
     /// Goes on as a restart would have. `registering` is a node that is registering, and whose
     /// containers are yet to be recovered.
     fn lift_hold(&mut self, id: ApplicationId, registering: Option<&NodeId>) {
-        let Some(live) = live(&mut self.applications, id).filter(|live| live.is_held) else {
+        let Some(live) = live(&mut self.applications, id).filter(|live| live.is_on_hold) else {
             return;
         };
-        live.is_held = false;
+        live.is_on_hold = false;
         let am_node = live.am_node.clone();
         info!("{id} is no longer held");
         self.journal.note_change(id);

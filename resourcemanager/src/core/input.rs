@@ -168,7 +168,7 @@ pub enum AdminCommand {
     },
     RefreshNodes(Box<NodeLists>, Decommissioning),
     /// Decommissions the nodes that are draining, whatever they still run.
-    StopWaitingForNodes,
+    ForceDecommission,
     /// Resizes nodes until each registers again.
     ResizeNodes(BTreeMap<NodeId, NodeSize>),
     /// Applies dynamic-resources.xml, whose sizes hold also when a node registers again.

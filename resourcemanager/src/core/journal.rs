@@ -27,7 +27,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Journal {
     /// Whether there is a store. Without one, every change counts as saved at once.
-    is_kept: bool,
+    has_store: bool,
     last_sent: u64,
     last_saved: u64,
     /// What the next batch will hold, besides the applications that changed.
@@ -68,17 +68,17 @@ pub struct EndBatch {
 impl Journal {
     /// The journal of a core that has a store.
     pub fn kept() -> Self {
-        Journal { is_kept: true, ..Journal::default() }
+        Journal { has_store: true, ..Journal::default() }
     }
 
     /// The number of the batch that a change made now will be in.
     pub fn next_batch(&self) -> u64 {
-        self.last_sent + u64::from(self.is_kept)
+        self.last_sent + u64::from(self.has_store)
     }
 
     /// Has the application's record written with the next batch. Replies about it wait for that.
     pub fn note_change(&mut self, id: ApplicationId) {
-        if self.is_kept {
+        if self.has_store {
             self.changed.insert(id);
             self.unsaved.insert(id, self.next_batch());
         }
@@ -86,17 +86,17 @@ impl Journal {
 
     /// Has the application's record written with the next batch, without holding anything back.
     pub fn note_progress(&mut self, id: ApplicationId) {
-        if self.is_kept {
+        if self.has_store {
             self.progressed.insert(id);
         }
     }
 
     pub fn note_drains(&mut self) {
-        self.have_drains_changed = self.is_kept;
+        self.have_drains_changed = self.has_store;
     }
 
     pub fn add(&mut self, record: impl FnOnce() -> Record) {
-        self.records.extend(self.is_kept.then(record));
+        self.records.extend(self.has_store.then(record));
     }
 
     pub fn is_unsaved(&self, id: ApplicationId) -> bool {
@@ -141,7 +141,7 @@ impl Journal {
 
 impl Core {
     /// Fails while the store cannot be written.
-    pub fn takes_new_work(&self) -> Result<(), Refusal> {
+    pub fn check_store_writable(&self) -> Result<(), Refusal> {
         self.journal.failure.clone().map_or(Ok(()), |cause| Err(Refusal::StoreFailing(cause)))
     }
 
@@ -184,7 +184,7 @@ impl Core {
     /// Notes progress: a change to what an application has used, or to the status of its logs.
     /// These come with every container, so they are stored a little later, many in one write.
     pub(super) fn defer_progress(&mut self, id: ApplicationId) {
-        if self.journal.is_kept
+        if self.journal.has_store
             && let Some(application) = self.applications.get_mut(&id)
             && !application.has_unsaved_progress
         {
@@ -237,7 +237,7 @@ impl Core {
         }
         self.journal.last_saved = batch;
         self.journal.unsaved.retain(|_, last| *last > batch);
-        // Otherwise every later batch would cost as much as the largest.
+        // `retain` scans the map's whole capacity, so the map must shrink after a large batch.
         self.journal.unsaved.shrink_to(SMALL_BATCH);
         for Waiting { effect, .. } in
             self.journal.waiting.extract_if(.., |waiting| waiting.batch <= batch)

@@ -159,7 +159,7 @@ impl Core {
         // Shares would be wrong until the nodes have said who holds what.
         self.awaits_nodes |= attempt.state() != AttemptState::Scheduled || id.number > 1;
         self.effects.push(Effect::AuthorizeAm(id));
-        if live.is_held {
+        if live.is_on_hold {
             return warn!("{} is held, since it comes from a backup", id.application);
         }
         if let Some(node) = live.am_node.clone() {
@@ -225,7 +225,7 @@ impl Core {
             && id.attempt < attempt.id
             && attempts.iter().all(|earlier| earlier.am_container != Some(id));
         let is_wanted = id.attempt == attempt.id && attempt.state() != AttemptState::Scheduled;
-        if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_held {
+        if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_on_hold {
             return;
         }
         self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);

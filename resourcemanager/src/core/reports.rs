@@ -192,7 +192,7 @@ impl Core {
     fn diagnostics(&self, application: &Application) -> Arc<str> {
         let waiting_for = match application.attempts.back().map(|attempt| attempt.state()) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
-            _ if self.is_held(application.context.id) => HELD,
+            _ if self.is_on_hold(application.context.id) => HELD,
             _ if application.state == ApplicationState::New => {
                 "Waiting for the first renewal of its tokens"
             }

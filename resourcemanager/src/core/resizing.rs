@@ -20,7 +20,7 @@ impl Core {
             self.held_container(container).filter(|grant| grant.id.application() == application);
         let Some(record) = self.applications.get_mut(&application) else { return };
         let Some(live) = &mut record.live else { return };
-        // A decrease that has not been announced must be, before the size changes again.
+        // Another resize is refused until the pending decrease has been announced to the AM.
         let is_outstanding = live.resizing.get(&container).is_some_and(|resize| resize.is_charged);
         let outcome = match &grant {
             None => Err(ResizeError::UnknownContainer.to_string()),

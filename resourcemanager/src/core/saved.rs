@@ -16,7 +16,7 @@ use spinnery_records::{
 use spinnery_schedulers::PolicyState;
 
 use super::application::{
-    Application, LiveState, NodeWebAddress, ResourceMeter, SubmissionContext, keep_end,
+    Application, LiveState, NodeWebAddress, ResourceMeter, SubmissionContext, truncate_to_tail,
 };
 use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
@@ -210,7 +210,8 @@ struct SavedLive {
     failures: Vec<u64>,
     failed_hosts: Vec<String>,
     #[serde(default)]
-    is_held: bool,
+    #[serde(rename = "is_held")]
+    is_on_hold: bool,
     #[serde(default)]
     keeps_tokens: bool,
 }
@@ -273,7 +274,7 @@ impl SavedApplication {
     /// holds it until a node or an administrator says that it should go on.
     pub fn mark_restored(&mut self) {
         if let Some(live) = &mut self.live {
-            live.is_held = !self.state.0.has_ended();
+            live.is_on_hold = !self.state.0.has_ended();
         }
     }
 }
@@ -313,7 +314,7 @@ impl Core {
             progress: attempt.progress,
             diagnostics: match Some(attempt.id) == last {
                 true => attempt.diagnostics.to_string(),
-                false => keep_end(&attempt.diagnostics, MAX_EARLIER_DIAGNOSTICS_BYTES),
+                false => truncate_to_tail(&attempt.diagnostics, MAX_EARLIER_DIAGNOSTICS_BYTES),
             },
         });
         SavedApplication {
@@ -375,7 +376,7 @@ impl Core {
             am_node: live.am_node.clone().map(Text),
             failures: live.failures.iter().map(|&time| self.wall_clock.to_wall(time).0).collect(),
             failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
-            is_held: live.is_held,
+            is_on_hold: live.is_on_hold,
             keeps_tokens: live.keeps_tokens,
         }
     }
@@ -470,7 +471,7 @@ impl Core {
                 .map(|millis| self.wall_clock.to_monotonic(Timestamp(millis)).min(self.now))
                 .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
-            is_held: saved.is_held,
+            is_on_hold: saved.is_on_hold,
             keeps_tokens: saved.keeps_tokens,
             ..LiveState::default()
         }

@@ -262,8 +262,8 @@ mod tests {
         let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
         let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());
         let node_expiry = Duration::from_millis(1);
-        let node_gathering = Duration::ZERO;
-        let settings = CoreSettings { node_expiry, node_wait: node_gathering, ..usual };
+        let node_wait = Duration::ZERO;
+        let settings = CoreSettings { node_expiry, node_wait, ..usual };
         let clock = Clock::start();
         let plan = QueuePlan::capacity([QueueSpec::percent("q", 100.0)]);
         let core = Core::new(clock.monotonic(), settings, plan, Default::default());

@@ -1,6 +1,7 @@
 //! What the ResourceManager remembers of the recent past, which the core has no use for.
 //!
-//! All of it is bounded, is kept in memory only, and starts empty with each term.
+//! All of it is bounded, is kept in memory only, and starts empty whenever this ResourceManager
+//! becomes active.
 
 mod containers;
 mod utilization;

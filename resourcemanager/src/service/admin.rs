@@ -168,7 +168,7 @@ impl AdminService {
 
     async fn apply_node_lists(&self, mode: RefreshNodesMode) -> Result<RefreshReport> {
         if let RefreshNodesMode::Forceful = mode {
-            self.command(AdminCommand::StopWaitingForNodes).await?;
+            self.command(AdminCommand::ForceDecommission).await?;
             return Ok(RefreshReport::default());
         }
         let command = move |next: &ResourceManagerSettings| {

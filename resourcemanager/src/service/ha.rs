@@ -102,7 +102,7 @@ impl HaService {
     /// A standby is healthy. The active ResourceManager is unless it refuses new work.
     pub async fn health(&self) -> Result<()> {
         let Some(services) = self.active() else { return Ok(()) };
-        services.reports.read(|core| core.takes_new_work()).await
+        services.reports.read(|core| core.check_store_writable()).await
     }
 
     /// Returns when this daemon is active, or has failed to become so.

@@ -16,7 +16,7 @@ impl Stored {
         self.restart();
     }
 
-    fn is_held(&self, id: ApplicationId) -> bool {
+    fn is_on_hold(&self, id: ApplicationId) -> bool {
         self.rig.diagnostics(id).contains("rmadmin -releaseApplications")
     }
 
@@ -37,14 +37,14 @@ fn what_no_node_confirms_stays_held_through_time_and_restarts_until_it_is_releas
         stored.rig.join("a", vec![exited(worker, 0)]).unwrap();
         stored.rig.wait(15 * MINUTE);
         stored.stop();
-        assert!(stored.is_held(id) && stored.rig.launches.is_empty());
+        assert!(stored.is_on_hold(id) && stored.rig.launches.is_empty());
         stored.restart();
     }
     stored.rig.join("a", Vec::new()).unwrap();
     assert_eq!(stored.release(&[]).unwrap(), [id]);
     assert_eq!(stored.rig.last_am().id.attempt, id.attempt(2));
     stored.restart();
-    assert!(!stored.is_held(id));
+    assert!(!stored.is_on_hold(id));
 }
 
 #[test]
@@ -55,10 +55,10 @@ fn a_running_container_confirms_its_application_whichever_node_is_first() {
         stored.restore();
         let on_a = if has_am { vec![ContainerStatus::running(am)] } else { Vec::new() };
         stored.rig.join("a", on_a).unwrap();
-        assert_eq!(stored.is_held(am.application()), !has_am);
+        assert_eq!(stored.is_on_hold(am.application()), !has_am);
         stored.rig.join("b", vec![ContainerStatus::running(worker)]).unwrap();
         stored.write();
-        assert!(!stored.is_held(am.application()));
+        assert!(!stored.is_on_hold(am.application()));
         assert_eq!(stored.rig.launches.len(), usize::from(!has_am));
         assert_eq!(stored.rig.used(), if has_am { GB.times(2) } else { GB });
     }
@@ -101,5 +101,5 @@ fn a_single_attempt_that_began_after_the_backup_is_not_launched_again() {
     stored.restore();
     stored.rig.join("a", vec![ContainerStatus::running(id.attempt(1).container(1, 1))]).unwrap();
     stored.write();
-    assert!(stored.is_held(id) && stored.rig.launches.is_empty());
+    assert!(stored.is_on_hold(id) && stored.rig.launches.is_empty());
 }

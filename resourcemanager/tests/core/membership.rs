@@ -154,7 +154,7 @@ fn force_ends_only_the_drains_that_are_under_way() {
     let (mut rig, ..) = busy(1);
     rig.join("b", Vec::new()).unwrap();
     rig.exclude("a", GENEROUS_TIMEOUT);
-    rig.administer(AdminCommand::StopWaitingForNodes).unwrap();
+    rig.administer(AdminCommand::ForceDecommission).unwrap();
     assert_eq!(rig.states(), [NodeState::Decommissioned, NodeState::Running]);
 }
 

@@ -49,7 +49,7 @@ impl Index {
     }
 
     /// Reindexes some of those whose shares a review has changed. Returns whether that was all.
-    pub fn follow_review(&mut self, state: &mut State, policies: &mut Policies) -> bool {
+    pub fn reindex_changed_shares(&mut self, state: &mut State, policies: &mut Policies) -> bool {
         let reviewed = policies.take_reviewed(state);
         let mut update = Update { index: self, state, policies };
         for (child, partition) in reviewed {

@@ -43,7 +43,7 @@ impl Policy for Mryarn {
         let Comparison { own, first_sibling, now } = comparison;
         let beta = own.tenant.ledger().at(*now).beta();
         match own.rank.tier()? {
-            Tier::Floor | Tier::Lender => Some(Reason::has_lent()),
+            Tier::Floor | Tier::Lender => Some(Reason::under_served()),
             Tier::LeastServed if comparison.is_behind() && beta > 1.0 + TOLERANCE => {
                 let kept = self.floor * own.tenant.shares.static_share;
                 let text = format!(

@@ -281,7 +281,7 @@ impl Comparison<'_> {
 
 impl Reason {
     /// The reason for a child that its ledger ranks early.
-    pub(super) fn has_lent() -> Reason {
+    pub(super) fn under_served() -> Reason {
         let text = "has less than it could run alone, and is served early as containers end";
         Reason { kind: WaitKind::NoRoom, text: text.to_owned(), parameter: "half-life" }
     }

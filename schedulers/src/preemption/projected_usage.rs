@@ -37,7 +37,7 @@ pub(super) struct ProjectedUsage<'a> {
 pub(super) struct PlannedChanges {
     gains: FxHashMap<UsageOwner, Resources>,
     losses: FxHashMap<UsageOwner, Resources>,
-    /// The victims. A hash table would make one step long whenever it grew.
+    /// The victims. This is not a hash table, whose rehashing would stall one call of `schedule`.
     victims: BTreeMap<ContainerId, UsageChange>,
 }
 

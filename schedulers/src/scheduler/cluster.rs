@@ -63,7 +63,7 @@ impl Scheduler {
     pub fn add_labels(&mut self, labels: &[(String, bool)]) -> Result<(), Refusal> {
         validation::check_new_labels(&self.state, labels)?;
         self.state.add_labels(labels);
-        self.follow_settings();
+        self.update_limits_and_reindex();
         Ok(())
     }
 
@@ -78,7 +78,7 @@ impl Scheduler {
             self.policies.release_partition(&mut self.state, partition);
         }
         self.state.remove_partitions(&partitions);
-        self.follow_settings();
+        self.update_limits_and_reindex();
         Ok(())
     }
 
@@ -121,13 +121,13 @@ impl Scheduler {
         self.plan_is_deferred = refresh.is_deferred;
         self.policies.release(refresh.released_tenants);
         self.policies.adopt_plan(&mut self.state);
-        self.follow_settings();
+        self.update_limits_and_reindex();
         self.admission.review_running_limits(&mut self.state);
     }
 
     /// Follows a change of queues, labels or orderings at once, so that no report mixes the new
     /// settings with limits or ranks from the old.
-    pub(super) fn follow_settings(&mut self) {
+    pub(super) fn update_limits_and_reindex(&mut self) {
         self.update_limits();
         self.reindex();
     }

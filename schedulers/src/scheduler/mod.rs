@@ -153,7 +153,7 @@ impl Scheduler {
         }
         self.reindex();
         self.policies.review_if_due(&mut self.state, next);
-        self.index.follow_review(&mut self.state, &mut self.policies)
+        self.index.reindex_changed_shares(&mut self.state, &mut self.policies)
     }
 
     fn place_all(&mut self, limit: u64) {

@@ -23,7 +23,7 @@ impl Scheduler {
     pub fn apply_trial_result(&mut self, choice: TrialResult) {
         self.reindex();
         self.policies.apply_trial_result(&self.state, choice);
-        self.index.follow_review(&mut self.state, &mut self.policies);
+        self.index.reindex_changed_shares(&mut self.state, &mut self.policies);
     }
 
     /// FLEX's last 1,024 decisions, the oldest first.
@@ -43,13 +43,13 @@ impl Scheduler {
     }
 
     /// Restores what [`Scheduler::save`] returned, before any container is recovered. The ledgers
-    /// decay across the gap, and a state from a later release is refused.
+    /// decay for the time since the save, and a state from a later release is refused.
     pub fn restore(&mut self, now: Timestamp, state: PolicyState) -> Result<(), Refusal> {
         self.policies.restore(state, &self.state.types, now)?;
         self.state.set_now(now);
         self.policies.adopt_plan(&mut self.state);
-        self.state.mark_everything();
-        self.follow_settings();
+        self.state.mark_all_stale();
+        self.update_limits_and_reindex();
         Ok(())
     }
 

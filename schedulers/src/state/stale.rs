@@ -81,7 +81,7 @@ impl State {
     }
 
     /// Marks everything, after a change of the plan or of the labels. Sleeping requests wake.
-    pub fn mark_everything(&mut self) {
+    pub fn mark_all_stale(&mut self) {
         for slot in self.requests.keys() {
             self.stop_sleeping(slot);
             self.mark_request(slot);

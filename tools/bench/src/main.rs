@@ -127,7 +127,7 @@ async fn run(options: Options, krb5_conf: &Krb5ConfLocation) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let program = match &options.spinnery {
         Some(program) => program.canonicalize()?,
-        None => compat_tests::build::released("spinnery")?,
+        None => compat_tests::build::release_program("spinnery")?,
     };
     let ours = Implementation::Spinnery { program, keys: options.set.clone() };
     process::take_charge()?;

@@ -83,7 +83,7 @@ fn main() -> ExitCode {
 
 /// Replaces this process with the benchmark.
 fn bench(arguments: Vec<OsString>) -> Result<ExitCode> {
-    Err(Command::new(compat_tests::build::released("spinnery-bench")?)
+    Err(Command::new(compat_tests::build::release_program("spinnery-bench")?)
         .args(arguments)
         .exec()
         .into())

@@ -1,5 +1,8 @@
 //! The Fair Scheduler's keys, and its allocation file. What Apache YARN refuses to load is an
 //! error here, and what it loads but ignores is a warning.
+//!
+//! A new element needs its tag in `elements`, and is read in `settings` for a queue or in `tree`
+//! for the top level.
 
 mod elements;
 mod resources;

@@ -104,7 +104,7 @@ impl TreeReader<'_> {
         } else if !may_nest(parent.ordering, policy) {
             "drf is not allowed beneath fair, so the queue uses fair; give the queues above it drf too"
         } else {
-            if is_parent && !may_nest(policy, self.unset.ordering) {
+            if is_parent && !may_nest(policy, self.default_spec.ordering) {
                 let message = "does not allow the default policy, drf, beneath it, so those queues use fair too; write drf";
                 warn(self.reader, element, message);
             }

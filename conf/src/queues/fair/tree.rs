@@ -31,7 +31,7 @@ pub struct TreeReader<'a> {
     /// The cluster's largest container.
     pub maximum_allocation: Resources,
     /// A queue with the file's defaults.
-    pub unset: QueueSpec,
+    pub default_spec: QueueSpec,
     /// What was read for each queue, by path.
     fields: BTreeMap<String, Fields<'a>>,
     is_over_limit: bool,
@@ -47,7 +47,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
         reader,
         types,
         maximum_allocation: plan.allocation.maximum,
-        unset: QueueSpec::fair("*", 1.0),
+        default_spec: QueueSpec::fair("*", 1.0),
         fields: BTreeMap::new(),
         is_over_limit: false,
     };
@@ -67,8 +67,10 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
         None => Fields::new(queues),
     };
     // Any policy is allowed beneath `drf`.
-    let above =
-        QueueSpec { ordering: Ordering::Drf { size_based_weight: false }, ..tree.unset.clone() };
+    let above = QueueSpec {
+        ordering: Ordering::Drf { size_based_weight: false },
+        ..tree.default_spec.clone()
+    };
     plan.root = tree.queue("root", "root", fields, true, &above);
 
     if let Some((path, right, cause)) = plan.ineffective_acl() {
@@ -97,7 +99,7 @@ fn running_per_user(reader: &mut Reader, top: &Fields) -> PerUser<Option<u32>> {
 impl<'a> TreeReader<'a> {
     fn read_defaults(&mut self, top: &Fields) {
         let reader = &mut *self.reader;
-        let unset = &mut self.unset;
+        let default_spec = &mut self.default_spec;
         let size_based_weight = self.size_based_weight;
         let policy = |text: &str| match elements::policy(text, size_based_weight)? {
             Ordering::Fifo => {
@@ -109,23 +111,23 @@ impl<'a> TreeReader<'a> {
         let policy = top.get(reader, &DEFAULT_POLICY_TAGS, policy);
         let policy = (policy.zip(top.all(&DEFAULT_POLICY_TAGS).next_back()))
             .map(|(policy, element)| elements::with_parameters(reader, element, policy));
-        unset.ordering = policy.unwrap_or(Ordering::Fair { size_based_weight });
-        unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
+        default_spec.ordering = policy.unwrap_or(Ordering::Fair { size_based_weight });
+        default_spec.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
         let share = top.get(reader, &["queueMaxAMShareDefault"], elements::am_share);
-        unset.am_fraction = share.unwrap_or(unset.am_fraction);
+        default_spec.am_fraction = share.unwrap_or(default_spec.am_fraction);
         if let Some(maximum) = top
             .get(reader, &["queueMaxResourcesDefault"], |text| elements::maximum(text, self.types))
         {
-            unset.share_mut(DEFAULT_PARTITION).maximum = maximum.amounts();
+            default_spec.share_mut(DEFAULT_PARTITION).maximum = maximum.amounts();
         }
         let mut timeout = |tag| top.get(reader, &[tag], elements::seconds);
-        unset.preemption.minimum_share_timeout = timeout("defaultMinSharePreemptionTimeout");
-        unset.preemption.fair_share_timeout = timeout("defaultFairSharePreemptionTimeout")
+        default_spec.preemption.minimum_share_timeout = timeout("defaultMinSharePreemptionTimeout");
+        default_spec.preemption.fair_share_timeout = timeout("defaultFairSharePreemptionTimeout")
             .or_else(|| timeout("fairSharePreemptionTimeout"));
         let threshold =
             top.get(reader, &["defaultFairSharePreemptionThreshold"], elements::fraction);
-        unset.preemption.fair_share_threshold =
-            threshold.unwrap_or(unset.preemption.fair_share_threshold);
+        default_spec.preemption.fair_share_threshold =
+            threshold.unwrap_or(default_spec.preemption.fair_share_threshold);
     }
 
     /// A queue that is declared more than once has the settings of all its elements.
@@ -164,7 +166,7 @@ impl<'a> TreeReader<'a> {
         is_parent: bool,
         parent: &QueueSpec,
     ) -> QueueSpec {
-        let mut spec = QueueSpec { name: name.to_owned(), ..self.beneath(parent) };
+        let mut spec = QueueSpec { name: name.to_owned(), ..self.default_child_of(parent) };
         if path == "root" {
             spec.acls = QueueAcls::OPEN;
         }
@@ -231,13 +233,13 @@ impl<'a> TreeReader<'a> {
     }
 
     /// A child of `parent` that has no settings of its own.
-    fn beneath(&self, parent: &QueueSpec) -> QueueSpec {
-        let is_allowed = may_nest(parent.ordering, self.unset.ordering);
+    fn default_child_of(&self, parent: &QueueSpec) -> QueueSpec {
+        let is_allowed = may_nest(parent.ordering, self.default_spec.ordering);
         QueueSpec {
-            ordering: if is_allowed { self.unset.ordering } else { parent.ordering },
+            ordering: if is_allowed { self.default_spec.ordering } else { parent.ordering },
             preemption: parent.preemption,
             maximum_allocation: parent.maximum_allocation,
-            ..self.unset.clone()
+            ..self.default_spec.clone()
         }
     }
 
@@ -249,20 +251,20 @@ impl<'a> TreeReader<'a> {
         parent: &QueueSpec,
         maximum: Option<Quantity>,
     ) -> Box<Templates> {
-        let templates = |leaf: QueueSpec, between: QueueSpec| {
+        let templates = |leaf: QueueSpec, parent_template: QueueSpec| {
             Box::new(Templates {
                 style: CreationStyle::Flexible,
                 leaf,
-                parent: Some(between),
+                parent: Some(parent_template),
                 maximum_depth: MAX_QUEUE_DEPTH.saturating_sub(path.matches('.').count()) as u32,
                 maximum_queues: u32::MAX,
                 expiry: Some(EXPIRY),
             })
         };
-        let plain = self.beneath(parent);
-        let further = templates(plain.clone(), plain.clone());
-        let Some(maximum) = maximum else { return further };
+        let plain = self.default_child_of(parent);
+        let deeper_templates = templates(plain.clone(), plain.clone());
+        let Some(maximum) = maximum else { return deeper_templates };
         let child = plain.with_maximum(maximum.amounts());
-        templates(child.clone(), QueueSpec { templates: Some(further), ..child })
+        templates(child.clone(), QueueSpec { templates: Some(deeper_templates), ..child })
     }
 }

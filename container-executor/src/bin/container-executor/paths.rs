@@ -25,7 +25,7 @@ pub fn open_subdirectory(parent: impl AsFd, name: impl AsRef<OsStr>) -> io::Resu
 }
 
 /// Resolves an absolute path one name at a time, and shows `inspect` each directory, link and file
-/// on the way. The descriptor only marks the place: it cannot be read.
+/// on the way. The descriptor is an `O_PATH` one, which cannot be read.
 pub fn walk(
     path: &Path,
     mut inspect: impl FnMut(&Path, &Stat) -> io::Result<()>,

@@ -77,7 +77,7 @@ impl Core {
     }
 
     /// Ends every graceful decommissioning that is under way.
-    pub(in crate::core) fn stop_waiting_for_nodes(&mut self) {
+    pub(in crate::core) fn decommission_draining_nodes(&mut self) {
         let draining =
             self.nodes.after(None).filter(|node| node.state == NodeState::Decommissioning);
         for id in draining.map(|node| node.id.clone()).collect::<Vec<_>>() {
@@ -158,7 +158,10 @@ impl Core {
 
     /// Refuses a node that the lists keep out, unless it has work to finish. It returns whether it
     /// has to drain.
-    pub(super) fn admit(&mut self, registration: &NodeRegistration) -> Result<bool, Refusal> {
+    pub(super) fn check_node_lists(
+        &mut self,
+        registration: &NodeRegistration,
+    ) -> Result<bool, Refusal> {
         let NodeRegistration { id, addresses, applications, containers, .. } = registration;
         if self.settings.node_lists.admits(id, addresses) {
             return Ok(false);

@@ -19,7 +19,7 @@ use spinnery_records::{
 use spinnery_schedulers::LaunchStage;
 use tracing::{info, warn};
 
-use super::application::{keep_end, live};
+use super::application::{live, truncate_to_tail};
 use super::timers::Timer;
 use super::{
     ContainerExit, Core, EventKind, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal,
@@ -33,7 +33,7 @@ pub use table::{Node, Nodes};
 
 impl Core {
     pub(super) fn register_node(&mut self, registration: NodeRegistration) -> Result<(), Refusal> {
-        let must_drain = self.admit(&registration)?;
+        let must_drain = self.check_node_lists(&registration)?;
         let NodeRegistration {
             id,
             addresses,
@@ -46,7 +46,8 @@ impl Core {
             applications,
             recovered_containers,
         } = registration;
-        // What a node brings back after it had departed has been reported as lost.
+        // Containers are recovered only at a node's first registration with this ResourceManager.
+        // Those of a node that left and came back have been reported as lost already.
         let is_new_to_this_run = self.nodes.known(&id).is_none();
         let configured_size =
             self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
@@ -174,7 +175,8 @@ impl Core {
 
         let exit_of = |status: &ContainerStatus| ContainerExit {
             status: status.exit_status,
-            diagnostics: keep_end(&status.diagnostics, self.settings.max_diagnostics_bytes).into(),
+            diagnostics: truncate_to_tail(&status.diagnostics, self.settings.max_diagnostics_bytes)
+                .into(),
             usage: final_usage.get(&status.id).copied(),
         };
         let mut ended = Vec::new();
@@ -193,8 +195,8 @@ impl Core {
                 (Some(_), _) => {
                     let stage = if has_ended { LaunchStage::Ended } else { LaunchStage::Running };
                     self.scheduler.set_launch_stage(status.id, stage);
-                    // If its release is deferred, its application may be over, and the node may
-                    // know it.
+                    // If its release is deferred, the node may have been told already that the
+                    // application has ended, so it is not listed again.
                     if !self.releases.is_deferred(status.id) {
                         node.applications.insert(status.id.application());
                     }
@@ -244,7 +246,8 @@ impl Core {
         }
     }
 
-    /// Adds the node to the scheduler, or removes it, if its health has changed.
+    /// Adds the node to the scheduler if it has become healthy. If it has become unhealthy, removes
+    /// it and reports its containers as lost.
     fn apply_health(&mut self, id: &NodeId, mut health: NodeHealth) {
         health.report = self.truncate_diagnostics(&health.report);
         let Some(node) = self.nodes.get_mut(id) else { return };
@@ -256,7 +259,7 @@ impl Core {
             }
             (NodeState::New | NodeState::Running, false) => {
                 warn!(report = node.health.report, "node {id} is unhealthy");
-                self.remove_from_scheduler(id);
+                self.abort_containers_and_remove_node(id);
                 self.nodes.set_state(id, NodeState::Unhealthy);
             }
             _ => {}
@@ -290,14 +293,14 @@ impl Core {
         self.forget_drain(id);
         if self.nodes.get(id).is_some() {
             info!("node {id} is {state}");
-            self.remove_from_scheduler(id);
+            self.abort_containers_and_remove_node(id);
             self.nodes.set_state(id, state);
             self.events.push(EventKind::NodeRemoved { id: id.clone(), state });
             self.check_departed(id);
         }
     }
 
-    fn remove_from_scheduler(&mut self, id: &NodeId) {
+    fn abort_containers_and_remove_node(&mut self, id: &NodeId) {
         for grant in self.scheduler.containers_on(id) {
             self.abort(grant.id, "Container released on a *lost* node");
         }

@@ -21,7 +21,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         .read(|core, _| {
             let root = core.scheduler().queue_report("root", DEFAULT_PARTITION);
             let queues = root.map(|root| root.children).unwrap_or_default();
-            (core.cluster_metrics(), core.takes_new_work().err(), core.started_at(), queues)
+            (core.cluster_metrics(), core.check_store_writable().err(), core.started_at(), queues)
         })
         .await?;
     let more_queues = queues.split_off(MAX_ROWS.min(queues.len())).len();

@@ -85,7 +85,7 @@ impl Policy for Flex {
         let Comparison { own, first_sibling, .. } = comparison;
         let kind = WaitKind::FlexChoice;
         match own.rank.tier() {
-            Some(Tier::BeyondLoss) => Some(Reason::has_lent()),
+            Some(Tier::BeyondLoss) => Some(Reason::under_served()),
             _ if comparison.is_behind() && first_sibling.rank.tier() == Some(Tier::BeyondLoss) => {
                 let text = format!(
                     "yields to {}, which has lost more by sharing than the {} that is allowed",

@@ -101,7 +101,7 @@ impl State {
                 self.records.cluster.add_partition(label.as_str().into(), !is_exclusive);
             }
         }
-        self.mark_everything();
+        self.mark_all_stale();
     }
 
     /// Takes labels off every node that has them.
@@ -126,7 +126,7 @@ impl State {
             }
         }
         // One of them may have been the last non-exclusive partition.
-        self.mark_everything();
+        self.mark_all_stale();
     }
 
     /// Gives a partition's label to one node or, without a port, to a whole host.

@@ -58,7 +58,7 @@ impl State {
             user.weight = queue.user_weight(&user.name);
             queue.leaf.asking_weight += counted(user);
         }
-        self.mark_everything();
+        self.mark_all_stale();
     }
 
     /// Removes a queue that has no applications, with all beneath it. Returns their tenants.

@@ -104,7 +104,7 @@ fn a_recovered_container_is_charged_across_the_gap_once() {
 }
 
 #[test]
-fn unreadable_models_cost_no_ledger_and_a_later_version_is_refused() {
+fn ledgers_survive_unreadable_models_and_a_later_version_is_refused() {
     let new = || memory_heavy_and_light(ChildKind::FairQueues, "flex");
     let mut example = new();
     (0..2).for_each(|_| drop(example.round(&[PLENTY; 2])));

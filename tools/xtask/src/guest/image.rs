@@ -20,7 +20,7 @@ pub fn pack(programs: &Programs, packages: &Packages, scratch: &Path) -> Result<
     tree.add_program(&programs.executor, "/tests/container-executor")?;
     tree.add_program(&programs.executor_tests, "/tests/executor")?;
     tree.add_program(&programs.cgroup_tests, "/tests/nodemanager")?;
-    // The tests have its path compiled in.
+    // The tests have the program's path compiled in, so it keeps that path.
     tree.add_program(&programs.spinnery, &programs.spinnery)?;
 
     let (passwd, group) = spinnery_testbed::account_files();
