@@ -60,6 +60,8 @@ fn caller(job: &Job) -> Identity {
 impl Cluster {
     pub fn new(scenario: &Scenario, plan: QueuePlan) -> Self {
         let settings = CoreSettings {
+            // Simulated jobs have no tokens, even if the site uses Kerberos.
+            renews_tokens: false,
             am_expiry: TIMEOUT,
             node_expiry: TIMEOUT,
             launch_expiry: TIMEOUT,
