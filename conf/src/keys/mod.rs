@@ -47,6 +47,7 @@ const AREAS: &[&Area] = &[
     &crate::file_systems::AREA,
     &crate::node::logs::AREA,
     &crate::node::monitor::AREA,
+    &crate::node::reclaim::AREA,
     &crate::node::health::AREA,
     &crate::node::executor::AREA,
     &crate::node::services::AREA,

@@ -6,6 +6,7 @@ pub(crate) mod health;
 pub(crate) mod launch;
 pub(crate) mod logs;
 pub(crate) mod monitor;
+pub(crate) mod reclaim;
 pub(crate) mod recovery;
 pub(crate) mod services;
 
@@ -24,6 +25,7 @@ pub use self::health::{DiskSettings, DiskThresholds, HealthScript, HealthSetting
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
+pub use self::reclaim::ReclaimSettings;
 pub use self::recovery::NodeRecoverySettings;
 pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
 
@@ -100,6 +102,7 @@ pub struct NodeManagerSettings {
     pub file_systems: FileSystemSettings,
     pub diagnostics: DiagnosticsSettings,
     pub monitor: MonitorSettings,
+    pub reclaim: ReclaimSettings,
     pub health: HealthSettings,
     pub logs: LogSettings,
     /// `None` if recovery is off.
@@ -187,6 +190,10 @@ impl NodeManagerSettings {
         let rest = crate::RestSettings::read(reader);
         let file_systems = FileSystemSettings::read(reader);
         let restart = NodeRecoverySettings::read(reader);
+        let executor = ExecutorSettings::read(reader, uses_kerberos);
+        let monitor = MonitorSettings::read(reader);
+        let cgroups = executor.linux.as_ref().and_then(|linux| linux.cgroups.as_ref());
+        let reclaim = ReclaimSettings::read_for_node(reader, cgroups, &monitor);
         NodeManagerSettings {
             host: (!address.is_wildcard() && has_bind_host).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
@@ -215,12 +222,13 @@ impl NodeManagerSettings {
                 node_expiry: reader.get(&NODE_EXPIRY),
             },
             disks: DiskSettings::read(reader),
-            executor: ExecutorSettings::read(reader, uses_kerberos),
+            executor,
             services: ServiceSettings::read_all(reader),
             launch: LaunchSettings::read(reader, uses_kerberos),
             localizer: LocalizerSettings::read(reader),
             diagnostics: DiagnosticsSettings::read(reader),
-            monitor: MonitorSettings::read(reader),
+            monitor,
+            reclaim,
             health: HealthSettings::read(reader),
             logs: LogSettings::read(reader, &file_systems),
             hidden_stores: recovery::hidden_stores(reader, restart.as_ref()),
