@@ -75,15 +75,15 @@ mod wait;
 mod work;
 
 pub use explain::{
-    Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, LabelReport, NodeUsage,
-    PartitionUsage, QueueReport, UserReport,
+    Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, LabelReport, LowerTierUsage,
+    NodeUsage, PartitionUsage, QueueReport, UserReport,
 };
 pub use policies::{
     FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy, Trial,
     TrialResult,
 };
 pub use scheduler::{ResizeError, Scheduler};
-use spinnery_records::{ContainerGrant, ContainerId};
+use spinnery_records::{ContainerClass, ContainerGrant, ContainerId};
 pub use state::{ApplicationCounts, LaunchStage, Localities, QueueCounts, QueueStatus};
 pub use validation::{Accepted, AskError, Rejection, Submission};
 pub use wait::{WaitKind, WaitReason};
@@ -95,6 +95,12 @@ pub enum Decision {
     Grant(ContainerGrant),
     /// A container has the size that was asked for with [`Scheduler::resize`].
     Resized(ContainerGrant),
+    /// A container has been promoted or demoted in place. If its ApplicationMaster (AM) has asked
+    /// for that, its version is a new one. Otherwise the AM need not be told.
+    ClassChanged {
+        grant: ContainerGrant,
+        was: ContainerClass,
+    },
     /// A container is going to be preempted, and its AM is to be warned. It comes once, however
     /// many reasons there are.
     Warn(ContainerId),

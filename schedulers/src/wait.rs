@@ -45,10 +45,16 @@ pub enum WaitKind {
     AboveGuarantee,
     /// The ordering that FLEX has chosen, or its limit on loss, puts others first.
     FlexChoice,
+    /// It needs the lower tier, and no node's NodeManager can run such containers.
+    NoTierSupport,
+    /// No node has enough room that is unallocated or reclaimed.
+    NoLowerTierRoom,
+    /// The nodes with room in the lower tier have evicted too many of its containers lately.
+    EvictionBackoff,
 }
 
 impl WaitKind {
-    pub const ALL: [WaitKind; 19] = [
+    pub const ALL: [WaitKind; 22] = [
         WaitKind::NoHealthyNode,
         WaitKind::NoNodeWithLabel,
         WaitKind::NoNodeLargeEnough,
@@ -68,6 +74,9 @@ impl WaitKind {
         WaitKind::Repaying,
         WaitKind::AboveGuarantee,
         WaitKind::FlexChoice,
+        WaitKind::NoTierSupport,
+        WaitKind::NoLowerTierRoom,
+        WaitKind::EvictionBackoff,
     ];
 
     /// A name for metrics and scripts, which stays the same in every release.
@@ -92,6 +101,9 @@ impl WaitKind {
             WaitKind::Repaying => "repaying",
             WaitKind::AboveGuarantee => "above-guarantee",
             WaitKind::FlexChoice => "flex-choice",
+            WaitKind::NoTierSupport => "no-tier-support",
+            WaitKind::NoLowerTierRoom => "no-lower-tier-room",
+            WaitKind::EvictionBackoff => "eviction-backoff",
         }
     }
 }

@@ -145,6 +145,7 @@ impl Rig {
             request: RequestKey { priority: Priority(7), request_id: 0 },
             partition: "".into(),
             is_am: false,
+            class: spinnery_records::ContainerClass::Guaranteed,
             version: 0,
             granted_at: now,
         };

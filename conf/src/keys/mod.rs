@@ -41,6 +41,7 @@ const AREAS: &[&Area] = &[
     &crate::queues::capacity::keys::AREA,
     &crate::queues::capacity::monitors::AREA,
     &crate::queues::fair::AREA,
+    &crate::queues::tiers::AREA,
     &crate::node::AREA,
     &crate::node::hardware::AREA,
     &crate::node::launch::AREA,

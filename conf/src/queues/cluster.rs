@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spinnery_records::{Priority, ResourceTypes};
 
-use super::{AllocationSizes, QueuePlan, SchedulerKind, capacity, fair};
+use super::{AllocationSizes, QueuePlan, SchedulerKind, capacity, fair, tiers};
 use crate::keys::keys;
 use crate::resource_types::{MINIMUM_MB, MINIMUM_VCORES};
 use crate::resourcemanager::ACLS_ENABLED;
@@ -72,6 +72,7 @@ pub(crate) fn read_plan(
         SchedulerKind::Fair => fair::read(reader, types, &mut plan),
         SchedulerKind::Fifo => {}
     }
+    tiers::read(reader, &mut plan);
     if kind != SchedulerKind::Capacity {
         capacity::report_unused(reader, kind);
     }

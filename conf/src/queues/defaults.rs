@@ -33,6 +33,8 @@ impl QueuePlan {
                 node_fraction: 0.05,
             },
             preemption: None,
+            tiers: BTreeMap::new(),
+            eviction_backoff: tiers::DEFAULT_EVICTION_BACKOFF,
             presets: BTreeMap::new(),
             retired: BTreeSet::new(),
             watched_file: None,

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use spinnery_records::{ResourceTypes, Resources};
+use spinnery_records::{ResourceTypes, Resources, Tier};
 
 use super::capacity::keys::CALCULATOR;
 use super::{
@@ -35,12 +35,14 @@ pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
         let whole = Extent::Fraction(1.0);
         table.add(
             &plan.root,
+            &plan.root.name,
             plan.root.name.clone(),
             "",
             Limits { guarantee: whole, maximum: whole },
         );
         text = text + "\n" + &align(&table.rows);
     }
+    text += &tiers_of_undeclared_queues(plan, &queues);
     text += &policies(plan);
     if plan.kind == SchedulerKind::Capacity && plan.calculator == Calculator::MemoryOnly {
         text += &format!(
@@ -50,6 +52,16 @@ pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
         );
     }
     text
+}
+
+/// The tiers that are set for queues which will be auto-created, and so have no row.
+fn tiers_of_undeclared_queues(plan: &QueuePlan, declared: &[(String, &QueueSpec)]) -> String {
+    let declared: BTreeSet<&String> = declared.iter().map(|(path, _)| path).collect();
+    let undeclared = plan.tiers.iter().filter(|(path, _)| !declared.contains(path));
+    let text: String = undeclared
+        .map(|(path, tier)| format!("\n{} is {tier} once it is auto-created.", printable(path)))
+        .collect();
+    if text.is_empty() { text } else { text + "\n" }
 }
 
 /// The parameters of each of our own orderings, once for all the queues that agree on them.
@@ -150,8 +162,8 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn add(&mut self, queue: &QueueSpec, title: String, indent: &str, limits: Limits) {
-        self.rows.push(self.row(queue, title, limits));
+    fn add(&mut self, queue: &QueueSpec, path: &str, title: String, indent: &str, limits: Limits) {
+        self.rows.push(self.row(queue, self.plan.tier_of(path), title, limits));
         let may_use = |queue: &&QueueSpec| queue.accessible_labels.allows(self.label);
         let children: Vec<&QueueSpec> = queue.children.iter().filter(may_use).collect();
         let siblings = Siblings::of(children.iter().map(|child| child.share(self.label)));
@@ -179,6 +191,7 @@ impl Table<'_> {
             let limits = Limits { guarantee: guarantee.at_most(maximum), maximum };
             self.add(
                 child,
+                &format!("{path}.{name}"),
                 format!("{indent}{branch}{name}"),
                 &format!("{indent}{beneath}"),
                 limits,
@@ -189,6 +202,7 @@ impl Table<'_> {
     fn row(
         &self,
         queue: &QueueSpec,
+        tier: Tier,
         title: String,
         Limits { guarantee, maximum }: Limits,
     ) -> Vec<String> {
@@ -205,6 +219,8 @@ impl Table<'_> {
             [self.show(guarantee), minimum, self.show(maximum), of_leaf(ams)]
         } else {
             let factor = queue.user_limits.as_ref().and_then(|limits| limits.factor);
+            // The factor does not hold in the lower tier.
+            let factor = if tier == Tier::BestEffort { None } else { factor };
             let one_user =
                 factor.map_or(maximum, |factor| guarantee.times(factor).at_most(maximum));
             let ams = ams.map(|fraction| self.show(maximum.times(fraction)));
@@ -216,15 +232,16 @@ impl Table<'_> {
             ]
         };
         let remarks =
-            if self.label == DEFAULT_PARTITION { self.remarks(queue) } else { String::new() };
+            if self.label == DEFAULT_PARTITION { self.remarks(queue, tier) } else { String::new() };
         [title].into_iter().chain(limits).chain([queue.ordering.name().into(), remarks]).collect()
     }
 
-    fn remarks(&self, queue: &QueueSpec) -> String {
+    fn remarks(&self, queue: &QueueSpec, tier: Tier) -> String {
         let seconds = |lifetime: Duration| format!("lifetime {} s", lifetime.as_secs());
         let is_spared = self.plan.preemption.is_some() && !queue.preemption.preemptable;
         let remarks = [
             (queue.state == QueueState::Stopped).then(|| "STOPPED".to_owned()),
+            (tier != Tier::Guaranteed).then(|| tier.to_string()),
             queue
                 .maximum_applications
                 .filter(|&limit| limit < u32::MAX)

@@ -11,6 +11,7 @@ mod plan;
 mod policies;
 mod rules;
 mod spelling;
+pub(crate) mod tiers;
 
 pub use access::{PriorityAcl, QueueAcls};
 pub(crate) use cluster::read_plan;
@@ -21,6 +22,7 @@ pub use lookup::{
 pub use plan::*;
 pub use policies::*;
 pub use rules::*;
+pub use tiers::{eviction_backoff_key, tier_key};
 
 /// The most queues that a file may declare.
 pub const MAX_QUEUES: usize = 50_000;

@@ -2,13 +2,13 @@
 //! and all that the one scheduling engine reads.
 //!
 //! Every value is final. Defaults and inheritance from parents are resolved before a plan is built,
-//! also for the templates of auto-created queues.
+//! also for the templates of auto-created queues. Only a queue's tier is looked up by its path.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
+use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources, Tier};
 
 use super::{Flex, Mryarn, Placement, Qknober, QueueAcls};
 
@@ -40,6 +40,11 @@ pub struct QueuePlan {
     pub reservations: Reservations,
     /// `None` if preemption is off.
     pub preemption: Option<Preemption>,
+    /// The tiers that are set, by full path. They are not part of a [`QueueSpec`], because they
+    /// may name queues that are yet to be auto-created. [`QueuePlan::tier_of`] inherits them.
+    pub tiers: BTreeMap<String, Tier>,
+    /// How long a node's evictions of an application's containers are remembered after the last.
+    pub eviction_backoff: Duration,
     /// `yarn.acl.enable`. Without it no queue's [`QueueAcls`] count.
     pub acls_enabled: bool,
     pub placement: Placement,

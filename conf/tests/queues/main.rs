@@ -5,6 +5,7 @@ mod drawing;
 mod fair;
 mod orderings;
 mod properties;
+mod tiers;
 
 use std::fs;
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{ContainerId, ContainerState, ExitStatus, NodeId, RequestKey, Resources, Timestamp};
+use crate::{
+    ContainerClass, ContainerId, ContainerState, ExitStatus, NodeId, RequestKey, Resources,
+    Timestamp,
+};
 
 /// A container that the ResourceManager has granted. A container token is this record, signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +20,8 @@ pub struct ContainerGrant {
     /// if it is borrowed. Nodes report this after a restart of the ResourceManager.
     pub partition: Arc<str>,
     pub is_am: bool,
-    /// Counts the changes of the container's size.
+    pub class: ContainerClass,
+    /// Counts the changes of size or execution type that its ApplicationMaster has asked for.
     pub version: u32,
     pub granted_at: Timestamp,
 }

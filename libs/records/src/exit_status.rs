@@ -19,6 +19,8 @@ impl ExitStatus {
     pub const KILLED_BY_AM: Self = Self(-105);
     pub const KILLED_BY_RESOURCE_MANAGER: Self = Self(-106);
     pub const KILLED_AFTER_APPLICATION_ENDED: Self = Self(-107);
+    /// A node has ended an opportunistic container, for lack of room.
+    pub const KILLED_BY_CONTAINER_SCHEDULER: Self = Self(-108);
     pub const EXCESS_LOGS: Self = Self(-109);
 
     /// Whether the cluster, and not the application, ended the container. An AM that ends so

@@ -13,6 +13,7 @@ mod node;
 mod request;
 mod resources;
 mod states;
+mod tier;
 mod time;
 
 pub use acl::Acl;
@@ -28,4 +29,5 @@ pub use node::{DEFAULT_RACK, NodeHealth};
 pub use request::{Ask, Location, Priority, RequestKey};
 pub use resources::{MAX_RESOURCE_TYPES, ResourceError, ResourceTypes, Resources};
 pub use states::{ApplicationState, AttemptState, ContainerState, FinalStatus, NodeState};
+pub use tier::{ContainerClass, ExecutionType, LowerTierSupport, ParseTierError, Tier};
 pub use time::Timestamp;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Resources;
+use crate::{ExecutionType, Resources};
 
 /// The priority of a request or of an application. Among one application's requests lower numbers
 /// go first; among applications, higher ones.
@@ -57,6 +57,8 @@ pub struct Ask {
     pub relax_locality: bool,
     /// The node label. Without one, the application's or its queue's default applies.
     pub partition: Option<Arc<str>>,
+    /// Asks that differ in this belong to different requests, even if they have the same key.
+    pub execution_type: ExecutionType,
 }
 
 impl Ask {
@@ -68,6 +70,7 @@ impl Ask {
             count,
             relax_locality: true,
             partition: None,
+            execution_type: ExecutionType::Guaranteed,
         }
     }
 }

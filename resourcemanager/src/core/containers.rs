@@ -47,7 +47,7 @@ impl Core {
     fn apply(&mut self, decision: Decision) {
         match decision {
             Decision::Grant(grant) => self.grant(grant),
-            Decision::Resized(grant) => self.resized(grant),
+            Decision::Resized(grant) | Decision::ClassChanged { grant, .. } => self.resized(grant),
             Decision::Warn(id) => {
                 if self.held_container(id).is_some()
                     && let Some(live) = live(&mut self.applications, id.application())

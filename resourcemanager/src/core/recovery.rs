@@ -237,6 +237,7 @@ impl Core {
             request,
             partition,
             is_am: attempt.am_container == Some(id),
+            class: spinnery_records::ContainerClass::Guaranteed,
             version,
             granted_at,
         };

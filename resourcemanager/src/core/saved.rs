@@ -463,6 +463,7 @@ impl Core {
             count: 1,
             relax_locality: ask.relax_locality,
             partition: ask.partition.map(Arc::from),
+            execution_type: spinnery_records::ExecutionType::Guaranteed,
         });
         LiveState {
             am: launch.map(|launch| AmSpec { asks: asks.collect(), launch }),

@@ -13,7 +13,9 @@ pub use demand::{Blacklists, Demand, PartitionUsage};
 pub(crate) use demand::{blacklists, demand};
 pub use queue_report::{QueueReport, UserReport};
 pub(crate) use queue_report::{queue_paths, queue_paths_after, queue_report, queue_reports};
-pub use reports::{Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
+pub use reports::{
+    Activity, ApplicationUsage, ClusterUsage, LabelReport, LowerTierUsage, NodeUsage,
+};
 pub(crate) use reports::{
     activity, application_usage, cluster_usage, container, containers, containers_after,
     containers_on, default_partition_usage, is_am, labels, node_usage,

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use spinnery_conf::queues::{QueueSpec, SchedulerKind};
-use spinnery_records::Resources;
+use spinnery_records::{Resources, Tier};
 
+use super::LowerTierUsage;
 use crate::limits;
 use crate::state::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
-/// A report of one queue's limits and usage in one partition.
+/// A report of one queue's limits and usage in one partition. Apart from `lower_tier` and
+/// `counts`, the figures are those of the guaranteed tier.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueReport {
     pub path: Arc<str>,
@@ -19,6 +21,7 @@ pub struct QueueReport {
     pub is_parent: bool,
     pub is_automatic: bool,
     pub status: QueueStatus,
+    pub tier: Tier,
     /// Capacity's effective capacity, or Fair's instantaneous share.
     pub guarantee: Resources,
     /// Its maximum, capped at the size of the partition.
@@ -48,6 +51,7 @@ pub struct QueueReport {
     pub containers: usize,
     pub reserved_containers: usize,
     pub pending_containers: u64,
+    pub lower_tier: LowerTierUsage,
     /// Its metrics, over all partitions.
     pub counts: QueueCounts,
     /// The applications in the queue or beneath it, over all partitions.
@@ -143,6 +147,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         is_parent: queue.is_parent,
         is_automatic: queue.is_automatic,
         status: queue.status(),
+        tier: state.plan.tier_of(&queue.path),
+        lower_tier: LowerTierUsage::default(),
         guarantee: limits.guarantee,
         maximum,
         configured_maximum: limits.maximum,

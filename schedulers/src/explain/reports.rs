@@ -4,14 +4,27 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ContainerGrant, ContainerId, NodeId, Priority, Resources, Timestamp,
+    ApplicationId, ContainerGrant, ContainerId, LowerTierSupport, NodeId, Priority, Resources,
+    Tier, Timestamp,
 };
 
 use crate::calculator::ResourceCalculator;
 use crate::state::{Account, MetricsState, Partition, PartitionKey, State};
 use crate::wait::WaitKind;
 
-/// The capacity and usage of the whole cluster, or of one partition.
+/// What is held and asked for in the lower tier. An overflow application's request is pending in
+/// both tiers at once, so the two amounts must not be added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LowerTierUsage {
+    pub used: Resources,
+    pub reserved: Resources,
+    pub pending: Resources,
+    pub containers: usize,
+    pub pending_containers: u64,
+}
+
+/// The capacity and usage of the whole cluster, or of one partition. Apart from the last four, the
+/// figures are those of the guaranteed tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterUsage {
     pub nodes: usize,
@@ -22,6 +35,13 @@ pub struct ClusterUsage {
     pub used: Resources,
     pub reserved: Resources,
     pub pending: Resources,
+    pub lower_tier: LowerTierUsage,
+    /// How much the nodes allow to be allocated beyond their capacity.
+    pub slack: Resources,
+    /// How much the lower tier holds beyond the nodes' capacity.
+    pub reclaimed: Resources,
+    /// How many containers the nodes of all partitions have evicted.
+    pub evicted: u64,
 }
 
 impl ClusterUsage {
@@ -44,6 +64,10 @@ impl ClusterUsage {
             used,
             reserved,
             pending,
+            lower_tier: LowerTierUsage::default(),
+            slack: Resources::ZERO,
+            reclaimed: Resources::ZERO,
+            evicted: 0,
         }
     }
 }
@@ -62,12 +86,23 @@ pub struct Activity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeUsage {
     pub capacity: Resources,
+    /// What its guaranteed containers hold.
     pub used: Resources,
+    /// What is reserved on it in the guaranteed tier.
     pub reserved: Resources,
+    /// Its containers of both tiers.
     pub containers: usize,
+    pub lower_tier: LowerTierUsage,
+    pub lower_tier_support: LowerTierSupport,
+    /// How much it allows to be allocated beyond its capacity.
+    pub slack: Resources,
+    /// How much the lower tier holds beyond its capacity.
+    pub reclaimed: Resources,
+    /// How many containers it has evicted since it was added.
+    pub evicted: u64,
 }
 
-/// The usage of one application, over all partitions.
+/// The usage of one application, over all partitions and both tiers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApplicationUsage {
     pub queue: Arc<str>,
@@ -81,6 +116,12 @@ pub struct ApplicationUsage {
     pub queue_fraction: f32,
     /// What it uses, as a fraction of all partitions together.
     pub cluster_fraction: f32,
+    /// The lower of its queue's tier and its tag's.
+    pub tier: Tier,
+    /// The lower tier's part of the figures above.
+    pub lower_tier: LowerTierUsage,
+    /// How many of its containers their nodes have evicted.
+    pub evicted: u64,
 }
 
 /// A node label, with the number and the total capacity of its nodes.
@@ -135,7 +176,17 @@ pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
     let capacity = node.capacity;
     let used = node.used;
     let containers = node.containers.len();
-    Some(NodeUsage { capacity, used, reserved: reserved.sum(), containers })
+    Some(NodeUsage {
+        capacity,
+        used,
+        reserved: reserved.sum(),
+        containers,
+        lower_tier: LowerTierUsage::default(),
+        lower_tier_support: LowerTierSupport::None,
+        slack: Resources::ZERO,
+        reclaimed: Resources::ZERO,
+        evicted: 0,
+    })
 }
 
 pub(crate) fn containers_on(state: &State, id: &NodeId) -> Vec<ContainerGrant> {
@@ -189,6 +240,9 @@ pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<Appl
         reserved_containers: application.reservations,
         queue_fraction: calculator.ratio(used, queue.limits.at(partition).guarantee) as f32,
         cluster_fraction: ResourceCalculator { total, ..calculator }.share(used) as f32,
+        tier: Tier::Guaranteed,
+        lower_tier: LowerTierUsage::default(),
+        evicted: 0,
     })
 }
 

@@ -9,7 +9,7 @@ use crate::calculator::only_counted_types;
 use crate::state::{ContainerKey, LaunchStage};
 use crate::{Decision, validation};
 
-/// Why a container cannot be resized. Each prints as the reason that Hadoop's
+/// Why a container cannot be resized, promoted or demoted. Each prints as the reason that Hadoop's
 /// `UpdateContainerError` gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ResizeError {
@@ -20,6 +20,10 @@ pub enum ResizeError {
     /// Above the maximum allocation, or larger in one resource and smaller in another.
     #[error("RESOURCE_OUTSIDE_ALLOWED_RANGE")]
     OutOfRange,
+    /// An ApplicationMaster's container cannot be demoted, and a best-effort application's cannot
+    /// be promoted on a node that does not know tiers. Hadoop has no such reason.
+    #[error("EXECUTION_TYPE_NOT_ALLOWED")]
+    ExecutionTypeNotAllowed,
 }
 
 impl Scheduler {

@@ -6,6 +6,7 @@ mod cluster;
 mod containers;
 mod policies;
 mod reports;
+mod tiers;
 
 use std::sync::Arc;
 

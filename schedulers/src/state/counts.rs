@@ -28,6 +28,16 @@ pub struct QueueCounts {
     pub preempted_resources: Resources,
     /// What the preempted containers had, times the milliseconds for which they had it.
     pub preempted_millis: Resources,
+    /// Those of `allocated` that began in the lower tier.
+    pub allocated_in_lower_tier: u64,
+    /// The lower-tier containers that their nodes have ended, to protect guaranteed ones.
+    pub evicted: u64,
+    pub evicted_resources: Resources,
+    /// What the evicted containers had, times the milliseconds for which they had it.
+    pub evicted_millis: Resources,
+    /// The containers that have moved from the lower tier to the guaranteed one.
+    pub promoted: u64,
+    pub demoted: u64,
 }
 
 /// Counts of applications by state. As in Hadoop's `QueueMetrics`, one is pending until its attempt

@@ -54,6 +54,7 @@ impl State {
             request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
             is_am: container.is_am,
+            class: spinnery_records::ContainerClass::Guaranteed,
             version: container.version,
             granted_at: container.granted_at,
         }

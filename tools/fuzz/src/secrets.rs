@@ -29,6 +29,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         request: Default::default(),
         partition: "gpu".into(),
         is_am: false,
+        class: spinnery_records::ContainerClass::Guaranteed,
         version: 0,
         granted_at: Timestamp(1),
     };

@@ -38,6 +38,7 @@ impl Typed<Ask> for wire::ResourceRequest {
             count: u32::try_from(self.num_containers()).unwrap_or(0),
             relax_locality: self.relax_locality(),
             partition: self.node_label_expression.as_deref().map(|label| label.trim().into()),
+            execution_type: spinnery_records::ExecutionType::Guaranteed,
         })
     }
 }

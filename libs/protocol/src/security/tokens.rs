@@ -198,6 +198,7 @@ impl ContainerToken {
             },
             partition: identifier.node_label_expression().into(),
             is_am: identifier.container_type == enumeration(ContainerType::APPLICATION_MASTER),
+            class: spinnery_records::ContainerClass::Guaranteed,
             version: identifier.version().cast_unsigned(),
             granted_at: Timestamp::from_i64(identifier.creation_time()),
         };
@@ -275,6 +276,7 @@ mod tests {
             request: RequestKey { priority: Priority(7), request_id: 9 },
             partition: "".into(),
             is_am: false,
+            class: spinnery_records::ContainerClass::Guaranteed,
             version: 0,
             granted_at: Timestamp(10),
         };

@@ -83,6 +83,9 @@ pub fn title_of_wait(kind: WaitKind) -> &'static str {
         WaitKind::AboveGuarantee => "Above its guarantee",
         WaitKind::Deadlock => "ApplicationMasters are in a deadlock",
         WaitKind::FlexChoice => "FLEX puts others first",
+        WaitKind::NoTierSupport => "No node runs the lower tier",
+        WaitKind::NoLowerTierRoom => "No room in the lower tier",
+        WaitKind::EvictionBackoff => "Backs off after evictions",
     }
 }
 
