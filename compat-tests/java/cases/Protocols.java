@@ -67,6 +67,12 @@ public final class Protocols extends Suite {
   }
 
   @Case(alone = true)
+  public void opportunisticAskWhileDisabled() throws Exception {
+    ApplicationMaster am = unregistered().registered();
+    see("granted", am.obtain(1, Records.opportunisticAsk(1, 1)).get(0).getExecutionType());
+  }
+
+  @Case(alone = true)
   public void callsBeforeRegistration() throws Exception {
     ApplicationMaster am = unregistered();
     seeOutcome("allocate", am::heartbeat);

@@ -6,8 +6,6 @@ import harness.Case;
 import harness.MapReduceSuite;
 import harness.ShuffleJob;
 import harness.Wait;
-import java.io.File;
-import java.io.IOException;
 import java.net.HttpURLConnection;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -72,16 +70,12 @@ public class Shuffle extends MapReduceSuite {
 
   @Case(slow = true)
   public void distributedShell() throws Exception {
-    String main = "org.apache.hadoop.yarn.applications.distributedshell.Client";
-    Path jar = cluster.root.resolve("hadoop/share/hadoop/yarn");
-    jar = jar.resolve("hadoop-yarn-applications-distributedshell-3.4.2.jar");
     // Not -shell_script, with which Apache YARN fails containers when staging is a local directory.
     String options =
-        "-jar %s -shell_command echo -shell_args hello $WHO $YARN_SHELL_ID -shell_env WHO=shell"
-                .formatted(jar)
+        "-shell_command echo -shell_args hello $WHO $YARN_SHELL_ID -shell_env WHO=shell"
             + " -num_containers 3 -master_memory 512 -container_memory 128 -timeout 0";
     seeOutcome("its first question", cluster.client::getResourceProfiles, "is not enabled");
-    String printed = hadoop("distributed-shell", main, List.of(options.split(" ")));
+    String printed = distributedShell(options);
     see("outputs", logsOf(printed, "stdout").stream().map(String::strip).sorted().toList());
   }
 
@@ -213,23 +207,5 @@ public class Shuffle extends MapReduceSuite {
     return IntStream.range(0, bytes.length / RECORD_BYTES)
         .mapToObj(at -> Arrays.copyOfRange(bytes, at * RECORD_BYTES, (at + 1) * RECORD_BYTES))
         .toList();
-  }
-
-  /**
-   * The text of each container's log with this name, for the application whose id a client printed.
-   */
-  private List<String> logsOf(String printed, String name) throws IOException {
-    String application = printed.replaceAll("(?s).*Submitted application (\\w+).*", "$1");
-    List<String> texts = new ArrayList<>();
-    for (String node : List.of("node1", "node2")) {
-      File[] containers = cluster.root.resolve(node + "/logs/" + application).toFile().listFiles();
-      for (File container : containers == null ? new File[0] : containers) {
-        Path log = container.toPath().resolve(name);
-        if (Files.exists(log)) {
-          texts.add(Files.readString(log));
-        }
-      }
-    }
-    return texts;
   }
 }

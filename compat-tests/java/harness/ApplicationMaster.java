@@ -24,6 +24,9 @@ import org.apache.hadoop.yarn.api.records.NMToken;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.ResourceRequest;
+import org.apache.hadoop.yarn.api.records.UpdateContainerError;
+import org.apache.hadoop.yarn.api.records.UpdateContainerRequest;
+import org.apache.hadoop.yarn.api.records.UpdatedContainer;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 
 /**
@@ -38,6 +41,8 @@ public final class ApplicationMaster {
   public final Map<ContainerId, ContainerStatus> completed = new HashMap<>();
   public final Map<NodeId, org.apache.hadoop.yarn.api.records.Token> nodeTokens = new HashMap<>();
   public final List<NodeReport> updatedNodes = new ArrayList<>();
+  public final List<UpdatedContainer> updated = new ArrayList<>();
+  public final List<UpdateContainerError> updateErrors = new ArrayList<>();
   public int responseId;
 
   private final Cluster cluster;
@@ -45,10 +50,15 @@ public final class ApplicationMaster {
   private int lastPriority = 100;
 
   public ApplicationMaster(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
+    this(cluster, attempt, token, cluster.address("scheduler.address"));
+  }
+
+  /** An AM that calls another address than the scheduler's, such as a node's proxy. */
+  public ApplicationMaster(
+      Cluster cluster, ApplicationAttemptId attempt, Token<?> token, InetSocketAddress scheduler) {
     this.cluster = cluster;
     this.attempt = attempt;
     this.token = token;
-    InetSocketAddress scheduler = cluster.address("scheduler.address");
     protocol =
         cluster.connect(ApplicationMasterProtocol.class, scheduler, attempt.toString(), token);
   }
@@ -76,6 +86,8 @@ public final class ApplicationMaster {
         .getCompletedContainersStatuses()
         .forEach(end -> completed.put(end.getContainerId(), end));
     updatedNodes.addAll(response.getUpdatedNodes());
+    updated.addAll(response.getUpdatedContainers());
+    updateErrors.addAll(response.getUpdateErrors());
     remember(response.getNMTokens());
     return response;
   }
@@ -94,6 +106,18 @@ public final class ApplicationMaster {
 
   public AllocateResponse release(ContainerId... containers) throws Exception {
     return allocate(AllocateRequest.newBuilder().releaseList(List.of(containers)).build());
+  }
+
+  public AllocateResponse update(UpdateContainerRequest... updates) throws Exception {
+    return allocate(AllocateRequest.newBuilder().updateRequests(List.of(updates)).build());
+  }
+
+  /** Sends {@code update}, and returns the next container that the ResourceManager has updated. */
+  public UpdatedContainer obtainUpdate(UpdateContainerRequest update) throws Exception {
+    int before = updated.size();
+    update(update);
+    heartbeatUntil("an updated container", () -> updated.size() > before);
+    return updated.get(before);
   }
 
   public void heartbeatUntil(String what, Callable<Boolean> condition) throws Exception {

@@ -66,8 +66,12 @@ public abstract class ContainerSuite extends Suite {
     private final Path output;
 
     public Task(ApplicationMaster am, String script) throws Exception {
+      this(am, am.obtain(), script);
+    }
+
+    public Task(ApplicationMaster am, Container container, String script) throws Exception {
       this.am = am;
-      container = am.obtain();
+      this.container = container;
       output = scratch.resolve(container.getId() + ".out");
       Path file = Files.writeString(scratch.resolve(container.getId() + ".sh"), script + "\n");
       launch =

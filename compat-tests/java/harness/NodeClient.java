@@ -3,6 +3,7 @@ package harness;
 import java.util.List;
 import java.util.Map;
 import org.apache.hadoop.yarn.api.ContainerManagementProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.ContainerUpdateRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetContainerStatusesRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.StartContainerRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.StartContainersRequest;
@@ -22,6 +23,11 @@ public record NodeClient(ContainerManagementProtocol protocol) {
     var request = StartContainerRequest.newInstance(launch, containerToken);
     var reply = protocol.startContainers(StartContainersRequest.newInstance(List.of(request)));
     throwAny(reply.getFailedRequests());
+  }
+
+  public void update(Token containerToken) throws Exception {
+    var request = ContainerUpdateRequest.newInstance(List.of(containerToken));
+    throwAny(protocol.updateContainer(request).getFailedRequests());
   }
 
   public void stop(ContainerId container) throws Exception {

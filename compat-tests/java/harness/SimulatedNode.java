@@ -32,6 +32,7 @@ import org.apache.hadoop.yarn.server.api.records.MasterKey;
 import org.apache.hadoop.yarn.server.api.records.NodeAction;
 import org.apache.hadoop.yarn.server.api.records.NodeHealthStatus;
 import org.apache.hadoop.yarn.server.api.records.NodeStatus;
+import org.apache.hadoop.yarn.server.api.records.OpportunisticContainersStatus;
 
 /**
  * A node that registers and heartbeats but runs nothing, so only unmanaged ApplicationMasters can
@@ -47,10 +48,12 @@ public final class SimulatedNode {
   private final ResourceTracker tracker;
   private final Map<ContainerId, ContainerStatus> containers = new HashMap<>();
   private final Set<Object> cleanupRequests = new HashSet<>();
+  private final Map<ContainerId, Container> updates = new HashMap<>();
   private NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", 1);
   private Resource hardware;
   private ResourceUtilization containersUtilization;
   private ResourceUtilization nodeUtilization;
+  private OpportunisticContainersStatus opportunisticStatus;
   private MasterKey containerKey;
   private MasterKey nodeKey;
   private int responseId;
@@ -111,6 +114,7 @@ public final class SimulatedNode {
       responseId = response.getResponseId();
       containers.values().removeIf(sent -> sent.getState() == ContainerState.COMPLETE);
       cleanupRequests.addAll(response.getApplicationsToCleanup());
+      response.getContainersToUpdate().forEach(update -> updates.put(update.getId(), update));
       for (ContainerId container : response.getContainersToCleanup()) {
         cleanupRequests.add(container);
         if (containers.containsKey(container)) {
@@ -122,15 +126,20 @@ public final class SimulatedNode {
   }
 
   private NodeStatus status(int lastResponseId) {
-    return NodeStatus.newInstance(
-        id,
-        lastResponseId,
-        new ArrayList<>(containers.values()),
-        List.of(),
-        health,
-        containersUtilization,
-        nodeUtilization,
-        null);
+    NodeStatus status =
+        NodeStatus.newInstance(
+            id,
+            lastResponseId,
+            new ArrayList<>(containers.values()),
+            List.of(),
+            health,
+            containersUtilization,
+            nodeUtilization,
+            null);
+    if (opportunisticStatus != null) {
+      status.setOpportunisticContainersStatus(opportunisticStatus);
+    }
+    return status;
   }
 
   /** Reports {@code container} as running from now on. */
@@ -140,13 +149,17 @@ public final class SimulatedNode {
         ContainerStatus.newInstance(
             running, ContainerState.RUNNING, "", ContainerExitStatus.INVALID);
     status.setCapability(container.getResource());
+    status.setExecutionType(container.getExecutionType());
     containers.put(running, status);
   }
 
   public synchronized void end(ContainerId container, int exitStatus, String diagnostics) {
-    containers.put(
-        container,
-        ContainerStatus.newInstance(container, ContainerState.COMPLETE, diagnostics, exitStatus));
+    var status =
+        ContainerStatus.newInstance(container, ContainerState.COMPLETE, diagnostics, exitStatus);
+    ContainerStatus running = containers.put(container, status);
+    if (running != null) {
+      status.setExecutionType(running.getExecutionType());
+    }
   }
 
   public synchronized void setHealth(boolean healthy, String report) {
@@ -163,6 +176,17 @@ public final class SimulatedNode {
       ResourceUtilization ofContainers, ResourceUtilization ofNode) {
     containersUtilization = ofContainers;
     nodeUtilization = ofNode;
+  }
+
+  /** Reports an empty queue for this many opportunistic containers, as a real node does. */
+  public synchronized void setOpportunisticQueueCapacity(int length) {
+    opportunisticStatus = OpportunisticContainersStatus.newInstance();
+    opportunisticStatus.setOpportQueueCapacity(length);
+  }
+
+  /** The latest update of a container that a heartbeat's response has brought, or null. */
+  public synchronized Container updateOf(ContainerId container) {
+    return updates.get(container);
   }
 
   public synchronized boolean wasAskedToStop(ContainerId container) {

@@ -1,0 +1,3 @@
+<configuration>
+  <property><name>mapreduce.shuffle.port</name><value>0</value></property>
+</configuration>
