@@ -37,8 +37,13 @@ const ROOTS: &[(&str, &str)] = &[
 ];
 
 /// Our messages that do not have the name of their counterpart. The `.proto` files say why.
-const OWN_NAMES: &[&str] =
-    &["ClientSignalContainerRequest", "ContainerBatchResponse", "RefreshResponse"];
+const OWN_NAMES: &[&str] = &[
+    "ClientSignalContainerRequest",
+    "ContainerBatchResponse",
+    "ProxiedFinishRequest",
+    "ProxiedRegisterRequest",
+    "RefreshResponse",
+];
 
 /// Stands for any message whose fields we ignore.
 const EMPTY: &str = ".spinnery.Empty";

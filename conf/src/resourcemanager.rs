@@ -86,9 +86,19 @@ keys! {
     AM_BLACKLIST_LIMIT: Float =
         "yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold" or "0.2",
         "An AM stops avoiding those hosts when they are this fraction of the nodes.";
-    PUSH_INCREASES: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
-        "Whether the ResourceManager sends a container's resource increase to its node directly, \
-         instead of through the AM.";
+    AUTO_UPDATE: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
+        "Whether the ResourceManager sends a container's resource increase or promotion to its \
+         node directly, instead of through the AM.";
+    OPPORTUNISTIC: Flag = "yarn.resourcemanager.opportunistic-container-allocation.enabled"
+        or "false",
+        "Whether requests for opportunistic containers are granted in the lower tier. Otherwise \
+         they count as requests for guaranteed ones.";
+    DISTRIBUTED_SCHEDULING: Flag = "yarn.nodemanager.distributed-scheduling.enabled" or "false",
+        "Whether the proxies in Apache's NodeManagers may grant opportunistic containers. It turns \
+         those on. Spinnery's NodeManagers have no proxy, so their AMs call the ResourceManager.";
+    OFFERED_NODES: Positive = "yarn.resourcemanager.opportunistic-container-allocation.nodes-used"
+        or "10",
+        "How many nodes with room are offered to such a proxy at a time.";
     AGGREGATES_LOGS: Flag = "yarn.log-aggregation-enable" or "false",
         "Whether NodeManagers upload applications' logs.";
     LOG_TIMEOUT: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
@@ -160,8 +170,13 @@ pub struct ResourceManagerSettings {
     /// The fraction of the nodes at which an AM's blacklist is ignored; 0 if AM blacklisting is
     /// off.
     pub am_blacklist_limit: f32,
-    /// Whether resource increases go to the node directly, instead of through the AM.
-    pub push_increases: bool,
+    /// Whether increases and promotions go to the node directly, instead of through the AM.
+    pub auto_updates_containers: bool,
+    /// Whether opportunistic containers are granted.
+    pub grants_opportunistic: bool,
+    /// How many nodes are offered to a distributed scheduler. `None` if distributed scheduling is
+    /// off.
+    pub distributed_scheduling_nodes: Option<usize>,
     /// How long after an application's end its logs may take to upload. `None` if logs are not
     /// aggregated.
     pub log_timeout: Option<Duration>,
@@ -218,6 +233,7 @@ impl ResourceManagerSettings {
         let allocation = resource_types::allocation_sizes(reader, &resource_types);
         let acls_enabled = reader.get(&ACLS_ENABLED);
         let blacklist_limit = reader.get(&AM_BLACKLIST_LIMIT);
+        let is_distributed = reader.get(&DISTRIBUTED_SCHEDULING);
         let security = SecuritySettings::read(reader);
         let listed_admins = reader.get(&ADMIN_ACL);
         ResourceManagerSettings {
@@ -250,7 +266,10 @@ impl ResourceManagerSettings {
             max_tag_length: reader.get(&MAX_TAG_LENGTH) as usize,
             max_diagnostics_bytes: reader.get(&MAX_DIAGNOSTICS) as usize * 1024,
             am_blacklist_limit: if reader.get(&AM_BLACKLISTING) { blacklist_limit } else { 0.0 },
-            push_increases: reader.get(&PUSH_INCREASES),
+            auto_updates_containers: reader.get(&AUTO_UPDATE),
+            grants_opportunistic: reader.get(&OPPORTUNISTIC) || is_distributed,
+            distributed_scheduling_nodes: is_distributed
+                .then(|| reader.get(&OFFERED_NODES) as usize),
             log_timeout: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_TIMEOUT)),
             acls_enabled,
             renewal: security.kerberos.is_some().then(|| RenewalSettings::read(reader)),

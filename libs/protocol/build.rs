@@ -20,6 +20,9 @@ fn protocol_name(service: &str) -> Option<&'static str> {
         "ContainerManagementProtocolService" => {
             "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
         }
+        "DistributedSchedulingAMProtocolService" => {
+            "org.apache.hadoop.yarn.server.api.DistributedSchedulingAMProtocolPB"
+        }
         "ResourceTrackerService" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
         "ResourceManagerAdministrationProtocolService" => {
             "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"

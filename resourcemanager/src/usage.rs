@@ -1,4 +1,4 @@
-//! What the running containers use, as their nodes last measured it.
+//! What the running containers use, and what could be reclaimed, as the nodes last measured it.
 //!
 //! Every heartbeat of a Spinnery NodeManager measures all of its containers; Apache's measure none.
 //! Scheduling needs none of this, so it is kept here, by the thread that decodes the heartbeat, and
@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use dashmap::DashMap;
-use spinnery_records::{ContainerId, ContainerUsage, NodeId, Timestamp};
+use spinnery_records::{ContainerId, ContainerUsage, NodeId, Resources, Timestamp};
 
 /// A node's measurements are dropped when it has sent none for this long.
 const MAX_AGE: Duration = Duration::from_secs(120);
@@ -19,8 +19,19 @@ pub struct UsageTable {
     by_node: DashMap<NodeId, NodeMeasurements>,
 }
 
+/// What one node, or the whole cluster, reports about reclamation for display only.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ReclamationFigures {
+    /// The slack that nodes with reclamation off would have with it on.
+    pub potential_slack: Resources,
+    /// The memory that the lower tier's containers really use.
+    pub lower_tier_used_mb: u64,
+    pub lower_tier_used_vcores: f64,
+}
+
 struct NodeMeasurements {
     received_at: Timestamp,
+    figures: ReclamationFigures,
     containers: Vec<(ContainerId, ContainerUsage)>,
 }
 
@@ -30,13 +41,35 @@ impl UsageTable {
         &self,
         node: &NodeId,
         containers: Vec<(ContainerId, ContainerUsage)>,
+        figures: ReclamationFigures,
         now: Timestamp,
     ) {
-        if containers.is_empty() {
-            self.by_node.remove(node);
+        if containers.is_empty() && figures == ReclamationFigures::default() {
+            self.remove(node);
         } else {
-            self.by_node.insert(node.clone(), NodeMeasurements { received_at: now, containers });
+            let measurements = NodeMeasurements { received_at: now, figures, containers };
+            self.by_node.insert(node.clone(), measurements);
         }
+    }
+
+    pub fn remove(&self, node: &NodeId) {
+        self.by_node.remove(node);
+    }
+
+    /// One node's figures, which are zero if it has sent none lately.
+    pub fn figures_of(&self, node: &NodeId) -> ReclamationFigures {
+        self.by_node.get(node).map(|measurements| measurements.figures).unwrap_or_default()
+    }
+
+    /// The sum of all nodes' figures.
+    pub fn total_figures(&self) -> ReclamationFigures {
+        let mut total = ReclamationFigures::default();
+        for measurements in &self.by_node {
+            total.potential_slack += measurements.figures.potential_slack;
+            total.lower_tier_used_mb += measurements.figures.lower_tier_used_mb;
+            total.lower_tier_used_vcores += measurements.figures.lower_tier_used_vcores;
+        }
+        total
     }
 
     pub fn get(&self, node: &NodeId, container: ContainerId) -> Option<ContainerUsage> {
@@ -69,14 +102,34 @@ mod tests {
         let node = NodeId::new("n", 1);
         let id = ApplicationId { cluster_timestamp: 1, number: 1 }.attempt(1).container(0, 1);
         let usage = ContainerUsage { memory_mb: 10, peak_memory_mb: 30, cores: 0.5 };
-        table.replace(&node, vec![(id, usage)], Timestamp(0));
+        table.replace(&node, vec![(id, usage)], ReclamationFigures::default(), Timestamp(0));
         table.expire(Timestamp(1));
         assert_eq!(table.get(&node, id), Some(usage));
         table.expire(Timestamp(0) + MAX_AGE);
         assert_eq!(table.get(&node, id), None);
 
-        table.replace(&node, vec![(id, usage)], Timestamp(0));
-        table.replace(&node, Vec::new(), Timestamp(1));
+        table.replace(&node, vec![(id, usage)], ReclamationFigures::default(), Timestamp(0));
+        table.replace(&node, Vec::new(), ReclamationFigures::default(), Timestamp(1));
         assert!(table.by_node.is_empty());
+    }
+
+    #[test]
+    fn the_total_is_of_the_latest_figures_of_the_nodes_that_still_report() {
+        let table = UsageTable::default();
+        let figures = |amount: u32| ReclamationFigures {
+            potential_slack: Resources::new(amount.into(), 0),
+            lower_tier_used_mb: amount.into(),
+            lower_tier_used_vcores: amount.into(),
+        };
+        let [a, b] = ["a", "b"].map(|host| NodeId::new(host, 1));
+        table.replace(&a, Vec::new(), figures(1), Timestamp(0));
+        table.replace(&b, Vec::new(), figures(2), Timestamp(0));
+        table.replace(&b, Vec::new(), figures(4), Timestamp(1));
+        assert_eq!(table.figures_of(&b), figures(4));
+        assert_eq!(table.total_figures(), figures(5));
+
+        table.expire(Timestamp(0) + MAX_AGE);
+        assert_eq!(table.figures_of(&a), ReclamationFigures::default());
+        assert_eq!(table.total_figures(), figures(4));
     }
 }

@@ -23,7 +23,8 @@ public final class Jobs extends MapReduceSuite {
     }
     List<String> settings =
         List.of(
-            "mapreduce.job.num-opportunistic-maps-percent=50",
+            // It counts the first maps of each hundred, so two of the four are opportunistic.
+            "mapreduce.job.num-opportunistic-maps-percent=2",
             // At this level the ApplicationMaster logs each container that it gets.
             "yarn.app.mapreduce.am.log.level=DEBUG",
             "yarn.app.mapreduce.am.staging-dir=" + scratch.resolve("staging"));
@@ -52,10 +53,18 @@ public final class Jobs extends MapReduceSuite {
             done
             sleep 2
             """);
+    Path logging =
+        Files.writeString(
+            scratch.resolve("log4j.properties"),
+            """
+            log4j.rootLogger=INFO,stderr
+            log4j.appender.stderr=org.apache.log4j.ConsoleAppender
+            log4j.appender.stderr.target=System.err
+            log4j.appender.stderr.layout=org.apache.log4j.SimpleLayout
+            """);
     String printed =
         distributedShell(
-            "-shell_command bash -shell_args "
-                + script
+            "-shell_command bash -shell_args %s -log_properties %s".formatted(script, logging)
                 + " -container_type OPPORTUNISTIC -promote_opportunistic_after_start"
                 + " -num_containers 2 -master_memory 512 -container_memory 128 -timeout 0");
     see("outputs", logsOf(printed, "stdout").stream().map(String::strip).toList());

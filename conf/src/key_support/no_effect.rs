@@ -39,6 +39,13 @@ pub const GROUPS: &[Group] = &[
         ],
     ),
     no_effect(
+        "opportunistic containers are granted only where there is room, so no queues build up on nodes",
+        &[
+            "yarn.resourcemanager.nm-container-queuing.*",
+            "yarn.resourcemanager.opportunistic.max.container-allocation.per.am.heartbeat",
+        ],
+    ),
+    no_effect(
         "these tune Apache YARN's own metrics, stores and ZooKeeper client",
         &[
             "hadoop.zk.num-retries",

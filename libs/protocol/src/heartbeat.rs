@@ -8,7 +8,6 @@
 use protobuf::{Enum, Message};
 use spinnery_records::{
     ApplicationId, AttemptId, ContainerId, ContainerState, ContainerStatus, ContainerUsage,
-    ExitStatus,
 };
 
 use crate::fields::Value::{Delimited, Integer};
@@ -43,7 +42,7 @@ mod number {
 pub struct NodeHeartbeat {
     /// The request, with only those containers in its list that have ended or have no known state.
     pub request: wire::NodeHeartbeatRequest,
-    /// The other containers, without their diagnostics.
+    /// The other containers, without their diagnostics and execution types.
     pub unfinished: Vec<ContainerStatus>,
     /// The measured use of the unfinished containers that have one.
     pub usage: Vec<(ContainerId, ContainerUsage)>,
@@ -111,13 +110,7 @@ impl NodeHeartbeat {
         if state == ContainerState::Complete {
             return Ok(false);
         }
-        let exit_status = ExitStatus::UNSET;
-        self.unfinished.push(ContainerStatus {
-            id,
-            state,
-            exit_status,
-            diagnostics: String::new(),
-        });
+        self.unfinished.push(ContainerStatus { state, ..ContainerStatus::running(id) });
         self.usage.extend(usage.map(|usage| (id, usage)));
         Ok(true)
     }
@@ -193,7 +186,7 @@ fn read_application_id(bytes: &[u8]) -> Result<ApplicationId, Malformed> {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use spinnery_records::{NodeId, ResourceTypes, Resources};
+    use spinnery_records::{ExitStatus, NodeId, ResourceTypes, Resources};
 
     use super::*;
     use crate::{Typed, field};

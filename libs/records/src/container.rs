@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    ContainerClass, ContainerId, ContainerState, ExitStatus, NodeId, RequestKey, Resources,
-    Timestamp,
+    ContainerClass, ContainerId, ContainerState, ExecutionType, ExitStatus, NodeId, RequestKey,
+    Resources, Timestamp,
 };
 
 /// A container that the ResourceManager has granted. A container token is this record, signed.
@@ -33,6 +33,8 @@ pub struct ContainerStatus {
     pub state: ContainerState,
     pub exit_status: ExitStatus,
     pub diagnostics: String,
+    /// What it was asked for as. Only the statuses that an ApplicationMaster gets are sure to say.
+    pub execution_type: ExecutionType,
 }
 
 /// The measured use of a container's processes.
@@ -47,7 +49,8 @@ impl ContainerStatus {
     pub fn running(id: ContainerId) -> Self {
         let state = ContainerState::Running;
         let exit_status = ExitStatus::UNSET;
-        ContainerStatus { id, state, exit_status, diagnostics: String::new() }
+        let execution_type = ExecutionType::Guaranteed;
+        ContainerStatus { id, state, exit_status, diagnostics: String::new(), execution_type }
     }
 
     pub fn complete(
@@ -56,6 +59,7 @@ impl ContainerStatus {
         diagnostics: impl Into<String>,
     ) -> Self {
         let diagnostics = diagnostics.into();
-        ContainerStatus { id, state: ContainerState::Complete, exit_status, diagnostics }
+        let state = ContainerState::Complete;
+        ContainerStatus { state, exit_status, diagnostics, ..ContainerStatus::running(id) }
     }
 }

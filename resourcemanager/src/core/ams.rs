@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use spinnery_conf::queues::{Calculator, SchedulerKind};
 use spinnery_records::{
-    ApplicationState, Ask, AttemptId, AttemptState, ContainerGrant, ContainerId, Location, NodeId,
-    Priority, RequestKey, Resources,
+    ApplicationState, Ask, AttemptId, AttemptState, ContainerGrant, ContainerId, ExecutionType,
+    Location, NodeId, Priority, RequestKey, Resources,
 };
 use tracing::info;
 
@@ -111,7 +111,13 @@ impl Core {
         }
     }
 
-    fn apply_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
+    fn apply_allocate_call(
+        &mut self,
+        id: AttemptId,
+        mut request: AllocateCall,
+    ) -> Result<(), Refusal> {
+        // After a restart the AM must first be told to register, whatever else is wrong.
+        let remote_grants_check = self.check_remote_grants(id, &request.remote_grants);
         let CurrentAttempt { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
         let expected = live.am_session.response_id.ok_or(Refusal::NotRegistered(id))?;
@@ -135,6 +141,11 @@ impl Core {
             return Err(Refusal::ForeignRelease(foreign, id));
         }
         self.releases.check_room_for(&request.releases)?;
+        remote_grants_check?;
+        // Hadoop's schedulers do not read the type, so they grant guaranteed containers then.
+        if !self.settings.grants_opportunistic {
+            request.asks.iter_mut().for_each(|ask| ask.execution_type = ExecutionType::Guaranteed);
+        }
         if !is_finishing {
             self.scheduler.update_blacklist(
                 id.application,
@@ -152,8 +163,11 @@ impl Core {
         self.nodes.forget(take(&mut live.unconfirmed));
 
         self.release_requested(request.releases);
-        for resize in request.resizes {
-            self.request_resize(id.application, resize);
+        for update in request.updates {
+            self.request_update(id.application, update);
+        }
+        for grant in request.remote_grants {
+            self.adopt_remote_grant(grant);
         }
         Ok(())
     }
@@ -198,9 +212,9 @@ impl Core {
         if am_session.has_undelivered_grants || !live.completed.is_empty() {
             self.effects.push(Effect::ApplicationUpdated(application));
         }
-        let resized = take(&mut am_session.resized);
+        let updated = take(&mut am_session.updated);
         let inherited = take(&mut am_session.inherited);
-        let refused_resizes = take(&mut am_session.refused_resizes);
+        let refused_updates = take(&mut am_session.refused_updates);
         let mut new_nodes = Vec::new();
         let mut place = |id| {
             prepare_for_am(
@@ -216,10 +230,8 @@ impl Core {
         let mut placed = Vec::with_capacity(granted.len());
         placed.extend(granted.into_keys().filter_map(&mut place));
         let inherited = inherited.into_iter().filter_map(&mut place).collect();
-        let resized = resized
-            .into_iter()
-            .filter_map(|(direction, id)| Some((direction, place(id)?)))
-            .collect();
+        let updated =
+            updated.into_iter().filter_map(|(change, id)| Some((change, place(id)?))).collect();
         for placed in &placed {
             self.await_launch(&placed.grant);
         }
@@ -236,8 +248,8 @@ impl Core {
             headroom: self.scheduler.headroom(application),
             cluster_nodes: self.scheduler.cluster_usage().nodes,
             priority,
-            resized,
-            refused_resizes,
+            updated,
+            refused_updates,
             preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims).into()),
         });
         current(&mut self.applications, call.attempt)?.live.am_session.last_reply =
@@ -324,12 +336,13 @@ fn subtract_undelivered(mut asks: Vec<Ask>, am_session: &AmSession) -> Vec<Ask> 
     if !is_behind || asks.is_empty() {
         return asks;
     }
-    let mut unseen = BTreeMap::<RequestKey, u32>::new();
-    for &key in am_session.granted.values() {
-        *unseen.entry(key).or_default() += 1;
+    let mut unseen = BTreeMap::<(RequestKey, ExecutionType), u32>::new();
+    for &request in am_session.granted.values() {
+        *unseen.entry(request).or_default() += 1;
     }
     for ask in asks.iter_mut().filter(|ask| ask.location == Location::Anywhere) {
-        ask.count = ask.count.saturating_sub(unseen.get(&ask.key).copied().unwrap_or(0));
+        let granted = unseen.get(&(ask.key, ask.execution_type));
+        ask.count = ask.count.saturating_sub(granted.copied().unwrap_or(0));
     }
     asks
 }

@@ -14,14 +14,15 @@ use std::time::Duration;
 
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, ContainerId, ContainerStatus,
-    FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources, Timestamp,
+    ExecutionType, FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources,
+    Timestamp,
 };
 
 use super::journal::BatchNumbers;
 use super::log_progress::LogProgress;
 use super::nodes::ApplicationNodes;
-use super::resizing::PendingResize;
-use super::{Allocation, AmSpec, Attempt, Core, Refusal, RefusedResize, ResizeDirection};
+use super::updates::PendingUpdate;
+use super::{Allocation, AmSpec, Attempt, ContainerChange, Core, Refusal, RefusedUpdate};
 
 /// What is fixed about an application when it is submitted.
 #[derive(Debug)]
@@ -99,7 +100,7 @@ pub struct LiveState {
     /// The hosts on which its AMs have failed, which later ones avoid.
     pub failed_hosts: BTreeSet<String>,
     pub nodes: ApplicationNodes,
-    pub resizing: BTreeMap<ContainerId, PendingResize>,
+    pub pending_updates: BTreeMap<ContainerId, PendingUpdate>,
     /// The containers that are named to the AM as about to be preempted.
     pub preemption_warnings: BTreeSet<ContainerId>,
     /// Containers from before a restart or failover that were released before their nodes came
@@ -127,14 +128,14 @@ pub struct AmSession {
     /// The id of the last reply. `None` until the AM registers with this ResourceManager.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
-    /// The grants that have not been sent to the AM.
-    pub granted: BTreeMap<ContainerId, RequestKey>,
+    /// The grants that have not been sent to the AM, each with the request that it answers.
+    pub granted: BTreeMap<ContainerId, (RequestKey, ExecutionType)>,
     /// Whether the last reply had no room for all of them.
     pub has_undelivered_grants: bool,
     /// Containers of earlier attempts, whose nodes came back after the AM had registered.
     pub inherited: Vec<ContainerId>,
-    pub resized: Vec<(ResizeDirection, ContainerId)>,
-    pub refused_resizes: Vec<RefusedResize>,
+    pub updated: Vec<(ContainerChange, ContainerId)>,
+    pub refused_updates: Vec<RefusedUpdate>,
     /// The number of the last change of a node's state that the AM has been sent.
     pub seen_node_changes: u64,
 }
@@ -150,6 +151,9 @@ pub struct ResourceMeter {
     /// What the preempted containers had held, in the same unit as the total.
     pub preempted: Resources,
     pub preemptions: Preemptions,
+    /// What the containers that their nodes evicted had held, in the same unit as the total.
+    pub evicted: Resources,
+    pub evictions: u64,
 }
 
 /// The count and the size of the containers that were preempted from an application.
@@ -193,6 +197,10 @@ impl ResourceMeter {
 
     pub fn with_preemptions(self, preempted: Resources, preemptions: Preemptions) -> Self {
         ResourceMeter { preempted, preemptions, ..self }
+    }
+
+    pub fn with_evictions(self, evicted: Resources, evictions: u64) -> Self {
+        ResourceMeter { evicted, evictions, ..self }
     }
 
     pub fn held(&self) -> Resources {

@@ -6,12 +6,12 @@ use std::slice;
 use std::time::Duration;
 
 use spinnery_records::{
-    ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
+    ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources, Timestamp,
 };
 use spinnery_schedulers::{Decision, LaunchStage};
 use tracing::{info, warn};
 
-use super::application::{Completion, live};
+use super::application::{Completion, LiveState, live};
 use super::attempts::may_be_nodes_fault;
 use super::releases::ATTEMPT_ENDED;
 use super::timers::Timer;
@@ -47,7 +47,8 @@ impl Core {
     fn apply(&mut self, decision: Decision) {
         match decision {
             Decision::Grant(grant) => self.grant(grant),
-            Decision::Resized(grant) | Decision::ClassChanged { grant, .. } => self.resized(grant),
+            Decision::Resized(grant) => self.note_resize(grant),
+            Decision::ClassChanged { grant, was } => self.note_class_change(grant, was),
             Decision::Warn(id) => {
                 if self.held_container(id).is_some()
                     && let Some(live) = live(&mut self.applications, id.application())
@@ -66,19 +67,26 @@ impl Core {
     }
 
     fn grant(&mut self, grant: ContainerGrant) {
-        self.events.push(EventKind::ContainerGranted { container: self.container_info(&grant) });
-        let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
-        let Some(live) = &mut application.live else { return };
+        let application = grant.id.application();
+        let Some(live) = self.note_granted(&grant) else { return };
+        if grant.is_am {
+            return self.launch_am(grant);
+        }
+        let is_first = live.am_session.granted.is_empty();
+        live.am_session.granted.insert(grant.id, (grant.request, grant.class.asked_as()));
+        if is_first {
+            self.effects.push(Effect::ApplicationUpdated(application));
+        }
+    }
+
+    /// Emits the event of a new container, and charges its application, whose state it returns.
+    pub(super) fn note_granted(&mut self, grant: &ContainerGrant) -> Option<&mut LiveState> {
+        self.events.push(EventKind::ContainerGranted { container: self.container_info(grant) });
+        let application = self.applications.get_mut(&grant.id.application())?;
+        let live = application.live.as_deref_mut()?;
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
-        if grant.is_am {
-            self.launch_am(grant);
-        } else {
-            if live.am_session.granted.is_empty() {
-                self.effects.push(Effect::ApplicationUpdated(grant.id.application()));
-            }
-            live.am_session.granted.insert(grant.id, grant.request);
-        }
+        Some(live)
     }
 
     /// Starts the timeout within which a container whose token has gone out must be launched.
@@ -120,14 +128,32 @@ impl Core {
         self.effects.push(Effect::ApplicationUpdated(id.application()));
         if let Some(application) = self.applications.get_mut(&id.application()) {
             application.meter.preemptions.count(grant.resources, grant.is_am);
-            application.meter.preempted +=
-                grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));
+            application.meter.preempted += held_so_far(&grant, self.now);
         }
+        let status = grant.class.eviction_status();
         let diagnostics = "Container preempted by scheduler".into();
-        self.end_container(
-            id,
-            ContainerExit { status: ExitStatus::PREEMPTED, diagnostics, usage: None },
+        self.end_container(id, ContainerExit { status, diagnostics, usage: None });
+    }
+
+    /// Takes back a container whose end its node reports, and counts it if it was evicted.
+    pub(super) fn end_reported_container(&mut self, id: ContainerId, mut exit: ContainerExit) {
+        let is_eviction = matches!(
+            exit.status,
+            ExitStatus::PREEMPTED | ExitStatus::KILLED_BY_CONTAINER_SCHEDULER
         );
+        if is_eviction
+            && let Some(grant) = self.held_container(id)
+            && !grant.class.is_guaranteed()
+        {
+            // The node may not have learnt of a change of class yet.
+            exit.status = grant.class.eviction_status();
+            self.scheduler.count_eviction(id);
+            if let Some(application) = self.applications.get_mut(&id.application()) {
+                application.meter.evictions += 1;
+                application.meter.evicted += held_so_far(&grant, self.now);
+            }
+        }
+        self.end_container(id, exit);
     }
 
     /// Takes back a container that its ApplicationMaster gives up.
@@ -162,7 +188,10 @@ impl Core {
             self.avoid_host_of(id);
         }
         let Some(grant) = self.scheduler.release(id) else { return };
-        let status = ContainerStatus::complete(id, exit.status, &*exit.diagnostics);
+        let status = ContainerStatus {
+            execution_type: grant.class.asked_as(),
+            ..ContainerStatus::complete(id, exit.status, &*exit.diagnostics)
+        };
         self.detach(slice::from_ref(&grant));
         self.note_released(&grant, launch_stage, exit);
         let reported_by = (launch_stage == LaunchStage::Ended).then_some(grant.node);
@@ -181,7 +210,7 @@ impl Core {
     }
 
     /// Removes containers from their application's state: it is no longer charged for them, and its
-    /// AM gets no more warnings or resizes of them. All must belong to one application.
+    /// AM gets no more warnings or updates of them. All must belong to one application.
     pub(super) fn detach(&mut self, grants: &[ContainerGrant]) {
         let Some(id) = grants.first().map(|grant| grant.id.application()) else { return };
         let Some(application) = self.applications.get_mut(&id) else { return };
@@ -189,7 +218,7 @@ impl Core {
         let mut size = Resources::ZERO;
         for grant in grants {
             size += grant.resources;
-            live.resizing.remove(&grant.id);
+            live.pending_updates.remove(&grant.id);
             live.preemption_warnings.remove(&grant.id);
         }
         application.meter.record(self.now, Resources::ZERO, size);
@@ -206,13 +235,19 @@ impl Core {
         launch_stage: LaunchStage,
         exit: ContainerExit,
     ) {
-        if let LaunchStage::Awaited | LaunchStage::Running = launch_stage
-            && let Some(node) = self.nodes.get_mut(&grant.node)
-        {
-            node.outbox.next().stop.push(grant.id);
+        if let Some(node) = self.nodes.get_mut(&grant.node) {
+            node.unsent_updates.remove(&grant.id);
+            if let LaunchStage::Awaited | LaunchStage::Running = launch_stage {
+                node.outbox.next().stop.push(grant.id);
+            }
         }
         let container = self.container_info(grant);
         let was_launched = matches!(launch_stage, LaunchStage::Running | LaunchStage::Ended);
         self.events.push(EventKind::ContainerFinished { container, was_launched, exit });
     }
+}
+
+/// What a container has held since its grant, in amounts times milliseconds.
+fn held_so_far(grant: &ContainerGrant, now: Timestamp) -> Resources {
+    grant.resources.times(now.0.saturating_sub(grant.granted_at.0))
 }

@@ -8,7 +8,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::Trial;
 
-use super::input::{EncodedLaunchContext, Resize, ResizeDirection};
+use super::input::{ContainerChange, EncodedLaunchContext, UpdateRequest};
 use super::refusal::Refusal;
 use super::reports::NodeReport;
 use super::saved::Batch;
@@ -144,15 +144,15 @@ pub struct Allocation {
     pub headroom: Resources,
     pub cluster_nodes: usize,
     pub priority: Priority,
-    pub resized: Vec<(ResizeDirection, PlacedContainer)>,
-    pub refused_resizes: Vec<RefusedResize>,
+    pub updated: Vec<(ContainerChange, PlacedContainer)>,
+    pub refused_updates: Vec<RefusedUpdate>,
     pub preemption: Option<Box<PreemptionWarning>>,
 }
 
-/// A request to resize a container, with the reason for which it is refused.
+/// A request to change a container, with the reason for which it is refused.
 #[derive(Debug)]
-pub struct RefusedResize {
-    pub resize: Resize,
+pub struct RefusedUpdate {
+    pub request: UpdateRequest,
     /// One of Hadoop's reason codes.
     pub reason: String,
     pub current_version: Option<u32>,
@@ -177,7 +177,8 @@ pub struct HeartbeatResponse {
     /// Applications whose files the node may delete, and whose logs it should upload.
     pub ended_applications: Vec<ApplicationId>,
     pub signals: Vec<(ContainerId, Signal)>,
-    pub resized: Vec<PlacedContainer>,
+    /// Containers whose size or class has changed.
+    pub updated: Vec<PlacedContainer>,
     /// The node's new size.
     pub capacity: Option<Box<Resources>>,
 }

@@ -11,8 +11,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
-    ContainerUsage, ExitStatus, FinalStatus, NodeId, NodeState, Resources, Timestamp,
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerClass, ContainerGrant,
+    ContainerId, ContainerUsage, ExitStatus, FinalStatus, NodeId, NodeState, Resources, Timestamp,
 };
 
 use super::{Effect, SubmissionContext};
@@ -56,6 +56,10 @@ pub enum EventKind {
     ContainerResized {
         container: ContainerInfo,
     },
+    /// The container has been promoted or demoted, and has the class that is given from here on.
+    ContainerClassChanged {
+        container: ContainerInfo,
+    },
     /// The scheduler has its resources back. Every granted container finishes once.
     ContainerFinished {
         container: ContainerInfo,
@@ -90,6 +94,7 @@ pub struct ContainerInfo {
     pub node: NodeId,
     pub resources: Resources,
     pub is_am: bool,
+    pub class: ContainerClass,
     pub granted_at: Timestamp,
 }
 
@@ -142,6 +147,7 @@ impl super::Core {
             node: grant.node.clone(),
             resources: grant.resources,
             is_am: grant.is_am,
+            class: grant.class,
             granted_at: self.wall_clock.to_wall(grant.granted_at),
         }
     }

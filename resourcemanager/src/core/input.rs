@@ -8,9 +8,9 @@ use std::time::Duration;
 use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
-    Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus,
-    ContainerUsage, FinalStatus, LogAggregationContext, LogAggregationReport, NodeHealth, NodeId,
-    Priority, RequestKey, Resources, Signal, Timestamp,
+    Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerClass, ContainerId,
+    ContainerStatus, ContainerUsage, FinalStatus, LogAggregationContext, LogAggregationReport,
+    LowerTierSupport, NodeHealth, NodeId, Priority, RequestKey, Resources, Signal, Timestamp,
 };
 
 use super::effect::{Allocation, HeartbeatResponse, RegisterAmResponse, ReplyTo};
@@ -256,24 +256,38 @@ pub struct AllocateCall {
     pub releases: Vec<ContainerId>,
     pub blacklist_additions: Vec<String>,
     pub blacklist_removals: Vec<String>,
-    pub resizes: Vec<Resize>,
+    pub updates: Vec<UpdateRequest>,
+    /// What a distributed scheduler has granted to the AM with this call.
+    pub remote_grants: Vec<RemoteGrant>,
 }
 
-/// An AM's request to change the size of a running container.
+/// An AM's request to change one of its containers, like Hadoop's `UpdateContainerRequest`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resize {
+pub struct UpdateRequest {
     pub container: ContainerId,
     /// The version of the container that the AM has seen.
     pub version: u32,
-    pub direction: ResizeDirection,
-    pub size: Resources,
+    pub change: ContainerChange,
 }
 
-/// Whether an AM calls a resize an increase or a decrease.
+/// How an AM wants a container to change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResizeDirection {
-    Increase,
-    Decrease,
+pub enum ContainerChange {
+    Increase(Resources),
+    Decrease(Resources),
+    /// From opportunistic to guaranteed.
+    Promote,
+    /// From guaranteed to opportunistic.
+    Demote,
+}
+
+/// An opportunistic container that the proxy in one of Apache's NodeManagers has granted.
+#[derive(Clone, Debug)]
+pub struct RemoteGrant {
+    pub id: ContainerId,
+    pub node: NodeId,
+    pub resources: Resources,
+    pub request: RequestKey,
 }
 
 /// The outcome that an AM reports when it unregisters.
@@ -294,6 +308,7 @@ pub struct NodeRegistration {
     pub version: Arc<str>,
     pub rack: Arc<str>,
     pub capacity: Resources,
+    pub lower_tier_support: LowerTierSupport,
     pub health: Option<NodeHealth>,
     pub containers: Vec<ContainerStatus>,
     /// The applications that still have files on the node.
@@ -310,6 +325,7 @@ pub struct RecoveredContainer {
     pub request: RequestKey,
     /// The node label that was asked for, which a borrowed node does not have.
     pub partition: Arc<str>,
+    pub class: ContainerClass,
     pub is_running: bool,
     pub version: u32,
     pub granted_at: Timestamp,
@@ -327,6 +343,8 @@ pub struct Heartbeat {
     /// The last measurement of each of those that have ended, where there is one.
     pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
     pub utilization: NodeUtilization,
+    /// How much may be allocated on the node beyond its capacity. `None` if it reclaims nothing.
+    pub slack: Option<Resources>,
     pub log_reports: Vec<LogAggregationReport>,
 }
 
@@ -343,4 +361,16 @@ pub struct Utilization {
     pub physical_memory_mb: i32,
     pub virtual_memory_mb: i32,
     pub cpu: f32,
+}
+
+impl Utilization {
+    /// The physical memory, or zero if the node has sent a negative amount.
+    pub fn memory_mb(&self) -> u64 {
+        u64::try_from(self.physical_memory_mb).unwrap_or(0)
+    }
+
+    /// The CPU, or zero if the node has sent a negative amount or no number.
+    pub fn vcores(&self) -> f64 {
+        f64::from(if self.cpu.is_finite() { self.cpu.max(0.0) } else { 0.0 })
+    }
 }

@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use spinnery_records::{ContainerId, Resources};
+use spinnery_records::{ContainerId, NodeState, Resources};
 use spinnery_schedulers::LaunchStage;
 
 use super::Core;
+use super::nodes::Node;
 use super::unfinished::UnfinishedTotals;
 
 /// One fault can break an invariant for every application, so the list is cut here.
@@ -45,6 +46,9 @@ impl Core {
             for grant in self.held_containers(id) {
                 containers += 1;
                 held += grant.resources;
+                if grant.is_am && !grant.class.is_guaranteed() {
+                    violations.push(format!("{} has an AM, but is {}", grant.id, grant.class));
+                }
             }
             all_containers += containers;
             let charged = application.meter.held();
@@ -54,6 +58,11 @@ impl Core {
             if let Some(live) = &application.live {
                 unfinished.add(&application.context.user, live.am.as_ref());
                 unretired.insert(id);
+                for container in live.pending_updates.keys() {
+                    if self.held_container(*container).is_none() {
+                        violations.push(format!("{container} has ended, and awaits an update"));
+                    }
+                }
             } else if containers > 0 || !application.state.has_ended() {
                 violations.push(format!("{id} was retired too early"));
             }
@@ -82,6 +91,7 @@ impl Core {
                 }
                 on_nodes += usize::from(!self.releases.is_deferred(id));
             }
+            self.check_tiers_on(node, violations);
             for id in node.ended.difference(&unconfirmed_ends) {
                 violations.push(format!("{} remembers {id}, which nothing accounts for", node.id));
             }
@@ -90,6 +100,26 @@ impl Core {
             violations.push(format!(
                 "applications hold {held_containers} containers, but {on_nodes} are on nodes"
             ));
+        }
+    }
+
+    fn check_tiers_on(&self, node: &Node, violations: &mut Vec<String>) {
+        let id = &node.id;
+        let usage = self.scheduler.node_usage(id);
+        if usage.map_or(Resources::ZERO, |usage| usage.slack) != node.slack {
+            violations.push(format!("the scheduler has another slack for {id} than the core"));
+        }
+        if usage.is_some_and(|usage| usage.lower_tier_support != node.lower_tier_support) {
+            violations.push(format!("the scheduler is wrong about the tiers that {id} supports"));
+        }
+        let may_have_slack = node.has_slack_timer && node.state == NodeState::Running;
+        if !may_have_slack && !node.slack.is_zero() {
+            violations.push(format!("{id} has slack that would never lapse, or is not running"));
+        }
+        for &container in &node.unsent_updates {
+            if self.scheduler.container(container).is_none_or(|grant| grant.node != *id) {
+                violations.push(format!("{id} awaits an update of {container}, which it lacks"));
+            }
         }
     }
 }
@@ -117,6 +147,7 @@ mod tests {
             version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: Resources::new(8192, 8),
+            lower_tier_support: Default::default(),
             health: None,
             containers: Vec::new(),
             applications: Vec::new(),

@@ -85,9 +85,8 @@ impl Core {
         let mut utilized_vcores = 0.0;
         for node in self.nodes.registered() {
             let used = node.utilization.containers;
-            utilized_mb += u64::try_from(used.physical_memory_mb).unwrap_or(0);
-            utilized_vcores +=
-                f64::from(if used.cpu.is_finite() { used.cpu.max(0.0) } else { 0.0 });
+            utilized_mb += used.memory_mb();
+            utilized_vcores += used.vcores();
         }
         ClusterMetrics {
             counts: root.as_ref().map_or_else(QueueCounts::default, |root| root.counts),

@@ -6,8 +6,8 @@
 //!
 //! To follow a call, start at its variant of [`Input`] in [`Core::step`]. Users' calls lead to
 //! `clients`, those of ApplicationMasters (AMs) to `ams`, and those of NodeManagers to `nodes`.
-//! They meet in `attempts` and `containers`. `journal` says what waits for the store, and `reports`
-//! what readers see.
+//! They meet in `attempts`, `containers` and `updates`. `journal` says what waits for the store, and
+//! `reports` what readers see.
 
 mod access;
 mod activities;
@@ -19,6 +19,7 @@ mod attempts;
 mod clients;
 mod clocks;
 mod containers;
+mod distributed;
 mod effect;
 mod events;
 mod holds;
@@ -35,12 +36,12 @@ mod recovery;
 mod refusal;
 mod releases;
 mod reports;
-mod resizing;
 mod saved;
 mod settings;
 mod summaries;
 mod timers;
 mod unfinished;
+mod updates;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -56,6 +57,7 @@ pub use application::{NodeWebAddress, Preemptions, SubmissionContext};
 pub use attempt_state::Attempt;
 use clocks::Pauses;
 pub use clocks::WallClock;
+pub use distributed::{OfferedNode, RemoteGrantRules};
 pub use effect::*;
 use events::EventBuffer;
 pub use events::{ContainerExit, ContainerInfo, Event, EventKind};

@@ -107,6 +107,7 @@ impl Core {
         let placed = self.scheduler.recover_application(spinnery_schedulers::Submission {
             priority: Some(application.priority),
             label: context.partition.clone(),
+            tags: context.tags.clone(),
             am: am.map_or(Vec::new(), |am| am.asks.clone()),
             ..spinnery_schedulers::Submission::new(id, &context.user, &application.queue)
         });
@@ -210,8 +211,16 @@ impl Core {
     /// Gives a container back to its application, if that still wants it. Any other is unknown to
     /// the core, and so is stopped.
     fn recover_container(&mut self, node_id: &NodeId, container: RecoveredContainer) {
-        let RecoveredContainer { id, resources, request, partition, version, granted_at, .. } =
-            container;
+        let RecoveredContainer {
+            id,
+            resources,
+            request,
+            partition,
+            class,
+            version,
+            granted_at,
+            ..
+        } = container;
         let granted_at = self.wall_clock.to_monotonic(granted_at);
         let Some(Application { context, attempts, meter, live: Some(live), .. }) =
             self.applications.get_mut(&id.application()).map(Box::as_mut)
@@ -228,7 +237,7 @@ impl Core {
         if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_on_hold {
             return;
         }
-        self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);
+        node.add_to(&mut self.scheduler);
         let grant = ContainerGrant {
             id,
             node: node_id.clone(),
@@ -237,7 +246,7 @@ impl Core {
             request,
             partition,
             is_am: attempt.am_container == Some(id),
-            class: spinnery_records::ContainerClass::Guaranteed,
+            class,
             version,
             granted_at,
         };

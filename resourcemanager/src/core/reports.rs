@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus,
-    LogAggregationStatus, NodeHealth, NodeId, NodeState, Priority, Resources, Timestamp,
+    LogAggregationStatus, LowerTierSupport, NodeHealth, NodeId, NodeState, Priority, Resources,
+    Timestamp,
 };
-use spinnery_schedulers::{ApplicationUsage, Scheduler};
+use spinnery_schedulers::{ApplicationUsage, LowerTierUsage, Scheduler};
 
 use super::application::Application;
 use super::holds::HELD;
@@ -57,6 +58,10 @@ pub struct ApplicationDetails {
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
     pub preemptions: Preemptions,
+    /// How many of its containers their nodes have evicted, also before a restart.
+    pub evictions: u64,
+    /// The part of `resource_seconds` that those containers had held.
+    pub evicted_seconds: Resources,
     pub log_status: LogAggregationStatus,
 }
 
@@ -72,8 +77,18 @@ pub struct NodeReport {
     pub state: NodeState,
     pub health: NodeHealth,
     pub capacity: Resources,
+    /// What its guaranteed containers hold.
     pub used: Resources,
+    /// Its containers of both tiers.
     pub containers: usize,
+    pub lower_tier_support: LowerTierSupport,
+    pub lower_tier: LowerTierUsage,
+    /// How much it allows to be allocated beyond its capacity.
+    pub slack: Resources,
+    /// How much the lower tier holds beyond its capacity.
+    pub reclaimed: Resources,
+    /// How many containers it has evicted since it last became usable.
+    pub evictions: u64,
     pub utilization: NodeUtilization,
     /// The graceful decommissioning that is under way, or by which it left.
     pub drain: Option<Drain>,
@@ -184,6 +199,8 @@ impl Core {
                 resource_seconds: seconds(application.meter.total(self.now)),
                 preempted_seconds: seconds(application.meter.preempted),
                 preemptions: application.meter.preemptions,
+                evictions: application.meter.evictions,
+                evicted_seconds: seconds(application.meter.evicted),
                 log_status: self.log_status(application),
             }),
         }
@@ -310,6 +327,11 @@ impl Core {
             capacity: if node.state == NodeState::Decommissioning { used } else { node.capacity },
             used,
             containers: usage.map_or(0, |usage| usage.containers),
+            lower_tier_support: node.lower_tier_support,
+            lower_tier: usage.map(|usage| usage.lower_tier).unwrap_or_default(),
+            slack: node.slack,
+            reclaimed: usage.map_or(Resources::ZERO, |usage| usage.reclaimed),
+            evictions: usage.map_or(0, |usage| usage.evicted),
             utilization: node.utilization,
             drain: (node.drain)
                 .map(|drain| Drain { since: self.wall_clock.to_wall(drain.since), ..drain }),

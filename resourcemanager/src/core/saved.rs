@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, Ask, AttemptState, ContainerId,
-    FinalStatus, Location, LogAggregationContext, LogAggregationStatus, NodeId, Priority,
-    RequestKey, Resources, Timestamp,
+    ExecutionType, FinalStatus, Location, LogAggregationContext, LogAggregationStatus, NodeId,
+    Priority, RequestKey, Resources, Timestamp,
 };
 use spinnery_schedulers::PolicyState;
 
@@ -132,6 +132,10 @@ pub struct SavedApplication {
     preemptions: SavedPreemptions,
     #[serde(default)]
     logs: SavedLogs,
+    #[serde(default)]
+    evicted: Amounts,
+    #[serde(default)]
+    evictions: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -359,6 +363,8 @@ impl Core {
             live: application.live.as_deref().map(|live| self.save_live(live)),
             preemptions: SavedPreemptions { ams, others, memory_mb, vcores },
             logs: SavedLogs::from(&application.logs),
+            evicted: self.save_amounts(application.meter.evicted),
+            evictions: application.meter.evictions,
         }
     }
 
@@ -447,7 +453,8 @@ impl Core {
                 .with_preemptions(
                     self.restore_amounts(&saved.preempted),
                     Preemptions { ams, others, memory_mb, vcores },
-                ),
+                )
+                .with_evictions(self.restore_amounts(&saved.evicted), saved.evictions),
             batches: BatchNumbers::default(),
             logs: saved.logs.into(),
             has_unsaved_progress: false,
@@ -463,7 +470,7 @@ impl Core {
             count: 1,
             relax_locality: ask.relax_locality,
             partition: ask.partition.map(Arc::from),
-            execution_type: spinnery_records::ExecutionType::Guaranteed,
+            execution_type: ExecutionType::Guaranteed,
         });
         LiveState {
             am: launch.map(|launch| AmSpec { asks: asks.collect(), launch }),

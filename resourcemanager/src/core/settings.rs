@@ -7,6 +7,8 @@ use spinnery_conf::membership::{NodeLists, NodeSizes};
 
 use super::{Access, UnfinishedSize};
 
+const SLACK_EXPIRY: Duration = Duration::from_secs(60);
+
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
 pub struct CoreSettings {
@@ -15,6 +17,8 @@ pub struct CoreSettings {
     pub max_attempts: u32,
     pub am_expiry: Duration,
     pub node_expiry: Duration,
+    /// How long a node's slack holds after its last heartbeat.
+    pub slack_expiry: Duration,
     /// How long an ApplicationMaster (AM) has to start a container that it was given.
     pub launch_expiry: Duration,
     /// How long after the start the core waits for nodes to register. From then on, the largest
@@ -26,8 +30,10 @@ pub struct CoreSettings {
     pub max_completed_applications: usize,
     pub max_unfinished: UnfinishedSize,
     pub max_diagnostics_bytes: usize,
-    /// Whether nodes are sent a container's increase, which is otherwise its AM's task.
-    pub push_increases: bool,
+    /// Whether nodes are sent a container's increase or promotion, which is otherwise its AM's task.
+    pub auto_updates_containers: bool,
+    /// Whether opportunistic containers are granted. Otherwise their asks count as guaranteed.
+    pub grants_opportunistic: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_timeout: Option<Duration>,
     /// Whether a stored application whose queue is gone stops the start, and is not killed.
@@ -46,6 +52,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             max_attempts: settings.max_attempts,
             am_expiry: settings.am_expiry,
             node_expiry: settings.node_expiry,
+            slack_expiry: SLACK_EXPIRY,
             launch_expiry: settings.launch_expiry,
             node_wait: settings.node_wait,
             am_blacklist_limit: settings.am_blacklist_limit,
@@ -55,7 +62,8 @@ impl From<&ResourceManagerSettings> for CoreSettings {
                 bytes: settings.max_launch_context_bytes,
             },
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
-            push_increases: settings.push_increases,
+            auto_updates_containers: settings.auto_updates_containers,
+            grants_opportunistic: settings.grants_opportunistic,
             log_timeout: settings.log_timeout,
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),

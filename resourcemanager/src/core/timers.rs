@@ -26,6 +26,9 @@ pub enum Timer {
     NodeExpiry {
         registration: u64,
     },
+    SlackExpiry {
+        registration: u64,
+    },
     /// Any of a node's other deadlines: for a launch, for its drain, or until it is forgotten.
     NodeDeadline(NodeId),
     LifetimeOver(ApplicationId),
@@ -63,6 +66,7 @@ impl Core {
             Timer::NodeWaitOver { .. }
             | Timer::SaveLedgers
             | Timer::NodeExpiry { .. }
+            | Timer::SlackExpiry { .. }
             | Timer::NodeDeadline(_) => true,
             Timer::SaveProgress(id) => {
                 self.applications.get(&id).is_some_and(|found| found.has_unsaved_progress)
@@ -86,6 +90,7 @@ impl Core {
                 }
                 Timer::AmExpiry(attempt) => self.expire_am(attempt),
                 Timer::NodeExpiry { registration } => self.expire_node(registration),
+                Timer::SlackExpiry { registration } => self.expire_slack(registration),
                 Timer::NodeDeadline(node) => self.handle_node_deadline(&node),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),
             }

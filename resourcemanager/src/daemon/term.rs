@@ -213,7 +213,8 @@ impl Term {
         let encoder = Arc::new(Encoder::new(settings.resource_types.clone(), urls, tokens));
         let client_port =
             ClientPort::new(Arc::clone(&services), authorizer.clone(), Arc::clone(&encoder));
-        let am_port = AmPort::new(AmService::new(core()), authorizer.clone(), Arc::clone(&encoder));
+        let ams = AmService::new(core(), settings.distributed_scheduling_nodes);
+        let am_port = AmPort::new(ams, authorizer.clone(), Arc::clone(&encoder));
         let tracker_port = TrackerPort::new(
             nodes,
             node_principals.clone(),

@@ -292,6 +292,7 @@ mod tests {
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
             capacity: Resources::new(8192, 8),
+            lower_tier_support: Default::default(),
             health: None,
             containers: Vec::new(),
             applications: Vec::new(),

@@ -92,6 +92,7 @@ impl EndedContainer {
                 | ExitStatus::ABORTED
                 | ExitStatus::PREEMPTED
                 | ExitStatus::KILLED_BY_AM
+                | ExitStatus::KILLED_BY_CONTAINER_SCHEDULER
                 | ExitStatus::KILLED_BY_RESOURCE_MANAGER
                 | ExitStatus::KILLED_AFTER_APPLICATION_ENDED
         )
@@ -152,6 +153,7 @@ mod tests {
             node: NodeId::new("n", 1),
             resources: Resources::new(1024, 1),
             is_am: false,
+            class: Default::default(),
             granted_at: Timestamp(0),
         };
         let exit =

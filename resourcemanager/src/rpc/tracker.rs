@@ -11,7 +11,9 @@ use spinnery_protocol::rpc::{Identity, Peer, Router, Service};
 use spinnery_protocol::{
     Call, ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
-use spinnery_records::{ContainerStatus, ContainerUsage, ExitStatus, RequestKey, Timestamp};
+use spinnery_records::{
+    ContainerStatus, ContainerUsage, ExitStatus, LowerTierSupport, RequestKey, Resources, Timestamp,
+};
 use tracing::warn;
 
 use super::{Encoder, MAX_DAEMON_CONNECTIONS, RpcResult};
@@ -22,6 +24,7 @@ use crate::keys::RollingKey;
 use crate::renewal::SystemCredentials;
 use crate::service::{NodePrincipals, NodeService, PolicySubject, ServiceAuthorizer, ServiceError};
 use crate::time;
+use crate::usage::ReclamationFigures;
 
 const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
@@ -111,6 +114,7 @@ impl TrackerPort {
                 state: known(container.container_state)?.into(),
                 exit_status: ExitStatus(container.container_exit_status()),
                 diagnostics: container.diagnostics.clone().unwrap_or_default(),
+                execution_type: container.class().asked_as(),
             })
         });
         let recovered_containers = request.container_statuses.iter().map(|container| {
@@ -122,6 +126,7 @@ impl TrackerPort {
                     request_id: container.allocation_request_id(),
                 },
                 partition: container.node_label_expression().into(),
+                class: container.class(),
                 is_running: known(container.container_state)? != wire::ContainerState::C_COMPLETE,
                 version: container.version().cast_unsigned(),
                 granted_at: Timestamp::from_i64(container.creation_time()),
@@ -138,6 +143,7 @@ impl TrackerPort {
                 .collect::<String>()
                 .into(),
             capacity: request.resource.decode(encoder.types())?,
+            lower_tier_support: lower_tier_support(&request),
             health: request
                 .node_status
                 .node_health_status
@@ -161,12 +167,15 @@ impl TrackerPort {
                 ..Default::default()
             });
         }
+        let schedules_vcores = self.service.schedules_vcores().await?;
         Ok(wire::RegisterNodeManagerResponse {
             container_token_master_key: field(keys.container.ring().oldest()),
             nm_token_master_key: field(keys.node.ring().oldest()),
             node_action: enumeration(wire::NodeAction::NORMAL),
             rm_identifier: Some(encoder.tokens().cluster_id()),
             rm_version: Some(HADOOP_VERSION.into()),
+            knows_tiers: Some(true),
+            ignores_vcores: Some(!schedules_vcores),
             diagnostics_message: request.node_labels.is_some().then(|| NO_LABELS_FROM_NODES.into()),
             ..Default::default()
         })
@@ -197,13 +206,20 @@ impl TrackerPort {
                 containers: utilization(&status.containers_utilization),
                 whole_node: utilization(&status.node_utilization),
             },
+            slack: self.decode_slack(&status.slack)?,
             log_reports: request
                 .log_aggregation_reports_for_apps
                 .iter()
                 .flat_map(wire::LogAggregationReport::decode)
                 .collect(),
         };
-        let response = match self.service.heartbeat(heartbeat, usage).await {
+        let lower_tier = utilization(&status.lower_tier_utilization);
+        let figures = ReclamationFigures {
+            potential_slack: self.decode_slack(&status.potential_slack)?.unwrap_or_default(),
+            lower_tier_used_mb: lower_tier.memory_mb(),
+            lower_tier_used_vcores: lower_tier.vcores(),
+        };
+        let response = match self.service.heartbeat(heartbeat, usage, figures).await {
             Ok(response) => response,
             Err(refusal) => {
                 let (action, diagnostics) = action_for(refusal)?;
@@ -223,8 +239,8 @@ impl TrackerPort {
                 command: enumeration(signal),
                 ..Default::default()
             });
-        let resized =
-            response.resized.iter().map(|placed| encoder.signed_container(placed, time::now()));
+        let updated =
+            response.updated.iter().map(|placed| encoder.signed_container(placed, time::now()));
         Ok(wire::NodeHeartbeatResponse {
             response_id: Some(response.response_id),
             container_token_master_key: key_if_new(
@@ -249,12 +265,19 @@ impl TrackerPort {
                 .as_deref()
                 .map(encode_credentials)
                 .unwrap_or_default(),
-            containers_to_update: resized.collect(),
+            containers_to_update: updated.collect(),
             resource: (response.capacity.as_deref())
                 .map(|&size| encoder.amounts(size))
                 .unwrap_or_default(),
             ..Default::default()
         })
+    }
+
+    /// Only memory and vcores are ever reclaimed.
+    fn decode_slack(&self, message: &MessageField<wire::Resource>) -> RpcResult<Option<Resources>> {
+        let Some(message) = message.as_ref() else { return Ok(None) };
+        let slack = message.decode(self.encoder.types())?;
+        Ok(Some(Resources::new(slack.memory_mb(), slack.vcores())))
     }
 
     async fn unregister(
@@ -265,6 +288,19 @@ impl TrackerPort {
         let node = request.node_id.decode()?;
         self.service.unregister(node).await?;
         Ok(wire::Empty::new())
+    }
+}
+
+/// Apache's NodeManager describes its queue of opportunistic containers in its status, or before
+/// Hadoop 3.3 registers without a status. Earlier releases of Spinnery's do neither.
+fn lower_tier_support(request: &wire::RegisterNodeManagerRequest) -> LowerTierSupport {
+    let status = request.node_status.as_ref();
+    if request.knows_tiers() {
+        LowerTierSupport::Full
+    } else if status.is_none_or(|status| status.opportunistic_containers_status.is_some()) {
+        LowerTierSupport::OpportunisticOnly
+    } else {
+        LowerTierSupport::None
     }
 }
 

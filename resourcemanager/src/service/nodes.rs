@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::Topology;
+use spinnery_conf::queues::Calculator;
 use spinnery_records::{ApplicationId, ContainerId, ContainerState, ContainerUsage, NodeId};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
@@ -15,7 +16,7 @@ use crate::core::{Heartbeat, HeartbeatResponse, Input, NodeRegistration};
 use crate::driver::CoreHandle;
 use crate::renewal::{SystemCredentials, TokenRenewer};
 use crate::time;
-use crate::usage::UsageTable;
+use crate::usage::{ReclamationFigures, UsageTable};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -45,11 +46,19 @@ impl NodeService {
         Ok(self.core.call(|reply| Input::RegisterNode(Box::new(registration), reply)).await?)
     }
 
-    /// `running_usage` measures the containers that still run, and does not go to the core.
+    /// Whether the scheduler keeps a node's grants within its vcores.
+    pub async fn schedules_vcores(&self) -> Result<bool> {
+        let calculator = self.core.read(|core| Ok(core.scheduler().plan().calculator)).await?;
+        Ok(calculator == Calculator::Dominant)
+    }
+
+    /// `running_usage` measures the containers that still run. Neither it nor `figures` goes to the
+    /// core.
     pub async fn heartbeat(
         &self,
         mut heartbeat: Heartbeat,
         running_usage: Vec<(ContainerId, ContainerUsage)>,
+        figures: ReclamationFigures,
     ) -> Result<Arc<HeartbeatResponse>> {
         let node = heartbeat.node.clone();
         // Where an end comes without a measurement, the last one of the running container stands
@@ -63,7 +72,7 @@ impl NodeService {
             }
         }
         let response = self.core.run_inline(|reply| Input::Heartbeat(heartbeat, reply)).await?;
-        self.usage.replace(&node, running_usage, time::now());
+        self.usage.replace(&node, running_usage, figures, time::now());
         Ok(response)
     }
 
@@ -83,6 +92,7 @@ impl NodeService {
     }
 
     pub async fn unregister(&self, node: NodeId) -> Result<()> {
+        self.usage.remove(&node);
         Ok(self.core.call(|reply| Input::UnregisterNode(node, reply)).await?)
     }
 }

@@ -18,7 +18,7 @@ use crate::core::{
 use crate::driver::CoreHandle;
 use crate::history::{EndedContainer, History, Sample};
 use crate::time;
-use crate::usage::UsageTable;
+use crate::usage::{ReclamationFigures, UsageTable};
 
 /// What reports say of the cluster that stays the same for a whole term.
 pub struct ClusterInfo {
@@ -183,6 +183,18 @@ impl ReportService {
     /// What a running container was last measured to use.
     pub fn usage_of(&self, grant: &ContainerGrant) -> Option<ContainerUsage> {
         self.usage.get(&grant.node, grant.id)
+    }
+
+    /// What a node could reclaim, and what its lower tier really uses.
+    #[expect(dead_code, reason = "no page shows it yet")]
+    pub fn reclamation_of(&self, node: &NodeId) -> ReclamationFigures {
+        self.usage.figures_of(node)
+    }
+
+    /// The same for the whole cluster. It visits every node, but not in the core.
+    #[expect(dead_code, reason = "no page shows it yet")]
+    pub fn cluster_reclamation(&self) -> ReclamationFigures {
+        self.usage.total_figures()
     }
 
     /// The ended containers of an application that are remembered, failures first.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_records::{
-    ApplicationAcls, ApplicationId, Ask, Location, LogAggregationContext, Priority, RequestKey,
-    Resources,
+    ApplicationAcls, ApplicationId, Ask, ExecutionType, Location, LogAggregationContext, Priority,
+    RequestKey, Resources,
 };
 
 use super::job_tokens::check_tokens_conf;
@@ -187,7 +187,8 @@ fn check_tags(tags: &[String], settings: &ResourceManagerSettings) -> Result<()>
     Ok(())
 }
 
-/// Whatever the client wrote, the result describes one container, of the size asked for anywhere.
+/// Whatever the client wrote, the result describes one guaranteed container, of the size asked for
+/// anywhere.
 fn am_asks(size: Option<Resources>, asks: Vec<Ask>) -> Result<Vec<Ask>> {
     let invalid = ServiceError::InvalidAmRequest;
     let key = RequestKey { request_id: -1, ..RequestKey::default() };
@@ -201,7 +202,9 @@ fn am_asks(size: Option<Resources>, asks: Vec<Ask>) -> Result<Vec<Ask>> {
         [] => return Err(invalid("no resource request specified with *")),
         _ => return Err(invalid("only one resource request with * is allowed")),
     };
-    Ok(anywhere.into_iter().chain(local).map(|ask| Ask { key, size, count: 1, ..ask }).collect())
+    let execution_type = ExecutionType::Guaranteed;
+    let asks = anywhere.into_iter().chain(local);
+    Ok(asks.map(|ask| Ask { key, size, count: 1, execution_type, ..ask }).collect())
 }
 
 #[cfg(test)]

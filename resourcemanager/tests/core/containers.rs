@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use spinnery_records::{Ask, ContainerStatus, ExitStatus, RequestKey, Resources};
-use spinnery_resourcemanager::core::{AllocateCall, Refusal, Resize, ResizeDirection};
+use spinnery_resourcemanager::core::{AllocateCall, ContainerChange, Refusal, UpdateRequest};
 
 use crate::rig::*;
 
@@ -156,21 +156,25 @@ fn a_resize_names_the_current_version_and_a_decrease_goes_to_the_node() {
     let attempt = rig.start_unmanaged();
     let other = rig.start_unmanaged();
     let container = rig.obtain(attempt, 1)[0];
-    let resize = |version, direction, gb: u64| AllocateCall {
-        resizes: vec![Resize { container, version, direction, size: Resources::new(gb * 1024, 1) }],
+    let resize = |version, change: fn(Resources) -> ContainerChange, gb: u64| AllocateCall {
+        updates: vec![UpdateRequest {
+            container,
+            version,
+            change: change(Resources::new(gb * 1024, 1)),
+        }],
         ..AllocateCall::default()
     };
     let running = || vec![ContainerStatus::running(container)];
 
-    let grown = rig.allocate(attempt, resize(0, ResizeDirection::Increase, 3)).unwrap();
-    assert_eq!((grown.resized[0].1.grant.version, rig.used().memory_mb()), (1, 3072));
-    assert_eq!(rig.report("a", running()).resized.len(), 0);
+    let grown = rig.allocate(attempt, resize(0, ContainerChange::Increase, 3)).unwrap();
+    assert_eq!((grown.updated[0].1.grant.version, rig.used().memory_mb()), (1, 3072));
+    assert_eq!(rig.report("a", running()).updated.len(), 0);
 
-    let stale = rig.allocate(attempt, resize(0, ResizeDirection::Decrease, 2)).unwrap();
-    assert_eq!(stale.refused_resizes[0].reason, "INCORRECT_CONTAINER_VERSION_ERROR");
-    let foreign = rig.allocate(other, resize(1, ResizeDirection::Decrease, 2)).unwrap();
-    assert_eq!(foreign.refused_resizes[0].reason, "INVALID_CONTAINER_ID");
+    let stale = rig.allocate(attempt, resize(0, ContainerChange::Decrease, 2)).unwrap();
+    assert_eq!(stale.refused_updates[0].reason, "INCORRECT_CONTAINER_VERSION_ERROR");
+    let foreign = rig.allocate(other, resize(1, ContainerChange::Decrease, 2)).unwrap();
+    assert_eq!(foreign.refused_updates[0].reason, "INVALID_CONTAINER_ID");
 
-    rig.allocate(attempt, resize(1, ResizeDirection::Decrease, 2)).unwrap();
-    assert_eq!(rig.report("a", running()).resized[0].grant.resources.memory_mb(), 2048);
+    rig.allocate(attempt, resize(1, ContainerChange::Decrease, 2)).unwrap();
+    assert_eq!(rig.report("a", running()).updated[0].grant.resources.memory_mb(), 2048);
 }

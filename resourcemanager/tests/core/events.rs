@@ -32,6 +32,7 @@ fn outline(event: &Event) -> String {
         AttemptStateChanged { id, state } => format!("attempt {} {state}", id.number),
         ContainerGranted { container } => format!("granted {}", container.id.sequence()),
         ContainerResized { container } => format!("resized to {}", container.resources.memory_mb()),
+        ContainerClassChanged { container } => format!("changed to {}", container.class),
         ContainerFinished { container, exit, .. } => {
             format!("finished {} with {}", container.id.sequence(), exit.status.0)
         }
@@ -130,7 +131,14 @@ fn a_containers_end_has_its_grant_its_measured_use_and_wall_clock_times() {
         panic!("{events:?}");
     };
     assert_eq!(*at, granted_at + MINUTE);
-    let expected = ContainerInfo { id, node: node("a"), resources: GB, is_am: false, granted_at };
+    let expected = ContainerInfo {
+        id,
+        node: node("a"),
+        resources: GB,
+        is_am: false,
+        class: ContainerClass::Guaranteed,
+        granted_at,
+    };
     assert_eq!(*container, expected);
     assert!(was_launched);
     let diagnostics = exited(id, 3).diagnostics.into();

@@ -42,6 +42,7 @@ fn after(
         containers: Vec::new(),
         final_usage: Default::default(),
         utilization: NodeUtilization::default(),
+        slack: None,
         log_reports: vec![LogAggregationReport { application, status, diagnostics: String::new() }],
     };
     let response = rig.call(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();

@@ -294,8 +294,8 @@ fn a_container_that_shrinks_while_grants_wait_for_the_nodes_is_charged_at_its_ne
 
     let size = Resources::new(512, 1);
     let resize =
-        Resize { container: worker, version: 0, direction: ResizeDirection::Decrease, size };
-    let request = AllocateCall { resizes: vec![resize], ..AllocateCall::default() };
+        UpdateRequest { container: worker, version: 0, change: ContainerChange::Decrease(size) };
+    let request = AllocateCall { updates: vec![resize], ..AllocateCall::default() };
     stored.rig.allocate(am.attempt, request).unwrap();
     assert_eq!(stored.rig.used(), GB + size);
     stored.rig.report("a", vec![ContainerStatus::running(am), exited(worker, 0)]);

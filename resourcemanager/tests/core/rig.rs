@@ -17,13 +17,15 @@ pub fn settings() -> CoreSettings {
         max_attempts: 5,
         am_expiry: 10 * MINUTE,
         node_expiry: 20 * MINUTE,
+        slack_expiry: MINUTE,
         launch_expiry: 5 * MINUTE,
         node_wait: Duration::ZERO,
         am_blacklist_limit: 0.6,
         max_completed_applications: 1000,
         max_unfinished: UnfinishedSize::UNLIMITED,
         max_diagnostics_bytes: 1000,
-        push_increases: false,
+        auto_updates_containers: false,
+        grants_opportunistic: true,
         log_timeout: None,
         fails_fast_on_recovery: false,
         renews_tokens: false,
@@ -164,6 +166,7 @@ impl Rig {
                 .tokens
                 .get(&status.id)
                 .map_or_else(Arc::default, |grant| grant.partition.clone()),
+            class: self.tokens.get(&status.id).map(|grant| grant.class).unwrap_or_default(),
             is_running: status.state != ContainerState::Complete,
             version: 0,
             granted_at: Timestamp(0),
@@ -176,6 +179,7 @@ impl Rig {
             version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: self.node_size,
+            lower_tier_support: LowerTierSupport::Full,
             health: None,
             containers,
             applications: Vec::new(),
@@ -197,6 +201,7 @@ impl Rig {
             containers,
             final_usage: std::mem::take(&mut self.final_usage),
             utilization: NodeUtilization::default(),
+            slack: None,
             log_reports: Vec::new(),
         };
         let response = self.call(|reply| Input::Heartbeat(heartbeat, reply))?;

@@ -72,6 +72,7 @@ impl World {
             containers: containers.clone(),
             final_usage: Default::default(),
             utilization: NodeUtilization::default(),
+            slack: None,
             log_reports: Vec::new(),
         };
         let call: Pending<Arc<HeartbeatResponse>> =
@@ -96,6 +97,7 @@ impl World {
             },
             request: grant.request,
             partition: grant.partition.clone(),
+            class: grant.class,
             is_running: statuses.iter().any(|status| {
                 status.id == grant.id && status.state != spinnery_records::ContainerState::Complete
             }),
@@ -116,6 +118,7 @@ impl World {
             version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: CAPACITY,
+            lower_tier_support: LowerTierSupport::Full,
             health: None,
             containers: containers.clone(),
             applications: Vec::new(),

@@ -91,6 +91,7 @@ impl Cluster {
                 rack: DEFAULT_RACK.into(),
                 addresses: Vec::new(),
                 capacity,
+                lower_tier_support: LowerTierSupport::Full,
                 health: None,
                 containers: Vec::new(),
                 applications: Vec::new(),
@@ -218,6 +219,7 @@ impl Cluster {
             containers,
             final_usage: Default::default(),
             utilization: NodeUtilization::default(),
+            slack: None,
             log_reports: Vec::new(),
         };
         if let Ok(response) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {

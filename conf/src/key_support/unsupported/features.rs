@@ -319,18 +319,14 @@ pub const FEATURES: &[Feature] = &[
         settings: &[],
     },
     Feature {
-        name: "opportunistic-containers",
-        title: "Opportunistic containers",
-        consequence: "every container is a guaranteed one",
-        switches: &[
-            switch("yarn.resourcemanager.opportunistic-container-allocation.enabled", True),
-            switch("yarn.nodemanager.distributed-scheduling.enabled", True),
-        ],
-        settings: &[
-            "yarn.*.opportunistic*",
-            "yarn.nodemanager.distributed-scheduling.*",
-            "yarn.resourcemanager.nm-container-queuing.*",
-        ],
+        name: "container-pausing",
+        title: "Pausing opportunistic containers",
+        consequence: "they are ended, and not paused, to make room for guaranteed ones",
+        switches: &[switch(
+            "yarn.nodemanager.opportunistic-containers-use-pause-for-preemption",
+            True,
+        )],
+        settings: &[],
     },
     Feature {
         name: "reservations",

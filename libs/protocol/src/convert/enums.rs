@@ -1,8 +1,8 @@
 //! Converts enums between wire messages and records.
 
 use spinnery_records::{
-    ApplicationState, AttemptState, ContainerState, FinalStatus, LogAggregationStatus, NodeState,
-    Signal, Visibility,
+    ApplicationState, AttemptState, ContainerState, ExecutionType, FinalStatus,
+    LogAggregationStatus, NodeState, Signal, Visibility,
 };
 
 use crate::wire;
@@ -46,6 +46,10 @@ both_ways! {
         New = C_NEW,
         Running = C_RUNNING,
         Complete = C_COMPLETE,
+    }
+    ExecutionType, wire::ExecutionType {
+        Guaranteed = GUARANTEED,
+        Opportunistic = OPPORTUNISTIC,
     }
     NodeState, wire::NodeState {
         New = NS_NEW,

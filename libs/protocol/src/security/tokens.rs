@@ -156,7 +156,7 @@ impl ContainerToken {
     pub fn sign(&self, key: &MasterKey, types: &ResourceTypes) -> wire::Token {
         let grant = &self.grant;
         let node = address(&grant.node.host, grant.node.port);
-        let identifier = wire::ContainerTokenIdentifier {
+        let mut identifier = wire::ContainerTokenIdentifier {
             container_id: field(grant.id),
             nm_host_addr: Some(node.clone()),
             app_submitter: Some(String::from(&*grant.user)),
@@ -177,11 +177,11 @@ impl ContainerToken {
             } else {
                 ContainerType::TASK
             }),
-            execution_type: enumeration(wire::ExecutionType::GUARANTEED),
             version: Some(grant.version.cast_signed()),
             allocation_request_id: Some(grant.request.request_id),
             ..Default::default()
         };
+        identifier.set_class(grant.class);
         sign(&identifier, key, Self::KIND, node)
     }
 
@@ -198,7 +198,7 @@ impl ContainerToken {
             },
             partition: identifier.node_label_expression().into(),
             is_am: identifier.container_type == enumeration(ContainerType::APPLICATION_MASTER),
-            class: spinnery_records::ContainerClass::Guaranteed,
+            class: identifier.class(),
             version: identifier.version().cast_unsigned(),
             granted_at: Timestamp::from_i64(identifier.creation_time()),
         };
@@ -240,7 +240,7 @@ fn unreadable(kind: &str) -> Exception {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use spinnery_records::{ApplicationId, Priority, Resources};
+    use spinnery_records::{ApplicationId, ContainerClass, Priority, Resources};
 
     use super::*;
 
@@ -276,7 +276,7 @@ mod tests {
             request: RequestKey { priority: Priority(7), request_id: 9 },
             partition: "".into(),
             is_am: false,
-            class: spinnery_records::ContainerClass::Guaranteed,
+            class: ContainerClass::Guaranteed,
             version: 0,
             granted_at: Timestamp(10),
         };
@@ -303,6 +303,22 @@ mod tests {
             "7809",
         ];
         assert_eq!(hex::encode(token.identifier()), fields.concat());
+    }
+
+    #[test]
+    fn a_token_keeps_its_class_and_says_opportunistic_for_the_lower_tier() {
+        let types = ResourceTypes::default();
+        for (class, last_fields) in [
+            (ContainerClass::Guaranteed, "680170007809"),
+            (ContainerClass::Opportunistic, "680270007809"),
+            (ContainerClass::BestEffort, "680270007809c03e01"),
+        ] {
+            let mut token = container_token();
+            token.grant.class = class;
+            let signed = token.sign(&MasterKey::new(4, b"k"), &types);
+            assert!(hex::encode(signed.identifier()).ends_with(last_fields), "{class}");
+            assert_eq!(ContainerToken::parse(signed.identifier(), &types), Ok((token, 4)));
+        }
     }
 
     #[test]

@@ -121,6 +121,7 @@ impl Core {
             applications.join(", ")
         );
         if node.state != NodeState::Decommissioning {
+            self.clear_slack(id);
             self.scheduler.drain_node(id);
             self.nodes.set_state(id, NodeState::Decommissioning);
         }

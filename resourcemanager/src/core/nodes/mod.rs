@@ -6,6 +6,7 @@ mod membership;
 mod outbox;
 mod restart_wait;
 mod sizes;
+mod slack;
 mod table;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationId, ContainerId, ContainerState, ContainerStatus, ContainerUsage, NodeHealth,
-    NodeId, NodeState,
+    NodeId, NodeState, Resources,
 };
 use spinnery_schedulers::LaunchStage;
 use tracing::{info, warn};
@@ -41,6 +42,7 @@ impl Core {
             version,
             rack,
             capacity,
+            lower_tier_support,
             health,
             containers,
             applications,
@@ -65,6 +67,7 @@ impl Core {
         }
         info!(%capacity, rack = &*rack, "node {id} registered");
 
+        self.clear_slack(&id);
         // A node that was only out of touch, or restarted quickly, keeps its containers.
         let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
         if known.is_none() {
@@ -72,6 +75,7 @@ impl Core {
         }
         let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
+        self.scheduler.set_lower_tier_support(&id, lower_tier_support);
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
         node.registration = registration;
@@ -80,6 +84,8 @@ impl Core {
         node.web_port = web_port;
         node.rack = rack;
         node.capacity = capacity;
+        node.lower_tier_support = lower_tier_support;
+        node.has_slack_timer = false;
         node.health = health.clone();
         node.version = version;
         node.outbox = Outbox::default();
@@ -97,6 +103,8 @@ impl Core {
 
         if is_new_to_this_run {
             self.recover_containers(&id, recovered_containers);
+        } else {
+            self.find_missed_updates(&id, &recovered_containers);
         }
         self.apply_statuses(&id, containers, &BTreeMap::new());
         self.apply_health(&id, health);
@@ -122,12 +130,15 @@ impl Core {
             containers,
             final_usage,
             utilization,
+            slack,
             log_reports,
         } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
         let Some(node) = self.nodes.get_mut(&id) else { return Err(self.refuse_unregistered(&id)) };
         node.last_contact = self.now;
         node.utilization = utilization;
+        let involves_slack = slack.is_some() || !node.slack.is_zero();
+        let has_updates = !node.unsent_updates.is_empty();
         let expected = node.outbox.response_id;
         // The node lost the reply, and gets it again.
         if next_response_id(received) == expected {
@@ -140,8 +151,14 @@ impl Core {
 
         self.apply_log_reports(&id, log_reports);
         self.release_if_drained(&id, &containers)?;
-        self.apply_statuses(&id, containers, &final_usage);
+        let has_ends = self.apply_statuses(&id, containers, &final_usage);
         self.apply_health(&id, health);
+        if involves_slack {
+            self.apply_slack(&id, slack.unwrap_or(Resources::ZERO), has_ends);
+        }
+        if has_updates {
+            self.send_due_updates(&id);
+        }
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         let response = node.outbox.next_reply(&self.journal);
@@ -152,13 +169,14 @@ impl Core {
     }
 
     /// Reconciles the containers that the scheduler has on a node with those that the node reports.
+    /// Returns whether any of them has ended since its last report.
     fn apply_statuses(
         &mut self,
         id: &NodeId,
         mut statuses: Vec<ContainerStatus>,
         final_usage: &BTreeMap<ContainerId, ContainerUsage>,
-    ) {
-        let Some(node) = self.nodes.get_mut(id) else { return };
+    ) -> bool {
+        let Some(node) = self.nodes.get_mut(id) else { return false };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
         let mut stages = vec![None; statuses.len()];
@@ -180,6 +198,7 @@ impl Core {
             usage: final_usage.get(&status.id).copied(),
         };
         let mut ended = Vec::new();
+        let mut has_released_ended = false;
         let mut unknown_applications = Vec::new();
         for (status, launch_stage) in statuses.into_iter().zip(stages) {
             let has_ended = status.state == ContainerState::Complete;
@@ -205,6 +224,7 @@ impl Core {
                     }
                 }
                 (None, true) => {
+                    has_released_ended = true;
                     node.outbox.next().forget.push(status.id);
                     self.events.push(EventKind::ReleasedContainerExited {
                         id: status.id,
@@ -225,8 +245,9 @@ impl Core {
         // The end of an ApplicationMaster releases its other containers, so their own ends come
         // first.
         ended.sort_by_key(|(container, _)| self.scheduler.is_am(*container));
+        let has_ends = has_released_ended || !ended.is_empty() || !vanished.is_empty();
         for (container, exit) in ended {
-            self.end_container(container, exit);
+            self.end_reported_container(container, exit);
         }
         for container in vanished {
             self.abort(
@@ -234,6 +255,7 @@ impl Core {
                 format!("Container {container} was running but not reported from {id}"),
             );
         }
+        has_ends
     }
 
     /// Makes sure that the node learns when it can delete the application's files.
@@ -254,7 +276,7 @@ impl Core {
         node.health = health;
         match (node.state, node.health.is_healthy) {
             (NodeState::New | NodeState::Unhealthy, true) => {
-                self.scheduler.add_node(id.clone(), &node.rack, node.capacity);
+                node.add_to(&mut self.scheduler);
                 self.nodes.set_state(id, NodeState::Running);
             }
             (NodeState::New | NodeState::Running, false) => {
@@ -304,6 +326,7 @@ impl Core {
         for grant in self.scheduler.containers_on(id) {
             self.abort(grant.id, "Container released on a *lost* node");
         }
+        self.clear_slack(id);
         self.scheduler.remove_node(id);
     }
 }

@@ -9,8 +9,10 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use spinnery_conf::membership::HostList;
 use spinnery_records::{
-    ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
+    ContainerId, DEFAULT_RACK, LowerTierSupport, NodeHealth, NodeId, NodeState, Resources,
+    Timestamp,
 };
+use spinnery_schedulers::Scheduler;
 
 use super::NodesDigest;
 use super::application_set::ApplicationSet;
@@ -33,6 +35,11 @@ pub struct Node {
     pub version: Arc<str>,
     pub rack: Arc<str>,
     pub capacity: Resources,
+    pub lower_tier_support: LowerTierSupport,
+    /// The slack that the scheduler has for it.
+    pub slack: Resources,
+    /// Whether a timer is set for the expiry of that slack.
+    pub has_slack_timer: bool,
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
@@ -42,6 +49,8 @@ pub struct Node {
     pub ended: BTreeSet<ContainerId>,
     /// When the first of its awaited containers may have expired.
     pub launch_check: Option<Timestamp>,
+    /// The containers of whose new size or class it is to be told, once it has reported them.
+    pub unsent_updates: BTreeSet<ContainerId>,
     pub outbox: Outbox,
     /// The applications that have run a container here, until their end has been sent to the node.
     pub applications: ApplicationSet,
@@ -60,17 +69,27 @@ impl Node {
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
             capacity: Resources::ZERO,
+            lower_tier_support: LowerTierSupport::None,
+            slack: Resources::ZERO,
+            has_slack_timer: false,
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
             last_contact: now,
             ended: BTreeSet::new(),
             launch_check: None,
+            unsent_updates: BTreeSet::new(),
             outbox: Outbox::default(),
             applications: ApplicationSet::default(),
             drain: None,
             forgotten_at: None,
         }
+    }
+
+    /// Makes the scheduler place containers on it.
+    pub fn add_to(&self, scheduler: &mut Scheduler) {
+        scheduler.add_node(self.id.clone(), &self.rack, self.capacity);
+        scheduler.set_lower_tier_support(&self.id, self.lower_tier_support);
     }
 }
 

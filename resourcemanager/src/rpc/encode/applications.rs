@@ -158,6 +158,7 @@ impl Encoder {
             container_exit_status: Some(0),
             container_state: enumeration(ContainerState::Running),
             node_http_address: Some(self.urls.node_url(&node)),
+            execution_type: enumeration(grant.class.asked_as()),
             ..Default::default()
         }
     }

@@ -7,7 +7,7 @@ mod queues;
 use std::sync::Arc;
 
 use protobuf::MessageField;
-use spinnery_protocol::{Typed, address, field, wire};
+use spinnery_protocol::{Typed, address, enumeration, field, wire};
 use spinnery_records::{AttemptId, NodeId, ResourceTypes, Resources, Timestamp};
 
 use crate::core::PlacedContainer;
@@ -59,6 +59,7 @@ impl Encoder {
             resource: self.amounts(grant.resources),
             priority: field(grant.request.priority),
             container_token: field(token),
+            execution_type: enumeration(grant.class.asked_as()),
             allocation_request_id: Some(grant.request.request_id),
             version: Some(grant.version.cast_signed()),
             ..Default::default()

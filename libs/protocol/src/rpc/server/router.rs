@@ -42,7 +42,8 @@ type Handler<S> =
 
 /// The methods of a [`Service`], each with its handler.
 pub struct Router<S: Service> {
-    methods: HashMap<&'static str, (&'static str, Handler<S>)>,
+    /// By protocol and method, since two protocols on one port may have a method of the same name.
+    methods: HashMap<(&'static str, &'static str), Handler<S>>,
     lists: HashSet<&'static str>,
 }
 
@@ -71,7 +72,7 @@ impl<S: Service> Router<S> {
             });
             response.boxed()
         });
-        self.methods.insert(R::Call::METHOD, (R::Call::PROTOCOL, handler));
+        self.methods.insert((R::Call::PROTOCOL, R::Call::METHOD), handler);
         self
     }
 
@@ -92,7 +93,7 @@ impl<S: Service> Router<S> {
         routes: Router<Inner>,
         find: fn(&S) -> Result<Arc<Inner>, Exception>,
     ) -> Self {
-        for (method, (protocol, inner)) in routes.methods {
+        for (name, inner) in routes.methods {
             let handler: Handler<S> =
                 Box::new(move |service, caller, frame, reply_to| match find(&service) {
                     Ok(service) => inner(service, caller, frame, reply_to),
@@ -100,7 +101,7 @@ impl<S: Service> Router<S> {
                         ready(reply_to.error(RpcErrorCode::ERROR_APPLICATION, refusal)).boxed()
                     }
                 });
-            self.methods.insert(method, (protocol, handler));
+            self.methods.insert(name, handler);
         }
         self
     }
@@ -118,7 +119,7 @@ impl<S: Service> Router<S> {
         let IncomingCall { method: header, request, reply_to } = call;
         let protocol = header.declaring_class_protocol_name();
         let method = header.method_name();
-        let (cause, refusal) = match self.methods.get(method) {
+        let (cause, refusal) = match self.methods.get(&(protocol, method)) {
             _ if request.has_more_parts_than(MAX_REQUEST_PARTS) => (
                 RpcErrorCode::ERROR_RPC_SERVER,
                 ExceptionClass::RPC_SERVER.with(format_args!("The request has more than {MAX_REQUEST_PARTS} parts")),
@@ -130,10 +131,10 @@ impl<S: Service> Router<S> {
                     header.client_protocol_version()
                 )),
             ),
-            Some((known, handler)) if *known == protocol => {
+            Some(handler) => {
                 return handler(Arc::clone(service), caller.clone(), request, reply_to);
             }
-            _ if self.methods.values().any(|(known, _)| *known == protocol) => (
+            _ if self.methods.keys().any(|(known, _)| *known == protocol) => (
                 RpcErrorCode::ERROR_NO_SUCH_METHOD,
                 ExceptionClass::NO_SUCH_METHOD.with(format_args!(
                     "Unknown method {method:.200} called on {protocol} protocol. \

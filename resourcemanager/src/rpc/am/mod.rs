@@ -1,5 +1,7 @@
 //! `ApplicationMasterProtocol`: register, allocate and finish.
 
+mod distributed;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -7,12 +9,12 @@ use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
 use spinnery_protocol::{Call, ExceptionClass, Typed, enumeration, field, known, wire};
-use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
+use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState, ResourceTypes};
 
 use super::{Encoder, MAX_DAEMON_CONNECTIONS, RpcResult, encode};
 use crate::core::{
-    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Identity, NodeReport,
-    PreemptionWarning, RefusedResize, Resize, ResizeDirection,
+    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, ContainerChange, Identity,
+    NodeReport, PreemptionWarning, RefusedUpdate, UpdateRequest,
 };
 use crate::keys::Keys;
 use crate::service::{AmService, PolicySubject, ServiceAuthorizer, ServiceError};
@@ -46,7 +48,13 @@ impl Service for AmPort {
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
     fn routes() -> Router<Self> {
-        Router::default().route(Self::register).route(Self::allocate).route(Self::finish)
+        Router::default()
+            .route(Self::register)
+            .route(Self::allocate)
+            .route(Self::finish)
+            .route(Self::register_proxied)
+            .route(Self::allocate_proxied)
+            .route(Self::finish_proxied)
     }
 
     fn quota_name(am: &ConnectedAm) -> Option<String> {
@@ -65,7 +73,7 @@ impl Service for AmPort {
         Ok(ConnectedAm { holder, subject })
     }
 
-    /// The port has one protocol, and the router refuses a call that names another.
+    /// A node's proxy calls in an AM's name, so one access list serves both of the port's protocols.
     fn authorize(&self, am: &ConnectedAm, _: &str) -> RpcResult<()> {
         let Some(subject) = &am.subject else { return Ok(()) };
         Ok(self.authorizer.authorize_subject(subject)?)
@@ -147,8 +155,15 @@ impl AmPort {
         ConnectedAm { holder, .. }: ConnectedAm,
         request: wire::AllocateRequest,
     ) -> RpcResult<wire::AllocateResponse> {
-        let call = Box::new(self.decode_allocate(request)?);
-        let allocation = self.service.allocate(self.caller(holder), call).await?;
+        self.answer_allocate(holder, self.decode_allocate(request)?).await
+    }
+
+    async fn answer_allocate(
+        &self,
+        holder: TokenHolder,
+        call: AllocateCall,
+    ) -> RpcResult<wire::AllocateResponse> {
+        let allocation = self.service.allocate(self.caller(holder), Box::new(call)).await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.keys().am.ring().newest().id() != holder.key_id {
             reply.am_rm_token = field(self.encoder.tokens().am_token(holder.attempt));
@@ -164,22 +179,14 @@ impl AmPort {
             .into());
         }
         let types = self.encoder.types();
-        let resizes = request.update_requests.iter().map(|update| {
-            let direction = match known(update.update_type)? {
-                wire::ContainerUpdateType::INCREASE_RESOURCE => ResizeDirection::Increase,
-                wire::ContainerUpdateType::DECREASE_RESOURCE => ResizeDirection::Decrease,
-                _ => return Err(ServiceError::Unsupported("opportunistic containers").into()),
-            };
-            let container = update.container_id.decode();
-            let version = update.container_version().cast_unsigned();
-            Ok(Resize { container, version, direction, size: update.capability.decode(types)? })
-        });
+        let updates = request.update_requests.iter().map(|update| decode_update(update, types));
         Ok(AllocateCall {
             response_id: request.response_id(),
             progress: request.progress(),
             asks: request.ask.iter().map(|ask| ask.decode(types)).collect::<RpcResult<_>>()?,
             releases: request.release.iter().map(wire::ContainerId::decode).collect(),
-            resizes: resizes.collect::<RpcResult<_>>()?,
+            updates: updates.collect::<RpcResult<_>>()?,
+            remote_grants: Vec::new(),
             blacklist_additions: request.blacklist_request.blacklist_additions.clone(),
             blacklist_removals: request.blacklist_request.blacklist_removals.clone(),
             tracking_url: request.tracking_url,
@@ -193,9 +200,9 @@ impl AmPort {
     ) -> wire::AllocateResponse {
         let encoder = &self.encoder;
         let sign = |placed| encoder.signed_container(placed, allocation.at);
-        let updated = allocation.resized.iter().map(|(direction, placed)| {
+        let updated = allocation.updated.iter().map(|(change, placed)| {
             wire::allocate_response::UpdatedContainer {
-                update_type: enumeration(*direction),
+                update_type: enumeration(*change),
                 container: field(sign(placed)),
                 ..Default::default()
             }
@@ -211,7 +218,7 @@ impl AmPort {
             num_cluster_nodes: encode::int(allocation.cluster_nodes),
             preempt: allocation.preemption.as_ref().map(|warning| self.preemption(warning)).into(),
             update_errors: allocation
-                .refused_resizes
+                .refused_updates
                 .iter()
                 .map(|refused| self.refused_update(refused))
                 .collect(),
@@ -238,16 +245,24 @@ impl AmPort {
 
     fn refused_update(
         &self,
-        refused: &RefusedResize,
+        refused: &RefusedUpdate,
     ) -> wire::allocate_response::UpdateContainerError {
-        let Resize { container, version, direction, size } = refused.resize;
-        let update = wire::UpdateContainerRequest {
+        let UpdateRequest { container, version, change } = refused.request;
+        let mut update = wire::UpdateContainerRequest {
             container_version: Some(version.cast_signed()),
             container_id: field(container),
-            update_type: enumeration(direction),
-            capability: self.encoder.amounts(size),
+            update_type: enumeration(change),
             ..Default::default()
         };
+        match change {
+            ContainerChange::Increase(size) | ContainerChange::Decrease(size) => {
+                update.capability = self.encoder.amounts(size);
+            }
+            ContainerChange::Promote => update.set_execution_type(wire::ExecutionType::GUARANTEED),
+            ContainerChange::Demote => {
+                update.set_execution_type(wire::ExecutionType::OPPORTUNISTIC);
+            }
+        }
         wire::allocate_response::UpdateContainerError {
             reason: Some(refused.reason.clone()),
             update_request: field(update),
@@ -304,11 +319,31 @@ impl AmPort {
     }
 }
 
-impl From<ResizeDirection> for wire::ContainerUpdateType {
-    fn from(direction: ResizeDirection) -> Self {
-        match direction {
-            ResizeDirection::Increase => Self::INCREASE_RESOURCE,
-            ResizeDirection::Decrease => Self::DECREASE_RESOURCE,
+fn decode_update(
+    update: &wire::UpdateContainerRequest,
+    types: &ResourceTypes,
+) -> RpcResult<UpdateRequest> {
+    use wire::ContainerUpdateType::*;
+    let change = match known(update.update_type)? {
+        INCREASE_RESOURCE => ContainerChange::Increase(update.capability.decode(types)?),
+        DECREASE_RESOURCE => ContainerChange::Decrease(update.capability.decode(types)?),
+        // As in Hadoop, the target type decides between these two.
+        PROMOTE_EXECUTION_TYPE | DEMOTE_EXECUTION_TYPE => match known(update.execution_type)? {
+            wire::ExecutionType::GUARANTEED => ContainerChange::Promote,
+            wire::ExecutionType::OPPORTUNISTIC => ContainerChange::Demote,
+        },
+    };
+    let container = update.container_id.decode();
+    Ok(UpdateRequest { container, version: update.container_version().cast_unsigned(), change })
+}
+
+impl From<ContainerChange> for wire::ContainerUpdateType {
+    fn from(change: ContainerChange) -> Self {
+        match change {
+            ContainerChange::Increase(_) => Self::INCREASE_RESOURCE,
+            ContainerChange::Decrease(_) => Self::DECREASE_RESOURCE,
+            ContainerChange::Promote => Self::PROMOTE_EXECUTION_TYPE,
+            ContainerChange::Demote => Self::DEMOTE_EXECUTION_TYPE,
         }
     }
 }
