@@ -42,6 +42,9 @@
 //! | asking | Active, and with a request outstanding |
 //! | shape | A container's size, together with its application's blacklist |
 //! | partition | The nodes that have one label, or that have none |
+//! | tier | Guaranteed or lower. Each has its own twin of every partition, and its own `index`, `allocator`, `policies` and `preemption` |
+//! | slack | How much a node allows to be allocated beyond its capacity, in the lower tier |
+//! | promotion, demotion | A running container's move to the guaranteed tier, or out of it |
 //! | scope | The nodes that a request competes for: its partition, or all that it may borrow |
 //! | open node | A node without a reservation |
 //! | open scope | A scope in which something may still be placed. A closed one is skipped until a change |

@@ -12,13 +12,13 @@ use crate::values::{Kind, TimeSpan, trim};
 use crate::{Reader, quoted};
 
 keys! {
-    "Tiers", read by "the ResourceManager";
+    "Tiers", read by "the ResourceManager" => Queues;
     TIER: TierName = "spinnery.queue.<queue>.tier",
         "`guaranteed`, `overflow` or `best-effort`, for the queue with this full path and those \
-         beneath it. The root's default is `guaranteed`." => Queues;
+         beneath it. The root's default is `guaranteed`.";
     EVICTION_BACKOFF: TimeSpan<1000> = "spinnery.scheduler.eviction-backoff" or "5m",
         "How long an application's lower-tier containers stay off a node that has evicted three \
-         of them. 0 turns that off." => Queues;
+         of them. 0 turns that off.";
 }
 
 /// The default of [`QueuePlan::eviction_backoff`].

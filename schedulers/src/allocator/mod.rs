@@ -18,14 +18,14 @@ use tree_walk::{NextRequest, TreeWalk};
 use crate::index::{Index, Snapshot};
 use crate::policies::Policies;
 use crate::state::{
-    Action, Conflict, NodeKey, NodeScope, PartitionKey, PlacementPlan, QueueKey, Request,
-    RequestSlot, RoomKind, SchedulerRequestKey, ShapeAction, SleepOrder, State, UserKey,
+    Action, Conflict, ContainerTier, NodeKey, NodeScope, PartitionKey, PlacementPlan, QueueKey,
+    Request, RequestSlot, RoomKind, ShapeAction, SleepOrder, State, UserKey,
 };
 use crate::{Decision, index, limits, node_choice, work, work_done};
 
 /// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
-/// things. It comes to about ten milliseconds.
-pub(crate) const WORK_PER_CALL: u64 = 50_000;
+/// things.
+pub(crate) const WORK_PER_CALL: u64 = 30_000;
 /// The work that is counted for a step besides its visits: the walk down the tree and back up.
 const WORK_PER_STEP: usize = 20;
 /// How many sleeping requests a node wakes at a time. Those that are woken together compete in the
@@ -38,7 +38,7 @@ struct WakeUp {
     until: SleepOrder,
 }
 
-/// What the placement loop keeps between calls: the nodes that have more requests to wake.
+/// What one tier's placement loop keeps between calls: the nodes that have more requests to wake.
 #[derive(Default)]
 pub(crate) struct Allocator {
     wake_ups: VecDeque<WakeUp>,
@@ -46,6 +46,7 @@ pub(crate) struct Allocator {
 
 /// One call of [`Allocator::place_all`], with the parts of the scheduler that it changes.
 struct PlacementPass<'a> {
+    tier: ContainerTier,
     state: &'a mut State,
     index: &'a mut Index,
     policies: &'a mut Policies,
@@ -78,12 +79,13 @@ impl Allocator {
         decisions: &mut Vec<Decision>,
         limit: u64,
     ) {
+        let tier = index.tier();
         let mut pass =
-            PlacementPass { state, index, policies, wake_ups: &mut self.wake_ups, decisions };
+            PlacementPass { tier, state, index, policies, wake_ups: &mut self.wake_ups, decisions };
         while work_done() < limit {
             work::count(WORK_PER_STEP);
             if pass.offer_freed_room(limit) && !pass.step() {
-                return pass.state.pending_work.note_all_placed();
+                return pass.state.pending_work[tier].note_all_placed();
             }
         }
     }
@@ -126,7 +128,7 @@ impl PlacementPass<'_> {
         }
         let partition = &self.state.cluster.partitions[scope.partition()];
         possible.keep_only(partition.available_nodes.possible_actions());
-        if !partition.allows_reserving() {
+        if !partition.allows_reserving(self.tier) {
             possible.drop_reservations();
         }
         TreeWalk::new(self.snapshot(), scope).next_in(root, possible)
@@ -187,11 +189,7 @@ impl PlacementPass<'_> {
             }
             // A container's growth may be small enough to fit on a node that `AvailableNodes`
             // leaves out, so its failure says nothing about the shape.
-            let is_new_container = matches!(
-                self.state.requests[next.request].scheduler_key,
-                SchedulerRequestKey::Containers(_)
-            );
-            if is_new_container
+            if self.state.requests[next.request].scheduler_key.is_for_new_containers()
                 && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
             {
                 return Err(PlacementFailure::NoNodeFits(take));
@@ -221,7 +219,7 @@ impl PlacementPass<'_> {
     fn may_reserve(&self, request: &Request) -> bool {
         let is_due = || {
             self.state.plan.kind != SchedulerKind::Fair
-                || limits::is_below_fair_share(self.state, request.application)
+                || limits::is_below_fair_share(self.state, request.application, self.tier)
         };
         self.snapshot().ranker().may_reserve_as_overdue(request.application, request.partition)
             || (index::is_large_enough_to_reserve(self.state, request) && is_due())
@@ -246,16 +244,16 @@ impl PlacementPass<'_> {
     /// Offers the room that nodes have gained, first to reservations and then to all requests.
     /// Returns whether that was done before [`work_done`] reached `limit`.
     fn offer_freed_room(&mut self, limit: u64) -> bool {
-        while self.state.pending_work.has_freed_nodes() {
+        while self.state.pending_work[self.tier].has_freed_nodes() {
             if work_done() >= limit {
                 return false;
             }
             let mut partitions = Vec::new();
-            while let Some(node) = self.state.pending_work.pop_freed_node() {
+            while let Some(node) = self.state.pending_work[self.tier].pop_freed_node() {
                 if self.state.cluster.nodes.contains(node) {
                     self.serve_reservations_on(node);
                     self.offer_node(node);
-                    partitions.push(self.state.cluster.nodes[node].partition);
+                    partitions.push(self.state.cluster.nodes[node].partition_in(self.tier));
                 }
                 if work_done() >= limit {
                     break;
@@ -273,16 +271,17 @@ impl PlacementPass<'_> {
     /// Opens a node's scopes, and wakes the first sleeping requests that could use or reserve it.
     fn offer_node(&mut self, key: NodeKey) {
         let node = &self.state.cluster.nodes[key];
-        let partition = node.partition;
+        let partition = node.partition_in(self.tier);
+        let load = node.load(self.tier);
         for counted_in in self.state.cluster.partitions.accounted_under(partition) {
             self.index.open_scope(counted_in.own_scope());
         }
-        if !node.is_open() {
+        if !load.is_open() {
             return;
         }
-        let room = self.state.cluster.reservable_room(node).unwrap_or(node.free());
+        let room = self.state.cluster.reservable_room(load).unwrap_or(load.free());
         self.state.resume_reserving(partition);
-        if let Some(until) = self.state.last_sleep_order() {
+        if let Some(until) = self.state.last_sleep_order(self.tier) {
             self.wake_some(WakeUp { node: key, until }, room);
         }
     }
@@ -292,15 +291,17 @@ impl PlacementPass<'_> {
     fn wake_more_requests(&mut self) -> bool {
         let Some(wake_up) = self.wake_ups.pop_front() else { return false };
         let nodes = &self.state.cluster.nodes;
-        if nodes.contains(wake_up.node) && nodes[wake_up.node].is_open() {
-            let room = nodes[wake_up.node].free();
+        if nodes.contains(wake_up.node) && nodes[wake_up.node].load(self.tier).is_open() {
+            let room = nodes[wake_up.node].load(self.tier).free();
             self.wake_some(wake_up, room);
         }
         true
     }
 
     fn wake_some(&mut self, wake_up: WakeUp, room: Resources) {
-        if self.state.wake_for(wake_up.node, room, wake_up.until, WOKEN_AT_ONCE) == WOKEN_AT_ONCE {
+        if self.state.wake_for(wake_up.node, self.tier, room, wake_up.until, WOKEN_AT_ONCE)
+            == WOKEN_AT_ONCE
+        {
             self.wake_ups.push_back(wake_up);
         }
     }

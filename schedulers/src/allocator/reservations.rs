@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::PlacementPass;
 use crate::state::{
     Action, NodeKey, PartitionKey, PlacementPlan, Request, Reservation, ReservationKey, RoomKind,
-    SchedulerRequestKey, Shape, ShapeAction,
+    Shape, ShapeAction,
 };
 use crate::{limits, node_choice, work};
 
@@ -19,10 +19,10 @@ const FAILED_MOVES_ALLOWED: usize = 4;
 
 impl PlacementPass<'_> {
     pub(super) fn serve_reservations_on(&mut self, node: NodeKey) {
-        while let Some(&key) = self.state.cluster.nodes[node].reservations.first() {
+        while let Some(&key) = self.state.cluster.nodes[node].load(self.tier).reservations.first() {
             let reservation = &self.state.reservations[key];
             let size = self.state.shapes.size(self.state.requests[reservation.request].shape);
-            if !size.fits_in(&self.state.cluster.nodes[node].free()) {
+            if !size.fits_in(&self.state.cluster.nodes[node].load(self.tier).free()) {
                 return;
             }
             let evicts = reservation.evicts;
@@ -43,14 +43,14 @@ impl PlacementPass<'_> {
     /// after a few, and the rest are tried only if no request in the index takes the room either.
     pub(super) fn serve_reservations_elsewhere(&mut self, partition: PartitionKey) {
         if !self.move_reservations(partition, FAILED_MOVES_ALLOWED) {
-            self.state.pending_work.move_reservations_later(partition);
+            self.state.pending_work[self.tier].move_reservations_later(partition);
         }
     }
 
     /// Tries all reservations of a partition in which some were left out, and says whether there
     /// was one.
     pub(super) fn move_more_reservations(&mut self) -> bool {
-        let Some(partition) = self.state.pending_work.pop_reservations_to_move() else {
+        let Some(partition) = self.state.pending_work[self.tier].pop_reservations_to_move() else {
             return false;
         };
         if self.state.cluster.partitions.contains(partition) {
@@ -105,8 +105,7 @@ impl PlacementPass<'_> {
         }
         // A container's growth may be small enough to fit on a node that `AvailableNodes` leaves
         // out, so its failure says nothing about the shape.
-        let is_new_container = matches!(scheduler_key, SchedulerRequestKey::Containers(_));
-        if is_new_container
+        if scheduler_key.is_for_new_containers()
             && !node_choice::has_fitting_node(self.state, shape, partition, RoomKind::Free)
         {
             self.state.note_no_node_fits(partition, ShapeAction::Grant(shape));

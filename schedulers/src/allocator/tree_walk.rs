@@ -206,14 +206,16 @@ impl<'a> TreeWalk<'a> {
             wanted.keep_only(possible);
             wanted
         };
-        let (own_shape, node) = (only_possible(&first.wanted).shapes_to_grant().take(SIZES_SCORED))
-            .find_map(|shape| Some((shape, self.node_for(shape)?)))?;
-        let free = state.cluster.nodes[node].free();
+        let (own_shape, node) =
+            (only_possible(&first.wanted).shapes_to_grant(self.scope.tier()).take(SIZES_SCORED))
+                .find_map(|shape| Some((shape, self.node_for(shape)?)))?;
+        let free = state.cluster.nodes[node].load(self.scope.tier()).free();
         let fractions = |amount: &Resources| ResourceFractions::of(*amount, &calculator);
 
         let account = queue.accounts.at(self.scope.partition());
         let wanted = only_possible(&self.index.children_of(queue.key, self.scope)?.wanted());
-        let mut shapes = sample(wanted.shapes_to_grant().collect(), account.pending_containers);
+        let mut shapes =
+            sample(wanted.shapes_to_grant(self.scope.tier()).collect(), account.pending_containers);
         if !shapes.contains(&own_shape) {
             shapes.push(own_shape);
         }

@@ -143,10 +143,6 @@ impl<K: Copy + Ord, T: Default> Table<K, T> {
         self.iter().map(|(key, _)| key).collect::<SmallVec<[K; 2]>>().into_iter()
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.iter().map(|(_, value)| value)
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
         self.0.iter().map(|(key, value)| (*key, value))
     }

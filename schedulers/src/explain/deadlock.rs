@@ -3,10 +3,12 @@
 //! An ApplicationMaster keeps its container until its application ends. Where nothing but
 //! ApplicationMasters runs, and each of them waits for a container, nothing will ever free room.
 
+use spinnery_records::Tier;
+
 use super::keys::Setting;
 use super::{keys, limit_messages};
 use crate::limits::Limit;
-use crate::state::{Account, AppKey, Application, Queue, Request, State};
+use crate::state::{Account, AppKey, Application, ContainerTier, Queue, Request, State};
 use crate::wait::{WaitKind, WaitReason};
 
 /// The deadlock that a request is in, if it is in one. `limit` is what stops it, or `None` if it
@@ -17,6 +19,10 @@ pub(super) fn deadlock_wait(
     limit: Option<&Limit>,
 ) -> Option<WaitReason> {
     let application = &state.applications[request.application];
+    // Nodes may yet report slack, so an application that can use the lower tier is never stuck.
+    if request.tier().is_lower() {
+        return None;
+    }
     let partition = request.partition;
     let user = &state.users[application.user];
     let root = state.queues.root;
@@ -61,11 +67,16 @@ pub(super) fn deadlock_wait(
 }
 
 /// Whether every one of these applications that holds anything has only its ApplicationMaster,
-/// and asks for more. One that has a worker in any partition, or asks for nothing, may yet end.
+/// and asks for more. One that has a worker in any partition, can get one in the lower tier, or
+/// asks for nothing, may yet end.
 fn all_wait(state: &State, mut applications: impl Iterator<Item = AppKey>) -> bool {
     let waits = |application: &Application| {
         let total = &application.total;
-        total.containers == 0 || (application.is_asking() && total.used == total.am_used)
+        let has_only_am =
+            application.containers.len() == total.containers && total.used == total.am_used;
+        let needs_guaranteed = application.tier == Tier::Guaranteed
+            && application.is_asking(ContainerTier::Guaranteed);
+        total.containers == 0 || (has_only_am && needs_guaranteed)
     };
     applications.all(|app| waits(&state.applications[app]))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::state::{Blacklist, Request, SchedulerRequestKey, State};
+use crate::state::{Blacklist, ContainerTier, Request, SchedulerRequestKey, State};
 
 /// The longest list in a report. An ApplicationMaster (AM) may name thousands of hosts, and a list
 /// of applications must stay quick to build.
@@ -19,7 +19,7 @@ pub struct Demand {
     pub partitions: Vec<PartitionUsage>,
 }
 
-/// An application's resources in one partition.
+/// An application's resources in one partition, over both tiers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionUsage {
     pub label: Arc<str>,
@@ -39,7 +39,7 @@ pub struct Blacklists {
 
 pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     let application = &state.applications[state.application(id)?];
-    let totals = application.requests.values().map(|&slot| &state.requests[slot]);
+    let totals = application.awaited_requests().map(|slot| &state.requests[slot]);
     let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
     let locations = totals.clone().flat_map(|(request, total)| {
         let locations = &request.locations;
@@ -55,7 +55,8 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
         })
     });
     let partitions = state.cluster.partitions.iter().filter_map(|(key, partition)| {
-        let account = application.accounts.at(key);
+        let lower = application.accounts.at(key.in_tier(ContainerTier::Lower));
+        let account = application.combine_tiers(application.accounts.at(key), lower);
         let has_am = key == application.am.partition;
         (has_am || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
             label: partition.label.clone(),
@@ -71,10 +72,15 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     })
 }
 
-/// A request as an ask for any node, or `None` if it is for a container's growth.
+/// A request as an ask for any node, or `None` if it is for a running container, or is the
+/// lower tier's copy of an overflow application's request.
 fn total_of(state: &State, request: &Request) -> Option<Ask> {
-    let SchedulerRequestKey::Containers(key) = request.scheduler_key else { return None };
-    Some(Ask {
+    let SchedulerRequestKey::Containers(key, execution_type) = request.scheduler_key else {
+        return None;
+    };
+    let tiers = state.applications[request.application].tiers_for(execution_type);
+    (tiers[0] == request.tier()).then(|| Ask {
+        execution_type,
         relax_locality: request.locations.anywhere,
         partition: Some(state.cluster.partitions[request.partition].label.clone()),
         ..Ask::anywhere(key, request.size, request.count)

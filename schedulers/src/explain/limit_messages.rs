@@ -6,7 +6,7 @@ use spinnery_records::Resources;
 use super::keys;
 use super::keys::Setting;
 use crate::limits::{Limit, UserLimitCause};
-use crate::state::{AppKey, PartitionKey, State};
+use crate::state::{AppKey, ContainerTier, PartitionKey, State};
 use crate::wait::{WaitKind, WaitReason};
 
 /// The reason for waiting that `limit` gives to a container of `size`.
@@ -116,9 +116,12 @@ impl UserLimitCause {
     }
 }
 
+/// The words that say where a figure counts, unless that is the guaranteed default partition.
 pub(super) fn in_partition(state: &State, partition: PartitionKey) -> String {
-    match &*state.cluster.partitions[partition].label {
-        "" => String::new(),
-        label => format!(" in partition {label}"),
+    match (&*state.cluster.partitions[partition].label, partition.tier()) {
+        ("", ContainerTier::Guaranteed) => String::new(),
+        ("", ContainerTier::Lower) => " in the lower tier".to_owned(),
+        (label, ContainerTier::Guaranteed) => format!(" in partition {label}"),
+        (label, ContainerTier::Lower) => format!(" in the lower tier of partition {label}"),
     }
 }

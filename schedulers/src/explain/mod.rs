@@ -4,6 +4,7 @@ mod deadlock;
 mod demand;
 mod keys;
 mod limit_messages;
+mod lower_tier;
 mod policies;
 mod queue_report;
 mod reports;

@@ -7,7 +7,7 @@ use spinnery_records::{Resources, Tier};
 
 use super::LowerTierUsage;
 use crate::limits;
-use crate::state::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
+use crate::state::{ContainerTier, PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
 /// A report of one queue's limits and usage in one partition. Apart from `lower_tier` and
 /// `counts`, the figures are those of the guaranteed tier.
@@ -74,6 +74,7 @@ pub struct UserReport {
     pub used: Resources,
     pub limit: Option<Resources>,
     pub ams: Resources,
+    /// What its ApplicationMasters may hold, which is never more than the queue's may.
     pub am_limit: Option<Resources>,
     /// Whether one of its active applications waits for a container.
     pub is_asking: bool,
@@ -121,6 +122,11 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         let most = limits.maximum_fraction;
         ([own, most], [part(own, above.guarantee_fraction), part(most, above.maximum_fraction)])
     };
+    let am_limit = if queue.is_parent {
+        None
+    } else {
+        limits::am_limit(state, key, partition, Resources::ZERO)
+    };
     let user = |user: &User| UserReport {
         name: user.name.clone(),
         weight: user.weight,
@@ -128,15 +134,10 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         limit: limits::limit_of(state, user, partition).map(|limit| calculator.reported(limit)),
         ams: user.ams.at(partition),
         am_limit: limits::user_am_limit(state, user, partition)
-            .map(|limit| calculator.reported(limit)),
-        is_asking: user.asking > 0,
+            .map(|limit| calculator.reported(limit.each_min(am_limit.unwrap_or(limit)))),
+        is_asking: user.asking.values().any(|&asking| asking > 0),
         applications: user.applications.len(),
         active_applications: user.active,
-    };
-    let am_limit = if queue.is_parent {
-        None
-    } else {
-        limits::am_limit(state, key, partition, Resources::ZERO)
     };
     let maximum_applications =
         if queue.is_parent { None } else { limits::maximum_applications(state, key) };
@@ -147,8 +148,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         is_parent: queue.is_parent,
         is_automatic: queue.is_automatic,
         status: queue.status(),
-        tier: state.plan.tier_of(&queue.path),
-        lower_tier: LowerTierUsage::default(),
+        tier: queue.tier,
+        lower_tier: LowerTierUsage::of(&queue.accounts.at(partition.in_tier(ContainerTier::Lower))),
         guarantee: limits.guarantee,
         maximum,
         configured_maximum: limits.maximum,

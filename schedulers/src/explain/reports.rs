@@ -9,7 +9,9 @@ use spinnery_records::{
 };
 
 use crate::calculator::ResourceCalculator;
-use crate::state::{Account, MetricsState, Partition, PartitionKey, State};
+use crate::state::{
+    Account, ContainerTier, MetricsState, NodeLoad, Partition, PartitionKey, State,
+};
 use crate::wait::WaitKind;
 
 /// What is held and asked for in the lower tier. An overflow application's request is pending in
@@ -44,30 +46,45 @@ pub struct ClusterUsage {
     pub evicted: u64,
 }
 
+impl LowerTierUsage {
+    pub(super) fn of(account: &Account) -> Self {
+        let Account { used, reserved, pending, containers, pending_containers, .. } = *account;
+        LowerTierUsage { used, reserved, pending, containers, pending_containers }
+    }
+}
+
 impl ClusterUsage {
-    fn new(nodes: usize, capacity: Resources, account: Account) -> Self {
-        let Account {
-            used,
-            reserved,
-            pending,
-            containers,
-            reserved_containers,
-            pending_containers,
-            ..
-        } = account;
+    /// The sum over these partitions of the guaranteed tier, and over their twins.
+    fn of(state: &State, partitions: impl Iterator<Item = PartitionKey>) -> Self {
+        let root = &state.queues[state.queues.root];
+        let mut guaranteed = Account::default();
+        let mut lower = Account::default();
+        let mut nodes = 0;
+        let mut capacity = Resources::ZERO;
+        let mut slack = Resources::ZERO;
+        let mut reclaimed = Resources::ZERO;
+        for key in partitions {
+            let twin = key.in_tier(ContainerTier::Lower);
+            guaranteed += &root.accounts.at(key);
+            lower += &root.accounts.at(twin);
+            nodes += state.cluster.partitions[key].node_count;
+            capacity += state.cluster.partitions[key].capacity;
+            slack += state.cluster.partitions[twin].slack;
+            reclaimed += state.cluster.partitions[twin].lower_tier_room.reclaimed;
+        }
         ClusterUsage {
             nodes,
-            containers,
-            reserved_containers,
-            pending_containers,
+            containers: guaranteed.containers,
+            reserved_containers: guaranteed.reserved_containers,
+            pending_containers: guaranteed.pending_containers,
             capacity,
-            used,
-            reserved,
-            pending,
-            lower_tier: LowerTierUsage::default(),
-            slack: Resources::ZERO,
-            reclaimed: Resources::ZERO,
-            evicted: 0,
+            used: guaranteed.used,
+            reserved: guaranteed.reserved,
+            pending: guaranteed.pending,
+            lower_tier: LowerTierUsage::of(&lower),
+            slack,
+            reclaimed,
+            evicted: root.counts.evicted,
         }
     }
 }
@@ -112,7 +129,7 @@ pub struct ApplicationUsage {
     pub pending: Resources,
     pub containers: usize,
     pub reserved_containers: usize,
-    /// What it uses, as a fraction of its queue's guarantee or share.
+    /// What it uses in the guaranteed tier, as a fraction of its queue's guarantee or share.
     pub queue_fraction: f32,
     /// What it uses, as a fraction of all partitions together.
     pub cluster_fraction: f32,
@@ -134,10 +151,7 @@ pub struct LabelReport {
 }
 
 pub(crate) fn cluster_usage(state: &State) -> ClusterUsage {
-    let accounts = state.queues[state.queues.root].accounts.iter();
-    let real = accounts.filter(|&(key, _)| key != PartitionKey::POOL);
-    let account = real.map(|(_, account)| account).sum();
-    ClusterUsage::new(state.cluster.nodes.len(), whole_capacity(state), account)
+    ClusterUsage::of(state, state.cluster.partitions.iter().map(|(key, _)| key))
 }
 
 fn whole_capacity(state: &State) -> Resources {
@@ -145,9 +159,7 @@ fn whole_capacity(state: &State) -> Resources {
 }
 
 pub(crate) fn default_partition_usage(state: &State) -> ClusterUsage {
-    let partition = &state.cluster.partitions[PartitionKey::DEFAULT];
-    let account = state.queues[state.queues.root].accounts.at(PartitionKey::DEFAULT);
-    ClusterUsage::new(partition.node_count, partition.capacity, account)
+    ClusterUsage::of(state, [PartitionKey::DEFAULT].into_iter())
 }
 
 pub(crate) fn activity(
@@ -162,30 +174,39 @@ pub(crate) fn activity(
             MetricsState::Running(since) => Some(since),
             MetricsState::Pending(_) | MetricsState::Uncounted => None,
         },
-        is_asking: !application.requests.is_empty(),
+        is_asking: application.awaited_requests().next().is_some(),
         wait,
     })
 }
 
 pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
     let node = &state.cluster.nodes[state.cluster.node(id)?];
-    let reserved = node
-        .reservations
-        .iter()
-        .map(|&reservation| state.requests[state.reservations[reservation].request].size);
-    let capacity = node.capacity;
-    let used = node.used;
-    let containers = node.containers.len();
+    let reserved = |load: &NodeLoad| {
+        let requests = load.reservations.iter().map(|&key| state.reservations[key].request);
+        requests.map(|slot| state.requests[slot].size).sum()
+    };
+    // Most nodes have no such containers, and theirs need not be read.
+    let lower_containers = match node.lower.used.is_zero() {
+        true => 0,
+        false => {
+            node.container_keys().filter(|&key| state.containers[key].tier().is_lower()).count()
+        }
+    };
     Some(NodeUsage {
-        capacity,
-        used,
-        reserved: reserved.sum(),
-        containers,
-        lower_tier: LowerTierUsage::default(),
-        lower_tier_support: LowerTierSupport::None,
-        slack: Resources::ZERO,
-        reclaimed: Resources::ZERO,
-        evicted: 0,
+        capacity: node.guaranteed.capacity,
+        used: node.guaranteed.used,
+        reserved: reserved(&node.guaranteed),
+        containers: node.containers.len(),
+        lower_tier: LowerTierUsage {
+            used: node.lower.used,
+            reserved: reserved(&node.lower),
+            containers: lower_containers,
+            ..LowerTierUsage::default()
+        },
+        lower_tier_support: node.lower_tier_support,
+        slack: node.slack(),
+        reclaimed: node.reclaimed(),
+        evicted: node.evicted,
     })
 }
 
@@ -225,7 +246,9 @@ pub(crate) fn containers_after(
 
 pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<ApplicationUsage> {
     let application = &state.applications[state.application(id)?];
-    let Account { used, reserved, pending, containers, .. } = application.total;
+    let lower = *application.total_in(ContainerTier::Lower);
+    let Account { used, reserved, pending, containers, reserved_containers, .. } =
+        application.combine_tiers(application.total, lower);
     let queue = &state.queues[application.queue];
     let partition = application.am.partition;
     let calculator = state.cluster.calculator(partition);
@@ -237,12 +260,14 @@ pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<Appl
         reserved,
         pending,
         containers,
-        reserved_containers: application.reservations,
-        queue_fraction: calculator.ratio(used, queue.limits.at(partition).guarantee) as f32,
+        reserved_containers,
+        queue_fraction: calculator
+            .ratio(application.total.used, queue.limits.at(partition).guarantee)
+            as f32,
         cluster_fraction: ResourceCalculator { total, ..calculator }.share(used) as f32,
-        tier: Tier::Guaranteed,
-        lower_tier: LowerTierUsage::default(),
-        evicted: 0,
+        tier: application.tier,
+        lower_tier: LowerTierUsage::of(&lower),
+        evicted: application.evictions.as_ref().map_or(0, |evictions| evictions.total),
     })
 }
 

@@ -3,11 +3,13 @@
 use spinnery_records::{ApplicationId, Resources};
 
 use super::keys::Setting;
-use super::{deadlock, keys, limit_messages, policies};
+use super::{deadlock, keys, limit_messages, lower_tier, policies};
 use crate::admission::Admission;
 use crate::index::Snapshot;
 use crate::limits::Limit;
-use crate::state::{Account, AdmissionState, AppKey, PartitionKey, Queue, Request, State};
+use crate::state::{
+    Account, AdmissionState, AppKey, ByTier, NodeKey, PartitionKey, Queue, Request, State,
+};
 use crate::wait::{WaitKind, WaitReason};
 use crate::{limits, node_choice};
 
@@ -19,22 +21,26 @@ const ACTIVATED: &str = "Application is Activated, waiting for resources to be a
 #[derive(Clone, Copy)]
 pub(crate) struct Explainer<'a> {
     state: &'a State,
-    snapshot: Snapshot<'a>,
+    snapshots: ByTier<Snapshot<'a>>,
     admission: &'a Admission,
 }
 
 impl<'a> Explainer<'a> {
-    pub fn new(snapshot: Snapshot<'a>, admission: &'a Admission) -> Self {
-        Explainer { state: snapshot.state, snapshot, admission }
+    pub fn new(
+        state: &'a State,
+        snapshots: ByTier<Snapshot<'a>>,
+        admission: &'a Admission,
+    ) -> Self {
+        Explainer { state, snapshots, admission }
     }
 
     pub fn waits(self, id: ApplicationId) -> impl Iterator<Item = WaitReason> + use<'a> {
         self.state.application(id).into_iter().flat_map(move |app| {
             let application = &self.state.applications[app];
             let is_active = application.admission_state == AdmissionState::Active;
-            let requests = is_active.then(|| application.requests.values()).into_iter().flatten();
+            let requests = is_active.then(|| application.awaited_requests()).into_iter().flatten();
             let of_requests =
-                requests.filter_map(move |&slot| self.request_wait(&self.state.requests[slot]));
+                requests.filter_map(move |slot| self.request_wait(&self.state.requests[slot]));
             self.admission_wait(app).into_iter().chain(of_requests).map(move |mut wait| {
                 if application.am.is_awaited || !is_active {
                     let state = if is_active && wait.kind != WaitKind::NoHealthyNode {
@@ -68,7 +74,8 @@ impl<'a> Explainer<'a> {
         let application = &self.state.applications[app];
         let size = self.state.shapes.size(request.shape);
         if let Some(wait) = self
-            .lack_of_nodes(request.partition, Some(request))
+            .lack_of_nodes(request.partition.guaranteed(), Some(request))
+            .or_else(|| lower_tier::support_wait(self.state, request))
             .or_else(|| self.reservation_wait(request))
         {
             return Some(wait);
@@ -99,7 +106,7 @@ impl<'a> Explainer<'a> {
     /// Whether `limit` is a queue maximum that covers the whole partition. Such a queue lacks
     /// nodes, and raising its maximum would not help.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
-        let calculator = self.state.cluster.calculator(partition);
+        let calculator = self.state.cluster.calculator(partition.guaranteed());
         matches!(limit, Limit::QueueMaximum { limit, .. } if calculator.only_counted_types(calculator.total).fits_in(limit))
     }
 
@@ -147,12 +154,15 @@ impl<'a> Explainer<'a> {
         let node = &self.state.cluster.nodes[reservation.node];
         let id = &node.id;
         let size = self.state.types.show(request.size);
-        let free = self.state.types.show(node.free());
+        let free = self.state.types.show(node.load(request.tier()).free());
         if reservation.evicts {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
             return Some(WaitReason::new(WaitKind::Preempting, why));
         }
-        let why = format!("Node {id}, which has {free} free, is reserved until it has {size}.");
+        let why = format!(
+            "Node {id}, which has {free} free{}, is reserved until it has {size}.",
+            if request.tier().is_lower() { " in the lower tier" } else { "" }
+        );
         Some(self.crowded(request, WaitKind::Reserved, &why))
     }
 
@@ -168,34 +178,43 @@ impl<'a> Explainer<'a> {
                  requests that are ahead in line."
             );
             Some(policies::in_policy_terms(
-                &self.snapshot,
+                &self.snapshots[key.tier()],
                 request,
                 self.crowded(request, WaitKind::BehindReservation, &why),
                 &why,
             ))
         };
-        if partition.available_nodes.nodes_with_room(size).next().is_none() {
+        let needed_support = self.state.shapes.filter(request.shape).exclusions.needed_support;
+        let can_run =
+            |node: NodeKey| self.state.cluster.nodes[node].lower_tier_support >= needed_support;
+        if !partition.available_nodes.nodes_with_room(size).any(can_run) {
             let reservations =
                 partition.reservations.values().flat_map(|reservations| reservations.values());
             let mut reserved = reservations.map(|&reservation| {
                 &self.state.cluster.nodes[self.state.reservations[reservation].node]
             });
-            if reserved.any(|node| size.fits_in(&node.free())) {
+            if reserved.any(|node| size.fits_in(&node.load(key.tier()).free())) {
                 return behind("the cluster");
             }
             let why = format!(
                 "No node{} has {shown} free.",
                 limit_messages::in_partition(self.state, key)
             );
+            let mut wait = self.crowded(request, WaitKind::NoRoom, &why);
+            if key.tier().is_lower() {
+                wait.kind = WaitKind::NoLowerTierRoom;
+                wait = lower_tier::with_remedy(self.state, request, wait);
+            }
             return Some(policies::in_policy_terms(
-                &self.snapshot,
+                &self.snapshots[key.tier()],
                 request,
-                self.crowded(request, WaitKind::NoRoom, &why),
+                wait,
                 &why,
             ));
         }
-        let is_stalled =
-            |queue: &&Queue| self.snapshot.index.is_stalled(queue.key, key.own_scope());
+        let is_stalled = |queue: &&Queue| {
+            self.snapshots[key.tier()].index.is_stalled(queue.key, key.own_scope())
+        };
         let above = self.state.queues.upward(self.state.applications[request.application].queue);
         match above.map(|(_, queue)| queue).find(is_stalled) {
             Some(queue) => behind(&format!("queue {}", queue.path)),
@@ -243,6 +262,9 @@ impl<'a> Explainer<'a> {
             );
             return WaitReason::new(WaitKind::LocalityDelay, why)
                 .with_key(keys::locality_key(self.state));
+        }
+        if let Some(wait) = lower_tier::backoff_wait(self.state, request) {
+            return wait;
         }
         let cause = if request.locations.anywhere {
             "is on the application's blacklist"

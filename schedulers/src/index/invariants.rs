@@ -19,12 +19,13 @@ impl Snapshot<'_> {
     /// own checks.
     pub fn check_index(&self) -> Check {
         let state = self.state;
-        if !state.stale().is_empty() {
+        if !state.stale(self.index.tier).is_empty() {
             return Ok(());
         }
         state.applications.iter().try_for_each(|(app, _)| self.check_application(app))?;
         // Ranks follow new limits and shares only at the next call of `schedule`.
-        if !state.pending_work.are_limits_current() || self.policies.is_reviewing() {
+        if !state.pending_work[self.index.tier].are_limits_current() || self.policies.is_reviewing()
+        {
             return Ok(());
         }
         state.users.iter().try_for_each(|(user, _)| self.check_user(user))?;
@@ -34,7 +35,7 @@ impl Snapshot<'_> {
     fn check_application(&self, app: AppKey) -> Check {
         let application = &self.state.applications[app];
         let mut expected = Expected(BTreeMap::new());
-        for (&key, &slot) in &application.requests {
+        for (&key, &slot) in &application.requests[self.index.tier] {
             let request = &self.state.requests[slot];
             for scope in self.state.cluster.partitions.scopes_of(request.partition) {
                 expected.add(scope, slot, Some((key, self.wanted_by_request(request, scope))));

@@ -29,12 +29,14 @@ use crate::collections::{SideTable, Table};
 use crate::orderings::Rank;
 use crate::policies::ServiceOrder;
 use crate::state::{
-    ActionSet, AppKey, Child, NodeScope, QueueKey, RequestSlot, SchedulerRequestKey, UserKey,
+    ActionSet, AppKey, Child, ContainerTier, NodeScope, QueueKey, RequestSlot, SchedulerRequestKey,
+    UserKey,
 };
 
-/// The ordered indexes of all applications, users and queues.
+/// The ordered indexes of all applications, users and queues, in one tier.
 #[derive(Default)]
 pub(crate) struct Index {
+    tier: ContainerTier,
     applications: SideTable<AppKey, Table<NodeScope, Level<SchedulerRequestKey, RequestSlot>>>,
     users: SideTable<UserKey, Table<NodeScope, Level<Rank, AppKey>>>,
     queues: SideTable<QueueKey, Table<NodeScope, Level<Rank, Child>>>,
@@ -71,6 +73,14 @@ impl<K, M> Default for Level<K, M> {
 }
 
 impl Index {
+    pub fn new(tier: ContainerTier) -> Self {
+        Index { tier, ..Index::default() }
+    }
+
+    pub fn tier(&self) -> ContainerTier {
+        self.tier
+    }
+
     pub fn requests_of(
         &self,
         app: AppKey,

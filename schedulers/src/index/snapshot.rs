@@ -47,7 +47,14 @@ impl<'a> Snapshot<'a> {
         }
         let is_overdue =
             || self.ranker().overdue_above(request.application, request.partition).next().is_some();
-        if !scope.borrows() && (is_large_enough_to_reserve(self.state, request) || is_overdue()) {
+        // No node is closed to others for the sake of a container that is running already, unless
+        // its ApplicationMaster waits for that.
+        let is_awaited =
+            !matches!(request.scheduler_key, SchedulerRequestKey::AutomaticPromotion(_));
+        if !scope.borrows()
+            && is_awaited
+            && (is_large_enough_to_reserve(self.state, request) || is_overdue())
+        {
             wanted.insert(ShapeAction::Reserve(request.shape));
         }
         wanted
@@ -56,8 +63,8 @@ impl<'a> Snapshot<'a> {
     pub fn application_position(&self, app: AppKey, scope: NodeScope) -> Option<(Rank, ActionSet)> {
         let application = &self.state.applications[app];
         let mut wanted = self.index.requests_of(app, scope)?.wanted();
-        if application.reservations > 0 && application.reservations >= reservable_nodes(self.state)
-        {
+        let reservations = application.reservations[scope.tier()];
+        if reservations > 0 && reservations >= reservable_nodes(self.state) {
             wanted.drop_reservations();
         }
         let is_in_line =
@@ -131,7 +138,7 @@ impl<'a> Snapshot<'a> {
         let beside_ams = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
         let bound_of_reservations = if keeps_room { &beside_ams } else { &room };
         let mut wanted = level.members.wanted();
-        self.state.shapes.keep_fitting(&mut wanted, &room, bound_of_reservations);
+        self.state.shapes.keep_fitting(scope.tier(), &mut wanted, &room, bound_of_reservations);
         wanted
     }
 }
@@ -142,7 +149,7 @@ pub(crate) fn application_rank(
     partition: PartitionKey,
 ) -> Rank {
     let ordering = &state.queues[application.queue].spec.ordering;
-    let total = &application.total;
+    let total = application.total_in(partition.tier());
     let schedulable = Schedulable {
         held: total.held(),
         demand: total.demand(),
@@ -167,10 +174,10 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
 }
 
-/// Whether a request may borrow room in another partition. AMs and growing containers may not.
+/// Whether a request may borrow room in another partition. AMs and running containers may not.
 fn may_borrow(state: &State, request: &Request) -> bool {
     let is_am = state.applications[request.application].am.is_awaited;
-    !is_am && matches!(request.scheduler_key, SchedulerRequestKey::Containers(_))
+    !is_am && request.scheduler_key.is_for_new_containers()
 }
 
 /// How many nodes one application may have reserved.

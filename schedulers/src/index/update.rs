@@ -41,11 +41,13 @@ impl Index {
     /// Follows every change to the records since the last call. The policies follow them first,
     /// since ranks depend on their shares.
     pub fn update(&mut self, state: &mut State, policies: &mut Policies) {
-        if state.stale().is_empty() {
+        if state.stale(self.tier).is_empty() {
             return;
         }
         policies.follow_changes(state);
-        state.drain_stale(|state, stale| Update { index: self, state, policies }.follow(stale));
+        state.drain_stale(self.tier, |state, stale| {
+            Update { index: self, state, policies }.follow(stale)
+        });
     }
 
     /// Reindexes some of those whose shares a review has changed. Returns whether that was all.
@@ -111,7 +113,8 @@ impl Update<'_> {
         for closed in &stale.closed_requests {
             self.remove_request(closed);
         }
-        for &slot in stale.requests.iter().filter(|&&slot| state.requests.contains(slot)) {
+        let tier = self.index.tier;
+        for &slot in stale.requests.iter().filter(|&&slot| state.has_request_in(slot, tier)) {
             self.reindex_request(slot);
         }
         for changed in &stale.applications {
@@ -145,7 +148,9 @@ impl Update<'_> {
         let state = self.state;
         let Queue { spec, accounts, leaf, .. } = &state.queues[key];
         // Only dominant shares and the limit on reservations move with the cluster's size.
-        let has_reservations = accounts.values().any(|account| !account.reserved.is_zero());
+        let has_reservations = accounts.iter().any(|(partition, account)| {
+            partition.tier() == self.index.tier && !account.reserved.is_zero()
+        });
         if has_reservations
             || spec.ordering.is_policy()
             || matches!(spec.ordering, Ordering::Drf { .. })
@@ -204,7 +209,7 @@ impl Update<'_> {
 
     fn remove_request(&mut self, closed: &ClosedRequest) {
         let scopes = self.index.applications.at_mut(closed.application);
-        for scope in [closed.partition.own_scope(), NodeScope::BORROWING] {
+        for scope in [closed.partition.own_scope(), NodeScope::borrowing(closed.partition.tier())] {
             if scopes.get(scope).is_some() {
                 work::count(1);
                 scopes.at_mut(scope).members.reindex(closed.slot, Some(closed.scheduler_key), None);
@@ -224,13 +229,10 @@ impl Update<'_> {
             level.members.reindex(slot, Some(request.scheduler_key), position);
         }
         // The last non-exclusive label may have been removed.
+        let borrowing = NodeScope::borrowing(request.tier());
         let scopes = self.index.applications.at_mut(request.application);
-        if !borrows && scopes.get(NodeScope::BORROWING).is_some() {
-            scopes.at_mut(NodeScope::BORROWING).members.reindex(
-                slot,
-                Some(request.scheduler_key),
-                None,
-            );
+        if !borrows && scopes.get(borrowing).is_some() {
+            scopes.at_mut(borrowing).members.reindex(slot, Some(request.scheduler_key), None);
         }
     }
 

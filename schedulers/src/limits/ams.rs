@@ -2,11 +2,11 @@
 //! workers.
 
 use spinnery_conf::queues::SchedulerKind;
-use spinnery_records::Resources;
+use spinnery_records::{Resources, Tier};
 
 use super::{Limit, LimitCheck};
 use crate::calculator::{round_up, scale_up};
-use crate::state::{AppKey, ApplicationMaster, PartitionKey, QueueKey, State, User};
+use crate::state::{AppKey, ApplicationMaster, PartitionKey, Queue, QueueKey, State, User};
 
 pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
     let application = &state.applications[app];
@@ -57,7 +57,8 @@ pub(crate) fn am_limit(
     }
     let reachable = super::reachable(state, leaf, partition);
     let guarantee = state.cluster.calculator(partition).only_counted_types(limits.guarantee);
-    let may_borrow = partition == PartitionKey::DEFAULT && guarantee.fits_in(&reachable);
+    let may_borrow = (partition.is_default() || needs_no_guarantee(&state.queues[leaf], partition))
+        && guarantee.fits_in(&reachable);
     let usable = if may_borrow { reachable } else { limits.guarantee };
     Some(round_up(scale_up(usable, fraction), state.plan.allocation.minimum))
 }
@@ -77,6 +78,18 @@ pub(crate) fn user_am_limit(
         }
         fraction *= (part * user.weight).min(1.0) * factor;
     }
-    let guarantee = queue.limits.at(partition).guarantee;
-    Some(round_up(scale_up(guarantee, fraction.into()), state.plan.allocation.minimum))
+    let limits = queue.limits.at(partition);
+    let usable =
+        if needs_no_guarantee(queue, partition) { limits.maximum } else { limits.guarantee };
+    Some(round_up(scale_up(usable, fraction.into()), state.plan.allocation.minimum))
+}
+
+/// Whether a leaf's workers run in the lower tier, so that its guarantee says nothing of how many
+/// AMs it can keep busy. Its limits on AMs then go by its maximum.
+fn needs_no_guarantee(leaf: &Queue, partition: PartitionKey) -> bool {
+    match leaf.tier {
+        Tier::Guaranteed => false,
+        Tier::Overflow => leaf.limits.at(partition).guarantee.is_zero(),
+        Tier::BestEffort => true,
+    }
 }

@@ -9,7 +9,9 @@ use super::capacity::resolve;
 use super::{WeightedShare, divide_by_weight};
 use crate::calculator::ResourceCalculator;
 use crate::orderings::application_weight;
-use crate::state::{AdmissionState, AppKey, PartitionKey, Queue, QueueKey, State};
+use crate::state::{
+    Account, AdmissionState, AppKey, ContainerTier, PartitionKey, Queue, QueueKey, State,
+};
 
 /// The only partition under the Fair Scheduler, which has no labels.
 const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
@@ -34,10 +36,12 @@ pub(super) fn compute_fair_limits(state: &mut State, parent: QueueKey, partition
     let children = state.queues[parent].children.clone();
     children.iter().for_each(|&child| resolve_fair_settings(state, child));
     let steady = state.queues[parent].limits.at(DEFAULT_PARTITION).steady_share;
-    for (&child, share) in children.iter().zip(divide_among(state, parent, &children, steady)) {
+    for (&child, share) in
+        children.iter().zip(divide_among(state, parent, partition, &children, steady))
+    {
         state.limits_mut(child, DEFAULT_PARTITION).steady_share = share;
     }
-    divide_instantaneous_share(state, parent);
+    divide_instantaneous_share(state, parent, partition);
 }
 
 /// Works out the instantaneous shares beneath each of `tops`, after queues became busy or idle.
@@ -48,15 +52,17 @@ pub(super) fn compute_fair_limits(state: &mut State, parent: QueueKey, partition
 /// a queue that has just become busy has no share.
 pub(super) fn update_fair_shares(
     state: &mut State,
+    tier: ContainerTier,
     tops: impl IntoIterator<Item = QueueKey>,
 ) -> Duration {
+    let partition = DEFAULT_PARTITION.in_tier(tier);
     let mut busy = 0;
     let mut idle = 0;
     for top in tops {
         for queue in state.queues.downward(top) {
             crate::work::count(1);
-            divide_instantaneous_share(state, queue);
-            *if state.queues[queue].running > 0 { &mut busy } else { &mut idle } += 1;
+            divide_instantaneous_share(state, queue, partition);
+            *if is_busy(&state.queues[queue], partition) { &mut busy } else { &mut idle } += 1;
         }
     }
     if busy + idle <= FEW_QUEUES {
@@ -79,23 +85,37 @@ fn resolve_fair_settings(state: &mut State, queue: QueueKey) {
     }
 }
 
-fn divide_instantaneous_share(state: &mut State, parent: QueueKey) {
+/// Whether a queue has an instantaneous share. In the lower tier it needs to have demand there.
+fn is_busy(queue: &Queue, partition: PartitionKey) -> bool {
+    match partition.tier() {
+        ContainerTier::Guaranteed => queue.running > 0,
+        ContainerTier::Lower => queue.accounts.get(partition).is_some_and(Account::is_busy),
+    }
+}
+
+pub(super) fn divide_instantaneous_share(
+    state: &mut State,
+    parent: QueueKey,
+    partition: PartitionKey,
+) {
     let queue = &state.queues[parent];
     if queue.children.is_empty() {
         return;
     }
     let (busy, idle): (Vec<_>, Vec<_>) =
-        queue.children.iter().partition(|&&child| state.queues[child].running > 0);
-    let shares = divide_among(state, parent, &busy, queue.limits.at(DEFAULT_PARTITION).guarantee);
+        queue.children.iter().partition(|&&child| is_busy(&state.queues[child], partition));
+    let shares =
+        divide_among(state, parent, partition, &busy, queue.limits.at(partition).guarantee);
     let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
     for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
-        state.limits_mut(child, DEFAULT_PARTITION).guarantee = share;
+        state.limits_mut(child, partition).guarantee = share;
     }
 }
 
 fn divide_among(
     state: &State,
     parent: QueueKey,
+    partition: PartitionKey,
     among: &[QueueKey],
     whole: Resources,
 ) -> Vec<Resources> {
@@ -103,7 +123,7 @@ fn divide_among(
     let mut shares = vec![Resources::ZERO; among.len()];
     for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
         let weighted_share = |&child: &QueueKey| {
-            let limits = state.queues[child].limits.at(DEFAULT_PARTITION);
+            let limits = state.queues[child].limits.at(partition);
             let floor = limits.minimum[kind];
             let ceiling = limits.maximum[kind];
             WeightedShare { weight: limits.weight.into(), floor, ceiling }
@@ -135,18 +155,25 @@ pub(crate) fn fair_calculator(state: &State, queue: &Queue) -> ResourceCalculato
     }
 }
 
-/// The running applications of a leaf, each with its part of the leaf's share.
-pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
+/// The applications of a leaf that run in a tier, each with its part of the leaf's share there.
+pub(crate) fn application_shares(
+    state: &State,
+    leaf: QueueKey,
+    tier: ContainerTier,
+) -> Vec<(AppKey, Resources)> {
     let queue = &state.queues[leaf];
     let whole = fair_calculator(state, queue)
-        .only_counted_types(queue.limits.at(DEFAULT_PARTITION).guarantee);
-    let running: Vec<AppKey> = (state.applications_of(leaf))
-        .filter(|&app| state.applications[app].admission_state >= AdmissionState::Runnable)
-        .collect();
+        .only_counted_types(queue.limits.at(DEFAULT_PARTITION.in_tier(tier)).guarantee);
+    let runs = |&app: &AppKey| {
+        let application = &state.applications[app];
+        application.admission_state >= AdmissionState::Runnable
+            && (!tier.is_lower() || application.total_in(tier).is_busy())
+    };
+    let running: Vec<AppKey> = state.applications_of(leaf).filter(runs).collect();
     let oldest = running.iter().min_by_key(|&&app| state.applications[app].creation_order).copied();
     let weight = |&app: &AppKey| match &queue.spec.ordering {
         Ordering::Fifo => f64::from(Some(app) == oldest),
-        ordering => application_weight(ordering, state.applications[app].total.demand()),
+        ordering => application_weight(ordering, state.applications[app].total_in(tier).demand()),
     };
     let weights: f64 = running.iter().map(weight).sum();
     let share = |app| whole.map(|amount| (amount as f64 * weight(app) / weights) as u64);
@@ -154,13 +181,13 @@ pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, 
 }
 
 /// Whether an application has less than an equal part of its leaf's share.
-pub(crate) fn is_below_fair_share(state: &State, app: AppKey) -> bool {
+pub(crate) fn is_below_fair_share(state: &State, app: AppKey, tier: ContainerTier) -> bool {
     let application = &state.applications[app];
     let queue = &state.queues[application.queue];
     // Under `fifo` the whole share belongs to the first application, which is the one that is
     // served.
     let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
     let calculator = fair_calculator(state, queue);
-    calculator.share(application.total.used) * f64::from(parts)
-        < calculator.share(queue.limits.at(DEFAULT_PARTITION).guarantee)
+    calculator.share(application.total_in(tier).used) * f64::from(parts)
+        < calculator.share(queue.limits.at(DEFAULT_PARTITION.in_tier(tier)).guarantee)
 }

@@ -4,6 +4,7 @@ mod ams;
 mod capacity;
 mod fair;
 mod headroom;
+mod lower_tier;
 mod users;
 mod weighted_shares;
 
@@ -12,14 +13,16 @@ pub(crate) use capacity::has_capacity_for_leaf;
 pub(crate) use fair::{application_shares, fair_calculator, is_below_fair_share};
 pub(crate) use headroom::{headroom, limit_of};
 use spinnery_conf::queues::{Amount, SchedulerKind};
-use spinnery_records::Resources;
+use spinnery_records::{Resources, Tier};
 pub(crate) use users::{
     check_user_against, check_user_limit, is_above, limit_among_all_users, unreserved_user_limit,
     user_limit, weighted,
 };
 pub(crate) use weighted_shares::{WeightedShare, divide_by_weight};
 
-use crate::state::{Account, Limits, NodeScope, PartitionKey, Queue, QueueKey, State};
+use crate::state::{
+    Account, ContainerTier, Limits, NodeScope, PartitionKey, Queue, QueueKey, State,
+};
 use crate::work;
 
 /// The outcome of checking a limit. The error is boxed to keep the common outcome small.
@@ -47,45 +50,57 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-/// Brings limits up to date, and returns whether any are new. This is deferred until they are
+/// Brings a tier's limits up to date, and returns whether any are new. This is deferred until they are
 /// needed, because many nodes tend to register at once.
-pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
+pub(crate) fn update_limits(state: &mut State, tier: ContainerTier, will_preempt: bool) -> bool {
     let now = state.now;
-    let stale_limits = state.take_stale_limits();
-    let stale_fair_shares = state.pending_work.take_stale_fair_shares(now, will_preempt);
+    let stale_limits = state.take_stale_limits(tier);
+    let stale_fair_shares = state.pending_work[tier].take_stale_fair_shares(now, will_preempt);
     let are_limits_new = !stale_limits.is_empty() || !stale_fair_shares.is_empty();
-    stale_limits.into_iter().for_each(|(top, partitions)| compute_limits(state, top, partitions));
+    stale_limits
+        .into_iter()
+        .for_each(|(top, partitions)| compute_limits(state, tier, top, partitions));
     if !stale_fair_shares.is_empty() {
-        let wait = fair::update_fair_shares(state, stale_fair_shares);
-        state.pending_work.postpone_fair_shares(now + wait);
+        let wait = fair::update_fair_shares(state, tier, stale_fair_shares);
+        state.pending_work[tier].postpone_fair_shares(now + wait);
     }
     are_limits_new
 }
 
 /// Works out the limits of the queues beneath `top`, in these partitions.
-fn compute_limits(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
+fn compute_limits(
+    state: &mut State,
+    tier: ContainerTier,
+    top: QueueKey,
+    partitions: Vec<PartitionKey>,
+) {
     let queues = state.queues.downward(top);
     for partition in partitions {
         work::count(queues.len());
         for &queue in &queues {
             match state.plan.kind {
+                _ if tier.is_lower() => {
+                    lower_tier::compute_lower_tier_limits(state, queue, partition)
+                }
                 SchedulerKind::Fair => fair::compute_fair_limits(state, queue, partition),
                 _ => capacity::compute_capacity_limits(state, queue, partition),
             }
         }
     }
     for queue in queues {
-        pool_guarantees(state, queue);
+        pool_guarantees(state, queue, tier);
     }
 }
 
 /// Sums a queue's limits over the non-exclusive partitions. Queues that borrow are ordered by their
 /// use of that guarantee.
-fn pool_guarantees(state: &mut State, key: QueueKey) {
+fn pool_guarantees(state: &mut State, key: QueueKey, tier: ContainerTier) {
     let partitions = &state.cluster.partitions;
     let queue = &state.queues[key];
     let lends = |&(partition, _): &(PartitionKey, &Limits)| {
-        partitions.contains(partition) && partitions[partition].is_shared
+        partition.tier() == tier
+            && partitions.contains(partition)
+            && partitions[partition].is_shared
     };
     let pooled =
         queue.limits.iter().filter(lends).map(|(_, limits)| *limits).reduce(|sum, limits| Limits {
@@ -94,7 +109,7 @@ fn pool_guarantees(state: &mut State, key: QueueKey) {
             ..sum
         });
     if let Some(pooled) = pooled {
-        *state.limits_mut(key, PartitionKey::POOL) = pooled;
+        *state.limits_mut(key, PartitionKey::POOL.in_tier(tier)) = pooled;
     }
 }
 
@@ -126,6 +141,7 @@ pub(crate) fn reachable(state: &State, leaf: QueueKey, partition: PartitionKey) 
     (held(leaf) + least).each_min(leaf.limits.at(partition).maximum)
 }
 
+/// What is not allocated in a partition of the guaranteed tier.
 pub(crate) fn free_in(state: &State, partition: PartitionKey) -> Resources {
     let used = state.queues[state.queues.root].accounts.at(partition).used;
     state.cluster.partitions[partition].capacity - used
@@ -140,7 +156,13 @@ pub(crate) fn maximum_applications(state: &State, leaf: QueueKey) -> Option<(u32
         return None;
     }
     let partitions = state.cluster.partitions.iter();
-    let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
+    let limits: Vec<Limits> = partitions.map(|(key, _)| queue.limits.at(key)).collect();
+    // Hadoop's rule would let a queue that lives on the lower tier alone accept nothing.
+    let lives_on_lower_tier = queue.tier != Tier::Guaranteed
+        && limits.iter().all(|limits| limits.guarantee_fraction == 0.0);
+    let fractions = limits.iter().map(|limits| {
+        if lives_on_lower_tier { limits.maximum_fraction } else { limits.guarantee_fraction }
+    });
     // An absolute amount has no fraction of the cluster until there are nodes.
     let is_absolute = |(_, queue): (_, &Queue)| {
         matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))

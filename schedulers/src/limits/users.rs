@@ -20,7 +20,14 @@ pub(crate) struct UserLimit {
 pub(crate) fn user_limit(state: &State, leaf: &Queue, scope: NodeScope) -> Option<UserLimit> {
     let held = leaf.accounts.get(scope.partition()).map_or(Resources::ZERO, Account::held);
     let of_asking = leaf.leaf.asking_users_usage.at(scope.partition()).held;
-    user_limit_from(state, leaf, scope, held, Some(of_asking), leaf.leaf.asking_weight)
+    user_limit_from(
+        state,
+        leaf,
+        scope,
+        held,
+        Some(of_asking),
+        leaf.leaf.asking_weight[scope.tier()],
+    )
 }
 
 /// Like [`user_limit`], but without reservations, so that those for preemption cannot raise
@@ -32,7 +39,14 @@ pub(crate) fn unreserved_user_limit(
 ) -> Option<UserLimit> {
     let used = leaf.accounts.at(scope.partition()).used;
     let of_asking = leaf.leaf.asking_users_usage.at(scope.partition()).used;
-    user_limit_from(state, leaf, scope, used, Some(of_asking), leaf.leaf.asking_weight)
+    user_limit_from(
+        state,
+        leaf,
+        scope,
+        used,
+        Some(of_asking),
+        leaf.leaf.asking_weight[scope.tier()],
+    )
 }
 
 /// The limit that would hold if every user of the leaf were asking.
@@ -62,6 +76,11 @@ fn user_limit_from(
     fixed_weights: u64,
 ) -> Option<UserLimit> {
     let settings = leaf.spec.user_limits.as_ref()?;
+    let is_lower = scope.tier().is_lower();
+    // Without the factor, only a part of less than the whole queue can bind.
+    if is_lower && settings.minimum_percent >= 100.0 {
+        return None;
+    }
     let partition = scope.partition();
     let minimum = state.plan.allocation.minimum;
     let calculator = state.cluster.calculator(partition);
@@ -82,7 +101,7 @@ fn user_limit_from(
     let part = calculator.larger(equal_part, least_part);
 
     let (cap, cause) = match settings.factor {
-        Some(factor) if !scope.borrows() && !guarantee.is_zero() => {
+        Some(factor) if !scope.borrows() && !is_lower && !guarantee.is_zero() => {
             (scale(capacity, factor.into()), UserLimitCause::Factor)
         }
         _ => (round_down(state.maximum_in(leaf, scope), minimum), UserLimitCause::Maximum),

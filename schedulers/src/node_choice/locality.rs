@@ -10,10 +10,9 @@ use spinnery_conf::queues::LocalityDelay;
 use spinnery_records::{Resources, Timestamp};
 
 use super::NodeChoice;
-use crate::calculator::only_counted_types;
 use crate::state::{
     Container, Locality, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, RoomVersion,
-    SchedulerRequestKey, Shape, State,
+    Shape, State,
 };
 
 fn node_choice<'a>(
@@ -61,23 +60,21 @@ fn best_for(
     allowed_locality: Locality,
     searched: &mut [RoomVersion; 3],
 ) -> Option<NodeKey> {
-    match request.scheduler_key {
-        SchedulerRequestKey::Containers(_) => choice.best(allowed_locality, searched),
-        SchedulerRequestKey::Growth(container) => {
-            let container = &state.containers[container];
-            let is_attainable =
-                choice.room == RoomKind::Free || can_gather(state, container, request.size);
-            (choice.score(container.node).is_some() && is_attainable).then_some(container.node)
-        }
-    }
+    let Some(container) = request.scheduler_key.container() else {
+        return choice.best(allowed_locality, searched);
+    };
+    let container = &state.containers[container];
+    let is_attainable = choice.room == RoomKind::Free || can_gather(state, container, request);
+    (choice.score(container.node).is_some() && is_attainable).then_some(container.node)
 }
 
-/// Whether a container's node can have room for `growth` while that container and the
-/// ApplicationMasters stay on it.
-fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
-    let node = &state.cluster.nodes[container.node];
-    let own = if container.is_am { Resources::ZERO } else { container.size };
-    only_counted_types(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
+/// Whether a container's node can have room for its growth or its promotion, while that container
+/// and the ApplicationMasters stay on it.
+fn can_gather(state: &State, container: &Container, request: &Request) -> bool {
+    let load = state.cluster.nodes[container.node].load(request.tier());
+    let is_in_the_way = container.tier() == request.tier() && !container.is_am;
+    let own = if is_in_the_way { container.size } else { Resources::ZERO };
+    state.shapes.size(request.shape).fits_in(&(load.capacity - load.am_used - own))
 }
 
 /// The farthest locality that a request accepts now, and when it will accept the next.

@@ -42,8 +42,9 @@ impl NodeChoice<'_> {
     pub fn score(&self, key: NodeKey) -> Option<Locality> {
         work::count(1);
         let node = &self.cluster.nodes[key];
-        let mut counted_in = self.cluster.partitions.accounted_under(node.partition);
-        let is_candidate = node.is_open() && counted_in.any(|key| key == self.partition);
+        let tier = self.partition.tier();
+        let mut counted_in = self.cluster.partitions.accounted_under(node.partition_in(tier));
+        let is_candidate = node.load(tier).is_open() && counted_in.any(|key| key == self.partition);
         if !is_candidate || !self.filter.passes(node, &self.room_on(node)?) {
             return None;
         }
@@ -51,9 +52,10 @@ impl NodeChoice<'_> {
     }
 
     fn room_on(&self, node: &Node) -> Option<Resources> {
+        let load = node.load(self.partition.tier());
         match self.room {
-            RoomKind::Free => Some(node.free()),
-            RoomKind::Reservable => self.cluster.reservable_room(node),
+            RoomKind::Free => Some(load.free()),
+            RoomKind::Reservable => self.cluster.reservable_room(load),
         }
     }
 
@@ -108,7 +110,8 @@ impl NodeChoice<'_> {
         searched: &mut RoomVersion,
     ) -> Option<NodeKey> {
         let will_do = |key| self.score(key).is_some_and(|locality| locality <= level);
-        'search: for (version, gained) in self.cluster.freed_since(*searched) {
+        'search: for (version, gained) in self.cluster.freed_since(self.partition.tier(), *searched)
+        {
             for list in lists.iter_mut() {
                 match list.next() {
                     Some(key) if will_do(key) => return Some(key),
@@ -121,7 +124,7 @@ impl NodeChoice<'_> {
             }
             *searched = version;
         }
-        *searched = self.cluster.room_version();
+        *searched = self.cluster.room_version(self.partition.tier());
         None
     }
 

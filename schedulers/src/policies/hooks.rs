@@ -43,21 +43,26 @@ impl Policies {
         for user in state.users.keys() {
             self.add_user(state, user);
             for partition in state.users[user].accounts.keys() {
-                let is_real = state.cluster.partitions.contains(partition);
-                if is_real && StateView::of(state).is_busy(Child::User(user), partition) {
+                let is_own =
+                    partition.tier() == self.tier && state.cluster.partitions.contains(partition);
+                if is_own && StateView::of(state).is_busy(Child::User(user), partition) {
                     self.touch_path(state, user, partition, false);
                 }
             }
         }
     }
 
-    /// Counts a user among those of a leaf, even before the user asks for anything.
+    /// Counts a user among those of a leaf, even before the user asks for anything. In the lower
+    /// tier, which most users may never use, a user counts only from then on.
     pub fn add_user(&mut self, state: &mut State, user: UserKey) {
-        self.touch_path(state, user, PartitionKey::DEFAULT, false);
+        if !self.tier.is_lower() {
+            self.touch_path(state, user, PartitionKey::DEFAULT, false);
+        }
     }
 
     /// Keeps the ledgers of a partition that is being removed, by its label.
     pub fn release_partition(&mut self, state: &mut State, partition: PartitionKey) {
+        let partition = partition.in_tier(self.tier);
         for key in self.tenants.keys() {
             if let Some((child, own)) = self.tenants[key].holder()
                 && own == partition
@@ -71,16 +76,16 @@ impl Policies {
     /// Marks the tenants above each stale account as touched, so that their ledgers will be
     /// updated.
     pub fn follow_changes(&mut self, state: &mut State) {
-        if state.stale().has_new_demand {
+        if state.stale(self.tier).has_new_demand {
             self.note_change();
         }
         if !self.is_on {
             return;
         }
-        self.reviews.note_account_changes(state.stale().account_changes);
+        self.reviews.note_account_changes(state.stale(self.tier).account_changes);
         let renew = self.reviews.is_postponed(state.time());
-        for position in 0..state.stale().applications.len() {
-            let changed = &state.stale().applications[position];
+        for position in 0..state.stale(self.tier).applications.len() {
+            let changed = &state.stale(self.tier).applications[position];
             let user = state.applications[changed.key].user;
             for partition in changed.partitions.clone() {
                 self.touch_path(state, user, partition, renew);
@@ -112,7 +117,7 @@ impl Policies {
     pub fn review_if_due(&mut self, state: &mut State, next: NextStep) {
         if self.reviews.is_due(state.now, self.choosers.next_epoch(), next) {
             self.review(&StateView::of(state));
-            state.pending_work.note_change();
+            state.pending_work[self.tier].note_change();
         }
     }
 
@@ -123,7 +128,7 @@ impl Policies {
             let Some(key) = self.reviews.pop_backlog() else { break };
             work::count(1);
             self.tenants.mark(key);
-            state.pending_work.note_change();
+            state.pending_work[self.tier].note_change();
             reviewed.extend(self.tenants[key].holder());
         }
         reviewed
@@ -163,7 +168,7 @@ impl Policies {
         let Some((child, partition)) = self.tenants[key].holder() else { return 0 };
         state.resume_reserving(partition);
         let applications = StateView::of(state).applications_beneath(child);
-        applications.iter().for_each(|&app| state.mark_requests_of(app));
+        applications.iter().for_each(|&app| state.mark_requests_of(app, self.tier));
         applications.len()
     }
 }

@@ -59,11 +59,12 @@ use view::StateView;
 pub(crate) use view::{PathStep, ServiceOrder};
 
 use crate::invariants::Check;
-use crate::state::{Child, PartitionKey, State, TenantKey};
+use crate::state::{Child, ContainerTier, PartitionKey, State, TenantKey};
 
-/// The state of MRYARN, QKnober and FLEX, for all queues.
+/// The state of MRYARN, QKnober and FLEX, for all queues in one tier.
 #[derive(Default)]
 pub(crate) struct Policies {
+    tier: ContainerTier,
     is_on: bool,
     tenants: Tenants,
     reviews: Reviews,
@@ -73,9 +74,13 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
+    pub fn new(tier: ContainerTier) -> Self {
+        Policies { tier, ..Policies::default() }
+    }
+
     /// Checks the links between tenants and their queues and users, and the policies' own counts.
     pub fn check_invariants(&self, state: &State) -> Check {
-        self.tenants.check_invariants(state)?;
+        self.tenants.check_invariants(state, self.tier)?;
         self.guard.check_invariants()
     }
 
@@ -99,9 +104,9 @@ impl Policies {
         self.reviews.note_change();
     }
 
-    /// Unlinks the tenants of queues or users that have been removed, and keeps their ledgers.
-    pub fn release(&mut self, tenants: impl IntoIterator<Item = TenantKey>) {
-        tenants.into_iter().for_each(|key| self.tenants.release(key));
+    /// Unlinks the tenant of a queue or a user that has been removed, and keeps its ledger.
+    pub fn release(&mut self, tenant: TenantKey) {
+        self.tenants.release(tenant);
     }
 
     /// When a tenant next becomes overdue, or a review is due.
@@ -121,7 +126,7 @@ impl Policies {
             self.forget_departed(view.now);
         }
         self.choosers.begin_review();
-        for partition in view.cluster.partitions.keys() {
+        for partition in view.cluster.partitions.keys_in(self.tier) {
             let tree = ShareTree::compute(view, &self.tenants, partition);
             self.reviews.add_effort(tree.nodes.len(), tree.idle);
             tree.store(view, &mut self.tenants, self.reviews.number());

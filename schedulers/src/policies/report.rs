@@ -8,7 +8,7 @@ use spinnery_records::Timestamp;
 
 use super::shares::{ShareNode, ShareTree};
 use super::{EffectivePolicy, Ranker, ResourceFractions, TenantKey};
-use crate::state::{Child, QueueKey};
+use crate::state::{Child, PartitionKey, QueueKey};
 
 /// The state of every queue that has a policy, and FLEX's latest decisions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct QueuePolicy {
     pub queue: String,
     /// Empty for the default partition.
     pub label: String,
+    /// Whether this is about the lower tier, which has shares and ledgers of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lower_tier: bool,
     pub ordering: String,
     /// Every parameter, as it would be written.
     pub settings: BTreeMap<String, String>,
@@ -74,6 +77,9 @@ pub struct FlexDecision {
     /// settings.
     pub queue: String,
     pub label: String,
+    /// Whether the choice is for the lower tier, whose decisions are numbered apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lower_tier: bool,
     pub chosen: String,
     pub predictions: Vec<Prediction>,
 }
@@ -99,7 +105,7 @@ impl PolicyReport {
             return report;
         }
         let queues = view.queues.all();
-        for partition in view.cluster.partitions.keys() {
+        for partition in view.cluster.partitions.keys_in(policies.tier) {
             let tree = ShareTree::compute(view, &policies.tenants, partition);
             let busy = tree.nodes.iter().map(|node| (node.child, node)).collect();
             for &queue in &queues {
@@ -109,12 +115,20 @@ impl PolicyReport {
                     continue;
                 };
                 let policy = QueuePolicy::new(ranker, queue, &effective, &tree, &busy, now);
-                if policy.label.is_empty() || !policy.ledger.is_empty() {
+                if partition == PartitionKey::DEFAULT || !policy.ledger.is_empty() {
                     report.queues.push(policy);
                 }
             }
         }
         report
+    }
+
+    /// This report, followed by that of the lower tier.
+    pub(crate) fn with_lower_tier(mut self, lower: PolicyReport) -> Self {
+        self.queues.extend(lower.queues);
+        self.decisions.extend(lower.decisions);
+        self.decisions.sort_by_key(|decision| decision.at_ms);
+        self
     }
 }
 
@@ -169,6 +183,7 @@ impl QueuePolicy {
         QueuePolicy {
             queue: queue.path.to_string(),
             label: view.cluster.partitions[partition].label.to_string(),
+            is_lower_tier: partition.tier().is_lower(),
             ordering: queue.spec.ordering.name().to_owned(),
             settings: settings.map(|(name, value)| (name.to_owned(), value)).collect(),
             active_candidate: active.map(|candidate| candidate.to_string()),

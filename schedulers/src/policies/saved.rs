@@ -31,6 +31,9 @@ pub struct PolicyState {
     ledgers: Vec<SavedLedger>,
     #[serde(default, deserialize_with = "readable")]
     choosers: Vec<SavedChooser>,
+    /// The same for the lower tier, if that has any ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lower_tier: Option<Box<PolicyState>>,
 }
 
 /// The stored form of one tenant's ledger.
@@ -61,11 +64,27 @@ pub(super) struct Downtime {
 impl PolicyState {
     /// Whether there is nothing in it, as when no queue has ever had one of the three orderings.
     pub fn is_empty(&self) -> bool {
-        self.ledgers.is_empty()
+        self.ledgers.is_empty() && self.lower_tier.is_none()
+    }
+
+    pub(crate) fn with_lower_tier(self, lower: PolicyState) -> Self {
+        PolicyState { lower_tier: (!lower.is_empty()).then(|| lower.into()), ..self }
+    }
+
+    pub(crate) fn take_lower_tier(&mut self) -> Option<PolicyState> {
+        self.lower_tier.take().map(|lower| *lower)
     }
 
     /// Converts its times, for an owner whose stored times are not on the scheduler's clock.
     pub fn map_times(mut self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
+        if let Some(lower) = &mut self.lower_tier {
+            lower.convert_times(&convert);
+        }
+        self.convert_times(&convert);
+        self
+    }
+
+    fn convert_times(&mut self, convert: impl Fn(Timestamp) -> Timestamp) {
         let of_ledgers = self.ledgers.iter_mut().flat_map(|ledger| {
             ledger.waiting_since_ms.as_mut().into_iter().chain([&mut ledger.last_held_ms])
         });
@@ -73,7 +92,6 @@ impl PolicyState {
         for millis in of_ledgers.chain(of_epochs).chain([&mut self.saved_at_ms]) {
             *millis = convert(Timestamp(*millis)).0;
         }
-        self
     }
 }
 
@@ -111,8 +129,10 @@ impl Policies {
         PolicyState {
             version: VERSION,
             saved_at_ms: now.0,
-            capacities: (cluster.partitions.iter())
-                .map(|(_, partition)| (partition.label.to_string(), amounts(partition.capacity)))
+            lower_tier: None,
+            capacities: (cluster.partitions.keys_in(self.tier).into_iter())
+                .map(|key| &cluster.partitions[key])
+                .map(|partition| (partition.label.to_string(), amounts(partition.capacity)))
                 .collect(),
             ledgers: self.tenants.iter().map(ledger).collect(),
             choosers: self.choosers.save(&self.tenants, now),
@@ -178,7 +198,7 @@ impl Policies {
         if downtime.is_over(now) || !downtime.charged.insert(container.id) {
             return;
         }
-        let partition = view.cluster.nodes[container.node].partition;
+        let partition = state.partition_of(container);
         let present = view.cluster.calculator(partition);
         let before = downtime.capacities.get(&*view.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());

@@ -295,8 +295,8 @@ impl ShareTree {
         let (pending, maximum, minimum) = match node.child {
             Child::User(key) => {
                 let user = &view.users[key];
-                let pending =
-                    ResourceFractions::of(account.pending, calculator) * f64::from(user.asking > 0);
+                let pending = ResourceFractions::of(account.pending, calculator)
+                    * f64::from(user.asking[self.partition.tier()] > 0);
                 let maximum =
                     ResourceFractions::whole(calculator) * self.maximum_of_user(view, user);
                 (pending, maximum, ResourceFractions::default())
@@ -339,7 +339,8 @@ impl ShareTree {
             return 1.0;
         };
         let guarantee = self.calculator.share(leaf.limits.at(self.partition).guarantee);
-        if guarantee > 0.0 { (guarantee * f64::from(factor * user.weight)).min(1.0) } else { 1.0 }
+        let holds = guarantee > 0.0 && !self.partition.tier().is_lower();
+        if holds { (guarantee * f64::from(factor * user.weight)).min(1.0) } else { 1.0 }
     }
 
     /// Divides a node's room among its children. A child's room is its DRF allocation, and its part

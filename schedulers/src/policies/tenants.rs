@@ -15,7 +15,7 @@ use super::{ResourceFractions, Usage};
 use crate::calculator::ResourceCalculator;
 use crate::collections::Arena;
 use crate::invariants::{Check, check_equal, check_same_items};
-use crate::state::{Account, Child, PartitionKey, State, TenantKey};
+use crate::state::{Account, Child, ContainerTier, PartitionKey, State, TenantKey};
 use crate::work;
 
 /// Beyond this many ledgers of queues and users that are gone, the oldest are forgotten.
@@ -117,12 +117,13 @@ impl Tenant {
 }
 
 impl Tenants {
-    pub fn check_invariants(&self, state: &State) -> Check {
+    pub fn check_invariants(&self, state: &State, tier: ContainerTier) -> Check {
         let queues = state.queues.all().into_iter();
         let queues = queues.map(|key| (Child::Queue(key), &state.queues[key].tenants));
         let users = state.users.iter().map(|(key, user)| (Child::User(key), &user.tenants));
         let linked = queues.chain(users).flat_map(|(child, tenants)| {
-            tenants.iter().filter_map(move |(partition, &key)| Some((key?, (child, partition))))
+            let of_tier = tenants.iter().filter(move |(partition, _)| partition.tier() == tier);
+            of_tier.filter_map(move |(partition, &key)| Some((key?, (child, partition))))
         });
         let holders = self.tenants.iter().filter_map(|(key, tenant)| Some((key, tenant.holder?)));
         check_same_items("the queues and users", "tenants", linked, holders)?;

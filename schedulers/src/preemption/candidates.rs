@@ -35,7 +35,7 @@ impl VictimRank {
         VictimRank {
             is_unwarned: !projected.preemptions.warnings.is_warned_for_starvation(container.id),
             is_am: container.is_am,
-            is_on_own_partition: container.asked_partition == projected.partition,
+            is_on_own_partition: container.asked_partition == projected.partition.guaranteed(),
             application: Reverse(application),
             priority: Reverse(container.request.priority),
         }
@@ -145,7 +145,7 @@ impl Candidates {
         {
             work::count(1);
             let container = &state.containers[key];
-            if state.cluster.nodes[container.node].partition == projected.partition {
+            if state.partition_of(container) == projected.partition {
                 batch.push((VictimRank::of(container, rank, projected), key));
             }
             last = (index + 1 == BATCH).then_some(id);

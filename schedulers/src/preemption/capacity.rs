@@ -173,7 +173,7 @@ fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Re
             .applications
             .iter()
             .map(|&app| &state.applications[app])
-            .filter(|app| app.is_asking());
+            .filter(|app| app.is_asking(partition.tier()));
         let pending: Resources = asking.map(|app| app.accounts.at(partition).pending).sum();
         let Some(limit) = &limit else { return pending };
         let room = calculator.share(limits::weighted(state, limit, user))

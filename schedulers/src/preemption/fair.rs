@@ -9,10 +9,8 @@ use spinnery_records::{ApplicationId, Resources, Timestamp};
 use super::projected_usage::{PlannedChanges, ProjectedUsage, UsageOwner};
 use super::{Inputs, PreemptionPolicy};
 use crate::calculator::scale;
-use crate::state::{AppKey, Container, PartitionKey, QueueKey, State};
+use crate::state::{AppKey, Container, ContainerTier, PartitionKey, QueueKey, State};
 use crate::{limits, work};
-
-const DEFAULT_PARTITION: PartitionKey = PartitionKey::DEFAULT;
 
 /// The leaves and applications that are starved now, and when each one's timeout ends.
 #[derive(Default)]
@@ -50,8 +48,10 @@ impl Starvation {
 pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     let state = inputs.state;
     let mut starved = BTreeMap::new();
+    let tier = inputs.preemptions.tier;
+    let partition = PartitionKey::DEFAULT.in_tier(tier);
     let mut no_changes = PlannedChanges::default();
-    let projected = ProjectedUsage::new(inputs, DEFAULT_PARTITION, &mut no_changes);
+    let projected = ProjectedUsage::new(inputs, partition, &mut no_changes);
     let mut note = |who, timeout| {
         let earlier = inputs.preemptions.starvation.timeouts.get(&who).copied();
         starved.insert(who, earlier.unwrap_or(state.now + timeout));
@@ -59,12 +59,12 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     for key in state.queues.all() {
         work::count(1);
         let queue = &state.queues[key];
-        let account = queue.accounts.at(DEFAULT_PARTITION);
+        let account = queue.accounts.at(partition);
         let settings = queue.spec.preemption;
         if queue.is_parent || account.pending.is_zero() {
             continue;
         }
-        let owed = queue.limits.at(DEFAULT_PARTITION).minimum.each_min(account.demand());
+        let owed = queue.limits.at(partition).minimum.each_min(account.demand());
         if let Some(timeout) = settings.minimum_share_timeout
             && !owed.fits_in(&account.used)
         {
@@ -73,9 +73,9 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
         let Some(timeout) = settings.fair_share_timeout else { continue };
         let calculator = limits::fair_calculator(state, queue);
         work::count(1 + 2 * queue.applications as usize);
-        for (app, share) in limits::application_shares(state, key) {
+        for (app, share) in limits::application_shares(state, key, tier) {
             let application = &state.applications[app];
-            let total = state.applications[app].total;
+            let total = application.total_in(tier);
             let owed = scale(share, settings.fair_share_threshold.into()).each_min(total.demand());
             if calculator.share(total.used) < calculator.share(owed) {
                 note(Starved::Application(application.id), timeout);
@@ -94,10 +94,10 @@ pub(super) struct FairShares {
 }
 
 impl FairShares {
-    pub fn new(state: &State) -> Self {
+    pub fn new(state: &State, tier: ContainerTier) -> Self {
         let leaves = state.queues.all().into_iter().filter(|&key| !state.queues[key].is_parent);
         work::count(2 * state.queues.len() + state.applications.len());
-        let shares = leaves.flat_map(|leaf| limits::application_shares(state, leaf));
+        let shares = leaves.flat_map(|leaf| limits::application_shares(state, leaf, tier));
         let shares = shares.map(|(app, share)| (state.applications[app].id, share));
         FairShares { by_application: shares.collect() }
     }
@@ -130,7 +130,7 @@ impl FairShares {
         let calculator = limits::fair_calculator(state, queue);
         projected.preemptions.starvation.has_timed_out(Starved::Leaf(leaf), state.now)
             && calculator.share(projected.used(UsageOwner::Queue(leaf)) + *size)
-                <= calculator.share(queue.limits.at(DEFAULT_PARTITION).minimum)
+                <= calculator.share(queue.limits.at(projected.partition).minimum)
     }
 }
 
@@ -177,6 +177,6 @@ impl PreemptionPolicy for FairShares {
         }
         // A leaf that was taken below its minimum would take the room back.
         queue.spec.preemption.minimum_share_timeout.is_none()
-            || keeps(UsageOwner::Queue(leaf), queue.limits.at(DEFAULT_PARTITION).minimum)
+            || keeps(UsageOwner::Queue(leaf), queue.limits.at(projected.partition).minimum)
     }
 }

@@ -32,7 +32,10 @@ impl WithinQueues {
                 scale(queue.limits.at(partition).guarantee, settings.minimum_threshold.into());
             let is_full_enough = !calculator.exceeds(threshold, queue.accounts.at(partition).used);
             let applications = state.applications_of(key).map(|app| &state.applications[app]);
-            let highest = applications.filter(|app| app.is_asking()).map(|app| app.priority).max();
+            let highest = applications
+                .filter(|app| app.is_asking(partition.tier()))
+                .map(|app| app.priority)
+                .max();
             let is_allowed =
                 queue.spec.preemption.preemptable && queue.spec.preemption.preemptable_within;
             if !is_full_enough || !is_allowed {

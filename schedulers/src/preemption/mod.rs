@@ -10,6 +10,9 @@
 //! finds it still in the way after the wait. The reservation then hands the room to the request
 //! that it was freed for, so nothing is killed in vain and the victim cannot take the room back.
 //!
+//! Each tier has rounds of its own, under the same settings, and takes only from its own containers.
+//! Nothing is preempted here for the other tier's sake: that is eviction, which nodes do themselves.
+//!
 //! A round reads every queue and application, and containers only if somebody is starved. It is
 //! done in slices of bounded work: see [`round`].
 //!
@@ -37,6 +40,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub(crate) use overcommit::review_overcommitted_nodes;
 use projected_usage::ProjectedUsage;
 use round::Round;
 use slice::Slice;
@@ -46,15 +50,16 @@ use warnings::Warnings;
 use crate::index::Index;
 use crate::invariants::Check;
 use crate::policies::{Policies, Ranker};
-use crate::state::{AppKey, Container, PartitionKey, State};
+use crate::state::{AppKey, Container, ContainerTier, PartitionKey, State};
 use crate::{Decision, work_done};
 
 /// A slice does this much work at least, so that a round ends however busy the scheduler is.
 const LEAST_WORK_PER_SLICE: u64 = 5_000;
 
-/// The state that preemption keeps between calls of `schedule`.
+/// The state that preemption in one tier keeps between calls of `schedule`.
 #[derive(Default)]
 pub(crate) struct Preemptions {
+    tier: ContainerTier,
     next_round: Option<Timestamp>,
     /// The round that is under way.
     round: Option<Round>,
@@ -124,10 +129,17 @@ trait PreemptionPolicy: Send {
 }
 
 impl Preemptions {
-    /// Checks that every container that is warned or killed is still live.
+    pub fn new(tier: ContainerTier) -> Self {
+        Preemptions { tier, ..Preemptions::default() }
+    }
+
+    /// Checks that every container that is warned or killed is still live, and in this tier.
     pub fn check_invariants(&self, state: &State) -> Check {
-        match self.warnings.containers().find(|&id| state.container_key(id).is_none()) {
-            Some(id) => Err(format!("{id} is being preempted, but has been released")),
+        let tier_of = |id| state.container_key(id).map(|key| state.containers[key].tier());
+        match self.warnings.containers().find(|&id| tier_of(id) != Some(self.tier)) {
+            Some(id) => {
+                Err(format!("{id} is being preempted, but has been released or has left its tier"))
+            }
             None => Ok(()),
         }
     }
@@ -137,6 +149,22 @@ impl Preemptions {
         if let Some(plan) = self.round.as_mut().and_then(Round::plan_mut) {
             plan.forget_container(container);
         }
+    }
+
+    /// Lets go of a container that has moved to the other tier, where nobody has picked it yet.
+    /// Returns whether it is too late for that, because the container has been killed.
+    pub fn let_go(&mut self, container: ContainerId, decisions: &mut Vec<Decision>) -> bool {
+        let is_killed = self.warnings.is_killed(container);
+        if self.warnings.is_warned(container) {
+            decisions.push(Decision::Withdraw(container));
+        }
+        self.forget(container);
+        is_killed
+    }
+
+    /// Takes over a container that the other tier has killed, so that it is not killed again.
+    pub fn take_over_killed(&mut self, container: ContainerId) {
+        self.warnings.note_killed(container);
     }
 
     /// When a round next has work to do, which is `now` if one is under way.
@@ -157,7 +185,8 @@ impl Preemptions {
     /// Schedules a round after a change, if it could have anything to do.
     pub fn schedule_round_if_needed(&mut self, state: &State) {
         let has_warnings = self.warnings.has_any_for_starvation();
-        let is_needed = state.requests.len() > 0 || has_warnings || !self.starvation.is_empty();
+        let is_needed =
+            state.request_counts[self.tier] > 0 || has_warnings || !self.starvation.is_empty();
         let at = match &state.plan.preemption {
             Some(settings) if is_needed => state.now + settings.interval,
             None if has_warnings => state.now,
@@ -187,7 +216,7 @@ impl Preemptor<'_> {
             _ => {
                 self.preemptions.next_round.take_if(|at| *at <= self.state.now);
                 self.preemptions.rounds += 1;
-                Round::new(self.state)
+                Round::new(self.state, self.preemptions.tier)
             }
         };
         let slice = Slice::until(limit.max(work_done() + LEAST_WORK_PER_SLICE));

@@ -215,7 +215,7 @@ impl<'a> Planner<'a> {
             work::count(2);
             *after = Some(id);
             if let Some(container) = state.container_key(id).map(|key| &state.containers[key])
-                && state.cluster.nodes[container.node].partition == self.projected.partition
+                && state.partition_of(container) == self.projected.partition
             {
                 self.projected.mark_victim(container);
             }
@@ -273,7 +273,7 @@ impl<'a> Planner<'a> {
         let state = self.state;
         let request = &self.state.requests[slot];
         if !self.wants_more(policy, slot)
-            || state.cluster.nodes[node].partition != self.projected.partition
+            || state.cluster.nodes[node].partition != self.projected.partition.guaranteed()
             || state.cluster.nodes[node].is_draining()
             || state.locality(request, &state.cluster.nodes[node]).is_none()
         {
@@ -324,6 +324,7 @@ impl<'a> Planner<'a> {
         }
         let present = state.cluster.nodes[node].container_keys().map(|key| &state.containers[key]);
         let mut present: Vec<&Container> = present
+            .filter(|container| container.tier() == self.projected.partition.tier())
             .filter(|container| !container.is_am || victim_filter != VictimFilter::Workers)
             .collect();
         self.sort_by_victim_rank(&mut present);

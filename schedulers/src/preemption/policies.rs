@@ -128,7 +128,7 @@ impl Constrained {
         };
         // A partition's own queues may take back a borrowed node, whatever the borrower is
         // guaranteed.
-        if victim.asked_partition != projected.partition
+        if victim.asked_partition != projected.partition.guaranteed()
             || lacks_minimum(projected, &paths.requester, Resources::ZERO)
         {
             return true;

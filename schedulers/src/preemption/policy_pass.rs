@@ -190,8 +190,11 @@ impl PolicyPass {
                 continue;
             };
             let later = (cursor.last_request.map_or(Unbounded, Excluded), Unbounded);
-            let next = is_asking(cursor.application, &planner.projected)
-                .then(|| state.applications[cursor.application].requests.range(later).next());
+            let next = is_asking(cursor.application, &planner.projected).then(|| {
+                state.applications[cursor.application].requests[planner.projected.partition.tier()]
+                    .range(later)
+                    .next()
+            });
             let Some((&scheduler_key, &slot)) = next.flatten() else {
                 self.cursor = None;
                 continue;
@@ -330,7 +333,8 @@ impl Search {
     fn is_current(&self, projected: &ProjectedUsage) -> bool {
         let state = projected.state;
         is_asking(self.application, projected)
-            && state.applications[self.application].requests.get(&self.scheduler_key)
+            && state.applications[self.application].requests[projected.partition.tier()]
+                .get(&self.scheduler_key)
                 == Some(&self.request)
             && state.requests[self.request].partition == projected.partition
     }
@@ -404,7 +408,8 @@ impl RequestClass {
 }
 
 fn is_asking(app: AppKey, projected: &ProjectedUsage) -> bool {
-    projected.state.applications.contains(app) && projected.state.applications[app].is_asking()
+    projected.state.applications.contains(app)
+        && projected.state.applications[app].is_asking(projected.partition.tier())
 }
 
 /// Whether an application is owed the least that it can have asked for. If not, none of its
@@ -419,8 +424,8 @@ fn might_be_starved(
     }
     let state = projected.state;
     let application = &projected.state.applications[app];
-    let least = match application.requests.first_key_value() {
-        Some((SchedulerRequestKey::Growth(_), _)) => Resources::ZERO,
+    let least = match application.requests[projected.partition.tier()].first_key_value() {
+        Some((first, _)) if !first.is_for_new_containers() => Resources::ZERO,
         _ => Resources::new(state.plan.allocation.minimum.memory_mb().min(1), 0),
     };
     work::count(1);

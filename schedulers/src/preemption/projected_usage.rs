@@ -108,14 +108,15 @@ impl<'a> ProjectedUsage<'a> {
             UsageOwner::Application(key) => state.applications[key].accounts.at(partition).used,
             UsageOwner::User(key) => state.users[key].accounts.at(partition).used,
             UsageOwner::Queue(key) => state.queues[key].accounts.at(partition).used,
-            UsageOwner::Node(key) => state.cluster.nodes[key].used,
+            UsageOwner::Node(key) => state.cluster.nodes[key].load(partition.tier()).used,
         };
         let gain = self.changes.gains.get(&owner).copied().unwrap_or_default();
         self.calculator.only_counted_types(now + gain - self.loss(owner))
     }
 
     pub fn room_on(&self, node: NodeKey) -> Resources {
-        self.state.cluster.nodes[node].capacity - self.used(UsageOwner::Node(node))
+        self.state.cluster.nodes[node].load(self.partition.tier()).capacity
+            - self.used(UsageOwner::Node(node))
     }
 
     pub fn loss(&self, owner: UsageOwner) -> Resources {
@@ -154,6 +155,9 @@ impl<'a> ProjectedUsage<'a> {
         let in_queues = queues.map(|(key, queue)| {
             lack(UsageOwner::Queue(key), queue.limits.at(self.partition).maximum)
         });
-        lack(UsageOwner::Node(node), self.state.cluster.nodes[node].capacity) + in_queues.sum()
+        lack(
+            UsageOwner::Node(node),
+            self.state.cluster.nodes[node].load(self.partition.tier()).capacity,
+        ) + in_queues.sum()
     }
 }

@@ -13,7 +13,7 @@ use spinnery_records::ContainerId;
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
 use super::{Inputs, PreemptionPolicy, Preemptor, capacity, fair, intra_queue, policies};
-use crate::state::{Action, PartitionKey, PlacementPlan, ReservationKey, State};
+use crate::state::{Action, ContainerTier, PartitionKey, PlacementPlan, ReservationKey, State};
 use crate::work;
 
 /// A round of preemption in progress.
@@ -39,8 +39,8 @@ enum RoundStep {
 }
 
 impl Round {
-    pub fn new(state: &State) -> Self {
-        let mut partitions = state.cluster.partitions.keys();
+    pub fn new(state: &State, tier: ContainerTier) -> Self {
+        let mut partitions = state.cluster.partitions.keys_in(tier);
         partitions.reverse();
         let queue_plan = Arc::clone(&state.plan);
         Round { queue_plan, step: RoundStep::TrackStarvation, partitions, has_waited: false }
@@ -60,6 +60,7 @@ impl Round {
     /// Continues until the round or the slice is over.
     pub fn resume(&mut self, preemptor: &mut Preemptor, slice: &Slice) -> Result<(), Paused> {
         let settings = preemptor.state.plan.preemption.filter(|settings| !settings.observe_only);
+        let tier = preemptor.preemptions.tier;
         loop {
             slice.check()?;
             work::count(1);
@@ -116,7 +117,8 @@ impl Round {
                     RoundStep::Plan(PartitionPlan::new(*key, preemption_policies).into())
                 }
                 (RoundStep::Plan(plan), _) => {
-                    while let Some(reservation) = preemptor.state.pending_work.pop_ended_eviction()
+                    while let Some(reservation) =
+                        preemptor.state.pending_work[tier].pop_ended_eviction()
                     {
                         work::count(1);
                         plan.forget_reservation(reservation);
@@ -128,7 +130,7 @@ impl Round {
                         actions.into_iter().for_each(|action| preemptor.carry_out(action, plan));
                         // The evictions that ended just now were not this plan's, and their keys
                         // may have been reused for ones that are.
-                        preemptor.state.pending_work.clear_ended_evictions();
+                        preemptor.state.pending_work[tier].clear_ended_evictions();
                         progress?;
                         preemptor.note_searches_cut_short(plan);
                     }
@@ -169,7 +171,7 @@ fn between_queues(
             Some(Box::new(capacity::IdealShares::new(state, partition, settings)))
         }
         SchedulerKind::Fair if !inputs.preemptions.starvation.is_empty() => {
-            Some(Box::new(fair::FairShares::new(state)))
+            Some(Box::new(fair::FairShares::new(state, partition.tier())))
         }
         _ => None,
     }
@@ -197,6 +199,7 @@ impl Preemptor<'_> {
     /// Reserves an eviction's node. That replaces a plain reservation on the node, and one of the
     /// request's own if all its containers are reserved.
     fn reserve_for(&mut self, eviction: &Eviction) -> Option<ReservationKey> {
+        let tier = self.preemptions.tier;
         let plain = |state: &State, reservations: &[ReservationKey]| {
             reservations
                 .iter()
@@ -204,7 +207,7 @@ impl Preemptor<'_> {
                 .rfind(|&reservation| !state.reservations[reservation].evicts)
         };
         if let Some(reservation) =
-            plain(self.state, &self.state.cluster.nodes[eviction.node].reservations)
+            plain(self.state, &self.state.cluster.nodes[eviction.node].load(tier).reservations)
         {
             self.state.cancel_reservation(reservation);
         }
@@ -217,7 +220,7 @@ impl Preemptor<'_> {
         let plan =
             PlacementPlan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
         self.state.commit(&plan, self.decisions).ok()?;
-        self.state.cluster.nodes[eviction.node].reservations.last().copied()
+        self.state.cluster.nodes[eviction.node].load(tier).reservations.last().copied()
     }
 
     /// Warns those of one eviction's victims that are new, or kills all if their wait is over.

@@ -38,6 +38,10 @@ impl Warnings {
         self.for_starvation.contains_key(&id)
     }
 
+    pub fn is_warned(&self, id: ContainerId) -> bool {
+        self.is_warned_for_starvation(id) || self.for_overcommit.contains(&id)
+    }
+
     /// Every container that is warned or killed, once for each reason.
     pub fn containers(&self) -> impl Iterator<Item = ContainerId> {
         self.for_starvation.keys().chain(&self.for_overcommit).chain(&self.killed).copied()
@@ -113,9 +117,13 @@ impl Warnings {
 
     /// Kills a container, which ends its warning for every reason.
     pub fn kill(&mut self, id: ContainerId, decisions: &mut Vec<Decision>) {
+        self.note_killed(id);
+        decisions.push(Decision::Kill(id));
+    }
+
+    pub fn note_killed(&mut self, id: ContainerId) {
         self.forget(id);
         self.killed.insert(id);
-        decisions.push(Decision::Kill(id));
     }
 
     /// Drops all that is known of a container, without a decision.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::QueueSpec;
 
 use super::creation;
-use crate::state::{QueueKey, State, TenantKey};
+use crate::state::{QueueKey, State, TenantOfTier};
 
 /// The outcome of one refresh of the tree: whether it is complete, and what it has removed.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(crate) struct QueueRefresh {
     /// Whether some of the plan waits for a queue to empty before it can apply.
     pub is_deferred: bool,
     /// The tenants of the queues that were removed.
-    pub released_tenants: Vec<TenantKey>,
+    pub released_tenants: Vec<TenantOfTier>,
 }
 
 impl QueueRefresh {

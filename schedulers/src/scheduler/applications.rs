@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationId, ApplicationState, Ask, AttemptId, ContainerGrant, Location, Priority, Resources,
+    Tier,
 };
 
-use super::Scheduler;
+use super::{GUARANTEED, Scheduler};
 use crate::state::{AdmissionState, AppKey, Attempt, Queue, QueueKey, State, User};
 use crate::validation::{Accepted, AskError, Rejection, Submission};
 use crate::{Decision, Refusal, access, queues, validation};
@@ -19,17 +20,18 @@ impl Scheduler {
         if self.state.application(submission.id).is_some() {
             return Err(Refusal(format!("{} is already present", submission.id)).into());
         }
+        let tier = validation::tagged_tier(&submission.tags)?;
         let newest = self.state.last_creation_order;
         self.update_limits();
         let leaf = queues::leaf_for(&mut self.state, &submission)?;
         self.adopt_first_policy(leaf);
         self.update_limits();
-        self.accept(submission, leaf).inspect_err(|_| {
+        self.accept(submission, leaf, tier).inspect_err(|_| {
             // A refused submission leaves no queue behind.
             let created =
                 self.state.queues.upward(leaf).filter(|(_, queue)| queue.creation_order > newest);
             if let Some((top, _)) = created.last() {
-                self.policies.release(self.state.remove_queue(top));
+                self.remove_queue(top);
             }
         })
     }
@@ -38,6 +40,7 @@ impl Scheduler {
         &mut self,
         mut submission: Submission,
         leaf: QueueKey,
+        tagged_tier: Tier,
     ) -> Result<Accepted, Rejection> {
         let asks = take(&mut submission.am);
         let (am, ignored) =
@@ -46,6 +49,7 @@ impl Scheduler {
         let accepted = validation::accept(&self.state, &submission, leaf, &am)?;
         let Submission { id, user, label, .. } = submission;
         let app = self.state.add_application(id, user, leaf, accepted.priority, label, am);
+        self.state.set_tagged_tier(app, tagged_tier);
         self.add_user_of(app);
         Ok(accepted)
     }
@@ -54,7 +58,7 @@ impl Scheduler {
     /// queue that it is now in. Placement rules, access lists and limits were checked when it was
     /// submitted, so only the lack of a queue refuses it.
     pub fn recover_application(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
-        let Submission { id, user, queue, label, priority, am: asks, .. } = submission;
+        let Submission { id, user, queue, label, priority, tags, am: asks, .. } = submission;
         if self.state.queues.at_path(&queue).is_none() {
             self.update_limits();
         }
@@ -65,6 +69,8 @@ impl Scheduler {
         let label = label.filter(|label| self.state.cluster.partition(label.trim()).is_some());
         let app =
             self.state.add_application(id, user, leaf, priority.unwrap_or_default(), label, am);
+        // An earlier release may have accepted a tag that names no tier.
+        self.state.set_tagged_tier(app, validation::tagged_tier(&tags).unwrap_or_default());
         self.add_user_of(app);
         Ok(Arc::clone(&self.state.queues[leaf].path))
     }
@@ -72,14 +78,14 @@ impl Scheduler {
     /// Turns the policies on, if the queues that were created for a leaf are the first to have one.
     fn adopt_first_policy(&mut self, leaf: QueueKey) {
         let has_policy = |(_, queue): (_, &Queue)| queue.spec.ordering.is_policy();
-        if !self.policies.is_on() && self.state.queues.upward(leaf).any(has_policy) {
-            self.policies.adopt_plan(&mut self.state);
+        if !self.state.has_policies && self.state.queues.upward(leaf).any(has_policy) {
+            self.adopt_policies();
         }
     }
 
     fn add_user_of(&mut self, app: AppKey) {
         let user = self.state.applications[app].user;
-        self.policies.add_user(&mut self.state, user);
+        self.tiers[GUARANTEED].policies.add_user(&mut self.state, user);
     }
 
     /// Forgets an application, and returns the containers that it still had, now released.
@@ -90,7 +96,7 @@ impl Scheduler {
             self.state.applications[app].containers.values().copied().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
         self.leave_queue(app, |state| state.remove_application(app));
-        self.index.forget_application(app);
+        self.tiers.values_mut().for_each(|tier| tier.index.forget_application(app));
         released
     }
 
@@ -101,8 +107,8 @@ impl Scheduler {
         self.reindex();
         let key = self.state.applications[app].user;
         if let Some(user) = leave(&mut self.state) {
-            self.index.forget_user(key, user.queue);
-            self.policies.release(user.tenants.values().flatten().copied());
+            self.tiers.values_mut().for_each(|tier| tier.index.forget_user(key, user.queue));
+            self.release_tenants(user.tenants.of_all_tiers());
         }
     }
 

@@ -75,7 +75,9 @@ impl Scheduler {
         let partitions: BTreeSet<_> =
             labels.iter().filter_map(|label| self.state.cluster.partition(label)).collect();
         for &partition in &partitions {
-            self.policies.release_partition(&mut self.state, partition);
+            for tier in self.tiers.values_mut() {
+                tier.policies.release_partition(&mut self.state, partition);
+            }
         }
         self.state.remove_partitions(&partitions);
         self.update_limits_and_reindex();
@@ -119,8 +121,8 @@ impl Scheduler {
     pub(super) fn adopt_plan(&mut self) {
         let refresh = QueueRefresh::run(&mut self.state);
         self.plan_is_deferred = refresh.is_deferred;
-        self.policies.release(refresh.released_tenants);
-        self.policies.adopt_plan(&mut self.state);
+        self.release_tenants(refresh.released_tenants);
+        self.adopt_policies();
         self.update_limits_and_reindex();
         self.admission.review_running_limits(&mut self.state);
     }

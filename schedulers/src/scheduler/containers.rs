@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
+use spinnery_records::{ContainerClass, ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
 use crate::calculator::only_counted_types;
-use crate::state::{ContainerKey, LaunchStage};
+use crate::state::{ContainerKey, ContainerTier, LaunchStage};
 use crate::{Decision, validation};
 
 /// Why a container cannot be resized, promoted or demoted. Each prints as the reason that Hadoop's
@@ -20,8 +20,8 @@ pub enum ResizeError {
     /// Above the maximum allocation, or larger in one resource and smaller in another.
     #[error("RESOURCE_OUTSIDE_ALLOWED_RANGE")]
     OutOfRange,
-    /// An ApplicationMaster's container cannot be demoted, and a best-effort application's cannot
-    /// be promoted on a node that does not know tiers. Hadoop has no such reason.
+    /// The container is an ApplicationMaster's, or its node cannot run the class that it would get.
+    /// Hadoop has no such reason.
     #[error("EXECUTION_TYPE_NOT_ALLOWED")]
     ExecutionTypeNotAllowed,
 }
@@ -48,24 +48,35 @@ impl Scheduler {
 
     /// Drops what was still to be done about a container that has been released.
     pub(super) fn forget_container(&mut self, grant: &ContainerGrant) {
-        self.preemptions.forget(grant.id);
+        self.tiers[ContainerTier::of(grant.class)].preemptions.forget(grant.id);
         if grant.version > 0 {
-            let is_own = |decision: &Decision| matches!(decision, Decision::Resized(resized) if resized.id == grant.id);
-            self.decisions.retain(|decision| !is_own(decision));
+            self.decisions.retain(|decision| match decision {
+                Decision::Resized(changed) | Decision::ClassChanged { grant: changed, .. } => {
+                    changed.id != grant.id
+                }
+                _ => true,
+            });
         }
+    }
+
+    /// The container that an AM's update names, unless an earlier update has yet to be granted.
+    pub(super) fn container_to_update(&self, id: ContainerId) -> Result<ContainerKey, ResizeError> {
+        let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
+        let awaits_promotion = self.state.containers[key].class == ContainerClass::Opportunistic
+            && self.state.promotion_of(key).is_some();
+        if awaits_promotion || self.state.growth_of(key).is_some() {
+            return Err(ResizeError::Outstanding);
+        }
+        Ok(key)
     }
 
     /// Shrinks a container at once, or adds a request for it to grow on its node. Either way a
     /// [`Decision::Resized`] follows.
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
-        let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
+        let key = self.container_to_update(id)?;
         let container = &self.state.containers[key];
         let app = container.application;
-        let node = container.node;
         let before = container.size;
-        if self.state.growth_of(key).is_some() {
-            return Err(ResizeError::Outstanding);
-        }
         let maximum = self.state.maximum_allocation_in(self.state.applications[app].queue);
         if !size.fits_in(&maximum) {
             return Err(ResizeError::OutOfRange);
@@ -76,7 +87,7 @@ impl Scheduler {
         } else if before.fits_in(&size)
             && !only_counted_types(self.state.plan.calculator, size - before).is_zero()
         {
-            self.state.ask_to_grow(key, self.state.cluster.nodes[node].partition, size - before);
+            self.state.ask_to_grow(key, size - before);
         } else {
             return Err(ResizeError::OutOfRange);
         }
@@ -91,7 +102,7 @@ impl Scheduler {
     /// Delays the kills for starved requests, after a time in which AMs could not receive their
     /// warnings. The deadlines of overcommitted nodes do not move.
     pub fn postpone_preemptions(&mut self, delay: Duration) {
-        self.preemptions.postpone(delay);
+        self.tiers.values_mut().for_each(|tier| tier.preemptions.postpone(delay));
     }
 
     /// Counts a container that is about to be released as preempted.

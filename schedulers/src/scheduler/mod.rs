@@ -6,6 +6,7 @@ mod cluster;
 mod containers;
 mod policies;
 mod reports;
+mod tier_scheduler;
 mod tiers;
 
 use std::sync::Arc;
@@ -13,24 +14,22 @@ use std::sync::Arc;
 pub use containers::ResizeError;
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ResourceTypes, Timestamp};
+use tier_scheduler::TierScheduler;
 
 use crate::admission::Admission;
-use crate::allocator::{Allocator, WORK_PER_CALL};
-use crate::index::{Index, Snapshot};
-use crate::policies::{NextStep, Policies};
-use crate::preemption::{Preemptions, Preemptor};
-use crate::state::{State, Timer};
-use crate::{Decision, limits, queues, work_done};
+use crate::allocator::WORK_PER_CALL;
+use crate::state::{ByTier, ContainerTier, QueueKey, State, TenantOfTier, Timer};
+use crate::{Decision, preemption, queues, work_done};
+
+const GUARANTEED: ContainerTier = ContainerTier::Guaranteed;
+const LOWER: ContainerTier = ContainerTier::Lower;
 
 /// The scheduler, which decides which containers run where. See the [crate's documentation](crate)
 /// for its parts.
 pub struct Scheduler {
     state: State,
-    index: Index,
     admission: Admission,
-    allocator: Allocator,
-    policies: Policies,
-    preemptions: Preemptions,
+    tiers: ByTier<TierScheduler>,
     /// The decisions that the next call of `schedule` returns.
     decisions: Vec<Decision>,
     /// Whether some of the plan waits for a queue to empty before it can apply.
@@ -42,11 +41,8 @@ impl Scheduler {
     pub fn new(plan: impl Into<Arc<QueuePlan>>, types: ResourceTypes) -> Self {
         let mut scheduler = Scheduler {
             state: State::new(plan.into(), types),
-            index: Index::default(),
             admission: Admission::default(),
-            allocator: Allocator::default(),
-            policies: Policies::default(),
-            preemptions: Preemptions::default(),
+            tiers: ByTier::new(TierScheduler::new),
             decisions: Vec::new(),
             plan_is_deferred: false,
             has_noted_ignored_vcores: false,
@@ -71,20 +67,29 @@ impl Scheduler {
         let began = work_done();
         self.state.set_now(now);
         self.run_timers();
-        self.preemptor().review_overcommitted_nodes();
-        self.update_limits();
+        let preemptions = self.tiers.each_mut(|tier| &mut tier.preemptions);
+        preemption::review_overcommitted_nodes(&mut self.state, preemptions, &mut self.decisions);
+        self.update_guaranteed_limits();
         self.admission.admit_ams(&mut self.state);
-        if self.review_if_due() {
-            self.place_all(work_done() + WORK_PER_CALL);
-            if !self.state.pending_work.may_place() {
-                // Preemption gets only half of the work limit, since its steps are large and
-                // placements follow it.
-                self.preemptor().preempt_if_due(began + WORK_PER_CALL / 2);
-                self.place_all(began + WORK_PER_CALL);
-            }
+
+        let guaranteed =
+            self.tiers[GUARANTEED].run(&mut self.state, &mut self.decisions, began, WORK_PER_CALL);
+        if guaranteed.has_placed {
+            self.admission.schedule_review(&self.state);
         }
-        self.reindex();
-        self.policies.update_touched_ledgers(&mut self.state);
+        self.follow_moved_containers();
+        // Waiting for the guaranteed tier is also what makes an overflow application's request go
+        // to the lower tier only once it has been refused.
+        if guaranteed.is_complete && self.state.uses_lower_tier {
+            self.update_lower_tier_limits();
+            let budget = WORK_PER_CALL.saturating_sub(work_done() - began).max(WORK_PER_CALL / 4);
+            self.tiers[LOWER].run(&mut self.state, &mut self.decisions, began, budget);
+        }
+
+        for tier in self.tiers.values_mut() {
+            tier.reindex(&mut self.state);
+            tier.policies.update_touched_ledgers(&mut self.state);
+        }
         decisions.append(&mut self.decisions);
     }
 
@@ -98,11 +103,13 @@ impl Scheduler {
     /// When `schedule` next has something to do although nothing else happens. A time that is
     /// already past means at once.
     pub fn next_deadline(&self) -> Option<Timestamp> {
+        let state = &self.state;
         let deadlines = [
-            self.state.pending_work.next_deadline(self.state.now),
+            state.pending_work.next_deadline(state.now),
             self.admission.next_deadline(),
-            self.preemptions.next_deadline(self.state.now),
-            self.policies.next_deadline(),
+            self.tiers[GUARANTEED].next_deadline(state),
+            state.is_lower_tier_room_stale().then_some(state.now),
+            state.uses_lower_tier.then(|| self.tiers[LOWER].next_deadline(state)).flatten(),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -112,7 +119,8 @@ impl Scheduler {
         while let Some(timer) = self.state.pending_work.pop_due_timer(now) {
             match timer {
                 Timer::Relax(request) => self.state.wake(request),
-                Timer::Expire(queue) => self.policies.release(self.state.remove_queue(queue)),
+                Timer::Expire(queue) => self.remove_queue(queue),
+                Timer::EndBackoff(app) => self.state.review_backoff(app),
                 Timer::Overcommit(node) => self.state.pending_work.review_overcommit(node),
             }
         }
@@ -123,60 +131,38 @@ impl Scheduler {
     }
 
     fn update_limits(&mut self) {
-        let will_preempt = self.preemptions.is_due(self.state.now);
-        if limits::update_limits(&mut self.state, will_preempt) {
+        self.update_guaranteed_limits();
+        if self.state.uses_lower_tier {
+            self.update_lower_tier_limits();
+        }
+    }
+
+    fn update_guaranteed_limits(&mut self) {
+        if self.tiers[GUARANTEED].update_limits(&mut self.state) {
             self.admission.review_am_limits();
         }
     }
 
-    /// Does a bounded part of the policies' work that is due, and returns whether that was all.
-    /// Until then the ranks are a mix of old and new, and nothing is to be placed or preempted.
-    fn review_if_due(&mut self) -> bool {
-        if !self.policies.is_on() {
-            return true;
-        }
-        let next = if self.preemptions.is_due(self.state.now) {
-            NextStep::Preemption
-        } else if self.state.pending_work.may_place() {
-            NextStep::Placement
-        } else {
-            NextStep::Nothing
-        };
-        if self.policies.has_restored_waits() {
-            // A wait from before a restart resumes when its tenant asks again, and may be overdue
-            // at once.
-            self.reindex();
-            self.policies.update_touched_ledgers(&mut self.state);
-        }
-        let are_all_promoted = self.policies.promote_overdue(&mut self.state);
-        if !are_all_promoted {
-            return false;
-        }
-        self.reindex();
-        self.policies.review_if_due(&mut self.state, next);
-        self.index.reindex_changed_shares(&mut self.state, &mut self.policies)
-    }
-
-    fn place_all(&mut self, limit: u64) {
-        if !self.state.pending_work.may_place() {
-            return;
-        }
-        let Scheduler { allocator, state, index, policies, decisions, .. } = self;
-        allocator.place_all(state, index, policies, decisions, limit);
-        self.admission.schedule_review(&self.state);
-        self.preemptions.schedule_round_if_needed(&self.state);
+    fn update_lower_tier_limits(&mut self) {
+        self.state.update_lower_tier_room();
+        self.tiers[LOWER].update_limits(&mut self.state);
     }
 
     fn reindex(&mut self) {
-        self.index.update(&mut self.state, &mut self.policies);
+        self.tiers.values_mut().for_each(|tier| tier.reindex(&mut self.state));
     }
 
-    fn preemptor(&mut self) -> Preemptor<'_> {
-        let Scheduler { preemptions, state, index, policies, decisions, .. } = self;
-        Preemptor { preemptions, state, index, policies, decisions }
+    fn remove_queue(&mut self, top: QueueKey) {
+        let tenants = self.state.remove_queue(top);
+        self.release_tenants(tenants);
     }
 
-    fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot { state: &self.state, index: &self.index, policies: &self.policies }
+    fn release_tenants(&mut self, tenants: impl IntoIterator<Item = TenantOfTier>) {
+        tenants.into_iter().for_each(|(tier, tenant)| self.tiers[tier].policies.release(tenant));
+    }
+
+    /// Has the policies of both tiers follow a new queue plan or a new queue.
+    fn adopt_policies(&mut self) {
+        self.tiers.values_mut().for_each(|tier| tier.policies.adopt_plan(&mut self.state));
     }
 }

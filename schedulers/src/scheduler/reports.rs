@@ -10,6 +10,7 @@ use crate::explain::{
     Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, Explainer, LabelReport,
     NodeUsage, QueueReport,
 };
+use crate::state::ByTier;
 use crate::wait::WaitReason;
 use crate::{access, explain, limits};
 
@@ -22,7 +23,8 @@ impl Scheduler {
     /// What each of the application's requests waits for, in the order in which they are served.
     /// One that waits only for the next call of `schedule` is left out.
     pub fn waits(&self, id: ApplicationId) -> impl Iterator<Item = WaitReason> {
-        Explainer::new(self.snapshot(), &self.admission).waits(id)
+        let snapshots = ByTier::new(|tier| self.tiers[tier].snapshot(&self.state));
+        Explainer::new(&self.state, snapshots, &self.admission).waits(id)
     }
 
     /// Recounts every running total and rebuilds every index from the containers, requests and
@@ -35,9 +37,7 @@ impl Scheduler {
     pub fn check_invariants(&self) -> Result<(), String> {
         self.state.check_invariants()?;
         self.admission.check_invariants(&self.state)?;
-        self.preemptions.check_invariants(&self.state)?;
-        self.policies.check_invariants(&self.state)?;
-        self.snapshot().check_index()
+        self.tiers.values().try_for_each(|tier| tier.check_invariants(&self.state))
     }
 
     /// How much more the application could be granted now. This is sent to its ApplicationMaster.
@@ -62,7 +62,9 @@ impl Scheduler {
 
     pub fn has_requests(&self, id: ApplicationId) -> bool {
         let state = &self.state;
-        state.application(id).is_some_and(|app| !state.applications[app].requests.is_empty())
+        state
+            .application(id)
+            .is_some_and(|app| state.applications[app].awaited_requests().next().is_some())
     }
 
     /// Whether a user may submit to a queue. Its administrators may, and nobody may if it is
@@ -86,7 +88,7 @@ impl Scheduler {
         labels.map(|(id, label)| (id.clone(), label.clone())).collect()
     }
 
-    /// How long each container took from its ask to its grant.
+    /// How long each guaranteed container took from its ask to its grant.
     pub fn grant_waits(&self) -> Latencies {
         self.state.grant_waits
     }

@@ -42,6 +42,11 @@ impl Account {
         self.used + self.reserved
     }
 
+    /// Whether it has or asks for any container.
+    pub fn is_busy(&self) -> bool {
+        self.containers > 0 || self.pending_containers > 0
+    }
+
     pub fn demand(&self) -> Resources {
         self.used + self.pending
     }

@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
-use spinnery_records::{NodeId, Resources, Timestamp};
+use spinnery_records::{LowerTierSupport, NodeId, Resources};
 
 use super::available_nodes::NodeRoom;
-use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, ReservationKey};
+use super::{
+    ByTier, ContainerTier, Node, NodeKey, NodeLoad, Partition, PartitionKey, Partitions,
+    RoomVersion,
+};
 use crate::calculator::{ResourceCalculator, only_counted_types};
-use crate::collections::{Arena, key};
-
-key! {
-    /// The key of a [`Node`].
-    NodeKey
-}
+use crate::collections::Arena;
 
 /// All nodes and partitions, with the indexes that find nodes by name and by room.
 pub(crate) struct Cluster {
@@ -35,77 +34,13 @@ pub(crate) struct Cluster {
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
     pub node_labels: BTreeMap<NodeId, Arc<str>>,
-    /// Every node, by when it last gained room.
-    pub(super) by_room_version: BTreeMap<RoomVersion, NodeKey>,
-    room_version: RoomVersion,
+    /// The nodes that have ever gained room, by when they last did.
+    pub(super) by_room_version: ByTier<BTreeMap<RoomVersion, NodeKey>>,
+    room_version: ByTier<RoomVersion>,
+    /// The nodes whose room in the lower tier has yet to follow a change.
+    pub(super) stale_in_lower_tier: IndexSet<NodeKey, FxBuildHasher>,
     /// See [`Cluster::has_drifted`].
     has_drifted: bool,
-}
-
-/// A counter that goes up whenever any node gains room. Each node carries the value from its latest
-/// gain, so a search that has failed up to some version need only try the nodes with a later one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct RoomVersion(u64);
-
-/// One NodeManager, with its containers and reservations.
-pub(crate) struct Node {
-    pub id: NodeId,
-    pub rack: Arc<str>,
-    pub partition: PartitionKey,
-    pub capacity: Resources,
-    /// The configured capacity while the node drains, when `capacity` follows its use.
-    pub capacity_before_draining: Option<Box<Resources>>,
-    /// When the containers that exceed its capacity are killed. It is set only while there are any.
-    pub overcommit_deadline: Option<Timestamp>,
-    pub used: Resources,
-    /// The part of `used` that ApplicationMasters (AMs) hold.
-    pub am_used: Resources,
-    pub room_version: RoomVersion,
-    pub containers: Vec<NodeContainer>,
-    /// Its reservations, which are served in this order. A node with any is closed to all other
-    /// requests.
-    pub reservations: Vec<ReservationKey>,
-}
-
-impl Node {
-    pub fn new(id: NodeId, rack: Arc<str>, partition: PartitionKey, capacity: Resources) -> Self {
-        Node {
-            id,
-            rack,
-            partition,
-            capacity,
-            capacity_before_draining: None,
-            overcommit_deadline: None,
-            used: Resources::ZERO,
-            am_used: Resources::ZERO,
-            room_version: RoomVersion::default(),
-            containers: Vec::new(),
-            reservations: Vec::new(),
-        }
-    }
-
-    pub fn container_keys(&self) -> impl Iterator<Item = ContainerKey> {
-        self.containers.iter().map(|container| container.key)
-    }
-
-    pub fn free(&self) -> Resources {
-        self.capacity - self.used
-    }
-
-    /// The capacity that the node would have if it were not draining. It sets the largest
-    /// allocation: if that shrank as nodes drain, the AMs that they wait for would fail on their
-    /// next ask.
-    pub fn configured_capacity(&self) -> Resources {
-        *self.capacity_before_draining.as_deref().unwrap_or(&self.capacity)
-    }
-
-    pub fn is_draining(&self) -> bool {
-        self.capacity_before_draining.is_some()
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.reservations.is_empty()
-    }
 }
 
 impl Cluster {
@@ -120,9 +55,10 @@ impl Cluster {
             by_location: FxHashMap::default(),
             by_label: BTreeMap::new(),
             node_labels: BTreeMap::new(),
-            by_room_version: BTreeMap::new(),
+            by_room_version: ByTier::default(),
+            stale_in_lower_tier: IndexSet::default(),
             has_drifted: false,
-            room_version: RoomVersion::default(),
+            room_version: ByTier::default(),
         };
         cluster.add_partition(DEFAULT_PARTITION.into(), false);
         cluster
@@ -160,8 +96,8 @@ impl Cluster {
 
     /// Whether a node is open, and has some of every resource that all containers need. Leaving the
     /// others out keeps the indexes of available nodes small on a full cluster.
-    pub fn is_available(&self, node: &Node) -> bool {
-        node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
+    pub fn is_available(&self, load: &NodeLoad) -> bool {
+        load.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&load.free())
     }
 
     /// The room that a reservation could gather on a node, unless it has too little to be worth
@@ -169,9 +105,9 @@ impl Cluster {
     ///
     /// That leaves out what ApplicationMasters hold. They stay until their applications end, which
     /// may need the very room that the reservation keeps from them.
-    pub fn reservable_room(&self, node: &Node) -> Option<Resources> {
-        let is_worth_it = self.minimum_allocation.fits_in(&node.free());
-        is_worth_it.then(|| only_counted_types(self.calculator, node.capacity - node.am_used))
+    pub fn reservable_room(&self, load: &NodeLoad) -> Option<Resources> {
+        let is_worth_it = self.minimum_allocation.fits_in(&load.free());
+        is_worth_it.then(|| only_counted_types(self.calculator, load.capacity - load.am_used))
     }
 
     /// Whether some partition's capacity has moved by more than a hundredth since
@@ -180,10 +116,10 @@ impl Cluster {
         self.has_drifted
     }
 
-    /// The partitions whose capacity has changed since the last call.
+    /// The guaranteed partitions whose capacity has changed since the last call.
     pub fn take_resized(&mut self) -> Vec<PartitionKey> {
         self.has_drifted = false;
-        let mut resized = self.partitions.keys();
+        let mut resized = self.partitions.keys_in(ContainerTier::Guaranteed);
         resized.retain(|&key| {
             let Partition { capacity, capacity_for_limits, .. } = &mut self.partitions[key];
             std::mem::replace(capacity_for_limits, *capacity) != *capacity
@@ -197,23 +133,25 @@ impl Cluster {
         self.has_drifted |= !drift.fits_in(&capacity_for_limits.map(|amount| amount / 100));
     }
 
-    pub fn bump_room_version(&mut self, key: NodeKey) {
-        self.room_version.0 += 1;
-        let earlier = std::mem::replace(&mut self.nodes[key].room_version, self.room_version);
-        self.by_room_version.remove(&earlier);
-        self.by_room_version.insert(self.room_version, key);
+    pub fn bump_room_version(&mut self, key: NodeKey, tier: ContainerTier) {
+        self.room_version[tier].0 += 1;
+        let version = self.room_version[tier];
+        let earlier = std::mem::replace(&mut self.nodes[key].load_mut(tier).room_version, version);
+        self.by_room_version[tier].remove(&earlier);
+        self.by_room_version[tier].insert(version, key);
     }
 
-    pub fn room_version(&self) -> RoomVersion {
-        self.room_version
+    pub fn room_version(&self, tier: ContainerTier) -> RoomVersion {
+        self.room_version[tier]
     }
 
-    /// The nodes that have gained room since `version`, the earliest first.
+    /// The nodes that have gained room in a tier since `version`, the earliest first.
     pub fn freed_since(
         &self,
+        tier: ContainerTier,
         version: RoomVersion,
     ) -> impl Iterator<Item = (RoomVersion, NodeKey)> {
-        let later = self.by_room_version.range((Bound::Excluded(version), Bound::Unbounded));
+        let later = self.by_room_version[tier].range((Bound::Excluded(version), Bound::Unbounded));
         later.map(|(&version, &node)| (version, node))
     }
 
@@ -222,7 +160,7 @@ impl Cluster {
     }
 
     pub fn remove_partition(&mut self, partition: PartitionKey) {
-        self.by_label.remove(&self.partitions.remove(partition).label);
+        self.by_label.remove(&self.partitions.remove(partition));
     }
 
     pub fn add_node(&mut self, node: Node) -> NodeKey {
@@ -244,7 +182,10 @@ impl Cluster {
         self.count_out(key);
         let node = self.nodes.remove(key);
         self.by_id.remove(&node.id);
-        self.by_room_version.remove(&node.room_version);
+        for tier in ContainerTier::BOTH {
+            self.by_room_version[tier].remove(&node.load(tier).room_version);
+        }
+        self.stale_in_lower_tier.swap_remove(&key);
         self.watch_drift(node.partition);
         for location in [node.id.host, node.rack] {
             let Some(nodes) = self.by_location.get_mut(&location) else { continue };
@@ -257,16 +198,17 @@ impl Cluster {
         }
     }
 
-    /// Changes a node's use or its reservations.
-    pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
-        let before = self.node_room(key);
-        let node = &mut self.nodes[key];
-        let was_reserved = !node.is_open();
-        edit(node);
-        let reserved_nodes = &mut self.partitions[node.partition].reserved_nodes;
-        *reserved_nodes =
-            *reserved_nodes + usize::from(!node.is_open()) - usize::from(was_reserved);
-        self.reindex(key, before, self.node_room(key));
+    /// Changes what a tier holds on a node, or its reservations there.
+    pub fn edit_load(
+        &mut self,
+        key: NodeKey,
+        tier: ContainerTier,
+        edit: impl FnOnce(&mut NodeLoad),
+    ) {
+        self.edit_in_tier(key, tier, |node| edit(node.load_mut(tier)));
+        if !tier.is_lower() {
+            self.mark_lower_tier_stale(key);
+        }
     }
 
     /// Changes a node's capacity or its partition.
@@ -276,30 +218,89 @@ impl Cluster {
         self.count_in(key);
     }
 
+    pub fn set_lower_tier_support(&mut self, key: NodeKey, support: LowerTierSupport) {
+        self.count_out_of_lower_tier(key);
+        self.nodes[key].lower_tier_support = support;
+        self.count_in_lower_tier(key);
+    }
+
+    pub fn set_slack(&mut self, key: NodeKey, slack: Resources) {
+        let node = &mut self.nodes[key];
+        let twin = &mut self.partitions[node.partition_in(ContainerTier::Lower)];
+        twin.slack -= node.slack();
+        node.reported_slack = slack;
+        twin.slack += node.slack();
+        self.mark_lower_tier_stale(key);
+    }
+
+    /// Brings one stale node's room in the lower tier up to date. Returns the node, and its
+    /// capacity in that tier until now.
+    pub fn update_next_lower_tier_room(&mut self) -> Option<(NodeKey, Resources)> {
+        let key = self.stale_in_lower_tier.pop()?;
+        let node = &mut self.nodes[key];
+        node.is_lower_tier_stale = false;
+        let before = node.lower.capacity;
+        let (capacity, unallocated) = node.room_left_by_guaranteed();
+        if (capacity, unallocated) != (before, node.unallocated) {
+            self.edit_in_tier(key, ContainerTier::Lower, |node| {
+                node.lower.capacity = capacity;
+                node.unallocated = unallocated;
+            });
+        }
+        Some((key, before))
+    }
+
+    fn mark_lower_tier_stale(&mut self, key: NodeKey) {
+        if !std::mem::replace(&mut self.nodes[key].is_lower_tier_stale, true) {
+            self.stale_in_lower_tier.insert(key);
+        }
+    }
+
+    /// Changes a node in a way that only one tier's totals and indexes depend on.
+    fn edit_in_tier(&mut self, key: NodeKey, tier: ContainerTier, edit: impl FnOnce(&mut Node)) {
+        let before = self.node_room(key, tier);
+        let node = &mut self.nodes[key];
+        let partition = &mut self.partitions[node.partition_in(tier)];
+        partition.reserved_nodes -= usize::from(!node.load(tier).is_open());
+        if tier.is_lower() {
+            partition.lower_tier_room.remove(node);
+            edit(node);
+            partition.lower_tier_room.add(node);
+        } else {
+            edit(node);
+        }
+        partition.reserved_nodes += usize::from(!node.load(tier).is_open());
+        self.reindex(key, tier, before, self.node_room(key, tier));
+    }
+
     fn count_in(&mut self, key: NodeKey) {
+        let tier = ContainerTier::Guaranteed;
         let node = &self.nodes[key];
         for partition in self.partitions.accounted_under(node.partition) {
-            self.partitions[partition].capacity += node.capacity;
+            self.partitions[partition].capacity += node.guaranteed.capacity;
         }
         let partition = &mut self.partitions[node.partition];
         partition.node_count += 1;
-        partition.reserved_nodes += usize::from(!node.is_open());
+        partition.reserved_nodes += usize::from(!node.guaranteed.is_open());
         *partition.node_sizes.entry(node.configured_capacity()).or_default() += 1;
         self.largest_node =
             Some(node.configured_capacity().each_max(self.largest_node.unwrap_or_default()));
         self.watch_drift(node.partition);
-        self.reindex(key, None, self.node_room(key));
+        self.reindex(key, tier, None, self.node_room(key, tier));
+        self.count_in_lower_tier(key);
     }
 
     fn count_out(&mut self, key: NodeKey) {
-        self.reindex(key, self.node_room(key), None);
+        let tier = ContainerTier::Guaranteed;
+        self.count_out_of_lower_tier(key);
+        self.reindex(key, tier, self.node_room(key, tier), None);
         let node = &self.nodes[key];
         for partition in self.partitions.accounted_under(node.partition) {
-            self.partitions[partition].capacity -= node.capacity;
+            self.partitions[partition].capacity -= node.guaranteed.capacity;
         }
         let partition = &mut self.partitions[node.partition];
         partition.node_count -= 1;
-        partition.reserved_nodes -= usize::from(!node.is_open());
+        partition.reserved_nodes -= usize::from(!node.guaranteed.is_open());
         match partition.node_sizes.get_mut(&node.configured_capacity()) {
             Some(count @ 2..) => *count -= 1,
             _ => {
@@ -310,24 +311,49 @@ impl Cluster {
         }
     }
 
-    /// What a node has free, unless it is not [available](Cluster::is_available).
-    pub(super) fn node_room(&self, key: NodeKey) -> Option<NodeRoom> {
+    fn count_in_lower_tier(&mut self, key: NodeKey) {
+        let tier = ContainerTier::Lower;
         let node = &self.nodes[key];
-        self.is_available(node).then(|| NodeRoom {
-            free: only_counted_types(self.calculator, node.free()),
-            reservable: self.reservable_room(node),
+        let twin = &mut self.partitions[node.partition_in(tier)];
+        twin.node_count += 1;
+        twin.reserved_nodes += usize::from(!node.lower.is_open());
+        twin.slack += node.slack();
+        twin.lower_tier_room.add(node);
+        self.reindex(key, tier, None, self.node_room(key, tier));
+        self.mark_lower_tier_stale(key);
+    }
+
+    fn count_out_of_lower_tier(&mut self, key: NodeKey) {
+        let tier = ContainerTier::Lower;
+        self.reindex(key, tier, self.node_room(key, tier), None);
+        let node = &self.nodes[key];
+        let twin = &mut self.partitions[node.partition_in(tier)];
+        twin.node_count -= 1;
+        twin.reserved_nodes -= usize::from(!node.lower.is_open());
+        twin.slack -= node.slack();
+        twin.lower_tier_room.remove(node);
+    }
+
+    /// What a node has free in a tier, unless it is not [available](Cluster::is_available) there.
+    pub(super) fn node_room(&self, key: NodeKey, tier: ContainerTier) -> Option<NodeRoom> {
+        let load = self.nodes[key].load(tier);
+        self.is_available(load).then(|| NodeRoom {
+            free: only_counted_types(self.calculator, load.free()),
+            reservable: self.reservable_room(load),
         })
     }
 
-    fn reindex(&mut self, key: NodeKey, before: Option<NodeRoom>, after: Option<NodeRoom>) {
+    fn reindex(
+        &mut self,
+        key: NodeKey,
+        tier: ContainerTier,
+        before: Option<NodeRoom>,
+        after: Option<NodeRoom>,
+    ) {
         let node = &self.nodes[key];
-        for partition in self.partitions.accounted_under(node.partition) {
-            self.partitions[partition].available_nodes.follow(
-                key,
-                node,
-                before.as_ref(),
-                after.as_ref(),
-            );
+        for partition in self.partitions.accounted_under(node.partition_in(tier)) {
+            let available_nodes = &mut self.partitions[partition].available_nodes;
+            available_nodes.follow(key, node, before.as_ref(), after.as_ref());
         }
     }
 }

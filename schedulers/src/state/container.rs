@@ -1,8 +1,8 @@
 //! The containers that have been granted and not yet released.
 
-use spinnery_records::{ContainerId, RequestKey, Resources, Timestamp};
+use spinnery_records::{ContainerClass, ContainerId, RequestKey, Resources, Timestamp};
 
-use super::{AppKey, Locality, NodeKey, PartitionKey};
+use super::{AppKey, ContainerTier, Locality, NodeKey, PartitionKey};
 use crate::collections::key;
 
 key! {
@@ -17,15 +17,23 @@ pub(crate) struct Container {
     pub node: NodeKey,
     pub request: RequestKey,
     pub size: Resources,
-    /// How often it has been resized.
+    pub class: ContainerClass,
+    /// How often its size or execution type has changed at its ApplicationMaster's request.
     pub version: u32,
-    /// The partition that was asked for, which a borrowed node is not in.
+    /// The partition that was asked for, which a borrowed node is not in. Whatever the container's
+    /// tier, this is the guaranteed tier's key.
     pub asked_partition: PartitionKey,
     /// Whether the request would have taken any node.
     pub could_go_anywhere: bool,
     pub locality: Locality,
     pub is_am: bool,
     pub granted_at: Timestamp,
+}
+
+impl Container {
+    pub fn tier(&self) -> ContainerTier {
+        ContainerTier::of(self.class)
+    }
 }
 
 /// A container in its node's own list. It has all that a heartbeat compares with the node's report,

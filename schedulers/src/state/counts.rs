@@ -20,7 +20,7 @@ pub struct QueueCounts {
     pub allocated: u64,
     pub released: u64,
     pub granted: Localities,
-    /// The time from an ask to its grant.
+    /// The time from an ask to its grant, in the guaranteed tier.
     pub waits: Timing,
     /// The time from an attempt's start to its first container.
     pub first_waits: Timing,

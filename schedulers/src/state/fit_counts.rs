@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::Resources;
 
-use super::{ActionSet, Blacklist, Cluster, Node, NodeFilter, NodeKey, ShapeAction};
+use super::{ActionSet, Cluster, Exclusions, Node, NodeFilter, NodeKey, ShapeAction};
 use crate::invariants::{Check, check_equal};
 
 /// The counts of fitting nodes for one kind of action in one partition.
@@ -28,7 +28,7 @@ struct FitCount {
     memory_mb: u64,
     action: ShapeAction,
     nodes: u32,
-    blacklist: Blacklist,
+    exclusions: Exclusions,
 }
 
 impl FitCounts {
@@ -45,7 +45,7 @@ impl FitCounts {
         let position = counts.partition_point(|count| count.memory_mb <= memory_mb);
         counts.insert(
             position,
-            FitCount { memory_mb, action, nodes: 0, blacklist: filter.blacklist },
+            FitCount { memory_mb, action, nodes: 0, exclusions: filter.exclusions },
         );
     }
 
@@ -79,7 +79,7 @@ impl FitCounts {
             let fitted = group.fitting(before);
             let fitting = group.fitting(after);
             let between = &mut group.counts[fitted.min(fitting)..fitted.max(fitting)];
-            for count in between.iter_mut().filter(|count| !count.blacklist.excludes(node)) {
+            for count in between.iter_mut().filter(|count| !count.exclusions.excludes(node)) {
                 if fitting > fitted {
                     count.nodes += 1;
                     if count.nodes == 1 {
@@ -96,7 +96,7 @@ impl FitCounts {
     }
 
     /// Counts the nodes again from their `rooms`. It reads the nodes once for each group, and for
-    /// each action only those on its blacklist.
+    /// each action only those that it excludes by name.
     pub fn check_invariants(
         &self,
         owner: &str,
@@ -105,15 +105,25 @@ impl FitCounts {
         possible: &ActionSet,
     ) -> Check {
         for group in &self.groups {
-            let memory_of =
-                |room: &Resources| group.besides_memory.fits_in(room).then_some(room.memory_mb());
-            let mut memories: Vec<u64> = rooms.values().filter_map(memory_of).collect();
-            memories.sort_unstable();
+            let memory_of = |node: &NodeKey, support| {
+                let room = rooms.get(node)?;
+                let is_supported = cluster.nodes[*node].lower_tier_support >= support;
+                (is_supported && group.besides_memory.fits_in(room)).then_some(room.memory_mb())
+            };
+            let mut by_support = FxHashMap::default();
             for count in &group.counts {
-                let fits =
-                    |node: &NodeKey| rooms.get(node).and_then(memory_of) >= Some(count.memory_mb);
-                let blacklisted = count.blacklist.iter().flat_map(|name| cluster.nodes_at(name));
-                let excluded: FxHashSet<NodeKey> = blacklisted.filter(fits).collect();
+                let Exclusions { blacklist, backed_off, needed_support } = &count.exclusions;
+                let memory_of = |node: &NodeKey| memory_of(node, *needed_support);
+                let memories = by_support.entry(*needed_support).or_insert_with(|| {
+                    let mut memories: Vec<u64> = rooms.keys().filter_map(memory_of).collect();
+                    memories.sort_unstable();
+                    memories
+                });
+                let blacklisted = blacklist.iter().flat_map(|name| cluster.nodes_at(name));
+                let backed_off = backed_off.iter().flat_map(|nodes| nodes.iter());
+                let named = blacklisted.chain(backed_off.filter_map(|id| cluster.node(id)));
+                let fits = |node: &NodeKey| memory_of(node) >= Some(count.memory_mb);
+                let excluded: FxHashSet<NodeKey> = named.filter(fits).collect();
                 let too_small = memories.partition_point(|&memory| memory < count.memory_mb);
                 let nodes = memories.len() - too_small - excluded.len();
                 let name = format_args!("{:?} in {owner}", count.action);

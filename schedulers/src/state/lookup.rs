@@ -2,12 +2,12 @@
 
 use spinnery_conf::queues::{DEFAULT_PARTITION, NotFound, SchedulerKind, under_root};
 use spinnery_records::{
-    ApplicationId, Ask, ContainerGrant, ContainerId, NodeId, Resources, Timestamp,
+    ApplicationId, Ask, ContainerClass, ContainerGrant, ContainerId, NodeId, Resources, Timestamp,
 };
 
 use super::{
-    AppKey, ContainerKey, LaunchStage, Locality, Node, NodeContainer, NodeScope, PartitionKey,
-    Queue, QueueKey, Request, RequestSlot, SchedulerRequestKey, State,
+    AppKey, Container, ContainerKey, ContainerTier, LaunchStage, Locality, Node, NodeContainer,
+    NodeScope, PartitionKey, Queue, QueueKey, Request, RequestSlot, SchedulerRequestKey, State,
 };
 
 /// The port that stands for every node on a host.
@@ -27,8 +27,18 @@ impl State {
         self.now.max(self.noted_time)
     }
 
-    pub fn requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
-        self.applications[app].requests.values().copied().collect()
+    pub fn requests_of(&self, app: AppKey, tier: ContainerTier) -> Vec<RequestSlot> {
+        self.applications[app].requests[tier].values().copied().collect()
+    }
+
+    /// An application's requests in both tiers.
+    pub fn all_requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
+        self.applications[app]
+            .requests
+            .values()
+            .flat_map(|requests| requests.values())
+            .copied()
+            .collect()
     }
 
     pub fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
@@ -36,8 +46,26 @@ impl State {
     }
 
     pub fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
-        let requests = &self.applications[self.containers[key].application].requests;
+        let container = &self.containers[key];
+        let requests = &self.applications[container.application].requests[container.tier()];
         requests.get(&SchedulerRequestKey::Growth(key)).copied()
+    }
+
+    /// The request for a container's promotion, be it automatic or not.
+    pub fn promotion_of(&self, key: ContainerKey) -> Option<RequestSlot> {
+        let container = &self.containers[key];
+        let scheduler_key = match container.class {
+            ContainerClass::Guaranteed => return None,
+            ContainerClass::BestEffort => SchedulerRequestKey::AutomaticPromotion(key),
+            ContainerClass::Opportunistic => SchedulerRequestKey::Promotion(key),
+        };
+        let requests = &self.applications[container.application].requests;
+        requests[ContainerTier::Guaranteed].get(&scheduler_key).copied()
+    }
+
+    /// The partition in whose accounts a container is: its node's, in its own tier.
+    pub fn partition_of(&self, container: &Container) -> PartitionKey {
+        self.cluster.nodes[container.node].partition_in(container.tier())
     }
 
     pub fn describe(&self, key: ContainerKey) -> ContainerGrant {
@@ -54,7 +82,7 @@ impl State {
             request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
             is_am: container.is_am,
-            class: spinnery_records::ContainerClass::Guaranteed,
+            class: container.class,
             version: container.version,
             granted_at: container.granted_at,
         }
@@ -98,25 +126,26 @@ impl State {
         self.partition_labelled(ask.partition.as_deref().map_or("", str::trim))
     }
 
-    /// The most that a queue may hold in a scope. When it borrows, only the size of the pool limits
+    /// The most that a queue may hold in a scope. When it borrows, only the room in the pool limits
     /// it.
     pub fn maximum_in(&self, queue: &Queue, scope: NodeScope) -> Resources {
-        if scope.borrows() {
-            self.cluster.partitions[scope.partition()].capacity
-        } else {
-            queue.limits.get(scope.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
+        if !scope.borrows() {
+            return queue
+                .limits
+                .get(scope.partition())
+                .map_or(Resources::ZERO, |limits| limits.maximum);
+        }
+        match scope.tier() {
+            ContainerTier::Guaranteed => self.cluster.partitions[scope.partition()].capacity,
+            ContainerTier::Lower => Resources::UNLIMITED,
         }
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
     pub fn locality(&self, request: &Request, node: &Node) -> Option<Locality> {
-        let will_do = match request.scheduler_key {
-            SchedulerRequestKey::Growth(container) => {
-                self.cluster.nodes[self.containers[container].node].id == node.id
-            }
-            SchedulerRequestKey::Containers(_) => {
-                !self.shapes.filter(request.shape).blacklist.excludes(node)
-            }
+        let will_do = match request.scheduler_key.container() {
+            Some(container) => self.cluster.nodes[self.containers[container].node].id == node.id,
+            None => !self.shapes.filter(request.shape).exclusions.excludes(node),
         };
         will_do.then(|| request.locations.locality(node))?
     }

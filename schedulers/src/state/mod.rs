@@ -14,10 +14,13 @@ mod changes;
 mod cluster;
 mod container;
 mod counts;
+mod evictions;
 mod fit_counts;
 mod invariants;
 mod locations;
 mod lookup;
+mod lower_tier_room;
+mod node;
 mod partitions;
 mod pending_work;
 mod queue;
@@ -26,6 +29,7 @@ mod shape_actions;
 mod shapes;
 mod sleeping_requests;
 mod stale;
+mod tiers;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -37,32 +41,36 @@ pub(crate) use application::{
 pub(crate) use asking_users_usage::{AskingUsersUsage, UsersTotal};
 pub(crate) use available_nodes::RoomKind;
 pub(crate) use blacklist::Blacklist;
-pub(crate) use changes::{Action, Conflict, PlacementPlan};
-pub(crate) use cluster::{Cluster, Node, NodeKey, RoomVersion};
+pub(crate) use changes::{Action, ClassChange, Conflict, PlacementPlan};
+pub(crate) use cluster::Cluster;
 pub use container::LaunchStage;
 pub(crate) use container::{Container, ContainerKey, NodeContainer};
 pub use counts::{ApplicationCounts, Localities, QueueCounts};
 pub(crate) use counts::{Arrivals, MetricsState};
+pub(crate) use evictions::{EVICTIONS_BEFORE_BACKOFF, Evictions};
 pub(crate) use locations::{Locality, RequestedLocations};
+pub(crate) use lower_tier_room::LowerTierRoom;
+pub(crate) use node::{Node, NodeKey, NodeLoad, RoomVersion};
 pub(crate) use partitions::{NodeScope, Partition, PartitionKey, Partitions};
 pub(crate) use pending_work::{PendingWork, Timer};
 pub use queue::QueueStatus;
-pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey};
+pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey, TenantOfTier};
 pub(crate) use request::{Request, RequestSlot, Reservation, ReservationKey, SchedulerRequestKey};
 use rustc_hash::FxHashMap;
 pub(crate) use shape_actions::{ActionSet, ShapeAction};
-pub(crate) use shapes::{NodeFilter, Shape, Shapes};
+pub(crate) use shapes::{Exclusions, NodeFilter, Shape, Shapes};
 pub(crate) use sleeping_requests::{SleepOrder, SleepingRequests};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ApplicationId, Latencies, ResourceTypes, Timestamp};
 pub(crate) use stale::{ClosedRequest, Stale};
+pub(crate) use tiers::{ByTier, ContainerTier};
 
 use crate::collections::Arena;
 
 /// The scheduler's records, together with the work that their latest changes call for.
 pub(crate) struct State {
     records: Records,
-    stale: Stale,
+    stale: ByTier<Stale>,
     pub pending_work: PendingWork,
 }
 
@@ -77,16 +85,20 @@ pub(crate) struct Records {
     pub users: Arena<UserKey, User>,
     pub applications: Arena<AppKey, Application>,
     pub requests: Arena<RequestSlot, Request>,
+    pub request_counts: ByTier<usize>,
     pub reservations: Arena<ReservationKey, Reservation>,
     pub containers: Arena<ContainerKey, Container>,
     pub shapes: Shapes,
     pub grant_waits: Latencies,
     /// Whether any queue is ordered by MRYARN, QKnober or FLEX, as of [`State::detect_policies`].
     pub has_policies: bool,
+    /// Whether any application has ever used the lower tier. Until then its room and its limits are
+    /// not kept up to date.
+    pub uses_lower_tier: bool,
     /// A counter that numbers queues, applications and reservations in the order of their creation.
     pub last_creation_order: u64,
     by_id: FxHashMap<ApplicationId, AppKey>,
-    sleeping_requests: SleepingRequests,
+    sleeping_requests: ByTier<SleepingRequests>,
     /// See [`State::note_time`].
     noted_time: Timestamp,
     /// Whether no container may be larger than the largest node.
@@ -105,18 +117,20 @@ impl State {
             users: Arena::default(),
             applications: Arena::default(),
             requests: Arena::default(),
+            request_counts: ByTier::default(),
             reservations: Arena::default(),
             containers: Arena::default(),
             shapes: Shapes::default(),
             grant_waits: Latencies::default(),
             has_policies: false,
+            uses_lower_tier: false,
             last_creation_order: 0,
             by_id: FxHashMap::default(),
-            sleeping_requests: SleepingRequests::default(),
+            sleeping_requests: ByTier::default(),
             noted_time: Timestamp::default(),
             nodes_limit_allocations: false,
         };
-        State { records, stale: Stale::default(), pending_work: PendingWork::default() }
+        State { records, stale: ByTier::default(), pending_work: PendingWork::default() }
     }
 }
 

@@ -4,16 +4,33 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
+use std::ops::{Index, IndexMut};
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
-use spinnery_records::Timestamp;
+use spinnery_records::{ContainerId, Timestamp};
 
-use super::{NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey};
+use super::{
+    AppKey, ByTier, ContainerTier, NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey,
+};
 
 /// The to-do lists and timers that `schedule` works through.
 #[derive(Default)]
 pub(crate) struct PendingWork {
+    tiers: ByTier<TierWork>,
+    /// Queues that became empty.
+    pub(super) emptied: BTreeSet<QueueKey>,
+    /// Nodes on which the containers to preempt for overcommit have to be chosen again.
+    pub(super) overcommits_to_review: BTreeSet<NodeKey>,
+    /// Containers that have moved to another tier, each with the one that it has left. Preemption
+    /// has yet to hear of them.
+    pub(super) moved_containers: Vec<(ContainerId, ContainerTier)>,
+    pub(super) timers: BTreeSet<(Timestamp, Timer)>,
+}
+
+/// The work that is left for placement and preemption in one tier.
+#[derive(Default)]
+pub(crate) struct TierWork {
     /// Whether a placement may have become possible.
     pub(super) changed: bool,
     /// Nodes that gained room.
@@ -31,11 +48,6 @@ pub(crate) struct PendingWork {
     pub(super) stale_fair_shares: BTreeSet<QueueKey>,
     /// When `stale_fair_shares` are next computed, unless a round of preemption needs them sooner.
     fair_shares_due_at: Timestamp,
-    /// Queues that became empty.
-    pub(super) emptied: BTreeSet<QueueKey>,
-    /// Nodes on which the containers to preempt for overcommit have to be chosen again.
-    pub(super) overcommits_to_review: BTreeSet<NodeKey>,
-    pub(super) timers: BTreeSet<(Timestamp, Timer)>,
 }
 
 /// Something that `schedule` has to do at a set time.
@@ -46,9 +58,11 @@ pub(crate) enum Timer {
     Expire(QueueKey),
     /// An overcommitted node has reached its deadline.
     Overcommit(NodeKey),
+    /// An application has backed off a node for long enough.
+    EndBackoff(AppKey),
 }
 
-impl PendingWork {
+impl TierWork {
     /// Whether a placement may have become possible.
     pub fn may_place(&self) -> bool {
         self.changed
@@ -65,16 +79,15 @@ impl PendingWork {
 
     /// When the earliest of this work is due.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let unfinished = (self.changed || !self.overcommits_to_review.is_empty()).then_some(now);
-        let timer = self.timers.first().map(|&(at, _)| at);
+        let unfinished = self.changed.then_some(now);
         let fair_shares_at =
             (!self.stale_fair_shares.is_empty()).then_some(self.fair_shares_due_at);
-        [unfinished, timer, self.limits_due_at, fair_shares_at].into_iter().flatten().min()
+        [unfinished, self.limits_due_at, fair_shares_at].into_iter().flatten().min()
     }
 
-    pub fn pop_due_timer(&mut self, now: Timestamp) -> Option<Timer> {
-        self.timers.first().filter(|(at, _)| *at <= now)?;
-        self.timers.pop_first().map(|(_, timer)| timer)
+    /// Has the limits brought up to date no later than `at`.
+    pub(super) fn update_limits_by(&mut self, at: Timestamp) {
+        self.limits_due_at = Some(self.limits_due_at.map_or(at, |due| due.min(at)));
     }
 
     pub fn has_freed_nodes(&self) -> bool {
@@ -83,14 +96,6 @@ impl PendingWork {
 
     pub fn pop_freed_node(&mut self) -> Option<NodeKey> {
         self.freed.pop()
-    }
-
-    pub fn review_overcommit(&mut self, node: NodeKey) {
-        self.overcommits_to_review.insert(node);
-    }
-
-    pub fn pop_overcommit_to_review(&mut self) -> Option<NodeKey> {
-        self.overcommits_to_review.pop_first()
     }
 
     pub fn pop_ended_eviction(&mut self) -> Option<ReservationKey> {
@@ -127,6 +132,31 @@ impl PendingWork {
     pub fn postpone_fair_shares(&mut self, until: Timestamp) {
         self.fair_shares_due_at = until;
     }
+}
+
+impl PendingWork {
+    /// When the earliest of the work that belongs to neither tier is due.
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        let unfinished = (!self.overcommits_to_review.is_empty()).then_some(now);
+        unfinished.into_iter().chain(self.timers.first().map(|&(at, _)| at)).min()
+    }
+
+    pub fn pop_due_timer(&mut self, now: Timestamp) -> Option<Timer> {
+        self.timers.first().filter(|(at, _)| *at <= now)?;
+        self.timers.pop_first().map(|(_, timer)| timer)
+    }
+
+    pub fn review_overcommit(&mut self, node: NodeKey) {
+        self.overcommits_to_review.insert(node);
+    }
+
+    pub fn pop_overcommit_to_review(&mut self) -> Option<NodeKey> {
+        self.overcommits_to_review.pop_first()
+    }
+
+    pub fn take_moved_containers(&mut self) -> Vec<(ContainerId, ContainerTier)> {
+        take(&mut self.moved_containers)
+    }
 
     pub fn has_emptied_queues(&self) -> bool {
         !self.emptied.is_empty()
@@ -136,9 +166,31 @@ impl PendingWork {
         take(&mut self.emptied)
     }
 
+    /// Notes that the limits of a parent's children are out of date. Those in the lower tier follow
+    /// from those in the guaranteed one.
+    pub(super) fn note_stale_limits(&mut self, parent: QueueKey) {
+        self[ContainerTier::Guaranteed].stale_limits.insert(parent);
+    }
+
     pub(super) fn forget(&mut self, queue: QueueKey) {
-        for queues in [&mut self.stale_limits, &mut self.stale_fair_shares, &mut self.emptied] {
-            queues.remove(&queue);
+        self.emptied.remove(&queue);
+        for tier in self.tiers.values_mut() {
+            tier.stale_limits.remove(&queue);
+            tier.stale_fair_shares.remove(&queue);
         }
+    }
+}
+
+impl Index<ContainerTier> for PendingWork {
+    type Output = TierWork;
+
+    fn index(&self, tier: ContainerTier) -> &TierWork {
+        &self.tiers[tier]
+    }
+}
+
+impl IndexMut<ContainerTier> for PendingWork {
+    fn index_mut(&mut self, tier: ContainerTier) -> &mut TierWork {
+        &mut self.tiers[tier]
     }
 }

@@ -6,9 +6,11 @@ use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
 use spinnery_conf::queues::{FoundQueue, NotFound, QueueLookup, QueueRole, QueueSpec, QueueState};
-use spinnery_records::{Resources, Timestamp};
+use spinnery_records::{Resources, Tier, Timestamp};
 
-use super::{Account, AskingUsersUsage, PartitionKey, QueueCounts, User, UserKey};
+use super::{
+    Account, AskingUsersUsage, ByTier, ContainerTier, PartitionKey, QueueCounts, User, UserKey,
+};
 use crate::collections::{Arena, Table, key};
 
 key! {
@@ -20,6 +22,9 @@ key! {
     /// The key of what the policies keep for one queue or user in one partition.
     TenantKey
 }
+
+/// A tenant, with the tier whose policies keep it.
+pub(crate) type TenantOfTier = (ContainerTier, TenantKey);
 
 /// All queues, with their indexes by path and by short name.
 pub(crate) struct QueueTree {
@@ -37,6 +42,8 @@ pub(crate) struct Queue {
     pub children: Vec<QueueKey>,
     /// Its settings, without their `children`.
     pub spec: QueueSpec,
+    /// Its own tier, or the one that it inherits.
+    pub tier: Tier,
     pub is_parent: bool,
     /// Whether it was created on demand from a template.
     pub is_automatic: bool,
@@ -61,12 +68,19 @@ pub(crate) struct Leaf {
     /// How many users [compete for ApplicationMasters (AMs)](User::competes_for_ams).
     pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
-    pub asking_weight: u64,
+    pub asking_weight: ByTier<u64>,
     /// What those users hold.
     pub asking_users_usage: Table<PartitionKey, AskingUsersUsage>,
     pub ams: Table<PartitionKey, Resources>,
     /// When the queue last went from empty to having an application, as a number in creation order.
     pub busy_since: u64,
+}
+
+impl Table<PartitionKey, Option<TenantKey>> {
+    /// A queue's or a user's tenants, in all partitions.
+    pub fn of_all_tiers(&self) -> impl Iterator<Item = TenantOfTier> {
+        self.iter().filter_map(|(partition, &tenant)| Some((partition.tier(), tenant?)))
+    }
 }
 
 impl Leaf {
@@ -124,6 +138,7 @@ impl Queue {
             parent,
             children: Vec::new(),
             spec: childless(spec),
+            tier: Tier::Guaranteed,
             is_parent: spec.is_parent(),
             is_automatic: false,
             creation_order,

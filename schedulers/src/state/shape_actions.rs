@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::Shape;
+use super::{ContainerTier, Shape};
 use crate::collections::Key;
 
 /// A grant or a reservation for one shape, which a request may want and a node may allow.
@@ -18,7 +18,7 @@ pub(crate) enum ShapeAction {
     Reserve(Shape),
 }
 
-/// A set of [`ShapeAction`]s, which allocates only when there are more than 512 shapes.
+/// A set of [`ShapeAction`]s of one tier, which allocates only when that has more than 512 shapes.
 ///
 /// It never ends with an empty word, so that equal sets compare equal.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -100,9 +100,11 @@ impl ActionSet {
         self.trim();
     }
 
-    pub fn shapes_to_grant(&self) -> impl Iterator<Item = Shape> {
+    pub fn shapes_to_grant(&self, tier: ContainerTier) -> impl Iterator<Item = Shape> {
         let words = self.0.iter().enumerate();
-        words.flat_map(|(index, word)| bits(word & GRANTS).map(move |bit| shape_at(index, bit)))
+        let shapes = words
+            .flat_map(|(index, word)| bits(word & GRANTS).map(move |bit| shape_at(index, bit)));
+        shapes.map(move |shape| shape.in_tier(tier))
     }
 
     fn retain_among(&mut self, mask: Word, keep: impl Fn(Shape) -> bool) {

@@ -1,15 +1,39 @@
 //! Shapes: small numbers that stand for what requests need of a node.
 
-use rustc_hash::FxHashMap;
-use spinnery_records::Resources;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::{ActionSet, Blacklist, Node};
-use crate::collections::{Arena, key};
+use rustc_hash::FxHashMap;
+use spinnery_records::{LowerTierSupport, NodeId, Resources};
+
+use super::{ActionSet, Blacklist, ByTier, ContainerTier, Node};
+use crate::collections::{Arena, Key};
 use crate::invariants::{Check, check_same_items};
 
-key! {
-    /// The key of a [`NodeFilter`] that some request has.
-    Shape
+/// The key of a [`NodeFilter`] that some request has. Each tier numbers its own, so that the lower
+/// tier's shapes neither lengthen the guaranteed tier's sets of actions nor break its ties.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Shape(u32);
+
+impl Key for Shape {
+    fn from_index(index: usize) -> Self {
+        Shape(index as u32)
+    }
+
+    fn index(self) -> usize {
+        self.in_tier(ContainerTier::Guaranteed).0 as usize
+    }
+}
+
+impl Shape {
+    pub(super) fn tier(self) -> ContainerTier {
+        ContainerTier::in_key(self.0)
+    }
+
+    /// The shape that has the same number in this tier.
+    pub(super) fn in_tier(self, tier: ContainerTier) -> Shape {
+        Shape(tier.put_in(self.0))
+    }
 }
 
 /// The conditions that a node must meet to take a container, apart from locality.
@@ -20,19 +44,40 @@ key! {
 pub(crate) struct NodeFilter {
     /// The container's size, in the resources that the calculator counts.
     pub size: Resources,
+    pub exclusions: Exclusions,
+}
+
+/// The nodes that a container is kept off, whatever room they have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Exclusions {
     pub blacklist: Blacklist,
+    /// The nodes that have evicted too many of its application's containers.
+    pub backed_off: Option<Arc<BTreeSet<NodeId>>>,
+    pub needed_support: LowerTierSupport,
+}
+
+impl Exclusions {
+    pub fn excludes(&self, node: &Node) -> bool {
+        node.lower_tier_support < self.needed_support
+            || self.blacklist.excludes(node)
+            || self.backed_off.as_ref().is_some_and(|nodes| nodes.contains(&node.id))
+    }
 }
 
 impl NodeFilter {
     /// Whether the container may go to `node`, if that has `room`.
     pub fn passes(&self, node: &Node, room: &Resources) -> bool {
-        self.size.fits_in(room) && !self.blacklist.excludes(node)
+        self.size.fits_in(room) && !self.exclusions.excludes(node)
     }
 }
 
-/// The shapes that requests have, each stored once.
+/// The shapes that requests have, each stored once in each tier.
 #[derive(Default)]
-pub(crate) struct Shapes {
+pub(crate) struct Shapes(ByTier<ShapeTable>);
+
+/// The shapes of one tier.
+#[derive(Default)]
+struct ShapeTable {
     entries: Arena<Shape, ShapeEntry>,
     by_filter: FxHashMap<NodeFilter, Shape>,
     /// Usually either all shapes fit in a queue's room or none does, which these show at once.
@@ -56,7 +101,48 @@ struct SizeBounds {
 
 impl Shapes {
     /// The shape of `filter`. It lasts until it has been released as often as acquired.
-    pub fn acquire(&mut self, filter: NodeFilter) -> Shape {
+    pub fn acquire(&mut self, tier: ContainerTier, filter: NodeFilter) -> Shape {
+        self.0[tier].acquire(filter).in_tier(tier)
+    }
+
+    pub fn release(&mut self, shape: Shape) {
+        self.0[shape.tier()].release(shape);
+    }
+
+    /// Keeps in `wanted` the grants that fit in `room`, and the reservations that fit in
+    /// `reservable`.
+    pub fn keep_fitting(
+        &self,
+        tier: ContainerTier,
+        wanted: &mut ActionSet,
+        room: &Resources,
+        reservable: &Resources,
+    ) {
+        self.0[tier].keep_fitting(wanted, room, reservable);
+    }
+
+    pub fn filter(&self, shape: Shape) -> &NodeFilter {
+        &self.0[shape.tier()].entries[shape].filter
+    }
+
+    pub fn size(&self, shape: Shape) -> &Resources {
+        &self.filter(shape).size
+    }
+
+    /// Checks each shape's count against `references`, which has the shape once for each.
+    pub(super) fn check_references(&self, references: impl Iterator<Item = Shape>) -> Check {
+        let mut recounted = FxHashMap::<Shape, usize>::default();
+        references.for_each(|shape| *recounted.entry(shape).or_default() += 1);
+        let kept = ContainerTier::BOTH.into_iter().flat_map(|tier| {
+            let entries = self.0[tier].entries.iter();
+            entries.map(move |(shape, entry)| (shape.in_tier(tier), entry.references))
+        });
+        check_same_items("the shapes", "references", kept, recounted)
+    }
+}
+
+impl ShapeTable {
+    fn acquire(&mut self, filter: NodeFilter) -> Shape {
         self.bounds = Some(widened(self.bounds, filter.size));
         let insert = |filter: &NodeFilter| {
             self.entries.insert(ShapeEntry { filter: filter.clone(), references: 0 })
@@ -66,7 +152,7 @@ impl Shapes {
         shape
     }
 
-    pub fn release(&mut self, shape: Shape) {
+    fn release(&mut self, shape: Shape) {
         self.entries[shape].references -= 1;
         if self.entries[shape].references == 0 {
             self.by_filter.remove(&self.entries.remove(shape).filter);
@@ -80,9 +166,7 @@ impl Shapes {
         }
     }
 
-    /// Keeps in `wanted` the grants that fit in `room`, and the reservations that fit in
-    /// `reservable`.
-    pub fn keep_fitting(&self, wanted: &mut ActionSet, room: &Resources, reservable: &Resources) {
+    fn keep_fitting(&self, wanted: &mut ActionSet, room: &Resources, reservable: &Resources) {
         let Some(SizeBounds { least, most }) = &self.bounds else { return };
         if !least.fits_in(room) {
             wanted.drop_grants();
@@ -96,20 +180,8 @@ impl Shapes {
         }
     }
 
-    pub fn filter(&self, shape: Shape) -> &NodeFilter {
-        &self.entries[shape].filter
-    }
-
-    pub fn size(&self, shape: Shape) -> &Resources {
-        &self.filter(shape).size
-    }
-
-    /// Checks each shape's count against `references`, which has the shape once for each.
-    pub(super) fn check_references(&self, references: impl Iterator<Item = Shape>) -> Check {
-        let mut recounted = FxHashMap::<Shape, usize>::default();
-        references.for_each(|shape| *recounted.entry(shape).or_default() += 1);
-        let kept = self.entries.iter().map(|(shape, entry)| (shape, entry.references));
-        check_same_items("the shapes", "references", kept, recounted)
+    fn size(&self, shape: Shape) -> &Resources {
+        &self.entries[shape].filter.size
     }
 }
 

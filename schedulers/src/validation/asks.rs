@@ -1,5 +1,6 @@
 //! Checks asks and rounds their sizes, as Hadoop does.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use spinnery_conf::queues::{AccessibleLabels, AllocationSizes, Calculator, SchedulerKind};
@@ -164,7 +165,8 @@ fn check_label(state: &State, leaf: QueueKey, ask: &Ask) -> Result<(), AskError>
 
 pub(crate) fn check_entries(state: &State, app: AppKey, more: usize) -> Result<(), String> {
     let application = &state.applications[app];
-    let entries = application.requests.len() + application.named_locations;
+    let entries = application.requests.values().map(BTreeMap::len).sum::<usize>()
+        + application.named_locations;
     if entries + application.early_asks.len() + application.blacklist.len() + more > MAX_ENTRIES {
         return Err(format!(
             "An application may have at most {MAX_ENTRIES} outstanding requests, requested \

@@ -3,7 +3,7 @@
 use spinnery_conf::queues::AccessibleLabels;
 
 use crate::Refusal;
-use crate::state::{PartitionKey, SchedulerRequestKey, State};
+use crate::state::{PartitionKey, State};
 
 const MAX_LABELS: usize = 1000;
 const MAX_LABEL_LENGTH: usize = 255;
@@ -62,8 +62,7 @@ fn check_removable(state: &State, label: &str) -> Result<(), Refusal> {
         }
     }
     let is_asked_for = state.requests.iter().any(|(_, request)| {
-        request.partition == partition
-            && matches!(request.scheduler_key, SchedulerRequestKey::Containers(_))
+        request.partition.guaranteed() == partition && request.scheduler_key.is_for_new_containers()
     });
     if is_asked_for || state.applications.iter().any(|(_, app)| app.am.partition == partition) {
         return Err(Refusal(format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::queues::{Lifetimes, QueueState, SchedulerKind};
-use spinnery_records::{ApplicationId, Ask, Location, Priority, Resources};
+use spinnery_records::{ApplicationId, Ask, ExecutionType, Location, Priority, Resources};
 
 use super::{AskError, asks};
 use crate::placement_rules::workflow_priority;
@@ -148,7 +148,9 @@ pub(crate) fn prepare_am(
 }
 
 /// The AM that prepared asks describe. An unmanaged one has none.
-pub(super) fn am_with(state: &State, asks: Vec<Ask>) -> ApplicationMaster {
+pub(super) fn am_with(state: &State, mut asks: Vec<Ask>) -> ApplicationMaster {
+    // An AM is guaranteed whatever it was asked for as, since its eviction would end the attempt.
+    asks.iter_mut().for_each(|ask| ask.execution_type = ExecutionType::Guaranteed);
     let total = asks.iter().find(|ask| ask.location == Location::Anywhere);
     let size = match total {
         Some(total) => total.size,

@@ -24,7 +24,7 @@ pub(crate) fn destination(state: &State, name: &str) -> Result<QueueKey, Refusal
 fn check_capacity_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(), Refusal> {
     let application = &state.applications[app];
     let queue = &state.queues[leaf];
-    let asked = application.requests.values().map(|&slot| state.requests[slot].partition);
+    let asked = state.all_requests_of(app).into_iter().map(|slot| state.requests[slot].partition);
     let held = application.containers.values().map(|&key| state.containers[key].asked_partition);
     let partitions = asked.chain(held).chain([application.am.partition]);
     let mut labels = partitions

@@ -243,6 +243,7 @@ impl Choosers {
             };
             if !participants.is_empty() {
                 let trial = Trial {
+                    tier: tree.partition.tier(),
                     queue: name,
                     flex: *settings,
                     models: Arc::clone(&chooser.models),
@@ -273,13 +274,14 @@ impl Choosers {
         Some(active)
     }
 
-    fn record(&mut self, TrialResult { queue, epoch, predictions }: TrialResult) {
+    fn record(&mut self, TrialResult { tier, queue, epoch, predictions }: TrialResult) {
         let Some(chooser) = self.by_name.get_mut(&queue) else { return };
         self.decisions.push_back(FlexDecision {
             number: self.decisions.back().map_or(1, |last| last.number + 1),
             at_ms: epoch.since.0,
             queue: queue.queue.to_string(),
             label: queue.label.to_string(),
+            is_lower_tier: tier.is_lower(),
             chosen: epoch.active.to_string(),
             predictions,
         });

@@ -11,9 +11,11 @@ use super::dry_run::{Participant, dry_run};
 use super::model::{FEATURES, Forecast, Model, choose};
 use crate::policies::tenants::TenantName;
 use crate::policies::{Prediction, ResourceFractions};
+use crate::state::ContainerTier;
 
 /// All the input for one of FLEX's choices. It borrows nothing, so another thread can run it.
 pub struct Trial {
+    pub(crate) tier: ContainerTier,
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
     pub(super) models: Arc<BTreeMap<String, Model>>,
@@ -27,6 +29,7 @@ pub struct Trial {
 /// The choice that a [`Trial`] has made, for
 /// [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
 pub struct TrialResult {
+    pub(crate) tier: ContainerTier,
     pub(super) queue: TenantName,
     pub(super) epoch: Epoch,
     pub(super) predictions: Vec<Prediction>,
@@ -63,7 +66,7 @@ impl Trial {
             room: self.room.asset(),
             spent: self.spent,
         };
-        TrialResult { queue: self.queue, epoch, predictions }
+        TrialResult { tier: self.tier, queue: self.queue, epoch, predictions }
     }
 
     /// Whether the order can matter: several ask, for more than there is.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use spinnery_conf::queues::SchedulerKind;
-use spinnery_records::{ApplicationId, Priority, Resources};
+use spinnery_records::{ApplicationId, Priority, Resources, Tier};
 
 use crate::collections::Table;
 use crate::state::{
-    Account, AdmissionState, AppKey, Application, ApplicationMaster, Attempt, Blacklist,
-    MetricsState, PartitionKey, QueueKey, State, User, UserKey,
+    Account, AdmissionState, AppKey, Application, ApplicationMaster, Attempt, Blacklist, ByTier,
+    ContainerTier, MetricsState, PartitionKey, QueueKey, State, User, UserKey,
 };
 
 /// An application on its way to another queue, with what is to be charged there.
@@ -36,6 +36,8 @@ impl State {
             user: self.user_in(leaf, user),
             queue: leaf,
             priority,
+            tagged_tier: Tier::Guaranteed,
+            tier: Tier::Guaranteed,
             creation_order: self.next_creation_order(),
             default_label: label,
             am,
@@ -45,18 +47,20 @@ impl State {
             accounts: Table::default(),
             total: Account::default(),
             asked_partitions: SmallVec::new(),
-            stale_at: None,
+            stale_at: ByTier::default(),
             containers: Default::default(),
-            requests: BTreeMap::new(),
+            requests: ByTier::default(),
             early_asks: BTreeMap::new(),
             named_locations: 0,
-            reservations: 0,
+            reservations: ByTier::default(),
             blacklist: Blacklist::default(),
             am_blacklist: Blacklist::default(),
+            evictions: None,
         };
         let app = self.records.applications.insert(application);
         self.records.by_id.insert(id, app);
         self.join_queue(app);
+        self.follow_tier(app);
         self.count_application(app, |counts| counts.submitted += 1);
         app
     }
@@ -65,6 +69,7 @@ impl State {
     /// if it was the user's last in the queue.
     pub fn remove_application(&mut self, app: AppKey) -> Option<User> {
         let departed = self.leave_queue(app);
+        self.schedule_backoff_review(app, None);
         let application = self.records.applications.remove(app);
         self.records.by_id.remove(&application.id);
         departed
@@ -92,14 +97,16 @@ impl State {
 
     /// Drops what the attempt still asks for.
     pub fn end_attempt(&mut self, app: AppKey) {
-        self.requests_of(app).into_iter().for_each(|slot| self.close_request(slot));
+        self.all_requests_of(app).into_iter().for_each(|slot| self.close_request(slot));
         self.records.applications[app].early_asks.clear();
         self.set_metrics_state(app, MetricsState::Uncounted);
     }
 
     pub fn set_priority(&mut self, app: AppKey, priority: Priority) {
         self.records.applications[app].priority = priority;
-        self.mark_application(app);
+        for tier in self.tiers_of(app) {
+            self.mark_application(app, tier);
+        }
     }
 
     /// Sets an application's admission state, and updates the counts that depend on it.
@@ -116,8 +123,13 @@ impl State {
         if admission_state != AdmissionState::Active {
             self.cancel_reservations_of(app);
         }
-        self.mark_application(app);
-        self.stale.has_new_demand = true;
+        for tier in self.tiers_of(app) {
+            self.mark_application(app, tier);
+            self.stale[tier].has_new_demand = true;
+        }
+        if before == AdmissionState::NoAttempt {
+            self.follow_promotions_of(app);
+        }
     }
 
     /// The first half of a move: takes all that an application holds and wants off the accounts of
@@ -144,7 +156,8 @@ impl State {
         self.join_queue(app);
         self.set_metrics_state(app, metrics_state);
         accounts.iter().for_each(|(partition, account)| self.charge(app, *partition, account));
-        self.mark_requests_of(app);
+        self.follow_tier(app);
+        self.tiers_of(app).for_each(|tier| self.mark_requests_of(app, tier));
         departed
     }
 
@@ -182,7 +195,7 @@ impl State {
             }
         });
         if self.records.plan.kind == SchedulerKind::Fair {
-            self.pending_work.stale_fair_shares.extend(highest_affected);
+            self.pending_work[ContainerTier::Guaranteed].stale_fair_shares.extend(highest_affected);
         }
     }
 
@@ -208,7 +221,7 @@ impl State {
     /// The reverse of [`State::join_queue`], for an application that is out of the index.
     fn leave_queue(&mut self, app: AppKey) -> Option<User> {
         let Application { user, queue: leaf, stale_at, .. } = self.records.applications[app];
-        debug_assert!(stale_at.is_none(), "the index may still have the application");
+        debug_assert!(stale_at == ByTier::default(), "the index may still have the application");
         self.records.users[user].applications.remove(&app);
         let departed = self.records.users[user]
             .applications

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use spinnery_records::{ContainerGrant, ContainerId, Resources, Timestamp};
+use spinnery_records::{ContainerClass, ContainerGrant, ContainerId, Resources, Timestamp};
 
 use crate::Decision;
 use crate::state::{
-    Account, AdmissionState, Container, ContainerKey, LaunchStage, Locality, NodeContainer,
-    NodeKey, PartitionKey, RequestSlot, RequestedLocations, SchedulerRequestKey, State,
+    Account, AdmissionState, ClassChange, Container, ContainerKey, ContainerTier, LaunchStage,
+    Locality, NodeContainer, NodeKey, PartitionKey, RequestSlot, RequestedLocations,
+    SchedulerRequestKey, State,
 };
 
 impl State {
-    /// Gives one container of a request, or the growth that it stands for, on `node`.
+    /// Gives one container of a request, or the growth or promotion that it stands for, on `node`.
     pub(super) fn grant(&mut self, slot: RequestSlot, node: NodeKey) -> Decision {
         let request = &self.records.requests[slot];
         let app = request.application;
@@ -23,7 +24,14 @@ impl State {
                 self.close_request(slot);
                 Decision::Resized(grown)
             }
-            SchedulerRequestKey::Containers(key) => {
+            SchedulerRequestKey::AutomaticPromotion(container) => {
+                self.set_class(container, ContainerClass::Guaranteed, ClassChange::Automatic)
+            }
+            SchedulerRequestKey::Promotion(container) => {
+                self.set_class(container, ContainerClass::Guaranteed, ClassChange::Requested)
+            }
+            scheduler_key @ SchedulerRequestKey::Containers(key, _) => {
+                let tier = request.tier();
                 let application = &mut self.records.applications[app];
                 let locality = request.locations.locality(&self.records.cluster.nodes[node]);
                 let container = Container {
@@ -32,8 +40,9 @@ impl State {
                     node,
                     request: key,
                     size,
+                    class: scheduler_key.class_in(tier),
                     version: 0,
-                    asked_partition: request.partition,
+                    asked_partition: request.partition.guaranteed(),
                     could_go_anywhere: request.locations.anywhere,
                     locality: locality.unwrap_or(Locality::Anywhere),
                     is_am: std::mem::take(&mut application.am.is_awaited),
@@ -42,6 +51,14 @@ impl State {
                 self.count_grant(slot, container.locality);
                 let container = self.add_container(container);
                 self.count_off(slot, node, locality);
+                if let Some(&twin) =
+                    self.records.applications[app].requests[tier.other()].get(&scheduler_key)
+                {
+                    let now = self.time();
+                    self.records.requests[twin].arrivals.serve(now);
+                    self.count_off(twin, node, locality);
+                }
+                self.follow_promotion(container);
                 Decision::Grant(self.describe(container))
             }
         }
@@ -81,13 +98,20 @@ impl State {
         if self.container_key(grant.id).is_some() {
             return None;
         }
-        let size = grant.resources.each_min(self.records.cluster.nodes[node].capacity);
-        self.add_container(Container {
+        let class = if grant.is_am { ContainerClass::Guaranteed } else { grant.class };
+        let tier = ContainerTier::of(class);
+        let capacity = match tier {
+            ContainerTier::Guaranteed => self.records.cluster.nodes[node].guaranteed.capacity,
+            ContainerTier::Lower => self.records.cluster.nodes[node].configured_capacity(),
+        };
+        let size = grant.resources.each_min(capacity);
+        let key = self.add_container(Container {
             id: grant.id,
             application,
             node,
             request: grant.request,
             size,
+            class,
             version: grant.version,
             asked_partition: self.partition_labelled(&grant.partition),
             could_go_anywhere: true,
@@ -95,29 +119,18 @@ impl State {
             is_am: grant.is_am,
             granted_at: grant.granted_at.min(self.records.now),
         });
-        self.count_recovered(application);
+        self.count_recovered(application, tier);
+        self.follow_promotion(key);
         Some(size)
     }
 
     fn add_container(&mut self, container: Container) -> ContainerKey {
-        let app = container.application;
-        let node = container.node;
-        let id = container.id;
-        let account = Account::container(&container);
-        let awaited_since = container.granted_at;
+        let Container { id, application: app, node, granted_at: awaited_since, .. } = container;
         let key = self.records.containers.insert(container);
         self.records.applications[app].containers.insert(id, key);
-        self.records.cluster.edit_load(node, |node| {
-            node.used += account.used;
-            node.am_used += account.am_used;
-            node.containers.push(NodeContainer {
-                key,
-                id,
-                launch_stage: LaunchStage::Granted,
-                awaited_since,
-            });
-        });
-        self.charge(app, self.records.cluster.nodes[node].partition, &account);
+        let listed = NodeContainer { key, id, launch_stage: LaunchStage::Granted, awaited_since };
+        self.records.cluster.nodes[node].containers.push(listed);
+        self.charge_container(key);
         self.review_if_overcommitted(node);
         key
     }
@@ -126,99 +139,119 @@ impl State {
     pub fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
         let grant = self.describe(key);
         self.cancel_growth(key);
+        self.cancel_promotion(key);
+        self.refund_container(key);
         let container = self.records.containers.remove(key);
         let app = container.application;
-        let node = container.node;
-        let id = grant.id;
-        let account = Account::container(&container);
-        self.records.applications[app].containers.remove(&id);
+        self.records.applications[app].containers.remove(&grant.id);
         self.count(app, |counts| counts.released += 1);
-        self.records.cluster.edit_load(node, |node| {
-            node.used -= account.used;
-            node.am_used -= account.am_used;
-            node.containers.retain(|container| container.key != key);
-        });
-        self.refund(app, self.records.cluster.nodes[node].partition, &account);
-        self.note_freed(node);
+        self.records.cluster.nodes[container.node].containers.retain(|listed| listed.key != key);
+        self.note_freed(container.node, container.tier());
         grant
+    }
+
+    /// Adds a container to its node's load and to the accounts, in its tier.
+    pub(super) fn charge_container(&mut self, key: ContainerKey) {
+        let container = &self.records.containers[key];
+        let Container { application: app, node, .. } = *container;
+        let account = Account::container(container);
+        let partition = self.partition_of(container);
+        if partition.tier().is_lower() {
+            self.start_using_lower_tier();
+        }
+        self.records.cluster.edit_load(node, partition.tier(), |load| {
+            load.used += account.used;
+            load.am_used += account.am_used;
+        });
+        self.charge(app, partition, &account);
+    }
+
+    /// The reverse of [`State::charge_container`].
+    pub(super) fn refund_container(&mut self, key: ContainerKey) {
+        let container = &self.records.containers[key];
+        let Container { application: app, node, .. } = *container;
+        let account = Account::container(container);
+        let partition = self.partition_of(container);
+        self.records.cluster.edit_load(node, partition.tier(), |load| {
+            load.used -= account.used;
+            load.am_used -= account.am_used;
+        });
+        self.refund(app, partition, &account);
     }
 
     /// Puts back the ask that a container was granted for, if its attempt goes on.
     pub fn ask_again(&mut self, key: ContainerKey) {
         let container = &self.records.containers[key];
-        let app = container.application;
-        let scheduler_key = SchedulerRequestKey::Containers(container.request);
-        let application = &self.records.applications[app];
+        let Container {
+            application: app, size, locality, asked_partition, could_go_anywhere, ..
+        } = *container;
+        let execution_type = container.class.asked_as();
+        let scheduler_key = SchedulerRequestKey::Containers(container.request, execution_type);
+        let application = &mut self.records.applications[app];
         let is_wanted = application.admission_state != AdmissionState::NoAttempt
             && application.attempt.id == container.id.attempt;
-        if is_wanted && self.records.cluster.partitions.contains(container.asked_partition) {
-            self.records.applications[app].am.is_awaited |= container.is_am;
-            let slot = self.records.applications[app].requests.get(&scheduler_key).copied();
-            let node = &self.records.cluster.nodes[container.node];
-            let host = Arc::clone(&node.id.host);
-            let rack = Arc::clone(&node.rack);
-            let locality = container.locality;
-            match slot {
-                Some(slot) => self.edit_request(slot, |request| {
+        if !is_wanted || !self.records.cluster.partitions.contains(asked_partition) {
+            return;
+        }
+        application.am.is_awaited |= container.is_am;
+        let node = &self.records.cluster.nodes[container.node];
+        let host = Arc::clone(&node.id.host);
+        let rack = Arc::clone(&node.rack);
+        for &tier in application.tiers_for(execution_type) {
+            match self.records.applications[app].requests[tier].get(&scheduler_key) {
+                Some(&slot) => self.edit_request(slot, |request| {
                     request.count = request.count.saturating_add(1);
                     request.locations.count_in(&host, &rack, locality);
                 }),
                 None => {
-                    let mut locations = RequestedLocations::unnamed(container.could_go_anywhere);
+                    let mut locations = RequestedLocations::unnamed(could_go_anywhere);
                     locations.count_in(&host, &rack, locality);
-                    let partition = container.asked_partition;
-                    self.open_request(app, scheduler_key, partition, container.size, 1, locations);
+                    let partition = asked_partition.in_tier(tier);
+                    self.open_request(app, scheduler_key, partition, size, 1, locations);
                 }
             }
         }
     }
 
     /// Drops a container's request to grow, and returns by how much it was.
-    fn cancel_growth(&mut self, key: ContainerKey) -> Option<Resources> {
+    pub(super) fn cancel_growth(&mut self, key: ContainerKey) -> Option<Resources> {
         let slot = self.growth_of(key)?;
         let growth = self.records.requests[slot].size;
         self.close_request(slot);
         Some(growth)
     }
 
-    /// Takes a container's request to grow along to its node's new partition.
-    pub(super) fn move_growth(&mut self, key: ContainerKey, partition: PartitionKey) {
-        if let Some(growth) = self.cancel_growth(key) {
-            self.ask_to_grow(key, partition, growth);
-        }
+    /// Asks for a container to grow, in its own tier.
+    pub fn ask_to_grow(&mut self, key: ContainerKey, growth: Resources) {
+        let partition = self.partition_of(&self.records.containers[key]);
+        self.ask_on_node_of(key, SchedulerRequestKey::Growth(key), partition, growth);
     }
 
-    pub fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
-        let application = self.records.containers[key].application;
-        let node = self.records.containers[key].node;
-        let locations =
-            RequestedLocations::only_host(self.records.cluster.nodes[node].id.host.clone());
-        self.open_request(
-            application,
-            SchedulerRequestKey::Growth(key),
-            partition,
-            growth,
-            1,
-            locations,
-        );
+    /// Opens a request that only a running container's node can satisfy.
+    pub(super) fn ask_on_node_of(
+        &mut self,
+        key: ContainerKey,
+        scheduler_key: SchedulerRequestKey,
+        partition: PartitionKey,
+        size: Resources,
+    ) {
+        let Container { application, node, .. } = self.records.containers[key];
+        let host = self.records.cluster.nodes[node].id.host.clone();
+        let locations = RequestedLocations::only_host(host);
+        self.open_request(application, scheduler_key, partition, size, 1, locations);
     }
 
     pub fn set_size(&mut self, key: ContainerKey, size: Resources) -> ContainerGrant {
+        self.cancel_promotion(key);
+        self.refund_container(key);
         let container = &mut self.records.containers[key];
-        let before = Account::container(container);
         container.size = size;
         container.version = container.version.saturating_add(1);
-        let app = container.application;
         let node = container.node;
-        let after = Account::container(container);
-        self.records.cluster.edit_load(node, |node| {
-            node.used = node.used - before.used + after.used;
-            node.am_used = node.am_used - before.am_used + after.am_used;
-        });
-        let partition = self.records.cluster.nodes[node].partition;
-        self.refund(app, partition, &before);
-        self.charge(app, partition, &after);
-        self.note_freed(node);
+        let tier = container.tier();
+        self.charge_container(key);
+        self.note_freed(node, tier);
+        self.follow_promotion(key);
         self.describe(key)
     }
 

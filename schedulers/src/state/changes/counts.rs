@@ -3,7 +3,8 @@
 use spinnery_records::{ApplicationId, ApplicationState, ContainerId};
 
 use crate::state::{
-    AppKey, ApplicationCounts, Locality, MetricsState, QueueCounts, RequestSlot, State,
+    AppKey, ApplicationCounts, ContainerTier, Locality, MetricsState, QueueCounts, RequestSlot,
+    State,
 };
 
 impl State {
@@ -71,10 +72,18 @@ impl State {
         let request = &mut self.records.requests[slot];
         let app = request.application;
         let waited = request.arrivals.serve(now);
-        self.records.grant_waits.record(waited);
+        // The lower tier is meant to have a backlog, which would hide a guaranteed request's wait.
+        let is_lower = request.tier().is_lower();
+        if !is_lower {
+            self.records.grant_waits.record(waited);
+        }
         self.count(app, |counts| {
             counts.allocated += 1;
-            counts.waits.record(waited);
+            if is_lower {
+                counts.allocated_in_lower_tier += 1;
+            } else {
+                counts.waits.record(waited);
+            }
             match locality {
                 Locality::Host => counts.granted.host += 1,
                 Locality::Rack => counts.granted.rack += 1,
@@ -87,8 +96,11 @@ impl State {
         }
     }
 
-    pub(super) fn count_recovered(&mut self, app: AppKey) {
-        self.count(app, |counts| counts.allocated += 1);
+    pub(super) fn count_recovered(&mut self, app: AppKey, tier: ContainerTier) {
+        self.count(app, |counts| {
+            counts.allocated += 1;
+            counts.allocated_in_lower_tier += u64::from(tier.is_lower());
+        });
         if let MetricsState::Pending(_) = self.records.applications[app].metrics_state {
             self.set_metrics_state(app, MetricsState::Running(self.time()));
         }

@@ -7,14 +7,17 @@ mod applications;
 mod asks;
 mod containers;
 mod counts;
+mod lower_tier;
 mod nodes;
 mod plan;
+mod promotions;
 mod queues;
 mod requests;
 mod reservations;
 mod sleeping;
 
 pub(crate) use plan::{Action, Conflict, PlacementPlan};
+pub(crate) use promotions::ClassChange;
 use spinnery_records::Timestamp;
 
 use crate::state::State;

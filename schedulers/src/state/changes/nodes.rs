@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use spinnery_records::{ContainerGrant, NodeId, Resources, Timestamp};
 
+use crate::state::ContainerTier;
 use crate::state::lookup::WHOLE_HOST;
 use crate::state::{Account, Node, NodeKey, PartitionKey, State, Timer};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
-const MAX_CAPACITY: u64 = 1 << 44;
+pub(super) const MAX_CAPACITY: u64 = 1 << 44;
 /// Up to this many queues and applications, limits follow every change of capacity at once.
 const ALWAYS_EXACT_UP_TO: usize = 200;
 
@@ -24,7 +25,7 @@ impl State {
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
         let node = Node::new(id, self.records.cluster.shared_name(rack), partition, capacity);
         let node = self.records.cluster.add_node(node);
-        self.note_freed(node);
+        self.note_freed(node, ContainerTier::Guaranteed);
         self.note_capacity_changed();
     }
 
@@ -48,10 +49,10 @@ impl State {
             let capacity = Some(capacity.into());
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
             self.review_if_overcommitted(node);
-        } else if self.records.cluster.nodes[node].capacity != capacity {
+        } else if self.records.cluster.nodes[node].guaranteed.capacity != capacity {
             self.cancel_reservations_on(node);
-            self.records.cluster.edit_node(node, |node| node.capacity = capacity);
-            self.note_freed(node);
+            self.records.cluster.edit_node(node, |node| node.guaranteed.capacity = capacity);
+            self.note_freed(node, ContainerTier::Guaranteed);
             self.note_capacity_changed();
         }
     }
@@ -83,7 +84,7 @@ impl State {
     pub fn drain_node(&mut self, id: &NodeId) {
         let Some(node) = self.records.cluster.node(id) else { return };
         self.records.cluster.edit_node(node, |node| {
-            node.capacity_before_draining.get_or_insert(node.capacity.into());
+            node.capacity_before_draining.get_or_insert(node.guaranteed.capacity.into());
         });
         self.shrink_if_draining(node);
         self.cancel_reservations_on(node);
@@ -155,30 +156,45 @@ impl State {
             return;
         }
         self.cancel_reservations_on(key);
-        for container in Vec::from_iter(self.records.cluster.nodes[key].container_keys()) {
-            let app = self.records.containers[container].application;
-            let account = Account::container(&self.records.containers[container]);
-            self.move_growth(container, to);
-            self.refund(app, from, &account);
-            self.charge(app, to, &account);
+        let containers = Vec::from_iter(self.records.cluster.nodes[key].container_keys());
+        for &container in &containers {
+            let container = &self.records.containers[container];
+            let app = container.application;
+            let tier = container.tier();
+            let account = Account::container(container);
+            self.refund(app, from.in_tier(tier), &account);
+            self.charge(app, to.in_tier(tier), &account);
         }
         self.records.cluster.edit_node(key, |node| node.partition = to);
-        self.note_freed(key);
+        // The requests for growth and promotion go along to the new partition.
+        for container in containers {
+            if let Some(growth) = self.cancel_growth(container) {
+                self.ask_to_grow(container, growth);
+            }
+            if self.cancel_promotion(container) {
+                self.ask_to_promote(container);
+            }
+        }
+        ContainerTier::BOTH.into_iter().for_each(|tier| self.note_freed(key, tier));
         self.note_cluster_changed();
     }
 
-    pub(super) fn note_freed(&mut self, node: NodeKey) {
-        self.shrink_if_draining(node);
+    pub(super) fn note_freed(&mut self, node: NodeKey, tier: ContainerTier) {
+        if !tier.is_lower() {
+            self.shrink_if_draining(node);
+        }
         self.review_if_overcommitted(node);
-        self.records.cluster.bump_room_version(node);
-        self.pending_work.freed.insert(node);
-        self.pending_work.changed = true;
+        self.records.cluster.bump_room_version(node, tier);
+        self.pending_work[tier].freed.insert(node);
+        self.pending_work[tier].changed = true;
     }
 
     fn shrink_if_draining(&mut self, key: NodeKey) {
         let node = &self.records.cluster.nodes[key];
-        if node.is_draining() && node.capacity != node.used {
-            self.records.cluster.edit_node(key, |node| node.capacity = node.used);
+        if node.is_draining() && node.guaranteed.capacity != node.guaranteed.used {
+            self.records
+                .cluster
+                .edit_node(key, |node| node.guaranteed.capacity = node.guaranteed.used);
             self.note_capacity_changed();
         }
     }
@@ -194,13 +210,12 @@ impl State {
             true => self.records.now,
             false => self.time() + self.records.plan.heartbeat_interval,
         };
-        self.pending_work.limits_due_at =
-            Some(self.pending_work.limits_due_at.map_or(due, |at| at.min(due)));
-        self.pending_work.changed = true;
+        self.pending_work[ContainerTier::Guaranteed].update_limits_by(due);
+        self.pending_work[ContainerTier::Guaranteed].changed = true;
     }
 
     pub(in crate::state) fn note_cluster_changed(&mut self) {
-        self.pending_work.stale_limits.insert(self.records.queues.root);
-        self.pending_work.changed = true;
+        self.pending_work.note_stale_limits(self.records.queues.root);
+        self.pending_work[ContainerTier::Guaranteed].changed = true;
     }
 }

@@ -12,11 +12,11 @@ use spinnery_records::Resources;
 
 use crate::Decision;
 use crate::state::{
-    Account, AdmissionState, NodeKey, NodeScope, PartitionKey, QueueKey, RequestSlot,
-    RequestedLocations, ReservationKey, State,
+    Account, AdmissionState, ContainerTier, NodeKey, NodeScope, PartitionKey, QueueKey,
+    RequestSlot, RequestedLocations, ReservationKey, State,
 };
 
-/// A list of placements that are applied all together or not at all.
+/// A list of placements of one tier, which are applied all together or not at all.
 pub(crate) struct PlacementPlan(SmallVec<[Placement; 1]>);
 
 /// One container of a request, on one node.
@@ -112,8 +112,8 @@ impl State {
 #[derive(Default)]
 struct CheckedPlacements {
     requests: FxHashMap<RequestSlot, Remaining>,
-    used_on: FxHashMap<NodeKey, Resources>,
-    reserved_nodes: FxHashSet<NodeKey>,
+    used_on: FxHashMap<(NodeKey, ContainerTier), Resources>,
+    reserved_nodes: FxHashSet<(NodeKey, ContainerTier)>,
     fulfilled: FxHashSet<ReservationKey>,
     /// What each queue will be charged. A fulfilled reservation counts as used and still as
     /// reserved, which errs on the safe side.
@@ -172,30 +172,32 @@ impl CheckedPlacements {
         let node = &state.cluster.nodes[placement.node];
         let may_borrow = || {
             placement.action == Action::Grant
-                && request.partition == PartitionKey::DEFAULT
+                && request.partition.is_default()
                 && state.cluster.partitions[node.partition].is_shared
         };
         let remaining = self.requests.get(&placement.request);
-        let will_do = (node.partition == request.partition || may_borrow())
+        let will_do = (node.partition == request.partition.guaranteed() || may_borrow())
             && state.locality(request, node).is_some()
             && remaining.is_none_or(|remaining| remaining.locations.locality(node).is_some());
         if will_do { Ok(()) } else { Err(Conflict::WrongNode) }
     }
 
     fn check_room(&self, state: &State, placement: &Placement) -> Result<(), Conflict> {
-        let node = &state.cluster.nodes[placement.node];
-        let first_reservation = node
+        let tier = state.requests[placement.request].tier();
+        let load = state.cluster.nodes[placement.node].load(tier);
+        let first_reservation = load
             .reservations
             .iter()
             .copied()
             .find(|reservation| !self.fulfilled.contains(reservation));
-        let is_open = first_reservation.is_none() && !self.reserved_nodes.contains(&placement.node);
+        let is_open =
+            first_reservation.is_none() && !self.reserved_nodes.contains(&(placement.node, tier));
         let fits = || {
-            let used = self.used_on.get(&placement.node).copied().unwrap_or_default();
+            let used = self.used_on.get(&(placement.node, tier)).copied().unwrap_or_default();
             state
                 .shapes
                 .size(state.requests[placement.request].shape)
-                .fits_in(&(node.free() - used))
+                .fits_in(&(load.free() - used))
         };
         let has_room = match placement.action {
             Action::Grant => is_open && fits(),
@@ -217,8 +219,13 @@ impl CheckedPlacements {
             Action::ReserveForPreemption => return Ok(()),
         };
         let request = &state.requests[placement.request];
-        let is_own = state.cluster.nodes[placement.node].partition == request.partition;
-        let scope = if is_own { request.partition.own_scope() } else { NodeScope::BORROWING };
+        let is_own =
+            state.cluster.nodes[placement.node].partition == request.partition.guaranteed();
+        let scope = if is_own {
+            request.partition.own_scope()
+        } else {
+            NodeScope::borrowing(request.tier())
+        };
         let size = state.shapes.size(request.shape);
         for (key, queue) in state.queues.upward(state.applications[request.application].queue) {
             let mut room = state.maximum_in(queue, scope);
@@ -248,15 +255,17 @@ impl CheckedPlacements {
         let charge = if placement.action.grants() {
             remaining.count -= 1;
             remaining.locations.count_off(&node.id.host, &node.rack);
-            *self.used_on.entry(placement.node).or_default() += request.size;
+            *self.used_on.entry((placement.node, request.tier())).or_default() += request.size;
             Account { used: request.size, ..Account::default() }
         } else {
             remaining.reservations += 1;
-            self.reserved_nodes.insert(placement.node);
+            self.reserved_nodes.insert((placement.node, request.tier()));
             Account::reserved(request.size)
         };
         for (queue, _) in state.queues.upward(state.applications[request.application].queue) {
-            for partition in state.cluster.partitions.accounted_under(node.partition) {
+            for partition in
+                state.cluster.partitions.accounted_under(node.partition_in(request.tier()))
+            {
                 *self.queues.entry((queue, partition)).or_default() += &charge;
             }
         }
@@ -309,7 +318,7 @@ mod tests {
             state.apply_asks(app, vec![Ask::anywhere(key, gb(2), count)]);
             Fixture {
                 leaf,
-                request: state.requests_of(app)[0],
+                request: state.all_requests_of(app)[0],
                 nodes: state.cluster.nodes.keys(),
                 state,
             }

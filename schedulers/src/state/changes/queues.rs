@@ -6,7 +6,9 @@ use std::sync::Arc;
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::Timestamp;
 
-use crate::state::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Timer, User};
+use crate::state::{
+    Child, ContainerTier, Limits, PartitionKey, QueueKey, State, TenantKey, TenantOfTier, Timer,
+};
 
 impl State {
     /// Replaces the queue plan. The caller still has to update the tree of queues.
@@ -17,7 +19,14 @@ impl State {
     /// Adds a queue that the plan declares.
     pub fn add_queue(&mut self, parent: QueueKey, name: &str, spec: &QueueSpec) -> QueueKey {
         let creation_order = self.next_creation_order();
-        self.records.queues.add(parent, name, spec, creation_order)
+        let key = self.records.queues.add(parent, name, spec, creation_order);
+        self.follow_tier_setting(key);
+        key
+    }
+
+    fn follow_tier_setting(&mut self, key: QueueKey) {
+        let queue = &mut self.records.queues[key];
+        queue.tier = self.records.plan.tier_of(&queue.path);
     }
 
     /// Adds a chain of automatic queues, each beneath the one before, and returns the last: a leaf.
@@ -26,7 +35,7 @@ impl State {
         mut parent: QueueKey,
         chain: &[(&str, QueueSpec)],
     ) -> QueueKey {
-        self.pending_work.stale_limits.insert(parent);
+        self.pending_work.note_stale_limits(parent);
         for (depth, (name, spec)) in chain.iter().enumerate() {
             parent = self.add_queue(parent, name, spec);
             self.records.queues[parent].is_parent = depth + 1 < chain.len();
@@ -47,35 +56,39 @@ impl State {
         self.records.queues[key].set_spec(template);
     }
 
-    /// Updates the users' weights and marks the index as stale, after the queues have got new
-    /// settings.
+    /// Updates the users' weights and the tiers, and marks the index as stale, after the queues have
+    /// got new settings.
     pub fn finish_refresh(&mut self) {
         for key in self.records.users.keys() {
             let user = &mut self.records.users[key];
             let queue = &mut self.records.queues[user.queue];
-            let counted = |user: &User| if user.asking > 0 { user.fixed_weight() } else { 0 };
-            queue.leaf.asking_weight -= counted(user);
+            let before = user.fixed_weight();
             user.weight = queue.user_weight(&user.name);
-            queue.leaf.asking_weight += counted(user);
+            for tier in ContainerTier::BOTH.into_iter().filter(|&tier| user.asking[tier] > 0) {
+                queue.leaf.asking_weight[tier] -= before;
+                queue.leaf.asking_weight[tier] += user.fixed_weight();
+            }
         }
+        self.records.queues.all().into_iter().for_each(|key| self.follow_tier_setting(key));
+        self.records.applications.keys().into_iter().for_each(|app| self.follow_tier(app));
         self.mark_all_stale();
     }
 
     /// Removes a queue that has no applications, with all beneath it. Returns their tenants.
-    pub fn remove_queue(&mut self, top: QueueKey) -> Vec<TenantKey> {
+    pub fn remove_queue(&mut self, top: QueueKey) -> Vec<TenantOfTier> {
         let mut tenants = Vec::new();
         let Some(parent) = self.records.queues[top].parent else { return tenants };
         for queue in self.records.queues.downward(top).into_iter().rev() {
             self.cancel_expiry(queue);
             self.pending_work.forget(queue);
-            tenants.extend(self.records.queues[queue].tenants.values().flatten());
+            tenants.extend(self.records.queues[queue].tenants.of_all_tiers());
             self.records.queues.remove(queue);
         }
-        self.pending_work.stale_limits.insert(parent);
+        self.pending_work.note_stale_limits(parent);
         if self.records.queues[parent].is_automatic {
             self.pending_work.emptied.insert(parent);
         }
-        self.pending_work.changed = true;
+        self.pending_work[ContainerTier::Guaranteed].changed = true;
         tenants
     }
 
@@ -94,36 +107,46 @@ impl State {
     /// Follows a leaf's gain of its first application, or its loss of the last.
     pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
         let parent = self.records.queues[leaf].parent;
-        self.pending_work
-            .stale_limits
-            .extend(parent.filter(|&parent| self.records.queues[parent].spec.is_managed()));
+        if let Some(parent) = parent.filter(|&parent| self.records.queues[parent].spec.is_managed())
+        {
+            self.pending_work.note_stale_limits(parent);
+        }
         let upward: Vec<QueueKey> = self.records.queues.upward(leaf).map(|(key, _)| key).collect();
         upward.into_iter().for_each(|queue| self.cancel_expiry(queue));
         if self.records.queues[leaf].applications == 0 {
             self.pending_work.emptied.insert(leaf);
         }
-        self.pending_work.changed = true;
+        self.pending_work[ContainerTier::Guaranteed].changed = true;
     }
 
     /// The parents beneath which limits are to be computed now, each with the partitions. Their
     /// subtrees are marked as stale.
-    pub fn take_stale_limits(&mut self) -> Vec<(QueueKey, Vec<PartitionKey>)> {
+    pub fn take_stale_limits(&mut self, tier: ContainerTier) -> Vec<(QueueKey, Vec<PartitionKey>)> {
         let root = self.records.queues.root;
-        let tops = take(&mut self.pending_work.stale_limits);
+        let work = &mut self.pending_work[tier];
+        let tops = take(&mut work.stale_limits);
         let mut parts = Vec::new();
-        if tops.contains(&root)
-            || self.pending_work.limits_due_at.is_some_and(|at| at <= self.records.now)
-        {
-            self.pending_work.limits_due_at = None;
-            self.pending_work.changed = true;
-            let resized = self.records.cluster.take_resized();
+        if tops.contains(&root) || work.limits_due_at.is_some_and(|at| at <= self.records.now) {
+            work.limits_due_at = None;
+            work.changed = true;
+            let resized = match tier {
+                ContainerTier::Guaranteed => self.records.cluster.take_resized(),
+                ContainerTier::Lower => self.adopt_lower_tier_sizes(),
+            };
             if !tops.contains(&root) {
                 parts.push((root, resized));
             }
         }
         let partitions = &self.records.cluster.partitions;
-        parts.extend(tops.into_iter().map(|top| (top, partitions.keys())));
-        parts.iter().for_each(|&(top, _)| self.mark_subtree(top));
+        parts.extend(tops.into_iter().map(|top| (top, partitions.keys_in(tier))));
+        for &(top, _) in &parts {
+            self.mark_subtree(top, tier);
+            // The lower tier's limits are derived from those that are about to be computed.
+            if !tier.is_lower() && self.records.uses_lower_tier {
+                self.pending_work[ContainerTier::Lower].stale_limits.insert(top);
+                self.pending_work[ContainerTier::Lower].changed = true;
+            }
+        }
         parts
     }
 

@@ -4,8 +4,9 @@ use spinnery_records::Resources;
 
 use crate::calculator::only_counted_types;
 use crate::state::{
-    Account, AppKey, Arrivals, ClosedRequest, Locality, NodeFilter, PartitionKey, Request,
-    RequestSlot, RequestedLocations, RoomVersion, SchedulerRequestKey, Shape, ShapeAction, State,
+    Account, AppKey, Arrivals, ClosedRequest, ContainerTier, Locality, NodeFilter, PartitionKey,
+    Request, RequestSlot, RequestedLocations, RoomVersion, SchedulerRequestKey, Shape, ShapeAction,
+    State,
 };
 
 impl State {
@@ -18,7 +19,12 @@ impl State {
         count: u32,
         locations: RequestedLocations,
     ) {
+        let tier = partition.tier();
+        if tier.is_lower() {
+            self.start_using_lower_tier();
+        }
         let shape = self.acquire_shape(app, scheduler_key, partition, size);
+        self.records.request_counts[tier] += 1;
         let slot = self.records.requests.insert(Request {
             application: app,
             scheduler_key,
@@ -36,7 +42,7 @@ impl State {
             is_stale: false,
         });
         self.tracking_asking(app, |application| {
-            application.requests.insert(scheduler_key, slot);
+            application.requests[tier].insert(scheduler_key, slot);
         });
         let application = &mut self.records.applications[app];
         if let Err(gap) = application.asked_partitions.binary_search(&partition) {
@@ -53,12 +59,13 @@ impl State {
         partition: PartitionKey,
         size: Resources,
     ) -> Shape {
+        let tier = partition.tier();
         let filter = NodeFilter {
             size: only_counted_types(self.records.plan.calculator, size),
-            blacklist: self.records.applications[app].blacklist_for(scheduler_key),
+            exclusions: self.records.applications[app].exclusions_for(scheduler_key, tier),
         };
-        let shape = self.records.shapes.acquire(filter);
-        for key in [partition, PartitionKey::POOL] {
+        let shape = self.records.shapes.acquire(tier, filter);
+        for key in [partition, PartitionKey::POOL.in_tier(tier)] {
             self.records.cluster.partitions[key]
                 .available_nodes
                 .register_shape(shape, self.records.shapes.filter(shape));
@@ -66,13 +73,16 @@ impl State {
         shape
     }
 
-    /// Gives an application's requests the shapes that go with its new blacklist.
-    pub(super) fn reshape_requests(&mut self, app: AppKey) {
-        for slot in self.requests_of(app) {
+    /// Gives an application's requests the shapes that go with the nodes that it now excludes, and
+    /// cancels their reservations on those.
+    pub(super) fn follow_exclusions(&mut self, app: AppKey, tier: ContainerTier) {
+        let first = SchedulerRequestKey::FIRST_FOR_NEW_CONTAINERS;
+        let requests = self.records.applications[app].requests[tier].range(first..);
+        for slot in Vec::from_iter(requests.map(|(_, &slot)| slot)) {
             let Request { scheduler_key, partition, size, .. } = self.records.requests[slot];
             let shape = self.acquire_shape(app, scheduler_key, partition, size);
             self.stop_sleeping(slot);
-            self.records.sleeping_requests.forget(slot);
+            self.records.sleeping_requests[tier].forget(slot);
             let request = &mut self.records.requests[slot];
             let earlier = std::mem::replace(&mut request.shape, shape);
             request.searched = Default::default();
@@ -83,10 +93,11 @@ impl State {
                 partition.add_reservation(shape, creation_order, reservation);
             }
             if !request.reservations.is_empty() {
-                self.pending_work.reservations_to_move.insert(request.partition);
+                self.pending_work[tier].reservations_to_move.insert(request.partition);
             }
-            self.stale.retired_shapes.push(earlier);
+            self.stale[tier].retired_shapes.push(earlier);
             self.mark_request(slot);
+            self.cancel_misplaced_reservations(slot);
         }
     }
 
@@ -97,6 +108,7 @@ impl State {
         let request = &mut self.records.requests[slot];
         let app = request.application;
         let partition = request.partition;
+        let tier = partition.tier();
         let shape = request.shape;
         let count_before = request.count;
         self.records.applications[app].named_locations -= request.locations.len();
@@ -104,9 +116,9 @@ impl State {
         let widenings = request.locations.take_widenings();
         if !widenings.is_empty() {
             request.searched = Default::default();
-            self.records.sleeping_requests.widen(slot, widenings, &request.locations);
+            self.records.sleeping_requests[tier].widen(slot, widenings, &request.locations);
             if !request.reservations.is_empty() {
-                self.pending_work.reservations_to_move.insert(partition);
+                self.pending_work[tier].reservations_to_move.insert(partition);
             }
         }
         let count = request.count;
@@ -129,14 +141,15 @@ impl State {
         }
         self.mark_request(slot);
         if count == 0 {
-            self.records.sleeping_requests.forget(slot);
+            self.records.sleeping_requests[tier].forget(slot);
             let scheduler_key = self.records.requests.remove(slot).scheduler_key;
+            self.records.request_counts[tier] -= 1;
             self.tracking_asking(app, |application| {
-                application.requests.remove(&scheduler_key);
+                application.requests[tier].remove(&scheduler_key);
             });
             let closed = ClosedRequest { slot, application: app, scheduler_key, partition };
-            self.stale.closed_requests.push(closed);
-            self.stale.retired_shapes.push(shape);
+            self.stale[tier].closed_requests.push(closed);
+            self.stale[tier].retired_shapes.push(shape);
         }
     }
 

@@ -2,7 +2,8 @@
 //! container.
 
 use crate::state::{
-    Account, AppKey, NodeKey, PartitionKey, RequestSlot, Reservation, ReservationKey, State,
+    Account, AppKey, ByTier, ContainerTier, NodeKey, PartitionKey, RequestSlot, Reservation,
+    ReservationKey, State,
 };
 use crate::work;
 
@@ -15,7 +16,8 @@ impl State {
             creation_order,
             evicts,
         });
-        self.records.cluster.edit_load(node, |node| node.reservations.push(key));
+        let tier = self.records.requests[slot].tier();
+        self.records.cluster.edit_load(node, tier, |load| load.reservations.push(key));
         let request = &mut self.records.requests[slot];
         request.reservations.push(key);
         let app = request.application;
@@ -26,32 +28,35 @@ impl State {
             creation_order,
             key,
         );
-        self.records.applications[app].reservations += 1;
+        self.records.applications[app].reservations[tier] += 1;
         self.charge(app, partition, &Account::reserved(size));
         self.mark_request(slot);
         if evicts {
             // There may be room already, which only other reservations kept from it.
-            self.note_freed(node);
+            self.note_freed(node, tier);
         }
     }
 
     /// Offers a reservation's node to it again. A queue's maximum may have kept it from that room,
     /// and the queue may since have released containers on other nodes.
     pub fn retry_reservation(&mut self, key: ReservationKey) {
-        self.pending_work.freed.insert(self.records.reservations[key].node);
-        self.pending_work.changed = true;
+        let Reservation { request, node, .. } = self.records.reservations[key];
+        let tier = self.records.requests[request].tier();
+        self.pending_work[tier].freed.insert(node);
+        self.pending_work[tier].changed = true;
     }
 
     pub fn cancel_reservation(&mut self, key: ReservationKey) {
         let Reservation { request: slot, node, creation_order, evicts } =
             self.records.reservations.remove(key);
+        let tier = self.records.requests[slot].tier();
         if evicts {
-            self.pending_work.ended_evictions.push(key);
+            self.pending_work[tier].ended_evictions.push(key);
         }
-        self.records
-            .cluster
-            .edit_load(node, |node| node.reservations.retain(|&reservation| reservation != key));
-        self.note_freed(node);
+        self.records.cluster.edit_load(node, tier, |load| {
+            load.reservations.retain(|&reservation| reservation != key)
+        });
+        self.note_freed(node, tier);
         let request = &mut self.records.requests[slot];
         work::count(request.reservations.len() / 256);
         request.reservations.retain(|&reservation| reservation != key);
@@ -60,22 +65,28 @@ impl State {
         let size = request.size;
         self.records.cluster.partitions[partition]
             .remove_reservation(request.shape, creation_order);
-        self.records.applications[app].reservations -= 1;
+        self.records.applications[app].reservations[tier] -= 1;
         self.refund(app, partition, &Account::reserved(size));
         self.mark_request(slot);
     }
 
     pub(super) fn cancel_reservations_on(&mut self, node: NodeKey) {
-        while let Some(&reservation) = self.records.cluster.nodes[node].reservations.last() {
+        ContainerTier::BOTH.into_iter().for_each(|tier| self.cancel_reservations_in(node, tier));
+    }
+
+    pub(super) fn cancel_reservations_in(&mut self, node: NodeKey, tier: ContainerTier) {
+        while let Some(&reservation) =
+            self.records.cluster.nodes[node].load(tier).reservations.last()
+        {
             self.cancel_reservation(reservation);
         }
     }
 
     pub(super) fn cancel_reservations_of(&mut self, app: AppKey) {
-        if self.records.applications[app].reservations == 0 {
+        if self.records.applications[app].reservations == ByTier::default() {
             return;
         }
-        for slot in self.requests_of(app) {
+        for slot in self.all_requests_of(app) {
             for reservation in self.records.requests[slot].reservations.clone() {
                 self.cancel_reservation(reservation);
             }

@@ -2,7 +2,9 @@
 
 use spinnery_records::{Resources, Timestamp};
 
-use crate::state::{Locality, NodeKey, NodeScope, RequestSlot, SleepOrder, State, Timer};
+use crate::state::{
+    ContainerTier, Locality, NodeKey, NodeScope, RequestSlot, SleepOrder, State, Timer,
+};
 
 impl State {
     /// Puts a request to sleep in a scope, until a node within `allowed_locality` gains room or
@@ -17,7 +19,7 @@ impl State {
         let request = &mut self.records.requests[slot];
         request.waiting_since.get_or_insert(self.records.now);
         request.asleep_in.push(scope);
-        self.records.sleeping_requests.list(
+        self.records.sleeping_requests[scope.tier()].list(
             slot,
             request.shape,
             &request.locations,
@@ -50,9 +52,9 @@ impl State {
     }
 
     /// The order of the last request to fall asleep, if any is listed.
-    pub fn last_sleep_order(&self) -> Option<SleepOrder> {
-        (!self.records.sleeping_requests.is_empty())
-            .then(|| self.records.sleeping_requests.last_sleep_order())
+    pub fn last_sleep_order(&self, tier: ContainerTier) -> Option<SleepOrder> {
+        (!self.records.sleeping_requests[tier].is_empty())
+            .then(|| self.records.sleeping_requests[tier].last_sleep_order())
     }
 
     /// Wakes up to `most` of the requests that were asleep by `until` and could use `room` on a
@@ -60,13 +62,14 @@ impl State {
     pub fn wake_for(
         &mut self,
         node: NodeKey,
+        tier: ContainerTier,
         room: Resources,
         until: SleepOrder,
         most: usize,
     ) -> usize {
         let node = &self.records.cluster.nodes[node];
         let suits = |shape| self.records.shapes.filter(shape).passes(node, &room);
-        let woken = self.records.sleeping_requests.take_for(node, until, most, suits);
+        let woken = self.records.sleeping_requests[tier].take_for(node, until, most, suits);
         woken.iter().for_each(|&slot| self.wake(slot));
         woken.len()
     }

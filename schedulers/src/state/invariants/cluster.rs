@@ -5,24 +5,27 @@ use std::collections::BTreeMap;
 use spinnery_records::Resources;
 
 use crate::invariants::{Check, check_equal, check_same_items};
-use crate::state::{Account, Cluster, NodeKey, PartitionKey, State};
+use crate::state::{
+    Account, ByTier, Cluster, ContainerTier, LowerTierRoom, Node, NodeKey, PartitionKey,
+    RoomVersion, State,
+};
 
 pub(super) fn check(state: &State) -> Check {
     let cluster = &state.cluster;
     check_node_lookups(cluster)?;
 
-    let partitions = cluster.partitions.keys().into_iter().chain([PartitionKey::POOL]);
-    let mut members: BTreeMap<PartitionKey, Vec<NodeKey>> =
-        partitions.map(|key| (key, Vec::new())).collect();
+    let mut members = BTreeMap::<PartitionKey, Vec<NodeKey>>::new();
+    for tier in ContainerTier::BOTH {
+        let partitions = cluster.partitions.keys_in(tier).into_iter();
+        let partitions = partitions.chain([PartitionKey::POOL.in_tier(tier)]);
+        members.extend(partitions.map(|key| (key, Vec::new())));
+    }
     for (key, node) in cluster.nodes.iter() {
-        let mut total = Account::default();
-        for container in node.container_keys() {
-            total += &Account::container(&state.containers[container]);
-        }
-        check_equal(&node.id, "used resources", node.used, total.used)?;
-        check_equal(&node.id, "resources of ApplicationMasters", node.am_used, total.am_used)?;
-        for partition in cluster.partitions.accounted_under(node.partition) {
-            members.entry(partition).or_default().push(key);
+        check_node(state, node)?;
+        for tier in ContainerTier::BOTH {
+            for partition in cluster.partitions.accounted_under(node.partition_in(tier)) {
+                members.entry(partition).or_default().push(key);
+            }
         }
     }
     for (&key, nodes) in &members {
@@ -36,14 +39,49 @@ pub(super) fn check(state: &State) -> Check {
     check_equal("the cluster", "non-exclusive labels", cluster.partitions.shared_count, shared)
 }
 
+fn check_node(state: &State, node: &Node) -> Check {
+    let mut totals = ByTier::<Account>::default();
+    for container in node.container_keys().map(|key| &state.containers[key]) {
+        totals[container.tier()] += &Account::container(container);
+    }
+    let guaranteed = totals[ContainerTier::Guaranteed];
+    let lower = totals[ContainerTier::Lower];
+    check_equal(&node.id, "used resources", node.guaranteed.used, guaranteed.used)?;
+    check_equal(
+        &node.id,
+        "resources of ApplicationMasters",
+        node.guaranteed.am_used,
+        guaranteed.am_used,
+    )?;
+    check_equal(&node.id, "resources used in the lower tier", node.lower.used, lower.used)?;
+    check_equal(
+        &node.id,
+        "ApplicationMasters in the lower tier",
+        node.lower.am_used + lower.am_used,
+        Resources::ZERO,
+    )?;
+    if node.is_lower_tier_stale {
+        return Ok(());
+    }
+    let room = (node.lower.capacity, node.unallocated);
+    check_equal(&node.id, "room in the lower tier", room, node.room_left_by_guaranteed())
+}
+
 fn check_node_lookups(cluster: &Cluster) -> Check {
     let nodes = || cluster.nodes.iter();
     let by_id = cluster.by_id.iter().map(|(id, &key)| (id, key));
     check_same_items("the nodes", "ids", by_id, nodes().map(|(key, node)| (&node.id, key)))?;
 
-    let by_version = cluster.by_room_version.iter().map(|(&version, &key)| (version, key));
-    let versions = nodes().map(|(key, node)| (node.room_version, key));
-    check_same_items("the nodes", "room versions", by_version, versions)?;
+    for tier in ContainerTier::BOTH {
+        let by_version =
+            cluster.by_room_version[tier].iter().map(|(&version, &key)| (version, key));
+        let versions = nodes().map(|(key, node)| (node.load(tier).room_version, key));
+        let versions = versions.filter(|&(version, _)| version != RoomVersion::default());
+        check_same_items("the nodes", "room versions", by_version, versions)?;
+    }
+    let listed = cluster.stale_in_lower_tier.iter().copied();
+    let stale = nodes().filter(|(_, node)| node.is_lower_tier_stale).map(|(key, _)| key);
+    check_same_items("the lower tier", "stale nodes", listed, stale)?;
 
     let by_location = cluster.by_location.iter();
     let listed = by_location.flat_map(|(name, keys)| keys.iter().map(move |&key| (key, name)));
@@ -57,22 +95,34 @@ fn check_node_lookups(cluster: &Cluster) -> Check {
 /// `members` are the nodes that count in the partition, which may be the pool.
 fn check_partition(cluster: &Cluster, key: PartitionKey, members: &[NodeKey]) -> Check {
     let partition = &cluster.partitions[key];
-    let name = match key {
-        PartitionKey::POOL => "the non-exclusive partitions".to_owned(),
-        _ => format!("partition {:?}", partition.label),
+    let tier = key.tier();
+    let mut name = match key.is_pool() {
+        true => "the non-exclusive partitions".to_owned(),
+        false => format!("partition {:?}", partition.label),
     };
     let nodes = || members.iter().map(|&node| &cluster.nodes[node]);
-    check_equal(&name, "capacity", partition.capacity, nodes().map(|node| node.capacity).sum())?;
+    if tier.is_lower() {
+        name += " in the lower tier";
+    } else {
+        let capacity = nodes().map(|node| node.guaranteed.capacity).sum();
+        check_equal(&name, "capacity", partition.capacity, capacity)?;
+    }
 
-    let rooms = members.iter().filter_map(|&node| Some((node, cluster.node_room(node)?)));
+    let rooms = members.iter().filter_map(|&node| Some((node, cluster.node_room(node, tier)?)));
     partition.available_nodes.check_invariants(&name, cluster, &rooms.collect())?;
-    if key == PartitionKey::POOL {
+    if key.is_pool() {
         return Ok(());
     }
 
     check_equal(&name, "node count", partition.node_count, members.len())?;
-    let reserved = nodes().filter(|node| !node.is_open()).count();
+    let reserved = nodes().filter(|node| !node.load(tier).is_open()).count();
     check_equal(&name, "reserved nodes", partition.reserved_nodes, reserved)?;
+    if tier.is_lower() {
+        let mut room = LowerTierRoom::default();
+        nodes().for_each(|node| room.add(node));
+        check_equal(&name, "room", partition.lower_tier_room, room)?;
+        return check_equal(&name, "slack", partition.slack, nodes().map(Node::slack).sum());
+    }
     let mut sizes = BTreeMap::<Resources, usize>::new();
     nodes().for_each(|node| *sizes.entry(node.configured_capacity()).or_default() += 1);
     check_same_items(&name, "node sizes", &partition.node_sizes, &sizes)

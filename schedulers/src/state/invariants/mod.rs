@@ -5,6 +5,7 @@ mod cluster;
 mod references;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod totals;
 
 use super::State;
@@ -15,6 +16,7 @@ impl State {
     pub fn check_invariants(&self) -> Check {
         references::check(self)?;
         cluster::check(self)?;
-        totals::check(self)
+        totals::check(self)?;
+        tiers::check(self)
     }
 }

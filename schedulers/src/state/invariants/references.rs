@@ -7,7 +7,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::invariants::{Check, check_equal, check_same_items};
-use crate::state::{SchedulerRequestKey, State};
+use crate::state::{ByTier, ContainerTier, State};
 
 pub(super) fn check(state: &State) -> Check {
     check_queue_tree(state)?;
@@ -83,42 +83,51 @@ fn check_partitions(state: &State) -> Check {
 
 fn check_requests(state: &State) -> Check {
     let listed = state.applications.iter().flat_map(|(app, application)| {
-        application.requests.iter().map(move |(&key, &slot)| (app, key, slot))
+        ContainerTier::BOTH.into_iter().flat_map(move |tier| {
+            application.requests[tier].iter().map(move |(&key, &slot)| (app, tier, key, slot))
+        })
     });
     let requests = state.requests.iter();
-    let requests =
-        requests.map(|(slot, request)| (request.application, request.scheduler_key, slot));
+    let requests = requests
+        .map(|(slot, request)| (request.application, request.tier(), request.scheduler_key, slot));
     check_same_items("the applications", "requests", listed, requests)?;
 
+    let mut counts = ByTier::<usize>::default();
     for (_, request) in state.requests.iter() {
-        if let SchedulerRequestKey::Growth(container) = request.scheduler_key
-            && !state.containers.contains(container)
-        {
+        counts[request.tier()] += 1;
+        if request.scheduler_key.container().is_some_and(|key| !state.containers.contains(key)) {
             let id = state.applications[request.application].id;
-            return Err(format!("{id} asks to grow a container that is gone"));
+            return Err(format!("{id} asks to grow or promote a container that is gone"));
         }
     }
+    check_equal("the tiers", "numbers of requests", state.request_counts, counts)?;
     let of_requests = state.requests.iter().map(|(_, request)| request.shape);
-    state.shapes.check_references(of_requests.chain(state.stale.retired_shapes.iter().copied()))
+    let retired = state.stale.values().flat_map(|stale| stale.retired_shapes.iter().copied());
+    state.shapes.check_references(of_requests.chain(retired))
 }
 
 fn check_reservations(state: &State) -> Check {
     let reservations = || state.reservations.iter();
-    let listed = state.cluster.nodes.iter().flat_map(|(key, node)| {
-        node.reservations.iter().map(move |&reservation| (key, reservation))
-    });
-    let on_nodes = reservations().map(|(key, reservation)| (reservation.node, key));
-    check_same_items("the nodes", "reservations", listed, on_nodes)?;
-
     let listed = state.requests.iter().flat_map(|(slot, request)| {
         request.reservations.iter().map(move |&reservation| (slot, reservation))
     });
     let of_requests = reservations().map(|(key, reservation)| (reservation.request, key));
     check_same_items("the requests", "reservations", listed, of_requests)?;
 
+    let listed = state.cluster.nodes.iter().flat_map(|(key, node)| {
+        ContainerTier::BOTH.into_iter().flat_map(move |tier| {
+            node.load(tier).reservations.iter().map(move |&reservation| (key, tier, reservation))
+        })
+    });
+    let on_nodes = reservations().map(|(key, reservation)| {
+        (reservation.node, state.requests[reservation.request].tier(), key)
+    });
+    check_same_items("the nodes", "reservations", listed, on_nodes)?;
+
+    let partitions = &state.cluster.partitions;
     let mut listed = Vec::new();
-    for (partition_key, partition) in state.cluster.partitions.iter() {
-        for (&shape, of_shape) in &partition.reservations {
+    for partition_key in ContainerTier::BOTH.into_iter().flat_map(|tier| partitions.keys_in(tier)) {
+        for (&shape, of_shape) in &partitions[partition_key].reservations {
             listed.extend(of_shape.iter().map(|(&order, &key)| (partition_key, shape, order, key)));
         }
     }

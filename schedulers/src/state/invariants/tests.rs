@@ -2,13 +2,16 @@
 
 use spinnery_conf::queues::{Amounts, QueuePlan, QueueSpec};
 use spinnery_records::{
-    ApplicationId, Ask, NodeId, Priority, RequestKey, ResourceTypes, Resources,
+    ApplicationId, Ask, ContainerClass, NodeId, Priority, RequestKey, ResourceTypes, Resources,
+    Tier,
 };
 
 use crate::collections::Key;
 use crate::state::*;
 
 const GB: Resources = Resources::new(1024, 1);
+const GUARANTEED: ContainerTier = ContainerTier::Guaranteed;
+const LOWER: ContainerTier = ContainerTier::Lower;
 const DEFAULT: PartitionKey = PartitionKey::DEFAULT;
 
 /// The key of the first record in an arena.
@@ -56,7 +59,7 @@ fn a_container_that_is_refunded_twice_is_reported() {
     assert_eq!(state.check_invariants(), Ok(()));
     state.release_container(first());
     assert_eq!(state.check_invariants(), Ok(()));
-    state.records.cluster.edit_load(first(), |node| node.used -= GB.times(2));
+    state.records.cluster.edit_load(first(), GUARANTEED, |load| load.used -= GB.times(2));
     assert_eq!(
         state.check_invariants().unwrap_err(),
         "the scheduler has [0, 0] for the used resources of host:1, but a recount gives [1024, 1]"
@@ -74,8 +77,18 @@ fn assert_each_is_reported(faults: &[fn(&mut Records)]) {
 #[test]
 fn every_wrong_total_is_reported() {
     assert_each_is_reported(&[
-        |records| records.cluster.nodes[first()].am_used = GB,
-        |records| records.cluster.nodes[first()].capacity = GB,
+        |records| records.cluster.nodes[first()].guaranteed.am_used = GB,
+        |records| records.cluster.nodes[first()].guaranteed.capacity = GB,
+        |records| records.cluster.nodes[first()].lower.used = GB,
+        |records| records.cluster.nodes[first()].lower.capacity = GB,
+        |records| records.cluster.stale_in_lower_tier.clear(),
+        |records| records.cluster.partitions[DEFAULT.in_tier(LOWER)].slack = GB,
+        |records| records.cluster.partitions[DEFAULT.in_tier(LOWER)].lower_tier_room.reclaimed = GB,
+        |records| records.request_counts[LOWER] = 1,
+        |records| records.users[first()].asking[LOWER] = 1,
+        |records| records.queues[leaf()].tier = Tier::Overflow,
+        |records| records.applications[first()].tier = Tier::BestEffort,
+        |records| records.containers[first()].class = ContainerClass::BestEffort,
         |records| records.cluster.largest_node = None,
         |records| records.cluster.partitions.shared_count = 1,
         |records| records.cluster.partitions[DEFAULT].node_count = usize::MAX,
@@ -88,18 +101,18 @@ fn every_wrong_total_is_reported() {
             let nodes = &mut records.cluster.partitions[DEFAULT].available_nodes;
             nodes.note_failure(ShapeAction::Grant(first()), filter);
         },
-        |records| _ = records.shapes.acquire(records.shapes.filter(first()).clone()),
+        |records| _ = records.shapes.acquire(GUARANTEED, records.shapes.filter(first()).clone()),
         |records| records.requests[first()].count = 0,
         |records| records.applications[first()].total.containers = usize::MAX,
         |records| records.applications[first()].accounts.at_mut(missing()).used = GB,
         |records| records.applications[first()].named_locations = 1,
-        |records| records.applications[first()].reservations = 0,
+        |records| records.applications[first()].reservations[GUARANTEED] = 0,
         |records| records.users[first()].accounts.at_mut(PartitionKey::POOL).used = GB,
         |records| records.users[first()].runnable = u32::MAX,
         |records| records.users[first()].ams = Default::default(),
         |records| records.queues[leaf()].accounts.at_mut(DEFAULT).containers = usize::MAX,
         |records| records.queues[leaf()].running = u32::MAX,
-        |records| records.queues[leaf()].leaf.asking_weight = 0,
+        |records| records.queues[leaf()].leaf.asking_weight[GUARANTEED] = 0,
         |records| records.queues[leaf()].leaf.asking_users_usage = Default::default(),
         |records| records.queues[leaf()].leaf.competitors = 0,
         |records| records.queues[leaf()].counts.unmanaged.running = u64::MAX,

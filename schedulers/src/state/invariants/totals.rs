@@ -7,8 +7,8 @@ use spinnery_records::Resources;
 use crate::collections::Table;
 use crate::invariants::{Check, check_equal};
 use crate::state::{
-    Account, AdmissionState, Application, ApplicationCounts, AskingUsersUsage, MetricsState,
-    PartitionKey, Queue, State, User,
+    Account, AdmissionState, Application, ApplicationCounts, AskingUsersUsage, ByTier,
+    ContainerTier, MetricsState, PartitionKey, Queue, State, User,
 };
 
 type ByPartition<T> = Table<PartitionKey, T>;
@@ -35,11 +35,11 @@ fn check_application(state: &State, application: &Application) -> Check {
     let mut accounts = ByPartition::<Account>::default();
     for &key in application.containers.values() {
         let container = &state.containers[key];
-        let partition = state.cluster.nodes[container.node].partition;
+        let partition = state.partition_of(container);
         *accounts.at_mut(partition) += &Account::container(container);
     }
     let mut named_locations = 0;
-    for &slot in application.requests.values() {
+    for &slot in application.requests.values().flat_map(|requests| requests.values()) {
         let request = &state.requests[slot];
         if request.reservations.len() > request.count as usize {
             return Err(format!("{id} has more reservations than it has asked for containers"));
@@ -49,10 +49,12 @@ fn check_application(state: &State, application: &Application) -> Check {
         request.reservations.iter().for_each(|_| *account += &Account::reserved(request.size));
         named_locations += request.locations.len();
     }
-    let total: Account = accounts.values().sum();
+    let mut totals = ByTier::<Account>::default();
+    accounts.iter().for_each(|(partition, account)| totals[partition.tier()] += account);
+    let reservations = ByTier::new(|tier| totals[tier].reserved_containers);
     check_by_partition(id, "account", &application.accounts, &accounts)?;
-    check_equal(id, "total", application.total, total)?;
-    check_equal(id, "reservations", application.reservations, total.reserved_containers)?;
+    check_equal(id, "total", application.total, totals[ContainerTier::Guaranteed])?;
+    check_equal(id, "reservations", application.reservations, reservations)?;
     check_equal(id, "named hosts and racks", application.named_locations, named_locations)
 }
 
@@ -63,7 +65,7 @@ fn check_user(state: &State, user: &User) -> Check {
     let mut ams = ByPartition::<Resources>::default();
     let mut runnable = 0;
     let mut active = 0;
-    let mut asking = 0;
+    let mut asking = ByTier::<u32>::default();
     for application in user.applications.iter().map(|&app| &state.applications[app]) {
         for (partition, account) in application.accounts.iter() {
             // The account of a partition that is gone has been found empty.
@@ -81,7 +83,9 @@ fn check_user(state: &State, user: &User) -> Check {
                 *ams.at_mut(application.am.partition) += application.am.size;
             }
         }
-        asking += u32::from(application.is_asking());
+        for tier in ContainerTier::BOTH {
+            asking[tier] += u32::from(application.is_asking(tier));
+        }
     }
     check_by_partition(name, "account", &user.accounts, &accounts)?;
     check_by_partition(name, "resources of ApplicationMasters", &user.ams, &ams)?;
@@ -98,14 +102,14 @@ fn check_leaf(state: &State, queue: &Queue) -> Check {
     for (partition, kept) in leaf.asking_users_usage.iter() {
         *usage.at_mut(partition) = AskingUsersUsage::of([].into_iter(), kept.basis());
     }
-    let mut asking_weight = 0u64;
+    let mut asking_weight = ByTier::<u64>::default();
     let mut competitors = 0;
     for user in users_of(state, queue) {
         user.ams.iter().for_each(|(partition, &size)| *ams.at_mut(partition) += size);
         competitors += u32::from(user.competes_for_ams());
-        if user.asking > 0 {
-            asking_weight = asking_weight.saturating_add(user.fixed_weight());
-            for (partition, account) in user.accounts.iter() {
+        for tier in ContainerTier::BOTH.into_iter().filter(|&tier| user.asking[tier] > 0) {
+            asking_weight[tier] = asking_weight[tier].saturating_add(user.fixed_weight());
+            for (partition, account) in user.accounts.iter().filter(|(key, _)| key.tier() == tier) {
                 let total = usage.at_mut(partition);
                 total.add(account, total.basis());
             }
