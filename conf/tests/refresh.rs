@@ -42,6 +42,7 @@ fn refreshable(settings: &ResourceManagerSettings) -> String {
 fn another_value(key: &Declaration) -> Option<&'static str> {
     Some(match key.kind {
         _ if key.name.contains('<') => return None,
+        _ if key.name.ends_with(".node-choice") => "packed",
         "boolean" if key.default == Some("true") => "false",
         "boolean" => "true",
         "integer" if key.name.ends_with("-mb") => "3072",

@@ -38,6 +38,7 @@
 //! | request | All of an application's asks with one priority and allocation id |
 //! | grant | A container that has been allocated |
 //! | room | Free resources, on a node or under a limit |
+//! | stranded | Free on a node, but in excess of what containers would use beside its other free resources |
 //! | held | Used or reserved |
 //! | asking | Active, and with a request outstanding |
 //! | shape | A container's size, together with its application's blacklist |

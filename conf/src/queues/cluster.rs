@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spinnery_records::{Priority, ResourceTypes};
 
-use super::{AllocationSizes, QueuePlan, SchedulerKind, capacity, fair, tiers};
+use super::{AllocationSizes, NodeChoiceRule, QueuePlan, SchedulerKind, capacity, fair, tiers};
 use crate::keys::keys;
 use crate::resource_types::{MINIMUM_MB, MINIMUM_VCORES};
 use crate::resourcemanager::ACLS_ENABLED;
@@ -20,6 +20,8 @@ keys! {
         "Whether nodes and requests may have labels.";
     MAXIMUM_PRIORITY: Count = "yarn.cluster.max-application-priority" or "0",
         "Higher application priorities are lowered to this." => MaxPriority;
+    NODE_CHOICE: NodeChoiceRule = "spinnery.scheduler.node-choice" or "adaptive",
+        "Which of the equally close nodes a container goes to: `roomiest`, `packed`, or `adaptive`, which packs as the cluster fills." => Queues;
     TAG_PLACEMENT: Flag = "yarn.resourcemanager.application-tag-based-placement.enable" or "false",
         "Whether an application is placed as the user in its `userid=` tag." => Queues;
     TAG_USERS: List = "yarn.resourcemanager.application-tag-based-placement.username.whitelist",
@@ -44,6 +46,7 @@ pub(crate) fn read_plan(
     let mut plan = QueuePlan {
         allocation,
         heartbeat_interval,
+        node_choice: reader.get(&NODE_CHOICE),
         labels_enabled: reader.get(&LABELS_ENABLED),
         maximum_priority: Priority(reader.get(&MAXIMUM_PRIORITY).cast_signed()),
         acls_enabled: reader.get(&ACLS_ENABLED),

@@ -26,6 +26,7 @@ impl QueuePlan {
             maximum_applications: 10_000,
             running_per_user: PerUser::default(),
             locality: LocalityDelay::Offers { node: Some(40), additional_rack: None },
+            node_choice: NodeChoiceRule::default(),
             heartbeat_interval: Duration::from_secs(1),
             reservations: Reservations {
                 keep_looking: true,

@@ -7,6 +7,7 @@ mod defaults;
 mod drawing;
 pub(crate) mod fair;
 mod lookup;
+mod node_choice;
 mod plan;
 mod policies;
 mod rules;
@@ -19,6 +20,7 @@ pub use drawing::draw;
 pub use lookup::{
     BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueLookup, QueueRole, mapping_target,
 };
+pub use node_choice::NodeChoiceRule;
 pub use plan::*;
 pub use policies::*;
 pub use rules::*;

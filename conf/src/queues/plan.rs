@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources, Tier};
 
-use super::{Flex, Mryarn, Placement, Qknober, QueueAcls};
+use super::{Flex, Mryarn, NodeChoiceRule, Placement, Qknober, QueueAcls};
 
 /// The partition of the nodes that have no label.
 pub const DEFAULT_PARTITION: &str = "";
@@ -34,6 +34,7 @@ pub struct QueuePlan {
     /// How many applications each user may run at once, in all queues together.
     pub running_per_user: PerUser<Option<u32>>,
     pub locality: LocalityDelay,
+    pub node_choice: NodeChoiceRule,
     /// The NodeManagers' heartbeat interval, which converts Hadoop's counts of missed scheduling
     /// opportunities into time.
     pub heartbeat_interval: Duration,

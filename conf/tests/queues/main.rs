@@ -3,6 +3,7 @@
 mod capacity;
 mod drawing;
 mod fair;
+mod node_choice;
 mod orderings;
 mod properties;
 mod tiers;

@@ -231,7 +231,8 @@ impl PlacementPass<'_> {
         let (node, searched) =
             node_choice::search(self.state, &self.state.requests[slot], partition);
         self.state.note_searched(slot, partition, searched);
-        node
+        let request = &self.state.requests[slot];
+        node.map(|found| node_choice::preferred_node(self.state, request, partition, found))
     }
 
     fn choose_node_to_reserve(&mut self, slot: RequestSlot) -> Option<NodeKey> {

@@ -10,7 +10,7 @@ use crate::policies::{EffectivePolicy, NodeOffer, Packing, ResourceFractions, TO
 use crate::state::{
     ActionSet, AppKey, Child, NodeKey, NodeScope, Queue, RequestSlot, Shape, ShapeAction, State,
 };
-use crate::work;
+use crate::{node_choice, work};
 
 /// How many siblings after the first one a walk may examine, in case one of them ranks better.
 const EXTRA_COMPARISONS: u32 = 8;
@@ -269,11 +269,9 @@ impl<'a> TreeWalk<'a> {
         self.next_through(entry, possible)
     }
 
-    /// The node that packing offers to a container of this shape: the roomiest that it fits.
+    /// The node that packing offers to a container of this shape.
     fn node_for(&self, shape: Shape) -> Option<NodeKey> {
-        let available_nodes =
-            &self.state.cluster.partitions[self.scope.partition()].available_nodes;
-        available_nodes.nodes_with_room(*self.state.shapes.size(shape)).next()
+        node_choice::node_to_offer(self.state, shape, self.scope.partition())
     }
 
     fn may_compare_more(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::state::{
     Shape, State,
 };
 
-fn node_choice<'a>(
+pub(super) fn node_choice<'a>(
     state: &'a State,
     request: &'a Request,
     partition: PartitionKey,

@@ -2,7 +2,9 @@
 //!
 //! The filter is the request's [`NodeFilter`], its partition, and whether its
 //! [`RequestedLocations`] allow the node. The score is the node's [`Locality`] to those locations,
-//! and after that its free room.
+//! and after that what the site's rule prefers. So a choice has two steps. This module finds a node
+//! at the best locality, the roomiest if it can. Then `rules` looks for a better one that is as
+//! close.
 //!
 //! No list holds just the nodes that pass. But there are up to three that each hold them all: the
 //! nodes at the named hosts and racks, those with room, and those that have gained room since the
@@ -10,13 +12,17 @@
 //! lockstep, and ends with the shortest. The third makes each failure count: a node is ruled out
 //! once, and not once for every container of a large request.
 
+mod cheapest;
+mod cost;
 mod locality;
+mod rules;
 
 use std::sync::Arc;
 
 pub(crate) use locality::{
     allowed_locality, has_fitting_node, node_to_grant, search, search_to_reserve,
 };
+pub(crate) use rules::{node_to_offer, preferred_node};
 use spinnery_records::Resources;
 
 use crate::state::{

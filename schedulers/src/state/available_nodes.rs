@@ -5,7 +5,7 @@ use spinnery_records::Resources;
 
 use super::fit_counts::{FitCounts, besides_memory};
 use super::{ActionSet, Cluster, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction};
-use crate::collections::FreeIndex;
+use crate::collections::{FreeGroup, FreeIndex};
 use crate::invariants::Check;
 
 /// The kind of room that a node must have.
@@ -63,6 +63,15 @@ impl AvailableNodes {
             RoomKind::Free => self.by_room.search(besides_memory(size), size.memory_mb()),
             RoomKind::Reservable => self.by_capacity.search(size, 0),
         }
+    }
+
+    /// The nodes in groups that have the same room besides memory, from the fullest that could have
+    /// room for `size`.
+    pub fn free_groups_from(
+        &self,
+        size: Resources,
+    ) -> impl DoubleEndedIterator<Item = FreeGroup<'_, NodeKey>> {
+        self.by_room.groups_from(besides_memory(size))
     }
 
     /// Registers a shape. If its key was used for another filter before, what was known of that is

@@ -10,6 +10,7 @@ mod fair;
 mod growth;
 mod labels;
 mod locality;
+mod node_choice;
 mod overcommit;
 mod placement;
 mod policies;

@@ -7,7 +7,9 @@ pub mod rounds;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
-use spinnery_conf::queues::{Amounts, Calculator, Preemption, QueuePlan, QueueSpec, UserLimits};
+use spinnery_conf::queues::{
+    Amounts, Calculator, NodeChoiceRule, Preemption, QueuePlan, QueueSpec, UserLimits,
+};
 use spinnery_records::{
     ApplicationId, Ask, ContainerId, Location, NodeId, Priority, RequestKey, ResourceTypes,
     Resources, Timestamp,
@@ -17,7 +19,7 @@ use spinnery_schedulers::{Decision, Scheduler, Submission, work_done};
 /// A function that runs a load at a scale, of which 1 is a large production cluster.
 pub type Load = fn(f64) -> Cost;
 
-pub const LOADS: [(&str, Load); 12] = [
+pub const LOADS: [(&str, Load); 16] = [
     ("A MapReduce job with data on half of the nodes: a grant", mapreduce),
     ("A refresh that lets many users' ApplicationMasters start: each", many_users),
     ("Users at their limits: a release", capped_users),
@@ -30,6 +32,10 @@ pub const LOADS: [(&str, Load); 12] = [
     ("Exclusive labels, each with its own application: a release", |scale| labels(scale, true)),
     ("Half of the nodes drain: a release", draining),
     ("Many queues: a node registers", registering),
+    ("Half full, roomiest: a grant", |scale| half_full(scale, NodeChoiceRule::Roomiest, false)),
+    ("Half full, adaptive: a grant", |scale| half_full(scale, NodeChoiceRule::Adaptive, false)),
+    ("Half full, packed: a grant", |scale| half_full(scale, NodeChoiceRule::Packed, false)),
+    ("The same, half blacklisted", |scale| half_full(scale, NodeChoiceRule::Packed, true)),
 ];
 
 const NODE: Resources = Resources::new(16 * 1024, 16);
@@ -398,6 +404,30 @@ fn registering(scale: f64) -> Cost {
     })
 }
 
+/// Jobs of many sizes arrive on large nodes, of which most have room in different amounts. That is
+/// when a node choice has the most to compare.
+fn half_full(scale: f64, node_choice: NodeChoiceRule, blacklists: bool) -> Cost {
+    let mut plan = QueuePlan { node_choice, ..queues(1) };
+    plan.allocation.maximum = Resources::new(32 * 1024, 8);
+    let mut run = Run::new(plan, 0);
+    let nodes = scaled(scale, 5000);
+    (0..nodes).for_each(|_| run.add_node_of(Resources::new(256 * 1024, 64)));
+    let start_job = |run: &mut Run, blacklisted: usize| {
+        let size = Resources::new(1024 * run.random.u64(1..=32), run.random.u64(1..=8));
+        let id = run.submit(0, 0, Vec::new());
+        run.blacklist(id, 0..blacklisted);
+        run.ask(id, vec![Ask { size, ..ask(0, "*", nodes / 10) }]);
+        run.settle();
+    };
+    (0..100).for_each(|_| start_job(&mut run, 0));
+    (0..5 * nodes).for_each(|_| run.release_one());
+    run.measure(|run| {
+        let before = run.running.len();
+        (0..20).for_each(|_| start_job(run, if blacklists { nodes / 2 } else { 0 }));
+        run.running.len() - before
+    })
+}
+
 /// A full cluster whose containers end and are replaced, under features that `seed` picks.
 pub fn mixed(seed: u64, scale: f64) -> Cost {
     let mut features = fastrand::Rng::with_seed(seed);
@@ -408,6 +438,7 @@ pub fn mixed(seed: u64, scale: f64) -> Cost {
     }
     plan.preemption = features.bool().then_some(Preemption::CAPACITY);
     let [near_data, allocation_ids, blacklists, drains] = [(); 4].map(|()| features.bool());
+    plan.node_choice = features.choice(NodeChoiceRule::ALL).unwrap();
 
     let nodes = scaled(scale, 5000);
     let mut run = Run::new(plan, nodes);

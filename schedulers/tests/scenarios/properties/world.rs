@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use spinnery_conf::queues::{
-    Amounts, Calculator, IntraQueuePreemption, LocalityDelay, Ordering, Preemption, QueuePlan,
-    QueueSpec, SchedulerKind, UserLimits,
+    Amounts, Calculator, IntraQueuePreemption, LocalityDelay, NodeChoiceRule, Ordering, Preemption,
+    QueuePlan, QueueSpec, SchedulerKind, UserLimits,
 };
 use spinnery_records::{
     ApplicationId, Ask, ContainerGrant, ContainerId, Location, NodeId, Priority, RequestKey,
@@ -292,6 +292,7 @@ fn random_plan(form_seed: u64, has_policies: bool, rng: &mut Rng) -> QueuePlan {
         let shared = random_policy(rng);
         give_policies(&mut plan.root, shared, rng);
     }
+    plan.node_choice = rng.choice(NodeChoiceRule::ALL).unwrap();
     QueuePlan { labels_enabled: true, maximum_priority: Priority(5), ..plan }
 }
 

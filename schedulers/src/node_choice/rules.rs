@@ -1,0 +1,108 @@
+//! The rules of `spinnery.scheduler.node-choice`, which choose among equally close nodes.
+//!
+//! Packing keeps whole nodes free for large containers, but it also puts one job's containers
+//! together, where they compete for disks and the network while other nodes idle. So the adaptive
+//! rule packs as late as it can. It leaves an idle partition to the roomiest node. In a busier one
+//! it spreads for as long as a node stays able to take the largest container allowed, and only then
+//! packs.
+
+use spinnery_conf::queues::NodeChoiceRule;
+use spinnery_records::Resources;
+
+use super::NodeChoice;
+use super::cheapest::CheapestNode;
+use super::cost::{Cost, Goal};
+use super::locality::node_choice;
+use crate::calculator::{only_counted_types, scale};
+use crate::state::{
+    Application, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, SchedulerRequestKey,
+    Shape, State,
+};
+
+/// A partition is idle, to an application, while the others use less than this share of it. What is
+/// spread until then must still leave room for containers of most of a node.
+const IDLE_SHARE: f64 = 0.2;
+
+/// The node that the configured rule prefers for a request's next container. `found` is the result
+/// of a [search](super::search), and the answer is as close as that.
+pub(crate) fn preferred_node(
+    state: &State,
+    request: &Request,
+    partition: PartitionKey,
+    found: NodeKey,
+) -> NodeKey {
+    if matches!(request.scheduler_key, SchedulerRequestKey::Growth(_)) {
+        return found;
+    }
+    let application = &state.applications[request.application];
+    let goals: &[Goal] = match state.plan.node_choice {
+        NodeChoiceRule::Roomiest => return found,
+        NodeChoiceRule::Packed => &[Goal::Pack],
+        NodeChoiceRule::Adaptive if is_idle_to(state, application, partition) => return found,
+        NodeChoiceRule::Adaptive => &[Goal::Spread, Goal::Pack],
+    };
+    cheapest(state, &node_choice(state, request, partition, RoomKind::Free), goals, found)
+}
+
+/// The node that a policy which packs is offered for a shape. Such a policy goes on to choose the
+/// request that suits the node, and has the most to choose from on the roomiest. So only a site
+/// that asks for `packed` gets another.
+pub(crate) fn node_to_offer(
+    state: &State,
+    shape: Shape,
+    partition: PartitionKey,
+) -> Option<NodeKey> {
+    let filter = state.shapes.filter(shape);
+    let available_nodes = &state.cluster.partitions[partition].available_nodes;
+    let roomiest = available_nodes.nodes_with_room(filter.size).next()?;
+    if state.plan.node_choice != NodeChoiceRule::Packed {
+        return Some(roomiest);
+    }
+    let locations = &RequestedLocations::unnamed(true);
+    let room = RoomKind::Free;
+    let choice = NodeChoice { cluster: &state.cluster, partition, filter, locations, room };
+    Some(cheapest(state, &choice, &[Goal::Pack], roomiest))
+}
+
+/// The cheapest node that is as close as `found`, for the first of `goals` that any node serves.
+fn cheapest(state: &State, choice: &NodeChoice, goals: &[Goal], found: NodeKey) -> NodeKey {
+    let Some(locality) = choice.locations.locality(&state.cluster.nodes[found]) else {
+        return found;
+    };
+    let size = choice.filter.size;
+    let demand = demand(state, choice.partition);
+    let capacity = state.cluster.counted_capacity(choice.partition);
+    let cheapest_for = |&goal: &Goal| {
+        let cost = Cost::new(goal, size, demand, capacity);
+        CheapestNode::new(choice, cost, size + kept_free(state, goal), locality).find(found)
+    };
+    goals.iter().find_map(cheapest_for).unwrap_or(found)
+}
+
+/// The room that a node must have left after it has taken a container. It has no custom types, as
+/// not every node has those.
+fn kept_free(state: &State, goal: Goal) -> Resources {
+    if goal == Goal::Pack {
+        return Resources::ZERO;
+    }
+    let maximum = only_counted_types(state.plan.calculator, state.maximum_allocation());
+    Resources::new(maximum.memory_mb(), maximum.vcores())
+}
+
+/// What runs in a partition and what waits for it. No more of the latter counts than would fill the
+/// partition, so that one long backlog does not outweigh all that runs.
+fn demand(state: &State, partition: PartitionKey) -> Resources {
+    let calculator = state.cluster.calculator(partition);
+    let account = state.queues[state.queues.root].accounts.at(partition);
+    let times_capacity = calculator.share(account.pending).max(1.0);
+    calculator.only_counted_types(account.used + scale(account.pending, 1.0 / times_capacity))
+}
+
+/// Whether the other applications use little of a partition. An application's own containers do not
+/// count, so that a job which runs alone is spread evenly however large it is. Those in
+/// borrowed room do, as an application has no account for the pool.
+fn is_idle_to(state: &State, application: &Application, partition: PartitionKey) -> bool {
+    let own = application.accounts.at(partition).used;
+    let all = state.queues[state.queues.root].accounts.at(partition).used;
+    state.cluster.calculator(partition).share(all - own) < IDLE_SHARE
+}
