@@ -4,7 +4,7 @@
 use anyhow::Context;
 use spinnery_conf::file_systems::FileSystemSettings;
 use spinnery_conf::{ClientSettings, Site};
-use spinnery_filesystems::{Caller, Files};
+use spinnery_filesystems::{Caller, FileSystemClient};
 use spinnery_nodemanager::archive::Archive;
 use spinnery_protocol::security::Credentials;
 use spinnery_security::canonical_host_name;
@@ -42,7 +42,8 @@ impl JobTokens {
         }
         let proxied_user = kerberos.proxied_user.clone();
         let caller = Caller::Kerberos { initiator: kerberos.ticket()?, proxied_user };
-        let files = Files::for_caller(&site.read(FileSystemSettings::read).accept()?, caller);
+        let files =
+            FileSystemClient::for_caller(&site.read(FileSystemSettings::read).accept()?, caller);
         let tokens = files.delegation_tokens(&root, &renewer(kerberos, settings)?);
         let tokens =
             tokens.with_context(|| format!("cannot get a token for the logs in {root}"))?;

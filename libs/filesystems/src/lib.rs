@@ -31,7 +31,7 @@ use crate::local::LocalFileSystem;
 
 /// The metadata of a file or directory, like Hadoop's `FileStatus`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Status {
+pub struct FileStatus {
     /// The last part of its path.
     pub name: String,
     pub is_directory: bool,
@@ -52,8 +52,12 @@ pub trait NewFile: Write {
 
 /// The operations of one file system, which take absolute paths.
 trait FileSystem {
-    fn status(&self, path: &str) -> io::Result<Status>;
-    fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
+    fn status(&self, path: &str) -> io::Result<FileStatus>;
+    fn list(
+        &self,
+        path: &str,
+        visit: &mut dyn FnMut(FileStatus) -> io::Result<()>,
+    ) -> io::Result<()>;
     fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>>;
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
     fn create_directories(&self, path: &str, mode: u32) -> io::Result<()>;
@@ -65,32 +69,32 @@ trait FileSystem {
 
 /// A client of all the configured file systems, acting as one user. It resolves each URL, including
 /// viewfs mounts, to the file system that holds it.
-pub struct Files {
+pub struct FileSystemClient {
     settings: FileSystemSettings,
     caller: Caller,
     /// The file systems used so far, by their NameNodes. The key `None` is the local file system.
     file_systems: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn FileSystem>>>,
 }
 
-impl Files {
+impl FileSystemClient {
     /// Creates a client that calls HDFS as `user`. Local files are accessed with this process's own
     /// permissions.
     pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
-        Files::for_caller(settings, Caller::User(user.to_owned()))
+        FileSystemClient::for_caller(settings, Caller::User(user.to_owned()))
     }
 
-    /// Like [`Files::new`], for a caller who may have a Kerberos login or tokens.
+    /// Like [`FileSystemClient::new`], for a caller who may have a Kerberos login or tokens.
     pub fn for_caller(settings: &FileSystemSettings, caller: Caller) -> Self {
-        Files { settings: settings.clone(), caller, file_systems: RefCell::default() }
+        FileSystemClient { settings: settings.clone(), caller, file_systems: RefCell::default() }
     }
 
     /// Fails with [`io::ErrorKind::NotFound`] if the path does not exist.
-    pub fn status(&self, url: &FileUrl) -> io::Result<Status> {
+    pub fn status(&self, url: &FileUrl) -> io::Result<FileStatus> {
         self.with_file_system(url, "read", |file_system, path| file_system.status(path))
     }
 
     /// A directory's entries, sorted by name.
-    pub fn list(&self, url: &FileUrl) -> io::Result<Vec<Status>> {
+    pub fn list(&self, url: &FileUrl) -> io::Result<Vec<FileStatus>> {
         let mut entries = Vec::new();
         self.visit(url, |entry| {
             entries.push(entry);
@@ -100,12 +104,12 @@ impl Files {
         Ok(entries)
     }
 
-    /// Like [`Files::list`], but unsorted and streamed, for a directory that may be too large for
+    /// Like [`FileSystemClient::list`], but unsorted and streamed, for a directory that may be too large for
     /// memory.
     pub fn visit(
         &self,
         url: &FileUrl,
-        mut visit: impl FnMut(Status) -> io::Result<()>,
+        mut visit: impl FnMut(FileStatus) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut failure = None;
         let mut recording =
@@ -181,7 +185,7 @@ impl Files {
         Ok(credentials)
     }
 
-    /// Like [`Files::delegation_tokens`], but fetches only those that `credentials` lacks.
+    /// Like [`FileSystemClient::delegation_tokens`], but fetches only those that `credentials` lacks.
     pub fn add_delegation_tokens(
         &self,
         url: &FileUrl,

@@ -10,17 +10,21 @@ use std::rc::Rc;
 use nix::unistd::Group;
 use spinnery_conf::accounts;
 
-use crate::{FileSystem, NewFile, Status};
+use crate::{FileStatus, FileSystem, NewFile};
 
 /// The local file system, accessed with this process's own permissions.
 pub struct LocalFileSystem;
 
 impl FileSystem for LocalFileSystem {
-    fn status(&self, path: &str) -> io::Result<Status> {
+    fn status(&self, path: &str) -> io::Result<FileStatus> {
         Ok(status_of(Path::new(path), &fs::metadata(path)?))
     }
 
-    fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()> {
+    fn list(
+        &self,
+        path: &str,
+        visit: &mut dyn FnMut(FileStatus) -> io::Result<()>,
+    ) -> io::Result<()> {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
             // Links are not followed, so that a recursive walk cannot leave the directory through
@@ -104,11 +108,11 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn status_of(path: &Path, metadata: &Metadata) -> Status {
+fn status_of(path: &Path, metadata: &Metadata) -> FileStatus {
     let uid = metadata.uid();
     let gid = metadata.gid();
     let seconds = metadata.mtime();
-    Status {
+    FileStatus {
         name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         is_directory: metadata.is_dir(),
         bytes: metadata.len(),

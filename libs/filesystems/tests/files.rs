@@ -7,14 +7,14 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::symlink;
 
 use spinnery_conf::Site;
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileSystemSettings, FileUrl};
 
-fn files(keys: &[(&str, &str)]) -> Files {
+fn files(keys: &[(&str, &str)]) -> FileSystemClient {
     let loaded = Site::from_pairs(keys.iter().copied()).read(FileSystemSettings::read);
-    Files::new(&loaded.settings, "alice")
+    FileSystemClient::new(&loaded.settings, "alice")
 }
 
-fn write(files: &Files, url: &FileUrl, text: &str) {
+fn write(files: &FileSystemClient, url: &FileUrl, text: &str) {
     let mut file = files.create(url, 0o666).unwrap();
     file.write_all(text.as_bytes()).unwrap();
     file.finish().unwrap();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use spinnery_filesystems::{Caller, FileSystemSettings, Files};
+use spinnery_filesystems::{Caller, FileSystemClient, FileSystemSettings};
 
 use super::{JobTokens, Keytab};
 
@@ -41,7 +41,7 @@ impl HelperLogin {
         settings: &FileSystemSettings,
         user: &str,
         kdc_timeout: Duration,
-    ) -> io::Result<Files> {
+    ) -> io::Result<FileSystemClient> {
         let user = user.to_owned();
         let caller = match self {
             HelperLogin::Simple => Caller::User(user),
@@ -62,6 +62,6 @@ impl HelperLogin {
                 Caller::Kerberos { initiator, proxied_user: None }
             }
         };
-        Ok(Files::for_caller(settings, caller))
+        Ok(FileSystemClient::for_caller(settings, caller))
     }
 }

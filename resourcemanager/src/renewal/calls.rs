@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use spinnery_conf::file_systems::RenewalSettings;
-use spinnery_filesystems::{Caller, Files};
+use spinnery_filesystems::{Caller, FileSystemClient};
 use spinnery_protocol::security::Credentials;
 use spinnery_records::Timestamp;
 use spinnery_security::kerberos::Initiator;
@@ -98,13 +98,13 @@ impl Calls {
         Ok(FetchedTokens { tokens, file: credentials.to_bytes().into() })
     }
 
-    fn files(&self, job: &JobSettings, proxied_user: Option<&str>) -> Files {
+    fn files(&self, job: &JobSettings, proxied_user: Option<&str>) -> FileSystemClient {
         let mut settings = self.settings.file_systems.clone();
         settings.hdfs.add_name_services(job);
         let caller = Caller::Kerberos {
             initiator: Arc::clone(&self.initiator),
             proxied_user: proxied_user.map(str::to_owned),
         };
-        Files::for_caller(&settings, caller)
+        FileSystemClient::for_caller(&settings, caller)
     }
 }

@@ -37,7 +37,7 @@ use self::transfer::DataNodes;
 use self::wire::hdfs_file_status::FileType;
 use self::write::FileWriter;
 use crate::caller::Caller;
-use crate::{FileSystem, NewFile, Status, new_runtime};
+use crate::{FileStatus, FileSystem, NewFile, new_runtime};
 
 /// A client of one HDFS file system, acting as one user.
 pub struct Hdfs {
@@ -145,14 +145,18 @@ impl Hdfs {
 }
 
 impl FileSystem for Hdfs {
-    fn status(&self, path: &str) -> io::Result<Status> {
+    fn status(&self, path: &str) -> io::Result<FileStatus> {
         let request = wire::GetFileInfoRequest { src: Some(path.into()), ..Default::default() };
         let status = self.call(&request)?.fs.into_option();
         let name = path.rsplit('/').next().unwrap_or_default();
         Ok(status_of(name.to_owned(), &status.ok_or_else(|| failure::not_found(path))?))
     }
 
-    fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()> {
+    fn list(
+        &self,
+        path: &str,
+        visit: &mut dyn FnMut(FileStatus) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut request = wire::GetListingRequest {
             src: Some(path.into()),
             start_after: Some(Vec::new()),
@@ -239,8 +243,8 @@ fn permission(mode: u32) -> MessageField<wire::FsPermission> {
     field(wire::FsPermission { perm: Some(mode), ..Default::default() })
 }
 
-fn status_of(name: String, status: &wire::HdfsFileStatus) -> Status {
-    Status {
+fn status_of(name: String, status: &wire::HdfsFileStatus) -> FileStatus {
+    FileStatus {
         name,
         is_directory: status.file_type == Some(FileType::IS_DIR.into()),
         bytes: status.length(),

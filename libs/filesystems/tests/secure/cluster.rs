@@ -12,7 +12,7 @@ use compat_tests::java::Java;
 use compat_tests::realm::{Realm, Settings};
 use compat_tests::tools::output_of;
 use spinnery_conf::Site;
-use spinnery_filesystems::{Caller, FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{Caller, FileSystemClient, FileSystemSettings, FileUrl};
 use spinnery_protocol::security::Credentials;
 use spinnery_security::kerberos::Initiator;
 
@@ -64,13 +64,13 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    pub fn files(&self, caller: &Caller) -> Files {
+    pub fn files(&self, caller: &Caller) -> FileSystemClient {
         self.files_with(caller, &[])
     }
 
-    pub fn files_with(&self, caller: &Caller, changed_keys: &[(&str, &str)]) -> Files {
+    pub fn files_with(&self, caller: &Caller, changed_keys: &[(&str, &str)]) -> FileSystemClient {
         let site = Site::from_pairs(&self.keys).with(changed_keys.iter().copied());
-        Files::for_caller(&site.read(FileSystemSettings::read).settings, caller.clone())
+        FileSystemClient::for_caller(&site.read(FileSystemSettings::read).settings, caller.clone())
     }
 
     /// Runs `ZoneClient.java`, which has no ticket cache.
@@ -91,13 +91,13 @@ pub fn content() -> Vec<u8> {
     (0..50_001u32).flat_map(u32::to_be_bytes).collect()
 }
 
-pub fn write(files: &Files, url: &str) -> io::Result<()> {
+pub fn write(files: &FileSystemClient, url: &str) -> io::Result<()> {
     let mut file = files.create(&FileUrl::parse(url), 0o644)?;
     file.write_all(&content())?;
     file.finish()
 }
 
-pub fn read(files: &Files, url: &str, part: Range<u64>) -> io::Result<Vec<u8>> {
+pub fn read(files: &FileSystemClient, url: &str, part: Range<u64>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     files.open_part(&FileUrl::parse(url), part)?.read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -105,7 +105,7 @@ pub fn read(files: &Files, url: &str, part: Range<u64>) -> io::Result<Vec<u8>> {
 
 /// Writes a file and reads it back. Returns its owner.
 #[track_caller]
-pub fn round_trip(files: &Files, url: &str) -> String {
+pub fn round_trip(files: &FileSystemClient, url: &str) -> String {
     write(files, url).unwrap();
     assert!(read(files, url, 0..u64::MAX).unwrap() == content());
     let owner = files.status(&FileUrl::parse(url)).unwrap().owner;

@@ -4,22 +4,22 @@ use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::iter::successors;
 
-use spinnery_filesystems::{FileUrl, Files, Status};
+use spinnery_filesystems::{FileStatus, FileSystemClient, FileUrl};
 
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
 
 /// A file or directory on HDFS, with its status when it was found.
 pub struct RemoteSource<'a> {
-    files: &'a Files,
+    files: &'a FileSystemClient,
     url: FileUrl,
-    status: Status,
+    status: FileStatus,
     is_public: bool,
 }
 
 impl<'a> RemoteSource<'a> {
     /// Looks a source up. `url` must have been resolved through viewfs, so that a mount point hides
     /// none of the directories above it.
-    pub fn find(files: &'a Files, url: FileUrl, is_public: bool) -> io::Result<Self> {
+    pub fn find(files: &'a FileSystemClient, url: FileUrl, is_public: bool) -> io::Result<Self> {
         if is_public {
             // The check starts at the top, since a closed directory may hide what is in it.
             let directories: Vec<_> = successors(url.parent(), FileUrl::parent).collect();

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use spinnery_conf::Reader;
 use spinnery_conf::node::AggregationSettings;
-use spinnery_filesystems::{Caller, FileSystemSettings, FileUrl, Files, Status};
+use spinnery_filesystems::{Caller, FileStatus, FileSystemClient, FileSystemSettings, FileUrl};
 use spinnery_records::{ApplicationId, ContainerId};
 
 use super::remote::{DRAFT_SUFFIX, Layout};
@@ -13,7 +13,7 @@ use crate::logs::tfile::reader::{Index, damaged, java_text};
 
 /// All the site's uploaded logs, as one user sees them. Every call blocks.
 pub struct Archive {
-    files: Files,
+    files: FileSystemClient,
     layouts: Vec<Layout>,
 }
 
@@ -21,12 +21,12 @@ pub struct Archive {
 pub struct NodeFile {
     pub url: FileUrl,
     /// Its name is the node's, with `_` for the colon, and perhaps a time after that.
-    pub status: Status,
+    pub status: FileStatus,
 }
 
 /// A [`NodeFile`] whose index has been read.
 pub struct OpenNodeFile<'a> {
-    files: &'a Files,
+    files: &'a FileSystemClient,
     url: &'a FileUrl,
     index: Index,
 }
@@ -47,7 +47,7 @@ impl Archive {
 
     /// The same for a caller with a Kerberos ticket or with tokens.
     pub fn read_as(reader: &mut Reader, caller: Caller) -> Self {
-        let files = Files::for_caller(&FileSystemSettings::read(reader), caller);
+        let files = FileSystemClient::for_caller(&FileSystemSettings::read(reader), caller);
         let places = AggregationSettings::log_roots(reader);
         let layouts = places.iter().flat_map(|(root, suffix)| Layout::both(root, suffix));
         Archive { files, layouts: layouts.collect() }
@@ -115,7 +115,7 @@ pub(super) fn is_upload(name: &str) -> bool {
 }
 
 impl<'a> OpenNodeFile<'a> {
-    pub(super) fn open(files: &'a Files, file: &'a NodeFile) -> io::Result<Self> {
+    pub(super) fn open(files: &'a FileSystemClient, file: &'a NodeFile) -> io::Result<Self> {
         let NodeFile { url, status } = file;
         if status.is_directory {
             return Err(damaged("it is a directory, such as `mapred archive-logs` creates"));

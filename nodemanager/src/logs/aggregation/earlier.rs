@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use sha1::{Digest, Sha1};
-use spinnery_filesystems::{FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileUrl};
 use spinnery_records::ContainerId;
 
 use super::archive::{Entry, NodeFile, OpenNodeFile, is_upload};
@@ -31,7 +31,7 @@ struct LogKey {
 impl EarlierLogs {
     /// Reads what the host of `node` has uploaded of these containers, under any port.
     pub fn read(
-        files: &Files,
+        files: &FileSystemClient,
         directory: &FileUrl,
         node: &str,
         containers: &HashSet<ContainerId>,

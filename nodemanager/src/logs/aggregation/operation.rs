@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileSystemSettings, FileUrl};
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
@@ -93,7 +93,7 @@ impl Reporter {
 
     /// Deletes an uploaded file. The NodeManager is told first, so that its log has every deletion
     /// even if the helper is killed.
-    pub fn delete(&self, files: &Files, url: &FileUrl, reason: &str) -> io::Result<()> {
+    pub fn delete(&self, files: &FileSystemClient, url: &FileUrl, reason: &str) -> io::Result<()> {
         self.0.send(&Message::Deleting { url: url.to_string(), reason: reason.to_owned() })?;
         files.delete(url).map(drop)
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 use spinnery_conf::node::AggregationSettings;
-use spinnery_filesystems::{FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileUrl};
 use spinnery_records::{ApplicationId, NodeId};
 
 use super::retention;
@@ -64,7 +64,7 @@ pub fn node_name(node: &NodeId) -> String {
 /// Creates the root, open to every user. On HDFS all below it inherits its group, so it gets its
 /// name only once it has that.
 pub fn create_root(
-    files: &Files,
+    files: &FileSystemClient,
     root: &FileUrl,
     group: Option<&str>,
     has_retention: bool,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use spinnery_conf::accounts;
 use spinnery_conf::file_systems::Location;
 use spinnery_conf::node::LogRetention;
-use spinnery_filesystems::{FileUrl, Files, Status};
+use spinnery_filesystems::{FileStatus, FileSystemClient, FileUrl};
 use spinnery_records::{ApplicationId, Timestamp};
 
 use super::failure::Failure;
@@ -116,7 +116,7 @@ fn warn_unswept(cause: &str) {
 }
 
 /// Records in `root` that retention begins now.
-pub fn mark_start(files: &Files, root: &FileUrl) -> io::Result<()> {
+pub fn mark_start(files: &FileSystemClient, root: &FileUrl) -> io::Result<()> {
     let mut file = files.create(&root.join(START), FILE_MODE)?;
     file.write_all(START_CONTENT.as_bytes())?;
     file.finish()
@@ -173,7 +173,7 @@ impl Sweep {
 
 /// The helper's side.
 impl Sweep {
-    pub(super) fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
+    pub(super) fn perform(&self, files: &FileSystemClient, reporter: &Reporter) -> io::Result<()> {
         match &self.step {
             Step::User { name, period } => self.sweep_user(files, name, *period, reporter),
             _ if !exists(files, &self.layout.root)? => Ok(()),
@@ -182,7 +182,7 @@ impl Sweep {
         }
     }
 
-    fn sweep_root(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
+    fn sweep_root(&self, files: &FileSystemClient, reporter: &Reporter) -> io::Result<()> {
         let root = &self.layout.root;
         let is_recent = |time: Timestamp| {
             Duration::from_millis(now().0.abs_diff(time.0)) < self.interval / 10 * 9
@@ -195,7 +195,7 @@ impl Sweep {
         let _ = files.create(&root.join(LAST_SWEEP), FILE_MODE).and_then(|file| file.finish());
         let period = Period { after_ms, before_ms: self.cutoff(files) };
         let own_user = self.own_user();
-        for Status { name, owner, .. } in directories_in(files, root)? {
+        for FileStatus { name, owner, .. } in directories_in(files, root)? {
             // The owner of a local directory could swap a link in, and lead us to files elsewhere.
             if self.local_root.is_some() && owner != own_user {
                 reporter.notify(Notice::Sweep(SweepNotice::OthersDirectory { name, period }))?;
@@ -207,7 +207,7 @@ impl Sweep {
     }
 
     /// When retention began, by the file system's clock. If it has not, it begins now.
-    fn start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
+    fn start_ms(&self, files: &FileSystemClient, reporter: &Reporter) -> io::Result<i64> {
         if self.deletes_earlier_logs {
             return Ok(i64::MIN);
         }
@@ -219,7 +219,7 @@ impl Sweep {
         })
     }
 
-    fn recorded_start_ms(&self, files: &Files, reporter: &Reporter) -> io::Result<i64> {
+    fn recorded_start_ms(&self, files: &FileSystemClient, reporter: &Reporter) -> io::Result<i64> {
         let url = self.layout.root.join(START);
         if exists(files, &url)? {
             let start = self.own_file(files, &url)?;
@@ -235,8 +235,8 @@ impl Sweep {
 
     /// The time of a file in the root. Any user can create one there, so only the NodeManager's
     /// counts.
-    fn own_file(&self, files: &Files, url: &FileUrl) -> io::Result<Timestamp> {
-        let Status { owner, modified_ms, .. } = files.status(url)?;
+    fn own_file(&self, files: &FileSystemClient, url: &FileUrl) -> io::Result<Timestamp> {
+        let FileStatus { owner, modified_ms, .. } = files.status(url)?;
         // In a local root, a link of another user's could lead to any old file of ours.
         let is_link = self.local_root.iter().any(|root| root.join(url.name()).is_symlink());
         if is_link || owner != self.own_user() {
@@ -255,13 +255,13 @@ impl Sweep {
         accounts::name_of(uid).unwrap_or_else(|| uid.to_string())
     }
 
-    fn last_sweep(&self, files: &Files) -> Option<Timestamp> {
+    fn last_sweep(&self, files: &FileSystemClient) -> Option<Timestamp> {
         self.own_file(files, &self.layout.root.join(LAST_SWEEP)).ok()
     }
 
     /// The time before which uploads are old. The file system's clock must agree, so that a node
     /// whose own runs ahead deletes nothing new.
-    fn cutoff(&self, files: &Files) -> i64 {
+    fn cutoff(&self, files: &FileSystemClient) -> i64 {
         let present = self.last_sweep(files).map_or(now(), |mark| mark.min(now()));
         present.as_i64().saturating_sub(self.age.as_millis().try_into().unwrap_or(i64::MAX))
     }
@@ -269,7 +269,7 @@ impl Sweep {
     /// Sweeps one user's directory. It goes on after a failure, and returns the first.
     fn sweep_user(
         &self,
-        files: &Files,
+        files: &FileSystemClient,
         user: &str,
         period: Period,
         reporter: &Reporter,
@@ -289,7 +289,7 @@ impl Sweep {
                 failure.get_or_insert(error);
                 Vec::new()
             });
-            for Status { name, modified_ms, .. } in directories {
+            for FileStatus { name, modified_ms, .. } in directories {
                 if period.contains(modified_ms) && name.parse::<ApplicationId>().is_ok() {
                     let swept = sweep_application(files, &parent.join(&name), period, reporter);
                     failure = failure.or(swept.err());
@@ -304,7 +304,7 @@ impl Sweep {
 /// Deletes an application's old files, and its directory once that is empty. No file goes before it
 /// is old itself, so it does not matter whether the application still runs.
 fn sweep_application(
-    files: &Files,
+    files: &FileSystemClient,
     directory: &FileUrl,
     period: Period,
     reporter: &Reporter,
@@ -322,13 +322,13 @@ fn sweep_application(
 
 /// Lists a directory that may be missing: another sweep may have removed it, and a user need not
 /// have one.
-fn listing(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
+fn listing(files: &FileSystemClient, directory: &FileUrl) -> io::Result<Vec<FileStatus>> {
     match files.list(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         listed => listed,
     }
 }
 
-fn directories_in(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
+fn directories_in(files: &FileSystemClient, directory: &FileUrl) -> io::Result<Vec<FileStatus>> {
     Ok(listing(files, directory)?.into_iter().filter(|entry| entry.is_directory).collect())
 }

@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use spinnery_filesystems::{FileUrl, Files, NewFile};
+use spinnery_filesystems::{FileSystemClient, FileUrl, NewFile};
 
 use super::earlier::EarlierLogs;
 use super::journal::Header;
@@ -52,7 +52,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn perform(&self, files: &Files, reporter: &Reporter) -> io::Result<()> {
+    pub fn perform(&self, files: &FileSystemClient, reporter: &Reporter) -> io::Result<()> {
         // If it were created along with the user's directory, the root would be closed to every
         // other user.
         if !exists(files, &self.layout.root)? {
@@ -98,7 +98,7 @@ impl Upload {
     /// Writes the draft, and returns whether there was anything to write.
     fn write(
         &self,
-        files: &Files,
+        files: &FileSystemClient,
         draft: &FileUrl,
         selection: &Selection,
         earlier: &EarlierLogs,
@@ -168,7 +168,7 @@ impl Upload {
     /// A name for the upload that no file has. A node that has been restarted under a running
     /// application must not replace its own file. The name stays free, since the node runs one
     /// upload of an application at a time.
-    fn free_name(&self, files: &Files, directory: &FileUrl) -> io::Result<FileUrl> {
+    fn free_name(&self, files: &FileSystemClient, directory: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
         let timestamped = || directory.join(&format!("{node}_{}", now().0));
         let mut candidate =
@@ -183,7 +183,7 @@ impl Upload {
     /// container here.
     fn prune(
         &self,
-        files: &Files,
+        files: &FileSystemClient,
         directory: &FileUrl,
         max_files: usize,
         reporter: &Reporter,
@@ -250,7 +250,7 @@ fn read_some(file: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-pub fn exists(files: &Files, url: &FileUrl) -> io::Result<bool> {
+pub fn exists(files: &FileSystemClient, url: &FileUrl) -> io::Result<bool> {
     match files.status(url) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         found => found.map(|_| true),

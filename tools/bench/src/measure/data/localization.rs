@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use compat_tests::downloads;
-use spinnery_filesystems::{FileUrl, Files, Status};
+use spinnery_filesystems::{FileStatus, FileSystemClient, FileUrl};
 use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
 use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field, wire};
@@ -44,7 +44,7 @@ pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
 }
 
 fn write_file(
-    files: &Files,
+    files: &FileSystemClient,
     url: &FileUrl,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -64,7 +64,7 @@ pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
         files.rename(&original, &renamed)?;
         files.list(&renamed)
     })?;
-    let describe = |jar: &Status| {
+    let describe = |jar: &FileStatus| {
         let path = format!("{path}/{}", jar.name);
         resource(
             storage,
@@ -108,7 +108,7 @@ fn resource(
     storage: &Storage,
     name: &str,
     path: &str,
-    status: &Status,
+    status: &FileStatus,
     kind: LocalResourceType,
     visibility: LocalResourceVisibility,
 ) -> Result<StringLocalResourceMap> {

@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use spinnery_filesystems::{FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileUrl};
 use spinnery_records::ApplicationId;
 
 use super::samples;
@@ -63,7 +63,7 @@ pub async fn upload_and_read(
 
 /// Waits for an aggregated log file. Both implementations write a temporary file, and rename it
 /// when it is complete.
-fn await_upload(files: &Files, directory: &FileUrl) -> io::Result<Instant> {
+fn await_upload(files: &FileSystemClient, directory: &FileUrl) -> io::Result<Instant> {
     let start = Instant::now();
     while start.elapsed() < UPLOAD_TIMEOUT {
         match files.list(directory) {

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use compat_tests::hdfs::{Hdfs, Topology};
 use compat_tests::java::Java;
 use spinnery_conf::Site;
-use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_filesystems::{FileSystemClient, FileSystemSettings, FileUrl};
 use tempfile::TempDir;
 
 use crate::queues::Keys;
@@ -44,16 +44,16 @@ impl Storage {
     }
 
     /// Does `work` as HDFS's superuser, on a thread of its own, since a task may not call
-    /// [`Files`].
+    /// [`FileSystemClient`].
     pub fn with_files<T: Send>(
         &self,
-        work: impl FnOnce(&Files) -> io::Result<T> + Send,
+        work: impl FnOnce(&FileSystemClient) -> io::Result<T> + Send,
     ) -> Result<T> {
         let keys = self.client_keys();
         let working = || {
             let pairs = keys.iter().map(|(key, value)| (key.as_str(), value.as_str()));
             let settings = Site::from_pairs(pairs).read(FileSystemSettings::read).settings;
-            work(&Files::new(&settings, SUPERUSER))
+            work(&FileSystemClient::new(&settings, SUPERUSER))
         };
         let outcome = thread::scope(|scope| scope.spawn(working).join());
         Ok(outcome.map_err(|_| anyhow!("a call to HDFS panicked"))??)
