@@ -92,7 +92,7 @@ struct Daemon {
     authenticator: Arc<Authenticator>,
     authorizer: ServiceAuthorizer,
     ha: Arc<HaService>,
-    front: Arc<web::Front>,
+    web_routes: Arc<web::DaemonRoutes>,
     threads: Threads,
 }
 
@@ -134,7 +134,8 @@ impl ResourceManager {
         });
         let ha = HaService::new(own_id, Arc::clone(&configuration), Arc::clone(&authenticator));
         let ha = Arc::new(ha);
-        let front = Arc::new(web::Front::new(Arc::clone(&ha), Arc::clone(&configuration)));
+        let web_routes =
+            Arc::new(web::DaemonRoutes::new(Arc::clone(&ha), Arc::clone(&configuration)));
         let daemon = Arc::new(Daemon {
             configuration,
             login,
@@ -143,7 +144,7 @@ impl ResourceManager {
             authenticator,
             authorizer,
             ha,
-            front,
+            web_routes,
             threads,
         });
 
@@ -169,7 +170,7 @@ impl ResourceManager {
         parts.spawn(async move {
             // Dropping this ends the web port.
             let mut pages = JoinSet::new();
-            pages.spawn_on(Arc::clone(&daemon.front).serve(web), &daemon.threads.web);
+            pages.spawn_on(Arc::clone(&daemon.web_routes).serve(web), &daemon.threads.web);
             tokio::select! {
                 () = admin.serve(port) => {}
                 _ = pages.join_next() => {}

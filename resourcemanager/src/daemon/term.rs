@@ -173,7 +173,7 @@ impl Term {
             authenticator,
             authorizer,
             ha,
-            front,
+            web_routes,
             threads,
             ..
         } = &*self.daemon;
@@ -237,7 +237,7 @@ impl Term {
         let watcher = Arc::clone(&services);
         self.parts.spawn(async move { watcher.admin.watch_queue_file().await });
         let routes = web::routes(Arc::clone(&services), configuration, threads.lists.clone());
-        front.set_active_routes(Some(routes));
+        web_routes.set_active_routes(Some(routes));
         ha.set_active(Some(services));
     }
 
@@ -261,7 +261,7 @@ impl Term {
     /// Returns when the ports are closed, and the last changes written if that can be done.
     pub async fn end(mut self) {
         self.daemon.ha.set_active(None);
-        self.daemon.front.set_active_routes(None);
+        self.daemon.web_routes.set_active_routes(None);
         self.parts.shutdown().await;
         let threads = std::mem::take(&mut self.threads);
         drop(self);

@@ -1,11 +1,11 @@
 //! Keeps applications' delegation tokens valid while they run, and cancels them afterwards, as
 //! Hadoop's `DelegationTokenRenewer` does.
 //!
-//! `schedule` decides which call to make when, and has no clock or I/O. `calls` makes one call, on
+//! `schedule` decides which call to make when, and has no clock or I/O. `issuers` makes one call, on
 //! a thread of its own. [`TokenRenewer`] connects the two, and reports to a [`RenewalHost`].
 
-mod calls;
 mod host;
+mod issuers;
 mod queue;
 mod schedule;
 mod steps;
@@ -26,8 +26,8 @@ use spinnery_records::{ApplicationId, Timestamp};
 use spinnery_security::kerberos::Initiator;
 use tracing::warn;
 
-use self::calls::Calls;
 pub use self::host::{RenewalError, RenewalHost};
+use self::issuers::IssuerClients;
 use self::schedule::Schedule;
 pub use self::steps::RenewalMetrics;
 use self::steps::{Call, Effect, Input, NewApplication};
@@ -80,7 +80,7 @@ impl TokenRenewer {
             sequence: AtomicI64::new(0),
         });
         let driver = Driver {
-            calls: Arc::new(Calls::new(settings, initiator, Arc::clone(&host))),
+            issuers: Arc::new(IssuerClients::new(settings, initiator, Arc::clone(&host))),
             host,
             max_tokens_conf_bytes: settings.max_tokens_conf_bytes,
             messages: messages.clone(),
@@ -138,7 +138,7 @@ impl Drop for TokenRenewer {
 
 /// The renewer's thread, which runs the schedule against the clock and carries out its effects.
 struct Driver {
-    calls: Arc<Calls>,
+    issuers: Arc<IssuerClients>,
     host: Arc<dyn RenewalHost>,
     max_tokens_conf_bytes: usize,
     /// Takes the outcomes of calls back to this thread.
@@ -199,11 +199,11 @@ impl Driver {
     }
 
     fn start_call(&self, call: Call) {
-        let calls = Arc::clone(&self.calls);
+        let issuers = Arc::clone(&self.issuers);
         let messages = self.messages.clone();
         let started = thread::Builder::new().name("renewal-call".into()).spawn({
             let call = call.clone();
-            move || drop(messages.send(Message::Input(calls.make(call))))
+            move || drop(messages.send(Message::Input(issuers.call(call))))
         });
         if let Err(error) = started {
             let _ = self.messages.send(Message::Input(call.failed(error.into())));

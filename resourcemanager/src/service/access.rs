@@ -121,7 +121,7 @@ impl AccessControl {
 
     /// Passes on a request that an interface has decoded. One that it could not decode is audited
     /// as refused, and a caller who may not try the operation at all is told that instead.
-    pub fn check_decoded<T, E: From<ServiceError> + Display>(
+    pub fn audit_if_malformed<T, E: From<ServiceError> + Display>(
         &self,
         caller: &Caller,
         operation: Operation,

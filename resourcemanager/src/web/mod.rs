@@ -1,10 +1,10 @@
 //! The web port: the REST API, the pages, the metrics and the web proxy.
 //!
-//! [`Front`] answers for the daemon itself, on a standby too, and passes all other requests to the
-//! [`routes`] of the present term.
+//! [`DaemonRoutes`] answers for the daemon itself, on a standby too, and passes all other
+//! requests to the [`routes`] of the present term.
 
 mod authentication;
-mod front;
+mod daemon_routes;
 mod monitoring;
 mod origins;
 mod pages;
@@ -32,7 +32,7 @@ use tokio::runtime::Handle;
 
 use crate::configuration::Configuration;
 use crate::service::Services;
-pub use front::Front;
+pub use daemon_routes::DaemonRoutes;
 pub use proxy::StandaloneProxy;
 
 /// Marks the requests that the web proxy makes.

@@ -18,12 +18,12 @@ use spinnery_web::jmx;
 use spinnery_web::metrics::Scrape;
 
 use crate::service::ServiceError;
-use crate::web::Front;
+use crate::web::DaemonRoutes;
 use snapshot::Snapshot;
 
 type TextResponse = (StatusCode, String);
 
-pub fn routes() -> Router<Arc<Front>> {
+pub fn routes() -> Router<Arc<DaemonRoutes>> {
     Router::new()
         .route("/health", get(health))
         .route("/ready", get(ready))
@@ -32,31 +32,31 @@ pub fn routes() -> Router<Arc<Front>> {
         .route("/jmx", get(jmx))
 }
 
-async fn health(State(front): State<Arc<Front>>) -> TextResponse {
-    match front.ha.health().await {
-        Ok(()) if front.ha.active().is_some() => (StatusCode::OK, "active\n".into()),
+async fn health(State(daemon): State<Arc<DaemonRoutes>>) -> TextResponse {
+    match daemon.ha.health().await {
+        Ok(()) if daemon.ha.active().is_some() => (StatusCode::OK, "active\n".into()),
         Ok(()) => (StatusCode::OK, "standby\n".into()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
     }
 }
 
 /// The check for a load balancer, which must send nobody to a standby.
-async fn ready(State(front): State<Arc<Front>>) -> TextResponse {
-    match front.ha.active() {
-        Some(_) => health(State(front)).await,
+async fn ready(State(daemon): State<Arc<DaemonRoutes>>) -> TextResponse {
+    match daemon.ha.active() {
+        Some(_) => health(State(daemon)).await,
         None => (StatusCode::SERVICE_UNAVAILABLE, "standby\n".into()),
     }
 }
 
-async fn scrape(State(front): State<Arc<Front>>, uri: Uri, sender: WebCaller) -> Scrape {
-    let mut scrape = Scrape::of_daemon(front.started_at);
-    let active = front.ha.active();
+async fn scrape(State(daemon): State<Arc<DaemonRoutes>>, uri: Uri, sender: WebCaller) -> Scrape {
+    let mut scrape = Scrape::of_daemon(daemon.started_at);
+    let active = daemon.ha.active();
     scrape
         .gauge("spinnery_resourcemanager_active", "Whether this ResourceManager is the active one.")
         .set(active.is_some().into());
     scrape
         .gauge("spinnery_resourcemanager_healthy", "Whether it stands by, or takes new work.")
-        .set(front.ha.health().await.is_ok().into());
+        .set(daemon.ha.health().await.is_ok().into());
     // Anyone may know how the daemon is, but only a user what the cluster does.
     if let Some(active) = active
         && sender.user().is_ok()
@@ -64,7 +64,7 @@ async fn scrape(State(front): State<Arc<Front>>, uri: Uri, sender: WebCaller) ->
     {
         metrics::add(&mut scrape, &snapshot, &active.reports);
         security::add(&mut scrape, &active);
-        if front.configuration.current().exports_hadoop_metrics && uri.path() == "/prom" {
+        if daemon.configuration.current().exports_hadoop_metrics && uri.path() == "/prom" {
             beans::of(&snapshot).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
     }
@@ -72,7 +72,7 @@ async fn scrape(State(front): State<Arc<Front>>, uri: Uri, sender: WebCaller) ->
 }
 
 async fn jmx(
-    State(front): State<Arc<Front>>,
+    State(daemon): State<Arc<DaemonRoutes>>,
     sender: WebCaller,
     Query(request): Query<jmx::Request>,
 ) -> Result<Response, TextResponse> {
@@ -81,7 +81,7 @@ async fn jmx(
         Ok(selection) => selection,
         Err(malformed) => return Ok(malformed.answer()),
     };
-    let Some(active) = front.ha.active() else { return Ok(selection.answer(Vec::new())) };
+    let Some(active) = daemon.ha.active() else { return Ok(selection.answer(Vec::new())) };
     let unavailable =
         |refusal: ServiceError| (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n"));
     let snapshot = Snapshot::take(&active.reports, selection.may_want(beans::QUEUES)).await;

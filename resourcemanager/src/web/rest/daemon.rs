@@ -16,23 +16,23 @@ use spinnery_web::fields;
 use spinnery_web::rest::{Document, Parameters, RestError, api, configuration, versions};
 
 use super::{PREFIX, RestRequest};
-use crate::web::{Front, WebState};
+use crate::web::{DaemonRoutes, WebState};
 
 const NO_ELECTION: &str =
     "Could not find leader elector. Verify both HA and automatic failover are enabled.";
 
-pub fn routes() -> Router<Arc<Front>> {
+pub fn routes() -> Router<Arc<DaemonRoutes>> {
     let own = api(PREFIX, [("", get(info)), ("/info", get(info))]);
     own.merge(api("", [("/conf", get(conf))])).route_layer(from_fn(remember_names))
 }
 
 /// Load balancers and clients find the active one by this, so it asks for no name. Under SPNEGO it
 /// needs a ticket, as in Hadoop.
-async fn info(State(front): State<Arc<Front>>) -> Document {
-    let active = front.ha.active();
-    let recovery = &front.configuration.current().recovery;
+async fn info(State(daemon): State<Arc<DaemonRoutes>>) -> Document {
+    let active = daemon.ha.active();
+    let recovery = &daemon.configuration.current().recovery;
     let started_on =
-        active.as_ref().map_or(front.started_at.as_i64(), |active| active.reports.info().id);
+        active.as_ref().map_or(daemon.started_at.as_i64(), |active| active.reports.info().id);
     let state = fields! {
         "id": started_on,
         "startedOn": started_on,
@@ -46,7 +46,7 @@ async fn info(State(front): State<Arc<Front>>) -> Document {
     };
     let election = fields! {
         "haZooKeeperConnectionState": match active {
-            _ if !front.ha.has_election() => NO_ELECTION,
+            _ if !daemon.ha.has_election() => NO_ELECTION,
             Some(_) => "CONNECTED",
             None => "UNKNOWN",
         },
@@ -57,12 +57,12 @@ async fn info(State(front): State<Arc<Front>>) -> Document {
 }
 
 async fn conf(
-    State(front): State<Arc<Front>>,
+    State(daemon): State<Arc<DaemonRoutes>>,
     sender: WebCaller,
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, RestError> {
-    let settings = front.configuration.current().rest.clone();
+    let settings = daemon.configuration.current().rest.clone();
     configuration::answer(settings, &sender, &headers, &parameters).await
 }
 

@@ -21,16 +21,16 @@ use crate::service::{HaService, base_url};
 use crate::time;
 
 /// The state of the web port that lasts as long as the daemon.
-pub struct Front {
+pub struct DaemonRoutes {
     pub(super) ha: Arc<HaService>,
     pub(super) configuration: Arc<Configuration>,
     pub(super) started_at: Timestamp,
     active_routes: Mutex<Option<Router>>,
 }
 
-impl Front {
+impl DaemonRoutes {
     pub fn new(ha: Arc<HaService>, configuration: Arc<Configuration>) -> Self {
-        Front { ha, configuration, started_at: time::now(), active_routes: Mutex::default() }
+        DaemonRoutes { ha, configuration, started_at: time::now(), active_routes: Mutex::default() }
     }
 
     /// Serves until it is dropped, which closes every connection.
@@ -77,12 +77,12 @@ impl Front {
 }
 
 /// Passes a request to the present term, or on a standby redirects it to the active daemon.
-async fn forward(State(front): State<Arc<Front>>, request: Request) -> Response {
-    if let Some(routes) = front.active_routes() {
+async fn forward(State(daemon): State<Arc<DaemonRoutes>>, request: Request) -> Response {
+    if let Some(routes) = daemon.active_routes() {
         return TowerToHyperService::new(routes).call(request).await.into_response();
     }
-    let settings = front.configuration.current();
-    match front.ha.find_active().await {
+    let settings = daemon.configuration.current();
+    match daemon.ha.find_active().await {
         Some(member) => {
             let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
             let path = path.strip_prefix('/').unwrap_or_default();

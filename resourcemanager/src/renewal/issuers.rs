@@ -15,23 +15,23 @@ use super::steps::{Call, FetchedTokens, Input};
 use super::token::{Issuer, JobSettings, ManagedToken};
 
 /// The clients of the servers that issue tokens, with the ResourceManager's Kerberos login.
-pub struct Calls {
+pub struct IssuerClients {
     settings: RenewalSettings,
     initiator: Arc<Initiator>,
     host: Arc<dyn RenewalHost>,
 }
 
-impl Calls {
+impl IssuerClients {
     pub fn new(
         settings: &RenewalSettings,
         initiator: Arc<Initiator>,
         host: Arc<dyn RenewalHost>,
     ) -> Self {
-        Calls { settings: settings.clone(), initiator, host }
+        IssuerClients { settings: settings.clone(), initiator, host }
     }
 
     /// Makes a call, and logs and returns its outcome.
-    pub fn make(&self, call: Call) -> Input {
+    pub fn call(&self, call: Call) -> Input {
         match call {
             Call::Renew(token, settings) => {
                 let outcome = self.renew(&token, &settings);
