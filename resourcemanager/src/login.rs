@@ -6,11 +6,11 @@ use std::sync::Arc;
 use spinnery_conf::security::{KerberosSettings, NameMapper, NoShortName};
 use spinnery_conf::{Address, ResourceManagerSettings};
 use spinnery_protocol::rpc::{KerberosLogin, Login};
-use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::{
     Acceptor, Initiator, KerberosError, Principal, ServerPrincipal, default_realm,
 };
 use spinnery_security::sasl::Protections;
+use spinnery_security::{canonical_host_name, machine_name};
 
 /// Why the ResourceManager cannot start under Kerberos, and how to mend that.
 #[derive(Debug, thiserror::Error)]
@@ -106,7 +106,7 @@ fn with_realm(mut principal: Principal) -> Result<Principal, KerberosError> {
 /// written, unless that is no name. Blocking.
 fn own_host_name(address: &Address) -> String {
     if address.is_wildcard() {
-        return canonical_host_name(&rustix::system::uname().nodename().to_string_lossy());
+        return machine_name();
     }
     match address.host.parse::<IpAddr>() {
         Ok(_) => canonical_host_name(&address.host),

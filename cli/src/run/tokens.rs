@@ -7,7 +7,7 @@ use spinnery_conf::{ClientSettings, Site};
 use spinnery_filesystems::{Caller, FileSystemClient};
 use spinnery_nodemanager::archive::Archive;
 use spinnery_protocol::security::Credentials;
-use spinnery_security::canonical_host_name;
+use spinnery_security::machine_name;
 
 use crate::credentials::{KerberosCredentials, UserCredentials};
 
@@ -63,7 +63,7 @@ fn renewer(kerberos: &KerberosCredentials, settings: &ClientSettings) -> anyhow:
     let principal = principal.context("set yarn.resourcemanager.principal, to renew the tokens")?;
     let first = settings.resource_managers.first().context("there is no ResourceManager")?;
     let host = match first.client.host.as_str() {
-        "0.0.0.0" => canonical_host_name(&rustix::system::uname().nodename().to_string_lossy()),
+        "0.0.0.0" => machine_name(),
         host => host.to_owned(),
     };
     Ok(principal.on_host(&host).to_string())

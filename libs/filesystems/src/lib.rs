@@ -104,8 +104,8 @@ impl FileSystemClient {
         Ok(entries)
     }
 
-    /// Like [`FileSystemClient::list`], but unsorted and streamed, for a directory that may be too large for
-    /// memory.
+    /// Like [`FileSystemClient::list`], but unsorted and streamed, for a directory that may be
+    /// too large for memory.
     pub fn visit(
         &self,
         url: &FileUrl,
@@ -185,7 +185,8 @@ impl FileSystemClient {
         Ok(credentials)
     }
 
-    /// Like [`FileSystemClient::delegation_tokens`], but fetches only those that `credentials` lacks.
+    /// Like [`FileSystemClient::delegation_tokens`], but fetches only those that `credentials`
+    /// lacks.
     pub fn add_delegation_tokens(
         &self,
         url: &FileUrl,

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use libgssapi::Exchange;
 use spinnery_conf::recovery::{KerberosSource, ZooKeeperKerberos};
-use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::{Initiator, KerberosError, Principal};
 use spinnery_security::sasl::gssapi::GssapiClient;
 use spinnery_security::sasl::{ClientMechanism, Protections};
+use spinnery_security::{canonical_host_name, machine_name};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 /// It outlives sessions, so that a new one needs no KDC while the tickets are valid.
@@ -41,10 +41,9 @@ impl Login {
     fn new(settings: &ZooKeeperKerberos) -> Result<Self, KerberosError> {
         let initiator = match &settings.client {
             KerberosSource::TicketCache => Initiator::from_ticket_cache()?,
-            KerberosSource::Keytab { principal, keytab } => Initiator::from_keytab(
-                principal.on_host(&canonical_host_name(&own_host())),
-                keytab,
-            )?,
+            KerberosSource::Keytab { principal, keytab } => {
+                Initiator::from_keytab(principal.on_host(&machine_name()), keytab)?
+            }
         };
         Ok(Login { settings: settings.clone(), initiator })
     }
@@ -72,10 +71,6 @@ impl Login {
         server.realm = server.realm.or_else(|| self.initiator.principal().realm.clone());
         server
     }
-}
-
-fn own_host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// zookeeper-client calls us from its session's task. This moves the thread's other tasks away

@@ -7,11 +7,11 @@ use std::time::Duration;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_conf::security::{KerberosSettings, NameMapper};
 use spinnery_conf::{Daemon, ProxyServerSettings, Site};
-use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::{AnyHostAcceptor, Initiator, KerberosError, Principal};
+use spinnery_security::{canonical_host_name, machine_name};
 
 use super::{Finding, check_private, names};
-use crate::login::{self, Keytab, KeytabProblem, check_readable, machine_name};
+use crate::login::{self, Keytab, KeytabProblem, check_readable};
 use crate::os;
 
 const AUTHENTICATION_KEY: &str = "hadoop.security.authentication";

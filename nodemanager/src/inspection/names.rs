@@ -40,7 +40,7 @@ fn check(principal: &Principal, key: &'static str, source: Option<IpAddr>) -> Fi
     }
     let remedy =
         format!("give {address} a PTR record for {host}, or put that name first in /etc/hosts");
-    match os::sys::name_of_address(address) {
+    match spinnery_security::name_of_address(address) {
         Some(name) if name.eq_ignore_ascii_case(host) => {
             finding(format!("{host} resolves to {address}, and back"))
         }

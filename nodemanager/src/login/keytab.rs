@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::{Acceptor, Initiator, KerberosError, Principal};
+use spinnery_security::machine_name;
 
 /// A keytab, and the principal whose keys it has been found to hold.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,11 +24,6 @@ pub struct Keytab {
 pub struct KeytabProblem {
     pub found: String,
     pub remedy: String,
-}
-
-/// What Hadoop's NodeManager puts in place of `_HOST`. Blocking.
-pub fn machine_name() -> String {
-    canonical_host_name(&rustix::system::uname().nodename().to_string_lossy())
 }
 
 impl Keytab {

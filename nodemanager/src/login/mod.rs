@@ -22,7 +22,7 @@ use spinnery_security::kerberos::{Initiator, KerberosError, Principal, ServerPri
 use tokio::time::{sleep, timeout};
 
 pub use self::helper::HelperLogin;
-pub use self::keytab::{Keytab, KeytabProblem, check_readable, machine_name};
+pub use self::keytab::{Keytab, KeytabProblem, check_readable};
 pub use self::tokens::{JobTokens, SystemCredentials};
 use crate::error::StartError;
 use crate::tasks::{blocking, detached};

@@ -5,8 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use spinnery_conf::Address;
 use spinnery_conf::node::NodeManagerSettings;
-
-use super::sys::name_of_address;
+use spinnery_security::{canonical_host_name, machine_name};
 
 /// A host's addresses. IPv4 comes first, as it does for the JVMs that will connect.
 pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
@@ -24,18 +23,14 @@ pub fn node_name(settings: &NodeManagerSettings) -> String {
 /// site's host lists know a node.
 fn canonical_name(listening_on: &Address) -> String {
     if !listening_on.is_wildcard() {
-        return confirmed_name(&listening_on.host).unwrap_or_else(|| listening_on.host.clone());
+        return canonical_host_name(&listening_on.host);
     }
-    let own = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let name = machine_name();
     // An /etc/hosts that lists the machine after "localhost" must not hide it from the others.
-    confirmed_name(&own).filter(|name| !name.starts_with("localhost")).unwrap_or(own)
-}
-
-/// The reverse lookup of a host's address, if that name resolves to the address again.
-fn confirmed_name(host: &str) -> Option<String> {
-    let address = *resolve(host, 0).ok()?.first()?;
-    let name = name_of_address(address.ip())?;
-    resolve(&name, 0).ok()?.contains(&address).then_some(name)
+    if name.starts_with("localhost") {
+        return rustix::system::uname().nodename().to_string_lossy().into_owned();
+    }
+    name
 }
 
 #[cfg(test)]

@@ -4,15 +4,12 @@
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::{mem, ptr};
-
-use rustix::net::SocketAddrAny;
 
 /// A `signalfd`, on which signals arrive as readable data and do not interrupt the process.
 pub struct SignalQueue(File);
@@ -114,29 +111,6 @@ pub fn return_free_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
-}
-
-/// The name that the resolver gives for an address. It may block for long.
-pub fn name_of_address(address: IpAddr) -> Option<String> {
-    let address = SocketAddrAny::from(SocketAddr::new(address, 0));
-    let mut name = [0u8; libc::NI_MAXHOST as usize];
-    // SAFETY: both buffers come with their true lengths, and no service name is asked for.
-    let failure = unsafe {
-        libc::getnameinfo(
-            address.as_ptr().cast(),
-            address.addr_len(),
-            name.as_mut_ptr().cast(),
-            libc::NI_MAXHOST,
-            ptr::null_mut(),
-            0,
-            libc::NI_NAMEREQD,
-        )
-    };
-    if failure != 0 {
-        return None;
-    }
-    let name = CStr::from_bytes_until_nul(&name).ok()?;
-    name.to_str().ok().map(str::to_owned)
 }
 
 /// Sets the name that `top` shows, which after running `/proc/self/exe` is "exe".

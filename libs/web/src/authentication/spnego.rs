@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use spinnery_conf::security::NameMapper;
 use spinnery_conf::security::web::SpnegoSettings;
-use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::{
     Acceptor, AnyHostAcceptor, KerberosError, Principal, default_realm,
 };
+use spinnery_security::machine_name;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -101,8 +101,7 @@ impl TicketChecker {
 pub fn on_listening_host(principal: &Principal, host: &str) -> Principal {
     let is_wildcard = host.parse::<IpAddr>().is_ok_and(|address| address.is_unspecified());
     if is_wildcard && principal.has_host_placeholder() {
-        let system = rustix::system::uname();
-        return principal.on_host(&canonical_host_name(&system.nodename().to_string_lossy()));
+        return principal.on_host(&machine_name());
     }
     principal.on_host(host)
 }
