@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex, RegexBuilder};
+use spinnery_records::is_plain_user_name;
 use spinnery_security::kerberos::Principal;
 
 use crate::keys::keys;
@@ -22,7 +23,6 @@ keys! {
 
 const MAX_RULES: usize = 10_000;
 const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-const MAX_USER_NAME_BYTES: usize = 256;
 
 /// The parsed rules, in order.
 #[derive(Clone, Debug, Default)]
@@ -99,10 +99,8 @@ impl NameMapper {
             None if *follows_mit => (principal.to_string(), None),
             None => return Err(NoShortName::NoRule(principal.clone())),
         };
-        // The name is later used in paths, logs and commands, so even MIT's rules allow no slash.
-        let is_simple = (1..=MAX_USER_NAME_BYTES).contains(&name.len())
-            && !name.starts_with(['-', '.'])
-            && !name.contains(|c: char| c.is_control() || c == '/' || (c == '@' && !follows_mit));
+        // Even MIT's rules allow no slash here.
+        let is_simple = is_plain_user_name(&name) && (*follows_mit || !name.contains('@'));
         if !is_simple {
             return Err(NoShortName::NotSimple { name, rule: rule.unwrap_or("(none)").to_owned() });
         }

@@ -15,6 +15,7 @@ mod resources;
 mod states;
 mod tier;
 mod time;
+mod user_names;
 
 pub use acl::Acl;
 pub use container::{ContainerGrant, ContainerStatus, ContainerUsage};
@@ -31,3 +32,4 @@ pub use resources::{MAX_RESOURCE_TYPES, ResourceError, ResourceTypes, Resources}
 pub use states::{ApplicationState, AttemptState, ContainerState, FinalStatus, NodeState};
 pub use tier::{ContainerClass, ExecutionType, LowerTierSupport, ParseTierError, Tier};
 pub use time::Timestamp;
+pub use user_names::{MAX_USER_NAME_BYTES, is_plain_user_name};

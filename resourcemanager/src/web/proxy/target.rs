@@ -2,7 +2,7 @@
 
 use axum::http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
-use spinnery_records::ApplicationId;
+use spinnery_records::{ApplicationId, MAX_USER_NAME_BYTES};
 use spinnery_web::authentication::TOKEN_PARAMETER;
 use url::{Position, Url, form_urlencoded};
 
@@ -10,7 +10,6 @@ use super::ProxyError;
 
 pub const PASS_PARAMETER: &str = "spinnery.pass";
 const USER_PARAMETER: &str = "user.name";
-const MAX_USER_BYTES: usize = 256;
 
 /// The application, the path and the query that a request to the proxy names.
 pub struct ProxyTarget {
@@ -50,8 +49,8 @@ impl ProxyTarget {
                 _ => kept.push(pair),
             }
         }
-        if user.as_ref().is_some_and(|user| user.len() > MAX_USER_BYTES) {
-            let reason = format!("A user's name has at most {MAX_USER_BYTES} bytes.");
+        if user.as_ref().is_some_and(|user| user.len() > MAX_USER_NAME_BYTES) {
+            let reason = format!("A user's name has at most {MAX_USER_NAME_BYTES} bytes.");
             return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason));
         }
         let user = user.filter(|user| !user.is_empty());

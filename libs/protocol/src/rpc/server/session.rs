@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
+use spinnery_records::{MAX_USER_NAME_BYTES, is_plain_user_name};
 use spinnery_security::kerberos::Principal;
 use spinnery_security::sasl::Accepted;
 use spinnery_security::sasl::digest::{self, DigestServer};
@@ -22,7 +23,6 @@ use crate::{Exception, ExceptionClass, enumeration, wire};
 
 /// A client that has not authenticated cannot make the server hold more than this.
 const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
-const MAX_USER_NAME_BYTES: usize = 256;
 
 const OUT_OF_ORDER: &str = "A frame is out of order, or not protobuf";
 
@@ -347,14 +347,10 @@ fn identify<Token>(
     }
 }
 
-/// Returns `alice` for `alice/host@REALM`, as Hadoop does without Kerberos. The name is later used
-/// in paths, logs and commands, so it must not look like a path or an option.
+/// Returns `alice` for `alice/host@REALM`, as Hadoop does without Kerberos.
 fn short_name(principal: &str) -> Result<String, Exception> {
     let name = principal.split(['/', '@']).next().unwrap_or_default();
-    let is_plain = (1..=MAX_USER_NAME_BYTES).contains(&name.len())
-        && !name.contains(char::is_control)
-        && !name.starts_with(['-', '.']);
-    is_plain.then(|| name.to_owned()).ok_or_else(|| {
+    is_plain_user_name(name).then(|| name.to_owned()).ok_or_else(|| {
         ExceptionClass::ACCESS_CONTROL.with(format_args!(
             "A user name has 1 to {MAX_USER_NAME_BYTES} bytes, no control characters, and does \
              not begin with - or ."
