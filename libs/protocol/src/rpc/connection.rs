@@ -12,6 +12,9 @@ use crate::wire::rpc_response_header::RpcStatus;
 use crate::wire::rpc_sasl::SaslState;
 use crate::{enumeration, wire};
 
+/// A peer that has not proved its identity cannot make the other end hold more than this.
+pub(super) const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
+
 /// How much larger than its contents a `WRAP` frame may be, for its header and its MAC.
 const MAX_WRAPPING_OVERHEAD_BYTES: usize = 1024;
 

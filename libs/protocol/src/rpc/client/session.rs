@@ -8,7 +8,9 @@ use spinnery_security::sasl::{ClientMechanism, SaslError};
 
 use super::login::{Choice, Login};
 use super::{CallError, CallIdentity};
-use crate::rpc::connection::{Connection, Side, StreamError, sasl_message};
+use crate::rpc::connection::{
+    Connection, MAX_HANDSHAKE_FRAME_BYTES, Side, StreamError, sasl_message,
+};
 use crate::rpc::frame::{self, Frame, FrameWriter};
 use crate::security::random_client_id;
 use crate::wire::rpc_response_header::RpcStatus;
@@ -16,8 +18,6 @@ use crate::wire::rpc_sasl::SaslState;
 use crate::{Call, ExceptionClass, enumeration, known, wire};
 
 const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
-/// A server that has not proved its identity cannot make the client hold more than this.
-const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
 
 /// Authenticates one connection, and then encodes its calls and decodes their responses.
 pub struct ClientSession {

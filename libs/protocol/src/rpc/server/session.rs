@@ -13,16 +13,15 @@ use spinnery_security::sasl::gssapi::{self, GssapiServer, ServerStep};
 
 use super::response::{FatalError, ReplyTo};
 use super::{Authentication, Identity, Mechanism, Peer};
-use crate::rpc::connection::{Connection, Side, StreamError, sasl_message};
+use crate::rpc::connection::{
+    Connection, MAX_HANDSHAKE_FRAME_BYTES, Side, StreamError, sasl_message,
+};
 use crate::rpc::frame::{self, Frame};
 use crate::security::Password;
 use crate::wire::rpc_request_header::RpcKind;
 use crate::wire::rpc_response_header::RpcErrorCode;
 use crate::wire::rpc_sasl::{SaslAuth, SaslState};
 use crate::{Exception, ExceptionClass, enumeration, wire};
-
-/// A client that has not authenticated cannot make the server hold more than this.
-const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
 
 const OUT_OF_ORDER: &str = "A frame is out of order, or not protobuf";
 
