@@ -1,8 +1,8 @@
 //! The headers that answer a web port's `401 Negotiate`.
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
-use spinnery_protocol::security::write_bytes;
+use base64::prelude::BASE64_STANDARD;
+use spinnery_protocol::security::token_text;
 use spinnery_protocol::wire;
 use spinnery_security::canonical_host_name;
 use spinnery_security::kerberos::Principal;
@@ -15,12 +15,7 @@ pub const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-hadoop-delegatio
 
 /// A delegation token, as `Token.encodeToUrlString` writes it.
 pub fn with_token(token: &wire::Token) -> (HeaderName, String) {
-    let mut bytes = Vec::new();
-    let kind = token.kind().as_bytes();
-    for part in [token.identifier(), token.password(), kind, token.service().as_bytes()] {
-        write_bytes(&mut bytes, part);
-    }
-    (TOKEN_HEADER, BASE64_URL_SAFE_NO_PAD.encode(bytes))
+    (TOKEN_HEADER, token_text::encode(token))
 }
 
 /// A SPNEGO token for `HTTP/host`, or for the canonical name if the KDC does not know that one.

@@ -2,13 +2,13 @@
 //! layer makes of a [`WebCaller`].
 
 use axum::http::{HeaderMap, StatusCode, Uri};
-use spinnery_protocol::security::RmDelegationToken;
+use spinnery_protocol::security::{RmDelegationToken, token_text};
 use spinnery_protocol::wire;
 use spinnery_security::kerberos::Principal;
 use spinnery_web::authentication::{Login, TOKEN_PARAMETER, WebCaller};
 use spinnery_web::rest::{Parameters, RestError};
 
-use super::{WebState, token_text};
+use super::WebState;
 use crate::service::{Caller, Claim, Interface, ServiceError, Services};
 
 /// The headers in which a delegation token logs in: Hadoop's common one, and YARN's older one.
@@ -59,12 +59,13 @@ impl WebState {
 
 /// The delegation token with which a request wants to log in, if there is one.
 pub fn token_in(headers: &HeaderMap, uri: &Uri) -> Option<Result<wire::Token, String>> {
+    let decode = |text: &[u8]| token_text::decode(text).map_err(|error| error.to_string());
     let mut in_headers = TOKEN_HEADERS.iter().filter_map(|name| headers.get(*name));
     if let Some(value) = in_headers.find(|value| !value.is_empty()) {
-        return Some(token_text::decode(value.as_bytes()));
+        return Some(decode(value.as_bytes()));
     }
     let parameters = Parameters::of(uri);
-    parameters.one(TOKEN_PARAMETER).map(|text| token_text::decode(text.as_bytes()))
+    parameters.one(TOKEN_PARAMETER).map(|text| decode(text.as_bytes()))
 }
 
 /// Logs in as the owner of a delegation token, if that is valid now.

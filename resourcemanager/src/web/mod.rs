@@ -12,7 +12,6 @@ mod policies;
 mod proxy;
 mod quotas;
 mod rest;
-mod token_text;
 
 use std::sync::Arc;
 

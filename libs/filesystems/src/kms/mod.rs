@@ -8,11 +8,11 @@ use std::collections::btree_map::Entry;
 use std::io::{self, ErrorKind};
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD as BASE64, URL_SAFE_NO_PAD as BASE64_URL};
+use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::Method;
 use serde_json::{Value, json};
 use spinnery_conf::file_systems::{KmsSettings, KmsUrl, TrustedServices};
-use spinnery_protocol::security::{Credentials, read_token, write_bytes};
+use spinnery_protocol::security::{Credentials, token_text};
 use spinnery_protocol::wire::Token;
 
 use self::http::Endpoint;
@@ -81,7 +81,9 @@ impl<'a> Kms<'a> {
         });
         let resource = format!("keyversion/{}/_eek?eek_op=decrypt", escaped(key.zone_key_version));
         let reply = self.call(&Operation { method: Method::POST, resource, body: Some(body) })?;
-        decode(&reply["material"]).ok_or_else(|| self.lacks("key"))
+        let material = reply["material"].as_str();
+        let key = material.and_then(|text| token_text::decode_base64(text.as_bytes()));
+        key.ok_or_else(|| self.lacks("key"))
     }
 
     /// Adds a token under the alias that Hadoop's clients use, unless `credentials` has one there.
@@ -98,8 +100,8 @@ impl<'a> Kms<'a> {
         let Entry::Vacant(entry) = credentials.tokens.entry(alias) else { return Ok(()) };
         let resource = format!("?op=GETDELEGATIONTOKEN&renewer={}", escaped(renewer));
         let reply = self.call(&Operation { method: Method::GET, resource, body: None })?;
-        let token = decode(&reply["Token"]["urlString"]);
-        let token = token.and_then(|bytes| read_token(&mut &bytes[..]).ok());
+        let token = reply["Token"]["urlString"].as_str();
+        let token = token.and_then(|text| token_text::decode(text.as_bytes()).ok());
         let token = token.ok_or_else(|| self.lacks("token"))?;
         entry.insert(Token { service: Some(self.url.text.clone()), ..token });
         Ok(())
@@ -116,7 +118,7 @@ impl<'a> Kms<'a> {
     }
 
     fn change_token(&self, operation: &str, token: &Token) -> io::Result<Value> {
-        let resource = format!("?op={operation}&token={}", url_string(token));
+        let resource = format!("?op={operation}&token={}", token_text::encode(token));
         self.call(&Operation { method: Method::PUT, resource, body: None })
     }
 
@@ -149,7 +151,7 @@ impl<'a> Kms<'a> {
             Caller::Tokens { user, credentials } => {
                 let services = self.token_services();
                 match tokens::select(credentials, KMS_KIND, &services) {
-                    Some(token) => Login::Token(url_string(token)),
+                    Some(token) => Login::Token(token_text::encode(token)),
                     None => {
                         let message = tokens::lacks(credentials, KMS_KIND, &services[..1]);
                         Login::User { name: user, missing_token: Some(CredentialFailure(message)) }
@@ -178,20 +180,4 @@ impl<'a> Kms<'a> {
         let message = format!("the reply of the KMS {} has no {what}", self.url.text);
         io::Error::new(ErrorKind::InvalidData, message)
     }
-}
-
-/// As Hadoop's `Token.encodeToUrlString`.
-fn url_string(token: &Token) -> String {
-    let mut bytes = Vec::new();
-    let (kind, service) = (token.kind().as_bytes(), token.service().as_bytes());
-    for part in [token.identifier(), token.password(), kind, service] {
-        write_bytes(&mut bytes, part);
-    }
-    BASE64_URL.encode(bytes)
-}
-
-/// Like Hadoop, accepts both base64 alphabets, with or without padding and line breaks.
-fn decode(text: &Value) -> Option<Vec<u8>> {
-    let text = text.as_str()?.replace('+', "-").replace('/', "_").replace(['=', '\r', '\n'], "");
-    BASE64_URL.decode(text).ok()
 }

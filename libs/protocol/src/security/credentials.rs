@@ -82,11 +82,8 @@ impl Credentials {
         let mut out = [MAGIC, &[WRITABLE_FORMAT]].concat();
         write_length(&mut out, self.tokens.len());
         for (alias, token) in &self.tokens {
-            let kind = token.kind().as_bytes();
-            let service = token.service().as_bytes();
-            for part in [alias.as_bytes(), token.identifier(), token.password(), kind, service] {
-                write_bytes(&mut out, part);
-            }
+            write_bytes(&mut out, alias.as_bytes());
+            write_token(&mut out, token);
         }
         write_length(&mut out, self.secrets.len());
         for (alias, secret) in &self.secrets {
@@ -106,6 +103,14 @@ pub fn read_token(bytes: &mut &[u8]) -> Result<wire::Token, CredentialsError> {
         service: Some(read_text(bytes)?),
         ..Default::default()
     })
+}
+
+/// The inverse of [`read_token`].
+pub(super) fn write_token(out: &mut Vec<u8>, token: &wire::Token) {
+    write_bytes(out, token.identifier());
+    write_bytes(out, token.password());
+    write_bytes(out, token.kind().as_bytes());
+    write_bytes(out, token.service().as_bytes());
 }
 
 /// Above 127, a length is this marker less its width in bytes, and then those bytes.

@@ -5,6 +5,7 @@
 
 mod credentials;
 mod keys;
+pub mod token_text;
 mod tokens;
 
 pub use credentials::{Credentials, CredentialsError, read_token, write_bytes, write_length};

@@ -1,13 +1,13 @@
 //! Issues, renews and cancels the ResourceManager's delegation tokens.
 
 use axum::http::{HeaderMap, StatusCode};
+use spinnery_protocol::security::token_text;
 use spinnery_protocol::wire;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, RestError};
 
 use super::RestRequest;
 use crate::service::Operation;
-use crate::web::token_text;
 
 /// The header with the token to renew or to cancel. It logs nobody in.
 const SUBJECT_HEADER: &str = "Hadoop-YARN-RM-Delegation-Token";

@@ -3,11 +3,9 @@
 //! It is stored, and sent to the NodeManager, in Hadoop's encoding whichever way it has come. So
 //! this is the one part of a REST request that becomes a protobuf message.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
 use percent_encoding::percent_decode_str;
 use protobuf::{EnumOrUnknown, Message};
-use spinnery_protocol::security::{Credentials, read_token};
+use spinnery_protocol::security::{Credentials, read_token, token_text};
 use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
 use spinnery_protocol::{field, wire};
 use spinnery_records::ApplicationAcls;
@@ -112,9 +110,7 @@ fn credentials(input: &Input) -> Result<Vec<u8>, RestError> {
     Ok(credentials.to_bytes())
 }
 
-/// Hadoop takes Base64 in either alphabet.
 fn bytes_of(entry: &Input) -> Result<Vec<u8>, RestError> {
-    let text = entry.required::<String>("value")?.replace('+', "-").replace('/', "_");
-    (URL_SAFE_NO_PAD_INDIFFERENT.decode(text.replace(char::is_whitespace, "")))
-        .map_err(|_| RestError::bad_request("Service data, tokens and secrets must be in Base64"))
+    token_text::decode_base64(entry.required::<String>("value")?.as_bytes())
+        .ok_or_else(|| RestError::bad_request("Service data, tokens and secrets must be in Base64"))
 }
