@@ -153,16 +153,8 @@ mod tests {
         assert_eq!(secret, "a?b?c?d????".replace('?', "\u{fffd}").as_bytes());
     }
 
-    /// The seed is fixed unless `PROPTEST_RNG_SEED` gives another.
-    fn config() -> ProptestConfig {
-        let usual = ProptestConfig::default();
-        let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };
-        println!("PROPTEST_RNG_SEED={seed}");
-        ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(seed), ..usual }
-    }
-
     proptest! {
-        #![proptest_config(config())]
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn no_name_is_read_back_as_another(

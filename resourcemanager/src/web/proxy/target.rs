@@ -187,17 +187,8 @@ mod tests {
         }
     }
 
-    /// The seed is fixed unless `PROPTEST_RNG_SEED` gives another. A failure shows what is printed
-    /// here.
-    fn config() -> ProptestConfig {
-        let usual = ProptestConfig::default();
-        let seed = if let RngSeed::Fixed(seed) = usual.rng_seed { seed } else { 1 };
-        println!("PROPTEST_RNG_SEED={seed}");
-        ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(seed), ..usual }
-    }
-
     proptest! {
-        #![proptest_config(config())]
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
