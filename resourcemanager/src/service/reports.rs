@@ -128,10 +128,22 @@ impl ReportService {
         daemon_user: &str,
         id: ApplicationId,
     ) -> Result<ApplicationReport> {
-        let address = std::net::Ipv4Addr::LOCALHOST.into();
-        let daemon = Identity { user: daemon_user.into(), groups: [].into(), address };
-        self.read_application_as(daemon, id, move |core, user| core.application_report(user, id))
-            .await
+        let read = move |core: &Core, user: &Identity| core.application_report(user, id);
+        self.read_application_as(identity_of_daemon(daemon_user), id, read).await
+    }
+
+    /// The same for all running applications.
+    pub async fn running_applications_for_proxy(
+        &self,
+        daemon_user: &str,
+    ) -> Result<Vec<ApplicationReport>> {
+        let daemon = identity_of_daemon(daemon_user);
+        let states = [spinnery_records::ApplicationState::Running].into();
+        let filter = Arc::new(ApplicationFilter { states, ..ApplicationFilter::default() });
+        self.read_pages(usize::MAX, move |core, after| {
+            Ok(core.application_reports(&daemon, &filter, after))
+        })
+        .await
     }
 
     pub async fn applications(
@@ -264,4 +276,8 @@ pub fn remaining_lifetime_seconds(report: &ApplicationReport) -> i64 {
         Some(_) if report.state.has_ended() => 0,
         Some(deadline) => deadline.since(time::now()).as_secs().try_into().unwrap_or(i64::MAX),
     }
+}
+
+fn identity_of_daemon(user: &str) -> Identity {
+    Identity { user: user.into(), groups: [].into(), address: std::net::Ipv4Addr::LOCALHOST.into() }
 }

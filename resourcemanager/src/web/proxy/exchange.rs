@@ -10,10 +10,11 @@ use spinnery_web::authentication::WebCaller;
 use tokio::time::timeout;
 use url::Url;
 
+use super::passes::Pass;
 use super::sandbox::{self, MAX_PROLOGUE_BYTES};
 use super::target::{ProxyTarget, host_and_target};
-use super::upstream::{Download, Permit, unreachable};
-use super::{Proxy, ProxyError, passes, redirect};
+use super::upstream::{Destination, Download, Permit, unreachable};
+use super::{Proxy, ProxyError, redirect};
 use crate::web::VIA;
 
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
@@ -71,8 +72,8 @@ pub struct Exchange<'a> {
     /// The tracking URL that the AM registered.
     pub base: Url,
     pub viewer: String,
-    /// Whether the request comes from one of the application's own pages.
-    pub has_pass: bool,
+    /// Present if the request comes from one of the application's own pages.
+    pub pass: Option<Pass>,
     /// Whether it carries a delegation token, whatever it has logged in with.
     pub has_token: bool,
 }
@@ -99,11 +100,16 @@ impl Exchange<'_> {
 
         let authority = self.proxy.locator.certificate_authority();
         let tls = upstream.tls_for(&self.base, self.target.application, authority).await?;
+        let address = match &self.pass {
+            Some(Pass::Viewer(pass)) => Some(pass.address),
+            Some(Pass::Anonymous) | None => None,
+        };
+        let destination = Destination { base: &self.base, address };
         for _ in 0..=MAX_REDIRECTS {
             let url = self.target.beneath(&self.base);
             let runs_here = self.proxy.runs_here(self.target.application);
             let onward = self.request(&request, &url, &upload)?;
-            let answer = upstream.send(&self.base, tls.as_ref(), onward, runs_here).await?;
+            let answer = upstream.send(destination, tls.as_ref(), onward, runs_here).await?;
             let location = match answer.headers().get(header::LOCATION) {
                 Some(location) if answer.status().is_redirection() => {
                     location.to_str().ok().and_then(|location| url.join(location).ok())
@@ -131,7 +137,9 @@ impl Exchange<'_> {
                     *response.status_mut() = answer.status();
                     return Ok(response);
                 }
-                None if request.method.is_safe() && location.scheme().starts_with("http") => {
+                None if request.method.is_safe()
+                    && matches!(location.scheme(), "http" | "https") =>
+                {
                     return self.proxy.redirects.lead_to(&location, self.has_token);
                 }
                 None => {
@@ -147,7 +155,7 @@ impl Exchange<'_> {
     /// Whether a browser is going to show the response.
     fn is_page_load(&self, request: &Parts) -> bool {
         request.method == Method::GET
-            && !self.has_pass
+            && self.pass.is_none()
             && text(&request.headers, header::ACCEPT).contains("text/html")
     }
 
@@ -170,7 +178,7 @@ impl Exchange<'_> {
             copy(&REPRESENTATION_HEADERS, &original.headers, headers);
         }
         // An AM may share its pages with other sites, as Tez's does with its user interface.
-        if !self.has_pass {
+        if self.pass.is_none() {
             copy(&["origin"], &original.headers, headers);
         }
         Ok(request)
@@ -204,7 +212,8 @@ impl Exchange<'_> {
                 start.extend(chunk);
             }
             let proved_viewer = self.sender.is_proved().then_some(self.viewer.as_str());
-            let pass = passes::issue(self.target.application, &self.base, proved_viewer);
+            let pass = Pass::new(proved_viewer, &self.base, download.address);
+            let pass = pass.text_for(self.target.application);
             sandbox::inject_script(&pass, proved_viewer.is_some(), &mut start);
             headers.remove(header::CONTENT_LENGTH);
             // The pass in it is good only until the proxy restarts.

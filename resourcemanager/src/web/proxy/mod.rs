@@ -6,10 +6,12 @@ mod locator;
 mod passes;
 mod redirects;
 mod sandbox;
+mod shared_addresses;
 mod standalone;
 mod target;
 mod upstream;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -26,9 +28,11 @@ use super::WebState;
 use super::authentication::token_in;
 use crate::service::base_url;
 use exchange::Exchange;
-use locator::{AmLocation, AmLocator, addresses_of};
+use locator::{AmLocation, AmLocator, RunningAm, addresses_of};
 pub use passes::log_in_by_pass;
+use passes::{Pass, ViewerPass};
 use redirects::RedirectPolicy;
+use shared_addresses::RegisteredAddresses;
 pub use standalone::StandaloneProxy;
 use target::ProxyTarget;
 pub use target::tracking_url;
@@ -43,6 +47,7 @@ struct Proxy {
     locator: AmLocator,
     upstream: Upstream,
     redirects: RedirectPolicy,
+    registered: RegisteredAddresses,
     /// The start of the ResourceManager's URLs.
     manager_url: String,
 }
@@ -100,6 +105,7 @@ fn routes(
     let proxy = Proxy {
         upstream: Upstream::new(address, settings.timeout, settings.tls.clone()),
         redirects: RedirectPolicy::new(&settings, &manager_url),
+        registered: RegisteredAddresses::default(),
         settings,
         locator,
         manager_url,
@@ -128,7 +134,8 @@ async fn answer(
         let reason = "The application's page could read the token in its address. Leave it out.";
         return Err(ProxyError::new(StatusCode::BAD_REQUEST, reason.into()));
     }
-    let has_pass = passes::holder(&target).is_some();
+    let pass = Pass::of(&target, &sender.login);
+    let has_pass = pass.is_some();
     match *request.method() {
         Method::GET | Method::HEAD | Method::PUT => {}
         Method::OPTIONS => return Ok(sandbox::preflight(request.headers(), has_pass)),
@@ -137,7 +144,7 @@ async fn answer(
             return Err(ProxyError::new(StatusCode::METHOD_NOT_ALLOWED, reason));
         }
     }
-    let mut response = proxy.serve(&sender, target, request, has_pass).await.into_response();
+    let mut response = proxy.serve(&sender, target, request, pass).await.into_response();
     if proxy.settings.is_sandboxed {
         sandbox::add_policy_headers(response.headers_mut(), has_pass);
     }
@@ -150,14 +157,14 @@ impl Proxy {
         sender: &WebCaller,
         target: ProxyTarget,
         request: Request,
-        has_pass: bool,
+        pass: Option<Pass>,
     ) -> Result<Response, ProxyError> {
         let viewer = self.viewer(sender).await?;
         let id = target.application;
         let has_token =
             !sender.may_claim_name && token_in(request.headers(), request.uri()).is_some();
         match self.locator.find(id, self.settings.scheme).await? {
-            AmLocation::Running(base) | AmLocation::History(base)
+            AmLocation::Running(RunningAm { url: base, .. }) | AmLocation::History(base)
                 if self.settings.am_https_policy == AmHttpsPolicy::Strict
                     && base.scheme() != "https" =>
             {
@@ -167,12 +174,11 @@ impl Proxy {
                 );
                 Err(ProxyError::new(StatusCode::BAD_GATEWAY, reason))
             }
-            AmLocation::Running(base) if !passes::is_for_url(&target, &base) => {
-                let reason = "The application's address has changed. Reload the page.";
-                Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()))
-            }
-            AmLocation::Running(base) => {
-                Exchange { proxy: self, sender, target, base, viewer, has_pass, has_token }
+            AmLocation::Running(am) => {
+                if let Some(Pass::Viewer(pass)) = &pass {
+                    self.check_destination(pass, &viewer, &am).await?;
+                }
+                Exchange { proxy: self, sender, target, base: am.url, viewer, pass, has_token }
                     .forward(request)
                     .await
             }
@@ -184,6 +190,30 @@ impl Proxy {
             AmLocation::History(base) => self.redirects.lead_to(&target.beneath(&base), has_token),
             AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
+    }
+
+    /// Refuses a viewer's pass if another server than that of its page may now get the request.
+    async fn check_destination(
+        &self,
+        pass: &ViewerPass,
+        viewer: &str,
+        am: &RunningAm,
+    ) -> Result<(), ProxyError> {
+        if !pass.is_for_url(&am.url) {
+            let reason = "The application's address has changed. Reload the page.";
+            return Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()));
+        }
+        // A job gains nothing by acting as its own owner.
+        if viewer == am.owner {
+            return Ok(());
+        }
+        let port = am.url.port_or_known_default().unwrap_or_default();
+        let address = SocketAddr::new(pass.address, port);
+        let list = self.locator.running_ams(self.settings.scheme);
+        let other = self.registered.other_users_application_at(address, &am.owner, list).await?;
+        let Some(other) = other else { return Ok(()) };
+        let reason = format!("{other}, of another user, has registered the address of {}.", am.id);
+        Err(ProxyError::new(StatusCode::FORBIDDEN, reason))
     }
 
     /// Whether the application's ApplicationMaster runs on the proxy's own machine. What the AM

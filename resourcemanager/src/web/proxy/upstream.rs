@@ -61,8 +61,19 @@ impl Drop for Permit {
     }
 }
 
+/// Where a request is sent, whatever the request itself names.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    /// The tracking URL, of which the host and the port count.
+    pub base: &'a Url,
+    /// If present, it is called in place of whatever the host resolves to now.
+    pub address: Option<IpAddr>,
+}
+
 /// The body of an AM's response. Dropping it closes the connection.
 pub struct Download {
+    /// The address from which it comes.
+    pub address: IpAddr,
     chunks: BodyDataStream,
     timeout: Duration,
     _connection: JoinSet<hyper::Result<()>>,
@@ -122,23 +133,26 @@ impl Upstream {
         })
     }
 
-    /// Sends the request to the host and port of `base`, whatever the request itself names.
+    /// Sends a request, and returns once the head of its response has come.
     ///
     /// `runs_here` says whether the application runs on this machine. It is awaited only if the
     /// host has a loopback address.
     pub async fn send(
         &self,
-        base: &Url,
+        destination: Destination<'_>,
         tls: Option<&TlsClient>,
         request: Request<Body>,
         runs_here: impl Future<Output = bool>,
     ) -> Result<Response<Download>, ProxyError> {
+        let base = destination.base;
         let exchange = async {
-            let socket = self.connect(base, runs_here).await?;
-            let Some(tls) = tls else { return self.exchange(socket, request).await };
+            let socket = self.connect(destination, runs_here).await?;
+            let address = socket.peer_addr()?.ip();
+            let Some(tls) = tls else { return self.exchange(socket, address, request).await };
             let name = ServerName::try_from(host_of(base).to_owned()).map_err(io::Error::other)?;
             let stream = tls.connector().connect(name, socket).await;
-            self.exchange(stream.map_err(|error| io::Error::other(explain(&error)))?, request).await
+            let stream = stream.map_err(|error| io::Error::other(explain(&error)))?;
+            self.exchange(stream, address, request).await
         };
         let answer = timeout(self.timeout, exchange).await;
         answer.map_err(io::Error::from).flatten().map_err(|error| unreachable(base, &error))
@@ -147,6 +161,7 @@ impl Upstream {
     async fn exchange(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        address: IpAddr,
         request: Request<Body>,
     ) -> io::Result<Response<Download>> {
         let handshake =
@@ -156,6 +171,7 @@ impl Upstream {
         driver.spawn(connection);
         let response = sender.send_request(request).await.map_err(io::Error::other)?;
         Ok(response.map(|body| Download {
+            address,
             chunks: Body::new(body).into_data_stream(),
             timeout: self.timeout,
             _connection: driver,
@@ -164,7 +180,7 @@ impl Upstream {
 
     async fn connect(
         &self,
-        base: &Url,
+        Destination { base, address }: Destination<'_>,
         runs_here: impl Future<Output = bool>,
     ) -> io::Result<TcpStream> {
         let own: Vec<SocketAddr> = match &self.own_host {
@@ -172,7 +188,10 @@ impl Upstream {
             None => Vec::new(),
         };
         let port = base.port_or_known_default().unwrap_or_default();
-        let addresses: Vec<_> = lookup_host((host_of(base), port)).await?.collect();
+        let addresses = match address {
+            Some(address) => vec![SocketAddr::new(address, port)],
+            None => lookup_host((host_of(base), port)).await?.collect(),
+        };
         let runs_here = addresses.iter().any(|address| is_local(address.ip())) && runs_here.await;
         let mut outcome = Err(io::Error::other("its name has no address"));
         for address in addresses {
@@ -189,7 +208,7 @@ impl Upstream {
 }
 
 /// The host, without the brackets of an IPv6 address.
-fn host_of(url: &Url) -> &str {
+pub fn host_of(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_matches(['[', ']'])
 }
 
@@ -303,8 +322,9 @@ mod tests {
         let base = Url::parse(&format!("http://{}", am.local_addr().unwrap())).unwrap();
         let own = Address { host: "127.0.0.1".into(), port: 0 };
         let upstream = Upstream::new(&own, Some(Duration::from_millis(50)), TlsSettings::default());
+        let destination = Destination { base: &base, address: None };
         let Err(ProxyError { status, .. }) =
-            upstream.send(&base, None, Request::default(), async { true }).await
+            upstream.send(destination, None, Request::default(), async { true }).await
         else {
             panic!("nothing was sent");
         };
@@ -312,10 +332,41 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_given_address_is_called_whatever_the_name_resolves_to() {
+        let serve = async |address: SocketAddr, status: StatusCode| {
+            let listener = tokio::net::TcpListener::bind(address).await.unwrap();
+            let bound = listener.local_addr().unwrap();
+            tokio::spawn(async move {
+                let (socket, _) = listener.accept().await.unwrap();
+                let answer = hyper::service::service_fn(|_| async {
+                    Response::builder().status(status).body(Body::empty())
+                });
+                let server = hyper::server::conn::http1::Builder::new();
+                server.serve_connection(TokioIo::new(socket), answer).await
+            });
+            bound
+        };
+        let named = serve(([127, 0, 0, 1], 0).into(), StatusCode::OK).await;
+        let earlier = serve(([127, 0, 0, 2], named.port()).into(), StatusCode::ACCEPTED).await;
+        let base = Url::parse(&format!("http://{named}")).unwrap();
+        let own = Address { host: "127.0.0.1".into(), port: 0 };
+        let upstream = Upstream::new(&own, None, TlsSettings::default());
+        let call = async |address| {
+            let destination = Destination { base: &base, address };
+            let sent = upstream.send(destination, None, Request::default(), async { true });
+            let response = sent.await.unwrap();
+            (response.status(), response.body().address)
+        };
+        assert_eq!(call(Some(earlier.ip())).await, (StatusCode::ACCEPTED, earlier.ip()));
+        assert_eq!(call(None).await, (StatusCode::OK, named.ip()));
+    }
+
+    #[tokio::test]
     async fn a_response_that_stalls_is_broken_off_and_gives_up_its_permit() {
         let upstream = Upstream::new(&Address::default(), None, TlsSettings::default());
         let permit = upstream.acquire_permit("application_1_0001".parse().unwrap()).unwrap();
         let download = Download {
+            address: [127, 0, 0, 1].into(),
             chunks: Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_data_stream(),
             timeout: Duration::from_millis(50),
             _connection: JoinSet::new(),
