@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 
+use nix::errno::Errno;
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 
 /// The name of the user with this uid.
@@ -31,14 +32,40 @@ pub struct GroupLookup {
     pub names: Vec<String>,
     /// False if the user or one of the groups was not found, as happens while LDAP is down.
     pub is_complete: bool,
+    /// Whether a source gave an error instead of an answer, so that the user may be in any group.
+    pub has_failed: bool,
+}
+
+impl GroupLookup {
+    /// The result of a lookup that ended in an error.
+    pub fn failed() -> Self {
+        GroupLookup { has_failed: true, ..GroupLookup::default() }
+    }
 }
 
 /// Like [`groups_of`], but also says whether the lookup was complete.
 pub fn look_up_groups(user: &str) -> GroupLookup {
-    let ids = || getgrouplist(&CString::new(user).ok()?, find(user)?.gid).ok();
-    let Some(ids) = ids() else { return GroupLookup::default() };
-    let names: Vec<String> = ids.iter().filter_map(|id| group_name_of(id.as_raw())).collect();
-    GroupLookup { is_complete: names.len() == ids.len(), names }
+    let account = match User::from_name(user) {
+        Ok(Some(account)) => account,
+        Err(error) if is_failure(error) => return GroupLookup::failed(),
+        Ok(None) | Err(_) => return GroupLookup::default(),
+    };
+    let ids = CString::new(user).ok().and_then(|name| getgrouplist(&name, account.gid).ok());
+    let Some(ids) = ids else { return GroupLookup::failed() };
+    let mut names = Vec::new();
+    let mut has_failed = false;
+    for &id in &ids {
+        match Group::from_gid(id) {
+            Ok(group) => names.extend(group.map(|group| group.name)),
+            Err(error) => has_failed |= is_failure(error),
+        }
+    }
+    GroupLookup { is_complete: names.len() == ids.len(), has_failed, names }
+}
+
+/// Some name services report an unknown name as an error; getpwnam(3) lists which.
+fn is_failure(error: Errno) -> bool {
+    ![Errno::ENOENT, Errno::ESRCH, Errno::EBADF, Errno::EPERM].contains(&error)
 }
 
 fn find(user: &str) -> Option<User> {
@@ -55,6 +82,7 @@ mod tests {
         assert_eq!(groups_of("root").first().map(String::as_str), Some("root"));
         for name in ["", "no such user", "root\0"] {
             assert!(uid_of(name).is_none() && groups_of(name).is_empty());
+            assert!(!look_up_groups(name).has_failed);
         }
     }
 }

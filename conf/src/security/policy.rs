@@ -127,6 +127,18 @@ impl ServiceRule {
         self.allowed.allows(user, groups) && !self.blocked.allows(user, groups)
     }
 
+    /// Whether a group that `groups` lacks could change the decision, by blocking the user or by
+    /// letting the user in. After a failed lookup, the user can then be neither admitted nor denied.
+    pub fn depends_on_more_groups(&self, user: &str, groups: &[String]) -> bool {
+        if self.blocked.allows(user, groups) {
+            return false;
+        }
+        if self.allowed.allows(user, groups) {
+            return self.blocked.has_groups();
+        }
+        self.allowed.has_groups()
+    }
+
     pub fn allows_address(&self, address: IpAddr) -> bool {
         let includes = |entry: &Hosts| match entry {
             Hosts::Any => true,
@@ -164,5 +176,20 @@ mod tests {
         let allowed = ["10.0.0.8", "127.0.0.1", "10.0.0.9", "11.0.0.1"];
         let allowed = allowed.map(|address| ha.allows_address(address.parse().unwrap()));
         assert_eq!(allowed, [true, true, false, false]);
+    }
+
+    #[test]
+    fn unknown_groups_matter_only_where_a_group_could_change_the_decision() {
+        let depends = |allowed, blocked| {
+            let site = Site::from_pairs([
+                ("security.service.authorization.default.acl", allowed),
+                ("security.service.authorization.default.acl.blocked", blocked),
+            ]);
+            let rule = site.read(|reader| ServiceRule::read(reader, "ha.service")).settings;
+            rule.depends_on_more_groups("ann", &[])
+        };
+        assert!(depends("*", " guests") && depends("ann", " guests") && depends(" staff", "eve"));
+        assert!(!depends("*", "eve") && !depends("ann staff", "eve"));
+        assert!(!depends("bob", " guests") && !depends(" staff", "ann guests"));
     }
 }

@@ -44,21 +44,23 @@ impl GroupMapping {
         Arc::ptr_eq(&self.settings, &settings.sources)
     }
 
-    /// A source that fails is logged, adds no groups, and makes the result incomplete.
+    /// A source that fails is logged, adds no groups, and marks the result as failed.
     ///
     /// Blocking, for as long as the timeouts allow. It must not be called from an async task.
     pub fn look_up(&self, user: &str) -> GroupLookup {
         if let Some(fixed) = self.overrides.get(user) {
-            return GroupLookup { names: fixed.clone(), is_complete: true };
+            return GroupLookup { names: fixed.clone(), is_complete: true, has_failed: false };
         }
         let mut names = Vec::new();
         let mut has_failed = false;
+        let mut lacks_some = false;
         for source in &self.sources {
             match source {
                 Source::Host => {
                     let found = look_up_groups(user);
-                    // An unknown user is no failure, since another source may know the name.
-                    has_failed |= !found.is_complete && !found.names.is_empty();
+                    has_failed |= found.has_failed;
+                    // An unknown user lacks nothing, since another source may know the name.
+                    lacks_some |= !found.is_complete && !found.names.is_empty();
                     names.extend(found.names);
                 }
                 Source::Ldap(directory) => match directory.groups_of(user) {
@@ -72,6 +74,7 @@ impl GroupMapping {
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
-        GroupLookup { is_complete: !has_failed && !names.is_empty(), names }
+        let is_complete = !has_failed && !lacks_some && !names.is_empty();
+        GroupLookup { names, is_complete, has_failed }
     }
 }

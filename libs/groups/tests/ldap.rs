@@ -1,5 +1,6 @@
 //! Group mapping against OpenLDAP's slapd, from Debian's packages.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
@@ -170,6 +171,36 @@ fn a_lookup_passes_servers_that_are_down_or_silent_and_remembers_the_good_one() 
     assert_eq!(mapping.look_up("ann").names, [ANALYSTS]);
     silent.set_nonblocking(true).unwrap();
     assert_eq!(silent.incoming().map_while(Result::ok).count(), 1);
+}
+
+#[test]
+fn a_malformed_reply_fails_only_the_server_that_sent_it() {
+    let slapd = Slapd::start();
+    // A bind response without its fields, and a message without an id.
+    for reply in [&[0x30, 5, 2, 1, 1, 0x61, 0][..], &[0x30, 0]] {
+        let broken = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("ldap://{}", broken.local_addr().unwrap());
+        let server = thread::spawn(move || {
+            for mut client in broken.incoming().take(2).map(Result::unwrap) {
+                assert_ne!(client.read(&mut [0; 1024]).unwrap(), 0);
+                client.write_all(reply).unwrap();
+                client.read_to_end(&mut Vec::new()).unwrap();
+            }
+        });
+        let look_up = |urls: &str| {
+            let keys = [
+                (".ldap.url", urls),
+                (".ldap.num.attempts.before.failover", "1"),
+                (".ldap.num.attempts", "1"),
+            ];
+            slapd.try_mapping(&keys).unwrap().look_up("ann")
+        };
+        assert!(look_up(&url).has_failed);
+        let found = look_up(&format!("{url},{}", slapd.url));
+        assert!(found.names == [ANALYSTS] && !found.has_failed);
+        server.join().unwrap();
+    }
+    assert!(!slapd.try_mapping(&[]).unwrap().look_up("nobody").has_failed);
 }
 
 #[test]

@@ -36,6 +36,11 @@ impl Acl {
         self.everyone
     }
 
+    /// Whether a user's groups can make a difference to it.
+    pub fn has_groups(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
     pub fn allows(&self, user: &str, groups: &[String]) -> bool {
         self.everyone
             || self.users.iter().any(|allowed| allowed == user)

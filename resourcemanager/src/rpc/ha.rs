@@ -43,7 +43,7 @@ impl Service for HaPort {
     }
 
     fn authorize(&self, caller: &Caller, protocol: &str) -> RpcResult<()> {
-        Ok(self.authorizer.authorize(caller.identity(), protocol)?)
+        Ok(self.authorizer.authorize(caller, protocol)?)
     }
 
     fn audit_refusal(&self, address: SocketAddr, reason: &str) {

@@ -61,6 +61,7 @@ impl From<ServiceError> for Exception {
         let class = match error {
             Refused(refusal) => return refusal.into(),
             ImpersonationDenied(_) | ProtocolDenied(_) => ExceptionClass::AUTHORIZATION,
+            GroupsUnknown { .. } => ExceptionClass::RETRIABLE,
             InvalidToken(_) => ExceptionClass::INVALID_TOKEN,
             Unauthenticated(_)
             | TransitionDenied(_)

@@ -119,7 +119,7 @@ impl AdminService {
     /// As in Hadoop, anyone may ask for any user's groups.
     pub async fn groups_of(&self, user: &str) -> Result<Arc<[String]>> {
         check_length("user's name", user)?;
-        Ok(self.authenticator.groups().of(user).await)
+        Ok(self.authenticator.groups().of(user).await.names)
     }
 
     pub async fn add_labels(&self, caller: &Caller, labels: Vec<NodeLabel>) -> Result<()> {

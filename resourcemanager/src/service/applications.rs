@@ -60,7 +60,7 @@ impl ApplicationService {
         let settings = self.configuration.current();
         let mut submission = request.validate(caller.identity().clone(), &settings)?;
         if let Some(user) = settings.plan.placement.tagged_user(caller.user(), &submission.tags) {
-            submission.tagged_groups = self.authenticator.groups().of(user).await.to_vec();
+            submission.tagged_groups = self.authenticator.groups().of(user).await.names.to_vec();
         }
         self.load_then_call(submission.id, |reply| Input::Submit(Box::new(submission), reply)).await
     }

@@ -16,7 +16,7 @@ use spinnery_security::kerberos::Principal;
 use tokio::net::lookup_host;
 
 use super::audit::AuditEvent;
-use super::groups::GroupCache;
+use super::groups::{GroupCache, UserGroups};
 use super::{Result, ServiceError};
 use crate::configuration::Configuration;
 use crate::core::Identity;
@@ -62,6 +62,7 @@ pub struct Claim {
 #[derive(Clone, Debug)]
 pub struct Caller {
     identity: Identity,
+    has_unknown_groups: bool,
     full_name: Arc<str>,
     real_user: Option<Arc<str>>,
     proof: Proof,
@@ -80,6 +81,11 @@ impl Caller {
     /// What the core needs to apply ACLs.
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// Whether the lookup of its groups has failed, so that it may be in more than its identity has.
+    pub(super) fn has_unknown_groups(&self) -> bool {
+        self.has_unknown_groups
     }
 
     pub fn user(&self) -> &Arc<str> {
@@ -146,7 +152,7 @@ impl Authenticator {
 
     async fn admit(&self, claim: Claim, proof: Proof) -> Result<Caller> {
         let Claim { user, real_user, address, interface } = claim;
-        let groups = self.groups.of(&user).await;
+        let UserGroups { names: groups, has_failed } = self.groups.of(&user).await;
         let identity = Identity { user: user.into(), groups, address };
         let real_user = real_user.map(Arc::<str>::from);
         if let Some(real_user) = &real_user {
@@ -155,7 +161,14 @@ impl Authenticator {
             event.finish(self.check_proxy_user(real_user, &proof, &identity).await)?;
         }
         let full_name = Arc::clone(&identity.user);
-        Ok(Caller { identity, full_name, real_user, proof, interface })
+        Ok(Caller {
+            identity,
+            has_unknown_groups: has_failed,
+            full_name,
+            real_user,
+            proof,
+            interface,
+        })
     }
 
     /// Accepts a principal whose ticket has been checked. `acts_for` is the short or full name of
@@ -193,9 +206,10 @@ impl Authenticator {
             "" => None,
             name => Some(self.short_name_of_text(name)?.into()),
         };
-        let groups = self.groups.of(&user).await;
+        let UserGroups { names: groups, has_failed } = self.groups.of(&user).await;
         Ok(Caller {
             identity: Identity { user: user.into(), groups, address },
+            has_unknown_groups: has_failed,
             full_name: token.owner.as_str().into(),
             real_user,
             proof: Proof::Token(Arc::new(token.clone())),
@@ -243,7 +257,9 @@ impl Authenticator {
 
     /// The same caller with its present groups, since a gateway keeps its connection for months.
     pub async fn refresh_caller(&self, mut caller: Caller) -> Caller {
-        caller.identity.groups = self.groups.of(caller.user()).await;
+        let groups = self.groups.of(caller.user()).await;
+        caller.identity.groups = groups.names;
+        caller.has_unknown_groups = groups.has_failed;
         caller
     }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use dashmap::DashMap;
 use spinnery_conf::GroupSettings;
-use spinnery_groups::GroupMapping;
+use spinnery_groups::{GroupLookup, GroupMapping};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 
@@ -26,8 +26,17 @@ pub struct GroupCache {
     lookups: Arc<Semaphore>,
 }
 
+/// What is known of one user's groups.
+#[derive(Clone)]
+pub struct UserGroups {
+    /// The primary group comes first.
+    pub names: Arc<[String]>,
+    /// Whether the lookup ended in an error, so that the user may be in others too.
+    pub has_failed: bool,
+}
+
 struct CachedGroups {
-    names: Arc<[String]>,
+    groups: UserGroups,
     is_complete: bool,
     looked_up_at: Instant,
 }
@@ -56,20 +65,19 @@ impl GroupCache {
         self.cache.clear();
     }
 
-    /// The primary group comes first.
-    pub async fn of(&self, user: &str) -> Arc<[String]> {
+    pub async fn of(&self, user: &str) -> UserGroups {
         let settings = self.configuration.current();
         let settings = &settings.groups;
         if let Some(fixed) = settings.overrides.get(user) {
-            return fixed.as_slice().into();
+            return UserGroups { names: fixed.as_slice().into(), has_failed: false };
         }
         if let Some(cell) = self.cache.get(user)
             && let Some(cached) = cell.get().filter(|cached| cached.is_fresh(settings))
         {
-            return Arc::clone(&cached.names);
+            return cached.groups.clone();
         }
         let cell = self.cell_for(user, settings);
-        Arc::clone(&cell.get_or_init(|| self.look_up(user, settings)).await.names)
+        cell.get_or_init(|| self.look_up(user, settings)).await.groups.clone()
     }
 
     /// The user's cell, or a new one if that has expired.
@@ -92,9 +100,9 @@ impl GroupCache {
             let _permit = permit;
             mapping.look_up(&user)
         };
-        let found = spawn_blocking(look_up).await.unwrap_or_default();
+        let found = spawn_blocking(look_up).await.unwrap_or_else(|_| GroupLookup::failed());
         CachedGroups {
-            names: found.names.into(),
+            groups: UserGroups { names: found.names.into(), has_failed: found.has_failed },
             is_complete: found.is_complete,
             looked_up_at: Instant::now(),
         }

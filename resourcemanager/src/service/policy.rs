@@ -7,7 +7,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Authenticator, Result, ServiceError};
+use super::groups::UserGroups;
+use super::{Authenticator, Caller, Result, ServiceError};
 use crate::configuration::Configuration;
 use crate::core::Identity;
 
@@ -22,6 +23,7 @@ pub struct ServiceAuthorizer {
 /// decision is kept, so that a heartbeat need not search a list of thousands of hosts.
 pub struct PolicySubject {
     identity: Identity,
+    has_unknown_groups: bool,
     protocol: &'static str,
     /// The generation of the configuration under which it was last allowed, or 0.
     allowed_in: AtomicU64,
@@ -40,12 +42,27 @@ impl ServiceAuthorizer {
         self.configuration.current().service_policy.is_some()
     }
 
+    pub fn authorize(&self, caller: &Caller, protocol: &str) -> Result<()> {
+        self.apply_rule(caller.identity(), caller.has_unknown_groups(), protocol)
+    }
+
     /// A protocol that is not YARN's passes, since no port has a method of it.
-    pub fn authorize(&self, identity: &Identity, protocol: &str) -> Result<()> {
+    fn apply_rule(
+        &self,
+        identity: &Identity,
+        has_unknown_groups: bool,
+        protocol: &str,
+    ) -> Result<()> {
         let settings = self.configuration.current();
         let policy = settings.service_policy.as_ref();
         let Some(rule) = policy.and_then(|policy| policy.rule_of(protocol)) else { return Ok(()) };
         let Identity { user, groups, address } = identity;
+        if has_unknown_groups && rule.depends_on_more_groups(user, groups) {
+            return Err(ServiceError::GroupsUnknown {
+                user: Arc::clone(user),
+                key: rule.key.clone(),
+            });
+        }
         if !rule.allows_user(user, groups) {
             return Err(ServiceError::ProtocolDenied(format!(
                 "User {user} is not authorized for protocol interface {protocol}: denied by \
@@ -68,14 +85,15 @@ impl ServiceAuthorizer {
         address: IpAddr,
         protocol: &'static str,
     ) -> PolicySubject {
-        let groups = self.authenticator.groups().of(user).await;
-        PolicySubject::new(Identity { user: user.into(), groups, address }, protocol)
+        let UserGroups { names: groups, has_failed } = self.authenticator.groups().of(user).await;
+        let subject = PolicySubject::new(Identity { user: user.into(), groups, address }, protocol);
+        PolicySubject { has_unknown_groups: has_failed, ..subject }
     }
 
     pub fn authorize_subject(&self, subject: &PolicySubject) -> Result<()> {
         let generation = self.configuration.generation();
         if subject.allowed_in.load(Ordering::Relaxed) != generation {
-            self.authorize(&subject.identity, subject.protocol)?;
+            self.apply_rule(&subject.identity, subject.has_unknown_groups, subject.protocol)?;
             subject.allowed_in.store(generation, Ordering::Relaxed);
         }
         Ok(())
@@ -84,6 +102,11 @@ impl ServiceAuthorizer {
 
 impl PolicySubject {
     pub fn new(identity: Identity, protocol: &'static str) -> Self {
-        PolicySubject { identity, protocol, allowed_in: AtomicU64::new(0) }
+        PolicySubject {
+            identity,
+            has_unknown_groups: false,
+            protocol,
+            allowed_in: AtomicU64::new(0),
+        }
     }
 }

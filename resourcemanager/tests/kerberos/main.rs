@@ -26,6 +26,7 @@ fn kerberos() {
         ports::principals_are_mapped_to_users_and_proxy_users_are_checked(&realm).await;
         ports::only_a_nodemanager_on_its_own_host_registers(&realm).await;
         ports::a_refreshed_policy_shuts_out_open_connections(&realm).await;
+        ports::a_block_by_group_holds_while_the_directory_is_down(&realm).await;
         ports::a_claimed_name_changes_nothing_over_rest(&realm).await;
         tokens::a_token_logs_in_as_its_owner_and_manages_no_tokens(&realm).await;
         tokens::tokens_outlast_a_restart_but_not_a_restore(&realm).await;

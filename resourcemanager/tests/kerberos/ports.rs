@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use spinnery_protocol::rpc::{CallError, Client, KerberosLogin, Login};
-use spinnery_protocol::{field, wire};
+use spinnery_protocol::{ExceptionClass, field, wire};
 use spinnery_records::NodeId;
 use spinnery_resourcemanager::ResourceManager;
 use spinnery_security::sasl::{Protection, Protections};
@@ -118,6 +118,32 @@ pub async fn a_refreshed_policy_shuts_out_open_connections(realm: &Realm) {
     // This connection was opened for the other protocol of the admin port.
     let status = admin.call(&wire::GetServiceStatusRequest::new()).await;
     assert_refused(status, "security.ha.service.protocol.acl");
+}
+
+pub async fn a_block_by_group_holds_while_the_directory_is_down(realm: &Realm) {
+    let url = format!("ldap://{}", compat_tests::free_addresses(1).unwrap()[0]);
+    let manager = realm
+        .start(&[
+            ("hadoop.security.authorization", "true"),
+            ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping"),
+            ("hadoop.security.group.mapping.ldap.url", &url),
+            ("hadoop.user.group.static.mapping.overrides", "bob=staff"),
+            ("security.applicationclient.protocol.acl.blocked", " guests"),
+            ("security.resourcetracker.protocol.acl", " hadoop"),
+        ])
+        .await;
+    let addresses = manager.addresses();
+    let client = ping(&mut realm.client(&addresses.client, "ann")).await;
+    let node = register(&mut realm.client(&addresses.tracker, "nm/localhost")).await;
+    for outcome in [client, node] {
+        let Err(CallError::Refused(exception)) = outcome else { panic!("{outcome:?}") };
+        assert!(exception.message.contains("cannot be looked up"), "{}", exception.message);
+        assert_eq!(exception.class, ExceptionClass::RETRIABLE);
+    }
+    ping(&mut realm.client(&addresses.client, "bob")).await.unwrap();
+    // No group matters to this protocol.
+    let mut admin = realm.client(&addresses.admin, "rm/localhost");
+    admin.call(&wire::RefreshServiceAclsRequest::new()).await.unwrap();
 }
 
 pub async fn a_claimed_name_changes_nothing_over_rest(realm: &Realm) {

@@ -26,8 +26,8 @@ pub enum LdapFailure {
     MissingAttribute { entry: String, attribute: String },
     #[error("more than {MAX_ENTRIES} entries match; narrow the filters")]
     TooManyEntries,
-    #[error("the server sent a malformed entry")]
-    MalformedEntry,
+    #[error("the server sent a malformed reply")]
+    MalformedReply,
     #[error("the server did not answer in time")]
     Timeout,
     #[error("{0}")]
@@ -146,7 +146,7 @@ impl Connection {
                 return Ok(entries);
             };
             if !found.is_ref() && !found.is_intermediate() {
-                entries.push(Entry::parse(found).ok_or(LdapFailure::MalformedEntry)?);
+                entries.push(Entry::parse(found).ok_or(LdapFailure::MalformedReply)?);
             }
         }
         Err(LdapFailure::TooManyEntries)

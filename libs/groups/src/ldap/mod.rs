@@ -7,6 +7,7 @@ mod connection;
 mod search;
 mod syntax;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -42,7 +43,9 @@ impl Directory {
         let first_server = self.server.load(Relaxed);
         for attempt in 0..to_reach_all.max(settings.attempts as usize) {
             let index = (first_server + attempt / per_server) % settings.servers.len();
-            match self.ask(index, user) {
+            // ldap3 panics on some malformed replies. All its state is in the one connection.
+            let answer = catch_unwind(AssertUnwindSafe(|| self.ask(index, user)));
+            match answer.unwrap_or(Err(LdapFailure::MalformedReply)) {
                 Ok(names) => {
                     self.server.store(index, Relaxed);
                     return Some(names.into_iter().map(|name| self.converted(name)).collect());

@@ -82,7 +82,7 @@ impl Service for ClientPort {
 
     fn authorize(&self, caller: &Caller, protocol: &str) -> RpcResult<()> {
         self.services.tokens.check_still_valid(caller)?;
-        Ok(self.authorizer.authorize(caller.identity(), protocol)?)
+        Ok(self.authorizer.authorize(caller, protocol)?)
     }
 
     fn audit_refusal(&self, address: SocketAddr, reason: &str) {

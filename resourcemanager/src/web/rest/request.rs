@@ -63,7 +63,7 @@ impl From<ServiceError> for RestError {
             | TransitionDenied(_) => RestError::forbidden(error),
             Invalid(_) | InvalidToken(_) | InvalidAmRequest(_) | Unsupported(_)
             | RefreshFailed(_) => RestError::bad_request(error),
-            TransitionFailed(_) => RestError::unavailable(error),
+            TransitionFailed(_) | GroupsUnknown { .. } => RestError::unavailable(error),
         }
     }
 }
