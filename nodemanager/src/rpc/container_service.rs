@@ -1,12 +1,11 @@
 //! `ContainerManagementProtocol`: the calls by which ApplicationMasters (AMs) start, stop and
 //! resize their containers on this node.
 
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spinnery_protocol::rpc::{Peer, Router, Service};
-use spinnery_protocol::security::{ContainerToken, Password};
+use spinnery_protocol::rpc::{Peer, RefusedConnection, Router, Service};
+use spinnery_protocol::security::{ContainerToken, NmToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, known, wire};
 use spinnery_records::{ContainerId, ExitStatus};
 use tokio::sync::RwLock;
@@ -24,7 +23,7 @@ use crate::{lock, now, start_request};
 /// How long a start waits for a node that is registering again.
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
 const AUDIT_TARGET: &str = "audit";
-const MAX_CAUSE_CHARACTERS: usize = 1024;
+const MAX_FIELD_CHARACTERS: usize = 1024;
 
 /// The handlers of the protocol, which verify tokens and pass each request to the
 /// [`ContainerManager`].
@@ -59,16 +58,23 @@ impl Service for ContainerService {
     }
 
     /// The fields are those of the ResourceManager's audit lines.
-    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
+    fn audit_refusal(&self, refusal: RefusedConnection) {
+        let RefusedConnection { address, user, cause, .. } = refusal;
         tracing::info!(
             target: AUDIT_TARGET,
+            user = format!("{user:.MAX_FIELD_CHARACTERS$}"),
             address = %address.ip(),
             via = %"rpc",
             operation = "authenticate",
             outcome = %"refused",
-            cause = format!("{reason:.MAX_CAUSE_CHARACTERS$}"),
+            cause = format!("{cause:.MAX_FIELD_CHARACTERS$}"),
             "audit"
         );
+    }
+
+    fn user_in_token(identifier: &[u8]) -> Option<String> {
+        let (token, _) = NmToken::parse(identifier).ok()?;
+        Some(token.attempt.to_string())
     }
 
     fn check_token(&self, identifier: &[u8]) -> Result<(Caller, Password), Exception> {

@@ -1,10 +1,9 @@
 //! The admin port, which a standby has too: `HAServiceProtocol`, and the way to the active
 //! ResourceManager's `ResourceManagerAdministrationProtocol`.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
+use spinnery_protocol::rpc::{Peer, Quotas, RefusedConnection, Router, Service};
 use spinnery_protocol::security::RmDelegationToken;
 use spinnery_protocol::wire::get_service_status_response::HAServiceState;
 use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
@@ -46,8 +45,8 @@ impl Service for HaPort {
         Ok(self.authorizer.authorize(caller, protocol)?)
     }
 
-    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
-        self.authorizer.authenticator().audit_refused_connection("admin", address.ip(), reason);
+    fn audit_refusal(&self, refusal: RefusedConnection) {
+        self.authorizer.authenticator().audit_refused_connection("admin", refusal);
     }
 
     async fn refresh_caller(&self, caller: Caller) -> Caller {

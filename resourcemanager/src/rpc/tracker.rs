@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use protobuf::{EnumOrUnknown, MessageField};
-use spinnery_protocol::rpc::{Identity, Peer, Router, Service};
+use spinnery_protocol::rpc::{Identity, Peer, RefusedConnection, Router, Service};
 use spinnery_protocol::{
     Call, ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
@@ -84,8 +83,8 @@ impl Service for TrackerPort {
         Ok(self.authorizer.authorize_subject(subject)?)
     }
 
-    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
-        self.authorizer.authenticator().audit_refused_connection("tracker", address.ip(), reason);
+    fn audit_refusal(&self, refusal: RefusedConnection) {
+        self.authorizer.authenticator().audit_refused_connection("tracker", refusal);
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use spinnery_conf::Hosts;
+use spinnery_protocol::rpc::RefusedConnection;
 use spinnery_protocol::security::RmDelegationToken;
 use spinnery_security::kerberos::Principal;
 use tokio::net::lookup_host;
@@ -156,9 +157,15 @@ impl Authenticator {
         let identity = Identity { user: user.into(), groups, address };
         let real_user = real_user.map(Arc::<str>::from);
         if let Some(real_user) = &real_user {
+            let outcome = self.check_proxy_user(real_user, &proof, &identity).await;
+            // Over RPC a refusal ends the connection, and is audited with that.
+            if interface == Interface::Rpc
+                && let Err(refusal) = outcome
+            {
+                return Err(refusal);
+            }
             let event = AuditEvent::new(Arc::clone(real_user), address, interface, "impersonate");
-            let event = event.about(&identity.user, "");
-            event.finish(self.check_proxy_user(real_user, &proof, &identity).await)?;
+            event.about(&identity.user, "").finish(outcome)?;
         }
         let full_name = Arc::clone(&identity.user);
         Ok(Caller {
@@ -238,12 +245,18 @@ impl Authenticator {
     }
 
     /// Audits and counts a connection to an RPC port that has failed authentication or
-    /// authorization. Its user is in the cause, if one is known.
-    pub fn audit_refused_connection(&self, port: &str, address: IpAddr, cause: &str) {
+    /// authorization. Its user is the one that the client has named, whether or not that is true.
+    pub fn audit_refused_connection(&self, port: &str, refusal: RefusedConnection) {
         self.refused_connections.fetch_add(1, Ordering::Relaxed);
-        let address = address.to_canonical();
-        let event = AuditEvent::new("".into(), address, Interface::Rpc, "authenticate");
-        event.about(port, "").refuse(cause);
+        let RefusedConnection { address, user, proxied_user, cause } = refusal;
+        let shortened = |name: String| self.short_name_of_text(&name).unwrap_or(name);
+        let (operation, subject) = match proxied_user {
+            Some(proxied_user) => ("impersonate", shortened(proxied_user)),
+            None => ("authenticate", port.to_owned()),
+        };
+        let address = address.ip().to_canonical();
+        let event = AuditEvent::new(shortened(user).into(), address, Interface::Rpc, operation);
+        event.about(subject, "").refuse(cause);
     }
 
     /// How many connections to the RPC ports have been refused so, since the daemon started.

@@ -144,12 +144,16 @@ pub async fn wait_until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     }
 }
 
+/// How many audit lines have all these parts.
+pub fn count_audited(parts: &[&str]) -> usize {
+    let is_wanted =
+        |line: &&str| line.contains(AUDIT_TARGET) && parts.iter().all(|part| line.contains(part));
+    String::from_utf8_lossy(&LOG.lock().unwrap()).lines().filter(is_wanted).count()
+}
+
 /// Waits for an audit line that has all these parts.
 pub async fn assert_audited(parts: &[&str]) {
-    let is_wanted =
-        |line: &str| line.contains(AUDIT_TARGET) && parts.iter().all(|part| line.contains(part));
-    let is_logged = async || String::from_utf8_lossy(&LOG.lock().unwrap()).lines().any(is_wanted);
-    wait_until(&format!("{parts:?}"), is_logged).await;
+    wait_until(&format!("{parts:?}"), async || count_audited(parts) > 0).await;
 }
 
 pub fn gigabyte() -> protobuf::MessageField<wire::Resource> {

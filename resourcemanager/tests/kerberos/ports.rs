@@ -55,7 +55,7 @@ pub async fn each_port_wants_a_ticket_and_privacy_and_audits_refusals(realm: &Re
     let mut weak =
         client_with(&addresses.client, KerberosLogin { protections, ..realm.login("ann") });
     assert_refused(ping(&mut weak).await, "No common protection");
-    assert_audited(&["outcome=refused", "after its ticket was accepted"]).await;
+    assert_audited(&["user=\"ann\"", "outcome=refused", "after its ticket was accepted"]).await;
 }
 
 pub async fn principals_are_mapped_to_users_and_proxy_users_are_checked(realm: &Realm) {
@@ -65,8 +65,15 @@ pub async fn principals_are_mapped_to_users_and_proxy_users_are_checked(realm: &
     assert_eq!(user_of(&mut realm.proxy_client(address, "oozie", "ann@EXAMPLE.COM")).await, "ann");
     let denial = "User: oozie@EXAMPLE.COM is not allowed to impersonate bob";
     assert_refused(ping(&mut realm.proxy_client(address, "oozie", "bob")).await, denial);
+    assert_audited(&[r#"user="oozie""#, r#"operation="impersonate" subject="bob""#, denial]).await;
+    assert_eq!(count_audited(&[denial]), 1);
     assert_refused(ping(&mut realm.client(address, "unmapped/host")).await, "No rules applied");
-    assert_audited(&["outcome=refused", "No rules applied to unmapped/host"]).await;
+    assert_audited(&[
+        "user=\"unmapped/host@",
+        "outcome=refused",
+        "No rules applied to unmapped/host",
+    ])
+    .await;
 
     // The daemon's principal is an administrator, also after the list has been read again.
     let refresh = wire::RefreshAdminAclsRequest::new();
@@ -113,6 +120,7 @@ pub async fn a_refreshed_policy_shuts_out_open_connections(realm: &Realm) {
     let mut admin = realm.client(&addresses.admin, "rm/localhost");
     admin.call(&wire::RefreshServiceAclsRequest::new()).await.unwrap();
     assert_refused(ping(&mut ann).await, "User ann is not authorized for protocol");
+    assert_audited(&[r#"user="ann""#, "User ann is not authorized for protocol"]).await;
     ping(&mut realm.client(&addresses.client, "bob")).await.unwrap();
     assert_refused(register(&mut node).await, "Host 127.0.0.1 is not authorized for protocol");
     // This connection was opened for the other protocol of the admin port.

@@ -18,6 +18,6 @@ pub use client::{
     CallError, CallIdentity, Client, ClientEvent, ClientSession, KerberosLogin, Login,
 };
 pub use server::{
-    Authentication, Identity, Mechanism, Peer, Quota, Quotas, Request, Router, Server, ServerEvent,
-    ServerSession, Service,
+    Authentication, Identity, Mechanism, Peer, Quota, Quotas, RefusedConnection, Request, Router,
+    Server, ServerEvent, ServerSession, Service,
 };

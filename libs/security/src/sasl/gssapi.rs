@@ -57,6 +57,11 @@ impl GssapiServer {
         Ok(ServerStep::Challenge(server, ticket.reply))
     }
 
+    /// The principal whose ticket has been accepted.
+    pub fn client(&self) -> &Principal {
+        &self.client
+    }
+
     pub fn step(mut self, response: &[u8]) -> Result<ServerStep, SaslError> {
         let is_usable = |protection: &Protection| self.context.supports(*protection);
         let mut offered = self.protections.iter().filter(is_usable);

@@ -2,10 +2,9 @@
 
 mod distributed;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Peer, Router, Service};
+use spinnery_protocol::rpc::{Peer, RefusedConnection, Router, Service};
 use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
 use spinnery_protocol::{Call, ExceptionClass, Typed, enumeration, field, known, wire};
@@ -79,8 +78,13 @@ impl Service for AmPort {
         Ok(self.authorizer.authorize_subject(subject)?)
     }
 
-    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
-        self.authorizer.authenticator().audit_refused_connection("scheduler", address.ip(), reason);
+    fn audit_refusal(&self, refusal: RefusedConnection) {
+        self.authorizer.authenticator().audit_refused_connection("scheduler", refusal);
+    }
+
+    fn user_in_token(identifier: &[u8]) -> Option<String> {
+        let (token, _) = AmRmToken::parse(identifier).ok()?;
+        Some(token.attempt.to_string())
     }
 
     fn check_token(&self, identifier: &[u8]) -> RpcResult<(TokenHolder, Password)> {

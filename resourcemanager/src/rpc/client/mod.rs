@@ -6,10 +6,9 @@ mod reads;
 mod submission;
 mod tokens;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Peer, Quotas, Router, Service};
+use spinnery_protocol::rpc::{Peer, Quotas, RefusedConnection, Router, Service};
 use spinnery_protocol::security::{Password, RmDelegationToken};
 
 use super::{Encoder, RpcResult, authenticate};
@@ -72,6 +71,11 @@ impl Service for ClientPort {
         Some(Quotas::name_of_user(caller.user()))
     }
 
+    fn user_in_token(identifier: &[u8]) -> Option<String> {
+        let (token, _) = RmDelegationToken::parse(identifier).ok()?;
+        Some(token.owner)
+    }
+
     fn check_token(&self, identifier: &[u8]) -> RpcResult<(RmDelegationToken, Password)> {
         Ok(self.services.tokens.password_of(identifier)?)
     }
@@ -85,8 +89,8 @@ impl Service for ClientPort {
         Ok(self.authorizer.authorize(caller, protocol)?)
     }
 
-    fn audit_refusal(&self, address: SocketAddr, reason: &str) {
-        self.services.authenticator.audit_refused_connection("client", address.ip(), reason);
+    fn audit_refusal(&self, refusal: RefusedConnection) {
+        self.services.authenticator.audit_refused_connection("client", refusal);
     }
 
     async fn refresh_caller(&self, caller: Caller) -> Caller {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use port::Port;
 pub use quotas::{Quota, Quotas};
 pub use router::{Request, Router};
-pub use service::{Authentication, Identity, Mechanism, Peer, Service};
+pub use service::{Authentication, Identity, Mechanism, Peer, RefusedConnection, Service};
 pub use session::{ServerEvent, ServerSession};
 use socket::Socket;
 use task::ConnectionTask;

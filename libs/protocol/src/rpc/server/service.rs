@@ -87,6 +87,29 @@ impl<Token> Peer<Token> {
     }
 }
 
+/// A connection that has failed authentication or authorization.
+pub struct RefusedConnection<'a> {
+    pub address: SocketAddr,
+    /// The user or principal that the client has given, proved or not. Empty if there is none.
+    pub user: String,
+    /// The user for whom it asked to act, if [`Service::admit`] has refused that.
+    pub proxied_user: Option<String>,
+    pub cause: &'a str,
+}
+
+impl<Token> Identity<Token> {
+    /// The user for whom a proxy user asks to act.
+    pub(super) fn proxied_user(&self) -> Option<String> {
+        match self {
+            Identity::Simple { user, real_user: Some(_) } => Some(user.clone()),
+            Identity::Kerberos { proxied_user, .. } => {
+                proxied_user.as_ref().map(Principal::to_string)
+            }
+            Identity::Simple { real_user: None, .. } | Identity::Token(_) => None,
+        }
+    }
+}
+
 /// The state and the methods behind one port.
 pub trait Service: Send + Sync + Sized + 'static {
     /// The client of a connection, as the handlers see it. Each call gets a clone.
@@ -107,6 +130,11 @@ pub trait Service: Send + Sync + Sized + 'static {
         Err(ExceptionClass::INVALID_TOKEN.with("This service takes no tokens"))
     }
 
+    /// The user that a token's identifier names, for the audit of a refusal. It may be forged.
+    fn user_in_token(_identifier: &[u8]) -> Option<String> {
+        None
+    }
+
     /// Turns an authenticated client into a caller, or refuses its connection.
     fn admit(
         &self,
@@ -120,7 +148,7 @@ pub trait Service: Send + Sync + Sized + 'static {
     }
 
     /// Records that a connection failed authentication or authorization.
-    fn audit_refusal(&self, _address: SocketAddr, _reason: &str) {}
+    fn audit_refusal(&self, _refusal: RefusedConnection) {}
 
     /// The name of the [`Quota`](super::Quota) that a caller's connections and calls count against.
     /// A caller without one is not limited.

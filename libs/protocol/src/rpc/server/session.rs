@@ -36,6 +36,25 @@ pub struct ServerSession<Token> {
     stage: Stage<Token>,
     authentication: Arc<Authentication>,
     address: IpAddr,
+    claim: Claim,
+}
+
+/// What a client has said of who it is, proved or not. It is kept for the audit of a refusal.
+#[derive(Default)]
+pub(super) enum Claim {
+    #[default]
+    None,
+    Name(Box<str>),
+    TokenIdentifier(Box<[u8]>),
+}
+
+impl Claim {
+    /// The user who is really at the other end, according to a connection context.
+    fn in_context(context: &wire::IpcConnectionContext) -> Self {
+        let users = &context.user_info;
+        let name = users.real_user.as_deref().unwrap_or(users.effective_user());
+        Claim::Name(format!("{name:.MAX_USER_NAME_BYTES$}").into())
+    }
 }
 
 /// What the client must send next.
@@ -73,7 +92,17 @@ pub struct IncomingCall {
 impl<Token> ServerSession<Token> {
     pub fn new(authentication: Arc<Authentication>, address: IpAddr) -> Self {
         let connection = Connection::new(Side::Server);
-        ServerSession { connection, stage: Stage::Preamble, authentication, address }
+        ServerSession {
+            connection,
+            stage: Stage::Preamble,
+            authentication,
+            address,
+            claim: Claim::None,
+        }
+    }
+
+    pub(super) fn claim(&self) -> &Claim {
+        &self.claim
     }
 
     /// The buffer to which bytes from the client are appended.
@@ -138,7 +167,11 @@ impl<Token> ServerSession<Token> {
                         ))
                     }
                     (Stage::Context(proven), frame::CONTEXT_ID) => {
-                        let identity = identify(proven, &reply_to.read(&mut frame)?)
+                        let context = reply_to.read(&mut frame)?;
+                        if proven.is_none() {
+                            self.claim = Claim::in_context(&context);
+                        }
+                        let identity = identify(proven, &context)
                             .map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?;
                         self.stage = Stage::Calls;
                         return Ok(ServerEvent::Authenticated(Peer {
@@ -190,10 +223,14 @@ impl<Token> ServerSession<Token> {
             ));
             return Err(reply_to.fatal(RpcErrorCode::FATAL_VERSION_MISMATCH, mismatch));
         }
+        self.connection.input().advance(frame::PREAMBLE_BYTES);
         self.stage = match sasl {
             frame::SASL => Stage::Negotiate,
             frame::NO_SASL => {
-                self.mechanism("SIMPLE").map_err(|refusal| reply_to.unauthorized(refusal))?;
+                if let Err(refusal) = self.mechanism("SIMPLE") {
+                    self.claim = self.claim_in_input().unwrap_or_default();
+                    return Err(reply_to.unauthorized(refusal));
+                }
                 Stage::Context(None)
             }
             _ => {
@@ -202,8 +239,17 @@ impl<Token> ServerSession<Token> {
                 );
             }
         };
-        self.connection.input().advance(frame::PREAMBLE_BYTES);
         Ok(true)
+    }
+
+    /// The claim of a client without SASL, if its context has come together with its preamble, as
+    /// that of Java's client does. The refusal does not wait for it.
+    fn claim_in_input(&mut self) -> Option<Claim> {
+        let (header, mut frame) = self.next_frame(MAX_HANDSHAKE_FRAME_BYTES).ok()??;
+        if header.call_id() != frame::CONTEXT_ID {
+            return None;
+        }
+        Some(Claim::in_context(&frame.read().ok()?))
     }
 
     /// The mechanism that a client has named, if this port offers it.
@@ -267,8 +313,11 @@ impl<Token> ServerSession<Token> {
                 Ok(None)
             }
             (Mechanism::Token, Some(digest)) => {
-                let accepted = digest.verify(message.token(), check_token)?;
-                Ok(Some(self.succeed(accepted, Identity::Token)))
+                let accepted = digest.verify(message.token(), |identifier: &[u8]| {
+                    self.claim = Claim::TokenIdentifier(identifier.into());
+                    check_token(identifier)
+                });
+                Ok(Some(self.succeed(accepted?, Identity::Token)))
             }
             (Mechanism::Token, None) => Err(ExceptionClass::SASL.with(OUT_OF_ORDER)),
             (Mechanism::Kerberos(acceptor), _) => {
@@ -282,6 +331,7 @@ impl<Token> ServerSession<Token> {
     fn answer_gssapi(&mut self, step: ServerStep) -> wire::RpcSasl {
         match step {
             ServerStep::Challenge(server, challenge) => {
+                self.claim = Claim::Name(server.client().to_string().into());
                 self.stage = Stage::GssapiResponse(Box::new(server));
                 sasl_message(SaslState::CHALLENGE, Some(challenge))
             }

@@ -14,8 +14,9 @@ use tracing::{debug, warn};
 use super::port::Port;
 use super::response::{FatalError, ReplyTo};
 use super::router::PendingResponse;
+use super::session::Claim;
 use super::socket::{STALL_TIMEOUT, Socket};
-use super::{ServerEvent, ServerSession, Service};
+use super::{RefusedConnection, ServerEvent, ServerSession, Service};
 
 /// Beyond this, a connection's further calls wait in its socket.
 const MAX_CALLS_IN_FLIGHT: usize = 256;
@@ -40,6 +41,8 @@ enum CloseReason {
     /// It had not authenticated, and the port was full.
     Evicted,
     Fatal(Box<FatalError>),
+    /// The service did not admit a proxy user who asked to act for this user.
+    ProxyRefused(Box<FatalError>, String),
     Io(io::Error),
 }
 
@@ -68,24 +71,37 @@ impl<S: Service> ConnectionTask<S> {
         if let CloseReason::Io(_) = reason
             && let Some(cause) = self.session.cause_of_abandonment()
         {
-            self.port.service.audit_refusal(self.address, &cause);
+            self.audit_refusal(&cause, None);
         }
         match reason {
             CloseReason::Io(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
                 debug!(peer = %self.address, %error, "lost a connection");
             }
             CloseReason::Io(_) | CloseReason::Evicted => {}
-            CloseReason::Fatal(fatal) => {
-                warn!(peer = %self.address, reason = ?fatal.reason, "refused a connection");
-                if fatal.is_unauthorized {
-                    self.port.service.audit_refusal(self.address, &fatal.reason);
-                }
-                let last_bytes = self.session.encode(fatal.frame).unwrap_or_default();
-                self.socket.close_with(&last_bytes).await;
-            }
+            CloseReason::Fatal(fatal) => self.refuse(*fatal, None).await,
+            CloseReason::ProxyRefused(fatal, user) => self.refuse(*fatal, Some(user)).await,
         }
         // A call that has started runs to its end, even if nobody will get its response.
         while self.calls.next().await.is_some() {}
+    }
+
+    async fn refuse(&mut self, fatal: FatalError, proxied_user: Option<String>) {
+        warn!(peer = %self.address, reason = ?fatal.reason, "refused a connection");
+        if fatal.is_unauthorized {
+            self.audit_refusal(&fatal.reason, proxied_user);
+        }
+        let last_bytes = self.session.encode(fatal.frame).unwrap_or_default();
+        self.socket.close_with(&last_bytes).await;
+    }
+
+    fn audit_refusal(&self, cause: &str, proxied_user: Option<String>) {
+        let user = match self.session.claim() {
+            Claim::None => String::new(),
+            Claim::Name(name) => name.to_string(),
+            Claim::TokenIdentifier(identifier) => S::user_in_token(identifier).unwrap_or_default(),
+        };
+        let address = self.address;
+        self.port.service.audit_refusal(RefusedConnection { address, user, proxied_user, cause });
     }
 
     async fn serve(&mut self, eviction: Eviction) -> Result<Infallible, CloseReason> {
@@ -127,8 +143,14 @@ impl<S: Service> ConnectionTask<S> {
             }
         };
         drop(eviction);
-        let caller = self.port.service.admit(peer).await;
-        Ok(caller.map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?)
+        let proxied_user = peer.identity.proxied_user();
+        self.port.service.admit(peer).await.map_err(|refusal| {
+            let fatal = Box::new(ReplyTo::whole_connection().unauthorized(refusal));
+            match proxied_user {
+                Some(user) => CloseReason::ProxyRefused(fatal, user),
+                None => CloseReason::Fatal(fatal),
+            }
+        })
     }
 
     async fn advance_handshake(&mut self) -> Result<ServerEvent<S::Token>, CloseReason> {
