@@ -109,6 +109,14 @@ groups:
           summary: "{{ $labels.instance }} is near its limit on open files"
           description: Raise LimitNOFILE in its unit.
 
+      - alert: SpinneryKerberosLoginFailing
+        expr: spinnery_kerberos_logins_failing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} at {{ $labels.instance }} cannot log in, and its ticket will expire"
+          description: Its log says why. Look at the KDC and the keytab, with spinnery check --node.
+
       - alert: SpinneryTokenRenewalFailing
         expr: spinnery_tokens_failing_renewal > 0
         for: 15m

@@ -10,6 +10,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use spinnery_records::{Latencies, Timestamp};
+use spinnery_security::kerberos::LoginCounts;
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -66,6 +67,16 @@ impl Scrape {
         if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
             scrape.gauge("process_max_fds", "The limit on those.").set(limit as f64);
         }
+        let logins = LoginCounts::now();
+        scrape
+            .counter("spinnery_kerberos_login_failures", "The daemon's own failed logins.")
+            .set(logins.failures as f64);
+        scrape
+            .gauge(
+                "spinnery_kerberos_logins_failing",
+                "Its logins whose latest attempt has failed.",
+            )
+            .set(logins.failing as f64);
         scrape
     }
 

@@ -16,6 +16,15 @@ pub async fn ping(client: &mut Client) -> Result<(), CallError> {
     client.call(&wire::GetClusterMetricsRequest::new()).await.map(drop)
 }
 
+/// Sends an HTTP request that closes its connection, and returns the whole response.
+async fn exchange(address: &str, request: &str) -> String {
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    socket.read_to_string(&mut response).await.unwrap();
+    response
+}
+
 async fn register(tracker: &mut Client) -> Result<(), CallError> {
     let request = wire::RegisterNodeManagerRequest {
         node_id: field(&NodeId::new("localhost", 1)),
@@ -166,10 +175,7 @@ pub async fn a_claimed_name_changes_nothing_over_rest(realm: &Realm) {
              Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
-        let mut socket = TcpStream::connect(&address).await.unwrap();
-        socket.write_all(request.as_bytes()).await.unwrap();
-        let mut response = String::new();
-        socket.read_to_string(&mut response).await.unwrap();
+        let response = exchange(&address, &request).await;
         assert!(response.starts_with("HTTP/1.1 403"), "{response}");
     }
     assert_eq!(
@@ -184,4 +190,13 @@ pub async fn it_starts_and_serves_while_the_kdc_is_down(realm: &mut Realm) {
     // These have their service tickets from the earlier steps.
     register(&mut realm.client(&manager.addresses().tracker, "nm/localhost")).await.unwrap();
     assert_eq!(user_of(&mut realm.client(&manager.addresses().client, "ann")).await, "ann");
+
+    let web = manager.addresses().web.to_string();
+    let shows = async |sample: &str| {
+        exchange(&web, "GET /prom HTTP/1.0\r\n\r\n").await.lines().any(|line| line == sample)
+    };
+    wait_until("the login fails", async || shows("spinnery_kerberos_logins_failing 1").await).await;
+    assert!(!shows("spinnery_kerberos_login_failures_total 0").await);
+    realm.kdc.restart().unwrap();
+    wait_until("it succeeds", async || shows("spinnery_kerberos_logins_failing 0").await).await;
 }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::library::{self, Credential, Name, RawContext, TokenFormat, Usage, keytab_name};
+use super::login_counts::FailedLogin;
 use super::{Context, KerberosError, Principal};
 use crate::random_bytes;
 
@@ -231,17 +232,20 @@ impl KeytabLogin {
 /// The renewal thread. It ends when the initiator is dropped.
 fn keep_logged_in(initiator: &Weak<Initiator>, prompts: &mpsc::Receiver<()>) {
     let mut retry_delay = Duration::ZERO;
+    let mut latest_failure = None;
     while let Some(initiator) = initiator.upgrade()
         && let Some(login) = &initiator.keytab
     {
         let delay = match initiator.log_in(login) {
             Ok(cache) => {
                 info!(principal = %initiator.principal, valid_for = ?cache.lifetime, "logged in");
+                latest_failure.take();
                 retry_delay = Duration::ZERO;
                 cache.lifetime.mul_f32(0.8).max(Duration::from_secs(1))
             }
             Err(error) => {
                 warn!(%error, "the Kerberos login failed, and will be retried");
+                latest_failure.replace(FailedLogin::count());
                 retry_delay =
                     (retry_delay * 2).clamp(Duration::from_secs(1), Duration::from_mins(1));
                 retry_delay

@@ -12,6 +12,7 @@ mod any_host;
 mod context;
 mod initiator;
 mod library;
+mod login_counts;
 mod principal;
 
 pub use acceptor::{AcceptedTicket, Acceptor};
@@ -19,6 +20,7 @@ pub use any_host::AnyHostAcceptor;
 pub use context::Context;
 pub use initiator::{ClientContext, Initiator};
 pub use library::default_realm;
+pub use login_counts::LoginCounts;
 pub use principal::{InvalidPrincipal, Principal, ServerPrincipal};
 
 /// A failed Kerberos operation. The text says what was tried, and the library's reason.
