@@ -64,6 +64,25 @@ public final class Renewal extends Suite {
   }
 
   @Case
+  public void unmanaged() throws Exception {
+    Token<?> bobs = FileSystem.get(cluster.configuration).getDelegationToken("bob");
+    seeSubmission("another renewer", unmanagedApplication(), bobs);
+
+    Token<?> token = JobTokens.forHdfs(cluster);
+    Application application = accepted(unmanagedApplication(), token);
+    var report = Wait.until("its token", application::report, seen -> seen.getAMRMToken() != null);
+    see("unmanaged", report.isUnmanagedApp());
+    application.kill();
+    awaitCancellation(token);
+  }
+
+  private Application unmanagedApplication() throws Exception {
+    Application application = application();
+    application.context.setUnmanagedAM(true);
+    return application;
+  }
+
+  @Case
   public void nameServiceThatOnlyTheJobKnows() throws Exception {
     Token<?> token = JobTokens.forHdfs(cluster);
     Token<?> foreign = token.copyToken();

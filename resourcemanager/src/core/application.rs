@@ -85,7 +85,7 @@ pub struct NodeWebAddress {
 /// The part of an application's record that is needed only until it is retired.
 #[derive(Default)]
 pub struct LiveState {
-    /// How to launch its AM. `None` if that is unmanaged.
+    /// How to launch its AM. `None` if that is unmanaged and has no tokens.
     pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
     pub is_on_hold: bool,

@@ -56,34 +56,35 @@ impl Core {
         // kept.
         application.attempts.reserve_exact(1);
         application.attempts.push_back(Attempt::begin(id, started_at, &mut self.events));
-        let is_unmanaged = application.context.is_unmanaged;
 
         self.journal.note_change(id.application);
-        self.queue_attempt(id);
         self.effects.push(Effect::AuthorizeAm(id));
-        if is_unmanaged {
-            self.await_am(id);
-        }
+        self.queue_attempt(id);
     }
 
-    /// Asks the scheduler for the container of the attempt's AM.
+    /// Asks the scheduler for the container of the attempt's AM, or waits for an unmanaged one.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
         if self.application(id.application).is_ok_and(|found| found.state == ApplicationState::New)
         {
             return;
         }
-        let Some(CurrentAttempt { context, live, .. }) = current(&mut self.applications, id) else {
+        let Some(CurrentAttempt { context, attempt, live }) = current(&mut self.applications, id)
+        else {
             return;
         };
         if live.is_on_hold {
             return;
         }
+        let awaits_user = context.is_unmanaged && attempt.state() == AttemptState::Scheduled;
         self.scheduler.start_attempt(id, self.epoch, context.keep_containers);
         let limit = self.settings.am_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
         let hosts: Vec<String> =
             if avoids { live.failed_hosts.iter().cloned().collect() } else { Vec::new() };
         self.scheduler.set_am_blacklist(id.application, &hosts);
+        if awaits_user {
+            self.await_am(id);
+        }
     }
 
     /// Has the AM launched in its container, once the store knows of that container.

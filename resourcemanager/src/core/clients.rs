@@ -112,6 +112,7 @@ impl Core {
     ) -> Box<Application> {
         let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
         let attempts = submission.max_attempts.unwrap_or(self.settings.default_attempts);
+        let is_unmanaged = submission.is_unmanaged();
         Box::new(Application {
             viewers: acl(&submission.acls.view),
             modifiers: acl(&submission.acls.modify),
@@ -123,7 +124,7 @@ impl Core {
                 tags: submission.tags,
                 partition: submission.partition,
                 am_partition,
-                is_unmanaged: submission.am.is_none(),
+                is_unmanaged,
                 submitted_at: self.wall_now(),
                 max_attempts: attempts.min(self.settings.max_attempts),
                 failure_window: submission.failure_window,
@@ -134,7 +135,7 @@ impl Core {
             queue: submission.queue.into(),
             priority: submission.priority.unwrap_or_default(),
             deadline: None,
-            state: self.first_state(submission.am.is_none()),
+            state: self.first_state(submission.am.is_some()),
             final_status: FinalStatus::Undefined,
             diagnostics: Arc::default(),
             launched_at: None,

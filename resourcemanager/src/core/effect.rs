@@ -54,7 +54,7 @@ pub enum TokenWork {
 pub struct JobTokens {
     pub id: ApplicationId,
     pub user: Arc<str>,
-    /// It holds the tokens. An unmanaged application has none.
+    /// It holds the tokens. An unmanaged application may have none.
     pub launch: Option<EncodedLaunchContext>,
     pub cancel_when_complete: bool,
 }

@@ -197,7 +197,7 @@ pub struct Submission {
     pub priority: Option<Priority>,
     /// The node label of the asks that name none.
     pub partition: Option<Arc<str>>,
-    /// `None` for an unmanaged AM, which its user starts.
+    /// `None` for an unmanaged AM, which its user starts, unless it has tokens to be renewed.
     pub am: Option<AmSpec>,
     pub max_attempts: Option<u32>,
     /// Failures older than this do not count against `max_attempts`.
@@ -210,10 +210,17 @@ pub struct Submission {
     pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
 }
 
-/// How to place and launch the AM of a managed application.
+impl Submission {
+    pub fn is_unmanaged(&self) -> bool {
+        self.am.as_ref().is_none_or(|am| am.asks.is_empty())
+    }
+}
+
+/// How to place and launch an application's AM.
 #[derive(Debug)]
 pub struct AmSpec {
-    /// Where it may run. The first is the ask for anywhere.
+    /// Where it may run. The first is the ask for anywhere. An unmanaged AM has none, and its launch
+    /// context is kept only for the tokens in it.
     pub asks: Vec<Ask>,
     pub launch: EncodedLaunchContext,
 }

@@ -10,10 +10,9 @@ use super::application::live;
 use super::{Core, Effect, JobTokens, TokenWork};
 
 impl Core {
-    /// The state in which a submitted application begins. An unmanaged one does not wait, since its
-    /// launch context is not kept.
-    pub(super) fn first_state(&self, is_unmanaged: bool) -> ApplicationState {
-        if self.settings.renews_tokens && !is_unmanaged {
+    /// The state in which a submitted application begins. Its tokens are in its launch context.
+    pub(super) fn first_state(&self, has_launch_context: bool) -> ApplicationState {
+        if self.settings.renews_tokens && has_launch_context {
             return ApplicationState::New;
         }
         ApplicationState::Accepted

@@ -62,6 +62,14 @@ pub(super) fn check_tokens_conf(
     Ok(())
 }
 
+/// The part of a launch context that the renewer needs, or `None` if it has no tokens.
+pub(super) fn only_tokens_of(launch: &EncodedLaunchContext) -> Option<EncodedLaunchContext> {
+    let wire::ContainerLaunchContext { tokens, tokens_conf, .. } = decode(launch);
+    let tokens = Some(tokens.filter(|tokens| !tokens.is_empty())?);
+    let part = wire::ContainerLaunchContext { tokens, tokens_conf, ..Default::default() };
+    Some(EncodedLaunchContext(part.write_to_bytes().ok()?.into()))
+}
+
 /// A launch context that cannot be read has no tokens, and its launch fails with the cause.
 fn decode(launch: &EncodedLaunchContext) -> wire::ContainerLaunchContext {
     wire::ContainerLaunchContext::parse_from_bytes(&launch.0).unwrap_or_default()

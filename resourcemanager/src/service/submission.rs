@@ -9,7 +9,7 @@ use spinnery_records::{
     RequestKey, Resources,
 };
 
-use super::job_tokens::check_tokens_conf;
+use super::job_tokens::{check_tokens_conf, only_tokens_of};
 use super::{Result, ServiceError, check_length};
 use crate::core::{AmSpec, EncodedLaunchContext, Identity, Submission};
 
@@ -94,7 +94,11 @@ impl SubmissionRequest {
         check_tags(&self.tags, settings)?;
         check_length("queue's name", &self.queue)?;
         let am = match launch {
-            _ if self.is_unmanaged => None,
+            _ if self.is_unmanaged && settings.renewal.is_none() => None,
+            launch if self.is_unmanaged => {
+                let tokens = launch.as_ref().and_then(only_tokens_of);
+                tokens.map(|launch| AmSpec { asks: Vec::new(), launch })
+            }
             Some(launch) => Some(AmSpec { asks: am_asks(self.am_size, self.am_asks)?, launch }),
             None => {
                 let missing = "The submission has no launch context for its ApplicationMaster";

@@ -48,6 +48,32 @@ fn no_am_is_launched_before_the_first_renewal_even_across_a_restart() {
 }
 
 #[test]
+fn an_unmanaged_am_is_awaited_once_its_tokens_are_renewed_and_they_outlast_a_restart() {
+    let mut stored = Stored::with(secure(), one_queue());
+    let mut submission = stored.rig.submission();
+    submission.am.as_mut().unwrap().asks.clear();
+    let id = submission.id;
+    let _answer = stored.call(|reply| Input::Submit(Box::new(submission), reply));
+    stored.write();
+    let state_of_attempt = |stored: &Stored| {
+        let report = stored.rig.core.application_report(&caller("alice"), id).unwrap();
+        assert!(report.context.is_unmanaged);
+        report.details.unwrap().attempt.unwrap().state()
+    };
+    restart(&mut stored, secure());
+    assert_eq!(stored.rig.state(id), ApplicationState::New);
+    assert_eq!(state_of_attempt(&stored), AttemptState::Scheduled);
+
+    stored.rig.deliver(Input::TokensChecked(id, Ok(())));
+    stored.write();
+    assert_eq!(state_of_attempt(&stored), AttemptState::Launched);
+    stored.rig.token_work.clear();
+    restart(&mut stored, secure());
+    let [TokenWork::Resume(tokens)] = &stored.rig.token_work[..] else { panic!() };
+    assert!(tokens.launch.is_some() && stored.rig.launches.is_empty());
+}
+
+#[test]
 fn a_new_application_goes_on_if_kerberos_has_been_turned_off() {
     let (mut stored, id) = submitted();
     restart(&mut stored, settings());
