@@ -1,8 +1,8 @@
 //! Whom a command acts as, and what proves it.
 //!
 //! Under Kerberos a command has what Hadoop's `UserGroupInformation` has: the ticket cache, perhaps
-//! a user to act for, and the delegation tokens of a token file. As in Hadoop, a token is preferred
-//! wherever one fits, and the ticket is needed only where none does.
+//! a user to act for, and delegation tokens from files or from the environment. As in Hadoop, a
+//! token is preferred wherever one fits, and the ticket is needed only where none does.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -10,11 +10,11 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use spinnery_conf::security::KerberosSettings;
-use spinnery_conf::{Address, ClientSettings, Environment, Site};
+use spinnery_conf::security::{KerberosSettings, TokenSource, TokenSources};
+use spinnery_conf::{Address, ClientSettings, Site};
 use spinnery_filesystems::Caller;
 use spinnery_protocol::rpc::{KerberosLogin, Login};
-use spinnery_protocol::security::{Credentials, RmDelegationToken};
+use spinnery_protocol::security::{Credentials, RmDelegationToken, token_text};
 use spinnery_protocol::wire;
 use spinnery_security::kerberos::{Initiator, KerberosError, Principal};
 use spinnery_security::sasl::Protections;
@@ -22,7 +22,6 @@ use spinnery_security::sasl::Protections;
 use crate::terminal::print_note;
 
 const PROXY_USER_VARIABLE: &str = "HADOOP_PROXY_USER";
-const TOKEN_FILES_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
 const HDFS_TOKEN_KIND: &str = "HDFS_DELEGATION_TOKEN";
 const MAX_TOKEN_FILE_BYTES: u64 = 16 << 20;
 
@@ -40,7 +39,7 @@ pub struct UserCredentials {
 pub struct KerberosCredentials {
     pub settings: KerberosSettings,
     pub proxied_user: Option<String>,
-    /// The contents of the token files.
+    /// All the tokens that the command was given.
     pub tokens: Arc<Credentials>,
     /// The one among `tokens` that this cluster's ResourceManager has issued.
     pub resource_manager_token: Option<wire::Token>,
@@ -52,8 +51,7 @@ impl UserCredentials {
     pub fn find(site: &Site, client: &ClientSettings) -> anyhow::Result<Arc<Self>> {
         let environment = site.environment();
         let settings = client.security.kerberos.clone();
-        let kerberos =
-            settings.map(|settings| KerberosCredentials::find(environment, settings, client));
+        let kerberos = settings.map(|settings| KerberosCredentials::find(site, settings, client));
         let kerberos = kerberos.transpose()?;
         let user = match &kerberos {
             Some(kerberos) => kerberos.user()?,
@@ -107,11 +105,12 @@ impl UserCredentials {
 
 impl KerberosCredentials {
     fn find(
-        environment: &Environment,
+        site: &Site,
         settings: KerberosSettings,
         client: &ClientSettings,
     ) -> anyhow::Result<Self> {
-        let tokens = read_token_files(environment.variable(TOKEN_FILES_VARIABLE).unwrap_or(""))?;
+        let environment = site.environment();
+        let tokens = read_tokens(site.read(TokenSources::read).accept()?)?;
         let ticket = Initiator::from_ticket_cache();
         if tokens.tokens.is_empty() {
             ticket.clone()?;
@@ -150,22 +149,28 @@ impl KerberosCredentials {
     }
 }
 
-/// Reads a comma-separated list of token files. As in Hadoop, a missing one is only reported.
-fn read_token_files(paths: &str) -> anyhow::Result<Credentials> {
+/// As in Hadoop, a missing file and text that is no token are only reported.
+fn read_tokens(sources: TokenSources) -> anyhow::Result<Credentials> {
     let mut all = Credentials::default();
-    for path in paths.split(',').map(str::trim).filter(|path| !path.is_empty()) {
+    for TokenSource { origin, text: path } in &sources.files {
         let file = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                print_note(format_args!("{TOKEN_FILES_VARIABLE} names {path}, which is missing"));
+                print_note(format_args!("{origin} names {path}, which is missing"));
                 continue;
             }
             file => file,
         };
         let credentials = file.map_err(anyhow::Error::from).and_then(parse_token_file);
-        let credentials =
-            credentials.with_context(|| format!("cannot read {path} ({TOKEN_FILES_VARIABLE})"))?;
+        let credentials = credentials.with_context(|| format!("cannot read {path} ({origin})"))?;
         all.tokens.extend(credentials.tokens);
         all.secrets.extend(credentials.secrets);
+    }
+    for TokenSource { origin, text } in &sources.encoded {
+        let Ok(token) = token_text::decode(text.as_bytes()) else {
+            print_note(format_args!("{origin} has an entry that is no token"));
+            continue;
+        };
+        all.tokens.insert(token.service().to_owned(), token);
     }
     Ok(all)
 }

@@ -129,6 +129,7 @@ mod tests {
             ("fs.azure.account.key.b.blob.core.windows.net", "x"),
             ("fs.s3a.session.token", "x"),
             ("hadoop.zk.auth", "digest:u:x"),
+            ("hadoop.tokens", "x"),
             ("ssl.server.keystore.PASSWORD", "x"),
             ("own.hidden", "x"),
             ("direct", "a${own.hidden}"),

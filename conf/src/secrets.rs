@@ -19,6 +19,7 @@ pub const HIDDEN: &str = "<redacted>";
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r"(?ix) secret | passw | passphrase | credential | oauth | sensitive-config-keys
+        | ^hadoop\.tokens$
         | (token | username | [._]pass | [._]pwd | [._]key) $
         | (access | account | api | private) [._-]? key
         | ^fs\..*encryption | ^fs\.gs\.(auth | proxy) | \.sas\. | (zk | zookeeper) [.-] (auth | acl)",

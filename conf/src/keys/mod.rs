@@ -27,6 +27,7 @@ const AREAS: &[&Area] = &[
     &crate::recovery::zookeeper::AREA,
     &crate::security::AREA,
     &crate::security::name_rules::AREA,
+    &crate::security::token_sources::AREA,
     &crate::security::policy::AREA,
     &crate::file_systems::renewal::AREA,
     &crate::security::web::AREA,

@@ -3,6 +3,7 @@
 pub(crate) mod name_rules;
 pub(crate) mod policy;
 pub mod tls;
+pub(crate) mod token_sources;
 pub mod web;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ pub use name_rules::{NameMapper, NameRules, NoShortName};
 pub use policy::{ServicePolicy, ServiceRule};
 use spinnery_security::kerberos::{KerberosError, Principal, ServerPrincipal, default_realm};
 use spinnery_security::sasl::{Protection, Protections};
+pub use token_sources::{TokenSource, TokenSources};
 
 use crate::keys::{Key, keys};
 use crate::values::{List, Text};

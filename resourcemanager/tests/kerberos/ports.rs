@@ -197,6 +197,6 @@ pub async fn it_starts_and_serves_while_the_kdc_is_down(realm: &mut Realm) {
     };
     wait_until("the login fails", async || shows("spinnery_kerberos_logins_failing 1").await).await;
     assert!(!shows("spinnery_kerberos_login_failures_total 0").await);
-    realm.kdc.restart().unwrap();
+    realm.kdc.resume().unwrap();
     wait_until("it succeeds", async || shows("spinnery_kerberos_logins_failing 0").await).await;
 }

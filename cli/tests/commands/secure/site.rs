@@ -134,6 +134,7 @@ impl SecureSite {
         command.env("HADOOP_CONF_DIR", self.directory.path());
         command.env("KRB5CCNAME", self.ticket_cache(user)).env_remove("KRB5_CONFIG");
         command.env_remove("HADOOP_PROXY_USER").env_remove("HADOOP_TOKEN_FILE_LOCATION");
+        command.env_remove("HADOOP_TOKEN");
         command
     }
 

@@ -10,7 +10,7 @@ use compat_tests::java::Java;
 use serde_json::Value;
 use spinnery_conf::to_xml;
 use spinnery_protocol::rpc::{Client, KerberosLogin, Login};
-use spinnery_protocol::security::Credentials;
+use spinnery_protocol::security::{Credentials, token_text};
 use spinnery_protocol::wire;
 use spinnery_security::kerberos::{Initiator, ServerPrincipal};
 use spinnery_security::sasl::{Protection, Protections};
@@ -46,7 +46,7 @@ fn a_token_file_replaces_the_ticket() {
     if let Ok(address) = env::var(FETCH_VARIABLE) {
         return fetch_token_into_file(&address);
     }
-    let site = SecureSite::new();
+    let mut site = SecureSite::new();
     let _resource_manager = site.start_resource_manager();
     let _node = site.start_node_manager("alice");
     let file = site.path("tokens");
@@ -67,6 +67,20 @@ fn a_token_file_replaces_the_ticket() {
     assert_refused(refresh.env(FILE_VARIABLE, &file), "run kinit");
 
     let mut credentials = Credentials::parse(&fs::read(&file).unwrap()).unwrap();
+    let mut nodes = site.command("nobody", ["node", "-list"]);
+    let encoded = token_text::encode(&credentials.tokens["rm"]);
+    let output = CommandOutput::of(nodes.env("HADOOP_TOKEN", format!("secret!, {encoded}")));
+    assert!(output.code == Some(0) && output.stderr.contains("HADOOP_TOKEN has"), "{output:?}");
+    assert!(!output.stderr.contains("secret"), "{output:?}");
+    assert_refused(nodes.env_remove("HADOOP_TOKEN"), "run kinit");
+    for (key, value) in
+        [("hadoop.tokens", &*encoded), ("hadoop.token.files", file.to_str().unwrap())]
+    {
+        site.set([(key, value)]);
+        stdout_of(&mut nodes);
+        site.set([(key, "")]);
+    }
+
     credentials.tokens.get_mut("rm").unwrap().set_service("127.0.0.1:1".into());
     site.write("tokens", credentials.to_bytes());
     assert_refused(&mut list, "run kinit");
