@@ -55,6 +55,18 @@ impl NameService {
         format!("{TOKEN_SERVICE_PREFIX}{}", self.name)
     }
 
+    fn name_nodes(&self) -> Result<NameNodes, String> {
+        let name = &self.name;
+        if self.addresses.is_empty() {
+            return Err(format!(
+                "the name service {name} has no NameNode with an address; set {} and {}",
+                NAME_NODES.name_for(&[name]),
+                RPC_ADDRESS.name_for(&[name, "ID"])
+            ));
+        }
+        Ok(NameNodes::Service(self.clone()))
+    }
+
     pub(super) fn id_of(&self, address: &str) -> Option<&String> {
         self.ids.get(self.addresses.iter().position(|each| each == address)?)
     }
@@ -74,6 +86,10 @@ pub enum ReplacementPolicy {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HdfsSettings {
     services: BTreeMap<String, NameService>,
+    /// Those that a job has described. Only its tokens can name them, never a URL, or one named
+    /// like a NameNode's host would take the place of that NameNode.
+    #[serde(skip)]
+    job_services: BTreeMap<String, NameService>,
     pub security: HdfsSecurity,
     /// How long a call to the NameNodes may take, with its retries.
     pub call_timeout: Duration,
@@ -124,6 +140,7 @@ impl HdfsSettings {
         };
         HdfsSettings {
             services: read_services(reader),
+            job_services: BTreeMap::new(),
             security: HdfsSecurity::read(reader),
             call_timeout,
             connect_retries: reader.get(&CONNECT_RETRIES),
@@ -146,16 +163,16 @@ impl HdfsSettings {
 
     /// The NameNodes that the service of a delegation token names.
     pub fn name_nodes_of_token(&self, service: &str) -> Result<NameNodes, String> {
-        let name = service.strip_prefix(TOKEN_SERVICE_PREFIX);
-        if let Some(name) = name
-            && !self.services.contains_key(name)
-        {
-            return Err(format!(
+        let Some(name) = service.strip_prefix(TOKEN_SERVICE_PREFIX) else {
+            return self.name_nodes(&FileUrl::new("hdfs", service, "/"));
+        };
+        match self.services.get(name).or_else(|| self.job_services.get(name)) {
+            Some(service) => service.name_nodes(),
+            None => Err(format!(
                 "Unable to map logical nameservice URI 'hdfs://{name}' to a NameNode; set {}",
                 NAME_NODES.name_for(&[name])
-            ));
+            )),
         }
-        self.name_nodes(&FileUrl::new("hdfs", name.unwrap_or(service), "/"))
     }
 
     /// Adds the name services that a job's settings describe. A job can neither change one of the
@@ -168,7 +185,7 @@ impl HdfsSettings {
                 let address = NameNodeAddress::parse(keys.get(&RPC_ADDRESS.name_for(&[name, id]))?);
                 Some((id.to_owned(), address.ok()?.to_string()))
             });
-            self.services.entry(name.into()).or_insert_with(|| NameService::new(name, name_nodes));
+            self.job_services.insert(name.into(), NameService::new(name, name_nodes));
         }
     }
 
@@ -182,12 +199,7 @@ impl HdfsSettings {
         let service =
             if address.port == DEFAULT_PORT { self.services.get(&address.host) } else { None };
         match service {
-            Some(NameService { name, addresses, .. }) if addresses.is_empty() => Err(format!(
-                "the name service {name} has no NameNode with an address; set {} and {}",
-                NAME_NODES.name_for(&[name]),
-                RPC_ADDRESS.name_for(&[name, "ID"])
-            )),
-            Some(service) => Ok(NameNodes::Service(service.clone())),
+            Some(service) => service.name_nodes(),
             None => Ok(NameNodes::Single(address.to_string())),
         }
     }
@@ -294,5 +306,16 @@ mod tests {
             let Ok(NameNodes::Service(found)) = hdfs.name_nodes_of_token(service) else { panic!() };
             assert_eq!(found.addresses, [address]);
         }
+    }
+
+    #[test]
+    fn a_jobs_name_service_does_not_replace_a_host_of_the_same_name() {
+        let mut hdfs =
+            Site::from_pairs([("fs.defaultFS", "hdfs://home")]).read(HdfsSettings::read).settings;
+        let keys = [("dfs.ha.namenodes.home", "a"), ("dfs.namenode.rpc-address.home.a", "job:1")];
+        hdfs.add_name_services(&keys.map(|(key, value)| (key.into(), value.into())).into());
+        let home = Ok(NameNodes::Single("home:8020".into()));
+        assert_eq!(hdfs.name_nodes(&FileUrl::parse("hdfs://home/")), home);
+        assert_eq!(hdfs.name_nodes_of_token("home:8020"), home);
     }
 }
