@@ -63,9 +63,18 @@ impl TrustedServices {
     /// one. Another name of that address does not count, as its owner can change it. Blocking.
     pub fn has_name_nodes(&self, name_nodes: &NameNodes) -> bool {
         name_nodes.addresses().iter().all(|address| {
-            self.name_nodes.contains(&address.to_lowercase())
+            self.has_address(address)
                 || address.parse().is_ok_and(|address| self.has_socket_address(address))
         })
+    }
+
+    /// The same without the resolver, so an IP address counts only if the site has written it.
+    pub fn lists_name_nodes(&self, name_nodes: &NameNodes) -> bool {
+        name_nodes.addresses().iter().all(|address| self.has_address(address))
+    }
+
+    fn has_address(&self, address: &str) -> bool {
+        self.name_nodes.contains(&address.to_lowercase())
     }
 
     fn has_socket_address(&self, address: SocketAddr) -> bool {

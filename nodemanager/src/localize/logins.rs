@@ -1,6 +1,6 @@
 //! Chooses the credentials with which a resource is fetched.
 
-use spinnery_conf::file_systems::{FileSystemSettings, FileUrl, Location, NameNodes};
+use spinnery_conf::file_systems::{FileSystemSettings, FileUrl, Location};
 
 use crate::login::HelperLogin;
 
@@ -34,11 +34,11 @@ impl Logins {
 
 /// Whether the site's configuration, and not only the URL, says where the file's NameNode is.
 fn is_on_the_sites_file_system(url: &FileUrl, file_systems: &FileSystemSettings) -> bool {
-    let Ok(Location::Hdfs(name_nodes @ NameNodes::Single(_), _)) = file_systems.locate(url) else {
-        return true;
-    };
-    let defaults = file_systems.name_nodes_under(&FileUrl::parse("/")).unwrap_or_default();
-    defaults.contains(&name_nodes) || file_systems.qualify(url).scheme == "viewfs"
+    match file_systems.locate(url) {
+        Ok(Location::Hdfs(name_nodes, _)) => file_systems.trusted.lists_name_nodes(&name_nodes),
+        Ok(Location::Local(_)) => true,
+        Err(_) => false,
+    }
 }
 
 #[cfg(test)]
@@ -52,7 +52,11 @@ mod tests {
 
     /// `HelperLogin::Simple` stands for the node's own login.
     fn logins(url: &str, kinds: &[&str]) -> Logins {
-        let site = Site::from_pairs([("fs.defaultFS", "hdfs://namenode:8020")]);
+        let site = Site::from_pairs([
+            ("hadoop.security.authentication", "kerberos"),
+            ("fs.defaultFS", "hdfs://namenode:8020"),
+            ("spinnery.security.trusted-services", "abroad:8020"),
+        ]);
         let token = |kind: &str| wire::Token { kind: Some(kind.into()), ..Default::default() };
         let tokens = kinds.iter().map(|&kind| (kind.to_owned(), token(kind))).collect();
         let job = HelperLogin::Tokens(JobTokens::of(&Credentials { tokens, ..Default::default() }));
@@ -65,6 +69,8 @@ mod tests {
         let token = ["HDFS_DELEGATION_TOKEN"];
         assert!(matches!(logins("hdfs://namenode:8020/a", &[]).first, HelperLogin::Simple));
         assert!(logins("hdfs://namenode:8020/a", &token).fallback.is_some());
+        assert!(logins("hdfs://abroad/a", &token).fallback.is_some());
+        assert!(logins("hdfs://namenode:8020@other/a", &token).fallback.is_none());
         assert!(matches!(logins("hdfs://other:8020/a", &[]).first, HelperLogin::Tokens(_)));
         assert!(logins("hdfs://other:8020/a", &token).fallback.is_none());
     }
