@@ -101,14 +101,15 @@ fn trusted_servers(reader: &mut Reader, managers: &[Addresses]) -> Vec<String> {
     servers.extend(managers.iter().map(|manager| manager.web.to_string()));
     let mut site = reader.site().clone();
     site.add_file("mapred-site.xml");
-    for (key, prefix) in [
-        (ADDRESS.name, ""),
-        ("yarn.log.server.url", ""),
-        ("mapreduce.jobhistory.webapp.address", "http://"),
-        ("mapreduce.jobhistory.webapp.https.address", "https://"),
-    ] {
-        let value = site.look_up(key).and_then(|written| site.expand(&written).ok());
-        servers.extend(value.map(|value| format!("{prefix}{}", value.trim())));
+    let value_of = |key| site.look_up(key).and_then(|written| site.expand(&written).ok());
+    // The history server leaves its other port free, so a job on its host could listen there.
+    let policy = value_of("mapreduce.jobhistory.http.policy").unwrap_or_default();
+    let history_server = match policy.trim().eq_ignore_ascii_case("HTTPS_ONLY") {
+        true => ("mapreduce.jobhistory.webapp.https.address", "https://"),
+        false => ("mapreduce.jobhistory.webapp.address", "http://"),
+    };
+    for (key, prefix) in [(ADDRESS.name, ""), ("yarn.log.server.url", ""), history_server] {
+        servers.extend(value_of(key).map(|value| format!("{prefix}{}", value.trim())));
     }
     servers
 }
@@ -181,5 +182,23 @@ impl ProxyServerSettings {
                 proxy,
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_port_on_which_the_history_server_listens_is_trusted() {
+        for (policy, expected) in [("HTTP_ONLY", "http://host:1"), ("HTTPS_ONLY", "https://host:2")]
+        {
+            let site = Site::from_pairs([
+                ("mapreduce.jobhistory.http.policy", policy),
+                ("mapreduce.jobhistory.webapp.address", "host:1"),
+                ("mapreduce.jobhistory.webapp.https.address", "host:2"),
+            ]);
+            assert_eq!(site.read(|reader| trusted_servers(reader, &[])).settings, [expected]);
+        }
     }
 }
