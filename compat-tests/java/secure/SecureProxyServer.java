@@ -41,6 +41,12 @@ public final class SecureProxyServer extends WebPortSuite {
     see("the AM gets", as("alice", pages + "jobs?id=1").body());
   }
 
+  @Case(alone = true, spinneryOnly = true)
+  public void passAfterAnotherUserHasTheAddress() throws Exception {
+    HttpServer server = pagesWithHtml();
+    seePassesOnceBobRegisters(server, startProxyFor(server));
+  }
+
   @Case
   public void everyHttpPrincipalAndNoOther() throws Exception {
     String byAddress = rest("/userinfo").replace("localhost", "127.0.0.1");

@@ -270,6 +270,12 @@ public final class Spnego extends WebPortSuite {
   }
 
   @Case(spinneryOnly = true)
+  public void passAfterAnotherUserHasTheAddress() throws Exception {
+    HttpServer server = pagesWithHtml();
+    seePassesOnceBobRegisters(server, runManaged(urlOf(server)));
+  }
+
+  @Case(spinneryOnly = true)
   public void proxyUsersAtTheNode() throws Exception {
     application = applicationOf("bob").submit();
     application.amCredentials(1);
@@ -293,17 +299,6 @@ public final class Spnego extends WebPortSuite {
     seeOutcome("plain HTTP", () -> withoutTicket(home().replace("https", "http")), "curl failed");
     String shown = as("alice", home() + "/conf").body();
     see("/conf has a password", shown.contains("store-password"));
-  }
-
-  private HttpServer pagesWithHtml() throws Exception {
-    HttpServer server = pages();
-    server.createContext("/page", call -> answer(call, 200, "<html>", "Content-Type", "text/html"));
-    return server;
-  }
-
-  /** The query with which the page's scripts would call its AM. */
-  private static String passIn(Reply page) {
-    return "?spinnery.pass=" + Curl.find(page.body(), "data-pass=\"(.*?)\"");
   }
 
   private void seeWhereItLeads(String label, Reply reply) {

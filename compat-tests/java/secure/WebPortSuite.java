@@ -69,6 +69,33 @@ abstract class WebPortSuite extends WebSuite {
     return runManaged(urlOf(server));
   }
 
+  final HttpServer pagesWithHtml() throws Exception {
+    HttpServer server = pages();
+    server.createContext("/page", call -> answer(call, 200, "<html>", "Content-Type", "text/html"));
+    return server;
+  }
+
+  /** The query with which the page's scripts would call its AM. */
+  static String passIn(Reply page) {
+    return "?spinnery.pass=" + Curl.find(page.body(), "data-pass=\"(.*?)\"");
+  }
+
+  /** Has an AM of bob's register the server of alice's {@code pages}, under another name. */
+  final void seePassesOnceBobRegisters(HttpServer server, String pages) throws Exception {
+    String owners = passIn(as("alice", pages + "page", "-H", "Accept: text/html"));
+    String viewers = passIn(as("oozie", pages + "page", "-H", "Accept: text/html"));
+    see("before", withoutTicket(pages + "api" + viewers).body());
+    register(applicationOf("bob").submit(), urlOf(server).replace("127.0.0.1", "localhost"));
+    Reply refusal =
+        Wait.until(
+            "a refusal",
+            () -> withoutTicket(pages + "api" + viewers),
+            reply -> reply.status() != 200);
+    see("after", refusal.status());
+    seePhrases("why", refusal.body(), "of another user, has registered the address");
+    see("the owner's pass", withoutTicket(pages + "api" + owners).status());
+  }
+
   final ContainerReport amContainer() throws Exception {
     return cluster.client.getContainers(application.attempt(1)).get(0);
   }
