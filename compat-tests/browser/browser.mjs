@@ -77,7 +77,9 @@ export async function browse(visit) {
   const browser = await chromium.launch({ executablePath, args: OFFLINE, timeout: TIMEOUT_MS });
   try {
     const viewport = { width: 1280, height: 800 };
-    const page = await browser.newPage({ viewport, timezoneId: "Asia/Shanghai" });
+    // A secure suite's certificate is its own issuer.
+    const options = { viewport, timezoneId: "Asia/Shanghai", ignoreHTTPSErrors: true };
+    const page = await browser.newPage(options);
     page.setDefaultTimeout(TIMEOUT_MS);
     const errors = [];
     page.on("pageerror", (error) => errors.push(error.message));
@@ -88,7 +90,7 @@ export async function browse(visit) {
       }
     });
     page.on("request", (request) => {
-      if (!/^(data:|http:\/\/(127\.0\.0\.1|localhost)[:/])/.test(request.url())) {
+      if (!/^(data:|https?:\/\/(127\.0\.0\.1|localhost)[:/])/.test(request.url())) {
         errors.push(`a request for ${request.url()}`);
       }
     });

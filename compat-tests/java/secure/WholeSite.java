@@ -2,14 +2,18 @@ package secure;
 
 import harness.Application;
 import harness.Case;
+import harness.Chromium;
 import harness.Cluster;
 import harness.HadoopCommand;
+import harness.SparkUi;
 import harness.Wait;
 import harness.YarnCommand;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationReportRequest;
@@ -32,6 +36,25 @@ public final class WholeSite extends SecureSpark {
   @Case(spinneryOnly = true)
   public void sparkWithProxyUser() throws Exception {
     seeLogsOwner(runWithProxyUser());
+  }
+
+  /** Debian's Chromium has no SPNEGO, so it gets the cookie that curl has earned for bob. */
+  @Case(spinneryOnly = true, slow = true)
+  public void sparksPagesInChromium() throws Exception {
+    List<String> options = new ArrayList<>(SparkUi.OPTIONS);
+    options.add(jarsOnEveryNode());
+    options.add("--conf=spark.acls.enable=true");
+    options.add("--conf=spark.ui.view.acls=" + Cluster.shortName("bob"));
+    countWordsOnHdfs("cluster", options, this::seeSparksPages);
+  }
+
+  private void seeSparksPages() throws Exception {
+    String pages = applicationNamed(applicationName()).getTrackingUrl();
+    see("without a ticket", Curl.send(cluster.realm, null, pages).status());
+    see("for a user whom Spark does not list", Curl.send(cluster.realm, "eve", pages).status());
+    String cookie = Curl.send(cluster.realm, "bob", pages).header("Set-Cookie");
+    var given = Map.of("pages", pages, "cookie", Curl.find(cookie, "\"(.*)\""));
+    Chromium.run(cluster, "secure-spark.mjs", given, this::see);
   }
 
   /** Its client follows the job at the AM, with a client-to-AM token. Its shuffle uses TLS. */
