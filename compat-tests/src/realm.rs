@@ -39,6 +39,10 @@ pub struct Security {
     pub spnego: bool,
     /// Whether the web ports use TLS.
     pub https: bool,
+    /// Whether HDFS has a KMS. It needs `https`.
+    pub kms: bool,
+    /// Whether groups come from an LDAP server with the entries of the suite's directory.ldif.
+    pub ldap: bool,
     /// Added to core-site.xml, and to the settings of HDFS's daemons.
     pub core_settings: Settings,
     /// Added to hdfs-site.xml, and to the settings of HDFS's daemons.

@@ -17,6 +17,7 @@ use crate::process::{Process, Sweep, wait_for};
 use crate::realm::Realm;
 use crate::recording::{Observation, Recording};
 use crate::site::Site;
+use crate::slapd::Slapd;
 use crate::suite::{Launch, Suite};
 use crate::tools::java_home;
 use crate::{build, downloads};
@@ -73,7 +74,20 @@ impl Session {
         };
         let testbed = other_users.as_ref().map(|users| &users.testbed);
         let realm = suite.secure.as_ref().map(|security| Realm::create(root, security, testbed));
-        let realm = realm.transpose()?;
+        let mut realm = realm.transpose()?;
+        let mut _kms = None;
+        let mut _slapd = None;
+        if let Some(realm) = &mut realm {
+            if realm.security.kms {
+                _kms = Some(crate::kms::start(realm, root)?);
+            }
+            if realm.security.ldap {
+                let entries = suite.directory.join("directory.ldif");
+                let slapd = Slapd::start(&root.join("ldap"), &entries, None)?;
+                realm.security.core_settings.extend(slapd.group_mapping());
+                _slapd = Some(slapd);
+            }
+        }
         let realm = realm.as_ref();
         let hdfs = suite.hdfs.map(|topology| Hdfs::start_in(realm, topology, java, root));
         let mut hdfs = hdfs.transpose()?;

@@ -149,7 +149,7 @@ fn write_ssl_files(directory: &Path, stores: &Path) -> Result<()> {
     Ok(())
 }
 
-fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> String {
+pub(crate) fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> String {
     format!("<configuration>\n{}</configuration>\n", properties(settings))
 }
 

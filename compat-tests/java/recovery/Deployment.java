@@ -32,6 +32,9 @@ public final class Deployment implements AutoCloseable {
   private static final String RM = YarnConfiguration.RM_PREFIX;
   private static final String SHADED = "org.apache.hadoop.shaded.";
   private static final String STANDALONE = "org.apache.zookeeper.server.ZooKeeperServerMain";
+  private static final String SASL_PROVIDER =
+      "org.apache.zookeeper.server.auth.SASLAuthenticationProvider";
+  private static final String JAAS_FILE = "zookeeper-jaas.conf";
 
   public final Path directory;
   private final String name;
@@ -104,6 +107,22 @@ public final class Deployment implements AutoCloseable {
     return server.process();
   }
 
+  /** As {@link #useFailover()}, with a server that knows a principal by its first component. */
+  public void useFailoverWithSasl(Path keytab) throws Exception {
+    site.edit(
+        JAAS_FILE,
+        List.of(
+            "Server { com.sun.security.auth.module.Krb5LoginModule required",
+            "  useKeyTab=true storeKey=true isInitiator=false",
+            "  keyTab=\"" + keytab + "\" principal=\"zookeeper/localhost\"; };"));
+    List<String> settings =
+        List.of(
+            "authProvider.1=" + SHADED + SASL_PROVIDER,
+            "kerberos.removeHostFromPrincipal=true",
+            "kerberos.removeRealmFromPrincipal=true");
+    useFailover(List.of(zooKeeper("zookeeper", STANDALONE, false, settings)));
+  }
+
   /** Makes the site one of two ResourceManagers that use these servers. */
   public void useFailover(List<ZooKeeperServer> servers) throws Exception {
     List<String> addresses = new ArrayList<>();
@@ -117,6 +136,9 @@ public final class Deployment implements AutoCloseable {
       for (String key : List.of("", "scheduler.", "resource-tracker.", "admin.", "webapp.")) {
         lines.add(RM + key + "address." + id + " = " + Site.freeAddress());
       }
+      // Principals and certificates are for names, not for addresses.
+      String named = Site.freeAddress().replace("127.0.0.1", "localhost");
+      lines.add(RM + "webapp.https.address." + id + " = " + named);
     }
     set(lines.toArray(String[]::new));
     set(
@@ -179,6 +201,9 @@ public final class Deployment implements AutoCloseable {
             "-Dzookeeper.jmx.log4j.disable=true",
             isOld ? main : SHADED + main,
             directory + "/" + node + ".cfg");
+    if (Files.exists(directory.resolve(JAAS_FILE))) {
+      command.command().add(1, "-Djava.security.auth.login.config=" + directory.resolve(JAAS_FILE));
+    }
     return new ZooKeeperServer(start(node, command, port), address);
   }
 

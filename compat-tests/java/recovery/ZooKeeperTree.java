@@ -70,6 +70,16 @@ public final class ZooKeeperTree implements AutoCloseable {
     }
   }
 
+  /** Unlike {@link #canRead}, it fails if there is no such node. */
+  public boolean isReadable(String path) throws KeeperException, InterruptedException {
+    try {
+      client.getData(path, false, null);
+      return true;
+    } catch (KeeperException.NoAuthException refused) {
+      return false;
+    }
+  }
+
   public String read(String path) throws KeeperException, InterruptedException {
     return new String(client.getData(path, false, null), UTF_8);
   }

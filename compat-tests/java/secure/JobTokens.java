@@ -21,15 +21,17 @@ final class JobTokens {
     return FileSystem.get(cluster.configuration).getDelegationToken("yarn");
   }
 
-  static Application submit(Application application, Token<?> token) throws Exception {
-    application.context.getAMContainerSpec().setTokens(bytesOf(token));
+  static Application submit(Application application, Token<?>... tokens) throws Exception {
+    application.context.getAMContainerSpec().setTokens(bytesOf(tokens));
     return application.submit();
   }
 
   /** The value for a launch context's tokens. */
-  static ByteBuffer bytesOf(Token<?> token) throws IOException {
+  static ByteBuffer bytesOf(Token<?>... tokens) throws IOException {
     Credentials credentials = new Credentials();
-    credentials.addToken(token.getService(), token);
+    for (Token<?> token : tokens) {
+      credentials.addToken(token.getService(), token);
+    }
     DataOutputBuffer bytes = new DataOutputBuffer();
     credentials.writeTokenStorageToStream(bytes);
     return ByteBuffer.wrap(bytes.getData(), 0, bytes.getLength());

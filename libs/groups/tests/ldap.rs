@@ -1,30 +1,23 @@
 //! Group mapping against OpenLDAP's slapd, from Debian's packages.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use compat_tests::debian;
-use compat_tests::process::Process;
-use compat_tests::tools::output_of;
+use compat_tests::slapd::{self, PASSWORD};
 use spinnery_conf::{GroupSettings, Refused, Site};
 use spinnery_groups::GroupMapping;
 use spinnery_tls::testing::TestStores;
 use tempfile::TempDir;
 
 const MAPPING: &str = "hadoop.security.group.mapping";
-const PASSWORD: &str = "reader's secret";
 const ANALYSTS: &str = "Analysts (EU)";
 
 /// A server with directory.ldif, which only `cn=reader` may read.
 struct Slapd {
-    _process: Process,
+    server: slapd::Slapd,
     directory: TempDir,
-    url: String,
-    tls_port: u16,
     stores: TestStores,
 }
 
@@ -34,62 +27,26 @@ fn free_port() -> u16 {
 
 impl Slapd {
     fn start() -> Self {
-        let tree = debian::unpacked("slapd", &["slapd"]).unwrap();
         let directory = tempfile::tempdir().unwrap();
-        let path = directory.path();
-        let stores = TestStores::write(path).unwrap();
+        let stores = TestStores::write(directory.path()).unwrap();
         let identity = stores.keystore.identity_as_pem().unwrap();
-        fs::write(path.join("chain.pem"), identity.chain).unwrap();
-        fs::write(path.join("key.pem"), identity.key.expose()).unwrap();
-        let schemas = tree.join("etc/ldap/schema");
-        let configuration = format!(
-            "include {schemas}/core.schema\ninclude {schemas}/cosine.schema\n\
-             include {schemas}/nis.schema\nmodulepath {modules}\nmoduleload back_mdb\n\
-             TLSCertificateFile {path}/chain.pem\nTLSCertificateKeyFile {path}/key.pem\n\
-             database mdb\nsuffix dc=example\ndirectory {path}\n\
-             rootdn cn=reader,dc=example\nrootpw \"{PASSWORD}\"\naccess to * by * none\n",
-            schemas = schemas.display(),
-            modules = tree.join("usr/lib/ldap").display(),
-            path = path.display(),
-        );
-        fs::write(path.join("slapd.conf"), configuration).unwrap();
-        let libraries = tree.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
-        let slapd = |arguments: &[&str]| {
-            let mut command = Command::new(tree.join("usr/sbin/slapd"));
-            command.env("LD_LIBRARY_PATH", &libraries).args(arguments);
-            command.arg("-f").arg(path.join("slapd.conf"));
-            command
-        };
+        let pem = directory.path().join("identity.pem");
+        fs::write(&pem, identity.chain + identity.key.expose()).unwrap();
         let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/directory.ldif");
-        output_of(slapd(&["-T", "add"]).arg("-l").arg(entries)).unwrap();
-
-        let url = format!("ldap://127.0.0.1:{}", free_port());
-        let tls_port = free_port();
-        let urls = format!("{url} ldaps://127.0.0.1:{tls_port}");
-        let mut process =
-            Process::start("slapd", &mut slapd(&["-d", "none", "-h", &urls]), path).unwrap();
-        let started = Instant::now();
-        while TcpStream::connect(("127.0.0.1", tls_port)).is_err() {
-            process.ensure_running().unwrap();
-            assert!(started.elapsed() < Duration::from_secs(60), "slapd did not start");
-            thread::sleep(Duration::from_millis(20));
-        }
-        Slapd { _process: process, directory, url, tls_port, stores }
+        let server = slapd::Slapd::start(directory.path(), &entries, Some(&pem)).unwrap();
+        Slapd { server, directory, stores }
     }
 
     /// Keys are named without the common prefix. The empty name is the mapping's class.
     fn try_mapping(&self, keys: &[(&str, &str)]) -> Result<GroupMapping, Refused> {
-        let common = [
-            ("", "org.apache.hadoop.security.LdapGroupsMapping"),
-            (".ldap.url", &self.url),
-            (".ldap.base", "dc=example"),
-            (".ldap.bind.user", "cn=reader,dc=example"),
-            (".ldap.bind.password", PASSWORD),
+        let untidy_filters = [
             (".ldap.search.filter.user", "(&\n  (objectClass=account)\n  (uid={0})\n)"),
             (".ldap.search.filter.group", "objectClass=groupOfNames"),
         ];
-        let pairs =
-            common.iter().chain(keys).map(|(key, value)| (format!("{MAPPING}{key}"), value));
+        let mut pairs = self.server.group_mapping();
+        for (key, value) in untidy_filters.iter().chain(keys) {
+            pairs.insert(format!("{MAPPING}{key}"), value.to_string());
+        }
         let settings = Site::from_pairs(pairs).read(GroupSettings::read).accept()?;
         assert!(!format!("{settings:?}").contains("secret"));
         Ok(GroupMapping::new(&settings))
@@ -137,7 +94,7 @@ fn groups_are_found_in_each_of_hadoops_ways() {
         ["analysts (eu)"]
     );
 
-    let with_root = format!("{}/dc=example", slapd.url);
+    let with_root = format!("{}/dc=example", slapd.server.url);
     assert_eq!(slapd.groups("ann", &[(".ldap.url", &with_root), (".ldap.base", "")]), [ANALYSTS]);
 }
 
@@ -158,7 +115,7 @@ fn a_lookup_passes_servers_that_are_down_or_silent_and_remembers_the_good_one() 
         "ldap://127.0.0.1:{},ldap://{},{}",
         free_port(),
         silent.local_addr().unwrap(),
-        slapd.url
+        slapd.server.url
     );
     let keys = [
         (".ldap.url", urls.as_str()),
@@ -196,7 +153,7 @@ fn a_malformed_reply_fails_only_the_server_that_sent_it() {
             slapd.try_mapping(&keys).unwrap().look_up("ann")
         };
         assert!(look_up(&url).has_failed);
-        let found = look_up(&format!("{url},{}", slapd.url));
+        let found = look_up(&format!("{url},{}", slapd.server.url));
         assert!(found.names == [ANALYSTS] && !found.has_failed);
         server.join().unwrap();
     }
@@ -227,11 +184,11 @@ fn tls_needs_a_server_that_the_truststore_trusts() {
         let truststore = (".ldap.ssl.truststore", stores.truststore.path.to_str().unwrap());
         slapd.groups("ann", &[(".ldap.url", url), (".ldap.ssl", "true"), truststore])
     };
-    let url = format!("ldap://127.0.0.1:{}", slapd.tls_port);
+    let url = format!("ldap://127.0.0.1:{}", slapd.server.tls_port.unwrap());
     assert_eq!(groups(&url, &slapd.stores), [ANALYSTS]);
     let elsewhere = tempfile::tempdir().unwrap();
     assert!(groups(&url, &TestStores::write(elsewhere.path()).unwrap()).is_empty());
-    assert!(groups(&slapd.url, &slapd.stores).is_empty());
+    assert!(groups(&slapd.server.url, &slapd.stores).is_empty());
 }
 
 #[test]

@@ -5,7 +5,6 @@
 //! this program has one test, which sets that before it starts any thread.
 
 mod cluster;
-mod kms;
 
 use std::io::{self, ErrorKind, Write};
 use std::net::TcpListener;
@@ -13,9 +12,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use compat_tests::free_addresses;
 use compat_tests::hdfs::Topology;
 use compat_tests::java::Java;
+use compat_tests::kms;
 use compat_tests::process::wait_for;
 use compat_tests::realm::{Realm, Security};
 use spinnery_filesystems::tokens::{HDFS_KIND, KMS_KIND, TokenIdentifier};
@@ -59,15 +58,9 @@ fn the_client_works_with_hadoops_secure_servers() {
 }
 
 fn on_a_name_service_with_a_kms(realm: &mut Realm, java: &Java, root: &Path) {
-    let port = free_addresses(1).unwrap()[0].port();
-    let provider = format!("kms://https@localhost:{port}/kms");
-    let trust = kms::trust(realm);
-    let core = &mut realm.security.core_settings;
-    core.extend(trust);
-    core.insert("hadoop.security.key.provider.path".into(), provider);
-    core.insert(RPC_PROTECTION.into(), ALL_PROTECTIONS.into());
+    realm.security.core_settings.insert(RPC_PROTECTION.into(), ALL_PROTECTIONS.into());
     realm.security.hdfs_settings.insert(TRANSFER_PROTECTION.into(), ALL_PROTECTIONS.into());
-    let kms = kms::start(realm, root, port);
+    let kms = kms::start(realm, root).unwrap();
     let cluster = Cluster::start(realm, java, Topology::Ha, root);
 
     each_protection_works_with_a_ticket_and_with_a_token(&cluster);
