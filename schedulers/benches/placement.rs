@@ -6,6 +6,8 @@
 //!
 //! The clock runs at 10,000 releases a second, as on the largest cluster if containers lasted a
 //! minute, so that the reviews of MRYARN, QKnober and FLEX are counted too.
+//!
+//! The argument `orderings` or `tiers` runs only that comparison.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -16,7 +18,8 @@ use spinnery_conf::queues::{
     Amounts, Calculator, Flex, Mryarn, Ordering, Qknober, QueuePlan, QueueSpec,
 };
 use spinnery_records::{
-    ApplicationId, Ask, ContainerId, NodeId, RequestKey, ResourceTypes, Resources, Timestamp,
+    ApplicationId, Ask, ContainerId, LowerTierSupport, NodeId, RequestKey, ResourceTypes,
+    Resources, Tier, Timestamp,
 };
 use spinnery_schedulers::{Decision, Scheduler, Submission, Trial};
 
@@ -63,6 +66,9 @@ struct Timings {
 }
 
 fn main() {
+    if std::env::args().any(|argument| argument == "tiers") {
+        return compare_tiers();
+    }
     compare_orderings();
     if std::env::args().any(|argument| argument == "orderings") {
         return;
@@ -73,6 +79,36 @@ fn main() {
     );
     report("capacity", capacity_plan);
     report("fair drf", fair_plan);
+    println!();
+    compare_tiers();
+}
+
+/// The middle cluster without tiers, and with half of its queues in each other tier. Then every
+/// node offers half of its capacity as slack.
+fn compare_tiers() {
+    let scale = &SCALES[1];
+    let mut clusters = Tier::ALL.map(|tier| {
+        let mut plan = capacity_plan(scale);
+        let lowered = (0..scale.parents).step_by(2).map(|parent| (format!("root.q{parent}"), tier));
+        if tier != Tier::Guaranteed {
+            plan.tiers.extend(lowered);
+        }
+        Cluster::full(plan, scale)
+    });
+    let runs: Vec<_> = (0..RUNS).map(|_| clusters.each_mut().map(Cluster::churn)).collect();
+    let cost = |index: usize| median(runs.iter().map(|run| run[index]));
+    println!("tier         guaranteed  lower tier  placement  times guaranteed");
+    for (index, (tier, cluster)) in Tier::ALL.iter().zip(&clusters).enumerate() {
+        cluster.scheduler.check_invariants().expect("the state is consistent");
+        let usage = cluster.scheduler.cluster_usage();
+        println!(
+            "{tier:11} {:11} {:11} {:7.2} µs {:17.2}",
+            usage.containers,
+            usage.lower_tier.containers,
+            cost(index) * 1e6,
+            cost(index) / cost(0),
+        );
+    }
 }
 
 /// Each of our own orderings in every queue of the largest cluster, against `drf`. FLEX has an
@@ -193,13 +229,19 @@ fn tree(scale: &Scale, queue: impl Fn(&str, f32) -> QueueSpec) -> Vec<QueueSpec>
 impl Cluster {
     fn full(plan: QueuePlan, scale: &Scale) -> Self {
         let mut rng = Rng::with_seed(1);
+        let has_tiers = !plan.tiers.is_empty();
         let mut scheduler = Scheduler::new(plan, ResourceTypes::default());
         scheduler.run_trials_externally();
         for node in 0..scale.nodes {
             let (gigabytes, vcores) = [(64, 24), (96, 32), (64, 32)][node % 3];
             let id = NodeId::new(&format!("n{node}"), 8041);
             let rack = format!("/r{}", node / 40);
-            scheduler.add_node(id, &rack, Resources::new(gigabytes * 1024, vcores));
+            let capacity = Resources::new(gigabytes * 1024, vcores);
+            scheduler.add_node(id.clone(), &rack, capacity);
+            scheduler.set_lower_tier_support(&id, LowerTierSupport::Full);
+            if has_tiers {
+                scheduler.set_node_slack(&id, capacity.map(|amount| amount / 2));
+            }
         }
         for number in 0..scale.applications {
             let id = ApplicationId { cluster_timestamp: 1, number: number as u32 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_conf::queues::{Amount, Calculator, Ordering};
-use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources, Tier};
 
 use super::capacity::resolve;
 use super::{WeightedShare, divide_by_weight};
@@ -37,7 +37,7 @@ pub(super) fn compute_fair_limits(state: &mut State, parent: QueueKey, partition
     children.iter().for_each(|&child| resolve_fair_settings(state, child));
     let steady = state.queues[parent].limits.at(DEFAULT_PARTITION).steady_share;
     for (&child, share) in
-        children.iter().zip(divide_among(state, parent, partition, &children, steady))
+        children.iter().zip(divide_among(state, parent, partition, &children, steady, |_| true))
     {
         state.limits_mut(child, DEFAULT_PARTITION).steady_share = share;
     }
@@ -104,8 +104,20 @@ pub(super) fn divide_instantaneous_share(
     }
     let (busy, idle): (Vec<_>, Vec<_>) =
         queue.children.iter().partition(|&&child| is_busy(&state.queues[child], partition));
-    let shares =
-        divide_among(state, parent, partition, &busy, queue.limits.at(partition).guarantee);
+    let whole = queue.limits.at(partition).guarantee;
+    let mut shares = divide_among(state, parent, partition, &busy, whole, |_| true);
+    // A best-effort queue runs only ApplicationMasters in the guaranteed tier. It keeps its share,
+    // which sets their limit, but the others get theirs as if it had no weight. Otherwise
+    // best-effort work would lower their headroom and their own limits on ApplicationMasters.
+    let has_weight = |queue: &Queue| queue.tier != Tier::BestEffort;
+    if !partition.tier().is_lower() && !busy.iter().all(|&child| has_weight(&state.queues[child])) {
+        let undisturbed = divide_among(state, parent, partition, &busy, whole, has_weight);
+        for ((share, undisturbed), &child) in shares.iter_mut().zip(undisturbed).zip(&busy) {
+            if has_weight(&state.queues[child]) {
+                *share = undisturbed;
+            }
+        }
+    }
     let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
     for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
         state.limits_mut(child, partition).guarantee = share;
@@ -118,6 +130,7 @@ fn divide_among(
     partition: PartitionKey,
     among: &[QueueKey],
     whole: Resources,
+    has_weight: impl Fn(&Queue) -> bool,
 ) -> Vec<Resources> {
     let whole = fair_calculator(state, &state.queues[parent]).only_counted_types(whole);
     let mut shares = vec![Resources::ZERO; among.len()];
@@ -126,7 +139,8 @@ fn divide_among(
             let limits = state.queues[child].limits.at(partition);
             let floor = limits.minimum[kind];
             let ceiling = limits.maximum[kind];
-            WeightedShare { weight: limits.weight.into(), floor, ceiling }
+            let weight = if has_weight(&state.queues[child]) { limits.weight.into() } else { 0.0 };
+            WeightedShare { weight, floor, ceiling }
         };
         let weighted_shares: Vec<WeightedShare> = among.iter().map(weighted_share).collect();
         for (share, part) in shares.iter_mut().zip(divide_by_weight(whole[kind], &weighted_shares))

@@ -158,3 +158,14 @@ fn access_to_a_queue_or_any_above_it_is_enough() {
         cluster.rejection("leaf", "bob").starts_with("User bob does not have permission to submit")
     );
 }
+
+#[test]
+fn a_users_reported_am_limit_is_never_above_the_queues() {
+    let mut queue = QueueSpec::percent("q", 100.0);
+    queue.user_limits.as_mut().unwrap().factor = Some(4.0);
+    let mut cluster = Cluster::new(QueuePlan::capacity([queue]));
+    cluster.start_with_am("q", "ann", gb(1));
+    cluster.settle();
+    let report = cluster.queue_report("q", "").unwrap();
+    assert_eq!((report.am_limit, report.users[0].am_limit), (Some(gb(10)), Some(gb(10))));
+}

@@ -37,7 +37,7 @@ fn each_mix_of_loads_costs_at_most_three_times_as_much_at_ten_times_the_size() {
 }
 
 /// `WORK_PER_CALL`, plus the step that passes it.
-const MOST_WORK_IN_A_CALL: u64 = 51_000;
+const MOST_WORK_IN_A_CALL: u64 = 31_000;
 
 fn assert_rounds_are_sliced(demand: Demand) {
     let has_few_queues = |round: &rounds::Round| round.queues < 1000;

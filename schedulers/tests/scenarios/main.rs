@@ -19,4 +19,5 @@ mod properties;
 mod requests;
 mod reservations;
 mod seeds;
+mod tiers;
 mod waiting;

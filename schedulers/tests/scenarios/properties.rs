@@ -1,5 +1,7 @@
 //! Properties that hold for every queue tree and workload, on random ones from [`crate::seeds`].
 
+mod lower_tier_load;
+mod tiers;
 mod world;
 
 use spinnery_records::{ContainerGrant, MAX_RESOURCE_TYPES, Resources};

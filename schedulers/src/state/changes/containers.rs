@@ -172,10 +172,16 @@ impl State {
         let Container { application: app, node, .. } = *container;
         let account = Account::container(container);
         let partition = self.partition_of(container);
+        let mut was_overfull = false;
         self.records.cluster.edit_load(node, partition.tier(), |load| {
+            was_overfull = partition.tier().is_lower() && !load.used.fits_in(&load.capacity);
             load.used -= account.used;
             load.am_used -= account.am_used;
         });
+        // Room that guaranteed containers have taken back leaves the lower tier only now.
+        if was_overfull {
+            self.watch_lower_tier_size(partition);
+        }
         self.refund(app, partition, &account);
     }
 

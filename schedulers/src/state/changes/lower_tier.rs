@@ -89,7 +89,7 @@ impl State {
     ///
     /// No maximum depends on that size, but only the ranks and preemption. So it is followed at
     /// most once in a heartbeat interval, unless it has doubled, as when the first nodes register.
-    fn watch_lower_tier_size(&mut self, key: PartitionKey) {
+    pub(super) fn watch_lower_tier_size(&mut self, key: PartitionKey) {
         let partition = &self.records.cluster.partitions[key];
         let size = partition.lower_tier_room.size();
         let drift = size.zip_with(partition.capacity, u64::abs_diff);

@@ -3,6 +3,8 @@
 
 #[path = "rounds.rs"]
 pub mod rounds;
+#[path = "tiers.rs"]
+mod tiers;
 
 use std::time::Duration;
 
@@ -19,7 +21,7 @@ use spinnery_schedulers::{Decision, Scheduler, Submission, work_done};
 /// A function that runs a load at a scale, of which 1 is a large production cluster.
 pub type Load = fn(f64) -> Cost;
 
-pub const LOADS: [(&str, Load); 16] = [
+pub const LOADS: [(&str, Load); 21] = [
     ("A MapReduce job with data on half of the nodes: a grant", mapreduce),
     ("A refresh that lets many users' ApplicationMasters start: each", many_users),
     ("Users at their limits: a release", capped_users),
@@ -36,6 +38,11 @@ pub const LOADS: [(&str, Load); 16] = [
     ("Half full, adaptive: a grant", |scale| half_full(scale, NodeChoiceRule::Adaptive, false)),
     ("Half full, packed: a grant", |scale| half_full(scale, NodeChoiceRule::Packed, false)),
     ("The same, half blacklisted", |scale| half_full(scale, NodeChoiceRule::Packed, true)),
+    ("Both tiers full, with a backlog in each: a release", tiers::both_full),
+    ("A best-effort backlog: a node reports new slack", tiers::new_slack),
+    ("Overflow with every node waiting to promote: a release", tiers::promotions),
+    ("Best-effort applications that back off nodes: an eviction", tiers::evictions),
+    ("Half of the nodes idle and without tiers: a release", tiers::half_without_tiers),
 ];
 
 const NODE: Resources = Resources::new(16 * 1024, 16);

@@ -10,15 +10,15 @@ use spinnery_conf::queues::{
 };
 use spinnery_records::{
     ApplicationId, Ask, ContainerGrant, ContainerId, Location, NodeId, Priority, RequestKey,
-    Resources, Timestamp,
+    Resources, Tier, Timestamp,
 };
 use spinnery_schedulers::{Decision, WaitKind};
 
 use crate::cluster::*;
 
-const USERS: [&str; 3] = ["ann", "bob", "cy"];
-const LABEL: &str = "ssd";
-const NODES: usize = 8;
+pub const USERS: [&str; 3] = ["ann", "bob", "cy"];
+pub const LABEL: &str = "ssd";
+pub const NODES: usize = 8;
 
 /// A random cluster, with a record of what its ApplicationMasters (AMs) have asked for.
 pub struct World {
@@ -28,6 +28,8 @@ pub struct World {
     form_seed: u64,
     /// Whether queues may have MRYARN, QKnober and FLEX, as they may for odd seeds.
     pub has_policies: bool,
+    /// Whether queues may be overflow or best-effort ones.
+    has_tiers: bool,
     /// The nodes that were last resized with a deadline, and have not registered again since.
     pub overcommit_deadlines: BTreeMap<NodeId, Timestamp>,
     /// Every node that has ever had such a deadline.
@@ -56,6 +58,7 @@ impl World {
             rng,
             form_seed,
             has_policies,
+            has_tiers: false,
             overcommit_deadlines: BTreeMap::new(),
             shrunken_nodes: BTreeSet::new(),
             leaves,
@@ -63,6 +66,32 @@ impl World {
             managed: Vec::new(),
             asked: BTreeMap::new(),
         }
+    }
+
+    /// A world whose queues have random tiers, which each refresh changes.
+    pub fn with_tiers(seed: u64) -> Self {
+        let mut world = World { has_tiers: true, ..World::new(seed) };
+        world.refresh();
+        world
+    }
+
+    pub fn applications(&self) -> &[ApplicationId] {
+        &self.applications
+    }
+
+    pub fn leaves(&self) -> &[String] {
+        &self.leaves
+    }
+
+    fn refresh(&mut self) {
+        let mut plan = random_plan(self.form_seed, self.has_policies, &mut self.rng);
+        if self.has_tiers {
+            let paths = Vec::from_iter(plan.queues().into_iter().map(|(path, _)| path));
+            for path in paths {
+                plan.tiers.extend(Tier::ALL.get(self.rng.usize(..4)).map(|&tier| (path, tier)));
+            }
+        }
+        self.cluster.refresh(plan).unwrap();
     }
 
     /// Does one random thing. Some are refused, which must leave the state in order too.
@@ -83,7 +112,10 @@ impl World {
             }
             return self.applications.extend(started);
         };
-        let held: Vec<ContainerId> = cluster.containers(id).map(|grant| grant.id).collect();
+        // Without tiers, the lower tier's containers must not change what is picked.
+        let held =
+            cluster.containers(id).filter(|grant| self.has_tiers || grant.class.is_guaranteed());
+        let held: Vec<ContainerId> = held.map(|grant| grant.id).collect();
         match rng.u8(..100) {
             0..40 => self.ask(id),
             40..55 => held
@@ -115,7 +147,7 @@ impl World {
             94..97 => cluster
                 .set_node_label(&node(number).host, None, rng.choice(["", LABEL]).unwrap())
                 .unwrap(),
-            _ => cluster.refresh(random_plan(self.form_seed, self.has_policies, rng)).unwrap(),
+            _ => self.refresh(),
         }
     }
 
@@ -257,7 +289,7 @@ impl World {
     }
 }
 
-fn random_size(rng: &mut Rng) -> Resources {
+pub fn random_size(rng: &mut Rng) -> Resources {
     size(rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(), rng.choice([1, 1, 2, 4]).unwrap())
 }
 
