@@ -15,8 +15,7 @@ use super::cost::{Cost, Goal};
 use super::locality::node_choice;
 use crate::calculator::{only_counted_types, scale};
 use crate::state::{
-    Application, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, SchedulerRequestKey,
-    Shape, State,
+    Application, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, Shape, State,
 };
 
 /// A partition is idle, to an application, while the others use less than this share of it. What is
@@ -31,7 +30,7 @@ pub(crate) fn preferred_node(
     partition: PartitionKey,
     found: NodeKey,
 ) -> NodeKey {
-    if matches!(request.scheduler_key, SchedulerRequestKey::Growth(_)) {
+    if !request.scheduler_key.is_for_new_containers() {
         return found;
     }
     let application = &state.applications[request.application];

@@ -1,7 +1,9 @@
 //! Overflow, and the changes of an application's tier: by its tag, a move or a refresh.
 
-use spinnery_conf::queues::{Amounts, CreationStyle, Preemption, QueuePlan, QueueSpec, Templates};
-use spinnery_records::{ApplicationId, ContainerClass, Tier};
+use spinnery_conf::queues::{
+    Amounts, CreationStyle, NodeChoiceRule, Preemption, QueuePlan, QueueSpec, Templates,
+};
+use spinnery_records::{ApplicationId, ContainerClass, LowerTierSupport, NodeId, Tier};
 use spinnery_schedulers::{Decision, Rejection, Submission, WaitKind};
 
 use super::{prod_and_batch, with_tiers};
@@ -57,6 +59,21 @@ fn overflow_goes_beyond_a_limit_and_is_promoted_only_within_it() {
         cluster.finish_containers(batch, 4);
         assert_eq!(cluster.classes(batch), [20, 11, 0]);
     }
+}
+
+#[test]
+fn a_promotion_stays_on_its_node_although_another_on_that_host_fits_better() {
+    let plan =
+        QueuePlan { node_choice: NodeChoiceRule::Packed, ..prod_and_batch(Tier::BestEffort) };
+    let mut cluster = Cluster::tiered(plan, 1);
+    let id = cluster.start("batch", "bob", 1, gb(2));
+    cluster.settle();
+    let neighbour = NodeId { port: 8042, ..node(0) };
+    cluster.add_node(neighbour.clone(), "/r0", size(2, 2));
+    cluster.set_lower_tier_support(&neighbour, LowerTierSupport::Full);
+    cluster.move_application(id, "prod").unwrap();
+    assert_eq!(cluster.classes(id), [1, 0, 0]);
+    assert_eq!(cluster.node_usage(&node(0)).unwrap().used, gb(2));
 }
 
 #[test]
