@@ -209,3 +209,32 @@ async fn each_change_over_rest_reaches_its_service_and_each_refusal_has_its_stat
         assert!(found.to_string() == status && response.contains(text), "{step}: {response}");
     }
 }
+
+#[tokio::test]
+async fn a_tier_tag_is_checked_at_a_submission_over_rest_and_over_rpc() {
+    let manager = start().await;
+    let mut client = Client::new(&manager.addresses().client, Login::User("gina".into()));
+    for (number, tag, is_valid) in
+        [(1, "Spinnery.Tier=Best-Effort", true), (3, "spinnery.tier=cheap", false)]
+    {
+        let submission = format!(
+            r#"{{"application-id": "application_1_000{number}", "unmanaged-AM": true,
+                "application-tags": {{"tag": ["{tag}"]}}}}"#
+        );
+        let (status, response) =
+            http(&manager, "POST", &format!("{APPS}?user.name=gina"), &submission).await;
+        assert_eq!(status, if is_valid { 202 } else { 400 }, "{response}");
+
+        let context = wire::ApplicationSubmissionContext {
+            application_id: field(ApplicationId { cluster_timestamp: 1, number: number + 1 }),
+            unmanaged_am: Some(true),
+            application_tags: vec![tag.into()],
+            ..Default::default()
+        };
+        let request = wire::SubmitApplicationRequest {
+            application_submission_context: field(context),
+            ..Default::default()
+        };
+        assert_eq!(client.call(&request).await.is_ok(), is_valid);
+    }
+}

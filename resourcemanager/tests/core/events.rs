@@ -18,7 +18,7 @@ impl Rig {
     }
 
     /// The same, in a few words each.
-    fn take_outline(&mut self) -> Vec<String> {
+    pub fn take_outline(&mut self) -> Vec<String> {
         self.take_events().iter().map(outline).collect()
     }
 }

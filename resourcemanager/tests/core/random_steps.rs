@@ -8,21 +8,31 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use spinnery_records::{
-    ApplicationId, AttemptId, ContainerId, ContainerStatus, FinalStatus, NodeId, Resources,
+    ApplicationId, AttemptId, ContainerClass, ContainerId, ContainerStatus, FinalStatus, NodeId,
+    Resources, Tier,
 };
 use spinnery_resourcemanager::core::{
-    AllocateCall, Decommissioning, Input, LaunchFailure, Refusal,
+    AdminCommand, AllocateCall, ContainerChange, Decommissioning, Input, LaunchFailure, Refusal,
 };
 
 use crate::rig::*;
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
+const CHANGES: [ContainerChange; 4] = [
+    ContainerChange::Promote,
+    ContainerChange::Demote,
+    ContainerChange::Increase(Resources::new(2048, 1)),
+    ContainerChange::Decrease(GB),
+];
 
 #[derive(Clone, Debug)]
 enum Step {
-    Submit { unmanaged: bool, keeps: bool },
+    Submit { unmanaged: bool, keeps: bool, tier: Tier },
     Register(Index),
-    Allocate { attempt: Index, count: u32, release: Option<Index> },
+    Allocate { attempt: Index, count: u32, is_opportunistic: bool, release: Option<Index> },
+    Update { container: Index, change: ContainerChange },
+    Slack { host: Index, gigabytes: Option<u64> },
+    SetQueueTier(Tier),
     Finish(Index),
     Kill(Index),
     FailLaunch(Index),
@@ -36,14 +46,18 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let index = any::<Index>;
+    let tier = || prop::sample::select(&Tier::ALL);
     prop_oneof![
-        2 => any::<(bool, bool)>().prop_map(|(unmanaged, keeps)| Step::Submit { unmanaged, keeps }),
+        2 => (any::<(bool, bool)>(), tier()).prop_map(|((unmanaged, keeps), tier)| Step::Submit { unmanaged, keeps, tier }),
         5 => index().prop_map(Step::Register),
-        8 => (index(), 0..4u32, any::<Option<Index>>()).prop_map(|(attempt, count, release)| Step::Allocate { attempt, count, release }),
+        8 => (index(), 0..8u32, prop::bool::weighted(0.3), any::<Option<Index>>()).prop_map(|(attempt, count, is_opportunistic, release)| Step::Allocate { attempt, count, is_opportunistic, release }),
+        4 => (index(), prop::sample::select(&CHANGES)).prop_map(|(container, change)| Step::Update { container, change }),
+        2 => (index(), prop::option::of(0..5u64)).prop_map(|(host, gigabytes)| Step::Slack { host, gigabytes }),
+        1 => tier().prop_map(Step::SetQueueTier),
         1 => index().prop_map(Step::Finish),
         1 => index().prop_map(Step::Kill),
         1 => index().prop_map(Step::FailLaunch),
-        4 => (index(), prop::sample::select(&[0, 1, -102])).prop_map(|(container, status)| Step::Exit(container, status)),
+        4 => (index(), prop::sample::select(&[0, 1, -102, -108])).prop_map(|(container, status)| Step::Exit(container, status)),
         8 => (index(), prop::bool::weighted(0.9)).prop_map(|(host, is_healthy)| Step::Heartbeat { host, is_healthy }),
         1 => (index(), any::<bool>()).prop_map(|(host, keeps)| Step::Restart { host, keeps }),
         1 => (any::<Option<Index>>(), prop::option::of(0..400u64)).prop_map(|(host, timeout)| Step::Exclude { host, timeout }),
@@ -73,7 +87,7 @@ impl RandomCluster {
             granted: BTreeSet::new(),
             ends_reported: BTreeSet::new(),
         };
-        cluster.apply(&Step::Submit { unmanaged: true, keeps: false });
+        cluster.apply(&Step::Submit { unmanaged: true, keeps: false, tier: Tier::Guaranteed });
         for step in steps {
             cluster.apply(step);
             for am in std::mem::take(&mut cluster.rig.launches) {
@@ -112,9 +126,10 @@ impl RandomCluster {
 
     fn apply(&mut self, step: &Step) {
         match *step {
-            Step::Submit { unmanaged, keeps } => {
+            Step::Submit { unmanaged, keeps, tier } => {
                 let submitted = self.rig.submit_with(|submission| {
                     submission.keep_containers = keeps;
+                    submission.tags.push(format!("spinnery.tier={tier}"));
                     submission.am.take_if(|_| unmanaged);
                 });
                 let id = submitted.unwrap();
@@ -127,26 +142,28 @@ impl RandomCluster {
                     self.ends_reported.retain(|&(recipient, _)| recipient != attempt);
                 }
             }
-            Step::Allocate { attempt, count, release } => {
-                let attempt = self.attempt(attempt);
+            Step::Allocate { attempt, count, is_opportunistic, release } => {
                 let releases =
                     release.and_then(|index| self.container(index)).into_iter().collect();
-                let Ok(allocation) =
-                    self.rig.allocate(attempt, AllocateCall { releases, ..wanting(count) })
-                else {
-                    return;
+                let call =
+                    if is_opportunistic { wanting_opportunistic(count) } else { wanting(count) };
+                self.allocate(self.attempt(attempt), AllocateCall { releases, ..call });
+            }
+            Step::Update { container, change } => {
+                if let Some(id) = self.container(container) {
+                    let version = self.rig.tokens.get(&id).map_or(0, |grant| grant.version);
+                    self.allocate(id.attempt, updating(id, version, change));
+                }
+            }
+            Step::Slack { host, gigabytes } => {
+                let id = node(HOSTS[host.index(HOSTS.len())]);
+                match gigabytes {
+                    Some(gigabytes) => self.rig.slacks.insert(id, GB.times(gigabytes)),
+                    None => self.rig.slacks.remove(&id),
                 };
-                for placed in &allocation.granted {
-                    self.start(placed.grant.id, placed.grant.node.clone());
-                }
-                for ended in &allocation.completed {
-                    assert!(self.granted.contains(&ended.id), "{} ended unseen", ended.id);
-                    assert!(
-                        self.ends_reported.insert((attempt, ended.id)),
-                        "{} ended twice",
-                        ended.id
-                    );
-                }
+            }
+            Step::SetQueueTier(tier) => {
+                self.rig.administer(AdminCommand::RefreshQueues(queue_in(tier).into())).unwrap();
             }
             Step::Finish(attempt) => {
                 drop(self.rig.finish(self.attempt(attempt), FinalStatus::Succeeded))
@@ -180,6 +197,20 @@ impl RandomCluster {
         }
     }
 
+    fn allocate(&mut self, attempt: AttemptId, call: AllocateCall) {
+        let Ok(allocation) = self.rig.allocate(attempt, call) else { return };
+        for placed in &allocation.granted {
+            self.start(placed.grant.id, placed.grant.node.clone());
+        }
+        for (_, placed) in &allocation.updated {
+            self.rig.tokens.insert(placed.grant.id, placed.grant.clone());
+        }
+        for ended in &allocation.completed {
+            assert!(self.granted.contains(&ended.id), "{} ended unseen", ended.id);
+            assert!(self.ends_reported.insert((attempt, ended.id)), "{} ended twice", ended.id);
+        }
+    }
+
     /// A node that is refused shuts down.
     fn join(&mut self, host: &str) {
         match self.rig.join(host, self.statuses_on(host)) {
@@ -191,10 +222,23 @@ impl RandomCluster {
     }
 
     fn heartbeat(&mut self, host: &str, is_healthy: bool) {
+        let class_of = |id| Some((id, self.rig.core.scheduler().container(id)?.class));
+        let classes_before: BTreeMap<ContainerId, ContainerClass> =
+            self.statuses_on(host).iter().filter_map(|status| class_of(status.id)).collect();
         let Ok(response) = self.rig.heartbeat(&node(host), is_healthy, self.statuses_on(host))
         else {
             return self.join(host);
         };
+        for placed in &response.updated {
+            self.rig.tokens.insert(placed.grant.id, placed.grant.clone());
+        }
+        // One heartbeat is enough to learn of a promotion that nobody has asked for.
+        for (id, class) in classes_before {
+            let known = self.rig.tokens.get(&id).map(|grant| grant.class);
+            let is_held = self.rig.core.scheduler().container(id).is_some();
+            let is_outdated = known == Some(ContainerClass::BestEffort) && class.is_guaranteed();
+            assert!(!(is_held && is_outdated), "{host} was not told of the promotion of {id}");
+        }
         response.stop.iter().for_each(|&id| self.end(id, -106));
         self.on_nodes.retain(|id, _| !response.forget.contains(id));
     }
@@ -225,6 +269,7 @@ proptest! {
             cluster.heartbeat(host, true);
         }
         prop_assert_eq!(cluster.rig.used(), Resources::ZERO);
+        prop_assert_eq!(cluster.rig.core.scheduler().cluster_usage().lower_tier, Default::default());
         prop_assert_eq!(cluster.on_nodes.len(), 0);
     }
 }

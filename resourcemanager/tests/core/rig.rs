@@ -42,6 +42,13 @@ pub fn one_queue() -> QueuePlan {
     }])
 }
 
+/// One queue, in this tier.
+pub fn queue_in(tier: Tier) -> QueuePlan {
+    let mut plan = one_queue();
+    plan.tiers.insert("root.default".into(), tier);
+    plan
+}
+
 pub fn caller(user: &str) -> Identity {
     Identity {
         user: user.into(),
@@ -59,6 +66,26 @@ pub fn wanting(count: u32) -> AllocateCall {
         asks: vec![Ask::anywhere(RequestKey::default(), GB, count)],
         ..AllocateCall::default()
     }
+}
+
+pub fn wanting_opportunistic(count: u32) -> AllocateCall {
+    let ask = Ask::anywhere(RequestKey::default(), GB, count);
+    let asks = vec![Ask { execution_type: ExecutionType::Opportunistic, ..ask }];
+    AllocateCall { asks, ..AllocateCall::default() }
+}
+
+pub fn updating(container: ContainerId, version: u32, change: ContainerChange) -> AllocateCall {
+    let updates = vec![UpdateRequest { container, version, change }];
+    AllocateCall { updates, ..AllocateCall::default() }
+}
+
+pub fn all_running(ids: &[ContainerId]) -> Vec<ContainerStatus> {
+    ids.iter().copied().map(ContainerStatus::running).collect()
+}
+
+/// The class of each container that a response updates.
+pub fn updated_classes(response: &HeartbeatResponse) -> Vec<(ContainerId, ContainerClass)> {
+    response.updated.iter().map(|placed| (placed.grant.id, placed.grant.class)).collect()
 }
 
 pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
@@ -82,6 +109,10 @@ pub struct Rig {
     pub final_usage: BTreeMap<ContainerId, ContainerUsage>,
     /// The size of the nodes that join.
     pub node_size: Resources,
+    /// What the nodes that join can run.
+    pub lower_tier_support: LowerTierSupport,
+    /// The slack in the heartbeats of each node that reclaims.
+    pub slacks: BTreeMap<NodeId, Resources>,
     pub node_key_id: i32,
     pub am_response_ids: BTreeMap<AttemptId, i32>,
     pub node_response_ids: BTreeMap<NodeId, i32>,
@@ -100,6 +131,8 @@ impl Rig {
             events: Vec::new(),
             final_usage: BTreeMap::new(),
             node_size: GB.times(8),
+            lower_tier_support: LowerTierSupport::Full,
+            slacks: BTreeMap::new(),
             node_key_id: 0,
             am_response_ids: BTreeMap::new(),
             node_response_ids: BTreeMap::new(),
@@ -179,7 +212,7 @@ impl Rig {
             version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: self.node_size,
-            lower_tier_support: LowerTierSupport::Full,
+            lower_tier_support: self.lower_tier_support,
             health: None,
             containers,
             applications: Vec::new(),
@@ -201,7 +234,7 @@ impl Rig {
             containers,
             final_usage: std::mem::take(&mut self.final_usage),
             utilization: NodeUtilization::default(),
-            slack: None,
+            slack: self.slacks.get(id).copied(),
             log_reports: Vec::new(),
         };
         let response = self.call(|reply| Input::Heartbeat(heartbeat, reply))?;
@@ -334,6 +367,10 @@ impl Rig {
 
     pub fn diagnostics(&self, id: ApplicationId) -> String {
         self.application(id).details.unwrap().diagnostics.to_string()
+    }
+
+    pub fn class_of(&self, id: ContainerId) -> ContainerClass {
+        self.core.scheduler().container(id).unwrap().class
     }
 
     pub fn used(&self) -> Resources {

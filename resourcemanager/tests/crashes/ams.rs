@@ -7,6 +7,7 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::nodes::WORKER_EXIT;
+use crate::tiers::JobKind;
 use crate::world::{Check, NoReply, Pending, World};
 
 pub const CONTAINER: Resources = Resources::new(1024, 1);
@@ -135,9 +136,15 @@ impl World {
         am.to_release
             .extend(am.workers.extract_if(.., |id| self.stoppable_containers.contains(id)));
         let wanted = TASKS.saturating_sub(am.tasks_done + am.workers.len() as u32);
+        let kind = self.job_of(attempt.application).kind;
+        let execution_type = kind.execution_type();
+        let ask = Ask { execution_type, ..Ask::anywhere(RequestKey::default(), CONTAINER, wanted) };
+        let update =
+            if kind == JobKind::Opportunistic { self.pick_update(&am.workers) } else { None };
         let request = || AllocateCall {
             response_id,
-            asks: vec![Ask::anywhere(RequestKey::default(), CONTAINER, wanted)],
+            asks: vec![ask.clone()],
+            updates: update.into_iter().collect(),
             releases: am.to_release.iter().copied().collect(),
             ..AllocateCall::default()
         };
@@ -159,13 +166,22 @@ impl World {
             am.to_release.remove(&ended.id);
             if am.workers.remove(&ended.id) {
                 let is_true = ended.exit_status == WORKER_EXIT;
-                self.check(is_true || self.may_be_stopped(ended.id), || {
-                    format!("{ended:?} for no reason")
-                })?;
+                let has_cause =
+                    self.may_be_stopped(ended.id) || self.is_rightly_evicted(ended, kind);
+                self.check(is_true || has_cause, || format!("{ended:?} for no reason"))?;
                 am.tasks_done += u32::from(is_true);
             }
         }
+        for (_, PlacedContainer { grant, .. }) in &allocation.updated {
+            self.check(kind == JobKind::Opportunistic, || {
+                format!("{} was updated unasked", grant.id)
+            })?;
+            if self.nodes[usize::from(grant.node.port)].takes_tokens_of(run) {
+                self.update_container(grant)?;
+            }
+        }
         for PlacedContainer { grant, .. } in &allocation.granted {
+            self.check(kind.may_get(grant.class), || format!("a {kind:?} job got {grant:?}"))?;
             self.note_grant(grant.id, run)?;
             // A repeated reply may hold a grant that has been taken back with its node since.
             if self.managers[&run].core.scheduler().container(grant.id).is_none() {

@@ -4,11 +4,13 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::ams::CONTAINER;
+use crate::tiers::JobKind;
 use crate::world::{Check, NoReply, Pending, World};
 
 /// One application, as its client knows it.
 #[derive(Default)]
 pub struct Job {
+    pub kind: JobKind,
     id: Option<ApplicationId>,
     reached: usize,
     pending: Option<Pending<()>>,
@@ -20,6 +22,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn new(kind: JobKind) -> Self {
+        Job { kind, ..Job::default() }
+    }
+
     pub fn has_ended(&self) -> bool {
         self.seen_end.is_some()
     }
@@ -29,16 +35,16 @@ fn alice() -> Identity {
     Identity { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
 }
 
-fn submission(id: ApplicationId) -> Box<Submission> {
+fn submission(id: ApplicationId, kind: JobKind) -> Box<Submission> {
     let asks = vec![Ask::anywhere(RequestKey::default(), CONTAINER, 1)];
     Box::new(Submission {
         id,
         submitter: alice(),
         name: "job".into(),
         kind: "YARN".into(),
-        tags: Vec::new(),
+        tags: kind.tags(),
         tagged_groups: Vec::new(),
-        queue: "default".into(),
+        queue: kind.queue().into(),
         priority: None,
         partition: None,
         am: Some(AmSpec { asks, launch: EncodedLaunchContext([1, 2, 3].into()) }),
@@ -75,8 +81,9 @@ impl World {
         if self.jobs[index].pending.is_none() {
             self.managers.get_mut(&run).unwrap().load_completed(id);
             if !self.jobs[index].was_acknowledged {
+                let kind = self.jobs[index].kind;
                 self.jobs[index].pending =
-                    Some(self.send(run, |reply| Input::Submit(submission(id), reply)));
+                    Some(self.send(run, |reply| Input::Submit(submission(id, kind), reply)));
             } else if self.chance(0.02) || self.stoppable_applications.contains(&id) {
                 self.stoppable_applications.insert(id);
                 let kill = |reply| Input::Kill {

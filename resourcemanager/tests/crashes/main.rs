@@ -7,9 +7,11 @@ mod ams;
 mod clients;
 mod manager;
 mod nodes;
+mod tiers;
 mod world;
 
 use manager::WriteFault;
+use tiers::TierCounts;
 use world::{Bug, Plan, World};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -22,12 +24,14 @@ fn seeds() -> std::ops::Range<u64> {
 fn the_guarantees_hold_for_any_seed() {
     let mut restarts = 0;
     let mut undisturbed = 0;
+    let mut tiers = TierCounts::default();
     let mut violations = Vec::new();
     for seed in seeds() {
         match World::run(Plan::with_faults(seed)) {
             Ok(summary) => {
                 restarts += summary.restarts;
                 undisturbed += summary.undisturbed;
+                tiers.add(summary.tiers);
             }
             Err(violation) => violations.push(format!("seed {seed}: {violation}")),
         }
@@ -35,6 +39,8 @@ fn the_guarantees_hold_for_any_seed() {
     assert!(violations.is_empty(), "{}", violations.join("\n"));
     println!("{restarts} restarts; {undisturbed} applications succeeded at their first attempt");
     assert!(seeds().count() < 10 || (restarts > 0 && undisturbed > 0));
+    println!("{tiers:?}");
+    assert!(seeds().count() < 100 || tiers.has_each_kind());
 }
 
 #[test]
@@ -74,6 +80,7 @@ fn planted_bugs_are_caught() {
         (Bug::IgnoresRecoveredContainers, "for no reason"),
         (Bug::HasNoFence, "was acknowledged"),
         (Bug::MisreadsSizes, "is over-committed"),
+        (Bug::ReportsAllAsGuaranteed, "was never told"),
     ];
     for (bug, symptom) in bugs {
         let shows = |seed| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_conf::{ResourceManagerSettings, Site};
-use spinnery_records::{ApplicationId, ContainerGrant, ResourceTypes, Timestamp};
+use spinnery_records::{ApplicationId, ContainerGrant, ResourceTypes, Tier, Timestamp};
 use spinnery_resourcemanager::core::*;
 use spinnery_resourcemanager::store::{
     Backend, Change, PendingWrites, Section, Store, StoreOptions,
@@ -104,10 +104,9 @@ impl Manager {
         if bug == Some(Bug::ReusesItsEpoch) {
             contents.recovered.epoch = 0;
         }
-        let queue = QueueSpec { am_fraction: Some(0.4), ..QueueSpec::percent("default", 100.0) };
-        let plan = QueuePlan::capacity([queue]);
         let types = ResourceTypes::default();
-        let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
+        let core =
+            Core::recover(opening.now, settings(), plan(), types, contents.recovered).unwrap();
         let unwritten = PendingWrites::default();
         let launches = Vec::new();
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
@@ -160,6 +159,16 @@ impl Manager {
     }
 }
 
+/// The overflow queue has less room than one job needs, so its jobs use both tiers.
+fn plan() -> QueuePlan {
+    let queue =
+        |name, percent| QueueSpec { am_fraction: Some(0.4), ..QueueSpec::percent(name, percent) };
+    let mut plan = QueuePlan::capacity([queue("default", 85.0), queue("overflow", 15.0)]);
+    plan.tiers.insert("root.overflow".into(), Tier::Overflow);
+    plan.eviction_backoff = Duration::from_secs(5);
+    plan
+}
+
 fn settings() -> CoreSettings {
     static DEFAULTS: LazyLock<CoreSettings> = LazyLock::new(|| {
         let site = Site::from_pairs([("yarn.resourcemanager.recovery.enabled", "true")]);
@@ -170,6 +179,8 @@ fn settings() -> CoreSettings {
         node_expiry: EXPIRY,
         launch_expiry: EXPIRY,
         node_wait: Duration::from_secs(1),
+        slack_expiry: Duration::from_secs(2),
+        grants_opportunistic: true,
         max_completed_applications: 2,
         ..DEFAULTS.clone()
     }

@@ -8,19 +8,22 @@ use spinnery_resourcemanager::core::*;
 
 use crate::world::{Bug, Check, Pending, World};
 
-const CAPACITY: Resources = Resources::new(5 * 1024, 8);
+pub const CAPACITY: Resources = Resources::new(5 * 1024, 8);
 pub const WORKER_EXIT: ExitStatus = ExitStatus(7);
 
 /// What a simulated NodeManager remembers.
 pub struct Node {
-    id: NodeId,
-    containers: BTreeMap<ContainerId, (ContainerGrant, ContainerStatus)>,
+    pub id: NodeId,
+    pub containers: BTreeMap<ContainerId, (ContainerGrant, ContainerStatus)>,
     reached: usize,
     /// The run whose tokens it takes, and the id of that run's last response.
     registered: Option<(usize, i32)>,
     /// A heartbeat whose reply was lost is sent again as it was.
     unanswered: Option<Vec<ContainerStatus>>,
     pub is_cut_off: bool,
+    pub slack: Resources,
+    /// The containers whose class it had wrong after its last heartbeat.
+    pub outdated: Vec<ContainerId>,
 }
 
 impl Node {
@@ -33,6 +36,8 @@ impl Node {
             registered: None,
             unanswered: None,
             is_cut_off: false,
+            slack: Resources::ZERO,
+            outdated: Vec::new(),
         }
     }
 
@@ -40,11 +45,22 @@ impl Node {
         self.containers.is_empty()
     }
 
+    /// The NodeManager restarts, and keeps its containers.
+    pub fn restart(&mut self) {
+        self.registered = None;
+        self.unanswered = None;
+    }
+
+    /// Whether it takes a token that `run` has signed.
+    pub fn takes_tokens_of(&self, run: usize) -> bool {
+        !self.is_cut_off && self.registered.is_some_and(|(token_run, _)| token_run == run)
+    }
+
     fn statuses(&self) -> Vec<ContainerStatus> {
         self.containers.values().map(|(_, status)| status.clone()).collect()
     }
 
-    fn running(&self) -> impl Iterator<Item = &ContainerGrant> {
+    pub fn running(&self) -> impl Iterator<Item = &ContainerGrant> {
         let runs = |(_, status): &&(_, ContainerStatus)| status.state == ContainerState::Running;
         self.containers.values().filter(runs).map(|(grant, _)| grant)
     }
@@ -63,6 +79,7 @@ impl World {
             return Ok(());
         };
         let id = node.id.clone();
+        let slack = Some(node.slack);
         let fresh = node.statuses();
         let containers = node.unanswered.get_or_insert(fresh).clone();
         let heartbeat = || Heartbeat {
@@ -72,7 +89,7 @@ impl World {
             containers: containers.clone(),
             final_usage: Default::default(),
             utilization: NodeUtilization::default(),
-            slack: None,
+            slack,
             log_reports: Vec::new(),
         };
         let call: Pending<Arc<HeartbeatResponse>> =
@@ -81,7 +98,9 @@ impl World {
         let node = &mut self.nodes[index];
         node.unanswered = None;
         node.registered = answer.as_ref().ok().map(|response| (token_run, response.response_id));
-        answer.map_or(Ok(()), |response| self.apply_response(index, &response))
+        let Ok(response) = answer else { return Ok(()) };
+        self.apply_response(index, &response)?;
+        self.check_classes(index, run)
     }
 
     fn register_node(&mut self, index: usize, run: usize) {
@@ -97,7 +116,11 @@ impl World {
             },
             request: grant.request,
             partition: grant.partition.clone(),
-            class: grant.class,
+            class: if bug == Some(Bug::ReportsAllAsGuaranteed) {
+                ContainerClass::Guaranteed
+            } else {
+                grant.class
+            },
             is_running: statuses.iter().any(|status| {
                 status.id == grant.id && status.state != spinnery_records::ContainerState::Complete
             }),
@@ -128,6 +151,10 @@ impl World {
             self.send(run, |reply| Input::RegisterNode(Box::new(registration()), reply)).poll()
         {
             self.nodes[index].registered = Some((run, 0));
+            self.nodes[index].outdated.clear();
+            let lower_tier =
+                self.nodes[index].running().filter(|grant| !grant.class.is_guaranteed());
+            self.summary.tiers.reported_at_registration += lower_tier.count();
         }
     }
 
@@ -142,22 +169,19 @@ impl World {
             self.end_container(id, ExitStatus::KILLED_BY_RESOURCE_MANAGER);
         }
         self.nodes[index].containers.retain(|id, _| !response.forget.contains(id));
-        Ok(())
+        response.updated.iter().try_for_each(|placed| self.update_container(&placed.grant))
     }
 
     /// Returns whether the node takes the token, which `run` has signed.
     pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> Check<bool> {
         let index = usize::from(grant.node.port);
         let node = &mut self.nodes[index];
-        if node.is_cut_off || node.registered.is_none_or(|(token_run, _)| token_run != run) {
+        if !node.takes_tokens_of(run) {
             return Ok(false);
         }
         node.containers.insert(grant.id, (grant.clone(), ContainerStatus::running(grant.id)));
-        let wanted = self.nodes[index].running().filter(|grant| !self.may_be_stopped(grant.id));
-        let used: Resources = wanted.map(|grant| grant.resources).sum();
-        self.check(used.fits_in(&CAPACITY), || {
-            format!("{} is over-committed: {used}", grant.node)
-        })?;
+        self.evict_excess(index);
+        self.check_guaranteed_fit(index)?;
         Ok(true)
     }
 

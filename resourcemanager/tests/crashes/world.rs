@@ -11,9 +11,18 @@ use crate::ams::Am;
 use crate::clients::Job;
 use crate::manager::{Disk, EXPIRY, Manager, WriteFault};
 use crate::nodes::Node;
+use crate::tiers::{JobKind, TierCounts};
 
 const STEPS_WITH_FAULTS: usize = 900;
-const JOBS: usize = 6;
+const JOB_KINDS: [JobKind; 6] = [
+    JobKind::Guaranteed,
+    JobKind::Guaranteed,
+    JobKind::Overflow,
+    JobKind::Overflow,
+    JobKind::BestEffort,
+    JobKind::Opportunistic,
+];
+const JOBS: usize = JOB_KINDS.len();
 const HOUR_MS: u64 = 3_600_000;
 
 /// The result of a step. An error describes the guarantee that was broken.
@@ -27,6 +36,7 @@ pub enum Bug {
     IgnoresRecoveredContainers,
     MisreadsSizes,
     HasNoFence,
+    ReportsAllAsGuaranteed,
 }
 
 /// What one run of the simulation does.
@@ -45,6 +55,7 @@ pub struct Summary {
     pub writes: usize,
     pub containers: usize,
     pub undisturbed: usize,
+    pub tiers: TierCounts,
 }
 
 /// A call whose reply has not been read. Its caller sends it again if none comes.
@@ -77,6 +88,9 @@ pub struct World {
     pub stoppable_containers: BTreeSet<ContainerId>,
     pub stoppable_attempts: BTreeSet<AttemptId>,
     pub stoppable_applications: BTreeSet<ApplicationId>,
+    pub evicted: BTreeSet<ContainerId>,
+    /// The containers whose demotion has been asked for, which their nodes may not know yet.
+    pub demoting: BTreeSet<ContainerId>,
     pub summary: Summary,
 }
 
@@ -122,11 +136,13 @@ impl World {
             managers: BTreeMap::new(),
             nodes: (0..3).map(Node::new).collect(),
             ams: BTreeMap::new(),
-            jobs: (0..JOBS).map(|_| Job::default()).collect(),
+            jobs: JOB_KINDS.map(Job::new).into(),
             granted: BTreeMap::new(),
             stoppable_containers: BTreeSet::new(),
             stoppable_attempts: BTreeSet::new(),
             stoppable_applications: BTreeSet::new(),
+            evicted: BTreeSet::new(),
+            demoting: BTreeSet::new(),
             summary: Summary::default(),
         };
         world.start_manager(0)?;
@@ -179,6 +195,9 @@ impl World {
                 }
             }
             48..100 => self.latest().check_invariants()?,
+            100..130 => self.change_slack(node),
+            130..145 => self.evict_newest(node),
+            145..150 => self.nodes[node].restart(),
             _ => {}
         }
         Ok(())
