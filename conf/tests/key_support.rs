@@ -343,3 +343,28 @@ fn resource_types_bring_their_own_limits() {
             .contains("not in yarn.resource-types")
     );
 }
+
+#[test]
+fn the_keys_of_opportunistic_containers_cause_no_warning_except_for_pausing() {
+    let distributed = ("yarn.nodemanager.distributed-scheduling.enabled", "true");
+    let site = [
+        distributed,
+        ("yarn.resourcemanager.opportunistic-container-allocation.nodes-used", "3"),
+        ("yarn.resourcemanager.opportunistic.max.container-allocation.per.am.heartbeat", "5"),
+        ("yarn.resourcemanager.nm-container-queuing.max-queue-length", "20"),
+        ("yarn.resourcemanager.auto-update.containers", "true"),
+        ("yarn.nodemanager.opportunistic-containers-max-queue-length", "10"),
+        ("yarn.nodemanager.opportunistic-containers-queue-policy", "BY_RESOURCES"),
+    ];
+    assert_eq!(problems_of(&Site::from_pairs(site)).len(), 0);
+    assert!(settings(&site).grants_opportunistic);
+    assert_eq!(settings(&site).distributed_scheduling_nodes, Some(3));
+
+    let central = [("yarn.resourcemanager.opportunistic-container-allocation.enabled", "true")];
+    assert!(settings(&central).grants_opportunistic);
+    assert_eq!(settings(&central).distributed_scheduling_nodes, None);
+    assert!(!settings(&[]).grants_opportunistic);
+
+    let pausing = "yarn.nodemanager.opportunistic-containers-use-pause-for-preemption";
+    assert!(only_problem(pausing, "true").message.contains("not paused"));
+}

@@ -53,18 +53,10 @@ public final class Jobs extends MapReduceSuite {
             done
             sleep 2
             """);
-    Path logging =
-        Files.writeString(
-            scratch.resolve("log4j.properties"),
-            """
-            log4j.rootLogger=INFO,stderr
-            log4j.appender.stderr=org.apache.log4j.ConsoleAppender
-            log4j.appender.stderr.target=System.err
-            log4j.appender.stderr.layout=org.apache.log4j.SimpleLayout
-            """);
     String printed =
         distributedShell(
-            "-shell_command bash -shell_args %s -log_properties %s".formatted(script, logging)
+            "-shell_command bash -shell_args "
+                + script
                 + " -container_type OPPORTUNISTIC -promote_opportunistic_after_start"
                 + " -num_containers 2 -master_memory 512 -container_memory 128 -timeout 0");
     see("outputs", logsOf(printed, "stdout").stream().map(String::strip).toList());
