@@ -105,7 +105,8 @@ public final class Protocol extends Suite {
 
     node.end(killed.getId(), ContainerExitStatus.KILLED_BY_CONTAINER_SCHEDULER, "for room");
     ContainerStatus end = am.awaitEnd(killed.getId());
-    see("killed", end.getExecutionType() + ", " + end.getExitStatus() + ", " + end.getDiagnostics());
+    String status = end.getExitStatus() + ", " + end.getDiagnostics();
+    see("killed", end.getExecutionType() + ", " + status);
     see("application", application.report().getYarnApplicationState());
 
     ContainerId released = containers.get(1).getId();
