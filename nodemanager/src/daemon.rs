@@ -10,7 +10,7 @@ use spinnery_records::{NodeId, Timestamp};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
-use crate::container::{ContainerLifecycle, Diagnoser, Preparer, Runner};
+use crate::container::{ContainerLifecycle, ExitCodeExplainer, LaunchSetup, Runner};
 use crate::deletion::DeletionService;
 use crate::disks::{Directories, Disks};
 use crate::error::StartError;
@@ -158,7 +158,7 @@ impl NodeManager {
         ));
         let environment = NodeEnvironment::new(&settings.launch, id.clone(), *web_port);
         let containers = ContainerLifecycle::new(
-            Preparer::new(
+            LaunchSetup::new(
                 &settings.launch,
                 environment,
                 disks.clone(),
@@ -175,7 +175,7 @@ impl NodeManager {
                 state.clone(),
                 store.clone(),
             ),
-            Diagnoser::new(&settings.diagnostics, disks.clone(), executor.clone()),
+            ExitCodeExplainer::new(&settings.diagnostics, disks.clone(), executor.clone()),
             services.clone(),
             deletion.clone(),
             state.clone(),

@@ -73,15 +73,15 @@ impl Diagnostics {
 
 /// Explains a container's exit code, from its logs.
 #[derive(Clone)]
-pub struct Diagnoser {
+pub struct ExitCodeExplainer {
     settings: Arc<DiagnosticsSettings>,
     disks: Arc<Disks>,
     executor: Arc<Executor>,
 }
 
-impl Diagnoser {
+impl ExitCodeExplainer {
     pub fn new(settings: &DiagnosticsSettings, disks: Arc<Disks>, executor: Arc<Executor>) -> Self {
-        Diagnoser { settings: Arc::new(settings.clone()), disks, executor }
+        ExitCodeExplainer { settings: Arc::new(settings.clone()), disks, executor }
     }
 
     pub(super) fn empty_diagnostics(&self) -> Diagnostics {
@@ -99,7 +99,7 @@ impl Diagnoser {
             diagnostics.add_kill(exit_code);
             diagnostics.add("Killed by external signal");
         } else if exit_code != 0 {
-            let Diagnoser { settings, disks, .. } = self.clone();
+            let ExitCodeExplainer { settings, disks, .. } = self.clone();
             let output = blocking(move || {
                 error_output(&ContainerLogs::find(&disks.all().logs, id), &settings)
             })

@@ -1,11 +1,11 @@
 //! A container's lifecycle, which is one tokio task: localize, wait for admission, run as often as
 //! the retry policy allows, record the end, and clean up.
 //!
-//! This file has that sequence, and decides the exit status. `preparer` does the steps before a
-//! launch, `runner` admission and each run, and `diagnostics` the text about the end.
+//! This file has that sequence, and decides the exit status. `launch_setup` does the steps before
+//! a launch, `runner` admission and each run, and `diagnostics` the text about the end.
 
 mod diagnostics;
-mod preparer;
+mod launch_setup;
 mod runner;
 
 use std::path::PathBuf;
@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use spinnery_records::{ContainerId, ContainerStatus, ExitStatus, LaunchContext, Timestamp};
 
-pub use self::diagnostics::Diagnoser;
 use self::diagnostics::Diagnostics;
-pub use self::preparer::Preparer;
+pub use self::diagnostics::ExitCodeExplainer;
+pub use self::launch_setup::LaunchSetup;
 use self::runner::RunEnd;
 pub use self::runner::Runner;
 use crate::application::Application;
@@ -24,7 +24,7 @@ use crate::localize::Lease;
 use crate::runtime::Outcome;
 use crate::services::Services;
 use crate::start_request::{KeyStore, RetryPolicy, StartRequest};
-use crate::state::{Controls, SharedState, StopReason};
+use crate::state::{RequestReceivers, SharedState, StopReason};
 use crate::store::records::{SavedLeader, SavedRun};
 use crate::store::{Store, WriteConfirmation};
 use crate::{layout, liveness, now};
@@ -44,9 +44,9 @@ pub enum EntryPoint {
 
 /// Spawns containers' tasks, and holds the parts that those use.
 pub struct ContainerLifecycle {
-    preparer: Preparer,
+    setup: LaunchSetup,
     runner: Runner,
-    diagnoser: Diagnoser,
+    explainer: ExitCodeExplainer,
     services: Arc<Services>,
     deletion: DeletionService,
     state: SharedState,
@@ -57,7 +57,7 @@ pub struct ContainerLifecycle {
 struct ContainerTask {
     id: ContainerId,
     application: Arc<Application>,
-    controls: Controls,
+    requests: RequestReceivers,
     retry: RetryPolicy,
     /// Empty once the container has been described to the runtime.
     key_stores: Vec<KeyStore>,
@@ -70,15 +70,15 @@ struct ContainerTask {
 
 impl ContainerLifecycle {
     pub fn new(
-        preparer: Preparer,
+        setup: LaunchSetup,
         runner: Runner,
-        diagnoser: Diagnoser,
+        explainer: ExitCodeExplainer,
         services: Arc<Services>,
         deletion: DeletionService,
         state: SharedState,
         store: Store,
     ) -> Self {
-        ContainerLifecycle { preparer, runner, diagnoser, services, deletion, state, store }
+        ContainerLifecycle { setup, runner, explainer, services, deletion, state, store }
     }
 
     /// Spawns the task of a container that is in the state. The caller may hold the state's lock.
@@ -86,7 +86,7 @@ impl ContainerLifecycle {
         self: &Arc<Self>,
         application: &Arc<Application>,
         request: StartRequest,
-        controls: Controls,
+        requests: RequestReceivers,
         entry: EntryPoint,
     ) {
         let StartRequest { token, context, retry, job_tokens, key_stores, is_redacted } = request;
@@ -94,15 +94,15 @@ impl ContainerLifecycle {
         let is_am = token.grant.is_am;
         let leases = match entry {
             EntryPoint::Launch(_) => Vec::new(),
-            EntryPoint::Reattach { .. } => self.preparer.lease_present(application, &context),
+            EntryPoint::Reattach { .. } => self.setup.lease_present(application, &context),
         };
         let mut task = ContainerTask {
             id: token.grant.id,
             application: Arc::clone(application),
-            controls,
+            requests,
             retry,
             key_stores,
-            diagnostics: self.diagnoser.empty_diagnostics(),
+            diagnostics: self.explainer.empty_diagnostics(),
             leases,
             local: None,
         };
@@ -151,17 +151,17 @@ impl ContainerLifecycle {
     async fn launch(&self, task: &mut ContainerTask, mut context: LaunchContext) -> ExitStatus {
         let prepare = async {
             self.runner.check(&context)?;
-            let resources = self.preparer.localize(&task.application, &mut context).await?;
+            let resources = self.setup.localize(&task.application, &mut context).await?;
             self.runner.await_membership().await;
             // A recovered container that is run again holds its resources already.
             if task.local.is_none() {
                 self.runner.await_admission(task.id).await?;
             }
-            Ok((self.preparer.usable_directories()?, resources))
+            Ok((self.setup.usable_directories()?, resources))
         };
         let prepared = tokio::select! {
             biased;
-            Ok(stop) = &mut task.controls.stop => Err(before_launch(stop)),
+            Ok(stop) = &mut task.requests.stop => Err(before_launch(stop)),
             prepared = prepare => prepared,
         };
         let (mut directories, resources) = match prepared {
@@ -177,7 +177,7 @@ impl ContainerLifecycle {
         task.leases = leases;
         let key_stores = std::mem::take(&mut task.key_stores);
         let spec =
-            self.preparer.spec(task.id, &task.application, context, key_stores, directories, links);
+            self.setup.spec(task.id, &task.application, context, key_stores, directories, links);
         task.local = Some(spec.local_directory().to_owned());
         loop {
             let end = self.runner.run(task, &spec).await;
@@ -216,7 +216,7 @@ impl ContainerLifecycle {
             }
             (Some(Outcome::Exited(exit_code)), None) => exit_code,
         };
-        self.diagnoser.explain(task.id, exit_code, &mut task.diagnostics).await;
+        self.explainer.explain(task.id, exit_code, &mut task.diagnostics).await;
         if !task.retry.should_retry(exit_code, now()) {
             return Some(ExitStatus(exit_code));
         }

@@ -136,14 +136,14 @@ impl Runner {
         let age = now().since(Timestamp(run.started_ms));
         let since = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
         let stop = self.watch(task, &mut *execution, since).await;
-        let stop = stop.or_else(|| task.controls.stop.try_recv().ok());
+        let stop = stop.or_else(|| task.requests.stop.try_recv().ok());
         self.release_resources(task, execution.finish().await, stop).await
     }
 
     /// Waits between a failed run and the next. Returns the reason, if a stop comes meanwhile.
     pub(super) async fn await_retry(&self, task: &mut ContainerTask) -> Option<StopReason> {
         let pause = task.retry.pause.max(self.min_retry_pause);
-        timeout(pause, &mut task.controls.stop).await.ok()?.ok()
+        timeout(pause, &mut task.requests.stop).await.ok()?.ok()
     }
 
     /// See [`Runtime::clean_up`].
@@ -188,7 +188,7 @@ impl Runner {
         let id = task.id;
         let supervisor = execution.supervisor();
         let may_run_again = !task.retry.is_never();
-        let controls = &mut task.controls;
+        let requests = &mut task.requests;
         let mut renewals = self.liveness.renewals();
         let mut has_started = false;
         let mut stop = None;
@@ -202,20 +202,20 @@ impl Runner {
                     }
                     Event::Ended => break,
                 },
-                Ok(reason) = &mut controls.stop, if !controls.stop.is_terminated() => {
+                Ok(reason) = &mut requests.stop, if !requests.stop.is_terminated() => {
                     stop = Some(reason);
                     Update::Stop
                 }
                 Ok(()) = renewals.changed(), if has_started => {
                     Update::RenewLease(self.liveness.lease())
                 }
-                () = controls.resized.notified() => {
+                () = requests.resized.notified() => {
                     if let Err(error) = self.with_handlers(id, ResourceHandlers::update).await {
                         tracing::warn!(container = %id, "its cgroup keeps an old limit: {error}");
                     }
                     continue;
                 }
-                Some(signal) = controls.signals.recv() => Update::Signal(signal),
+                Some(signal) = requests.signals.recv() => Update::Signal(signal),
             };
             execution.update(update).await;
         }

@@ -97,11 +97,11 @@ impl ContainerManager {
         self.store.put_bytes(Kind::Launch, id, encoded);
         let confirmation = self.store.confirm_writes();
         self.services.container_started(grant, service_data);
-        let controls = state.add_new(grant.clone());
+        let requests = state.add_new(grant.clone());
         self.containers.spawn(
             &application,
             request,
-            controls,
+            requests,
             EntryPoint::Launch(confirmation.clone()),
         );
         Ok(confirmation)

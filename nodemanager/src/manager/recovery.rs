@@ -125,7 +125,7 @@ impl ContainerManager {
         };
         let grant = &request.token.grant;
         state.remember(id, request.token.expires_at, now());
-        let controls = state.add_recovered(grant.clone());
+        let requests = state.add_recovered(grant.clone());
         if let Some(size) = size.filter(|size| size.grant.id == id) {
             state.remember(id, size.expires_at, now());
             state.resize(size.grant);
@@ -159,6 +159,6 @@ impl ContainerManager {
             state.stop([id], &StopReason::new(ExitStatus::ABORTED, reason));
         }
         self.services.container_started(grant, &BTreeMap::new());
-        self.containers.spawn(&application, request, controls, entry);
+        self.containers.spawn(&application, request, requests, entry);
     }
 }

@@ -62,7 +62,7 @@ pub enum Phase {
 }
 
 /// The receiving ends of what the rest of the node asks of a container's task.
-pub struct Controls {
+pub struct RequestReceivers {
     pub stop: oneshot::Receiver<StopReason>,
     pub signals: mpsc::Receiver<Signal>,
     pub resized: Arc<Notify>,
@@ -90,7 +90,7 @@ pub struct Container {
 }
 
 impl Container {
-    pub(super) fn new(grant: ContainerGrant) -> (Container, Controls) {
+    pub(super) fn new(grant: ContainerGrant) -> (Container, RequestReceivers) {
         let (stop, stop_receiver) = oneshot::channel();
         let (signals, signal_receiver) = mpsc::channel(8);
         let resized = Arc::new(Notify::new());
@@ -108,7 +108,7 @@ impl Container {
             signals,
             resized: Arc::clone(&resized),
         };
-        (container, Controls { stop: stop_receiver, signals: signal_receiver, resized })
+        (container, RequestReceivers { stop: stop_receiver, signals: signal_receiver, resized })
     }
 
     pub fn grant(&self) -> &ContainerGrant {

@@ -16,7 +16,7 @@ use spinnery_records::{
 };
 use tokio::sync::{oneshot, watch};
 
-pub use self::container::{Container, Controls, Measurement, Phase, Processes, StopReason};
+pub use self::container::{Container, Measurement, Phase, Processes, RequestReceivers, StopReason};
 pub use self::counters::Counters;
 use crate::admission::{AdmissionQueue, StoppingHolder};
 use crate::application::Application;
@@ -184,19 +184,19 @@ impl NodeState {
     }
 
     /// Adds a container whose start has just been requested.
-    pub fn add_new(&mut self, grant: ContainerGrant) -> Controls {
-        let (mut container, controls) = Container::new(grant);
+    pub fn add_new(&mut self, grant: ContainerGrant) -> RequestReceivers {
+        let (mut container, requests) = Container::new(grant);
         container.requested_at = Some(Instant::now());
         self.counters.started += 1;
         self.containers.insert(container.grant.id, container);
-        controls
+        requests
     }
 
     /// Adds a container from the store, which the metrics do not count as started.
-    pub fn add_recovered(&mut self, grant: ContainerGrant) -> Controls {
-        let (container, controls) = Container::new(grant);
+    pub fn add_recovered(&mut self, grant: ContainerGrant) -> RequestReceivers {
+        let (container, requests) = Container::new(grant);
         self.containers.insert(container.grant.id, container);
-        controls
+        requests
     }
 
     /// Notes that a container's command runs, or with none that its run is over.

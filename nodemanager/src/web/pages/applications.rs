@@ -16,7 +16,7 @@ use crate::web::log_index::containers_with_logs;
 pub fn show_all(view: &View, _: &str) -> Result<Page, PageError> {
     let mut all: Vec<_> = view.node.state.lock().applications().map(Arc::clone).collect();
     let total = all.len();
-    all.retain(|application| view.admit(application.id()).is_ok());
+    all.retain(|application| view.check_access(application.id()).is_ok());
     all.sort_by_key(|application| Reverse(application.id()));
     let paging = Paging::of(view.request);
     let sizes = |id| -> Vec<_> {
@@ -67,7 +67,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
         let body = html! { (heading) (logs::missing_logs_card(view, id, None)) };
         return Ok(Page::new(APPLICATIONS, id, body).with_status(StatusCode::NOT_FOUND));
     }
-    view.admit(id)?;
+    view.check_access(id)?;
     // Hadoop's address of a log has a user in it, which nothing depends on.
     let owner = view.node.logs.viewers(id).map_or("unknown".into(), |viewers| viewers.owner);
     let paging = Paging::by(view.request, "logs", ROWS_PER_PAGE);

@@ -19,23 +19,25 @@ use crate::web::rest::state_of;
 /// A copy of a container's state, so that the node's is not locked while a page is rendered.
 struct ContainerSummary {
     grant: ContainerGrant,
-    /// Its exit status, or else the name of its state.
-    state: Result<ExitStatus, &'static str>,
+    /// The name of its state.
+    state: &'static str,
+    /// Present once it has ended.
+    exit_status: Option<ExitStatus>,
     measured: Option<ContainerUsage>,
 }
 
 impl ContainerSummary {
     fn of(container: &Container) -> Self {
-        let state = match container.has_ended() {
-            true => Ok(container.status().exit_status),
-            false => Err(state_of(container)),
-        };
-        let measured = container.usage().map(ContainerUsage::from);
-        ContainerSummary { grant: container.grant().clone(), state, measured }
+        ContainerSummary {
+            grant: container.grant().clone(),
+            state: state_of(container),
+            exit_status: container.has_ended().then(|| container.status().exit_status),
+            measured: container.usage().map(ContainerUsage::from),
+        }
     }
 
     fn badge(&self) -> Markup {
-        self.state.map_or_else(badge, exit_badge)
+        self.exit_status.map_or_else(|| badge(self.state), exit_badge)
     }
 }
 
@@ -53,10 +55,10 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
         view.node.state.lock().containers().map(ContainerSummary::of).collect();
     all.retain(|summary| application.is_none_or(|id| id == summary.grant.id.application()));
     let total = all.len();
-    let mut is_admitted = HashMap::new();
+    let mut may_view = HashMap::new();
     all.retain(|summary| {
         let id = summary.grant.id.application();
-        *is_admitted.entry(id).or_insert_with(|| view.admit(id).is_ok())
+        *may_view.entry(id).or_insert_with(|| view.check_access(id).is_ok())
     });
     let paging = Paging::of(view.request);
     let rows = html! {
@@ -72,7 +74,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
                 td.clips.extra { (grant.user) }
                 td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
                 td {
-                    @if summary.state.is_err() {
+                    @if summary.exit_status.is_none() {
                         (memory_use(grant.resources.memory_mb(), *measured))
                     }
                 }
@@ -111,7 +113,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
         );
         (StatusCode::NOT_FOUND, reason)
     })?;
-    view.admit(id.application())?;
+    view.check_access(id.application())?;
     let ContainerSummary { grant, measured, .. } = &summary;
     let beside = html! {
         (summary.badge())

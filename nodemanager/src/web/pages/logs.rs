@@ -39,7 +39,7 @@ pub fn show(
 ) -> Result<Page, PageError> {
     let reader = Reader { view, id, user, logs };
     let (body, status) = if logs.exist() {
-        view.admit(id.application())?;
+        view.check_access(id.application())?;
         (file.map_or_else(|| reader.all(), |name| reader.one(name))?, StatusCode::OK)
     } else {
         (missing_logs_card(view, id.application(), Some(id)), StatusCode::NOT_FOUND)

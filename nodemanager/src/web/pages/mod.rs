@@ -108,7 +108,7 @@ impl View<'_> {
 
     /// Fails unless the caller may see an application. Whoever may read its logs may see the rest
     /// of it.
-    fn admit(&self, id: ApplicationId) -> Result<(), PageError> {
+    fn check_access(&self, id: ApplicationId) -> Result<(), PageError> {
         authorize(self.node, id, self.caller).map_err(|refusal| (StatusCode::FORBIDDEN, refusal))
     }
 

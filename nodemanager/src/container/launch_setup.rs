@@ -21,7 +21,7 @@ use crate::start_request::KeyStore;
 use crate::state::StopReason;
 
 /// Gets a container's files, auxiliary services and directories ready.
-pub struct Preparer {
+pub struct LaunchSetup {
     log_directory_mode: u32,
     logs_debug_info: bool,
     environment: NodeEnvironment,
@@ -31,7 +31,7 @@ pub struct Preparer {
     services: Arc<Services>,
 }
 
-impl Preparer {
+impl LaunchSetup {
     pub fn new(
         settings: &LaunchSettings,
         environment: NodeEnvironment,
@@ -40,7 +40,7 @@ impl Preparer {
         localizer: Arc<Localizer>,
         services: Arc<Services>,
     ) -> Self {
-        Preparer {
+        LaunchSetup {
             log_directory_mode: settings.log_directory_mode,
             logs_debug_info: settings.logs_debug_info,
             environment,
