@@ -3,9 +3,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read, Write};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::process::{Pid, Signal, Uid, getpid, kill_process};
+
+/// The `oom_score_adj` with which a process is the OOM killer's choice before any with the default.
+pub const HIGHEST_OOM_SCORE: &str = "1000";
 
 /// How often one round of SIGKILL goes back for the processes that were forked meanwhile.
 const KILL_RESCANS: usize = 16;
@@ -79,6 +83,46 @@ impl<'a> StatLine<'a> {
 
     fn number(&self, field: usize) -> Option<u64> {
         self.fields.get(field - Self::FIRST_FIELD)?.parse().ok()
+    }
+}
+
+/// A process's open directory in `/proc`. Unlike a pid, it cannot come to mean another process.
+pub struct ProcessDirectory(File);
+
+impl ProcessDirectory {
+    pub fn open(pid: i32) -> io::Result<Self> {
+        File::open(format!("/proc/{pid}")).map(ProcessDirectory)
+    }
+
+    pub fn own() -> io::Result<Self> {
+        ProcessDirectory::open(getpid().as_raw_pid())
+    }
+
+    pub fn real_uid(&self) -> io::Result<Uid> {
+        let status = self.read("status")?;
+        let ids = status.lines().find_map(|line| line.strip_prefix("Uid:"));
+        let real = ids.and_then(|ids| ids.split_whitespace().next()?.parse().ok());
+        real.map(Uid::from_raw_unchecked).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// Its `oom_score_adj`.
+    pub fn oom_score(&self) -> io::Result<String> {
+        Ok(self.read("oom_score_adj")?.trim().to_owned())
+    }
+
+    /// If the writer has `CAP_SYS_RESOURCE`, the process cannot go below this score by itself.
+    pub fn set_oom_score(&self, score: &str) -> io::Result<()> {
+        self.file("oom_score_adj", OFlags::WRONLY)?.write_all(score.as_bytes())
+    }
+
+    fn read(&self, name: &str) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        self.file(name, OFlags::RDONLY)?.read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn file(&self, name: &str, access: OFlags) -> io::Result<File> {
+        Ok(openat(&self.0, name, access | OFlags::CLOEXEC, Mode::empty())?.into())
     }
 }
 
@@ -175,7 +219,7 @@ pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal)
     let mut reached_any = false;
     let mut send = |process: &Process| {
         if let Some(pid) = Pid::from_raw(process.pid)
-            && pid != rustix::process::getpid()
+            && pid != getpid()
             && Some(process.group) != spared_group
         {
             // A failure means that it has ended, or is another user's.

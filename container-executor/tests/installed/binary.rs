@@ -19,7 +19,7 @@ fn it_names_no_library_directory() {
 #[test]
 fn it_prints_its_version_before_it_is_installed() {
     let mut executor = Command::new(env!("CARGO_BIN_EXE_container-executor"));
-    assert_eq!(executor.arg("--version").succeeds(), "spinnery container-executor 2\n");
+    assert_eq!(executor.arg("--version").succeeds(), "spinnery container-executor 3\n");
 }
 
 #[test]
@@ -40,6 +40,9 @@ fn malformed_arguments_are_refused() {
         (&["run", user, "alice", APP, "--", "true"], "absolute path"),
         (&["run", user, "alice", APP, "--log-dir", "/a/../b", "--", "/bin/true"], "absolute path"),
         (&["run", user, "alice", APP, "--docker", "/a", "--", "/bin/true"], "not an option"),
+        (&["move", user, "--oom-score-adj", "-1000", "--", "4194304"], "only OOM score"),
+        (&["move", user, "--log-dir", "/a", "--", "4194304"], "not an option"),
+        (&["move", user, "--", "1"], "must be above 1"),
         (&["create-cgroup", &long], "4096 bytes"),
         (&["signal", user, "99", "4194304"], "signal's number"),
         (&["--mount-cgroups", "../up", "cpu=/absent/cpu"], "absolute path"),

@@ -69,6 +69,11 @@
 //!   `cgroups::a_name_that_systemd_may_use_is_not_taken`
 //! - Another service's controllers are left as they are:
 //!   `mounts::guest_v2_controllers_are_passed_down_only_from_groups_open_to_yarn`
+//! - Only the user's processes below one of the caller's are moved, and only into YARN's groups:
+//!   `cgroups::only_a_jobs_processes_are_moved_and_only_into_yarns_groups`
+//! - An OOM score is the highest or the caller's own: `binary::malformed_arguments_are_refused`,
+//!   `cgroups::a_job_is_moved_with_all_its_processes_and_its_oom_score`
+//! - A job cannot leave its group, or undo its OOM score: `cgroups::a_job_stays_where_it_is_placed`
 //! - Mounting needs the cfg's consent: `mounts::mounting_needs_the_feature_flag`
 //! - A mount covers only an empty directory named after its controllers:
 //!   `mounts::only_an_empty_directory_meant_for_it_is_mounted_on`
@@ -92,3 +97,4 @@ mod run;
 mod setup;
 mod signal;
 mod users;
+mod waiting;

@@ -1,62 +1,14 @@
 //! Signalling as the job's user.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 
-use spinnery_testbed::{Account, wait_until};
+use spinnery_testbed::wait_until;
 
 use crate::node::{Expect, Node, text};
-
-/// Processes that end by themselves when this is dropped, since they wait on their input.
-struct Waiting {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Waiting {
-    fn start(command: &mut Command) -> Waiting {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        Waiting { child, output }
-    }
-
-    /// A process in a group of its own, which YARN has not started.
-    fn bystander(account: &Account) -> Waiting {
-        Waiting::start(account.command("cat").process_group(0))
-    }
-
-    /// A process of the NodeManager's, with a job below it that leads a process group.
-    fn supervisor(node: &Node, script: &str) -> Waiting {
-        let mut command = node.nodemanager.command("bash");
-        command.args(["-c", "setsid \"$@\"; echo $?", "bash"]).arg(&node.executor);
-        Waiting::start(command.args(node.run(&[], script).get_args()).stderr(Stdio::null()))
-    }
-
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        self.output.read_line(&mut line).unwrap();
-        line.trim().to_owned()
-    }
-
-    /// What is printed until every process has gone.
-    fn rest(&mut self) -> String {
-        let mut rest = String::new();
-        self.output.read_to_string(&mut rest).unwrap();
-        rest
-    }
-
-    fn was_left_alone(mut self) -> bool {
-        self.child.wait().unwrap().success()
-    }
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.child.wait().unwrap();
-    }
-}
+use crate::waiting::Waiting;
 
 fn signal(node: &Node, number: &str, target: &str) -> Command {
     node.call(&["signal", node.job_user.name, number, target])

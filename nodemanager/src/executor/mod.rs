@@ -31,7 +31,7 @@ use crate::tasks::blocking;
 
 /// This program, even after an upgrade has replaced its file.
 const OWN_PROGRAM: &str = "/proc/self/exe";
-const EXECUTOR_VERSION: &str = "spinnery container-executor 2";
+const EXECUTOR_VERSION: &str = "spinnery container-executor 3";
 
 /// The site's container executor: Hadoop's `DefaultContainerExecutor` or `LinuxContainerExecutor`.
 pub struct Executor {

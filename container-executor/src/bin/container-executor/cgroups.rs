@@ -56,6 +56,15 @@ impl Cgroup {
         joined.context(Code::Cgroup, "join the cgroup", &self.path)
     }
 
+    /// Moves a process of `owner`'s in. Root takes no part, so that the kernel refuses a pid that
+    /// has just passed to a stranger: v1 moves only the writer's own processes, and v2 only those
+    /// that are already below a group of the writer's.
+    pub fn adopt(&self, pid: Pid, owner: Uid) -> Result<()> {
+        let write = || self.write("cgroup.procs", &pid.as_raw_pid().to_string());
+        let moved = if self.is_v2 { write() } else { sys::overriding_modes_as(owner, write) };
+        moved.context(Code::Cgroup, "move a process into the cgroup", &self.path)
+    }
+
     pub fn members(&self) -> Result<Vec<Pid>> {
         let list = self.file("cgroup.procs", OFlags::RDONLY).and_then(io::read_to_string);
         let list = list.context(Code::Cgroup, "list the members of", &self.path)?;

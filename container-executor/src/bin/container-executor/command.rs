@@ -4,8 +4,11 @@
 //!
 //! - `run` creates `usercache/APP_USER` on each local disk and `APP_ID` on each log disk, owned by
 //!   `RUN_AS` with mode 2750, and skips a failed disk if another of its kind works. It joins the
-//!   cgroups and becomes `PROGRAM`, with umask 027 and no environment. To localize, the NodeManager
-//!   has it run a helper, so the executor holds no code for HDFS or archives.
+//!   cgroups, takes the OOM score, and becomes `PROGRAM`, with umask 027 and no environment. To
+//!   localize, the NodeManager has it run a helper, so the executor holds no code for HDFS or
+//!   archives.
+//! - `move` puts those descendants of `PID` that are `RUN_AS`'s in the cgroups, and gives them the
+//!   OOM score, or else the caller's own. It serves to promote and demote a running container.
 //! - `signal` signals a process, a process group, all descendants of a process, those outside one
 //!   process group, or all members of a cgroup.
 //! - `delete` removes trees inside a job's directories, and only empties those that `run` created.
@@ -19,6 +22,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
 use rustix::process::{Pid, Signal};
+use spinnery_container_executor::processes::HIGHEST_OOM_SCORE;
 
 use crate::failure::{Code, Failure, Result};
 
@@ -27,10 +31,11 @@ Usage: container-executor --checksetup
        container-executor --version
        container-executor --mount-cgroups HIERARCHY CONTROLLERS=PATH...
        container-executor create-cgroup DIR
-       container-executor run RUN_AS APP_USER APP_ID [DISK]... [--cgroup DIR]... -- PROGRAM [ARG]...
+       container-executor run RUN_AS APP_USER APP_ID [DISK]... [PLACE]... -- PROGRAM [ARG]...
+       container-executor move RUN_AS [PLACE]... -- PID
        container-executor signal RUN_AS NUMBER (PID | group:PGID | below:PID[:PGID] | cgroup:DIR)...
        container-executor delete RUN_AS DISK... -- PATH...
-A DISK is --local-dir DIR or --log-dir DIR.";
+A DISK is --local-dir DIR or --log-dir DIR. A PLACE is --cgroup DIR or --oom-score-adj 1000.";
 
 const MAX_PATH_BYTES: usize = 4095;
 const MAX_NAME_BYTES: usize = 255;
@@ -47,8 +52,13 @@ pub enum Command {
         run_as: String,
         application: Application,
         disks: Disks,
-        cgroups: Vec<PathBuf>,
+        placement: PlacementOptions,
         program: Program,
+    },
+    Move {
+        run_as: String,
+        placement: PlacementOptions,
+        root: Pid,
     },
     Signal {
         run_as: String,
@@ -81,6 +91,13 @@ pub struct Disks {
     pub log: Vec<PathBuf>,
 }
 
+/// The cgroups and the OOM score that the caller names for a job's processes.
+#[derive(Default)]
+pub struct PlacementOptions {
+    pub cgroups: Vec<PathBuf>,
+    pub has_highest_oom_score: bool,
+}
+
 /// The program that `run` becomes.
 pub struct Program {
     pub path: PathBuf,
@@ -109,16 +126,24 @@ impl Command {
             ("--version", []) => return Ok(None),
             ("--checksetup", []) => Command::CheckSetup,
             ("run", [run_as, user, id, rest @ ..]) => {
-                let mut cgroups = Vec::new();
-                let (disks, rest) = options(rest, Some(&mut cgroups))?;
+                let mut disks = Disks::default();
+                let mut placement = PlacementOptions::default();
+                let rest = options(rest, Some(&mut disks), Some(&mut placement))?;
                 let (program, arguments) = rest.split_first().ok_or_else(usage)?;
                 Command::Run {
                     run_as: name(run_as)?,
                     application: Application { user: name(user)?, id: application_id(id)? },
                     disks,
-                    cgroups,
+                    placement,
                     program: Program { path: path(program)?, arguments: arguments.to_vec() },
                 }
+            }
+            ("move", [run_as, rest @ ..]) => {
+                let mut placement = PlacementOptions::default();
+                let [root] = options(rest, None, Some(&mut placement))? else {
+                    return Err(usage());
+                };
+                Command::Move { run_as: name(run_as)?, placement, root: pid(text(root)?, root)? }
             }
             ("signal", [run_as, number, targets @ ..]) => Command::Signal {
                 run_as: name(run_as)?,
@@ -126,7 +151,8 @@ impl Command {
                 targets: one_or_more(targets, target)?,
             },
             ("delete", [run_as, rest @ ..]) => {
-                let (disks, paths) = options(rest, None)?;
+                let mut disks = Disks::default();
+                let paths = options(rest, Some(&mut disks), None)?;
                 Command::Delete { run_as: name(run_as)?, disks, paths: one_or_more(paths, path)? }
             }
             ("create-cgroup", [group]) => Command::CreateCgroup(path(group)?),
@@ -135,8 +161,8 @@ impl Command {
                 mounts: one_or_more(mounts, mount)?,
             },
             (
-                "--version" | "--checksetup" | "run" | "signal" | "delete" | "create-cgroup"
-                | "--mount-cgroups" | "--help",
+                "--version" | "--checksetup" | "run" | "move" | "signal" | "delete"
+                | "create-cgroup" | "--mount-cgroups" | "--help",
                 _,
             ) => return Err(usage()),
             _ => return Err(Code::Command.because(format!("{verb:?} is no command\n{USAGE}"))),
@@ -144,18 +170,26 @@ impl Command {
     }
 }
 
-/// Parses the options up to `--`, and returns what follows it.
+/// Parses the options up to `--` into those of the two kinds that the command takes, and returns
+/// what follows it.
 fn options<'a>(
     mut arguments: &'a [OsString],
-    mut cgroups: Option<&mut Vec<PathBuf>>,
-) -> Result<(Disks, &'a [OsString])> {
-    let mut disks = Disks::default();
+    mut disks: Option<&mut Disks>,
+    mut placement: Option<&mut PlacementOptions>,
+) -> Result<&'a [OsString]> {
     while let [option, value, rest @ ..] = arguments {
-        match (text(option)?, &mut cgroups) {
-            ("--", _) => return Ok((disks, &arguments[1..])),
-            ("--local-dir", _) => disks.local.push(path(value)?),
-            ("--log-dir", _) => disks.log.push(path(value)?),
-            ("--cgroup", Some(cgroups)) => cgroups.push(path(value)?),
+        match (text(option)?, &mut disks, &mut placement) {
+            ("--", _, _) => return Ok(&arguments[1..]),
+            ("--local-dir", Some(disks), _) => disks.local.push(path(value)?),
+            ("--log-dir", Some(disks), _) => disks.log.push(path(value)?),
+            ("--cgroup", _, Some(placement)) => placement.cgroups.push(path(value)?),
+            ("--oom-score-adj", _, Some(placement)) => {
+                // Root's rights must not serve to shield a process from the OOM killer.
+                if value != HIGHEST_OOM_SCORE {
+                    return Err(invalid(value, "1000, the only OOM score that can be asked for"));
+                }
+                placement.has_highest_oom_score = true;
+            }
             _ => return Err(invalid(option, "an option of this command")),
         }
         arguments = rest;
@@ -221,12 +255,15 @@ fn signal(argument: &OsStr) -> Result<Signal> {
     signal.ok_or_else(|| invalid(argument, "a signal's number"))
 }
 
-fn target(argument: &OsStr) -> Result<Target> {
+/// Parses the id of a process or a process group, which is part of `argument`.
+fn pid(digits: &str, argument: &OsStr) -> Result<Pid> {
     // To `kill`, 0 and the negative numbers mean many processes, and group 1 means all of them.
-    let pid = |digits: &str| {
-        let pid = digits.parse().ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
-        pid.ok_or_else(|| invalid(argument, "a target: an id must be above 1"))
-    };
+    let pid = digits.parse().ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
+    pid.ok_or_else(|| invalid(argument, "a target: an id must be above 1"))
+}
+
+fn target(argument: &OsStr) -> Result<Target> {
+    let pid = |digits: &str| pid(digits, argument);
     match text(argument)?.split_once(':') {
         None => pid(text(argument)?).map(Target::Process),
         Some(("group", digits)) => pid(digits).map(Target::Group),

@@ -7,13 +7,15 @@
 //! are the ones that the caller owns and, if the cfg names any, are among the named ones.
 //!
 //! After the checks in [`execute`] it has only the caller's rights. Each exception is a call of
-//! `sys::acting_as`, `sys::ensure_directory` or `sys::become_permanently`:
+//! `sys::acting_as`, `sys::overriding_modes_as` or `sys::become_permanently`:
 //!
 //! - As root it reads the cfg and `/proc`, looks accounts up, moves itself into one of YARN's
 //!   cgroups, passes `cpu` and `memory` down from the top v2 group or the cfg's `root`, and mounts
-//!   v1 controllers if the cfg allows that.
+//!   v1 controllers if the cfg allows that. It also sets the OOM score of a job's processes, to
+//!   the highest or to the caller's own.
 //! - With the new owner's uid and `CAP_DAC_OVERRIDE` it creates or opens one directory, in a parent
-//!   that is open and checked.
+//!   that is open and checked. With the job's uid and that capability it moves the job's processes
+//!   into one of YARN's v1 cgroups.
 //! - As the job's user it sets that directory's group and mode, and runs, signals and deletes.
 //!
 //! Root never calls `chown` or `chmod`, and never deletes. A directory is created with its final
@@ -30,6 +32,7 @@ mod deletion;
 mod directories;
 mod failure;
 mod paths;
+mod placement;
 mod setup;
 mod signals;
 mod sys;
@@ -42,13 +45,13 @@ use std::process::{self, ExitCode};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use crate::cgroups::Cgroup;
 use crate::command::{Command, Program};
 use crate::failure::{Code, IoContext, Result};
+use crate::placement::Placement;
 
 /// The answer to `--version`, by which the NodeManager distinguishes this program from Hadoop's.
 /// The number is the version of the command line.
-const VERSION: &str = "spinnery container-executor 2";
+const VERSION: &str = "spinnery container-executor 3";
 
 fn main() -> ExitCode {
     match execute() {
@@ -69,14 +72,17 @@ fn execute() -> Result<()> {
 
     match command {
         Command::CheckSetup => Ok(()),
-        Command::Run { run_as, application, disks, cgroups, program } => {
+        Command::Run { run_as, application, disks, placement, program } => {
             let user = accounts::admit(config, &run_as)?;
-            let cgroups = cgroups.iter().map(|path| Cgroup::open(config, path));
-            let cgroups = cgroups.collect::<Result<Vec<_>>>()?;
+            let placement = Placement::open(config, &placement)?;
             directories::prepare(&setup, &disks, &application, &user)?;
-            cgroups.iter().try_for_each(Cgroup::join)?;
+            placement.enter()?;
             sys::become_permanently(&user, user.uid)?;
             match exec(program)? {}
+        }
+        Command::Move { run_as, placement, root } => {
+            let user = accounts::admit(config, &run_as)?;
+            Placement::open(config, &placement)?.move_descendants(root, &user)
         }
         Command::Signal { run_as, signal, targets } => {
             let user = accounts::admit(config, &run_as)?;

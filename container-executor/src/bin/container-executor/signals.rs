@@ -1,11 +1,13 @@
 //! Signals a job's processes, and no others of the same user.
 
-use std::{fs, iter};
+use std::iter;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, Uid, getuid, kill_process, kill_process_group};
 use spinnery_container_executor::config::Config;
-use spinnery_container_executor::processes::{Process, ProcessTable, signal_below_except};
+use spinnery_container_executor::processes::{
+    Process, ProcessDirectory, ProcessTable, signal_below_except,
+};
 
 use crate::cgroups::Cgroup;
 use crate::command::Target;
@@ -44,13 +46,16 @@ pub fn verify(config: &Config, targets: Vec<Target>) -> Result<Vec<Verified>> {
 
 /// Whether a process exists. It fails unless the process or an ancestor runs as the NodeManager's
 /// account. That stays true for an orphan, because its container's supervisor adopts it.
-fn exists_in_yarn(pid: Pid) -> Result<bool> {
+pub fn exists_in_yarn(pid: Pid) -> Result<bool> {
     let pid = pid.as_raw_pid();
-    let caller = getuid().as_raw();
+    let is_callers = |process: Process| {
+        ProcessDirectory::open(process.pid).and_then(|directory| directory.real_uid()).ok()
+            == Some(getuid())
+    };
     // This runs as root, because `/proc` may be mounted to hide other users' processes.
     sys::acting_as(Uid::ROOT, || {
         let ancestors = iter::successors(Process::read(pid), |child| Process::read(child.parent));
-        if ancestors.take(MAX_ANCESTORS).any(|process| real_uid(process.pid) == Some(caller)) {
+        if ancestors.take(MAX_ANCESTORS).any(is_callers) {
             return Ok(true);
         }
         match Process::read(pid) {
@@ -71,18 +76,6 @@ fn group_exists_in_yarn(group: Pid) -> Result<bool> {
     let members = table.iter().filter(|process| process.group == group.as_raw_pid());
     let mut members = members.filter_map(|process| Pid::from_raw(process.pid));
     members.try_fold(false, |any, pid| Ok(exists_in_yarn(pid)? || any))
-}
-
-fn real_uid(pid: i32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("Uid:"))?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
 }
 
 /// Signals the targets, and fails if none was reached.

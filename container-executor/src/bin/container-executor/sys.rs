@@ -77,6 +77,17 @@ fn act_as(uid: Uid) {
     }
 }
 
+/// Runs `action` as a user to whom files' modes do not apply. Every other check of the kernel's
+/// sees only that user.
+pub fn overriding_modes_as<T>(uid: Uid, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    acting_as(uid, || {
+        let mut sets = capabilities(None)?;
+        sets.effective = CapabilitySet::DAC_OVERRIDE;
+        set_capabilities(None, sets)?;
+        action()
+    })
+}
+
 /// Opens a subdirectory, first creating it as `owner` if it is missing. `owner` need not have the
 /// right to write in `parent`.
 ///
@@ -88,14 +99,9 @@ pub fn ensure_directory(
     owner: Uid,
     mode: Mode,
 ) -> io::Result<OwnedFd> {
-    acting_as(owner, || {
-        let mut sets = capabilities(None)?;
-        sets.effective = CapabilitySet::DAC_OVERRIDE;
-        set_capabilities(None, sets)?;
-        match mkdirat(parent, name, mode) {
-            Ok(()) | Err(Errno::EXIST) => paths::open_subdirectory(parent, name),
-            Err(error) => Err(error.into()),
-        }
+    overriding_modes_as(owner, || match mkdirat(parent, name, mode) {
+        Ok(()) | Err(Errno::EXIST) => paths::open_subdirectory(parent, name),
+        Err(error) => Err(error.into()),
     })
 }
 
