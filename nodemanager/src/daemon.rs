@@ -10,7 +10,9 @@ use spinnery_records::{NodeId, Timestamp};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
-use crate::container::{ContainerLifecycle, ExitCodeExplainer, LaunchSetup, Runner};
+use crate::container::{
+    ContainerLifecycle, ContainerLimits, ExitCodeExplainer, LaunchSetup, Runner,
+};
 use crate::deletion::DeletionService;
 use crate::disks::{Directories, Disks};
 use crate::error::StartError;
@@ -23,6 +25,7 @@ use crate::liveness::Liveness;
 use crate::localize::Localizer;
 use crate::login::NodeLogin;
 use crate::logs::{self, LogManager};
+use crate::lower_tier::LowerTier;
 use crate::manager::{ApplicationLifecycle, ContainerManager, recovery};
 use crate::monitor::{ContainersMonitor, log_limit};
 use crate::os::{self, ports};
@@ -116,6 +119,7 @@ impl NodeManager {
         // The lifecycles, and what they use.
         let state = SharedState::new(NodeState::new(
             settings.capacity,
+            LowerTier::new(&settings.reclaim, settings.queue_policy, settings.capacity),
             settings.completed_container_retention,
             store.clone(),
             heartbeat.clone(),
@@ -141,8 +145,7 @@ impl NodeManager {
             tasks.clone(),
         ));
         let stale_files = Arc::new(StaleFiles::new(disks.clone(), executor.clone()));
-        let monitor =
-            Arc::new(ContainersMonitor::new(&settings.monitor, state.clone(), handlers.memory()));
+        let monitor = Arc::new(ContainersMonitor::new(&settings, state.clone(), &handlers));
         let health = Arc::new(HealthChecker::new(
             &settings,
             disks.clone(),
@@ -169,8 +172,7 @@ impl NodeManager {
             Runner::new(
                 &settings.launch,
                 runtime.clone(),
-                handlers,
-                monitor.clone(),
+                ContainerLimits::new(handlers, monitor.clone(), state.clone()),
                 liveness.clone(),
                 state.clone(),
                 store.clone(),

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | Operating system and storage | `error`, `tasks`, `heartbeat_trigger`, `login`, `os`, `layout`, `helper`, `disks`, `executor`, `deletion`, `cgroups`, `start_request`, `store` |
 //! | Resource handlers and runtimes | `resources`, `runtime` |
-//! | Container lifecycle and admission | `admission`, `logs`, `services`, `application`, `localize`, `state`, `stale_files`, `former_directories`, `monitor`, `health`, `liveness`, `container`, `manager` |
+//! | Container lifecycle and admission | `admission`, `lower_tier`, `logs`, `services`, `application`, `localize`, `state`, `stale_files`, `former_directories`, `monitor`, `health`, `liveness`, `container`, `manager` |
 //! | RPC, web and entry points | `rpc`, `web`, `inspection`, `helper_main`, `daemon` |
 //!
 //! No context object is shared. `daemon` builds each part once, and gives it the parts that it
@@ -21,7 +21,8 @@
 //! 1. `rpc` receives the start request of an ApplicationMaster (AM), and verifies its tokens.
 //! 2. `manager` validates it, records it in `state` and `store`, and spawns the container's task.
 //! 3. That task, in `container`, has `localize` fetch the files, and then waits in `admission` if
-//!    containers that are being stopped still hold its resources.
+//!    containers that are being stopped still hold its resources. If it is best-effort or
+//!    opportunistic, `lower_tier` decides instead whether it starts, and when it is evicted.
 //! 4. `resources` sets its limits, `runtime` runs its command, and `monitor` measures it.
 //! 5. Its end goes into `state`, from where `rpc` reports it in an immediate heartbeat.
 //! 6. When the application ends, `logs` uploads its logs and `deletion` removes its files.
@@ -49,6 +50,7 @@ mod liveness;
 mod localize;
 mod login;
 mod logs;
+mod lower_tier;
 mod manager;
 mod monitor;
 mod os;

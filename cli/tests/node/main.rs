@@ -8,6 +8,7 @@ mod kerberos;
 mod launch;
 mod localization;
 mod logs;
+mod lower_tier;
 mod other_users;
 mod restart;
 #[path = "../node_rig/mod.rs"]

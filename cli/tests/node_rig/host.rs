@@ -92,6 +92,15 @@ impl Host {
             .set(".resource.memory.enabled", true)
     }
 
+    /// A node that reclaims without a warm-up, and measures often.
+    pub fn reclaiming_site(&self, memory_mb: u64) -> Site {
+        self.site()
+            .set(".resource.memory-mb", memory_mb)
+            .set(".resource-monitor.interval-ms", 200)
+            .set("spinnery.nodemanager.reclaim.enabled", true)
+            .set("spinnery.nodemanager.reclaim.warm-up", 0)
+    }
+
     /// A copy of `spinnery` that every account can run.
     pub fn program(&self) -> &Path {
         &self.program

@@ -9,13 +9,14 @@ use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::{Resources, Timestamp};
+use spinnery_records::{ContainerClass, Resources, Timestamp};
 
-/// A launch context, and the size of its container.
+/// A launch context, and the size and class of its container.
 #[derive(Clone)]
 pub struct Job {
     pub context: wire::ContainerLaunchContext,
     pub size: Resources,
+    pub class: ContainerClass,
 }
 
 impl Job {
@@ -28,11 +29,16 @@ impl Job {
         Job {
             context: wire::ContainerLaunchContext { command: commands, ..Default::default() },
             size: Resources::new(256, 1),
+            class: ContainerClass::Guaranteed,
         }
     }
 
     pub fn size(self, memory_mb: u64, vcores: u64) -> Job {
         Job { size: Resources::new(memory_mb, vcores), ..self }
+    }
+
+    pub fn class(self, class: ContainerClass) -> Job {
+        Job { class, ..self }
     }
 
     pub fn variable(mut self, name: &str, value: &str) -> Job {

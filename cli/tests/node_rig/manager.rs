@@ -9,6 +9,8 @@ use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
 
+use super::Site;
+
 /// The server side of `ResourceTracker`, for one node.
 pub struct MockResourceManager(Mutex<RecordedState>);
 
@@ -18,6 +20,9 @@ pub struct RecordedState {
     pub container_key: MasterKey,
     pub node_key: MasterKey,
     pub heartbeat_ms: i64,
+    /// Without this it stands for Apache's ResourceManager.
+    pub knows_tiers: bool,
+    pub ignores_vcores: bool,
     pub registrations: Vec<wire::RegisterNodeManagerRequest>,
     pub heartbeats: usize,
     /// The node's status in the last heartbeat.
@@ -38,12 +43,14 @@ pub struct RecordedState {
 }
 
 impl MockResourceManager {
-    pub(super) fn new(heartbeat_ms: i64) -> Self {
+    pub(super) fn new(site: &Site) -> Self {
         MockResourceManager(Mutex::new(RecordedState {
             id: 1,
             container_key: MasterKey::generate(),
             node_key: MasterKey::generate(),
-            heartbeat_ms,
+            heartbeat_ms: site.heartbeat_ms,
+            knows_tiers: site.knows_tiers,
+            ignores_vcores: false,
             registrations: Vec::new(),
             heartbeats: 0,
             status: Default::default(),
@@ -74,6 +81,8 @@ impl MockResourceManager {
             container_token_master_key: field(&state.container_key),
             nm_token_master_key: field(&state.node_key),
             rm_identifier: Some(state.id),
+            knows_tiers: state.knows_tiers.then_some(true),
+            ignores_vcores: state.ignores_vcores.then_some(true),
             ..Default::default()
         })
     }

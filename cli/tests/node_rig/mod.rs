@@ -18,8 +18,8 @@ use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::security::{ContainerToken, NmToken};
 use spinnery_protocol::{Call, Exception, field, wire};
 use spinnery_records::{
-    ApplicationId, AttemptId, ContainerGrant, ContainerId, ContainerStatus, NodeId, Priority,
-    RequestKey, ResourceTypes, Resources, Timestamp,
+    ApplicationId, AttemptId, ContainerClass, ContainerGrant, ContainerId, ContainerStatus, NodeId,
+    Priority, RequestKey, ResourceTypes, Resources, Timestamp,
 };
 
 pub use self::host::{CGROUPS, EXECUTOR, Host};
@@ -50,6 +50,11 @@ pub async fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> 
 /// Polls until a condition holds.
 pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(())).await;
+}
+
+/// The `oom_score_adj` that the NodeManager and its guaranteed containers inherit from the test.
+pub fn own_oom_score() -> String {
+    fs::read_to_string("/proc/self/oom_score_adj").unwrap().trim().to_owned()
 }
 
 /// The names in a directory, in order.
@@ -93,6 +98,11 @@ impl Rig {
         };
         let wanted = if is_slow { 1 } else { count + 2 };
         until("the node sends a heartbeat", || self.manager.state().heartbeats >= wanted).await;
+    }
+
+    /// Waits until the node offers memory that its containers do not use.
+    pub async fn await_slack(&self) {
+        until("the node has slack", || self.manager.state().status.slack.memory() > 0).await;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -145,7 +155,7 @@ impl Rig {
             request: RequestKey { priority: Priority(7), request_id: 0 },
             partition: "".into(),
             is_am: false,
-            class: spinnery_records::ContainerClass::Guaranteed,
+            class: ContainerClass::Guaranteed,
             version: 0,
             granted_at: now,
         };
@@ -179,7 +189,8 @@ impl Rig {
     }
 
     pub async fn start(&self, job: &Job) -> ContainerId {
-        let token = self.grant(job.size);
+        let mut token = self.grant(job.size);
+        token.grant.class = job.class;
         self.try_start(self.sign(&token), job).await.unwrap();
         token.grant.id
     }
@@ -193,6 +204,13 @@ impl Rig {
         })
         .await;
         id
+    }
+
+    /// The `oom_score_adj` of a job that has printed `ready` and then its pid.
+    pub fn oom_score(&self, id: ContainerId) -> String {
+        let output = self.output(id);
+        let pid = output.split_whitespace().nth(1).unwrap();
+        fs::read_to_string(format!("/proc/{pid}/oom_score_adj")).unwrap().trim().to_owned()
     }
 
     /// Waits until a heartbeat has reported a container's end.
@@ -246,7 +264,18 @@ impl Rig {
     }
 
     pub fn resize_token(&self, id: ContainerId, version: u32, size: Resources) -> wire::Token {
+        self.update_token(id, version, size, ContainerClass::Guaranteed)
+    }
+
+    pub fn update_token(
+        &self,
+        id: ContainerId,
+        version: u32,
+        size: Resources,
+        class: ContainerClass,
+    ) -> wire::Token {
         let mut token = self.grant(size);
+        token.grant.class = class;
         token.grant.id = id;
         token.grant.version = version;
         self.sign(&token)
@@ -258,7 +287,19 @@ impl Rig {
         version: u32,
         size: Resources,
     ) -> Result<(), Exception> {
-        let tokens = vec![self.resize_token(id, version, size)];
+        self.update(self.resize_token(id, version, size)).await
+    }
+
+    /// Has the ResourceManager send a container's new token, and waits until the node has taken it.
+    pub async fn update_by_heartbeat(&self, token: wire::Token) {
+        let container = wire::Container { container_token: field(token), ..Default::default() };
+        self.manager.state().next_reply.containers_to_update.push(container);
+        self.next_heartbeat().await;
+    }
+
+    /// Passes a container's new token on as its AM.
+    pub async fn update(&self, token: wire::Token) -> Result<(), Exception> {
+        let tokens = vec![token];
         first_failure(
             &self
                 .call(&wire::ContainerUpdateRequest {

@@ -1,9 +1,12 @@
 //! Kills and restarts the rig's NodeManager under its containers.
 
-use std::fs;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use spinnery_protocol::rpc::Client;
 use spinnery_protocol::wire;
@@ -68,8 +71,20 @@ impl Rig {
         format!("until [ -e {} -o ! -e {} ]; do sleep 0.1; done", gate.display(), scratch.display())
     }
 
+    /// Commands for a job that print `ready`, and wait without starting any process until the gate
+    /// is opened or ten minutes have passed.
+    pub fn ready_at_quiet_gate(&self, name: &str) -> String {
+        let gate = self.path(name);
+        mkfifoat(CWD, &gate, Mode::RWXU).unwrap();
+        fs::set_permissions(&gate, fs::Permissions::from_mode(0o666)).unwrap();
+        format!("exec 8<>{}; echo ready; read -t 600 -u 8", gate.display())
+    }
+
     pub fn open_gate(&self, name: &str) {
-        fs::write(self.path(name), "").unwrap();
+        let mut options = OpenOptions::new();
+        let gate =
+            options.read(true).write(true).create(true).truncate(false).open(self.path(name));
+        gate.unwrap().write_all(b"\n").unwrap();
     }
 
     pub async fn await_exit_file(&self, id: ContainerId) {

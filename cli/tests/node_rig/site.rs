@@ -19,6 +19,8 @@ use super::{MockResourceManager, Rig, USER, eventually, names_in};
 pub struct Site {
     pub scratch: TempDir,
     pub heartbeat_ms: i64,
+    /// Whether the mock ResourceManager says that it knows tiers, as Spinnery's does.
+    pub knows_tiers: bool,
     /// That of the mock ResourceManager. The test calls the node with the same protections.
     pub authentication: Authentication,
     properties: BTreeMap<String, String>,
@@ -34,6 +36,7 @@ impl Default for Site {
         Site {
             scratch,
             heartbeat_ms: 50,
+            knows_tiers: true,
             authentication: Authentication::simple(),
             properties: BTreeMap::new(),
         }
@@ -123,7 +126,7 @@ impl Site {
     pub async fn start_with(self, command: Command) -> Rig {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let manager = Arc::new(MockResourceManager::new(self.heartbeat_ms));
+        let manager = Arc::new(MockResourceManager::new(&self));
         tokio::spawn(
             Server::new(listener, self.authentication.clone(), 1 << 24).serve(Arc::clone(&manager)),
         );

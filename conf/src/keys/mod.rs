@@ -50,6 +50,7 @@ const AREAS: &[&Area] = &[
     &crate::node::logs::AREA,
     &crate::node::monitor::AREA,
     &crate::node::reclaim::AREA,
+    &crate::node::queuing::AREA,
     &crate::node::health::AREA,
     &crate::node::executor::AREA,
     &crate::node::services::AREA,

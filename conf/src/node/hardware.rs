@@ -101,6 +101,13 @@ impl Hardware {
         (self.cpu_percentage * self.cores) as f32 / 100.0
     }
 
+    /// How many of a node's vcores one busy logical processor counts as, as in
+    /// `ContainersMonitorImpl`.
+    pub fn vcores_per_core(&self, node_vcores: u64) -> f32 {
+        let cores = (self.logical_processors * self.cpu_percentage) as f32 / 100.0;
+        node_vcores as f32 / cores
+    }
+
     /// The bytes on the line with this name in a table such as /proc/meminfo: `MemTotal:  1024 kB`.
     pub fn bytes_in(table: &str, name: &str) -> Option<u64> {
         let figure = table.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;

@@ -6,6 +6,7 @@ pub(crate) mod health;
 pub(crate) mod launch;
 pub(crate) mod logs;
 pub(crate) mod monitor;
+pub(crate) mod queuing;
 pub(crate) mod reclaim;
 pub(crate) mod recovery;
 pub(crate) mod services;
@@ -25,6 +26,7 @@ pub use self::health::{DiskSettings, DiskThresholds, HealthScript, HealthSetting
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
+pub use self::queuing::QueuePolicy;
 pub use self::reclaim::ReclaimSettings;
 pub use self::recovery::NodeRecoverySettings;
 pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
@@ -103,6 +105,8 @@ pub struct NodeManagerSettings {
     pub diagnostics: DiagnosticsSettings,
     pub monitor: MonitorSettings,
     pub reclaim: ReclaimSettings,
+    /// It applies only under Apache's ResourceManager.
+    pub queue_policy: QueuePolicy,
     pub health: HealthSettings,
     pub logs: LogSettings,
     /// `None` if recovery is off.
@@ -229,6 +233,7 @@ impl NodeManagerSettings {
             diagnostics: DiagnosticsSettings::read(reader),
             monitor,
             reclaim,
+            queue_policy: QueuePolicy::read(reader),
             health: HealthSettings::read(reader),
             logs: LogSettings::read(reader, &file_systems),
             hidden_stores: recovery::hidden_stores(reader, restart.as_ref()),

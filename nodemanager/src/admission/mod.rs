@@ -21,6 +21,8 @@
 //! A waiter that lacks memory or another type is aborted. The containers that it waited for are
 //! marked, so that `health` can take the node out of service until they end.
 //!
+//! Only guaranteed containers are here, so none waits for the lower tier; see `lower_tier`.
+//!
 //! The queue has no clock, lock or I/O. `state` tells it what happens and wakes the containers that
 //! it admits, and `container` decides how long one may wait.
 
@@ -79,10 +81,24 @@ struct Waiter {
 
 /// The state of the heartbeat that tells a waiter whether kills are on their way.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Heartbeat {
+pub enum Heartbeat {
     Unsent,
     Unanswered,
     NotNeeded,
+}
+
+impl Heartbeat {
+    pub fn was_sent(&mut self) {
+        if *self == Heartbeat::Unsent {
+            *self = Heartbeat::Unanswered;
+        }
+    }
+
+    pub fn was_applied(&mut self) {
+        if *self == Heartbeat::Unanswered {
+            *self = Heartbeat::NotNeeded;
+        }
+    }
 }
 
 impl AdmissionQueue {
@@ -96,6 +112,11 @@ impl AdmissionQueue {
 
     pub fn set_capacity(&mut self, capacity: Resources) {
         self.capacity = capacity;
+    }
+
+    /// What the holders have together, including those that are being stopped.
+    pub fn held(&self) -> Resources {
+        self.running + self.stopping
     }
 
     /// Puts a container at the end of the queue.
@@ -114,7 +135,7 @@ impl AdmissionQueue {
         self.waiters.push(Waiter { id, size, heartbeat });
     }
 
-    /// Counts a container that runs already, as after a restart.
+    /// Counts a container that runs already, as after a restart or a promotion.
     pub fn occupy(&mut self, id: ContainerId, size: Resources) {
         self.add_holder(id, Holder { size, is_stopping: false, has_aborted_launch: false });
     }
@@ -137,7 +158,7 @@ impl AdmissionQueue {
         }
     }
 
-    /// Forgets a container that has ended.
+    /// Forgets a container that has ended or been demoted.
     pub fn remove(&mut self, id: ContainerId) {
         self.remove_holder(id);
         self.waiters.retain(|waiter| waiter.id != id);
@@ -149,12 +170,12 @@ impl AdmissionQueue {
     }
 
     pub fn heartbeat_sent(&mut self) {
-        self.advance_heartbeats(Heartbeat::Unsent, Heartbeat::Unanswered);
+        self.waiters.iter_mut().for_each(|waiter| waiter.heartbeat.was_sent());
     }
 
     /// Call this after the stops in the response have been passed to [`AdmissionQueue::stop`].
     pub fn heartbeat_applied(&mut self) {
-        self.advance_heartbeats(Heartbeat::Unanswered, Heartbeat::NotNeeded);
+        self.waiters.iter_mut().for_each(|waiter| waiter.heartbeat.was_applied());
     }
 
     /// Has a waiter go by the stops that are known, when the ResourceManager does not answer.
@@ -229,12 +250,6 @@ impl AdmissionQueue {
             && self.stopping[kind] > 0
             && after_stops <= self.capacity[kind]
             && at_present > self.capacity[kind]
-    }
-
-    fn advance_heartbeats(&mut self, from: Heartbeat, to: Heartbeat) {
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.heartbeat == from) {
-            waiter.heartbeat = to;
-        }
     }
 
     fn add_holder(&mut self, id: ContainerId, holder: Holder) {

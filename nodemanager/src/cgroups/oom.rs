@@ -27,6 +27,7 @@ struct Record {
 /// A listener for the out-of-memory notifications of one container's group, which keeps their
 /// result in a file.
 pub struct OomListener {
+    group: PathBuf,
     own: Notifications,
     /// A group that runs out notifies all groups beneath it, so these are subtracted.
     parent: Notifications,
@@ -44,9 +45,14 @@ impl OomListener {
     pub fn start(group: &Path, record: PathBuf) -> io::Result<Self> {
         let _ = fs::remove_file(&record);
         let parent = Notifications::of(group.parent().unwrap_or(group))?;
-        let listener = OomListener { own: Notifications::of(group)?, parent, record };
+        let own = Notifications::of(group)?;
+        let listener = OomListener { group: group.to_owned(), own, parent, record };
         listener.write(false)?;
         Ok(listener)
+    }
+
+    pub fn group(&self) -> &Path {
+        &self.group
     }
 
     /// Reads the pending notifications, and updates the record.

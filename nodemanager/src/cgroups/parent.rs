@@ -125,7 +125,7 @@ pub fn has_controller(controller: &str, group: &Group) -> bool {
 }
 
 /// Enables the controller for a group's children. In version 1 they always have it.
-fn enable_for_children(controller: &str, group: &Group) -> io::Result<()> {
+pub(super) fn enable_for_children(controller: &str, group: &Group) -> io::Result<()> {
     const CONTROL: &str = "cgroup.subtree_control";
     if group.version == Version::V1 || lists(&group.path.join(CONTROL), controller) {
         return Ok(());

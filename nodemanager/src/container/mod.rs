@@ -2,10 +2,12 @@
 //! the retry policy allows, record the end, and clean up.
 //!
 //! This file has that sequence, and decides the exit status. `launch_setup` does the steps before
-//! a launch, `runner` admission and each run, and `diagnostics` the text about the end.
+//! a launch, `runner` admission and each run, `limits` the cgroups of a run, and `diagnostics` the
+//! text about the end.
 
 mod diagnostics;
 mod launch_setup;
+mod limits;
 mod runner;
 
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use spinnery_records::{ContainerId, ContainerStatus, ExitStatus, LaunchContext, 
 use self::diagnostics::Diagnostics;
 pub use self::diagnostics::ExitCodeExplainer;
 pub use self::launch_setup::LaunchSetup;
+pub use self::limits::ContainerLimits;
 use self::runner::RunEnd;
 pub use self::runner::Runner;
 use crate::application::Application;

@@ -6,18 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spinnery_conf::node::LaunchSettings;
-use spinnery_records::{ContainerId, ExitStatus, LaunchContext, Timestamp};
-use tokio::time::timeout;
+use spinnery_records::{ContainerClass, ContainerId, ExitStatus, LaunchContext, Timestamp};
+use tokio::time::{sleep_until, timeout};
 
+use super::limits::{ContainerLimits, RunPlacement};
 use super::{ContainerTask, LAUNCH_FAILED, store_failed};
 use crate::liveness::Liveness;
-use crate::monitor::ContainersMonitor;
-use crate::resources::{Allocation, ResourceHandlers};
 use crate::runtime::{ContainerSpec, Event, Execution, Exit, Outcome, Runtime, Update};
-use crate::state::{Processes, SharedState, StopReason};
+use crate::state::{Admission, Processes, SharedState, StopReason};
 use crate::store::records::{SavedLeader, SavedRun};
 use crate::store::{Kind, Store};
-use crate::tasks::blocking;
 use crate::{admission, now};
 
 /// How long admission waits for the heartbeat that would bring unknown kills. Containers must start
@@ -39,8 +37,7 @@ pub struct Runner {
     admission_timeout: Duration,
     min_retry_pause: Duration,
     runtime: Arc<dyn Runtime>,
-    handlers: Arc<ResourceHandlers>,
-    monitor: Arc<ContainersMonitor>,
+    limits: ContainerLimits,
     liveness: Arc<Liveness>,
     state: SharedState,
     store: Store,
@@ -50,8 +47,7 @@ impl Runner {
     pub fn new(
         settings: &LaunchSettings,
         runtime: Arc<dyn Runtime>,
-        handlers: ResourceHandlers,
-        monitor: Arc<ContainersMonitor>,
+        limits: ContainerLimits,
         liveness: Arc<Liveness>,
         state: SharedState,
         store: Store,
@@ -60,8 +56,7 @@ impl Runner {
             admission_timeout: admission::timeout(settings),
             min_retry_pause: settings.min_retry_pause,
             runtime,
-            handlers: Arc::new(handlers),
-            monitor,
+            limits,
             liveness,
             state,
             store,
@@ -78,21 +73,31 @@ impl Runner {
         self.liveness.await_membership().await;
     }
 
-    /// Waits until `admission` lets the container launch.
+    /// Waits until `admission` or `lower_tier` lets the container launch.
     ///
     /// If the containers that it waits for do not end, as when a process hangs in the kernel, and
     /// they hold more than vcores, it fails with a status that does not count against its
     /// application. For a container that is being stopped this may never return, so the caller must
     /// also wait for the stop.
     pub(super) async fn await_admission(&self, id: ContainerId) -> Result<(), StopReason> {
+        while self.await_answer(id).await? == Admission::TierChanged {}
+        Ok(())
+    }
+
+    async fn await_answer(&self, id: ContainerId) -> Result<Admission, StopReason> {
         let mut admitted = self.state.lock().request_admission(id);
         let mut answer = timeout(HEARTBEAT_TIMEOUT, &mut admitted).await;
         if answer.is_err() {
             self.state.lock().admit_without_heartbeat(id);
-            answer = timeout(self.admission_timeout, &mut admitted).await;
+            let class = self.state.with_container(id, |container| container.grant().class);
+            // An opportunistic container stays in the queue until there is room.
+            answer = match class.is_some_and(ContainerClass::is_guaranteed) {
+                true => timeout(self.admission_timeout, &mut admitted).await,
+                false => Ok((&mut admitted).await),
+            };
         }
         match answer {
-            Ok(Ok(())) => Ok(()),
+            Ok(Ok(admission)) => Ok(admission),
             Ok(Err(_)) => std::future::pending().await,
             Err(_) => {
                 let awaited = self.state.lock().admission_timed_out(id);
@@ -135,7 +140,7 @@ impl Runner {
         let mut execution = self.runtime.reattach(task.id, owner, run, leader).await;
         let age = now().since(Timestamp(run.started_ms));
         let since = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
-        let stop = self.watch(task, &mut *execution, since).await;
+        let stop = self.watch(task, &mut *execution, since, RunPlacement::default()).await;
         let stop = stop.or_else(|| task.requests.stop.try_recv().ok());
         self.release_resources(task, execution.finish().await, stop).await
     }
@@ -156,7 +161,7 @@ impl Runner {
         task: &mut ContainerTask,
         spec: &ContainerSpec,
     ) -> io::Result<(Exit, Option<StopReason>)> {
-        let isolation = self.with_handlers(task.id, ResourceHandlers::prepare).await?;
+        let (isolation, placement) = self.limits.prepare(task.id).await?;
         let mut execution = self.runtime.prepare(spec, isolation, self.liveness.lease()).await?;
         // The record is written between the two steps of a launch, so that a crash at any point
         // neither loses the container nor runs it twice.
@@ -173,17 +178,18 @@ impl Runner {
             return Ok((Exit::default(), Some(store_failed(&failure))));
         }
         execution.start().await;
-        let stop = self.watch(task, &mut *execution, Instant::now()).await;
+        let stop = self.watch(task, &mut *execution, Instant::now(), placement).await;
         Ok((execution.finish().await, stop))
     }
 
-    /// Passes stops, signals, renewals and new sizes on until the run ends. Returns the reason, if
+    /// Passes stops, signals, renewals and new grants on until the run ends. Returns the reason, if
     /// it was stopped.
     async fn watch(
         &self,
         task: &mut ContainerTask,
         execution: &mut dyn Execution,
         since: Instant,
+        mut placement: RunPlacement,
     ) -> Option<StopReason> {
         let id = task.id;
         let supervisor = execution.supervisor();
@@ -193,6 +199,13 @@ impl Runner {
         let mut has_started = false;
         let mut stop = None;
         loop {
+            let retry_at = placement.retry_at;
+            let grant_changed = async {
+                match retry_at {
+                    Some(time) => sleep_until(time).await,
+                    None => requests.updated.notified().await,
+                }
+            };
             let update = tokio::select! {
                 event = execution.next_event() => match event {
                     Event::Started { leader } => {
@@ -203,16 +216,16 @@ impl Runner {
                     Event::Ended => break,
                 },
                 Ok(reason) = &mut requests.stop, if !requests.stop.is_terminated() => {
+                    let update = if reason.is_eviction { Update::Kill } else { Update::Stop };
                     stop = Some(reason);
-                    Update::Stop
+                    self.limits.before_stop(id).await;
+                    update
                 }
                 Ok(()) = renewals.changed(), if has_started => {
                     Update::RenewLease(self.liveness.lease())
                 }
-                () = requests.resized.notified() => {
-                    if let Err(error) = self.with_handlers(id, ResourceHandlers::update).await {
-                        tracing::warn!(container = %id, "its cgroup keeps an old limit: {error}");
-                    }
+                () = grant_changed, if has_started => {
+                    self.limits.update(id, execution, &mut placement).await;
                     continue;
                 }
                 Some(signal) = requests.signals.recv() => Update::Signal(signal),
@@ -234,45 +247,15 @@ impl Runner {
         self.state.lock().set_processes(id, Some(processes));
     }
 
-    /// Calls the resource handlers with the container's present size, on a blocking thread.
-    async fn with_handlers<T: Default + Send + 'static>(
-        &self,
-        id: ContainerId,
-        call: fn(&ResourceHandlers, &Allocation) -> io::Result<T>,
-    ) -> io::Result<T> {
-        if self.handlers.is_empty() {
-            return Ok(T::default());
-        }
-        let allocation = {
-            let state = self.state.lock();
-            let container = state.container(id).ok_or(io::ErrorKind::NotFound)?;
-            Allocation { id, size: container.grant().resources, node_capacity: state.capacity() }
-        };
-        let handlers = Arc::clone(&self.handlers);
-        blocking(move || call(&handlers, &allocation)).await
-    }
-
-    /// Has the handlers clean up, after asking whether the kernel ended the run for its memory.
+    /// Has the handlers clean up, after asking whether the kernel ended the run for lack of memory.
     async fn release_resources(
         &self,
         task: &ContainerTask,
-        Exit { outcome, pid }: Exit,
+        exit: Exit,
         stop: Option<StopReason>,
     ) -> RunEnd {
-        if self.handlers.is_empty() {
-            return RunEnd { outcome, stop };
-        }
-        let id = task.id;
-        let owner = task.application.owner().cloned();
-        let handlers = Arc::clone(&self.handlers);
-        let monitor = Arc::clone(&self.monitor);
-        let was_killed = outcome == Some(Outcome::Exited(128 + libc::SIGKILL));
-        let overrun = blocking(move || {
-            let overrun = pid.and_then(|pid| monitor.overrun_at_exit(id, pid, was_killed));
-            handlers.clean_up(id, owner.as_ref());
-            overrun
-        });
-        let overrun = overrun.await;
-        RunEnd { outcome, stop: stop.or(overrun) }
+        let by_kernel =
+            self.limits.release(task.id, task.application.owner().cloned(), &exit).await;
+        RunEnd { outcome: exit.outcome, stop: stop.or(by_kernel) }
     }
 }

@@ -3,6 +3,7 @@
 
 mod check;
 pub mod hiding;
+mod placement;
 mod removal;
 mod signal;
 
@@ -22,6 +23,7 @@ use tokio::process::Command;
 
 pub use self::check::check_executor_config;
 use self::hiding::StoreHiding;
+pub use self::placement::Placement;
 use self::removal::Remover;
 pub use self::signal::Target;
 use crate::disks::Directories;
@@ -109,22 +111,21 @@ impl Executor {
         &self.hiding
     }
 
-    /// The executor's arguments to create an application's directories and run a helper in
-    /// `cgroups`.
+    /// The executor's arguments to create an application's directories and run a helper.
     pub fn helper_arguments(
         &self,
         switch: &UserSwitch,
         submitter: &str,
         application: ApplicationId,
         directories: &Directories,
-        cgroups: &[PathBuf],
+        placement: &Placement,
         role: Role,
     ) -> Vec<String> {
         let mut arguments =
             vec!["run".into(), switch.user.clone(), submitter.into(), application.to_string()];
         arguments.extend(flags("--local-dir", &directories.local));
         arguments.extend(flags("--log-dir", &directories.logs));
-        arguments.extend(flags("--cgroup", cgroups));
+        arguments.extend(placement.options());
         arguments.extend(["--".into(), self.program.display().to_string(), role.flag().into()]);
         arguments
     }

@@ -1,13 +1,16 @@
 //! Predicts whether the NodeManager could set its cgroups up, without changing any group.
 
+use std::fs;
+
 use rustix::process::geteuid;
-use spinnery_conf::node::{CgroupSettings, NodeManagerSettings};
+use spinnery_conf::node::{CgroupSettings, NodeManagerSettings, ReclaimSettings};
 
 use super::{Finding, shell_quoted};
 use crate::cgroups::parent::{KEYS, has_controller, is_writable, locate};
 use crate::cgroups::{Group, Version};
 
 const HIERARCHY_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
+const RECLAIM_KEY: &str = "spinnery.nodemanager.reclaim.enabled";
 
 pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     let Some(cgroups) = settings.executor.linux.as_ref().and_then(|linux| linux.cgroups.as_ref())
@@ -20,6 +23,35 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     }
     if cgroups.memory.is_some() {
         findings.push(inspect_controller("memory", cgroups));
+    }
+    findings.extend(inspect_reclamation(&settings.reclaim, cgroups));
+    findings
+}
+
+/// Says what this kernel lacks to protect guaranteed containers. That the site has configured no
+/// cgroups for reclamation is reported with the configuration's other problems.
+fn inspect_reclamation(reclaim: &ReclaimSettings, settings: &CgroupSettings) -> Vec<Finding> {
+    let finding = |found: &str| Finding::new("cgroups", Some(RECLAIM_KEY), found);
+    let mut findings = Vec::new();
+    if reclaim.reclaims_vcores {
+        let parent = locate("cpu", settings).ok().flatten().filter(|parent| parent.path.exists());
+        let lacks_idle = parent.is_some_and(|parent| {
+            has_controller("cpu", &parent) && !parent.path.join("cpu.idle").exists()
+        });
+        findings.push(match lacks_idle {
+            true => finding("without cpu.idle, best-effort containers only get the least weight")
+                .warning(
+                    "use Linux 5.15 or later, or expect them to delay guaranteed ones a little",
+                ),
+            false => finding("vcores are reclaimed"),
+        });
+    }
+    if reclaim.reclaims_memory {
+        findings.push(match fs::read("/proc/pressure/memory") {
+            Ok(_) => finding("memory is reclaimed"),
+            Err(_) => finding("the kernel does not report pressure, so only memory in use evicts")
+                .warning("use Linux 4.20 or later, and boot it with psi=1"),
+        });
     }
     findings
 }

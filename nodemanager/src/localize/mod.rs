@@ -31,7 +31,7 @@ use self::fetch::{Fetch, Fetched, Treatment};
 use self::logins::Logins;
 use crate::application::Application;
 use crate::disks::{Directories, Disks};
-use crate::executor::{Executor, UserSwitch};
+use crate::executor::{Executor, Placement, UserSwitch};
 use crate::helper::{Helper, Role};
 use crate::login::{HelperLogin, NodeLogin};
 use crate::store::{Kind, Store};
@@ -312,7 +312,7 @@ impl Localizer {
             application.user(),
             application.id(),
             &directories,
-            &[],
+            &Placement::default(),
             Role::Localize,
         ));
         Ok((command, fetch))

@@ -1,4 +1,4 @@
-//! Starts, resizes and stops containers for the ApplicationMasters (AMs) and the ResourceManager.
+//! Starts, updates and stops containers for the ApplicationMasters (AMs) and the ResourceManager.
 //! `rpc` decodes and authenticates a call, and then calls this module.
 
 mod applications;
@@ -8,19 +8,19 @@ mod refusal;
 use std::sync::Arc;
 
 use spinnery_protocol::security::ContainerToken;
-use spinnery_records::{ApplicationId, ContainerId, ExitStatus, Timestamp};
+use spinnery_records::{ApplicationId, ContainerClass, ContainerId, ExitStatus, Timestamp};
 
 pub use self::applications::ApplicationLifecycle;
 pub use self::refusal::Refusal;
 use crate::application::Application;
 use crate::container::{ContainerLifecycle, EntryPoint};
 use crate::executor::Executor;
-use crate::now;
 use crate::services::{ByService, Services};
 use crate::start_request::StartRequest;
 use crate::state::{Container, NodeState, SharedState, StopReason};
 use crate::store::records::SavedApplication;
 use crate::store::{Kind, MAX_RECORD_BYTES, Store, WriteConfirmation};
+use crate::{now, start_request};
 
 /// Validates requests about containers, records them, and hands them to the lifecycles.
 pub struct ContainerManager {
@@ -137,24 +137,44 @@ impl ContainerManager {
         Ok(self.store.confirm_writes())
     }
 
-    /// Gives a container the size in a newer token, of which the store keeps the `identifier`.
-    pub fn resize(
+    /// Gives a container the size and the class in a newer token, of which the store keeps the
+    /// `identifier`.
+    ///
+    /// The ResourceManager promotes a best-effort container without telling its AM. Such a token
+    /// keeps the version that the AM knows, and the AM may still hold a later one with the old class.
+    pub fn update(
         &self,
         token: ContainerToken,
         identifier: &[u8],
     ) -> Result<WriteConfirmation, Refusal> {
-        let ContainerToken { grant, expires_at, .. } = token;
+        let ContainerToken { mut grant, expires_at, .. } = token;
         let id = grant.id;
         let mut state = self.state.lock();
         let container = find(&state, id)?;
-        let current = container.grant().version;
+        let current = container.grant();
+        let is_same_version = grant.version == current.version;
         if container.has_ended() {
             return Err(Refusal::RecentlyStopped(id));
-        } else if grant.version <= current {
-            return Err(Refusal::OldVersion { id, current, requested: grant.version });
         }
-        state.resize(grant);
-        self.store.put_bytes(Kind::Size, id, identifier);
+        let mut identifier = identifier.to_vec();
+        match (current.class, grant.class) {
+            (ContainerClass::BestEffort, ContainerClass::Guaranteed) if is_same_version => {}
+            // The AM passes on a demotion that a heartbeat has brought already.
+            (ContainerClass::Opportunistic, ContainerClass::Opportunistic) if is_same_version => {
+                return Ok(self.store.confirm_writes());
+            }
+            _ if grant.version <= current.version => {
+                let current = current.version;
+                return Err(Refusal::OldVersion { id, current, requested: grant.version });
+            }
+            (ContainerClass::Guaranteed, ContainerClass::BestEffort) => {
+                grant.class = ContainerClass::Guaranteed;
+                identifier = start_request::as_guaranteed(&identifier).unwrap_or(identifier);
+            }
+            _ => {}
+        }
+        state.update(grant);
+        self.store.put_bytes(Kind::Size, id, &identifier);
         // The new token would start the container just as the first did.
         state.remember(id, expires_at, now());
         Ok(self.store.confirm_writes())

@@ -128,7 +128,7 @@ impl ContainerManager {
         let requests = state.add_recovered(grant.clone());
         if let Some(size) = size.filter(|size| size.grant.id == id) {
             state.remember(id, size.expires_at, now());
-            state.resize(size.grant);
+            state.update(size.grant);
         }
         let application = match (end, state.application(id.application())) {
             (Some(end), _) => {
@@ -141,7 +141,7 @@ impl ContainerManager {
         };
         let entry = match run {
             Some(run) => {
-                state.admit_running(id);
+                state.admit_running(id, Timestamp(run.started_ms));
                 EntryPoint::Reattach { run, leader }
             }
             // A power cut may have erased the record of its run.

@@ -10,6 +10,11 @@ use crate::cgroups::Bandwidth;
 /// The longest period that the kernel takes, in microseconds.
 const MAX_MICROS: u32 = 1_000_000;
 const MIN_PERIOD_MICROS: u32 = 1000;
+const MIN_QUOTA_MICROS: u32 = 1000;
+/// The lower tier's cap is a whole number of these parts of the parent's, so that it seldom changes.
+const LOWER_TIER_STEPS: u32 = 50;
+/// How much more than at the last sample guaranteed containers can use without being throttled.
+const GUARANTEED_HEADROOM: f32 = 1.2;
 
 /// The error for a share of a processor that is too small to enforce.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -35,6 +40,21 @@ pub fn for_container(
     bandwidth(vcores as f32 * hardware.cpus() / node_vcores as f32)
 }
 
+/// The cap on the lower tier: what guaranteed containers leave of the parent's, but none below
+/// those in `at_least`. It is never under one step, so that evicted processes can still exit.
+pub fn for_lower_tier(
+    parent: Bandwidth,
+    guaranteed_cores: f32,
+    at_least: &[Bandwidth],
+) -> Bandwidth {
+    let step = parent.quota / LOWER_TIER_STEPS;
+    let kept = (guaranteed_cores * GUARANTEED_HEADROOM * parent.period as f32) as u32;
+    let left = parent.quota.saturating_sub(kept).saturating_sub(step);
+    let left = (left - left % step.max(1)).max(step).max(MIN_QUOTA_MICROS);
+    let quota = at_least.iter().map(|cap| cap.quota_per(parent.period)).fold(left, u32::max);
+    Bandwidth { quota: quota.min(parent.quota), period: parent.period }
+}
+
 fn bandwidth(cpus: f32) -> Result<Option<Bandwidth>, TooLittleCpu> {
     if cpus < 0.01 {
         return Err(TooLittleCpu(cpus));
@@ -58,6 +78,14 @@ mod tests {
             Ok(None) => "none".to_owned(),
             Err(_) => "error".to_owned(),
         }
+    }
+
+    #[test]
+    fn the_lower_tier_is_capped_at_what_guaranteed_containers_leave() {
+        let ten_cores = Bandwidth { quota: 1_000_000, period: 100_000 };
+        let quota = |cores, at_least: &[_]| for_lower_tier(ten_cores, cores, at_least).quota;
+        assert_eq!([0.0, 4.9, 30.0].map(|cores| quota(cores, &[])), [980_000, 380_000, 20_000]);
+        assert_eq!(quota(30.0, &[Bandwidth { quota: 1_000_000, period: 300_000 }]), 333_334);
     }
 
     #[test]

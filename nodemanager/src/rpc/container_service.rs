@@ -1,5 +1,5 @@
 //! `ContainerManagementProtocol`: the calls by which ApplicationMasters (AMs) start, stop and
-//! resize their containers on this node.
+//! update their containers on this node.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -194,7 +194,7 @@ impl ContainerService {
         caller: Caller,
         request: wire::ContainerUpdateRequest,
     ) -> Result<wire::ContainerBatchResponse, Exception> {
-        self.resize(&caller, &request.update_container_token).await
+        self.update_all(&caller, &request.update_container_token).await
     }
 
     async fn increase(
@@ -202,22 +202,22 @@ impl ContainerService {
         caller: Caller,
         request: wire::IncreaseContainersResourceRequest,
     ) -> Result<wire::ContainerBatchResponse, Exception> {
-        self.resize(&caller, &request.increase_containers).await
+        self.update_all(&caller, &request.increase_containers).await
     }
 
-    async fn resize(
+    async fn update_all(
         &self,
         caller: &Caller,
         tokens: &[wire::Token],
     ) -> Result<wire::ContainerBatchResponse, Exception> {
         let verified = tokens.iter().map(|token| self.verify(Some(token)));
         let verified: Vec<ContainerToken> = verified.collect::<Result<_, _>>()?;
-        let resize = |token: ContainerToken, signed: &wire::Token| {
+        let update = |token: ContainerToken, signed: &wire::Token| {
             self.authorize(caller, &token, "increase container resource")?;
-            Ok(self.manager.resize(token, signed.identifier())?)
+            Ok(self.manager.update(token, signed.identifier())?)
         };
         let outcomes = verified.into_iter().zip(tokens);
-        Ok(batch(outcomes.map(|(token, signed)| (token.grant.id, resize(token, signed))).collect())
+        Ok(batch(outcomes.map(|(token, signed)| (token.grant.id, update(token, signed))).collect())
             .await)
     }
 

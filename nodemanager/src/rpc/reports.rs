@@ -9,6 +9,7 @@ use spinnery_protocol::{HADOOP_VERSION, Typed, enumeration, field, wire};
 use spinnery_records::{ContainerUsage, NodeId, ResourceTypes, Resources};
 
 use crate::health::HealthChecker;
+use crate::lower_tier::LowerTierReport;
 use crate::state::{Container, Measurement, Phase, SharedState};
 
 /// Describes the node and its containers in Hadoop's messages.
@@ -80,6 +81,7 @@ impl StatusReporter {
         wire::ContainerStatus {
             capability: field(self.amounts(&container.grant().resources)),
             container_sub_state: enumeration(phase),
+            execution_type: enumeration(wire::ExecutionType::from(container.grant().class)),
             ..container.status().into()
         }
     }
@@ -91,7 +93,7 @@ impl StatusReporter {
         let known = state.containers().map(|container| {
             let grant = container.grant();
             let status = container.status();
-            NMContainerStatus {
+            let mut known = NMContainerStatus {
                 container_id: field(grant.id),
                 container_state: enumeration(status.state),
                 resource: field(self.amounts(&grant.resources)),
@@ -103,7 +105,9 @@ impl StatusReporter {
                 version: Some(grant.version.cast_signed()),
                 allocation_request_id: Some(grant.request.request_id),
                 ..Default::default()
-            }
+            };
+            known.set_class(grant.class);
+            known
         });
         let running = state.applications().filter(|application| !application.tasks().is_ending());
         wire::RegisterNodeManagerRequest {
@@ -120,6 +124,7 @@ impl StatusReporter {
             container_statuses: known.collect(),
             running_applications: running.map(|application| application.id().into()).collect(),
             node_status: field(status),
+            knows_tiers: Some(true),
             ..Default::default()
         }
     }
@@ -136,14 +141,21 @@ impl StatusReporter {
             ..Default::default()
         });
         // As in `ContainersMonitorImpl`, containers' CPU is in vcores and the machine's in cores.
-        let hardware = &self.hardware;
-        let cores = (hardware.logical_processors * hardware.cpu_percentage) as f32 / 100.0;
-        let usages = state.containers().filter_map(|container| container.usage());
+        let vcores_per_core = self.hardware.vcores_per_core(state.capacity().vcores());
+        let usages = state.containers().filter_map(Container::usage);
+        let lower = state.containers().filter(|container| !container.grant().class.is_guaranteed());
+        let waiting = state.containers().filter(|container| container.phase() == Phase::Scheduled);
+        let lower_tier = state.lower_tier().report();
+        let potential_slack = lower_tier.slack.is_none().then_some(lower_tier.potential_slack);
         wire::NodeStatus {
-            containers_utilization: field(utilization(
-                usages,
-                state.capacity().vcores() as f32 / cores,
+            containers_utilization: field(utilization(usages, vcores_per_core)),
+            lower_tier_utilization: field(utilization(
+                lower.filter_map(Container::usage),
+                vcores_per_core,
             )),
+            opportunistic_containers_status: field(queue_status(&lower_tier, waiting.count())),
+            slack: lower_tier.slack.map(|slack| self.amounts(&slack)).into(),
+            potential_slack: potential_slack.map(|slack| self.amounts(&slack)).into(),
             node_utilization: field(utilization([state.machine_usage()].into_iter(), 1.0)),
             node_id: field(&self.id),
             response_id: Some(response_id),
@@ -155,6 +167,24 @@ impl StatusReporter {
             increased_containers: grown.collect(),
             ..Default::default()
         }
+    }
+}
+
+/// What Apache's ResourceManager chooses the least loaded nodes by. `waiting` counts both tiers.
+fn queue_status(
+    lower_tier: &LowerTierReport,
+    waiting: usize,
+) -> wire::OpportunisticContainersStatus {
+    let number = |count: usize| Some(i32::try_from(count).unwrap_or(i32::MAX));
+    wire::OpportunisticContainersStatus {
+        running_opport_containers: number(lower_tier.running),
+        // Hadoop's `ContainerScheduler` sends whole gigabytes.
+        opport_memory_used: Some(lower_tier.allocated.memory_mb().div_ceil(1024).cast_signed()),
+        opport_cores_used: Some(lower_tier.allocated.vcores().try_into().unwrap_or(i32::MAX)),
+        queued_opport_containers: number(lower_tier.queued),
+        wait_queue_length: number(waiting),
+        opport_queue_capacity: number(lower_tier.queue_capacity),
+        ..Default::default()
     }
 }
 

@@ -21,6 +21,7 @@ use crate::heartbeat_trigger::HeartbeatTrigger;
 use crate::lock;
 use crate::login::JobTokens;
 use crate::logs::LogManager;
+use crate::lower_tier::SchedulerAbilities;
 use crate::manager::ContainerManager;
 use crate::state::{SharedState, StopReason};
 
@@ -31,6 +32,7 @@ const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(2);
 /// `NodeStatusUpdater` does.
 pub struct NodeStatusUpdater {
     keeps_containers_on_resync: bool,
+    is_set_to_reclaim: bool,
     kill_timeout: Duration,
     client: TrackerClient,
     reporter: Arc<StatusReporter>,
@@ -59,6 +61,7 @@ impl NodeStatusUpdater {
     ) -> Self {
         NodeStatusUpdater {
             keeps_containers_on_resync: settings.tracker.keeps_containers_on_resync,
+            is_set_to_reclaim: settings.reclaim.is_enabled(),
             kill_timeout: settings.launch.kill_timeout,
             client,
             reporter: Arc::new(reporter),
@@ -153,7 +156,15 @@ impl NodeStatusUpdater {
         ) else {
             return Err(self.client.refused(reply.diagnostics_message()));
         };
+        let scheduler = SchedulerAbilities {
+            knows_tiers: reply.knows_tiers(),
+            counts_vcores: !reply.ignores_vcores(),
+        };
+        if self.is_set_to_reclaim && !scheduler.knows_tiers {
+            tracing::warn!("nothing is reclaimed, since this ResourceManager does not know tiers");
+        }
         self.adopt_capacity(reply.resource.as_ref());
+        self.state.lock().set_scheduler(scheduler);
         let capacity = self.reporter.resource_types().show(self.state.lock().capacity());
         let node = self.reporter.node_id();
         tracing::info!("registered with {} as {node}, with {capacity}", self.client.address());
@@ -275,10 +286,15 @@ impl NodeStatusUpdater {
             let token =
                 keys.verify(signed, self.reporter.node_id(), self.reporter.resource_types());
             if let Err(error) =
-                token.and_then(|token| Ok(self.manager.resize(token, signed.identifier())?))
+                token.and_then(|token| Ok(self.manager.update(token, signed.identifier())?))
             {
-                tracing::info!(container = %container.id.decode(), "not resized: {error}");
+                tracing::info!(container = %container.id.decode(), "not updated: {error}");
             }
+        }
+        if let Some(limit) = reply.container_queuing_limit.as_ref()
+            && let Ok(length) = limit.max_queue_length().try_into()
+        {
+            self.state.lock().trim_queue(length);
         }
     }
 

@@ -81,6 +81,9 @@ pub trait Execution: Send {
     /// Acts on the running container. An update that comes too late has no effect.
     fn update(&mut self, update: Update) -> BoxFuture<'_, ()>;
 
+    /// Puts the processes of a command that has started under other limits.
+    fn isolate(&mut self, isolation: Isolation) -> BoxFuture<'_, io::Result<()>>;
+
     /// Releases the run, after [`Event::Ended`] or in place of [`Execution::start`].
     fn finish(self: Box<Self>) -> BoxFuture<'static, Exit>;
 }
@@ -116,6 +119,8 @@ pub enum Event {
 pub enum Update {
     /// End every process, with SIGTERM and then SIGKILL.
     Stop,
+    /// End every process at once, with SIGKILL.
+    Kill,
     Signal(Signal),
     /// Let it run for this long from the present; see `liveness`.
     RenewLease(Duration),

@@ -84,6 +84,14 @@ pub fn redact(bytes: &[u8]) -> Option<Vec<u8>> {
     request.write_to_bytes().ok()
 }
 
+/// Returns the identifier of a container's token with its class changed to guaranteed, for the store.
+pub fn as_guaranteed(identifier: &[u8]) -> Option<Vec<u8>> {
+    let mut identifier = wire::ContainerTokenIdentifier::parse_from_bytes(identifier).ok()?;
+    identifier.clear_execution_type();
+    identifier.clear_is_best_effort();
+    identifier.write_to_bytes().ok()
+}
+
 fn retry(wanted: &wire::container_launch_context::ContainerRetryContext) -> RetryPolicy {
     let positive = |millis: i64| u64::try_from(millis).ok().filter(|&millis| millis > 0);
     let exit_codes = match wanted.retry_policy() {

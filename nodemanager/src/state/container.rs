@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use spinnery_records::{ContainerGrant, ContainerState, ContainerStatus, ExitStatus, Signal};
+use spinnery_records::{
+    ContainerClass, ContainerGrant, ContainerState, ContainerStatus, ExitStatus, Signal,
+};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 /// Why a container is being ended, and the exit status that it gets for that.
@@ -11,12 +13,29 @@ use tokio::sync::{Notify, mpsc, oneshot};
 pub struct StopReason {
     pub exit_status: ExitStatus,
     pub reason: String,
+    /// An evicted container is killed at once, without the grace period.
+    pub is_eviction: bool,
 }
 
 impl StopReason {
     pub fn new(exit_status: ExitStatus, reason: impl Into<String>) -> Self {
-        StopReason { exit_status, reason: reason.into() }
+        StopReason { exit_status, reason: reason.into(), is_eviction: false }
     }
+
+    pub fn eviction(class: ContainerClass, reason: impl ToString) -> Self {
+        StopReason {
+            is_eviction: true,
+            ..StopReason::new(class.eviction_status(), reason.to_string())
+        }
+    }
+}
+
+/// How a container's wait for admission ends, unless it is stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    /// It has been promoted or demoted, and must ask again, in its new tier.
+    TierChanged,
 }
 
 /// The processes of a container that has been launched.
@@ -54,7 +73,7 @@ impl From<Measurement> for spinnery_records::ContainerUsage {
 pub enum Phase {
     /// It has no processes, and does not wait for admission.
     Localizing,
-    /// It waits in the admission queue.
+    /// It waits in the admission queue, or in that of the lower tier.
     Scheduled,
     Running,
     Stopping,
@@ -65,7 +84,8 @@ pub enum Phase {
 pub struct RequestReceivers {
     pub stop: oneshot::Receiver<StopReason>,
     pub signals: mpsc::Receiver<Signal>,
-    pub resized: Arc<Notify>,
+    /// Its grant has a new size or class.
+    pub updated: Arc<Notify>,
 }
 
 /// What the node knows of one container. Only [`NodeState`](super::NodeState) changes it.
@@ -79,21 +99,21 @@ pub struct Container {
     pub(super) requested_at: Option<Instant>,
     pub(super) has_unreported_growth: bool,
     pub(super) is_end_reported: bool,
-    /// Present while it waits in the admission queue.
-    pub(super) admitted: Option<oneshot::Sender<()>>,
+    /// Present while it waits for admission.
+    pub(super) admitted: Option<oneshot::Sender<Admission>>,
     /// Taken by the first stop.
     pub(super) stop: Option<oneshot::Sender<StopReason>>,
     /// When the first stop came.
     pub(super) stopped_at: Option<Instant>,
     signals: mpsc::Sender<Signal>,
-    resized: Arc<Notify>,
+    updated: Arc<Notify>,
 }
 
 impl Container {
     pub(super) fn new(grant: ContainerGrant) -> (Container, RequestReceivers) {
         let (stop, stop_receiver) = oneshot::channel();
         let (signals, signal_receiver) = mpsc::channel(8);
-        let resized = Arc::new(Notify::new());
+        let updated = Arc::new(Notify::new());
         let container = Container {
             status: ContainerStatus::running(grant.id),
             grant,
@@ -106,9 +126,9 @@ impl Container {
             stop: Some(stop),
             stopped_at: None,
             signals,
-            resized: Arc::clone(&resized),
+            updated: Arc::clone(&updated),
         };
-        (container, RequestReceivers { stop: stop_receiver, signals: signal_receiver, resized })
+        (container, RequestReceivers { stop: stop_receiver, signals: signal_receiver, updated })
     }
 
     pub fn grant(&self) -> &ContainerGrant {
@@ -161,9 +181,9 @@ impl Container {
         let _ = self.signals.try_send(signal);
     }
 
-    pub(super) fn resize(&mut self, grant: ContainerGrant) {
+    pub(super) fn update(&mut self, grant: ContainerGrant) {
         self.has_unreported_growth |= !grant.resources.fits_in(&self.grant.resources);
         self.grant = grant;
-        self.resized.notify_one();
+        self.updated.notify_one();
     }
 }

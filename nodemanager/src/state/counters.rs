@@ -1,11 +1,15 @@
 //! Counts what has happened on this node since the NodeManager started, for the metrics.
 
+use std::collections::BTreeMap;
+
+use spinnery_reclamation::Reason;
 use spinnery_records::{ExitStatus, Latencies, Timestamp};
 
+use crate::lower_tier::StartRefusal;
 use crate::now;
 
 /// The node's counts of containers, and its launch times.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Counters {
     /// When the NodeManager started.
     pub since: Timestamp,
@@ -15,6 +19,8 @@ pub struct Counters {
     pub killed: u64,
     /// Those of the killed that had used more memory than they were granted.
     pub over_memory: u64,
+    /// Those of the killed that the node has evicted or refused, by the name of the reason.
+    pub evicted: BTreeMap<&'static str, u64>,
     /// The time from the request to start a container until its command runs.
     pub launches: Latencies,
     /// Whether the last call to the ResourceManager was answered.
@@ -23,6 +29,8 @@ pub struct Counters {
 
 impl Default for Counters {
     fn default() -> Self {
+        let reasons =
+            Reason::NAMES.into_iter().chain([StartRefusal::QUEUE_LIMIT, Counters::FAILED_DEMOTION]);
         Counters {
             since: now(),
             started: 0,
@@ -30,6 +38,7 @@ impl Default for Counters {
             failed: 0,
             killed: 0,
             over_memory: 0,
+            evicted: reasons.map(|reason| (reason, 0)).collect(),
             launches: Latencies::default(),
             is_connected: false,
         }
@@ -37,6 +46,9 @@ impl Default for Counters {
 }
 
 impl Counters {
+    /// The reason for evicting a container whose processes could not be moved to the lower tier.
+    pub const FAILED_DEMOTION: &str = "failed_demotion";
+
     pub fn count_end(&mut self, status: ExitStatus) {
         let is_over_memory = matches!(
             status,

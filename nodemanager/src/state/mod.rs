@@ -1,5 +1,5 @@
-//! The node's state in memory: its applications and containers, the admission queue, and what the
-//! ResourceManager has yet to be told.
+//! The node's state in memory: its applications and containers, the admission queue, the lower tier,
+//! and what the ResourceManager has yet to be told.
 //!
 //! One lock covers it all. Changes go to the store while that lock is held, so the store sees them
 //! in the same order.
@@ -8,22 +8,27 @@ mod container;
 mod counters;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use spinnery_reclamation::{Eviction, Pressure, Usage};
 use spinnery_records::{
     ApplicationId, ContainerGrant, ContainerId, ContainerStatus, Resources, Timestamp,
 };
 use tokio::sync::{oneshot, watch};
 
-pub use self::container::{Container, Measurement, Phase, Processes, RequestReceivers, StopReason};
+pub use self::container::{
+    Admission, Container, Measurement, Phase, Processes, RequestReceivers, StopReason,
+};
 pub use self::counters::Counters;
 use crate::admission::{AdmissionQueue, StoppingHolder};
 use crate::application::Application;
 use crate::heartbeat_trigger::HeartbeatTrigger;
-use crate::lock;
+use crate::lower_tier::{Decision, LowerTier, SchedulerAbilities, StartRefusal};
 use crate::store::records::{SavedEnd, SavedStop};
 use crate::store::{Kind, Store};
+use crate::{lock, now};
 
 /// A handle to the node's state, which every part that needs it holds a clone of.
 #[derive(Clone)]
@@ -63,6 +68,7 @@ pub struct NodeState {
     /// Those that run, and those that ended but that an ApplicationMaster (AM) may still ask about.
     containers: BTreeMap<ContainerId, Container>,
     admission: AdmissionQueue,
+    lower_tier: LowerTier,
     /// Until when each container that was here must not start again.
     seen: HashMap<ContainerId, Timestamp>,
     /// The size of `seen` at which it is next pruned.
@@ -81,12 +87,14 @@ pub struct NodeState {
 impl NodeState {
     pub fn new(
         capacity: Resources,
+        lower_tier: LowerTier,
         memory_of_ended: Duration,
         store: Store,
         heartbeat: HeartbeatTrigger,
     ) -> Self {
         NodeState {
             admission: AdmissionQueue::new(capacity),
+            lower_tier,
             memory_of_ended,
             store,
             heartbeat,
@@ -101,7 +109,8 @@ impl NodeState {
 
     pub fn set_capacity(&mut self, capacity: Resources) {
         self.admission.set_capacity(capacity);
-        self.wake_admitted();
+        self.lower_tier.set_capacity(capacity);
+        self.evict_for_use();
     }
 
     pub fn machine_usage(&self) -> Measurement {
@@ -112,8 +121,8 @@ impl NodeState {
         self.machine_usage = usage;
     }
 
-    pub fn counters(&self) -> Counters {
-        self.counters
+    pub fn counters(&self) -> &Counters {
+        &self.counters
     }
 
     pub fn applications(&self) -> impl ExactSizeIterator<Item = &Arc<Application>> {
@@ -203,6 +212,9 @@ impl NodeState {
     pub fn set_processes(&mut self, id: ContainerId, processes: Option<Processes>) {
         let Some(container) = self.containers.get_mut(&id) else { return };
         container.processes = processes;
+        if processes.is_none() {
+            self.lower_tier.forget_samples(id);
+        }
         if processes.is_some()
             && let Some(requested_at) = container.requested_at.take()
         {
@@ -218,33 +230,61 @@ impl NodeState {
         }
     }
 
-    /// Gives a container a newer grant, and has its task apply the size.
-    pub fn resize(&mut self, grant: ContainerGrant) {
-        if let Some(container) = self.containers.get_mut(&grant.id) {
-            self.admission.resize(grant.id, grant.resources);
-            container.resize(grant);
-            self.wake_admitted();
-            self.heartbeat.request();
+    /// Gives a container a newer grant, and has its task apply the size and the class. Neither
+    /// growth nor a promotion waits.
+    pub fn update(&mut self, grant: ContainerGrant) {
+        let id = grant.id;
+        let Some(container) = self.containers.get_mut(&id) else { return };
+        let is_guaranteed = grant.class.is_guaranteed();
+        let changes_tier = is_guaranteed != container.grant.class.is_guaranteed();
+        let grows = !grant.resources.fits_in(&container.grant.resources);
+        self.admission.resize(id, grant.resources);
+        self.lower_tier.update(&grant);
+        if changes_tier {
+            if let Some(waiter) = container.admitted.take() {
+                self.admission.remove(id);
+                self.lower_tier.remove(id);
+                let _ = waiter.send(Admission::TierChanged);
+            } else if self.lower_tier.is_holder(id) {
+                match is_guaranteed {
+                    true => self.admission.occupy(id, grant.resources),
+                    false => self.admission.remove(id),
+                }
+            }
         }
+        container.update(grant);
+        if self.lower_tier.is_holder(id) && (grows || changes_tier) {
+            let evictions = match is_guaranteed {
+                true => self.lower_tier.evict_for_start(id),
+                false => self.lower_tier.evict_for_use(),
+            };
+            self.order_evictions(evictions);
+        }
+        self.wake_admitted();
+        self.heartbeat.request();
     }
 
     /// Has the tasks of these containers end them. The first reason that one is given counts, and
     /// a container that is not here is ignored.
     pub fn stop(&mut self, ids: impl IntoIterator<Item = ContainerId>, stop: &StopReason) {
         for id in ids {
-            if let Some(container) = self.containers.get_mut(&id)
-                && !container.has_ended()
-                && let Some(task) = container.stop.take()
-            {
-                let saved =
-                    SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
-                self.store.put(Kind::Stop, id, &saved);
-                self.admission.stop(id);
-                container.stopped_at = Some(Instant::now());
-                let _ = task.send(stop.clone());
-            }
+            self.order_stop(id, stop);
         }
         self.wake_admitted();
+    }
+
+    /// Stops one container, and returns whether this is its first stop.
+    fn order_stop(&mut self, id: ContainerId, stop: &StopReason) -> bool {
+        let container = self.containers.get_mut(&id).filter(|container| !container.has_ended());
+        let Some(container) = container else { return false };
+        let Some(task) = container.stop.take() else { return false };
+        let saved = SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
+        self.store.put(Kind::Stop, id, &saved);
+        self.admission.stop(id);
+        self.lower_tier.remove(id);
+        container.stopped_at = Some(Instant::now());
+        let _ = task.send(stop.clone());
+        true
     }
 
     pub fn stop_all(&mut self, stop: &StopReason) {
@@ -274,6 +314,7 @@ impl NodeState {
             container.admitted = None;
         }
         self.admission.remove(id);
+        self.lower_tier.remove(id);
         self.wake_admitted();
         self.ends.send_replace(());
     }
@@ -289,17 +330,20 @@ impl NodeState {
 
 /// Admission.
 impl NodeState {
-    /// Queues a container. The receiver completes when it may launch, which is usually at once. It
-    /// fails for a container that is being stopped already.
-    pub fn request_admission(&mut self, id: ContainerId) -> oneshot::Receiver<()> {
+    /// Queues a container in its tier. The receiver completes when it may launch, which is usually
+    /// at once. It fails for a container that is being stopped already.
+    pub fn request_admission(&mut self, id: ContainerId) -> oneshot::Receiver<Admission> {
         let (admitted, receiver) = oneshot::channel();
         if let Some(container) = self.containers.get_mut(&id)
             && container.phase() == Phase::Localizing
         {
             container.admitted = Some(admitted);
-            self.admission.enqueue(id, container.grant.resources);
+            match container.grant.class.is_guaranteed() {
+                true => self.admission.enqueue(id, container.grant.resources),
+                false => self.lower_tier.queue().push(id, container.grant.resources),
+            }
             self.wake_admitted();
-            if self.admission.wants_heartbeat() {
+            if self.admission.wants_heartbeat() || self.lower_tier.queue().wants_heartbeat() {
                 self.heartbeat.request();
             }
         }
@@ -307,16 +351,25 @@ impl NodeState {
     }
 
     /// Counts the resources of a recovered container that runs already.
-    pub fn admit_running(&mut self, id: ContainerId) {
-        if let Some(container) = self.containers.get(&id) {
-            self.admission.occupy(id, container.grant.resources);
+    pub fn admit_running(&mut self, id: ContainerId, started_at: Timestamp) {
+        if let Some(Container { grant, .. }) = self.containers.get(&id) {
+            self.lower_tier.occupy(grant, started_at);
+            if grant.class.is_guaranteed() {
+                self.admission.occupy(id, grant.resources);
+            }
         }
     }
 
     /// See [`AdmissionQueue::skip_heartbeat`].
     pub fn admit_without_heartbeat(&mut self, id: ContainerId) {
         self.admission.skip_heartbeat(id);
+        self.lower_tier.queue().skip_heartbeat(id);
         self.wake_admitted();
+    }
+
+    /// What the guaranteed containers hold, including those that are being stopped.
+    pub fn held_by_guaranteed(&self) -> Resources {
+        self.admission.held()
     }
 
     /// Ends a container's wait: admits it if only vcores were held, and otherwise returns the
@@ -338,13 +391,98 @@ impl NodeState {
         })
     }
 
+    /// Starts or refuses each waiter that need wait no longer, guaranteed ones first.
     fn wake_admitted(&mut self) {
         while let Some(id) = self.admission.admit() {
-            if let Some(task) =
-                self.containers.get_mut(&id).and_then(|container| container.admitted.take())
-            {
-                let _ = task.send(());
+            self.grant_admission(id);
+            self.order_evictions(self.lower_tier.evict_for_start(id));
+        }
+        if self.lower_tier.queue().is_empty() {
+            return;
+        }
+        let arriving = self.arriving_guaranteed();
+        while let Some(decision) = self.lower_tier.next_decision(arriving) {
+            match decision {
+                Decision::Start(id) => self.grant_admission(id),
+                Decision::Refuse(id, refusal) => self.order_eviction(id, refusal.name(), refusal),
             }
+        }
+    }
+
+    fn grant_admission(&mut self, id: ContainerId) {
+        let Some(container) = self.containers.get_mut(&id) else { return };
+        self.lower_tier.occupy(&container.grant, now());
+        if let Some(task) = container.admitted.take() {
+            let _ = task.send(Admission::Granted);
+        }
+    }
+
+    /// The sum over the guaranteed containers that have yet to be admitted.
+    fn arriving_guaranteed(&self) -> Resources {
+        let is_arriving = |container: &&Container| {
+            container.grant.class.is_guaranteed()
+                && matches!(container.phase(), Phase::Localizing | Phase::Scheduled)
+                && !self.lower_tier.is_holder(container.grant.id)
+        };
+        self.containers().filter(is_arriving).map(|container| container.grant.resources).sum()
+    }
+}
+
+/// The lower tier.
+impl NodeState {
+    pub fn lower_tier(&self) -> &LowerTier {
+        &self.lower_tier
+    }
+
+    /// Adapts to the ResourceManager with which the node has just registered.
+    pub fn set_scheduler(&mut self, scheduler: SchedulerAbilities) {
+        self.lower_tier.set_scheduler(scheduler);
+        self.evict_for_use();
+    }
+
+    /// See [`LowerTier::record`]. Call [`NodeState::evict_for_use`] after a round of samples.
+    pub fn record_sample(&mut self, id: ContainerId, now: Duration, usage: Usage) {
+        self.lower_tier.record(id, now, usage);
+    }
+
+    /// Evicts what the node can no longer hold, and starts what it now has room for.
+    pub fn evict_for_use(&mut self) {
+        self.order_evictions(self.lower_tier.evict_for_use());
+        self.wake_admitted();
+    }
+
+    pub fn evict_for_pressure(&mut self, pressure: Pressure) {
+        self.order_evictions(self.lower_tier.evict_for_pressure(pressure));
+        self.wake_admitted();
+    }
+
+    /// Ends a container with the exit status of its class, unless it is being stopped already.
+    /// `name` is that of the reason in the metrics.
+    pub fn evict(&mut self, id: ContainerId, name: &'static str, reason: impl Display) {
+        self.order_eviction(id, name, reason);
+        self.wake_admitted();
+    }
+
+    /// Refuses the queued containers beyond the first `limit`, for Apache's ResourceManager.
+    pub fn trim_queue(&mut self, limit: usize) {
+        let refusal = StartRefusal::Trimmed { limit };
+        for id in self.lower_tier.queue().beyond(limit) {
+            self.order_eviction(id, refusal.name(), refusal);
+        }
+    }
+
+    fn order_evictions(&mut self, evictions: impl IntoIterator<Item = Eviction>) {
+        for Eviction { container, reason } in evictions {
+            self.order_eviction(container, reason.name(), reason);
+        }
+    }
+
+    fn order_eviction(&mut self, id: ContainerId, name: &'static str, reason: impl Display) {
+        let Some(container) = self.containers.get(&id) else { return };
+        let stop = StopReason::eviction(container.grant.class, &reason);
+        if self.order_stop(id, &stop) {
+            tracing::info!(container = %id, "{reason}");
+            *self.counters.evicted.entry(name).or_default() += 1;
         }
     }
 }
@@ -358,11 +496,13 @@ impl NodeState {
 
     pub fn heartbeat_sent(&mut self) {
         self.admission.heartbeat_sent();
+        self.lower_tier.queue().heartbeat_sent();
     }
 
     /// Call this once all that the response orders has been done.
     pub fn heartbeat_applied(&mut self) {
         self.admission.heartbeat_applied();
+        self.lower_tier.queue().heartbeat_applied();
         self.wake_admitted();
     }
 
@@ -400,6 +540,7 @@ mod tests {
         let at_second = |second: u64| Timestamp(second * 1000);
         let mut state = NodeState::new(
             Resources::ZERO,
+            LowerTier::default(),
             Duration::from_secs(5),
             Store::default(),
             HeartbeatTrigger::default(),

@@ -15,7 +15,7 @@
 //! | `application.APP` | The user, ACLs, log rules and service data | With the application |
 //! | `attempt.ATTEMPT` | The key of the ApplicationMaster's (AM's) token | With the application |
 //! | `launch.CONTAINER` | The start request | When the AM has confirmed the end |
-//! | `size.CONTAINER` | The latest token's identifier | The same |
+//! | `size.CONTAINER` | The latest token's identifier, with its size and class | The same |
 //! | `run.CONTAINER` | Its directory and earlier failures | The same |
 //! | `leader.CONTAINER` | Its command's process | The same |
 //! | `stop.CONTAINER` | Why it is stopped | The same |
@@ -72,7 +72,7 @@ pub enum Kind {
     Application,
     /// Hadoop's `StartContainerRequestProto`, as it came until it is redacted.
     Launch,
-    /// The identifier of a container's latest token, if it was resized.
+    /// The identifier of a container's latest token, if it was resized, promoted or demoted.
     Size,
     Run,
     Leader,

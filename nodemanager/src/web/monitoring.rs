@@ -14,7 +14,8 @@ use spinnery_web::metrics::{Scrape, bytes};
 
 use crate::disks::DiskStatistics;
 use crate::localize::LocalizerCounters;
-use crate::state::{Counters, Measurement, Phase};
+use crate::lower_tier::LowerTierReport;
+use crate::state::{Container, Counters, Measurement, Phase};
 use crate::web::NodeView;
 
 pub fn routes() -> Router<Arc<NodeView>> {
@@ -81,7 +82,7 @@ async fn jmx(
 struct NodeMetrics {
     counters: Counters,
     localizer: LocalizerCounters,
-    /// The containers that wait in the admission queue.
+    /// The guaranteed containers that wait in the admission queue.
     queued: usize,
     applications: usize,
     starting: usize,
@@ -90,6 +91,8 @@ struct NodeMetrics {
     allocated: Resources,
     /// The use of all containers together.
     used: Measurement,
+    used_by_lower_tier: Measurement,
+    lower_tier: LowerTierReport,
     machine: Measurement,
     logical_processors: u32,
     directories: DiskStatistics,
@@ -101,16 +104,16 @@ impl NodeMetrics {
         let state = node.state.lock();
         let live = state.containers().filter(|container| !container.has_ended());
         let running = live.clone().filter(|container| container.processes().is_some()).count();
-        let mut used = Measurement::default();
-        for measurement in live.clone().filter_map(|container| container.usage()) {
-            used.physical_bytes += measurement.physical_bytes;
-            used.virtual_bytes = used.virtual_bytes.saturating_add(measurement.virtual_bytes);
-            used.cores += measurement.cores;
-        }
+        let is_guaranteed = |container: &&Container| container.grant().class.is_guaranteed();
+        let guaranteed = live.clone().filter(is_guaranteed);
+        let lower_tier = live.clone().filter(|container| !is_guaranteed(container));
         NodeMetrics {
-            counters: state.counters(),
+            counters: state.counters().clone(),
+            used: total_use(live.clone()),
+            used_by_lower_tier: total_use(lower_tier),
+            lower_tier: state.lower_tier().report(),
             localizer: node.localizer.counters(),
-            queued: live.clone().filter(|container| container.phase() == Phase::Scheduled).count(),
+            queued: guaranteed.filter(|container| container.phase() == Phase::Scheduled).count(),
             applications: state
                 .applications()
                 .filter(|application| !application.tasks().is_ending())
@@ -119,7 +122,6 @@ impl NodeMetrics {
             running,
             capacity: state.capacity(),
             allocated: live.map(|container| container.grant().resources).sum(),
-            used,
             machine: state.machine_usage(),
             logical_processors: node.settings.hardware.logical_processors,
             directories,
@@ -151,7 +153,14 @@ impl NodeMetrics {
             "From the request to start a container until its command runs.",
             counters.launches,
         );
-        for (measure, amounts) in [("capacity", self.capacity), ("allocated", self.allocated)] {
+        self.add_lower_tier_to(scrape);
+        for (measure, amounts) in [
+            ("capacity", self.capacity),
+            ("allocated", self.allocated),
+            ("lower_tier", self.lower_tier.allocated),
+            ("slack", self.lower_tier.slack.unwrap_or_default()),
+            ("potential_slack", self.lower_tier.potential_slack),
+        ] {
             scrape
                 .gauge("spinnery_node_memory_bytes", "Memory, as the scheduler counts it.")
                 .with(&[("measure", measure)], bytes(amounts.memory_mb()));
@@ -159,7 +168,11 @@ impl NodeMetrics {
                 .gauge("spinnery_node_vcores", "Vcores, as the scheduler counts them.")
                 .with(&[("measure", measure)], amounts.vcores() as f64);
         }
-        for (by, measurement) in [("containers", self.used), ("machine", self.machine)] {
+        for (by, measurement) in [
+            ("containers", self.used),
+            ("lower_tier", self.used_by_lower_tier),
+            ("machine", self.machine),
+        ] {
             scrape
                 .gauge("spinnery_node_used_memory_bytes", "The physical memory in use.")
                 .with(&[("scope", by)], measurement.physical_bytes as f64);
@@ -193,8 +206,28 @@ impl NodeMetrics {
         }
     }
 
+    fn add_lower_tier_to(&self, scrape: &mut Scrape) {
+        let LowerTierReport { running, queued, estimated, .. } = self.lower_tier;
+        scrape
+            .gauge("spinnery_node_lower_tier_containers", "Best-effort and opportunistic ones.")
+            .with(&[("state", "queued")], queued as f64)
+            .with(&[("state", "running")], running as f64);
+        for (reason, &count) in &self.counters.evicted {
+            scrape
+                .counter("spinnery_node_containers_evicted", "Those evicted or refused, by reason.")
+                .with(&[("reason", reason)], count as f64);
+        }
+        scrape
+            .gauge("spinnery_node_estimated_memory_bytes", "What containers are expected to use.")
+            .set(bytes(estimated.memory_mb));
+        scrape
+            .gauge("spinnery_node_estimated_vcores", "What containers are expected to use.")
+            .set(estimated.millivcores as f64 / 1000.0);
+    }
+
     fn bean(&self) -> Bean {
-        let NodeMetrics { counters, capacity, allocated, used, machine, .. } = *self;
+        let NodeMetrics { ref counters, capacity, allocated, used, machine, lower_tier, .. } =
+            *self;
         let LocalizerCounters { localizations, cache_hits: hits, cache_misses: misses } =
             self.localizer;
         let DiskStatistics { local, logs } = self.directories;
@@ -207,6 +240,10 @@ impl NodeMetrics {
             .set("ContainersKilled", counters.killed)
             .set("ContainersIniting", self.starting)
             .set("ContainersGuaranteedQueued", self.queued)
+            .set("ContainersOpportunisticQueued", lower_tier.queued)
+            .set("RunningOpportunisticContainers", lower_tier.running)
+            .set("AllocatedOpportunisticGB", lower_tier.allocated.memory_mb().div_ceil(1024))
+            .set("AllocatedOpportunisticVCores", lower_tier.allocated.vcores())
             .set("ContainersRunning", self.running)
             .set("ApplicationsRunning", self.applications)
             .set("AllocatedContainers", self.starting + self.running)
@@ -236,18 +273,20 @@ impl NodeMetrics {
             .set("NodeUsedMemGB", machine.physical_bytes >> 30)
             .set("NodeUsedVMemGB", machine.virtual_bytes >> 30)
             .set("NodeCpuUtilization", machine.cores);
-        // No container here is ever opportunistic, paused or upgraded.
-        for never in [
-            "AllocatedOpportunisticGB",
-            "AllocatedOpportunisticVCores",
-            "RunningOpportunisticContainers",
-            "ContainersOpportunisticQueued",
-            "ContainersPaused",
-            "ContainersReIniting",
-            "ContainersRolledBackOnFailure",
-        ] {
+        // No container here is ever paused or upgraded.
+        for never in ["ContainersPaused", "ContainersReIniting", "ContainersRolledBackOnFailure"] {
             bean.set(never, 0);
         }
         bean
     }
+}
+
+fn total_use<'a>(containers: impl Iterator<Item = &'a Container>) -> Measurement {
+    let mut used = Measurement::default();
+    for measurement in containers.filter_map(Container::usage) {
+        used.physical_bytes += measurement.physical_bytes;
+        used.virtual_bytes = used.virtual_bytes.saturating_add(measurement.virtual_bytes);
+        used.cores += measurement.cores;
+    }
+    used
 }

@@ -1,4 +1,4 @@
-//! Hadoop's REST API of a node, under `/ws/v1/node`, and `/conf`.
+//! Hadoop's REST API of a node, under `/ws/v1/node`, and `/conf`. Only `/lower-tier` is ours.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -47,6 +47,7 @@ pub fn routes() -> Router<Arc<NodeView>> {
         ("/containers/{container}/logs", get(rest_logs::list)),
         ("/containers/{container}/logs/{file}", get(rest_logs::read)),
         ("/containerlogs/{container}/{file}", get(rest_logs::read)),
+        ("/lower-tier", get(lower_tier)),
         ("/{*other}", any(missing)),
     ];
     api("/ws/v1/node", routes).merge(api("", [("/conf", get(conf))]))
@@ -130,6 +131,30 @@ async fn info(RestRequest { node, .. }: RestRequest) -> Document {
         "nmStartupTime": started_at,
     };
     Document::named("nodeInfo", content.and(versions(own, HADOOP_VERSION)).and(identity))
+}
+
+async fn lower_tier(RestRequest { node, .. }: RestRequest) -> Document {
+    let state = node.state.lock();
+    let report = state.lower_tier().report();
+    let slack = report.slack.unwrap_or_default();
+    let evicted = state.counters().evicted.iter();
+    let evicted =
+        evicted.map(|(&reason, &count)| fields! { "reason": reason, "containers": count });
+    let content = fields! {
+        "reclamationEnabled": report.slack.is_some(),
+        "runningContainers": report.running,
+        "queuedContainers": report.queued,
+        "allocatedMB": report.allocated.memory_mb(),
+        "allocatedVCores": report.allocated.vcores(),
+        "estimatedMB": report.estimated.memory_mb,
+        "estimatedMilliVCores": report.estimated.millivcores,
+        "slackMB": slack.memory_mb(),
+        "slackVCores": slack.vcores(),
+        "potentialSlackMB": report.potential_slack.memory_mb(),
+        "potentialSlackVCores": report.potential_slack.vcores(),
+        "evicted": Value::from_iter(evicted),
+    };
+    Document::named("lowerTier", content)
 }
 
 struct ApplicationSummary {
@@ -242,7 +267,7 @@ fn describe(request: &RestRequest, id: ContainerId) -> Option<Value> {
             "user": &grant.user,
             "totalMemoryNeededMB": grant.resources.memory_mb(),
             "totalVCoresNeeded": grant.resources.vcores(),
-            "executionType": "GUARANTEED",
+            "executionType": text(grant.class.runs_as()),
             "containerLogsLink": format!("{page}/{id}/{}", grant.user),
             "nodeId": text(&node.id),
         }

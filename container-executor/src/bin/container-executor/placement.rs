@@ -10,7 +10,9 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{Pid, Uid, getuid};
 use spinnery_container_executor::config::Config;
-use spinnery_container_executor::processes::{HIGHEST_OOM_SCORE, ProcessDirectory, ProcessTable};
+use spinnery_container_executor::processes::{
+    HIGHEST_OOM_SCORE, Process, ProcessDirectory, ProcessTable,
+};
 
 use crate::accounts::User;
 use crate::cgroups::Cgroup;
@@ -75,7 +77,9 @@ impl Placement {
         let mut were_in_place = true;
         for process in table.below(root.as_raw_pid()) {
             let Some(pid) = Pid::from_raw(process.pid) else { continue };
-            if process.is_zombie {
+            // One that has ended since the table was read is missing from the members too.
+            let present = sys::acting_as(Uid::ROOT, || Process::read(process.pid));
+            if present.is_none_or(|process| process.is_zombie) {
                 continue;
             }
             // An error means that the process has ended.

@@ -20,7 +20,7 @@ use super::retention::{Sweep, SweepNotice};
 use super::selection::UploadedPrefix;
 use super::upload::Upload;
 use crate::disks::Directories;
-use crate::executor::{UserSwitch, own_program};
+use crate::executor::{Placement, UserSwitch, own_program};
 use crate::helper::{Helper, Parent, Role};
 use crate::login::HelperLogin;
 use crate::logs::LogManager;
@@ -175,7 +175,7 @@ fn command(manager: &LogManager, switch: Option<&UserSwitch>) -> Command {
         &switch.user,
         application,
         &Directories::default(),
-        &[],
+        &Placement::default(),
         Role::Logs,
     ));
     command

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use futures_util::future::BoxFuture;
 use rustix::process::Signal as UnixSignal;
@@ -9,9 +10,10 @@ use spinnery_container_executor::processes::ProcessTable;
 use spinnery_records::{ContainerId, Signal};
 
 use super::exit_file;
-use super::supervisor::{Report, Request};
+use super::supervisor::{OomWatch, Report, Request, VERSION};
 use crate::executor::{Target, UserSwitch};
 use crate::helper::Channel;
+use crate::resources::Isolation;
 use crate::runtime::{Event, Execution, Exit, Outcome, Update};
 use crate::store::records::SavedLeader;
 use crate::tasks::blocking;
@@ -21,6 +23,7 @@ pub(super) struct Container {
     pub id: ContainerId,
     pub owner: Option<UserSwitch>,
     pub exit_file: PathBuf,
+    pub oom_record: PathBuf,
     pub kill_timeout: Duration,
     pub has_cgroups: bool,
 }
@@ -34,8 +37,9 @@ pub(super) struct SupervisedRun {
     origin: Origin,
     /// The command's pid, once the supervisor has reported it.
     leader: Option<i32>,
-    /// A supervisor of version 1 disconnects if it is sent a renewal.
-    accepts_renewals: bool,
+    /// The supervisor's version. An earlier NodeManager's counts as the first until it has
+    /// reported.
+    version: u32,
     reported: Option<Outcome>,
 }
 
@@ -71,15 +75,30 @@ impl SupervisedRun {
         supervisor: i32,
         origin: Origin,
     ) -> Self {
+        let version = if matches!(origin, Origin::Prepared { .. }) { VERSION } else { 1 };
         SupervisedRun {
             container,
             channel,
             supervisor,
             origin,
             leader: None,
-            accepts_renewals: false,
+            version,
             reported: None,
         }
+    }
+
+    /// Sends a request, unless the supervisor would not know it. A failure shows as the end of the
+    /// supervisor's reports.
+    async fn send(&mut self, request: Request) {
+        let Some(channel) = &mut self.channel else { return };
+        if self.version < request.first_version() {
+            return;
+        }
+        // A job that runs as the NodeManager's user can pause its supervisor.
+        if !matches!(request, Request::Signal(_)) {
+            Target::Processes(vec![self.supervisor]).signal(UnixSignal::CONT, None);
+        }
+        let _ = channel.send(&request).await;
     }
 }
 
@@ -105,7 +124,7 @@ impl Execution for SupervisedRun {
             match channel.receive().await {
                 Some(Report::Started { leader, version }) => {
                     self.leader = Some(leader);
-                    self.accepts_renewals = version >= 2;
+                    self.version = version;
                     Event::Started { leader }
                 }
                 Some(Report::Ended(outcome)) => {
@@ -119,22 +138,36 @@ impl Execution for SupervisedRun {
 
     fn update(&mut self, update: Update) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let Some(channel) = &mut self.channel else { return };
             let request = match update {
                 Update::Stop => Request::Stop,
+                Update::Kill if self.version >= Request::Kill.first_version() => Request::Kill,
+                Update::Kill => {
+                    self.send(Request::Signal(libc::SIGKILL)).await;
+                    Request::Stop
+                }
                 Update::Signal(Signal::ThreadDump) => Request::Signal(libc::SIGQUIT),
                 Update::Signal(Signal::GracefulShutdown) => Request::Signal(libc::SIGTERM),
                 Update::Signal(Signal::ForcefulShutdown) => Request::Signal(libc::SIGKILL),
-                Update::RenewLease(_) if !self.accepts_renewals => return,
                 Update::RenewLease(lease) => {
                     Request::Renew { lease_ms: lease.as_millis().try_into().unwrap_or(u64::MAX) }
                 }
             };
-            // A job that runs as the NodeManager's user can pause its supervisor.
-            if !matches!(request, Request::Signal(_)) {
-                Target::Processes(vec![self.supervisor]).signal(UnixSignal::CONT, None);
+            self.send(request).await;
+        })
+    }
+
+    fn isolate(&mut self, isolation: Isolation) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move {
+            if let Some(group) = isolation.oom_group {
+                let record = self.container.oom_record.clone();
+                let request = Request::WatchOom(OomWatch { group, record });
+                if self.version < request.first_version() {
+                    // The record would go on describing the former group.
+                    let _ = fs::remove_file(&self.container.oom_record);
+                }
+                self.send(request).await;
             }
-            let _ = channel.send(&request).await;
+            isolation.placement.apply_below(self.supervisor, self.container.owner.as_ref()).await
         })
     }
 

@@ -77,6 +77,7 @@ impl ProcessRuntime {
             id,
             owner,
             exit_file,
+            oom_record: layout::oom_record(local, id),
             kill_timeout: self.kill_timeout,
             has_cgroups: self.has_cgroups,
         }
@@ -95,7 +96,7 @@ impl ProcessRuntime {
                 &spec.submitter,
                 spec.id.application(),
                 &spec.directories,
-                &isolation.cgroups,
+                &isolation.placement,
                 Role::Start,
             );
             SwitchedLaunch { user, arguments }
@@ -112,6 +113,7 @@ impl ProcessRuntime {
             lease,
             hidden_directories: self.executor.hiding().directories().to_vec(),
             oom_watch,
+            has_highest_oom_score: isolation.placement.has_highest_oom_score,
         })
     }
 

@@ -13,7 +13,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -21,6 +21,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
 use serde::{Deserialize, Serialize};
+use spinnery_container_executor::processes::{HIGHEST_OOM_SCORE, ProcessDirectory};
 
 use super::exit_file;
 use super::lease::Lease;
@@ -33,9 +34,9 @@ use crate::runtime::Outcome;
 use crate::runtime::work_directory::WorkDirectory;
 
 const MAX_FAILURE_BYTES: u64 = 4096;
-/// The version of the messages that this supervisor knows. Version 1 has no [`Request::Renew`], and
-/// disconnects on a request that it does not know.
-pub const VERSION: u32 = 2;
+/// The version of the messages that this supervisor knows. A supervisor disconnects on a request of
+/// a later version; see [`Request::first_version`].
+pub const VERSION: u32 = 3;
 
 /// The message that tells a supervisor what to run. The sender borrows the work directory, and the
 /// receiver owns it.
@@ -53,6 +54,8 @@ pub struct SupervisorSpec<W = WorkDirectory> {
     /// The stores, which the container must not see; see `executor::hiding`.
     pub hidden_directories: Vec<PathBuf>,
     pub oom_watch: Option<OomWatch>,
+    /// Whether the OOM killer must choose the container first.
+    pub has_highest_oom_score: bool,
 }
 
 /// A memory cgroup of version 1 for an [`OomListener`], and the file for its record.
@@ -80,6 +83,21 @@ pub enum Request {
     Signal(i32),
     /// Let the container run for this long from now.
     Renew { lease_ms: u64 },
+    /// End every process at once, without SIGTERM.
+    Kill,
+    /// Listen to this memory cgroup from now on, as the container is moving there.
+    WatchOom(OomWatch),
+}
+
+impl Request {
+    /// The first version of the supervisor that knows this request.
+    pub fn first_version(&self) -> u32 {
+        match self {
+            Request::Stop | Request::Signal(_) => 1,
+            Request::Renew { .. } => 2,
+            Request::Kill | Request::WatchOom(_) => 3,
+        }
+    }
 }
 
 /// A message from a supervisor to the NodeManager. Its form must not change either.
@@ -141,7 +159,14 @@ fn supervise(
         // As with `nice`, lacking the right to go faster is no reason not to run.
         let _ = rustix::process::nice(spec.niceness);
     }
-    let leader = Pid::from_child(&sys::start_in_new_session(&mut command).spawn()?);
+    sys::start_in_new_session(&mut command);
+    // The executor sets the score itself.
+    let leader = if spec.has_highest_oom_score && spec.switch.is_none() {
+        spawn_with_highest_oom_score(&mut command)?
+    } else {
+        command.spawn()?
+    };
+    let leader = Pid::from_child(&leader);
     drop((command, spec.work_directory));
     let mut supervisor = Supervisor {
         leader,
@@ -165,6 +190,17 @@ fn supervise(
         None if supervisor.has_lease_expired => Outcome::LeaseExpired(exit_code),
         None => Outcome::Exited(exit_code),
     })
+}
+
+/// The command inherits the score, and so has it before it can fork. The supervisor takes its own
+/// back, since it must outlive the container.
+fn spawn_with_highest_oom_score(command: &mut Command) -> io::Result<Child> {
+    let own = ProcessDirectory::own()?;
+    let earlier = own.oom_score()?;
+    own.set_oom_score(HIGHEST_OOM_SCORE)?;
+    let child = command.spawn();
+    let _ = own.set_oom_score(&earlier);
+    child
 }
 
 fn memory_file(content: &[u8]) -> io::Result<File> {
@@ -305,6 +341,14 @@ impl Supervisor<'_> {
             Ok(Request::Renew { lease_ms }) => {
                 self.lease = Lease::new(Duration::from_millis(lease_ms), Instant::now());
             }
+            Ok(Request::Kill) => {
+                self.termination = Some(Termination::at_once(self.leader, self.user));
+            }
+            Ok(Request::WatchOom(OomWatch { group, record })) => {
+                if self.oom_listener.as_ref().is_none_or(|listener| listener.group() != group) {
+                    self.oom_listener = OomListener::start(&group, record).ok();
+                }
+            }
             Err(_) => {
                 *self.parent = None;
                 // No NodeManager will recover this container, so it must not run unwatched.
@@ -326,6 +370,11 @@ mod tests {
         assert_eq!(
             serde_json::to_string(&requests).unwrap(),
             r#"["Stop",{"Signal":3},{"Renew":{"lease_ms":9}}]"#
+        );
+        let watch = OomWatch { group: "/a".into(), record: "/b".into() };
+        assert_eq!(
+            serde_json::to_string(&[Request::Kill, Request::WatchOom(watch)]).unwrap(),
+            r#"["Kill",{"WatchOom":{"group":"/a","record":"/b"}}]"#
         );
         let reports = r#"[{"Started":{"leader":7}},{"Started":{"leader":7,"version":2}},
             {"Ended":{"exited":1}}]"#;

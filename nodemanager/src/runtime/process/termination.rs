@@ -23,6 +23,7 @@ use crate::executor::{Target, UserSwitch};
 /// The others get their SIGTERM after this time even if the group is still there, since it may be
 /// waiting for them.
 const LONGEST_WAIT_FOR_GROUP: Duration = Duration::from_secs(1);
+const FIRST_KILL_PAUSE: Duration = Duration::from_millis(1);
 /// The pause between rounds of SIGKILL grows up to this, for processes stuck in the kernel.
 const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 
@@ -71,6 +72,21 @@ impl<'a> Termination<'a> {
         }
     }
 
+    /// Has the next [`Termination::advance`] send SIGKILL to every process. A task that saw a
+    /// SIGTERM could still report a failure of its own to its ApplicationMaster.
+    pub fn at_once(group: Pid, user: Option<&'a UserSwitch>) -> Self {
+        let now = Instant::now();
+        Termination {
+            group,
+            user,
+            grace: Duration::ZERO,
+            has_signalled_group: false,
+            members: Vec::new(),
+            kill_group_at: Some(now),
+            others: Others::Kill { at: now, pause: FIRST_KILL_PAUSE },
+        }
+    }
+
     /// When [`Termination::advance`] has to be called even if no child ends.
     pub fn deadline(&self) -> Instant {
         let (Others::Terminate { at_latest: at } | Others::Kill { at, .. }) = self.others;
@@ -112,8 +128,8 @@ impl<'a> Termination<'a> {
         match self.others {
             Others::Terminate { at_latest } if at_latest <= now || !has_child_in(self.group) => {
                 self.not_yet_signalled(root).signal_to_stop(Signal::TERM, self.user);
-                let pause = Duration::from_millis(1);
-                self.others = Others::Kill { at: Instant::now() + self.grace, pause };
+                self.others =
+                    Others::Kill { at: Instant::now() + self.grace, pause: FIRST_KILL_PAUSE };
             }
             Others::Kill { at, pause } if at <= now => {
                 Target::Below { root, spared_group: None }.signal_to_stop(Signal::KILL, self.user);

@@ -11,6 +11,7 @@ use spinnery_web::pages::parts::{
     Paging, badge, card, cores, exit_badge, fact, heading, memory_use, table,
 };
 
+use super::lower_tier::usage;
 use super::{CONTAINERS, PageError, View, logs, parse};
 use crate::now;
 use crate::state::Container;
@@ -70,7 +71,10 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
                         (grant.id)
                     }
                 }
-                td { (summary.badge()) }
+                td {
+                    (summary.badge())
+                    @if !grant.class.is_guaranteed() { " " span.tag { (grant.class.name()) } }
+                }
                 td.clips.extra { (grant.user) }
                 td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
                 td {
@@ -104,6 +108,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
 
 pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let id: ContainerId = parse(id)?;
+    let estimate = view.node.state.lock().lower_tier().estimate(id);
     let found = view.node.state.with_container(id, |container| {
         (ContainerSummary::of(container), container.status().diagnostics.clone())
     });
@@ -125,10 +130,12 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
             (fact("User", &grant.user))
             (fact("Granted", moment(grant.granted_at)))
             (fact("Role", if grant.is_am { "The ApplicationMaster" } else { "A task" }))
+            (fact("Class", grant.class.name()))
             (fact("Priority", grant.request.priority.0))
             (fact("Asked for", resources(&view.node.settings.resource_types, grant.resources)))
             (fact("Memory used", memory_use(grant.resources.memory_mb(), *measured)))
             (fact("Cores used", cores(*measured)))
+            @if let Some(estimate) = estimate { (fact("Expected to use", usage(estimate))) }
         }
     };
     let above = html! { "A container of " (view.application_link(id.application())) };

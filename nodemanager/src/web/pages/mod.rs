@@ -3,6 +3,7 @@
 mod applications;
 mod containers;
 pub mod logs;
+mod lower_tier;
 mod overview;
 
 use std::fmt::Display;

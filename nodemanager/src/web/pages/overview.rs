@@ -9,7 +9,7 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
 use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
 
-use super::{NODE, PageError, View, containers};
+use super::{NODE, PageError, View, containers, lower_tier};
 
 pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let node = view.node;
@@ -92,6 +92,7 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
             }))
         }
         (card("containers", "Containers", containers::list(view, None)))
+        (card("lower-tier", "Best-effort containers", lower_tier::facts(node)))
         (card("facts", "Facts", facts))
     };
     Ok(Page::new(NODE, &node.id, body))

@@ -1,8 +1,10 @@
 //! Limits and clean-up on a real kernel, with the setuid executor and a NodeManager that is not
 //! root. The same cases run on this machine's cgroups and, in a guest, on other layouts.
 
-#[path = "node_rig/mod.rs"]
+mod lower_tier;
+#[path = "../node_rig/mod.rs"]
 pub mod rig;
+mod slowdown;
 
 use std::fs;
 use std::path::Path;
@@ -164,7 +166,9 @@ async fn a_kill_for_want_of_the_hosts_memory_is_not_blamed_on_the_job() {
     let take = "dd if=/dev/zero of=/dev/null bs=48M count=1";
     let mut jobs = Vec::new();
     for (gate, afterwards) in [("first", "exit"), ("second", "sleep 1"), ("third", "exit")] {
-        let script = format!("{read}; echo ready; {}; {take}; {afterwards}", rig.gate(gate));
+        // A job that took memory while it waited could be killed too, before the pages of the
+        // kernel's first victim are free.
+        let script = format!("{read}; {}; {take}; {afterwards}", rig.ready_at_quiet_gate(gate));
         jobs.push(rig.start_ready(&Job::script(&script).size(64, 1)).await);
     }
     let parent = host.parent("memory");
