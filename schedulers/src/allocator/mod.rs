@@ -271,6 +271,9 @@ impl PlacementPass<'_> {
 
     /// Opens a node's scopes, and wakes the first sleeping requests that could use or reserve it.
     fn offer_node(&mut self, key: NodeKey) {
+        if !self.tier.is_lower() {
+            self.state.review_promotions_on(key);
+        }
         let node = &self.state.cluster.nodes[key];
         let partition = node.partition_in(self.tier);
         let load = node.load(self.tier);

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use spinnery_records::{LowerTierSupport, NodeId, Resources, Timestamp};
 
-use super::{ContainerKey, ContainerTier, NodeContainer, PartitionKey, ReservationKey};
+use super::{
+    ContainerKey, ContainerTier, NodeContainer, PartitionKey, RequestSlot, ReservationKey, Shape,
+};
 use crate::collections::key;
 
 key! {
@@ -30,6 +32,8 @@ pub(crate) struct Node {
     pub overcommit_deadline: Option<Timestamp>,
     /// Its containers of both tiers.
     pub containers: Vec<NodeContainer>,
+    /// The requests for the automatic promotion of its containers, each with its shape.
+    pub(super) promotions: Vec<(RequestSlot, Shape)>,
     pub guaranteed: NodeLoad,
     /// Whether `lower.capacity` and `unallocated` have yet to follow a change. See
     /// [`State::update_lower_tier_room`](super::State::update_lower_tier_room).
@@ -78,6 +82,7 @@ impl Node {
             capacity_before_draining: None,
             overcommit_deadline: None,
             containers: Vec::new(),
+            promotions: Vec::new(),
             guaranteed: NodeLoad { capacity, ..NodeLoad::default() },
             is_lower_tier_stale: false,
             lower_tier_support: LowerTierSupport::None,

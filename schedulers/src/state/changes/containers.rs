@@ -240,11 +240,11 @@ impl State {
         scheduler_key: SchedulerRequestKey,
         partition: PartitionKey,
         size: Resources,
-    ) {
+    ) -> RequestSlot {
         let Container { application, node, .. } = self.records.containers[key];
         let host = self.records.cluster.nodes[node].id.host.clone();
         let locations = RequestedLocations::only_host(host);
-        self.open_request(application, scheduler_key, partition, size, 1, locations);
+        self.open_request(application, scheduler_key, partition, size, 1, locations)
     }
 
     pub fn set_size(&mut self, key: ContainerKey, size: Resources) -> ContainerGrant {

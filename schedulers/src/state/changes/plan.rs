@@ -99,7 +99,13 @@ impl State {
         }
         for &Placement { request, node, action } in &plan.0 {
             match action {
-                Action::Grant | Action::Fulfill(_) => decisions.push(self.grant(request, node)),
+                Action::Grant | Action::Fulfill(_) => {
+                    let tier = self.requests[request].tier();
+                    decisions.push(self.grant(request, node));
+                    if !tier.is_lower() {
+                        self.review_promotions_on(node);
+                    }
+                }
                 Action::Reserve => self.add_reservation(request, node, false),
                 Action::ReserveForPreemption => self.add_reservation(request, node, true),
             }

@@ -1,14 +1,17 @@
 //! Moves applications and their running containers between the tiers.
 //!
 //! A promotion is a request in the guaranteed tier that only the container's own node can satisfy.
-//! So it passes the same orderings and limits as a new container, and waits as cheaply as any
-//! request for one host.
+//! So it passes the same orderings and limits as a new container.
+//!
+//! On a full cluster every overflow container has such a request. If they were all in the index,
+//! each release would have them tried one by one. So a node lists those for its containers, and
+//! keeps awake only the ones that fit there now.
 
 use spinnery_records::{ContainerClass, ExecutionType, Tier};
 
 use crate::state::{
-    AdmissionState, AppKey, ContainerKey, ContainerTier, Request, RequestSlot, SchedulerRequestKey,
-    State,
+    AdmissionState, AppKey, ContainerKey, ContainerTier, Locality, NodeKey, Request, RequestSlot,
+    SchedulerRequestKey, Shape, State,
 };
 use crate::{Decision, work};
 
@@ -102,7 +105,33 @@ impl State {
             ExecutionType::Opportunistic => SchedulerRequestKey::Promotion(key),
         };
         let partition = self.records.cluster.nodes[container.node].partition;
-        self.ask_on_node_of(key, scheduler_key, partition, container.size);
+        let node = container.node;
+        let slot = self.ask_on_node_of(key, scheduler_key, partition, container.size);
+        if scheduler_key == SchedulerRequestKey::AutomaticPromotion(key) {
+            let promotion = (slot, self.records.requests[slot].shape);
+            self.records.cluster.nodes[node].promotions.push(promotion);
+            self.wake_only_if_it_fits(node, promotion);
+        }
+    }
+
+    /// Follows a change of a node's guaranteed room: the automatic promotions that fit there wake,
+    /// and the others fall asleep.
+    pub fn review_promotions_on(&mut self, node: NodeKey) {
+        let count = self.records.cluster.nodes[node].promotions.len();
+        work::count(count / 4);
+        for position in 0..count {
+            self.wake_only_if_it_fits(node, self.records.cluster.nodes[node].promotions[position]);
+        }
+    }
+
+    fn wake_only_if_it_fits(&mut self, node: NodeKey, (slot, shape): (RequestSlot, Shape)) {
+        let load = &self.records.cluster.nodes[node].guaranteed;
+        if load.is_open() && self.records.shapes.size(shape).fits_in(&load.free()) {
+            self.wake(slot);
+        } else if self.records.requests[slot].asleep_in.is_empty() {
+            let scope = self.records.requests[slot].partition.own_scope();
+            self.put_to_sleep(slot, scope, Locality::Host, None);
+        }
     }
 
     /// Drops a container's request for promotion, and returns whether it had one.

@@ -18,7 +18,7 @@ impl State {
         size: Resources,
         count: u32,
         locations: RequestedLocations,
-    ) {
+    ) -> RequestSlot {
         let tier = partition.tier();
         if tier.is_lower() {
             self.start_using_lower_tier();
@@ -50,6 +50,7 @@ impl State {
         }
         application.named_locations += self.records.requests[slot].locations.len();
         self.edit_request(slot, |request| request.count = count);
+        slot
     }
 
     fn acquire_shape(
@@ -144,6 +145,10 @@ impl State {
             self.records.sleeping_requests[tier].forget(slot);
             let scheduler_key = self.records.requests.remove(slot).scheduler_key;
             self.records.request_counts[tier] -= 1;
+            if let SchedulerRequestKey::AutomaticPromotion(container) = scheduler_key {
+                let node = &mut self.records.cluster.nodes[self.records.containers[container].node];
+                node.promotions.retain(|&(listed, _)| listed != slot);
+            }
             self.tracking_asking(app, |application| {
                 application.requests[tier].remove(&scheduler_key);
             });

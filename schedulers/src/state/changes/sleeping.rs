@@ -3,7 +3,8 @@
 use spinnery_records::{Resources, Timestamp};
 
 use crate::state::{
-    ContainerTier, Locality, NodeKey, NodeScope, RequestSlot, SleepOrder, State, Timer,
+    ContainerTier, Locality, NodeKey, NodeScope, RequestSlot, SchedulerRequestKey, SleepOrder,
+    State, Timer,
 };
 
 impl State {
@@ -19,12 +20,11 @@ impl State {
         let request = &mut self.records.requests[slot];
         request.waiting_since.get_or_insert(self.records.now);
         request.asleep_in.push(scope);
-        self.records.sleeping_requests[scope.tier()].list(
-            slot,
-            request.shape,
-            &request.locations,
-            allowed_locality,
-        );
+        // An automatic promotion is on its node's own list.
+        if !matches!(request.scheduler_key, SchedulerRequestKey::AutomaticPromotion(_)) {
+            let sleeping = &mut self.records.sleeping_requests[scope.tier()];
+            sleeping.list(slot, request.shape, &request.locations, allowed_locality);
+        }
         if let (None, Some(at)) = (request.wake_at, wake_at) {
             request.wake_at = wake_at;
             self.pending_work.timers.insert((at, Timer::Relax(slot)));

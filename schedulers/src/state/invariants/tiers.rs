@@ -3,8 +3,8 @@
 
 use spinnery_records::ContainerClass;
 
-use crate::invariants::{Check, check_equal};
-use crate::state::{Application, ContainerTier, Request, SchedulerRequestKey, State};
+use crate::invariants::{Check, check_equal, check_same_items};
+use crate::state::{Application, ContainerTier, Request, SchedulerRequestKey, State, Timer};
 
 pub(super) fn check(state: &State) -> Check {
     for queue in state.queues.all().into_iter().map(|key| &state.queues[key]) {
@@ -31,7 +31,34 @@ pub(super) fn check(state: &State) -> Check {
             )?;
         }
     }
-    Ok(())
+    check_promotion_lists(state)?;
+    check_backoff_timers(state)
+}
+
+fn check_promotion_lists(state: &State) -> Check {
+    let listed = state.cluster.nodes.iter().flat_map(|(key, node)| {
+        node.promotions.iter().map(move |&(slot, shape)| (key, slot, shape))
+    });
+    let promotions = state.requests.iter().filter_map(|(slot, request)| {
+        let SchedulerRequestKey::AutomaticPromotion(key) = request.scheduler_key else {
+            return None;
+        };
+        Some((state.containers[key].node, slot, request.shape))
+    });
+    check_same_items("the nodes", "automatic promotions", listed, promotions)
+}
+
+/// Every back-off must have a timer, or it would never end.
+fn check_backoff_timers(state: &State) -> Check {
+    let timers = state.pending_work.timers.iter().filter_map(|&(at, timer)| match timer {
+        Timer::EndBackoff(app) => Some((app, Some(at))),
+        _ => None,
+    });
+    let backing_off = state.applications.iter().filter_map(|(app, application)| {
+        let evictions = application.evictions.as_ref()?;
+        evictions.backed_off().map(|_| (app, evictions.review_at))
+    });
+    check_same_items("the applications", "back-off timers", timers, backing_off)
 }
 
 fn check_request(state: &State, application: &Application, request: &Request) -> Check {
@@ -39,6 +66,9 @@ fn check_request(state: &State, application: &Application, request: &Request) ->
     let scheduler_key = request.scheduler_key;
     match scheduler_key {
         SchedulerRequestKey::Containers(_, execution_type) => {
+            let kept = &state.shapes.filter(request.shape).exclusions.backed_off;
+            let backed_off = application.exclusions_for(scheduler_key, request.tier()).backed_off;
+            check_equal(id, "nodes that are backed off", kept, &backed_off)?;
             for tier in ContainerTier::BOTH {
                 let twin = application.requests[tier].get(&scheduler_key);
                 let kept =
