@@ -1,9 +1,9 @@
 //! What it costs to put a container on a node, judged by the room that the node has left.
 //!
-//! Containers need memory and vcores in some proportion, which we take from all that runs or waits
-//! in the partition. The part of a node's free room that is in this proportion is *usable*. The
-//! rest, of one resource, is *stranded*: it stays idle when the other runs out. Both are measured
-//! in MB, by converting vcores at that proportion.
+//! Containers need memory and vcores in some proportion, which we expect from the [`Demand`]. The
+//! part of a node's free room that is in this proportion is *usable*. The rest, of one resource, is
+//! *stranded*: it stays idle when the other runs out. Both are measured in MB, by converting vcores
+//! at that proportion.
 //!
 //! The cost is what is stranded, plus a weight times what is usable. A positive weight prefers
 //! full nodes, and a negative one empty nodes. The idea of scoring against stranded resources is
@@ -11,15 +11,12 @@
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
+use super::demand::Demand;
+
 /// The weight of usable room when containers are spread. At this weight a container makes its node
 /// less attractive to the next one of its size, unless it needs over three times as much of one
-/// resource for each unit of the other as the demand does.
+/// resource for each unit of the other as is expected.
 const SPREADING_WEIGHT: f64 = -2.0;
-/// The least weight of usable room when containers are packed. It lets the fuller of two nodes win
-/// if they strand about the same.
-const LEAST_PACKING_WEIGHT: f64 = 0.02;
-/// The weight at which only the tightness of the fit counts.
-const BEST_FIT_WEIGHT: f64 = 1.0;
 /// The index of the first resource type that a site has declared.
 const FIRST_CUSTOM_TYPE: usize = Resources::VCORES + 1;
 
@@ -35,7 +32,7 @@ pub(super) enum Goal {
 pub(super) struct Cost {
     goal: Goal,
     size: Resources,
-    /// The memory that is demanded for each vcore, or `None` if no vcores are.
+    /// See [`Demand::expected_memory_per_vcore`].
     memory_per_vcore: Option<f64>,
     usable_weight: f64,
     /// The memory that the partition has for each unit of a custom type. Free units add to the cost
@@ -44,17 +41,14 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    /// The cost for a container of `size`, in a partition with this `demand` and `capacity`.
-    pub fn new(goal: Goal, size: Resources, demand: Resources, capacity: Resources) -> Self {
-        let memory_per_vcore = memory_per_unit(demand, Resources::VCORES);
+    pub fn new(goal: Goal, size: Resources, demand: &Demand) -> Self {
+        let memory_per_vcore = demand.expected_memory_per_vcore();
         let usable_weight = match goal {
             Goal::Spread => SPREADING_WEIGHT,
-            Goal::Pack => memory_per_vcore
-                .zip(memory_per_unit(capacity, Resources::VCORES))
-                .map_or(BEST_FIT_WEIGHT, |(demanded, present)| packing_weight(demanded, present)),
+            Goal::Pack => demand.packing_weight(),
         };
         let custom_weights =
-            std::array::from_fn(|index| memory_per_unit(capacity, index).unwrap_or(0.0));
+            std::array::from_fn(|index| demand.capacity_per_unit(index).unwrap_or(0.0));
         Cost { goal, size, memory_per_vcore, usable_weight, custom_weights }
     }
 
@@ -99,26 +93,13 @@ impl Cost {
     }
 }
 
-/// The memory in `resources` for each unit of the type at `index`, if it has both.
-fn memory_per_unit(resources: Resources, index: usize) -> Option<f64> {
-    let has_both = resources.memory_mb() > 0 && resources[index] > 0;
-    has_both.then(|| resources.memory_mb() as f64 / resources[index] as f64)
-}
-
-/// The weight of usable room when packing, from the memory per vcore that is demanded and that the
-/// nodes have.
-///
-/// If the two differ, one resource is in surplus, and will be stranded whatever we do. Avoiding that
-/// would only scatter containers over the empty nodes. So the weight rises with the difference, and
-/// the choice becomes best fit once one proportion is twice the other.
-fn packing_weight(demanded: f64, present: f64) -> f64 {
-    let surplus = demanded.max(present) / demanded.min(present) - 1.0;
-    (surplus * surplus).clamp(LEAST_PACKING_WEIGHT, BEST_FIT_WEIGHT)
-}
-
 #[cfg(test)]
 mod tests {
+    use spinnery_conf::queues::Calculator;
+
     use super::*;
+    use crate::calculator::ResourceCalculator;
+    use crate::state::Account;
 
     /// The search reads each group outwards from the ideal, and stops at the first node that is no
     /// better than the best so far.
@@ -129,7 +110,9 @@ mod tests {
             let mut resources = |most| Resources::new(random.u64(..most * 16), random.u64(..most));
             let size = resources(4);
             let free = size + resources(8);
-            let cost = Cost::new(goal, size, resources(8), resources(8));
+            let calculator = ResourceCalculator { kind: Calculator::Dominant, total: resources(8) };
+            let account = Account { used: resources(8), ..Account::default() };
+            let cost = Cost::new(goal, size, &Demand::new(&account, &calculator));
             let ideal = cost.ideal_memory_mb(&free);
             for memory in size.memory_mb()..300 {
                 let rise = cost.of(&free, memory + 1) - cost.of(&free, memory);

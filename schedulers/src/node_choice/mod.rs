@@ -14,6 +14,7 @@
 
 mod cheapest;
 mod cost;
+mod demand;
 mod locality;
 mod rules;
 

@@ -12,8 +12,9 @@ use spinnery_records::Resources;
 use super::NodeChoice;
 use super::cheapest::CheapestNode;
 use super::cost::{Cost, Goal};
+use super::demand::Demand;
 use super::locality::node_choice;
-use crate::calculator::{only_counted_types, scale};
+use crate::calculator::only_counted_types;
 use crate::state::{
     Application, NodeKey, PartitionKey, Request, RequestedLocations, RoomKind, Shape, State,
 };
@@ -69,10 +70,10 @@ fn cheapest(state: &State, choice: &NodeChoice, goals: &[Goal], found: NodeKey) 
         return found;
     };
     let size = choice.filter.size;
-    let demand = demand(state, choice.partition);
-    let capacity = state.cluster.counted_capacity(choice.partition);
+    let account = state.queues[state.queues.root].accounts.at(choice.partition);
+    let demand = Demand::new(&account, &state.cluster.calculator(choice.partition));
     let cheapest_for = |&goal: &Goal| {
-        let cost = Cost::new(goal, size, demand, capacity);
+        let cost = Cost::new(goal, size, &demand);
         CheapestNode::new(choice, cost, size + kept_free(state, goal), locality).find(found)
     };
     goals.iter().find_map(cheapest_for).unwrap_or(found)
@@ -86,15 +87,6 @@ fn kept_free(state: &State, goal: Goal) -> Resources {
     }
     let maximum = only_counted_types(state.plan.calculator, state.maximum_allocation());
     Resources::new(maximum.memory_mb(), maximum.vcores())
-}
-
-/// What runs in a partition and what waits for it. No more of the latter counts than would fill the
-/// partition, so that one long backlog does not outweigh all that runs.
-fn demand(state: &State, partition: PartitionKey) -> Resources {
-    let calculator = state.cluster.calculator(partition);
-    let account = state.queues[state.queues.root].accounts.at(partition);
-    let times_capacity = calculator.share(account.pending).max(1.0);
-    calculator.only_counted_types(account.used + scale(account.pending, 1.0 / times_capacity))
 }
 
 /// Whether the other applications use little of a partition. An application's own containers do not

@@ -92,6 +92,16 @@ fn packed_fills_nodes_also_when_one_resource_is_in_surplus() {
 }
 
 #[test]
+fn packed_fills_one_node_after_another_with_a_job_of_any_proportion() {
+    for memory_mb in (1..=8).map(|gigabytes| gigabytes * 1024) {
+        let mut cluster = Cluster::of(plan(Packed, Calculator::Dominant), 10, size(32, 8));
+        let hosts = place(&mut cluster, 20, Resources::new(memory_mb, 1));
+        let on_each_node = (32 * 1024 / memory_mb).min(8) as usize;
+        assert_eq!(distinct(&hosts), hosts.len().div_ceil(on_each_node), "{memory_mb} MB");
+    }
+}
+
+#[test]
 fn by_default_a_job_that_runs_alone_is_spread_evenly_however_large_it_is() {
     for calculator in CALCULATORS {
         let [roomiest, default] = [Roomiest, NodeChoiceRule::default()].map(|rule| {

@@ -11,8 +11,8 @@ use crate::samples::{ALL, Case, Job, Machines, SMALL, TUNING_INSTANT_S, Trace, m
 
 /// The share of a snapshot's tasks that may be left waiting, as in Borg's paper.
 const MAY_WAIT: f64 = 0.002;
-/// The later two instants played no part in the choice of the rules' constants.
-const INSTANTS_S: [u64; 3] = [TUNING_INSTANT_S, 50_000, 64_000];
+/// The other two instants played no part in the choice of the rules' constants.
+const INSTANTS_S: [u64; 3] = [TUNING_INSTANT_S, 22_000, 58_000];
 const CASES: [Case; 6] = [
     Case::new(Machines::Mix, ALL),
     Case::new(Machines::Equal, ALL),
