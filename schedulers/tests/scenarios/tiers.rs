@@ -2,6 +2,7 @@
 
 mod classes;
 mod evictions;
+mod node_choice;
 mod overflow;
 mod room;
 mod sharing;
