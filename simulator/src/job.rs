@@ -6,6 +6,7 @@ use spinnery_conf::{Origin, Problem};
 use spinnery_records::{Priority, Resources};
 
 use crate::Millis;
+use crate::use_profile::UseProfile;
 
 pub const MAX_JOBS: usize = 1_000_000;
 pub const MAX_TASKS: u64 = 100_000_000;
@@ -38,6 +39,9 @@ pub struct Job {
     pub max_parallel_tasks: u32,
     /// Its tasks, ordered by stage and then by priority.
     pub batches: Arc<[Batch]>,
+    /// What its tasks really use. The list repeats if it is shorter than a batch. If it is empty,
+    /// they use all that they ask for.
+    pub uses: Arc<[Arc<UseProfile>]>,
 }
 
 /// A group of a job's tasks that have the same size and stage.
@@ -67,6 +71,7 @@ impl Job {
             withdraw_after: None,
             max_parallel_tasks: u32::MAX,
             batches: batches.into(),
+            uses: Arc::default(),
         }
     }
 

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `scenario` | The scenario file |
 //! | `workloads` | Traces of real clusters, as jobs |
-//! | `run` | The clock, the simulated ApplicationMasters, and the accounting of resource use |
+//! | `run` | The clock, the simulated ApplicationMasters and NodeManagers, and the accounts |
 //! | `report` | Outcomes as a table and as a page |
 
 mod job;
@@ -18,6 +18,7 @@ mod run;
 mod scenario;
 mod source;
 mod time;
+mod use_profile;
 mod workloads;
 
 pub use outcome::*;

@@ -1,6 +1,7 @@
 //! The results of a simulation. Their fields are also those of `simulate --json`, which scripts
 //! read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -23,8 +24,12 @@ pub struct Outcome {
     pub fairness_loss: f64,
     /// The mean utilization of the resources that are scheduled.
     pub efficiency: f64,
+    /// The mean allocation of memory. With reclamation it can exceed 1, as can that of vcores.
     pub memory_utilization: f64,
     pub vcore_utilization: f64,
+    /// The mean real use of memory, which is less than the allocation if jobs have `use`.
+    pub memory_use: f64,
+    pub vcore_use: f64,
     /// The time from a job's submission to the start of its first task.
     #[serde(rename = "job_wait_s")]
     pub job_wait: DurationStats,
@@ -35,6 +40,10 @@ pub struct Outcome {
     #[serde(rename = "mean_task_wait_s")]
     pub mean_task_wait: Millis,
     pub tasks: TaskCounts,
+    pub best_effort: BestEffortOutcome,
+    /// Allocation and real use over time. Empty if the scenario has neither tiers nor `use`.
+    #[serde(skip)]
+    pub use_timeline: Vec<UsePeriod>,
     /// The leaf queues that had jobs, sorted by path.
     pub queues: Vec<QueueOutcome>,
     pub users: Vec<UserOutcome>,
@@ -58,8 +67,42 @@ pub struct DurationStats {
 pub struct TaskCounts {
     pub finished: u64,
     pub withdrawn: u64,
-    /// How many times a task was preempted, or lost with its ApplicationMaster (AM).
+    /// How many times a task was preempted, evicted, or lost with its ApplicationMaster (AM).
     pub interrupted: u64,
+}
+
+/// What became of the containers that started in the lower tier.
+#[derive(Debug, Default, Serialize)]
+pub struct BestEffortOutcome {
+    pub started: u64,
+    /// How many their nodes evicted. Each also counts as an interrupted task.
+    pub evicted: u64,
+    /// The same, by the name of the reason.
+    pub evicted_for: BTreeMap<&'static str, u64>,
+    /// The allocated vcore-seconds of those that finished.
+    pub finished_vcore_s: f64,
+    /// The allocated vcore-seconds of those that were interrupted.
+    pub lost_vcore_s: f64,
+    /// The mean of what containers would have used beyond their nodes' vcores, as a fraction of the
+    /// cluster. A real node would slow its best-effort containers by that much. A simulated task
+    /// keeps its duration.
+    pub unmet_vcores: f64,
+    /// How often the use of a node's memory jumped past its size before anything was evicted. On a
+    /// real node the kernel would have killed a best-effort container.
+    pub memory_overruns: u64,
+}
+
+/// One interval of a run, with the mean fractions of the cluster that were allocated and used.
+#[derive(Clone, Copy, Debug)]
+pub struct UsePeriod {
+    pub start: Millis,
+    pub end: Millis,
+    pub memory_allocated: f64,
+    pub vcores_allocated: f64,
+    pub memory_used: f64,
+    pub vcores_used: f64,
+    /// See [`BestEffortOutcome::unmet_vcores`].
+    pub vcores_unmet: f64,
 }
 
 /// The results of one leaf queue.
@@ -147,6 +190,9 @@ pub struct Container {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "master")]
     pub am: bool,
+    /// Whether it started in the lower tier.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub best_effort: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
 }
@@ -169,6 +215,24 @@ impl DurationStats {
 impl Period {
     pub fn seconds(&self) -> f64 {
         (self.end - self.start).seconds()
+    }
+}
+
+impl UsePeriod {
+    /// The mean of one figure over consecutive periods.
+    pub fn mean(periods: &[UsePeriod], figure: impl Fn(&UsePeriod) -> f64) -> f64 {
+        let seconds = |period: &UsePeriod| (period.end - period.start).seconds();
+        let sum: f64 = periods.iter().map(|period| figure(period) * seconds(period)).sum();
+        let total: f64 = periods.iter().map(seconds).sum();
+        if total > 0.0 { sum / total } else { 0.0 }
+    }
+}
+
+impl BestEffortOutcome {
+    /// The fraction of the lower tier's work that was interrupted, and had to be done again.
+    pub fn lost_fraction(&self) -> f64 {
+        let total = self.finished_vcore_s + self.lost_vcore_s;
+        if total > 0.0 { self.lost_vcore_s / total } else { 0.0 }
     }
 }
 

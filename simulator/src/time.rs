@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
@@ -17,6 +18,10 @@ impl Millis {
 
     pub(crate) fn from_seconds(seconds: f64) -> Self {
         Millis((seconds * 1000.0).round() as u64)
+    }
+
+    pub(crate) fn rounded_up(duration: Duration) -> Self {
+        Millis(u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX))
     }
 
     pub fn seconds(self) -> f64 {

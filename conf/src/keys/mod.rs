@@ -152,14 +152,14 @@ macro_rules! keys {
 pub(crate) use keys;
 
 /// The declaration with exactly this name.
-pub(crate) fn declared(name: &str) -> Option<&'static Declaration> {
+pub fn declared(name: &str) -> Option<&'static Declaration> {
     static BY_NAME: LazyLock<BTreeMap<&str, &Declaration>> =
         LazyLock::new(|| declarations().map(|key| (key.name, key)).collect());
     BY_NAME.get(name).copied()
 }
 
 /// Whether Spinnery honours the key, by itself or as a member of a family.
-pub(crate) fn is_declared(name: &str) -> bool {
+pub fn is_declared(name: &str) -> bool {
     static NAMES: LazyLock<Names> = LazyLock::new(|| Names::of(declarations().map(|key| key.name)));
     NAMES.has(name)
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::executor::{CgroupSettings, LIMIT_CPU, LIMIT_MEMORY};
+use super::executor::{CgroupSettings, ENFORCE_MEMORY, LIMIT_CPU, LIMIT_MEMORY};
 use super::monitor::{self, MonitorSettings};
 use crate::keys::{Key, keys};
 use crate::values::{Flag, Float, TimeSpan};
@@ -13,8 +13,8 @@ keys! {
     "Reclamation", read by "the NodeManager";
     ENABLED: Flag = "spinnery.nodemanager.reclaim.enabled" or "false",
         "Whether best-effort containers may run in what other containers were granted and do not \
-         use. Vcores are reclaimed if containers have CPU cgroups, and memory if they have memory \
-         cgroups.";
+         use. Vcores are reclaimed if containers have CPU cgroups, and memory if they have enforced \
+         memory cgroups.";
     WARM_UP: TimeSpan<1000> = "spinnery.nodemanager.reclaim.warm-up" or "5m",
         "How long a new container is expected to use all that it was granted. A bare number is \
          seconds.";
@@ -123,7 +123,9 @@ impl ReclaimSettings {
             return settings;
         }
         let has_cpu = cgroups.is_some_and(|cgroups| cgroups.limits_cpu);
-        let has_memory = cgroups.is_some_and(|cgroups| cgroups.memory.is_some());
+        let has_memory = cgroups
+            .and_then(|cgroups| cgroups.memory.as_ref())
+            .is_some_and(|memory| memory.is_enforced);
         settings.reclaims_vcores = monitor.is_enabled && has_cpu;
         settings.reclaims_memory = monitor.is_enabled && has_memory;
         let warning = match (has_cpu, has_memory) {
@@ -138,7 +140,10 @@ impl ReclaimSettings {
                 LIMIT_CPU.name, LIMIT_MEMORY.name
             ),
             (false, true) => format!("reclaims no vcores until {} is true", LIMIT_CPU.name),
-            (true, false) => format!("reclaims no memory until {} is true", LIMIT_MEMORY.name),
+            (true, false) => format!(
+                "reclaims no memory until {} and {} are true",
+                LIMIT_MEMORY.name, ENFORCE_MEMORY.name
+            ),
             (true, true) => return settings,
         };
         reader.warn(ENABLED.name, warning);
@@ -268,6 +273,12 @@ mod tests {
         let cases = [
             (vec![linux, cpu, memory], true, true, None),
             (vec![linux, cpu], true, false, Some("no memory")),
+            (
+                vec![linux, cpu, memory, (ENFORCE_MEMORY.name, "false")],
+                true,
+                false,
+                Some("no memory"),
+            ),
             (vec![linux, memory], false, true, Some("no vcores")),
             (vec![cpu, memory], false, false, Some("without cgroups")),
             (vec![linux, cpu, memory, unmeasured], false, false, Some("not measured")),

@@ -46,7 +46,6 @@ pub(crate) fn read_plan(
     let mut plan = QueuePlan {
         allocation,
         heartbeat_interval,
-        node_choice: reader.get(&NODE_CHOICE),
         labels_enabled: reader.get(&LABELS_ENABLED),
         maximum_priority: Priority(reader.get(&MAXIMUM_PRIORITY).cast_signed()),
         acls_enabled: reader.get(&ACLS_ENABLED),
@@ -75,7 +74,7 @@ pub(crate) fn read_plan(
         SchedulerKind::Fair => fair::read(reader, types, &mut plan),
         SchedulerKind::Fifo => {}
     }
-    tiers::read(reader, &mut plan);
+    read_own_keys(reader, &mut plan);
     if kind != SchedulerKind::Capacity {
         capacity::report_unused(reader, kind);
     }
@@ -83,6 +82,13 @@ pub(crate) fn read_plan(
         fair::report_unused(reader);
     }
     plan
+}
+
+/// Reads the scheduling keys that start with `spinnery.` into a plan whose queues are known. The
+/// simulator also applies them to the queues of a scenario.
+pub fn read_own_keys(reader: &mut Reader, plan: &mut QueuePlan) {
+    plan.node_choice = reader.get(&NODE_CHOICE);
+    tiers::read(reader, plan);
 }
 
 fn chosen_scheduler(reader: &mut Reader) -> SchedulerKind {

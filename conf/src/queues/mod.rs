@@ -15,6 +15,7 @@ mod spelling;
 pub(crate) mod tiers;
 
 pub use access::{PriorityAcl, QueueAcls};
+pub use cluster::read_own_keys;
 pub(crate) use cluster::read_plan;
 pub use drawing::draw;
 pub use lookup::{

@@ -32,6 +32,7 @@ pub struct Estimator {
 #[derive(Clone, Debug)]
 struct History {
     first_sample_at: Duration,
+    is_warm: bool,
     /// The container's request at the latest sample.
     request: Usage,
     latest: Usage,
@@ -61,8 +62,8 @@ impl Estimator {
             other => other.insert(History::starting_at(now)),
         };
         history.add(settings.window, now, usage);
-        let is_warm = now.saturating_sub(history.first_sample_at) >= settings.warm_up;
-        let expected = match is_warm {
+        history.is_warm = now.saturating_sub(history.first_sample_at) >= settings.warm_up;
+        let expected = match history.is_warm {
             true => history.peak.scaled(1.0 + settings.margin).each_min(request),
             false => request,
         };
@@ -86,12 +87,25 @@ impl Estimator {
             _ => request,
         }
     }
+
+    /// The first time at which the estimate can change if the use stays as it is. A simulation
+    /// needs no samples before then.
+    pub fn next_change(&self, settings: &ReclaimSettings) -> Option<Duration> {
+        let history = self.history.as_ref()?;
+        if !history.is_warm {
+            return Some(history.first_sample_at.saturating_add(settings.warm_up));
+        }
+        let memory = history.peak_expiry(settings.window, |usage| usage.memory_mb);
+        let vcores = history.peak_expiry(settings.window, |usage| usage.millivcores);
+        memory.into_iter().chain(vcores).min()
+    }
 }
 
 impl History {
     fn starting_at(now: Duration) -> Self {
         History {
             first_sample_at: now,
+            is_warm: false,
             request: Usage::ZERO,
             latest: Usage::ZERO,
             slot: 0,
@@ -108,8 +122,7 @@ impl History {
 
     fn add(&mut self, window: Duration, now: Duration, usage: Usage) {
         self.latest = usage;
-        let slot_ms = millis(window).div_ceil(SLOTS_PER_WINDOW);
-        let Some(slot) = millis(now).checked_div(slot_ms) else {
+        let Some(slot) = millis(now).checked_div(slot_millis(window)) else {
             self.peak = usage;
             return;
         };
@@ -124,6 +137,22 @@ impl History {
         *current = current.each_max(usage);
         self.peak = self.peak.each_max(usage);
     }
+
+    /// When the peak of one resource leaves the window, if it is above the latest sample.
+    fn peak_expiry(&self, window: Duration, amount: impl Fn(Usage) -> u64) -> Option<Duration> {
+        let peak = amount(self.peak);
+        if peak == amount(self.latest) {
+            return None;
+        }
+        let mut newest_first = (0..SLOTS).filter_map(|age| self.slot.checked_sub(age));
+        let slot = newest_first.find(|slot| amount(self.peaks[(slot % SLOTS) as usize]) == peak)?;
+        Some(Duration::from_millis(slot.saturating_add(SLOTS).saturating_mul(slot_millis(window))))
+    }
+}
+
+/// The length of a slot, which is zero without a window.
+fn slot_millis(window: Duration) -> u64 {
+    millis(window).div_ceil(SLOTS_PER_WINDOW)
 }
 
 fn millis(duration: Duration) -> u64 {

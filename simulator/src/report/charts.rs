@@ -1,4 +1,5 @@
-//! The report's charts: allocation over time, borrowing over time, and efficiency against fairness.
+//! The report's charts: allocation, real use and borrowing over time, and efficiency against
+//! fairness.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,7 @@ use maud::{Markup, html};
 
 use super::plot::{Axis, Plot};
 use super::{counted, percent};
-use crate::{Millis, Outcome, Period};
+use crate::{Millis, Outcome, Period, UsePeriod};
 
 /// The number of colours. Any further queues are drawn as one grey series.
 const COLOURS: usize = 8;
@@ -18,6 +19,8 @@ pub struct Timelines {
     /// Indexes of the queues that have a colour of their own. Every outcome has the same queues.
     coloured: Vec<usize>,
     time: Axis,
+    /// Percentages of the cluster, which go beyond 100 under reclamation.
+    share: Axis,
     balance: Axis,
     /// The unit of the `balance` axis.
     unit: TimeUnit,
@@ -59,7 +62,11 @@ impl Timelines {
         let end = outcomes.iter().map(|outcome| outcome.makespan).max().unwrap_or(Millis(0));
         let time = Axis::time(end);
         let unit = TimeUnit { name: "seconds", seconds: 1.0 };
-        let mut timelines = Timelines { coloured, balance: time.clone(), time, unit };
+        let periods = outcomes.iter().flat_map(|outcome| &outcome.use_timeline);
+        let allocations =
+            periods.flat_map(|period| [period.memory_allocated, period.vcores_allocated]);
+        let share = Axis::numbers(0.0, 100.0 * allocations.fold(1.0, f64::max), "%");
+        let mut timelines = Timelines { coloured, share, balance: time.clone(), time, unit };
 
         let all_series: Vec<Series> =
             outcomes.iter().flat_map(|outcome| timelines.all_series(outcome)).collect();
@@ -123,7 +130,7 @@ impl Timelines {
 
     /// A stacked area chart of each queue's share of the cluster.
     pub fn allocation(&self, all_series: &[Series]) -> Markup {
-        let plot = self.plot(Axis::numbers(0.0, 100.0, "%"));
+        let plot = self.plot(self.share.clone());
         let mut tops = vec![0.0; all_series.first().map_or(0, |series| series.periods.len())];
         let mut outline = |series: &Series| {
             let mut points = vec![(0.0, 0.0)];
@@ -144,6 +151,29 @@ impl Timelines {
         plot.draw("Each queue's share of the cluster over time", marks)
     }
 
+    /// An area chart of one resource's real use, in front of its allocation.
+    pub fn real_use(
+        &self,
+        periods: &[UsePeriod],
+        allocated: fn(&UsePeriod) -> f64,
+        used: fn(&UsePeriod) -> f64,
+    ) -> Markup {
+        let plot = self.plot(self.share.clone());
+        let end = periods.last().map_or(0.0, |last| last.end.seconds());
+        let outline = |figure: fn(&UsePeriod) -> f64| {
+            let corners = periods.iter().flat_map(|period| {
+                [period.start, period.end].map(|time| (time.seconds(), figure(period) * 100.0))
+            });
+            plot.path([(0.0, 0.0)].into_iter().chain(corners).chain([(end, 0.0)]))
+        };
+        let marks = html! {
+            path.area.allocated d=(outline(allocated)) { title { "Allocated" } }
+            path.area.used d=(outline(used)) { title { "Really used" } }
+            path.capacity d=(plot.path([(0.0, 100.0), (end, 100.0)])) { title { "The whole cluster" } }
+        };
+        plot.draw("Real use and allocation over time", marks)
+    }
+
     /// A line chart of what each queue has borrowed minus what it has lent.
     pub fn balances(&self, all_series: &[Series]) -> Markup {
         let plot = self.plot(self.balance.clone());
@@ -160,15 +190,17 @@ impl Timelines {
 /// A scatter plot with a dot for each policy. Policies that would overlap share a dot.
 pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
     let efficiencies = || outcomes.iter().map(|outcome| outcome.efficiency * 100.0);
-    let low = efficiencies().fold(100.0, f64::min);
     let high = efficiencies().fold(0.0, f64::max);
+    let low = efficiencies().fold(high, f64::min);
     let margin = ((high - low) * 0.12).max(1.0);
+    // Only reclamation allocates more than the whole cluster.
+    let top = if high > 100.001 { high + margin } else { (high + margin).min(100.0) };
     let worst = outcomes.iter().map(|outcome| outcome.fairness_loss).fold(0.04, f64::max);
     let plot = Plot {
         width: 1100.0,
         height: 300.0,
         x: Axis::numbers(0.0, (worst * 1.1).min(1.0), ""),
-        y: Axis::numbers((low - margin).max(0.0), (high + margin).min(100.0), "%"),
+        y: Axis::numbers((low - margin).max(0.0), top, "%"),
     };
     let place = |outcome: &Outcome| plot.place(outcome.fairness_loss, outcome.efficiency * 100.0);
     let mut dots: BTreeMap<(i64, i64), Vec<&Outcome>> = BTreeMap::new();

@@ -36,7 +36,7 @@ pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
                 section {
                     h2 { "Efficiency against fairness" }
                     figure {
-                        figcaption { "Mean use of the cluster" span { "higher is better" } }
+                        figcaption { "Mean allocation of the cluster" span { "higher is better" } }
                         .wide { (efficiency_against_fairness(outcomes)) }
                         figcaption.below { "Fairness loss" span { "lower is better" } }
                     }
@@ -105,11 +105,35 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
             }
         }
         (queues(outcome, timelines))
+        @if !outcome.use_timeline.is_empty() { (real_use(outcome, timelines)) }
         @for problem in outcome.unfinished.iter().take(MAX_UNFINISHED_SHOWN) {
             p.note.fault { (problem) }
         }
         @if let more @ 1.. = outcome.unfinished.len().saturating_sub(MAX_UNFINISHED_SHOWN) {
             p.note.fault { "And " (grouped(more as u64)) " more, which " code { "--json" } " lists." }
+        }
+    }
+}
+
+/// Charts of real use beside allocation.
+fn real_use(outcome: &Outcome, timelines: &Timelines) -> Markup {
+    let periods = &outcome.use_timeline;
+    let legend = |allocated: f64, used: f64| {
+        html! {
+            span { i.allocated {} (percent(allocated)) " allocated" }
+            span { i.used {} (percent(used)) " really used" }
+        }
+    };
+    html! {
+        .pair.real-use {
+            figure {
+                figcaption { "Vcores" (legend(outcome.vcore_utilization, outcome.vcore_use)) }
+                (timelines.real_use(periods, |period| period.vcores_allocated, |period| period.vcores_used))
+            }
+            figure {
+                figcaption { "Memory" (legend(outcome.memory_utilization, outcome.memory_use)) }
+                (timelines.real_use(periods, |period| period.memory_allocated, |period| period.memory_used))
+            }
         }
     }
 }
@@ -124,7 +148,7 @@ fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
     html! {
         .scrolls { table {
             thead { tr {
-                @for heading in ["Queue", "Static share", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
+                @for heading in ["Queue", "Static share", "Jobs", "Job wait", "Job time", "Held", "Borrowed", "Lent", "Fairness loss"] {
                     th { (heading) }
                 }
             } }
@@ -153,9 +177,12 @@ fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
 fn glossary(outcomes: &[Outcome]) -> Markup {
     let others = [
         ("Share", "The mean of a queue's fractions of the memory and of the vcores"),
-        ("Static share", "A queue's part of the cluster if every queue were busy"),
         (
-            "Used",
+            "Static share",
+            "A queue's part of the cluster if every queue were busy. A best-effort queue has none",
+        ),
+        (
+            "Held",
             "A queue's share, added up over time. A cluster-minute is the whole cluster for a minute",
         ),
         ("Borrowed", "What a queue held beyond its static share"),

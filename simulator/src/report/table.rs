@@ -16,7 +16,7 @@ pub struct Column {
     is_shown: fn(&[Outcome]) -> bool,
 }
 
-const COLUMNS: [Column; 12] = [
+const COLUMNS: [Column; 16] = [
     Column {
         heading: "Makespan",
         meaning: "When the last container ended",
@@ -70,11 +70,25 @@ const COLUMNS: [Column; 12] = [
         is_shown: |_| true,
     },
     Column {
+        heading: "Memory used",
+        meaning: "How much of the memory was really used, on average over the makespan",
+        cell: |outcome, _| percent(outcome.memory_use),
+        sort_key: |outcome| -outcome.memory_use,
+        is_shown: shows_use,
+    },
+    Column {
         heading: "Vcores",
         meaning: "How many of the vcores were allocated, on average over the makespan",
         cell: |outcome, _| percent(outcome.vcore_utilization),
         sort_key: |outcome| -outcome.vcore_utilization,
         is_shown: |_| true,
+    },
+    Column {
+        heading: "Vcores used",
+        meaning: "How many of the vcores were really used, on average over the makespan",
+        cell: |outcome, _| percent(outcome.vcore_use),
+        sort_key: |outcome| -outcome.vcore_use,
+        is_shown: shows_use,
     },
     Column {
         heading: "Fairness loss",
@@ -92,10 +106,24 @@ const COLUMNS: [Column; 12] = [
     },
     Column {
         heading: "Interrupted",
-        meaning: "Tasks that were preempted, or lost with their ApplicationMaster or application",
+        meaning: "Tasks that were preempted, evicted, or lost with their ApplicationMaster or application",
         cell: |outcome, _| grouped(outcome.tasks.interrupted),
         sort_key: |outcome| outcome.tasks.interrupted as f64,
         is_shown: |all| all.iter().any(|outcome| outcome.tasks.interrupted > 0),
+    },
+    Column {
+        heading: "Evicted",
+        meaning: "Best-effort tasks that their nodes evicted. They are among the interrupted ones",
+        cell: |outcome, _| grouped(outcome.best_effort.evicted),
+        sort_key: |outcome| outcome.best_effort.evicted as f64,
+        is_shown: has_best_effort,
+    },
+    Column {
+        heading: "Lost",
+        meaning: "The part of best-effort tasks' vcore-seconds that was interrupted, and done again",
+        cell: |outcome, _| percent(outcome.best_effort.lost_fraction()),
+        sort_key: |outcome| outcome.best_effort.lost_fraction(),
+        is_shown: has_best_effort,
     },
     Column {
         heading: "Unfinished",
@@ -105,6 +133,15 @@ const COLUMNS: [Column; 12] = [
         is_shown: |all| all.iter().any(|outcome| !outcome.unfinished.is_empty()),
     },
 ];
+
+/// Whether the scenario has tiers or `use`, without which real use is the allocation.
+fn shows_use(outcomes: &[Outcome]) -> bool {
+    outcomes.iter().any(|outcome| !outcome.use_timeline.is_empty())
+}
+
+fn has_best_effort(outcomes: &[Outcome]) -> bool {
+    outcomes.iter().any(|outcome| outcome.best_effort.started > 0)
+}
 
 /// The columns that apply to these outcomes.
 pub fn columns(outcomes: &[Outcome]) -> Vec<&'static Column> {

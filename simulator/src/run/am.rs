@@ -1,16 +1,17 @@
 //! The simulated ApplicationMaster (AM) of a job.
 
 use std::mem::take;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use spinnery_records::{
-    Ask, AttemptId, ContainerGrant, ContainerId, Priority, RequestKey, Resources,
+    Ask, AttemptId, ContainerGrant, ContainerId, NodeId, Priority, RequestKey, Resources,
 };
 use spinnery_resourcemanager::core::AllocateCall;
 
+use super::node::Launch;
 use crate::Millis;
 use crate::job::Job;
+use crate::use_profile::TaskRun;
 
 /// A job's AM: which tasks are left, which run, and what it has asked for.
 pub struct Am<'a> {
@@ -37,8 +38,8 @@ pub struct AmContainer {
 struct BatchProgress {
     started: u32,
     unstarted: u32,
-    /// The durations of tasks that were interrupted, and have to start again.
-    retries: Vec<Millis>,
+    /// The numbers of the tasks that were interrupted, and have to start again.
+    retries: Vec<u32>,
     running: u32,
     /// How many the scheduler believes to be wanted.
     asked: u32,
@@ -47,10 +48,13 @@ struct BatchProgress {
 /// A task that runs in a container.
 pub struct Task {
     batch: usize,
-    duration: Millis,
+    /// Its place within the batch.
+    number: u32,
     pub start: Millis,
     pub size: Resources,
-    pub node: Arc<str>,
+    pub node: NodeId,
+    /// Whether it started in the lower tier.
+    pub is_best_effort: bool,
 }
 
 /// A job's part in the accounts.
@@ -120,8 +124,8 @@ impl<'a> Am<'a> {
             .then(|| (attempt, AllocateCall { response_id, asks, releases, ..Default::default() }))
     }
 
-    /// Starts the next task in a container, and returns how long it lasts.
-    pub fn start(&mut self, grant: &ContainerGrant, now: Millis) -> Option<Millis> {
+    /// Starts the next task in a container, and returns what its node is to run.
+    pub fn start(&mut self, grant: &ContainerGrant, now: Millis) -> Option<Launch<'a>> {
         let index = grant.request.request_id as usize;
         let progress = &mut self.batches[index];
         let batch = &self.job.batches[index];
@@ -130,33 +134,50 @@ impl<'a> Am<'a> {
             self.releases.push(grant.id);
             return None;
         }
-        let duration = progress.retries.pop().unwrap_or_else(|| {
-            let number = progress.started as usize;
-            progress.started += 1;
+        let number = progress.retries.pop().unwrap_or_else(|| {
             progress.unstarted -= 1;
-            batch.durations[number % batch.durations.len()]
+            progress.started += 1;
+            progress.started - 1
         });
         progress.running += 1;
-        let node = grant.node.host.clone();
-        let task = Task { batch: index, duration, start: now, size: batch.size, node };
+        let task = Task {
+            batch: index,
+            number,
+            start: now,
+            size: batch.size,
+            node: grant.node.clone(),
+            is_best_effort: !grant.class.is_guaranteed(),
+        };
         self.running.insert(grant.id, task);
-        Some(duration)
+        let duration = batch.durations[number as usize % batch.durations.len()];
+        let uses = &self.job.uses;
+        Some(Launch {
+            id: grant.id,
+            class: grant.class,
+            size: batch.size,
+            run: TaskRun { start: now, duration },
+            profile: (number as usize).checked_rem(uses.len()).map(|place| &*uses[place]),
+        })
     }
 
-    /// Ends a task, and queues its container's release. `None` if the task was interrupted before.
+    /// Gives a container back at the next call.
+    pub fn release(&mut self, id: ContainerId) {
+        self.releases.push(id);
+    }
+
+    /// Ends a task that has done its work. `None` if the task was interrupted before.
     pub fn complete(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         self.batches[task.batch].running -= 1;
-        self.releases.push(id);
         Some(task)
     }
 
-    /// Ends a task that was preempted or lost. It will start again from its beginning.
+    /// Ends a task that was preempted, evicted or lost. It will start again from its beginning.
     pub fn interrupt(&mut self, id: ContainerId) -> Option<Task> {
         let task = self.running.remove(&id)?;
         let progress = &mut self.batches[task.batch];
         progress.running -= 1;
-        progress.retries.push(task.duration);
+        progress.retries.push(task.number);
         Some(task)
     }
 

@@ -1,29 +1,30 @@
 //! The event loop of one policy's run, which jumps from each instant at which something happens to
 //! the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use spinnery_conf::queues::{Ordering, QueueSpec};
-use spinnery_records::{AttemptId, ContainerId, ExitStatus};
+use spinnery_conf::queues::{Ordering, QueuePlan, QueueSpec, under_root};
+use spinnery_records::{AttemptId, ContainerId, ExitStatus, Tier};
 use spinnery_resourcemanager::core::{Allocation, Refusal};
 
 use super::am::{Am, AmContainer};
 use super::cluster::{Cluster, Notification, application_id};
+use super::node::Launch;
 use super::recorder::{Ending, Recorder};
 use super::tenancy::Tenancy;
 use super::{Detail, TooLarge};
 use crate::job::MAX_TASKS;
+use crate::use_profile::TaskRun;
 use crate::{Millis, Outcome, Policy, Scenario};
 
 const MAX_AT_ONCE: u64 = 2_000_000;
+const MAX_SAMPLES: u64 = 5_000_000_000;
 const MAX_DAYS: u64 = 1000;
 /// With no task running and none to come, only the core's timers can still help a job: by
 /// preempting an ApplicationMaster (AM), say. After this long without any change they are taken not
 /// to.
 const GRACE: Millis = Millis::HOUR;
-/// The leaf that all jobs share under `fifo`, where the queues are the scenario's own.
-const SINGLE_QUEUE: &str = "default";
 
 enum Event {
     Submit,
@@ -35,8 +36,9 @@ enum Event {
 pub struct Run<'a> {
     scenario: &'a Scenario,
     tenancy: &'a Tenancy,
+    /// Whether all jobs of a tier share one queue.
     has_single_queue: bool,
-    cluster: Cluster,
+    cluster: Cluster<'a>,
     now: Millis,
     /// Each event with the index of its job.
     pending_events: BTreeMap<Millis, Vec<(usize, Event)>>,
@@ -59,8 +61,7 @@ impl<'a> Run<'a> {
         // First come, first served has no use for queues, as in Hadoop's `FifoScheduler`.
         let has_single_queue = policy.is_fifo() && !scenario.has_config;
         if has_single_queue {
-            let leaf = QueueSpec { ordering: Ordering::Fifo, ..QueueSpec::fair(SINGLE_QUEUE, 1.0) };
-            plan.root.children = vec![leaf];
+            merge_queues(&mut plan);
         }
         let mut pending_events: BTreeMap<Millis, Vec<_>> = BTreeMap::new();
         for (index, job) in scenario.jobs.iter().enumerate() {
@@ -110,7 +111,7 @@ impl<'a> Run<'a> {
             self.end_job(job, Some(format!("can never run. {}", why.unwrap_or_default())));
         }
         progress(self.recorder.newly_ended);
-        Ok(self.recorder.close())
+        Ok(self.recorder.close(self.cluster.into_meter()))
     }
 
     fn next_instant(&self) -> Option<Millis> {
@@ -127,6 +128,13 @@ impl<'a> Run<'a> {
             (Event::Withdraw, Some(am)) => self.recorder.withdrawn(am.withdraw()),
             (Event::End(id), Some(am)) => {
                 if let Some(task) = am.complete(id) {
+                    match self.cluster.has_node_managers() {
+                        true => {
+                            self.cluster.exit(&task.node, id);
+                            am.has_updates = true;
+                        }
+                        false => am.release(id),
+                    }
                     self.recorder.task_ended(job, task, Ending::Finished, self.now);
                 }
             }
@@ -138,7 +146,10 @@ impl<'a> Run<'a> {
     fn submit(&mut self, index: usize) {
         let job = &self.scenario.jobs[index];
         self.ams[index] = Some(Box::new(Am::new(job)));
-        let queue = if self.has_single_queue { SINGLE_QUEUE } else { &job.queue };
+        let queue = match self.has_single_queue {
+            true => single_queue(self.scenario.settings.plan.tier_of(&job.queue)),
+            false => &job.queue,
+        };
         let owner = self.tenancy.owners[index].clone();
         match owner.and_then(|_| self.cluster.submit(index, job, queue)) {
             Err(reason) => self.end_job(index, Some(format!("can never run. {reason}"))),
@@ -178,6 +189,9 @@ impl<'a> Run<'a> {
             if self.recorder.started > MAX_TASKS {
                 return Err(TooLarge::InAll(MAX_TASKS));
             }
+            if self.cluster.container_visits() > MAX_SAMPLES {
+                return Err(TooLarge::Samples(MAX_SAMPLES));
+            }
         }
     }
 
@@ -202,6 +216,14 @@ impl<'a> Run<'a> {
             Notification::ApplicationUpdated => am.has_updates = true,
             Notification::AmPlaced(grant) => {
                 let attempt = grant.id.attempt;
+                let launch = Launch {
+                    id: grant.id,
+                    class: grant.class,
+                    size: self.scenario.jobs[job].am.unwrap_or_default(),
+                    run: TaskRun { start: self.now, duration: Millis::LONGEST },
+                    profile: None,
+                };
+                self.cluster.launch(&grant.node, launch);
                 am.container = Some(AmContainer { grant, start: self.now });
                 self.register(job, attempt);
             }
@@ -232,9 +254,10 @@ impl<'a> Run<'a> {
             self.recorder.task_ended(job, task, Ending::Interrupted, self.now);
         }
         for grant in allocation.granted.iter().map(|placed| &placed.grant) {
-            if let Some(duration) = am.start(grant, self.now) {
+            if let Some(launch) = am.start(grant, self.now) {
+                self.cluster.launch(&grant.node, launch);
                 self.recorder.task_started(job, self.now);
-                let due = self.pending_events.entry(self.now + duration).or_default();
+                let due = self.pending_events.entry(self.now + launch.run.duration).or_default();
                 due.push((job, Event::End(grant.id)));
             }
         }
@@ -250,5 +273,30 @@ impl<'a> Run<'a> {
             _ => self.cluster.kill(job, &self.scenario.jobs[job]),
         }
         self.recorder.job_ended(job, &mut am, failure, self.now);
+    }
+}
+
+/// The leaf that all jobs of a tier share under `fifo`, where the queues are the scenario's own.
+fn single_queue(tier: Tier) -> &'static str {
+    match tier {
+        Tier::Guaranteed => "default",
+        Tier::Overflow => "overflow",
+        Tier::BestEffort => "best-effort",
+    }
+}
+
+/// Replaces a plan's queues with one first-come, first-served leaf for each tier that it has.
+fn merge_queues(plan: &mut QueuePlan) {
+    let mut tiers = BTreeSet::from([Tier::Guaranteed]);
+    tiers.extend(take(&mut plan.tiers).into_values());
+    plan.root.children.clear();
+    for tier in tiers {
+        let name = single_queue(tier);
+        plan.root
+            .children
+            .push(QueueSpec { ordering: Ordering::Fifo, ..QueueSpec::fair(name, 1.0) });
+        if tier != Tier::Guaranteed {
+            plan.tiers.insert(under_root(name).to_string(), tier);
+        }
     }
 }

@@ -5,6 +5,9 @@ mod accounts;
 mod am;
 mod cluster;
 mod event_loop;
+mod meter;
+mod node;
+mod nodes;
 mod recorder;
 mod series;
 mod tenancy;
@@ -31,6 +34,8 @@ pub enum TooLarge {
     AtOnce(u64),
     #[error("more than {0} containers start; use fewer and longer tasks")]
     InAll(u64),
+    #[error("nodes look at their containers more than {0} times; use longer steps or fewer tasks")]
+    Samples(u64),
     #[error("the jobs take more than {0} days; add nodes, or simulate less work")]
     Days(u64),
 }

@@ -6,6 +6,7 @@ use spinnery_records::Resources;
 use super::Detail;
 use super::accounts::Accounts;
 use super::am::{Am, AmContainer, Load, Task};
+use super::meter::{Measurements, Meter};
 use super::tenancy::{Tenancy, ratio};
 use crate::*;
 
@@ -21,6 +22,7 @@ struct Placement {
     node: std::sync::Arc<str>,
     size: Resources,
     start: Millis,
+    is_best_effort: bool,
 }
 
 /// The record of one run, which becomes its [`Outcome`].
@@ -36,6 +38,7 @@ pub struct Recorder<'a> {
     containers: Vec<Container>,
     unfinished: Vec<Problem>,
     tasks: TaskCounts,
+    best_effort: BestEffortOutcome,
     makespan: Millis,
     pub jobs_left: usize,
     pub started: u64,
@@ -75,6 +78,7 @@ impl<'a> Recorder<'a> {
             containers: Vec::new(),
             unfinished: Vec::new(),
             tasks: TaskCounts::default(),
+            best_effort: BestEffortOutcome::default(),
             makespan: Millis(0),
             jobs_left: scenario.jobs.len(),
             started: 0,
@@ -109,13 +113,17 @@ impl<'a> Recorder<'a> {
             }
             Ending::Interrupted => self.tasks.interrupted += 1,
         }
-        self.container_ended(
-            job,
-            Placement { node: task.node, size: task.size, start: task.start },
-            false,
-            ending,
-            now,
-        );
+        let Task { node, size, start, is_best_effort, .. } = task;
+        if is_best_effort {
+            let work = size.vcores() as f64 * (now - start).seconds();
+            self.best_effort.started += 1;
+            match ending {
+                Ending::Finished => self.best_effort.finished_vcore_s += work,
+                Ending::Interrupted => self.best_effort.lost_vcore_s += work,
+            }
+        }
+        let placement = Placement { node: node.host, size, start, is_best_effort };
+        self.container_ended(job, placement, false, ending, now);
     }
 
     pub fn withdrawn(&mut self, tasks: u64) {
@@ -132,7 +140,7 @@ impl<'a> Recorder<'a> {
         {
             self.container_ended(
                 job,
-                Placement { node: grant.node.host, size, start },
+                Placement { node: grant.node.host, size, start, is_best_effort: false },
                 true,
                 ending,
                 now,
@@ -158,7 +166,7 @@ impl<'a> Recorder<'a> {
     fn container_ended(
         &mut self,
         job: usize,
-        Placement { node, size, start }: Placement,
+        Placement { node, size, start, is_best_effort }: Placement,
         am: bool,
         ending: Ending,
         end: Millis,
@@ -176,13 +184,31 @@ impl<'a> Recorder<'a> {
                 vcores: size.vcores(),
                 memory_mb: size.memory_mb(),
                 am,
+                best_effort: is_best_effort,
                 interrupted: ending == Ending::Interrupted,
             });
         }
     }
 
-    pub fn close(mut self) -> Outcome {
+    /// Adds everything up. Without a `meter` of the nodes, all that was allocated was used.
+    pub fn close(mut self, meter: Option<Meter>) -> Outcome {
         let totals = self.accounts.close(self.last_change.max(self.makespan), self.makespan);
+        let Measurements { timeline, evictions, memory_overruns } =
+            meter.map(|meter| meter.close(self.makespan)).unwrap_or_default();
+        let [memory_use, vcore_use] = match timeline.is_empty() {
+            true => totals.utilization,
+            false => [
+                UsePeriod::mean(&timeline, |period| period.memory_used),
+                UsePeriod::mean(&timeline, |period| period.vcores_used),
+            ],
+        };
+        let best_effort = BestEffortOutcome {
+            evicted: evictions.values().sum(),
+            evicted_for: evictions,
+            unmet_vcores: UsePeriod::mean(&timeline, |period| period.vcores_unmet),
+            memory_overruns,
+            ..self.best_effort
+        };
         let mut members = vec![(Vec::new(), 0.0); self.tenancy.leaves.len()];
         for (job, owner) in self.jobs.iter().zip(&self.tenancy.owners) {
             owner.iter().for_each(|&user| members[self.tenancy.users[user].leaf].0.push(job));
@@ -217,10 +243,14 @@ impl<'a> Recorder<'a> {
             efficiency: totals.efficiency,
             memory_utilization: totals.utilization[Resources::MEMORY],
             vcore_utilization: totals.utilization[Resources::VCORES],
+            memory_use,
+            vcore_use,
             job_wait,
             job_time,
             mean_task_wait: Millis::from_seconds(ratio(totals.task_seconds_waited, asked)),
             tasks: self.tasks,
+            best_effort,
+            use_timeline: timeline,
             queues,
             users: totals.users,
             unfinished: self.unfinished,

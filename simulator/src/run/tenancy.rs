@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use spinnery_conf::queues::{DEFAULT_PARTITION, SchedulerKind};
-use spinnery_records::{DEFAULT_RACK, Resources, Timestamp};
+use spinnery_records::{DEFAULT_RACK, Resources, Tier, Timestamp};
 use spinnery_schedulers::{QueueReport, Scheduler, Submission};
 
 use super::cluster::{application_id, nodes};
@@ -123,19 +123,29 @@ fn place(scheduler: &mut Scheduler, index: usize, job: &Job) -> Result<Arc<str>,
     accepted.map(|accepted| accepted.queue).map_err(|rejection| rejection.to_string())
 }
 
-/// Each queue's part if all were busy.
+/// Whether a queue can hold guaranteed containers, itself or through its descendants.
+fn has_guarantee(reports: &BTreeMap<&str, &QueueReport>, path: &str) -> bool {
+    let report = reports[path];
+    match report.children.is_empty() {
+        true => report.tier != Tier::BestEffort,
+        false => report.children.iter().any(|child| has_guarantee(reports, child)),
+    }
+}
+
+/// Each queue's part if all were busy. A best-effort queue has none, as it gets only what is left.
 fn parts_of_cluster<'a>(
     reports: &BTreeMap<&'a str, &'a QueueReport>,
     kind: SchedulerKind,
 ) -> BTreeMap<&'a str, f64> {
     if kind != SchedulerKind::Fair {
-        return reports
-            .iter()
-            .map(|(&path, report)| (path, report.absolute_capacity.into()))
-            .collect();
+        let guaranteed = reports.iter().filter(|(path, _)| has_guarantee(reports, path));
+        return guaranteed.map(|(&path, report)| (path, report.absolute_capacity.into())).collect();
     }
     // Fair's own steady shares are rounded to whole vcores, which is much in a small cluster.
     let weight = |path: &Arc<str>| {
+        if !has_guarantee(reports, path) {
+            return 0.0;
+        }
         let capacity = reports[&**path].spec.share(DEFAULT_PARTITION).capacity;
         f64::from(capacity.memory().as_weight().unwrap_or(1.0))
     };

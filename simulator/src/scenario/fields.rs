@@ -122,7 +122,8 @@ impl<'a> Field<'a> {
         Problem::error(&self.origin(), message).about(self.key)
     }
 
-    fn expected(&self, what: &str) -> Problem {
+    /// An error that shows the value, and says what to write instead.
+    pub fn expected(&self, what: &str) -> Problem {
         let written = match self.value.get_ref() {
             DeValue::String(text) => format!("the text {}", quoted(text)),
             DeValue::Array(_) => "a list".to_owned(),
@@ -165,6 +166,15 @@ impl<'a> Field<'a> {
         match self.as_number() {
             Some(number) => Ok(number.to_string()),
             None => self.text().map(str::to_owned),
+        }
+    }
+
+    /// A string, a number or a flag, as the value of a key in yarn-site.xml.
+    pub fn setting_text(self) -> Result<String, Problem> {
+        match self.value.get_ref() {
+            DeValue::Boolean(flag) => Ok(flag.to_string()),
+            DeValue::String(text) => Ok(text.to_string()),
+            _ => self.scalar_text().map_err(|_| self.expected("text, a number, true or false")),
         }
     }
 

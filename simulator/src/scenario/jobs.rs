@@ -4,10 +4,11 @@ use spinnery_conf::Problem;
 use spinnery_records::{Priority, Resources};
 
 use super::fields::Field;
+use super::uses::NamedUses;
 use crate::Millis;
 use crate::job::{Batch, DEFAULT_SIZE, Job, JobList, MAX_JOBS};
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "name",
     "queue",
     "user",
@@ -18,6 +19,7 @@ const KEYS: [&str; 14] = [
     "vcores",
     "memory-mb",
     "duration-s",
+    "use",
     "withdraw-after-s",
     "master",
     "repeat",
@@ -25,7 +27,7 @@ const KEYS: [&str; 14] = [
 ];
 const MAX_GROUPS: usize = 100;
 
-pub fn read(list: Field, jobs: &mut JobList) -> Result<(), Problem> {
+pub fn read(list: Field, uses: &NamedUses, jobs: &mut JobList) -> Result<(), Problem> {
     for (index, item) in list.items().into_iter().enumerate() {
         let table = item.table()?.with_keys("a job", &KEYS)?;
         let queue = table.optional("queue", Field::text)?.unwrap_or("default");
@@ -45,6 +47,7 @@ pub fn read(list: Field, jobs: &mut JobList) -> Result<(), Problem> {
         job.submit = table.optional("submit-s", Field::seconds)?.unwrap_or_default();
         job.withdraw_after = table.optional("withdraw-after-s", Field::seconds)?;
         job.am = table.optional("master", am)?.flatten();
+        job.uses = table.optional("use", |field| uses.of_job(field))?.unwrap_or_default();
         let priority = table.optional("priority", |field| field.integer(0..=i32::MAX as u64))?;
         job.priority = priority.map(|priority| Priority(priority as i32));
         if let Some(field) = table.get("groups") {

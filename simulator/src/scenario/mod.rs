@@ -1,22 +1,31 @@
-//! Reads a scenario file: its nodes, queues, jobs and policies.
+//! Reads a scenario file: its nodes, queues, settings, jobs and policies.
 
 pub(crate) mod fields;
 mod jobs;
 mod queues;
+mod settings;
+mod site;
+mod uses;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use spinnery_conf::node::ReclaimSettings;
 use spinnery_conf::queues::{Calculator, QueuePlan};
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
-use spinnery_records::Resources;
+use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings};
+use spinnery_records::{Resources, Tier};
 
 use crate::job::{Job, JobList, MAX_MEMORY_MB, MAX_VCORES};
 use crate::source::SourceFile;
 use crate::{Policy, workloads};
 use fields::{Field, Table};
 use queues::QueueTree;
+use settings::Settings;
+use site::DaemonSettings;
+use uses::NamedUses;
 
-const TOP_KEYS: [&str; 6] = ["policy", "config", "nodes", "queues", "jobs", "workload"];
+const TOP_KEYS: [&str; 8] =
+    ["policy", "config", "settings", "nodes", "queues", "uses", "jobs", "workload"];
 const MAX_FILE_MIB: u64 = 64;
 const MAX_NODES: u64 = 100_000;
 
@@ -30,6 +39,8 @@ pub struct Scenario {
     /// The nodes, as a count for each size.
     pub(crate) nodes: Vec<(u64, Resources)>,
     pub(crate) settings: ResourceManagerSettings,
+    /// The settings of every node.
+    pub(crate) reclaim: ReclaimSettings,
     /// Whether the queues come from a configuration directory.
     pub(crate) has_config: bool,
     /// The jobs, in the order of their submission.
@@ -71,15 +82,22 @@ impl Scenario {
         let has_config = config.is_some();
         let policies = policies(top, overrides.policies, has_config, &source.file_origin())?;
         let tree = top.optional("queues", QueueTree::declared)?;
-        let mut settings = match &config {
-            Some((directory, named_at)) => queues::configured(directory, named_at)?,
-            None => ResourceManagerSettings::load(&Site::default()).settings,
+        let mut notes = Vec::new();
+        let settings = match top.get("settings") {
+            Some(field) => Settings::read(field, has_config, &mut notes)?,
+            None => Settings::default(),
         };
-        let plan = has_config.then(|| (*settings.plan).clone()).or(tree.map(|tree| tree.plan()));
+        let configured = config
+            .map(|(directory, at)| DaemonSettings::of_directory(&directory, &at, &settings))
+            .transpose()?;
+        let plan = match &configured {
+            Some(configured) => Some((*configured.resource_manager.plan).clone()),
+            None => tree.map(|tree| tree.plan()),
+        };
 
         let mut jobs = JobList::default();
-        let mut notes = Vec::new();
-        top.optional("jobs", |list| jobs::read(list, &mut jobs))?;
+        let uses = top.optional("uses", NamedUses::read)?.unwrap_or_default();
+        top.optional("jobs", |list| jobs::read(list, &uses, &mut jobs))?;
         if let Some(workload) = top.optional("workload", Field::table)? {
             let file = match overrides.workload {
                 Some(file) => file,
@@ -99,17 +117,31 @@ impl Scenario {
         }
         jobs.sort_by_key(|job| job.submit);
 
-        let mut plan = match plan {
-            Some(plan) => plan,
-            None => QueueTree::implied(&jobs)?.plan(),
+        let DaemonSettings { mut resource_manager, reclaim, warnings } = match configured {
+            Some(configured) => configured,
+            None => {
+                let plan = match plan {
+                    Some(plan) => plan,
+                    None => QueueTree::implied(&jobs)?.plan(),
+                };
+                queues::resolve(&plan, &mut jobs)?;
+                DaemonSettings::with_queues(plan, &settings)?
+            }
         };
-        if !has_config {
-            queues::resolve(&plan, &mut jobs)?;
-        }
-        notes.extend(simplify(&mut plan));
-        settings.plan = plan.into();
-        let name = source.name.to_string();
-        Ok(Scenario { name, policies, notes, nodes, settings, has_config, jobs })
+        notes.extend(warnings.iter().map(|warning| format!("{warning}.")));
+        notes.extend(simplify(Arc::make_mut(&mut resource_manager.plan)));
+        let mut scenario = Scenario {
+            name: source.name.to_string(),
+            policies,
+            notes,
+            nodes,
+            settings: resource_manager,
+            reclaim,
+            has_config,
+            jobs,
+        };
+        scenario.notes.extend(scenario.note_on_reclamation());
+        Ok(scenario)
     }
 
     pub fn capacity(&self) -> Resources {
@@ -126,6 +158,27 @@ impl Scenario {
 
     pub fn task_count(&self) -> u64 {
         self.jobs.iter().map(Job::tasks).sum()
+    }
+
+    /// Whether any task may use less than it asks for.
+    pub(crate) fn has_use(&self) -> bool {
+        self.jobs.iter().any(|job| !job.uses.is_empty())
+    }
+
+    /// Whether any queue may have containers in the lower tier.
+    pub(crate) fn has_tiers(&self) -> bool {
+        self.settings.plan.tiers.values().any(|&tier| tier != Tier::Guaranteed)
+    }
+
+    /// A note for a scenario that turns reclamation on, and lacks what it takes to have an effect.
+    fn note_on_reclamation(&self) -> Option<String> {
+        let lack = match (self.has_tiers(), self.has_use()) {
+            _ if !self.reclaim.is_enabled() => return None,
+            (false, _) => "no queue has the tier best-effort or overflow",
+            (true, false) => "no job has use, and so each task uses all that it asks for",
+            (true, true) => return None,
+        };
+        Some(format!("Reclamation is on, but has no effect, as {lack}."))
     }
 
     /// Whether the scheduler counts vcores as well as memory.

@@ -1,34 +1,24 @@
-//! A scenario's queues, which it declares, implies through its jobs, or takes from a configuration
-//! directory.
+//! The queues that a scenario declares, or implies through its jobs.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use spinnery_conf::queues::{
     DeclaredQueues, MAX_QUEUE_DEPTH, MAX_QUEUE_PATH, MAX_QUEUES, Ordering, QueuePlan, QueueSpec,
     mapping_target, under_root,
 };
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site, quoted};
-use spinnery_records::Resources;
+use spinnery_conf::{Problem, quoted};
+use spinnery_records::{Resources, Tier};
 
 use super::fields::Field;
 use crate::job::Job;
-
-/// Prefixes of the keys that affect a simulation. An error in another key, such as one for
-/// Kerberos, would stop a daemon but does not stop the simulator.
-const SCHEDULING_KEYS: [&str; 5] = [
-    "yarn.scheduler.",
-    "yarn.resourcemanager.scheduler.class",
-    "yarn.resourcemanager.scheduler.monitor.",
-    "yarn.resourcemanager.monitor.",
-    "yarn.resource-types",
-];
 
 /// A queue and its descendants. Children are sorted by name, so that names break ties between them.
 #[derive(Default)]
 pub struct QueueTree {
     /// The declared weight, or `None` for a queue that is only implied.
     weight: Option<f32>,
+    /// The declared tier, or `None` for a queue that has its parent's.
+    tier: Option<Tier>,
     children: BTreeMap<String, QueueTree>,
 }
 
@@ -38,7 +28,7 @@ impl QueueTree {
         let mut root = QueueTree::default();
         let mut count = 0;
         for item in list.items() {
-            let table = item.table()?.with_keys("a queue", &["path", "weight"])?;
+            let table = item.table()?.with_keys("a queue", &["path", "weight", "tier"])?;
             let path = table.require("path")?;
             let weight = table.optional("weight", |field| field.number(0.0..=1e9))?.unwrap_or(1.0);
             let queue = root
@@ -47,6 +37,7 @@ impl QueueTree {
             if queue.weight.replace(weight as f32).is_some() {
                 return Err(path.error(format!("{} is declared twice", quoted(path.text()?))));
             }
+            queue.tier = table.optional("tier", tier)?;
         }
         if root.children.is_empty() {
             return Err(list.error("has no queue beneath the root; declare one, or leave it out"));
@@ -97,10 +88,19 @@ impl QueueTree {
         }
     }
 
-    /// A queue plan with weights only: no maximum allocation, no reservations and no preemption.
+    /// Adds the declared tiers of this queue, whose full path is `path`, and of its descendants.
+    fn add_tiers(&self, path: &str, tiers: &mut BTreeMap<String, Tier>) {
+        tiers.extend(self.tier.map(|tier| (path.to_owned(), tier)));
+        for (name, child) in &self.children {
+            child.add_tiers(&format!("{path}.{name}"), tiers);
+        }
+    }
+
+    /// A queue plan with weights and tiers only: no maximum allocation, no reservations and no preemption.
     pub fn plan(&self) -> QueuePlan {
         let mut plan = QueuePlan::fair([]);
         plan.root = self.spec("root");
+        self.add_tiers("root", &mut plan.tiers);
         plan.allocation.maximum = Resources::UNLIMITED;
         plan.reservations.node_fraction = 0.0;
         plan
@@ -128,25 +128,6 @@ pub fn leaves(plan: &QueuePlan) -> Vec<String> {
     queues.filter(|(_, spec)| !spec.is_parent()).map(|(path, _)| path).collect()
 }
 
-/// Reads a directory as the ResourceManager would. `named_at` is where the scenario names it.
-pub fn configured(directory: &Path, named_at: &Origin) -> Result<ResourceManagerSettings, Refused> {
-    if let Err(cause) = directory.read_dir() {
-        let message = format!("{} cannot be read as a directory: {cause}", directory.display());
-        return Err(Refused(vec![Problem::error(named_at, message).about("config")]));
-    }
-    let loaded = ResourceManagerSettings::load(&Site::load(directory));
-    let affects_scheduling =
-        |key: &String| SCHEDULING_KEYS.iter().any(|start| key.starts_with(start));
-    let errors: Vec<Problem> = (loaded.problems.into_iter())
-        .filter(|problem| problem.is_error())
-        .filter(|problem| {
-            let is_site = problem.file.ends_with("-site.xml") || problem.file.ends_with(".sh");
-            !is_site || problem.key.as_ref().is_none_or(affects_scheduling)
-        })
-        .map(|problem| Problem {
-            file: directory.join(&problem.file).display().to_string(),
-            ..problem
-        })
-        .collect();
-    if errors.is_empty() { Ok(loaded.settings) } else { Err(Refused(errors)) }
+fn tier(field: Field) -> Result<Tier, Problem> {
+    field.text()?.parse().map_err(|_| field.expected("guaranteed, overflow or best-effort"))
 }

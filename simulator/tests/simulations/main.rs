@@ -5,6 +5,7 @@ mod configured;
 mod figures;
 mod mistakes;
 mod reports;
+mod tiers;
 mod workloads;
 
 use std::path::{Path, PathBuf};

@@ -30,6 +30,18 @@ fn mistakes_in_a_job() {
         ("repeat = 400\nevery-s = 86400", "s.toml:2: the job is submitted more than 366 days"),
         ("user = alice", "s.toml:4: this is not valid TOML: "),
         ("duration-s = 2", "s.toml:4: this is not valid TOML: duplicate key"),
+        ("use = 0.5", "s.toml:4: use: 0.5 is not valid; write a table such as { vcores"),
+        ("use = 'idle'", "s.toml:4: use: \"idle\" is not a name in [uses]"),
+        ("use = []", "s.toml:4: use: is empty"),
+        ("use = { cpu = 1 }", "s.toml:4: cpu: is not a key of use; it has step-s, clock, vcores"),
+        ("use = { step = 1 }", "s.toml:4: step: is not a key of use; did you mean step-s?"),
+        ("use = { vcores = 30 }", "s.toml:4: vcores: 30 is not valid; write a fraction of the"),
+        ("use.step-s = 9\nuse.memory = [1,\nnan]", "s.toml:6: memory: nan is not valid"),
+        ("use = { vcores = [] }", "s.toml:4: vcores: is empty"),
+        ("use = { vcores = [0, 1] }", "s.toml:4: vcores: needs step-s beside it"),
+        ("use = { step-s = 0 }", "s.toml:4: step-s: 0 is not valid; write a number from 1 to"),
+        ("use = { clock = 'wall' }", "s.toml:4: clock: the text \"wall\" is not valid"),
+        ("use = { memory = { from = 0.2 } }", "s.toml:4: to: is missing"),
         ("[[jobs]]", "s.toml:4: duration-s: is missing"),
         ("[[jobs]]\nduration-s = []", "s.toml:5: duration-s: is empty"),
         ("[[jobs]]\nduration-s = [1,\n-2]", "s.toml:6: duration-s: -2 is not valid"),
@@ -58,6 +70,12 @@ fn mistakes_at_the_top() {
             "s.toml:2: path: \"root.a\" is declared twice",
         ),
         ("queues = [{ path = 'a', weight = -1 }]", "s.toml:1: weight: -1 is not valid"),
+        (
+            "queues = [{ path = 'a', tier = 'low' }]",
+            "s.toml:1: tier: the text \"low\" is not valid",
+        ),
+        ("uses = { idle = 0.1 }", "s.toml:1: idle: 0.1 is not valid; write a table"),
+        ("settings = ['a']", "s.toml:1: settings: a list is not valid; write a table"),
         ("queues = [{ path = 'b' }]", "s.toml:4: queue: there is no queue root.a"),
         ("queues = [{ path = 'a.b' }]", "s.toml:4: queue: root.a is a parent queue"),
         ("workload = { format = 'csv', file = 'x' }", "s.toml:1: format: \"csv\" is unknown"),
@@ -75,6 +93,40 @@ fn mistakes_at_the_top() {
         "s.toml:1: count: ",
     );
     assert_rejected(&format!("jobs = {}", "[".repeat(100_000)), "s.toml:1: this is not valid TOML");
+}
+
+#[test]
+fn mistakes_in_settings() {
+    let key = "spinnery.nodemanager.reclaim";
+    for (line, error) in [
+        (
+            format!("'{key}.enabeld' = true"),
+            format!("enabeld: is not a known key; did you mean {key}.enabled?"),
+        ),
+        (
+            format!("'{key}.enabled' = 'yes'"),
+            "enabled: \"yes\" is not valid; write true or false".into(),
+        ),
+        (format!("{key}.admit = 90"), "admit: 90 is out of range".into()),
+        (format!("{key}.margin = [1]"), "margin: a list is not valid".into()),
+        (format!("{key}.window = '1 h'"), "window: \"1 h\" is not valid".into()),
+        (
+            format!("{key} = {{ margin = '{}' }}", "1".repeat(5000)),
+            "margin: its value is over".into(),
+        ),
+        (
+            "spinnery = { 'nodemanager.reclaim.margin' = 1, nodemanager.reclaim.margin = 2 }"
+                .into(),
+            "margin: is set twice".into(),
+        ),
+    ] {
+        let text = format!("{FOUR_SLOTS}jobs = [{{ duration-s = 1 }}]\n[settings]\n{line}");
+        assert_rejected(&text, &format!("s.toml:4: {key}.{error}"));
+    }
+    assert_rejected(
+        "settings = { colour = 'red' }",
+        "s.toml:1: colour: is not a key that Spinnery",
+    );
 }
 
 #[test]
@@ -101,8 +153,10 @@ fn policies_parse_the_same_from_tables_and_from_text() {
 #[test]
 fn no_damage_to_a_scenario_causes_a_panic() {
     let valid = "policy = { name = 'flex', max-loss = 0.1 }\nnodes = [{ count = 2, vcores = 4, \
-                 memory-mb = 4096 }]\nqueues = [{ path = 'root.é', weight = 2 }]\n[[jobs]]\n\
-                 queue = 'é'\ntasks = 3\nmaster = true\nduration-s = [1, 2.5]\nrepeat = 2\n";
+                 memory-mb = 4096 }]\nqueues = [{ path = 'root.é', weight = 2, tier = 'overflow' }]\n[[jobs]]\n\
+                 queue = 'é'\ntasks = 3\nmaster = true\nduration-s = [1, 2.5]\nrepeat = 2\n\
+                 use = { step-s = 1, vcores = [0.5, 1] }\n[settings]\n\
+                 spinnery.nodemanager.reclaim = { enabled = true, warm-up = 1, window = 10 }\n";
     let mut random = fastrand::Rng::with_seed(1);
     let mut runs = 0;
     for _ in 0..300 {

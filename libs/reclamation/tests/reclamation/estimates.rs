@@ -102,6 +102,28 @@ proptest! {
     }
 
     #[test]
+    fn under_steady_use_the_estimate_changes_no_sooner_than_announced(
+        samples in prop::collection::vec((1..200u64, 0..=1000u64, 0..=2000u64), 1..12),
+    ) {
+        let settings = on();
+        let mut estimator = Estimator::default();
+        let mut second = 0;
+        for (gap, memory_mb, millivcores) in samples {
+            second += gap;
+            record(&mut estimator, second, REQUEST, usage(memory_mb, millivcores));
+        }
+        let steady = estimator.latest().unwrap();
+        for second in (second..second + 1500).step_by(7) {
+            let announced = estimator.next_change(&settings).map(|due| due.as_secs());
+            let before = estimator.estimate(REQUEST);
+            let has_changed = record(&mut estimator, second, REQUEST, steady) != before;
+            prop_assert!(!has_changed || announced.is_some_and(|due| due <= second));
+            prop_assert!(estimator.next_change(&settings).is_none_or(|due| due.as_secs() > second));
+        }
+        prop_assert_eq!(estimator.next_change(&settings), None);
+    }
+
+    #[test]
     fn no_clock_or_amount_gives_an_estimate_below_the_latest_sample(
         samples in prop::collection::vec(any::<(u64, u64, u64)>(), 1..20),
     ) {
