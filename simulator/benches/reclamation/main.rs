@@ -49,7 +49,13 @@ const CASES: [Case; 8] = [
     Case {
         name: "eager",
         shape: AS_TRACED,
-        settings: &[("max-ratio", "2"), ("warm-up", "2m"), ("window", "10m")],
+        settings: &[
+            ("max-ratio", "2.5"),
+            ("admit", "0.95"),
+            ("margin", "0.05"),
+            ("warm-up", "1m"),
+            ("window", "5m"),
+        ],
     },
     Case {
         name: "no-margin",

@@ -125,6 +125,24 @@ fn a_job_whose_am_is_preempted_gets_another_attempt() {
 }
 
 #[test]
+fn simulated_node_managers_stop_what_the_scheduler_preempts() {
+    let run_with = |usage: &str| {
+        let jobs = format!(
+            "jobs = [{{ queue = 'a', master = {{ memory-mb = 3072 }}, tasks = 2, duration-s = 100 {usage} }},
+                     {{ queue = 'b', memory-mb = 2048, duration-s = 10, submit-s = 10 }}]"
+        );
+        let site = [("yarn.resourcemanager.scheduler.monitor.enable", "true")];
+        capacity("root.a.capacity=10 root.b.capacity=90", &site, &jobs).run()
+    };
+    let plain = run_with("");
+    let measured = run_with(", use = { memory = 1 }");
+    assert!(plain.containers.iter().any(|container| container.interrupted));
+    assert_eq!(spans(&measured, "root.a"), spans(&plain, "root.a"));
+    assert_eq!(spans(&measured, "root.b"), spans(&plain, "root.b"));
+    assert_near(measured.memory_use, plain.memory_utilization);
+}
+
+#[test]
 fn the_example_directories_are_clean_and_use_their_policies() {
     for name in ["mryarn", "qknober", "flex"] {
         let site = spinnery_conf::Site::load(&example(name));

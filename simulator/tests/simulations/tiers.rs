@@ -124,6 +124,18 @@ fn a_guaranteed_task_starts_at_once_on_a_node_full_of_best_effort_ones() {
 }
 
 #[test]
+fn the_am_of_a_best_effort_job_is_guaranteed_and_outlives_its_tasks_evictions() {
+    let outcome = run(&format!(
+        "{CLUSTER}jobs = [
+           {{ queue = 'batch', master = true, tasks = 2, memory-mb = 4000, duration-s = 100 }},
+           {{ queue = 'prod', submit-s = 30, memory-mb = 8000, duration-s = 10 }}]"
+    ));
+    let expected = [(0.0, 140.0), (0.0, 30.0), (0.0, 30.0), (40.0, 140.0), (40.0, 140.0)];
+    assert_eq!(spans(&outcome, "root.batch"), expected);
+    assert!(outcome.containers[0].am && !outcome.containers[0].best_effort);
+}
+
+#[test]
 fn cpu_beyond_the_nodes_is_unmet_and_evicts_nothing() {
     let outcome =
         run(&beside_full_node(ON, "{ step-s = 1200, vcores = [0.5, 1, 1], memory = 0.5 }", 3));
