@@ -51,8 +51,10 @@ fn remedy(error: &rustls::Error) -> Option<&'static str> {
         Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             "use a name that the certificate has, or issue one with this name"
         }
+        // A self-signed certificate from OpenSSL ends here if it is not trusted, since it is a CA's.
         Error::InvalidCertificate(_) => {
-            "the peer needs an X.509 version 3 certificate, signed with SHA-256 or better"
+            "the peer needs an X.509 version 3 certificate, signed with SHA-256 or better, and one \
+             that is self-signed must be in the truststore"
         }
         Error::NoCertificatesPresented | Error::AlertReceived(CertificateRequired) => {
             "the server requires a client certificate"
