@@ -1,5 +1,6 @@
 package secure;
 
+import static org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState.LAUNCHED;
 import static org.apache.hadoop.yarn.api.records.YarnApplicationState.ACCEPTED;
 import static org.apache.hadoop.yarn.api.records.YarnApplicationState.FAILED;
 
@@ -70,10 +71,15 @@ public final class Renewal extends Suite {
 
     Token<?> token = JobTokens.forHdfs(cluster);
     Application application = accepted(unmanagedApplication(), token);
-    var report = Wait.until("its token", application::report, seen -> seen.getAMRMToken() != null);
-    see("unmanaged", report.isUnmanagedApp());
+    Wait.until("the AM to be awaited", () -> hasLaunchedAttempt(application));
+    see("unmanaged", application.report().isUnmanagedApp());
     application.kill();
     awaitCancellation(token);
+  }
+
+  private boolean hasLaunchedAttempt(Application application) throws Exception {
+    return cluster.client.getApplicationAttempts(application.id).stream()
+        .anyMatch(attempt -> attempt.getYarnApplicationAttemptState() == LAUNCHED);
   }
 
   private Application unmanagedApplication() throws Exception {
