@@ -37,7 +37,7 @@ public final class Integrations extends LogSuite {
   /** It holds the aggregated logs too. */
   private static final Path ZONE = new Path("/zone");
 
-  private static final String STORE = "/rmstore/ZKRMStateRoot";
+  private static final String STORED_KEYS = "/rmstore/SpinneryRoot/cluster/keys";
 
   @Case(alone = true, spinneryOnly = true)
   public void encryptionZone() throws Exception {
@@ -176,14 +176,14 @@ public final class Integrations extends LogSuite {
     Application application = application().submit();
     application.await(YarnApplicationState.ACCEPTED);
     ZooKeeperTree stranger = closedAtEnd(site.zooKeeperTree());
-    see("a stranger reads the store", stranger.isReadable(STORE));
+    see("a stranger reads the store", stranger.isReadable(STORED_KEYS));
     String lock = "/yarn-leader-election/loom/ActiveStandbyElectorLock";
     see("a stranger reads the election", stranger.isReadable(lock));
 
     first.kill();
     site.awaitRole("rm2", "active");
     see("after the failover", application.report().getYarnApplicationState());
-    see("a stranger reads the store then", stranger.isReadable(STORE));
+    see("a stranger reads the store then", stranger.isReadable(STORED_KEYS));
   }
 
   /** Returns the active one. */
