@@ -214,7 +214,7 @@ impl Exchange<'_> {
             let proved_viewer = self.sender.is_proved().then_some(self.viewer.as_str());
             let pass = Pass::new(proved_viewer, &self.base, download.address);
             let pass = pass.text_for(self.target.application);
-            sandbox::inject_script(&pass, proved_viewer.is_some(), &mut start);
+            sandbox::inject_script(&pass, proved_viewer.is_some(), &headers, &mut start);
             headers.remove(header::CONTENT_LENGTH);
             // The pass in it is good only until the proxy restarts.
             headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -34,6 +34,7 @@
     const homeWithPass = `${home}spinnery.pass=${pass}/`;
     const map = document.createElement("script");
     map.type = "importmap";
+    map.nonce = document.currentScript.nonce ?? "";
     map.text = JSON.stringify({ imports: { [home]: homeWithPass, [homeWithPass]: homeWithPass } });
     document.currentScript.after(map);
     const resources = "script[src], img[src], link[rel=stylesheet][href]";

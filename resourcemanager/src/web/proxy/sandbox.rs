@@ -20,15 +20,39 @@ pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
 const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
 const ANYONE: HeaderValue = HeaderValue::from_static("*");
 
-/// Puts the script before anything else in the start of a page. `needs_credentials` tells it that
-/// the proxy serves nothing without a login, so that the page's resources need the pass too.
-pub fn inject_script(pass: &str, needs_credentials: bool, start: &mut Vec<u8>) {
+/// Puts the script before anything else in the start of a page that has these `headers`.
+/// `needs_credentials` tells it that the proxy serves nothing without a login, so that the page's
+/// resources need the pass too.
+pub fn inject_script(
+    pass: &str,
+    needs_credentials: bool,
+    headers: &HeaderMap,
+    start: &mut Vec<u8>,
+) {
     let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
     if !is_utf16 && let Some(place) = end_of_prologue(start) {
-        let flag = if needs_credentials { " data-credentials" } else { "" };
-        let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"{flag}></script>"#);
-        start.splice(place..place, tag.into_bytes());
+        let mut attributes = format!(r#"src="{SCRIPT_PATH}" data-pass="{pass}""#);
+        if needs_credentials {
+            attributes += " data-credentials";
+        }
+        if let Some(nonce) = script_nonce(headers) {
+            attributes += &format!(r#" nonce="{nonce}""#);
+        }
+        start.splice(place..place, format!("<script {attributes}></script>").into_bytes());
     }
+}
+
+/// The nonce by which a page's own policy admits inline scripts, as Spark's does. The import map
+/// that the script adds is one.
+fn script_nonce(headers: &HeaderMap) -> Option<&str> {
+    let policy = headers.get(header::CONTENT_SECURITY_POLICY)?.to_str().ok()?;
+    let directive =
+        |name| policy.split(';').find(|each| each.split_whitespace().next() == Some(name));
+    let sources = directive("script-src").or_else(|| directive("default-src"))?;
+    let mut sources = sources.split_whitespace();
+    let nonce = sources.find_map(|source| source.strip_prefix("'nonce-")?.strip_suffix('\''))?;
+    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/-_=".contains(&byte);
+    nonce.bytes().all(is_base64).then_some(nonce)
 }
 
 pub async fn script() -> impl IntoResponse {
@@ -86,6 +110,21 @@ pub fn end_of_prologue(page: &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_script_has_the_nonce_that_the_page_requires_of_scripts() {
+        let page_under = |policy: &str| {
+            let headers = [(header::CONTENT_SECURITY_POLICY, policy.parse().unwrap())];
+            let mut page = b"<html>".to_vec();
+            inject_script("pass", true, &HeaderMap::from_iter(headers), &mut page);
+            String::from_utf8(page).unwrap()
+        };
+        let sparks = "default-src 'self'; style-src 'nonce-b'; script-src 'self' 'nonce-A-1'";
+        assert!(page_under(sparks).contains(r#" nonce="A-1">"#));
+        for other in ["script-src 'self'", r#"script-src 'nonce-"><b>'"#] {
+            assert!(!page_under(other).contains("nonce"), "{other}");
+        }
+    }
 
     #[test]
     fn the_script_follows_the_doctype_however_the_page_arrives() {
