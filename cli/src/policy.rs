@@ -92,7 +92,7 @@ fn describe(report: &PolicyReport) -> Result<String, fmt::Error> {
 fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
     let settings: Vec<_> =
         policy.settings.iter().map(|(key, value)| format!("{key} {value}")).collect();
-    let queue_title = queue_title(&policy.queue, &policy.label);
+    let queue_title = queue_title(&policy.queue, &policy.label, policy.is_lower_tier);
     writeln!(text, "{queue_title}: {} ({})", policy.ordering, settings.join(", "))?;
     if let Some(candidate) = &policy.active_candidate {
         writeln!(text, "  It now runs {candidate}.")?;
@@ -135,7 +135,7 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
 
 fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result {
     let at = Timestamp::from_second((decision.at_ms / 1000).cast_signed()).unwrap_or_default();
-    let queue_title = queue_title(&decision.queue, &decision.label);
+    let queue_title = queue_title(&decision.queue, &decision.label, decision.is_lower_tier);
     writeln!(text, "Decision {} for {queue_title}, at {at}: {}", decision.number, decision.chosen)?;
     let width =
         decision.predictions.iter().map(|prediction| prediction.candidate.len()).max().unwrap_or(0);
@@ -152,8 +152,15 @@ fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result 
     writeln!(text)
 }
 
-fn queue_title(queue: &str, label: &str) -> String {
-    if label.is_empty() { queue.to_owned() } else { format!("{queue} on nodes labelled {label}") }
+fn queue_title(queue: &str, label: &str, is_lower_tier: bool) -> String {
+    let mut title = queue.to_owned();
+    if !label.is_empty() {
+        title += &format!(" on nodes labelled {label}");
+    }
+    if is_lower_tier {
+        title += " in the lower tier";
+    }
+    title
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@
 //! | `daemon` | Starts and stops everything, and takes part in the election |
 //! | `rpc`, `web` | Decode a request, call the service layer, and encode its result |
 //! | `service` | Authenticates, authorizes, audits and carries out each operation |
-//! | `launcher`, `history` | Launch ApplicationMasters; remember what has happened |
+//! | `launcher`, `history`, `lower_tier` | Launch ApplicationMasters; remember what has happened; sum up the lower tier |
 //! | `driver` | Runs the core against the real clock, and carries out its effects |
 //! | [`store`], `events`, `tokens` | Keep the state on disk; queue the core's events; sign tokens |
 //! | [`core`] | Owns all state of applications and nodes, and has no clock or I/O |
@@ -24,6 +24,7 @@ mod history;
 mod keys;
 mod launcher;
 mod login;
+mod lower_tier;
 mod renewal;
 mod rpc;
 mod service;

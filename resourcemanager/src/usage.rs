@@ -4,10 +4,12 @@
 //! Scheduling needs none of this, so it is kept here, by the thread that decodes the heartbeat, and
 //! never reaches the core. Only a container's last measurement does, along with its end.
 
+use std::collections::HashMap;
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use dashmap::DashMap;
-use spinnery_records::{ContainerId, ContainerUsage, NodeId, Resources, Timestamp};
+use spinnery_records::{ApplicationId, ContainerId, ContainerUsage, NodeId, Resources, Timestamp};
 
 /// A node's measurements are dropped when it has sent none for this long.
 const MAX_AGE: Duration = Duration::from_secs(120);
@@ -24,9 +26,37 @@ pub struct UsageTable {
 pub struct ReclamationFigures {
     /// The slack that nodes with reclamation off would have with it on.
     pub potential_slack: Resources,
+    /// How many nodes have reclamation off, and report what they would gain by it.
+    pub nodes_not_reclaiming: usize,
     /// The memory that the lower tier's containers really use.
     pub lower_tier_used_mb: u64,
     pub lower_tier_used_vcores: f64,
+    /// This is left out of the cluster's total.
+    pub opportunistic: OpportunisticStatus,
+}
+
+/// A node's own count of its lower tier, as in Hadoop's `OpportunisticContainersStatus`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct OpportunisticStatus {
+    pub running: i32,
+    pub queued: i32,
+    /// What the running containers were granted, rounded up.
+    pub memory_gb: i64,
+    pub vcores: i32,
+}
+
+/// What several containers really use together.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TotalUse {
+    pub memory_mb: u64,
+    pub cores: f64,
+}
+
+impl AddAssign for TotalUse {
+    fn add_assign(&mut self, other: TotalUse) {
+        self.memory_mb = self.memory_mb.saturating_add(other.memory_mb);
+        self.cores += other.cores;
+    }
 }
 
 struct NodeMeasurements {
@@ -66,10 +96,23 @@ impl UsageTable {
         let mut total = ReclamationFigures::default();
         for measurements in &self.by_node {
             total.potential_slack += measurements.figures.potential_slack;
+            total.nodes_not_reclaiming += measurements.figures.nodes_not_reclaiming;
             total.lower_tier_used_mb += measurements.figures.lower_tier_used_mb;
             total.lower_tier_used_vcores += measurements.figures.lower_tier_used_vcores;
         }
         total
+    }
+
+    /// What each application's measured containers use. It visits every container.
+    pub fn by_application(&self) -> HashMap<ApplicationId, TotalUse> {
+        let mut totals: HashMap<ApplicationId, TotalUse> = HashMap::new();
+        for measurements in &self.by_node {
+            for (id, usage) in &measurements.containers {
+                let used = TotalUse { memory_mb: usage.memory_mb, cores: usage.cores.into() };
+                *totals.entry(id.application()).or_default() += used;
+            }
+        }
+        totals
     }
 
     pub fn get(&self, node: &NodeId, container: ContainerId) -> Option<ContainerUsage> {
@@ -92,8 +135,6 @@ impl UsageTable {
 
 #[cfg(test)]
 mod tests {
-    use spinnery_records::ApplicationId;
-
     use super::*;
 
     #[test]
@@ -118,6 +159,8 @@ mod tests {
         let table = UsageTable::default();
         let figures = |amount: u32| ReclamationFigures {
             potential_slack: Resources::new(amount.into(), 0),
+            nodes_not_reclaiming: amount as usize,
+            opportunistic: OpportunisticStatus::default(),
             lower_tier_used_mb: amount.into(),
             lower_tier_used_vcores: amount.into(),
         };

@@ -1,7 +1,8 @@
 //! The ApplicationMaster (AM) of `spinnery run`, which requests containers, starts them, and waits
 //! for them to complete.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::mem;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -44,6 +45,8 @@ pub async fn submit(
         application_name: run.command.first().cloned(),
         application_type: Some("SPINNERY-RUN".into()),
         queue: Some(run.queue.clone()),
+        // Hadoop's clients send tags in lower case, and so search for them.
+        application_tags: run.tags.iter().map(|tag| tag.to_lowercase()).collect(),
         unmanaged_am: Some(true),
         am_container_spec: field(launch_context(tokens)),
         cancel_tokens_when_complete: tokens.are_shared.then_some(false),
@@ -84,13 +87,22 @@ pub struct Job<'a> {
     web: WebClient,
     scheduler: RpcClient,
     node_tokens: HashMap<NodeId, wire::Token>,
-    started: u32,
-    /// The running containers. Dropping a sender signals the container's [`Follower`] that it has
-    /// completed.
-    running: HashMap<ContainerId, oneshot::Sender<()>>,
+    /// The ranks that need a container: those that have had none, and those that were evicted.
+    waiting: BTreeSet<u32>,
+    running: HashMap<ContainerId, RunningContainer>,
+    /// Containers that no rank needs. A request replaces the one before, and so can ask again for
+    /// a container that was on its way.
+    surplus: Vec<ContainerId>,
     followers: JoinSet<anyhow::Result<()>>,
     failures: Vec<ContainerStatus>,
     last_explanation: String,
+}
+
+/// A container that has been started, and has not completed.
+struct RunningContainer {
+    rank: u32,
+    /// Dropping it signals the container's [`Follower`] that it has completed.
+    _ended: oneshot::Sender<()>,
 }
 
 impl<'a> Job<'a> {
@@ -129,7 +141,8 @@ impl<'a> Job<'a> {
             web,
             scheduler,
             node_tokens: HashMap::new(),
-            started: 0,
+            waiting: (0..run.count).collect(),
+            surplus: Vec::new(),
             running: HashMap::new(),
             followers: JoinSet::new(),
             failures: Vec::new(),
@@ -142,10 +155,11 @@ impl<'a> Job<'a> {
         let mut request = self.request_remaining();
         let mut interval = MIN_POLL_INTERVAL;
         let mut last_progress = Instant::now();
-        while self.started < self.run.count || !self.running.is_empty() {
+        while !self.waiting.is_empty() || !self.running.is_empty() {
             sleep(if request.ask.is_empty() { interval } else { Duration::ZERO }).await;
             let Some(reply) = self.allocate(&request).await? else {
-                request = self.request_remaining();
+                request =
+                    wire::AllocateRequest { release: request.release, ..self.request_remaining() };
                 continue;
             };
             if reply.allocated_containers.is_empty()
@@ -157,12 +171,14 @@ impl<'a> Job<'a> {
                 last_progress = Instant::now();
             }
             let response_id = reply.response_id;
-            self.handle_response(reply).await?;
-            let ended = self.started as usize - self.running.len();
-            let progress = Some(ended as f32 / self.run.count as f32);
-            request = wire::AllocateRequest { response_id, progress, ..Default::default() };
+            let evictions = self.handle_response(reply).await?;
+            let ended = self.run.count as usize - self.waiting.len() - self.running.len();
+            request = if evictions > 0 { self.request_remaining() } else { Default::default() };
+            request.response_id = response_id;
+            request.progress = Some(ended as f32 / self.run.count as f32);
+            request.release = mem::take(&mut self.surplus).into_iter().map(Into::into).collect();
 
-            if self.started < self.run.count && last_progress.elapsed() > EXPLAIN_AFTER {
+            if !self.waiting.is_empty() && last_progress.elapsed() > EXPLAIN_AFTER {
                 last_progress = Instant::now();
                 self.explain_wait().await;
             }
@@ -173,10 +189,10 @@ impl<'a> Job<'a> {
         self.finish().await
     }
 
-    /// A request for all the containers that have not been started.
+    /// A request for a container for each waiting rank.
     fn request_remaining(&self) -> wire::AllocateRequest {
         let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
-        let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
+        let ask = Ask::anywhere(RequestKey::default(), size, self.waiting.len() as u32);
         let asks = vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())];
         wire::AllocateRequest { ask: asks, ..Default::default() }
     }
@@ -197,7 +213,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    async fn handle_response(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
+    /// Starts the new containers and notes the completed ones. Returns how many must run again.
+    async fn handle_response(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<u32> {
         if let Some(token) = reply.am_rm_token.take() {
             self.scheduler.set_login(self.session.token_login(token));
         }
@@ -205,23 +222,37 @@ impl<'a> Job<'a> {
             self.node_tokens.insert(entry.node_id.decode()?, entry.token.unwrap_or_default());
         }
         for container in reply.allocated_containers {
-            self.start(container).await?;
-        }
-        for status in reply.completed_container_statuses {
-            let status = status.decode()?;
-            if self.running.remove(&status.id).is_some()
-                && status.exit_status != ExitStatus::SUCCESS
-            {
-                self.failures.push(status);
+            match self.waiting.pop_first() {
+                Some(rank) => self.start(container, rank).await?,
+                None => self.surplus.push(container.id.decode()),
             }
         }
-        Ok(())
+        let mut evictions = 0;
+        for status in reply.completed_container_statuses {
+            let status = status.decode()?;
+            let Some(RunningContainer { rank, .. }) = self.running.remove(&status.id) else {
+                continue;
+            };
+            match status.exit_status {
+                ExitStatus::SUCCESS => {}
+                ExitStatus::PREEMPTED => {
+                    let reason = status.diagnostics.trim();
+                    print_note(format_args!(
+                        "rank {rank} runs again, as it lost {}: {reason}",
+                        status.id
+                    ));
+                    self.waiting.insert(rank);
+                    evictions += 1;
+                }
+                _ => self.failures.push(status),
+            }
+        }
+        Ok(evictions)
     }
 
-    async fn start(&mut self, container: wire::Container) -> anyhow::Result<()> {
+    async fn start(&mut self, container: wire::Container, rank: u32) -> anyhow::Result<()> {
         let id = container.id.decode();
         let node = container.node_id.decode()?;
-        let rank = self.started;
         let mut context = launch_context(&self.tokens);
         context.command.push(container_command(&self.run.command));
         context.set_variable("SPINNERY_RANK", rank.to_string());
@@ -248,8 +279,7 @@ impl<'a> Job<'a> {
         let follower = Follower::new(&self.web, container.node_http_address(), id, label);
         let (sender, ended) = oneshot::channel();
         self.followers.spawn(follower.follow(ended));
-        self.running.insert(id, sender);
-        self.started += 1;
+        self.running.insert(id, RunningContainer { rank, _ended: sender });
         Ok(())
     }
 

@@ -20,7 +20,8 @@ use tokens::JobTokens;
 /// The flags of `spinnery run`.
 #[derive(clap::Args)]
 pub struct Run {
-    /// How many containers run the command. Each finds its number, from 0, in SPINNERY_RANK
+    /// How many containers run the command. Each finds its number, from 0, in SPINNERY_RANK.
+    /// One that is evicted or preempted runs again, with the same number
     #[arg(short = 'n', long = "containers", value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
@@ -28,6 +29,10 @@ pub struct Run {
     /// The queue to submit to
     #[arg(long, value_name = "Q", default_value = "default")]
     queue: String,
+
+    /// A tag for the application, such as spinnery.tier=best-effort. It may be repeated
+    #[arg(long = "tag", value_name = "T")]
+    tags: Vec<String>,
 
     /// Memory for each container
     #[arg(long, value_name = "MB", default_value_t = 1024)]

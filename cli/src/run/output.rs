@@ -114,6 +114,11 @@ impl Log {
         match response.status().as_u16() {
             200..300 => Ok(Some(response.into_body().into_reader())),
             404 => Ok(None),
+            403 => Err(anyhow!(
+                "it answers 403 Forbidden; on a Kerberized site the nodes' web ports need SPNEGO \
+                 to know who asks"
+            )
+            .into()),
             _ => Err(anyhow!("it answers {}", response.status()).into()),
         }
     }

@@ -13,7 +13,7 @@ use spinnery_records::{ApplicationId, ApplicationState, Priority, ResourceTypes}
 
 use super::client::is_exception;
 use super::java::{self, name, or_null};
-use super::{Action, CommandResult, EXIT_REFUSED, Output, YarnClient};
+use super::{Action, CommandResult, EXIT_REFUSED, Output, YarnClient, lower_tier};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery application -list -appStates FAILED,KILLED -appTypes SPARK
@@ -224,6 +224,7 @@ fn describe(report: &wire::ApplicationReport, types: &ResourceTypes) -> String {
         ("Application Node Label Expression", &or_null(&report.app_node_label_expression)),
         ("AM container Node Label Expression", &or_null(&report.am_node_label_expression)),
     ]);
+    text += &lower_tier::fields(&usage.lower_tier);
     for timeout in report.app_timeouts.iter().map(|entry| &entry.application_timeout) {
         let kind = name(timeout.application_timeout_type);
         let end = timeout.expire_time();
@@ -255,7 +256,7 @@ fn resource_seconds(
 pub fn to_json(report: &wire::ApplicationReport) -> Value {
     let usage = &report.app_resource_usage;
     let lifetime = report.app_timeouts.first().map(|entry| &entry.application_timeout);
-    json!({
+    let object = json!({
         "id": report.application_id.decode().to_string(),
         "name": report.name(),
         "applicationType": report.application_type(),
@@ -287,7 +288,8 @@ pub fn to_json(report: &wire::ApplicationReport) -> Value {
         "amNodeLabelExpression": report.am_node_label_expression,
         "expiryTime": lifetime.map(|timeout| timeout.expire_time()),
         "remainingTimeInSeconds": lifetime.map(|timeout| timeout.remaining_time()),
-    })
+    });
+    lower_tier::add_to_json(object, &usage.lower_tier)
 }
 
 pub fn has_ended(report: &wire::ApplicationReport) -> bool {

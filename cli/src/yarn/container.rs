@@ -5,7 +5,7 @@ use clap::ArgGroup;
 use protobuf::{Enum, EnumOrUnknown};
 use serde_json::{Value, json};
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
-use spinnery_records::{AttemptId, ContainerId};
+use spinnery_records::{AttemptId, ContainerClass, ContainerId, ExecutionType};
 
 use super::client::is_exception;
 use super::java::{self, name, or_null};
@@ -118,7 +118,7 @@ fn status(client: &mut YarnClient, out: Output, id: ContainerId) -> CommandResul
 }
 
 fn describe(report: &wire::ContainerReport) -> String {
-    let fields = java::fields(&[
+    let mut fields = java::fields(&[
         ("Container-Id", &report.container_id.decode()),
         ("Start-Time", &report.creation_time()),
         ("Finish-Time", &report.finish_time()),
@@ -130,11 +130,22 @@ fn describe(report: &wire::ContainerReport) -> String {
         ("ExposedPorts", &report.exposed_ports()),
         ("Diagnostics", &or_null(&report.diagnostics_info)),
     ]);
+    if report.is_best_effort() {
+        fields += &java::fields(&[("Class", &ContainerClass::BestEffort)]);
+    }
     format!("Container Report : \n{fields}")
 }
 
+fn class(report: &wire::ContainerReport) -> ContainerClass {
+    match report.execution_type().into() {
+        ExecutionType::Opportunistic => ContainerClass::Opportunistic,
+        ExecutionType::Guaranteed if report.is_best_effort() => ContainerClass::BestEffort,
+        ExecutionType::Guaranteed => ContainerClass::Guaranteed,
+    }
+}
+
 fn to_json(report: &wire::ContainerReport) -> Value {
-    json!({
+    let mut object = json!({
         "id": report.container_id.decode().to_string(),
         "state": name(report.container_state),
         "allocatedResources": java::resources_json(&report.resource),
@@ -145,7 +156,11 @@ fn to_json(report: &wire::ContainerReport) -> Value {
         "startedTime": report.creation_time(),
         "finishedTime": report.finish_time(),
         "diagnostics": report.diagnostics_info,
-    })
+    });
+    if !class(report).is_guaranteed() {
+        object["containerClass"] = class(report).name().into();
+    }
+    object
 }
 
 fn signal(

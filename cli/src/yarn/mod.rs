@@ -11,6 +11,7 @@ mod container;
 pub mod flags;
 mod java;
 mod logs;
+mod lower_tier;
 mod node;
 mod output;
 mod queue;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use spinnery_protocol::wire::{self, NodeState};
 
 use super::java::{self, name};
-use super::{Action, CommandResult, Output, YarnClient};
+use super::{Action, CommandResult, Output, YarnClient, lower_tier};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery node -list -states UNHEALTHY,LOST
@@ -90,6 +90,7 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
                 ),
                 ("Node-Labels", &report.node_labels.join(",")),
             ]);
+            text += &lower_tier::fields(&report.lower_tier);
         }
     }
     text
@@ -130,7 +131,7 @@ fn describe(report: &wire::NodeReport) -> String {
         ("Resource Utilization by Node", &utilization(&report.node_utilization)),
         ("Resource Utilization by Containers", &utilization(&report.containers_utilization)),
     ]);
-    format!("Node Report : \n{fields}\n")
+    format!("Node Report : \n{fields}{}\n", lower_tier::fields(&report.lower_tier))
 }
 
 fn utilization(measured: &MessageField<wire::ResourceUtilization>) -> String {
@@ -149,7 +150,7 @@ fn to_json(report: &wire::NodeReport) -> Value {
             "vCores": java::number(usage.cpu()),
         })
     };
-    json!({
+    let object = json!({
         "id": java::node(&report.node_id),
         "state": name(report.node_state),
         "rack": report.rack_name(),
@@ -162,5 +163,6 @@ fn to_json(report: &wire::NodeReport) -> Value {
         "lastHealthUpdate": report.last_health_report_time(),
         "nodeUtilization": report.node_utilization.as_ref().map(measured),
         "containersUtilization": report.containers_utilization.as_ref().map(measured),
-    })
+    });
+    lower_tier::add_to_json(object, &report.lower_tier)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use spinnery_protocol::wire::QueueInfo;
 
 use super::java::{self, hundredths, name, or_null};
-use super::{Action, CommandResult, Output, YarnClient};
+use super::{Action, CommandResult, Output, YarnClient, lower_tier};
 use crate::terminal::escape_to_one_line;
 
 pub const EXAMPLES: &str = "Examples:
@@ -87,11 +87,12 @@ fn describe(info: &QueueInfo) -> String {
         info.scheduler_type.iter().map(|scheduler| format!("Scheduler Name : {scheduler}\n")),
     );
     text += &format!("Queue Name : {}\n", escape_to_one_line(info.queue_name()));
-    text + &if info.scheduler_type() == "FairScheduler" {
+    text += &if info.scheduler_type() == "FairScheduler" {
         fair_fields(info)
     } else {
         capacity_fields(info)
-    }
+    };
+    text + &lower_tier::fields(&info.lower_tier)
 }
 
 fn capacity_fields(info: &QueueInfo) -> String {
@@ -187,7 +188,7 @@ fn to_json(info: &QueueInfo) -> Value {
     let size = |memory: i64, vcores: i64| json!({"memory": memory, "vCores": vcores});
     let fair = |memory: Option<i64>, vcores: i32| memory.map(|memory| size(memory, vcores.into()));
     let statistics = &info.queue_statistics;
-    json!({
+    let object = json!({
         "queueName": info.queue_name(),
         "queuePath": info.queue_path.as_deref().unwrap_or(info.queue_name()),
         "scheduler": info.scheduler_type,
@@ -208,5 +209,6 @@ fn to_json(info: &QueueInfo) -> Value {
         "allocatedResources": size(statistics.allocated_memory_mb(), statistics.allocated_vcores()),
         "pendingResources": size(statistics.pending_memory_mb(), statistics.pending_vcores()),
         "reservedResources": size(statistics.reserved_memory_mb(), statistics.reserved_vcores()),
-    })
+    });
+    lower_tier::add_to_json(object, &info.lower_tier)
 }

@@ -1,4 +1,4 @@
-//! A `spinnery local` cluster for tests to query over HTTP.
+//! A `spinnery local` cluster for tests to query over HTTP and RPC.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -7,6 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use spinnery_conf::{Addresses, ClientSettings, Site};
+use spinnery_protocol::Call;
+use spinnery_protocol::rpc::{Client, Login};
 use tempfile::TempDir;
 
 use crate::support::spinnery;
@@ -54,6 +56,21 @@ impl Cluster {
             ClientSettings::load(&Site::load(&config)).settings.resource_managers.remove(0);
         Cluster { _daemons: daemons, site, config, addresses }
     }
+}
+
+/// Makes one call as a user. Returns `None` if it fails.
+pub fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::Response> {
+    call_with(address, Login::User(user.into()), request)
+}
+
+pub fn call_with<C: Call>(
+    address: impl ToString,
+    login: Login,
+    request: &C,
+) -> Option<C::Response> {
+    let mut client = Client::new(address, login);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(client.call(request)).ok()
 }
 
 pub fn http() -> ureq::Agent {

@@ -9,5 +9,6 @@ mod scripts;
 mod secure;
 mod simulate;
 mod support;
+mod tiers;
 mod web;
 mod yarn;

@@ -5,12 +5,11 @@ use std::fs;
 
 use serde_json::Value;
 use spinnery_conf::{Addresses, to_xml};
-use spinnery_protocol::rpc::{Client, Login};
-use spinnery_protocol::{Call, field, wire};
+use spinnery_protocol::{field, wire};
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
-use crate::cluster::{ANY_DISK, ChildGuard, Cluster, get, http};
+use crate::cluster::{ANY_DISK, ChildGuard, Cluster, call, get, http};
 use crate::support::spinnery;
 
 const SPECIAL_TEXT: &str = "集群\" \\\n\u{1b}[2J<b>";
@@ -83,12 +82,6 @@ impl Cluster {
         let complete_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
         complete_lines.filter(|line| !line.starts_with("spinnery: ")).map(String::from).collect()
     }
-}
-
-fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::Response> {
-    let mut client = Client::new(address, Login::User(user.into()));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(client.call(request)).ok()
 }
 
 fn metrics_named_in(text: &str) -> BTreeSet<&str> {

@@ -78,6 +78,11 @@ impl Default for ReclaimSettings {
 }
 
 impl ReclaimSettings {
+    /// The key that turns reclamation on.
+    pub fn enabling_key() -> &'static str {
+        ENABLED.name
+    }
+
     /// Whether anything is reclaimed.
     pub fn is_enabled(&self) -> bool {
         self.reclaims_memory || self.reclaims_vcores

@@ -28,6 +28,11 @@ impl Core {
         )
     }
 
+    /// The path of an application's queue.
+    pub fn queue_of(&self, id: ApplicationId) -> Option<Arc<str>> {
+        self.applications.get(&id).map(|application| Arc::clone(&application.queue))
+    }
+
     /// Why no queue took an application that was submitted. `None` if one did.
     pub fn rejection(&self, id: ApplicationId) -> Option<Arc<str>> {
         let application = self.application(id).ok()?;

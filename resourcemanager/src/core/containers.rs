@@ -131,8 +131,7 @@ impl Core {
             application.meter.preempted += held_so_far(&grant, self.now);
         }
         let status = grant.class.eviction_status();
-        let diagnostics = "Container preempted by scheduler".into();
-        self.end_container(id, ContainerExit { status, diagnostics, usage: None });
+        self.end_container(id, ContainerExit::new(status, "Container preempted by scheduler"));
     }
 
     /// Takes back a container whose end its node reports, and counts it if it was evicted.
@@ -147,6 +146,7 @@ impl Core {
         {
             // The node may not have learnt of a change of class yet.
             exit.status = grant.class.eviction_status();
+            exit.is_eviction = true;
             self.scheduler.count_eviction(id);
             if let Some(application) = self.applications.get_mut(&id.application()) {
                 application.meter.evictions += 1;

@@ -105,12 +105,19 @@ pub struct ContainerExit {
     pub diagnostics: Cow<'static, str>,
     /// The node's last measurement, with the peak. Apache's NodeManagers send none.
     pub usage: Option<ContainerUsage>,
+    /// Whether its node has evicted it from the lower tier. A preemption has the same status.
+    pub is_eviction: bool,
 }
 
 impl ContainerExit {
     /// The end of a container that the ResourceManager takes back.
     pub(super) fn aborted(diagnostics: impl Into<Cow<'static, str>>) -> Self {
-        ContainerExit { status: ExitStatus::ABORTED, diagnostics: diagnostics.into(), usage: None }
+        ContainerExit::new(ExitStatus::ABORTED, diagnostics)
+    }
+
+    /// An end that no node has measured.
+    pub fn new(status: ExitStatus, diagnostics: impl Into<Cow<'static, str>>) -> Self {
+        ContainerExit { status, diagnostics: diagnostics.into(), usage: None, is_eviction: false }
     }
 }
 

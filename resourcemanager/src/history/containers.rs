@@ -26,6 +26,8 @@ pub struct EndedContainer {
     pub node: NodeId,
     pub at: Timestamp,
     pub status: ExitStatus,
+    /// Whether its node has evicted it from the lower tier.
+    pub is_evicted: bool,
     pub diagnostics: Box<str>,
     /// What it was granted. `None` if it was released before its node had reported it.
     pub memory_mb: Option<u64>,
@@ -78,6 +80,7 @@ impl EndedContainer {
             node: node.clone(),
             at,
             status: exit.status,
+            is_evicted: exit.is_eviction,
             diagnostics: clipped(exit.diagnostics.trim(), MAX_DIAGNOSTICS_CHARACTERS).into(),
             memory_mb: None,
             peak_memory_mb: exit.usage.map(|usage| usage.peak_memory_mb),
@@ -156,8 +159,7 @@ mod tests {
             class: Default::default(),
             granted_at: Timestamp(0),
         };
-        let exit =
-            ContainerExit { status: ExitStatus(status), diagnostics: "".into(), usage: None };
+        let exit = ContainerExit::new(ExitStatus(status), "");
         let kind = EventKind::ContainerFinished { container, was_launched: true, exit };
         Event { at: Timestamp(0), kind }
     }
@@ -167,7 +169,7 @@ mod tests {
         let record = EndedContainers::default();
         let id = container(1, 1);
         let usage = Some(ContainerUsage { memory_mb: 10, peak_memory_mb: 30, cores: 0.5 });
-        let exit = ContainerExit { status: ExitStatus(1), diagnostics: "".into(), usage };
+        let exit = ContainerExit { usage, ..ContainerExit::new(ExitStatus(1), "") };
         let kind = EventKind::ReleasedContainerExited { id, node: NodeId::new("n", 1), exit };
         let exited = Event { at: Timestamp(1), kind };
         record.record(&[finished(id, ExitStatus::ABORTED.0), exited.clone(), exited]);

@@ -29,10 +29,21 @@ pub struct Sample {
 #[derive(Clone, Copy, Default)]
 pub struct Levels {
     pub capacity: f64,
+    /// What is granted in the guaranteed tier.
     pub held: f64,
+    /// What is granted in the lower tier, which can take the total beyond the capacity.
+    pub lower_tier: f64,
     /// What the nodes have measured.
     pub used: f64,
+    /// What is pending in the guaranteed tier.
     pub wanted: f64,
+}
+
+impl Levels {
+    /// What is granted in both tiers.
+    pub fn granted(&self) -> f64 {
+        self.held + self.lower_tier
+    }
 }
 
 impl Sample {
@@ -41,6 +52,7 @@ impl Sample {
         let levels = |kind: usize, used: f64| Levels {
             capacity: cluster.capacity[kind] as f64,
             held: cluster.used[kind] as f64,
+            lower_tier: cluster.lower_tier.used[kind] as f64,
             used,
             wanted: cluster.pending[kind] as f64,
         };

@@ -23,7 +23,7 @@ use crate::keys::RollingKey;
 use crate::renewal::SystemCredentials;
 use crate::service::{NodePrincipals, NodeService, PolicySubject, ServiceAuthorizer, ServiceError};
 use crate::time;
-use crate::usage::ReclamationFigures;
+use crate::usage::{OpportunisticStatus, ReclamationFigures};
 
 const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
@@ -213,7 +213,15 @@ impl TrackerPort {
                 .collect(),
         };
         let lower_tier = utilization(&status.lower_tier_utilization);
+        let opportunistic = &status.opportunistic_containers_status;
         let figures = ReclamationFigures {
+            nodes_not_reclaiming: status.potential_slack.is_some().into(),
+            opportunistic: OpportunisticStatus {
+                running: opportunistic.running_opport_containers(),
+                queued: opportunistic.queued_opport_containers(),
+                memory_gb: opportunistic.opport_memory_used(),
+                vcores: opportunistic.opport_cores_used(),
+            },
             potential_slack: self.decode_slack(&status.potential_slack)?.unwrap_or_default(),
             lower_tier_used_mb: lower_tier.memory_mb(),
             lower_tier_used_vcores: lower_tier.vcores(),

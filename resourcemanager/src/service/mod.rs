@@ -54,7 +54,8 @@ pub use node_principals::NodePrincipals;
 pub use nodes::NodeService;
 pub use policy::{PolicySubject, ServiceAuthorizer};
 pub use reports::{
-    ClusterInfo, ReportService, callable_am_of, remaining_lifetime_seconds, unmanaged_am_of,
+    ClusterInfo, ReportService, callable_am_of, queue_and_ancestors, remaining_lifetime_seconds,
+    unmanaged_am_of,
 };
 use spinnery_tls::CertificateAuthority;
 pub use submission::SubmissionRequest;

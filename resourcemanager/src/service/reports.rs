@@ -18,7 +18,10 @@ use crate::core::{
 use crate::driver::CoreHandle;
 use crate::history::{EndedContainer, History, Sample};
 use crate::time;
-use crate::usage::{ReclamationFigures, UsageTable};
+use crate::usage::{ReclamationFigures, TotalUse, UsageTable};
+
+/// How many applications' queues one read of the core looks up.
+const APPLICATIONS_PER_READ: usize = 512;
 
 /// What reports say of the cluster that stays the same for a whole term.
 pub struct ClusterInfo {
@@ -197,14 +200,36 @@ impl ReportService {
         self.usage.get(&grant.node, grant.id)
     }
 
+    /// What the measured containers of both tiers really use, by the path of each queue that has
+    /// any in it or beneath it.
+    pub async fn use_by_queue(&self) -> Result<BTreeMap<String, TotalUse>> {
+        let applications = Vec::from_iter(self.usage.by_application());
+        let mut by_leaf: BTreeMap<Arc<str>, TotalUse> = BTreeMap::new();
+        for applications in applications.chunks(APPLICATIONS_PER_READ) {
+            let ids: Vec<ApplicationId> = applications.iter().map(|&(id, _)| id).collect();
+            let read =
+                move |core: &Core| Ok(Vec::from_iter(ids.iter().map(|&id| core.queue_of(id))));
+            for (leaf, &(_, used)) in self.read(read).await?.into_iter().zip(applications) {
+                if let Some(leaf) = leaf {
+                    *by_leaf.entry(leaf).or_default() += used;
+                }
+            }
+        }
+        let mut by_queue: BTreeMap<String, TotalUse> = BTreeMap::new();
+        for (leaf, used) in by_leaf {
+            for path in queue_and_ancestors(&leaf) {
+                *by_queue.entry(path.to_owned()).or_default() += used;
+            }
+        }
+        Ok(by_queue)
+    }
+
     /// What a node could reclaim, and what its lower tier really uses.
-    #[expect(dead_code, reason = "no page shows it yet")]
     pub fn reclamation_of(&self, node: &NodeId) -> ReclamationFigures {
         self.usage.figures_of(node)
     }
 
     /// The same for the whole cluster. It visits every node, but not in the core.
-    #[expect(dead_code, reason = "no page shows it yet")]
     pub fn cluster_reclamation(&self) -> ReclamationFigures {
         self.usage.total_figures()
     }
@@ -251,6 +276,12 @@ impl ReportService {
     pub fn round_latencies(&self) -> Latencies {
         self.core.round_latencies()
     }
+}
+
+/// The paths from the root down to the queue with this path.
+pub fn queue_and_ancestors(path: &str) -> impl Iterator<Item = &str> {
+    let ends = path.match_indices('.').map(|(end, _)| end).chain([path.len()]);
+    ends.map(|end| &path[..end])
 }
 
 /// The attempt whose token a report gives to this caller, if any. Whoever holds that token is the

@@ -12,6 +12,7 @@ mod policies;
 mod proxy;
 mod quotas;
 mod rest;
+mod utilization;
 
 use std::sync::Arc;
 
@@ -58,6 +59,7 @@ pub fn routes(
     let quotas = quotas::WebQuotas::new(threads_for_lists);
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
+        .route("/ws/v1/spinnery/utilization", get(utilization::report))
         .merge(rest::routes())
         .merge(pages::routes())
         .fallback(pages::missing)

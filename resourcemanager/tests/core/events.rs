@@ -142,7 +142,15 @@ fn a_containers_end_has_its_grant_its_measured_use_and_wall_clock_times() {
     assert_eq!(*container, expected);
     assert!(was_launched);
     let diagnostics = exited(id, 3).diagnostics.into();
-    assert_eq!(*exit, ContainerExit { status: ExitStatus(3), diagnostics, usage: Some(USAGE) });
+    assert_eq!(
+        *exit,
+        ContainerExit {
+            status: ExitStatus(3),
+            diagnostics,
+            usage: Some(USAGE),
+            is_eviction: false
+        }
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The reasons for waiting that only the lower tier has.
 
+use spinnery_conf::node::ReclaimSettings;
 use spinnery_conf::queues::{eviction_backoff_key, tier_key};
 use spinnery_records::{ContainerClass, LowerTierSupport};
 
@@ -7,8 +8,6 @@ use super::limit_messages::in_partition;
 use crate::state::{EVICTIONS_BEFORE_BACKOFF, Request, State};
 use crate::validation::TIER_TAG;
 use crate::wait::{WaitKind, WaitReason};
-
-const RECLAIM_KEY: &str = "spinnery.nodemanager.reclaim.enabled";
 
 /// The wait of a request whose containers no NodeManager of its partition can run.
 pub(super) fn support_wait(state: &State, request: &Request) -> Option<WaitReason> {
@@ -37,7 +36,7 @@ pub(super) fn with_remedy(state: &State, request: &Request, mut wait: WaitReason
     let slack = state.cluster.partitions[request.partition].slack;
     if slack.is_zero() {
         wait.explanation += " No node offers room that its containers leave unused.";
-        return wait.with_key(RECLAIM_KEY);
+        return wait.with_key(ReclaimSettings::enabling_key());
     }
     wait.explanation +=
         &format!(" The nodes offer {} beyond their capacity.", state.types.show(slack));

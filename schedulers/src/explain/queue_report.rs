@@ -71,7 +71,9 @@ pub struct QueueReport {
 pub struct UserReport {
     pub name: Arc<str>,
     pub weight: f32,
+    /// What it holds in the guaranteed tier, to which `limit` applies.
     pub used: Resources,
+    pub lower_tier_used: Resources,
     pub limit: Option<Resources>,
     pub ams: Resources,
     /// What its ApplicationMasters may hold, which is never more than the queue's may.
@@ -131,6 +133,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         name: user.name.clone(),
         weight: user.weight,
         used: user.accounts.at(partition).used,
+        lower_tier_used: user.accounts.at(partition.in_tier(ContainerTier::Lower)).used,
         limit: limits::limit_of(state, user, partition).map(|limit| calculator.reported(limit)),
         ams: user.ams.at(partition),
         am_limit: limits::user_am_limit(state, user, partition)

@@ -72,7 +72,18 @@ struct Snapshot {
     queue_names: String,
     nodes: wire::YarnClusterMetrics,
     queues: Vec<QueueStatistics>,
+    /// The lower tier of each of those queues that has to do with it.
+    lower_tiers: Vec<wire::LowerTierReport>,
     applications: Vec<wire::ApplicationReport>,
+}
+
+/// What the shown queues hold, ask for and have lost in the lower tier.
+struct LowerTierTotals {
+    memory_mb: i64,
+    vcores: i64,
+    containers: i64,
+    pending_containers: i64,
+    evicted_containers: i64,
 }
 
 impl Action for Top {
@@ -139,6 +150,7 @@ impl Top {
                 .call(&wire::GetClusterMetricsRequest::new())?
                 .cluster_metrics
                 .unwrap_or_default(),
+            lower_tiers: queues.iter_mut().filter_map(|queue| queue.lower_tier.take()).collect(),
             queues: queues
                 .into_iter()
                 .filter_map(|queue| queue.queue_statistics.into_option())
@@ -185,7 +197,9 @@ impl Top {
 fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], error: Option<&str>) -> String {
     let mut lines = view.lines(snapshot, size);
     if view.shows_applications() {
-        lines[view::HEADER_LINE - 1] = error.unwrap_or_default().to_owned();
+        if let Some(error) = error {
+            lines[view::HEADER_LINE - 1] = error.to_owned();
+        }
         lines[view::HEADER_LINE] = format!("\x1b[7m{}\x1b[0m", lines[view::HEADER_LINE]);
     }
     lines.truncate(size[0].saturating_sub(1));
@@ -295,9 +309,23 @@ impl Snapshot {
         ]
     }
 
+    /// The sums of the queues' lower tiers, which the counts above leave out.
+    fn lower_tier(&self) -> Option<LowerTierTotals> {
+        let sum = |figure: fn(&wire::LowerTierReport) -> i64| {
+            self.lower_tiers.iter().map(figure).fold(0, i64::saturating_add)
+        };
+        (!self.lower_tiers.is_empty()).then(|| LowerTierTotals {
+            memory_mb: sum(|report| report.allocated.memory()),
+            vcores: sum(|report| report.allocated.virtual_cores().into()),
+            containers: sum(|report| report.allocated_containers()),
+            pending_containers: sum(|report| report.pending_containers()),
+            evicted_containers: sum(|report| report.evicted_containers()),
+        })
+    }
+
     fn to_json(&self) -> Value {
         let [applications, memory, vcores, containers] = self.queue_counts().map(Value::from_iter);
-        json!({
+        let mut object = json!({
             "time": self.now,
             "startedOn": self.started_at,
             "activeUsers": self.sum(QueueStatistics::num_active_users),
@@ -307,6 +335,15 @@ impl Snapshot {
             "vCores": vcores,
             "containers": containers,
             "apps": Value::from_iter(self.applications.iter().map(application::to_json)),
-        })
+        });
+        if let Some(totals) = self.lower_tier() {
+            object["lowerTier"] = json!({
+                "allocatedResources": {"memory": totals.memory_mb, "vCores": totals.vcores},
+                "allocatedContainers": totals.containers,
+                "pendingContainers": totals.pending_containers,
+                "evictedContainers": totals.evicted_containers,
+            });
+        }
+        object
     }
 }

@@ -6,11 +6,12 @@ use std::ops::ControlFlow;
 use spinnery_protocol::wire::ApplicationReport;
 use spinnery_protocol::wire::queue_info::QueueStatistics;
 
-use super::Snapshot;
+use super::{LowerTierTotals, Snapshot};
 use crate::terminal::escape_to_one_line;
 use crate::yarn::java;
 
-/// The index of the line with the column headers. The line before it is empty.
+/// The index of the line with the column headers. The line before it is empty, unless the queues
+/// use the lower tier.
 pub const HEADER_LINE: usize = 7;
 const MINUTE_MS: i64 = 60_000;
 const HELP: [&str; 7] = [
@@ -206,8 +207,19 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
         format!("Queue(s) Mem(GB): {}", listed(&memory, 1024)),
         format!("Queue(s) VCores: {}", listed(&vcores, 1)),
         format!("Queue(s) Containers: {}", listed(&containers, 1)),
-        String::new(),
+        snapshot.lower_tier().map(lower_tier_line).unwrap_or_default(),
     ]
+}
+
+fn lower_tier_line(totals: LowerTierTotals) -> String {
+    format!(
+        "Queue(s) Lower tier: {} GB, {} vcores, {} containers, {} pending, {} evicted",
+        totals.memory_mb / 1024,
+        totals.vcores,
+        totals.containers,
+        totals.pending_containers,
+        totals.evicted_containers
+    )
 }
 
 #[cfg(test)]
@@ -224,6 +236,7 @@ mod tests {
             queue_names: "root".into(),
             nodes: Default::default(),
             queues: Vec::new(),
+            lower_tiers: Vec::new(),
             applications: ["b", "c\x1b[2J", "a"].map(named).into(),
         };
         let mut view = View::default();

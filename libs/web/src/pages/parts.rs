@@ -80,7 +80,7 @@ pub fn exit_badge(status: ExitStatus) -> Markup {
         ExitStatus::UNSET | ExitStatus(-1) => ("bad", "did not start"),
         ExitStatus::ABORTED => ("over", "released or lost"),
         ExitStatus::DISKS_FAILED => ("bad", "disks failed"),
-        ExitStatus::PREEMPTED => ("waits", "preempted"),
+        ExitStatus::PREEMPTED | ExitStatus::KILLED_BY_CONTAINER_SCHEDULER => ("waits", "preempted"),
         ExitStatus::EXCEEDED_VIRTUAL_MEMORY => ("bad", "over its virtual memory"),
         ExitStatus::EXCEEDED_PHYSICAL_MEMORY => ("bad", "over its memory"),
         ExitStatus::KILLED_BY_AM => ("over", "stopped by its ApplicationMaster"),
@@ -90,6 +90,12 @@ pub fn exit_badge(status: ExitStatus) -> Markup {
         _ => ("bad", "failed"),
     };
     html! { span.badge.(tone) { (meaning) " (" (status) ")" } }
+}
+
+/// A badge for a lower-tier container that its node has evicted. Its status is also that of a
+/// preemption, so [`exit_badge`] cannot tell.
+pub fn eviction_badge(status: ExitStatus) -> Markup {
+    html! { span.badge.waits { "evicted (" (status) ")" } }
 }
 
 /// A horizontal bar of layers that all start at the left, each with its CSS class and its part of
@@ -110,6 +116,21 @@ pub fn bar(whole: f64, layers: &[(&str, f64)]) -> Markup {
             }
         }
     }
+}
+
+/// A bar of what is granted in each tier, and really used, against a capacity. The lower tier can
+/// take the total beyond the capacity. The bar then spans the total, with a line at the capacity.
+pub fn capacity_bar(capacity: f64, guaranteed: f64, lower_tier: f64, used: f64) -> Markup {
+    let total = guaranteed + lower_tier;
+    let mut layers = vec![("track", capacity)];
+    if lower_tier > 0.0 {
+        layers.push(("lower", total));
+    }
+    layers.extend([("held", guaranteed), ("used", used)]);
+    if lower_tier > 0.0 && total > capacity {
+        layers.push(("mark", capacity));
+    }
+    bar(capacity.max(total), &layers)
 }
 
 /// The legend of a bar or a chart: each layer's CSS class and meaning.
@@ -240,6 +261,15 @@ mod tests {
         }
         assert_eq!(page("page=2"), (&list[50..], false));
         assert_eq!(page("page=4294967295"), (&[][..], false));
+    }
+
+    #[test]
+    fn a_bar_shows_where_the_capacity_ends_if_more_is_granted() {
+        let beyond = capacity_bar(8.0, 6.0, 4.0, 1.0).0;
+        assert!(beyond.contains(r#"class="lower" y="20%" width="100.0%""#), "{beyond}");
+        assert!(beyond.contains(r#"class="held" y="20%" width="60.0%""#), "{beyond}");
+        assert!(beyond.contains(r#"x1="80.0%""#), "{beyond}");
+        assert!(!capacity_bar(8.0, 6.0, 2.0, 1.0).0.contains("mark"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsag
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{moment, resources, span};
 use spinnery_web::pages::parts::{
-    Paging, badge, card, cores, exit_badge, fact, heading, memory_use, table,
+    Paging, badge, card, cores, eviction_badge, exit_badge, fact, heading, memory_use, table,
 };
 
 use super::lower_tier::usage;
@@ -38,7 +38,14 @@ impl ContainerSummary {
     }
 
     fn badge(&self) -> Markup {
-        self.exit_status.map_or_else(|| badge(self.state), exit_badge)
+        match self.exit_status {
+            None => badge(self.state),
+            // The ResourceManager's preemptions reach a node as stops, with another status.
+            Some(status @ (ExitStatus::PREEMPTED | ExitStatus::KILLED_BY_CONTAINER_SCHEDULER)) => {
+                eviction_badge(status)
+            }
+            Some(status) => exit_badge(status),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use spinnery_protocol::HADOOP_VERSION;
 use spinnery_records::Resources;
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
-use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
+use spinnery_web::pages::parts::{badge, bar, capacity_bar, card, fact, heading, tile};
 
 use super::{NODE, PageError, View, containers, lower_tier};
 
@@ -20,6 +20,9 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let machine = state.machine_usage();
     let running = || state.containers().filter(|container| !container.has_ended());
     let held: Resources = running().map(|container| container.grant().resources).sum();
+    let grants = running().map(|container| container.grant());
+    let guaranteed: Resources =
+        grants.filter(|grant| grant.class.is_guaranteed()).map(|grant| grant.resources).sum();
     let measurements = || running().filter_map(|container| container.usage());
     let used_mb: u64 = measurements().map(|measurement| measurement.physical_bytes >> 20).sum();
     let cores = measurements().fold(0.0, |sum, measurement| sum + f64::from(measurement.cores));
@@ -28,8 +31,8 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     drop(state);
 
     let gauge = |kind: usize, used: f64| {
-        let whole = capacity[kind] as f64;
-        bar(whole, &[("track", whole), ("held", held[kind] as f64), ("used", used)])
+        let lower_tier = held - guaranteed;
+        capacity_bar(capacity[kind] as f64, guaranteed[kind] as f64, lower_tier[kind] as f64, used)
     };
     let hardware = &settings.hardware;
     let machine_mb = machine.physical_bytes >> 20;

@@ -196,6 +196,7 @@ impl Core {
             diagnostics: truncate_to_tail(&status.diagnostics, self.settings.max_diagnostics_bytes)
                 .into(),
             usage: final_usage.get(&status.id).copied(),
+            is_eviction: false,
         };
         let mut ended = Vec::new();
         let mut has_released_ended = false;

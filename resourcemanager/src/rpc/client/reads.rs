@@ -9,7 +9,7 @@ use spinnery_protocol::{enumeration, field, known, wire};
 use spinnery_records::{ApplicationState, NodeState, Timestamp};
 
 use super::ClientPort;
-use crate::core::ApplicationFilter;
+use crate::core::{ApplicationFilter, PlacedContainer};
 use crate::rpc::{RpcResult, encode};
 use crate::service::Caller;
 
@@ -111,7 +111,7 @@ impl ClientPort {
         let id = request.container_id.decode();
         let placed = self.services.reports.container(&caller, id).await?;
         Ok(wire::GetContainerReportResponse {
-            container_report: field(self.encoder.container_report(&placed)),
+            container_report: field(self.container_report(&placed)),
             ..Default::default()
         })
     }
@@ -123,9 +123,12 @@ impl ClientPort {
     ) -> RpcResult<wire::GetContainersResponse> {
         let id = request.application_attempt_id.decode();
         let placed = self.services.reports.containers(&caller, id);
-        let reports =
-            placed.await?.iter().map(|placed| self.encoder.container_report(placed)).collect();
+        let reports = placed.await?.iter().map(|placed| self.container_report(placed)).collect();
         Ok(wire::GetContainersResponse { containers: reports, ..Default::default() })
+    }
+
+    fn container_report(&self, placed: &PlacedContainer) -> wire::ContainerReport {
+        self.encoder.container_report(placed, self.services.reports.usage_of(&placed.grant))
     }
 
     pub(super) async fn cluster_metrics(

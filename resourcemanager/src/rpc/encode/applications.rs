@@ -2,11 +2,12 @@
 
 use spinnery_protocol::wire::application_report::{AppTimeoutsMap, ApplicationTimeout};
 use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::{ContainerState, Resources, Timestamp};
+use spinnery_records::{ContainerClass, ContainerState, ContainerUsage, Resources, Timestamp};
 
 use super::Encoder;
 use super::{int, long};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt, PlacedContainer};
+use crate::lower_tier::LowerTierSummary;
 use crate::service::{
     Caller, NOT_AVAILABLE, callable_am_of, remaining_lifetime_seconds, unmanaged_am_of,
 };
@@ -106,6 +107,7 @@ impl Encoder {
             preempted_vcore_seconds: long(details.preempted_seconds.vcores()),
             application_resource_usage_map: totals(details.resource_seconds),
             application_preempted_resource_usage_map: totals(details.preempted_seconds),
+            lower_tier: self.lower_tier(LowerTierSummary::of_application(details)),
             ..present
         }
     }
@@ -144,7 +146,11 @@ impl Encoder {
         }
     }
 
-    pub fn container_report(&self, placed: &PlacedContainer) -> wire::ContainerReport {
+    pub fn container_report(
+        &self,
+        placed: &PlacedContainer,
+        usage: Option<ContainerUsage>,
+    ) -> wire::ContainerReport {
         let grant = &placed.grant;
         let node = placed.node_web_address();
         wire::ContainerReport {
@@ -159,6 +165,8 @@ impl Encoder {
             container_state: enumeration(ContainerState::Running),
             node_http_address: Some(self.urls.node_url(&node)),
             execution_type: enumeration(grant.class.asked_as()),
+            is_best_effort: (grant.class == ContainerClass::BestEffort).then_some(true),
+            usage: usage.map(Into::into).into(),
             ..Default::default()
         }
     }

@@ -11,6 +11,7 @@ use spinnery_protocol::{Typed, address, enumeration, field, wire};
 use spinnery_records::{AttemptId, NodeId, ResourceTypes, Resources, Timestamp};
 
 use crate::core::PlacedContainer;
+use crate::lower_tier::LowerTierSummary;
 use crate::service::WebUrls;
 use crate::tokens::TokenSigner;
 pub use nodes::cluster_metrics;
@@ -37,6 +38,30 @@ impl Encoder {
 
     pub fn amounts(&self, resources: Resources) -> MessageField<wire::Resource> {
         field(wire::Resource::encode(&resources, &self.types))
+    }
+
+    fn lower_tier(&self, summary: Option<LowerTierSummary>) -> MessageField<wire::LowerTierReport> {
+        let Some(summary) = summary else { return MessageField::none() };
+        let mut message = wire::LowerTierReport {
+            tier: summary.tier.map(|tier| tier.to_string()),
+            allocated: self.amounts(summary.allocated.resources),
+            allocated_containers: long(summary.allocated.containers),
+            evicted_containers: long(summary.evictions),
+            ..Default::default()
+        };
+        if let Some(pending) = summary.pending {
+            message.pending = self.amounts(pending.resources);
+            message.pending_containers = long(pending.containers);
+        }
+        if let Some(reclamation) = summary.reclamation {
+            message.slack = self.amounts(reclamation.slack);
+            message.reclaimed = self.amounts(reclamation.reclaimed);
+        }
+        if let Some(seconds) = summary.evicted_seconds {
+            message.evicted_memory_seconds = long(seconds.memory_mb());
+            message.evicted_vcore_seconds = long(seconds.vcores());
+        }
+        MessageField::some(message)
     }
 
     pub fn nm_token(&self, attempt: AttemptId, user: &Arc<str>, node: &NodeId) -> wire::NMToken {

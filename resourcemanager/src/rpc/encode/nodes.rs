@@ -9,6 +9,7 @@ use spinnery_records::NodeState;
 use super::Encoder;
 use super::int;
 use crate::core::{NodeReport, Utilization};
+use crate::lower_tier::LowerTierSummary;
 
 impl Encoder {
     pub fn node_report(&self, node: &NodeReport) -> wire::NodeReport {
@@ -32,6 +33,7 @@ impl Encoder {
                 .collect(),
             containers_utilization: field(node.utilization.containers),
             node_utilization: field(node.utilization.whole_node),
+            lower_tier: self.lower_tier(LowerTierSummary::of_node(node)),
             ..Default::default()
         }
     }

@@ -12,6 +12,7 @@ use spinnery_schedulers::{QueueReport, QueueStatus};
 use super::Encoder;
 use super::{int, long};
 use crate::core::QueueOverview;
+use crate::lower_tier::LowerTierSummary;
 
 impl Encoder {
     /// Encodes a queue without its children and applications.
@@ -53,6 +54,7 @@ impl Encoder {
             }),
             queue_statistics: field(statistics(queue)),
             weight: Some(weight),
+            lower_tier: self.lower_tier(LowerTierSummary::of_queue(report)),
             ..Default::default()
         };
         match kind {

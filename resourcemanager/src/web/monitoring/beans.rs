@@ -8,6 +8,7 @@ use spinnery_web::jmx::Bean;
 
 use super::snapshot::{AGES, QueueActivity, Snapshot};
 use crate::core::ClusterMetrics;
+use crate::lower_tier::{LowerTierSummary, containers_entered};
 use crate::service::ReportService;
 use crate::service::ServiceError;
 
@@ -24,7 +25,41 @@ pub fn of(snapshot: &Snapshot) -> Vec<Bean> {
         .filter(|(queue, _)| snapshot.kind != SchedulerKind::Fifo || !queue.report.is_parent);
     let queues =
         shown.map(|(queue, queue_activity)| of_queue(&queue.report, queue_activity, snapshot));
-    queues.chain([of_cluster(&snapshot.cluster)]).collect()
+    queues.chain([of_cluster(&snapshot.cluster)]).chain(of_lower_tier(&snapshot.cluster)).collect()
+}
+
+/// Hadoop's bean for opportunistic containers, which here counts the whole lower tier. A promotion
+/// counts as a release, and a demotion as an allocation.
+fn of_lower_tier(metrics: &ClusterMetrics) -> Option<Bean> {
+    const NAME: &str = "OpportunisticSchedulerMetrics";
+    let running = LowerTierSummary::of_cluster(metrics)?.allocated.containers;
+    let entered = containers_entered(&metrics.counts);
+    let mut bean = Bean::of_metrics(SERVICE, NAME, &[]);
+    bean.set(&format!("tag.{NAME}"), SERVICE)
+        .set("AllocatedOContainers", running)
+        .set("AggregateOContainersAllocated", entered)
+        .set("AggregateOContainersReleased", entered.saturating_sub(running));
+    Some(bean)
+}
+
+/// Adds our attributes for the lower tier, where there is anything to say of it.
+fn set_lower_tier(bean: &mut Bean, summary: Option<LowerTierSummary>) {
+    let Some(summary) = summary else { return };
+    set_amounts(bean, "LowerTierAllocated", summary.allocated.resources);
+    bean.set("LowerTierAllocatedContainers", summary.allocated.containers)
+        .set("AggregateContainersEvicted", summary.evictions);
+    if let Some(pending) = summary.pending {
+        set_amounts(bean, "LowerTierPending", pending.resources);
+        bean.set("LowerTierPendingContainers", pending.containers);
+    }
+    if let Some(reclamation) = summary.reclamation {
+        set_amounts(bean, "Slack", reclamation.slack);
+        set_amounts(bean, "Reclaimed", reclamation.reclaimed);
+    }
+    if let Some(seconds) = summary.evicted_seconds {
+        bean.set("AggregateMemoryMBSecondsEvicted", seconds.memory_mb())
+            .set("AggregateVcoreSecondsEvicted", seconds.vcores());
+    }
 }
 
 fn of_cluster(metrics: &ClusterMetrics) -> Bean {
@@ -50,6 +85,7 @@ fn of_cluster(metrics: &ClusterMetrics) -> Bean {
         .set("UtilizedMB", metrics.utilized_mb)
         .set("UtilizedVirtualCores", metrics.utilized_vcores.round() as u64)
         .set("ContainerAssignedPerSecond", metrics.granted_last_second);
+    set_lower_tier(&mut bean, LowerTierSummary::of_cluster(metrics));
     bean
 }
 
@@ -84,6 +120,7 @@ fn of_queue(report: &QueueReport, queue_activity: &QueueActivity, snapshot: &Sna
         .set("AggregateMemoryMBSecondsPreempted", counts.preempted_millis.memory_mb() / 1000)
         .set("AggregateVcoreSecondsPreempted", counts.preempted_millis.vcores() / 1000)
         .set_rate("AppAttemptFirstContainerAllocationDelay", counts.first_waits);
+    set_lower_tier(&mut bean, LowerTierSummary::of_queue(report));
     match snapshot.kind {
         SchedulerKind::Capacity => set_capacities(&mut bean, report),
         SchedulerKind::Fair => set_shares(&mut bean, report),

@@ -7,9 +7,9 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_schedulers::WaitKind;
 
 use crate::core::{ClusterMetrics, Core, QueueOverview};
-use crate::service::ReportService;
-use crate::service::ServiceError;
+use crate::service::{ReportService, ServiceError, queue_and_ancestors};
 use crate::time;
+use crate::usage::TotalUse;
 
 /// Hadoop's `running_N` count the applications that have run for at least N minutes, and less than
 /// the next N.
@@ -31,6 +31,8 @@ pub struct QueueActivity {
     pub by_age: [u64; AGES.len()],
     pub waiting: BTreeMap<WaitKind, u64>,
     pub asking_users: usize,
+    /// What their containers of both tiers really use.
+    pub used: TotalUse,
 }
 
 impl Snapshot {
@@ -45,6 +47,7 @@ impl Snapshot {
             reports.read_pages(usize::MAX, |core, after| Ok(core.queue_overviews(after))).await?;
         let activities =
             reports.read_pages(usize::MAX, |core, after| Ok(core.activities(after))).await?;
+        let use_by_queue = reports.use_by_queue().await?;
 
         let now = time::now();
         let mut by_queue: HashMap<&str, QueueActivity> = HashMap::new();
@@ -52,8 +55,7 @@ impl Snapshot {
         for (leaf, activity) in &activities {
             let minutes = activity.running_since.map(|since| now.since(since).as_secs() / 60);
             let age = minutes.and_then(|minutes| AGES.iter().rposition(|&age| age <= minutes));
-            let ends = leaf.match_indices('.').map(|(end, _)| end).chain([leaf.len()]);
-            for path in ends.map(|end| &leaf[..end]) {
+            for path in queue_and_ancestors(leaf) {
                 let queue_activity = by_queue.entry(path).or_default();
                 age.into_iter().for_each(|age| queue_activity.by_age[age] += 1);
                 activity
@@ -70,6 +72,9 @@ impl Snapshot {
         asking_users.dedup();
         for (path, _) in asking_users {
             by_queue.entry(path).or_default().asking_users += 1;
+        }
+        for (path, &used) in &use_by_queue {
+            by_queue.entry(path).or_default().used = used;
         }
         for queue in queues {
             let queue_activity = by_queue.remove(&*queue.report.path).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! `/cluster/app/ID`: one application, why it waits, and the way to its logs.
 
 use maud::{Markup, html};
-use spinnery_records::{ApplicationId, FinalStatus, LogAggregationStatus, Resources};
+use spinnery_records::{ApplicationId, FinalStatus, LogAggregationStatus};
 use spinnery_schedulers::{ApplicationUsage, WaitKind, WaitReason};
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, clipped, counted, memory, moment, percent, span};
@@ -9,8 +9,10 @@ use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
 
 use super::application_list::outcome;
 use super::containers::{self, Containers};
+use super::lower_tier::{self, resource_seconds};
 use super::{APPLICATIONS, PageError, View, attempts};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt};
+use crate::lower_tier::LowerTierSummary;
 use crate::time;
 use crate::web::proxy::tracking_url;
 
@@ -51,6 +53,9 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         (explanation(&report, details, &waits))
         @if let Some(usage) = live_usage {
             (tiles(&view, &report, usage, &containers))
+        }
+        @if let Some(summary) = LowerTierSummary::of_application(details) {
+            (lower_tier::summary_card(&view, &summary, None))
         }
         (containers.cards(&view, &report.context.user, None))
         (card("facts", "Details", properties(&view, &report)))
@@ -183,6 +188,9 @@ fn tiles(
                     (counted(usage.used.vcores(), "vcore")) ", "
                     (counted(usage.containers, "container"))
                 }
+                @if usage.lower_tier.containers > 0 {
+                    p { (memory(usage.lower_tier.used.memory_mb())) " of it in the lower tier" }
+                }
             }))
             @if let Some(used) = in_use {
                 @let layers = [("held", held as f64), ("used", used as f64)];
@@ -206,10 +214,6 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
     let of_user = view.request.link_with("/cluster/apps", &[("user", &context.user)]);
     let end = report.finished_at.unwrap_or_else(time::now);
-    let over_time = |seconds: Resources| {
-        let vcores = counted(seconds.vcores(), "vcore-second");
-        format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))
-    };
     let times = [
         ("Submitted", Some(context.submitted_at)),
         ("Launched", report.launched_at),
@@ -233,9 +237,9 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
             @for (name, time) in times { @if let Some(time) = time { (fact(name, moment(time))) } }
             (fact("Elapsed", span(end.since(context.submitted_at))))
             @if let Some(details) = &report.details {
-                (fact("Has held", over_time(details.resource_seconds)))
+                (fact("Has held", resource_seconds(details.resource_seconds)))
                 @if !details.preempted_seconds.is_zero() {
-                    (fact("Lost to preemption", over_time(details.preempted_seconds)))
+                    (fact("Lost to preemption", resource_seconds(details.preempted_seconds)))
                 }
             }
             @if let Some(label) = context.partition.as_deref().filter(|label| !label.is_empty()) {

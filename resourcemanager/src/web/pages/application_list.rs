@@ -1,7 +1,7 @@
 //! `/cluster/apps`: applications, with search, filters and pages.
 
 use maud::{Markup, html};
-use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
+use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Tier};
 use spinnery_schedulers::WaitKind;
 use spinnery_web::pages::figures::{NONE, clipped, count, memory, moment, span};
 use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
@@ -133,7 +133,12 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
                 @if let Some(kind) = wait { small.reason { (title_of_wait(kind)) } }
             }
             td.clips.extra { (short(&context.user)) }
-            td.clips.extra { (short(&report.queue)) }
+            td.clips.extra {
+                (short(&report.queue))
+                @if let Some(usage) = usage && usage.tier != Tier::Guaranteed {
+                    small { (usage.tier.name()) }
+                }
+            }
             td.clips.extra { (short(&context.kind)) }
             td.figure.extra { (usage.map_or(NONE.into(), |usage| count(usage.containers))) }
             td.figure.extra { (usage.map_or(NONE.into(), |usage| memory(usage.used.memory_mb()))) }

@@ -22,8 +22,8 @@ pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
     // It widens with the history, and each quarter of it is whole minutes.
     let minutes = 4 * ((oldest / 4.0).round() as u64).max(1);
     let height = |levels: Levels| {
-        let demand = (levels.held + levels.wanted).min(levels.capacity * MAX_TIMES_CAPACITY);
-        demand.max(levels.capacity).max(levels.held)
+        let demand = (levels.granted() + levels.wanted).min(levels.capacity * MAX_TIMES_CAPACITY);
+        demand.max(levels.capacity).max(levels.granted())
     };
     let highest = samples.iter().map(|sample| height(sample.levels[kind])).fold(0.0, f64::max);
     let step = grid_step(highest, kind);
@@ -50,7 +50,10 @@ pub fn draw(samples: &[Sample], kind: usize, now: Timestamp) -> Markup {
                 }
             }
             svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" {
-                path.wanted d=(area(|levels| levels.held + levels.wanted)) {}
+                path.wanted d=(area(|levels| levels.granted() + levels.wanted)) {}
+                @if samples.iter().any(|sample| sample.levels[kind].lower_tier > 0.0) {
+                    path.lower d=(area(|levels| levels.granted())) {}
+                }
                 path.held d=(area(|levels| levels.held)) {}
                 path.used d=(area(|levels| levels.used)) {}
                 path.limit d=(line(|levels| levels.capacity)) {}
@@ -93,11 +96,20 @@ mod tests {
 
     #[test]
     fn endless_demand_leaves_the_scale_at_the_cluster() {
-        let levels = Levels { capacity: 8.0, held: 4.0, used: 0.0, wanted: 1e15 };
+        let levels = Levels { capacity: 8.0, held: 4.0, wanted: 1e15, ..Default::default() };
         let sample = |at| Sample { at: Timestamp(at), levels: [levels; 2] };
         let chart = draw(&[sample(0), sample(120_000)], Resources::VCORES, Timestamp(120_000)).0;
         assert!(chart.contains(">15</text>") && !chart.contains(">20</text>"), "{chart}");
         assert!(chart.contains(r#"class="held" d="M500 733H1000V1000H500Z""#), "{chart}");
+    }
+
+    #[test]
+    fn the_scale_reaches_a_lower_tier_beyond_the_capacity() {
+        let levels = Levels { capacity: 8.0, held: 8.0, lower_tier: 12.0, ..Default::default() };
+        let sample = Sample { at: Timestamp(0), levels: [levels; 2] };
+        let chart = draw(&[sample], Resources::VCORES, Timestamp(0)).0;
+        assert!(chart.contains(">20</text>"), "{chart}");
+        assert!(chart.contains(r#"class="lower" d="M1000 0H1000"#), "{chart}");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage};
 use spinnery_web::pages::figures::{NONE, memory, moment, span};
 use spinnery_web::pages::parts::{
-    ROWS_PER_PAGE, badge, card, cores, exit_badge, fact, heading, memory_use, table,
+    ROWS_PER_PAGE, badge, card, cores, eviction_badge, exit_badge, fact, heading, memory_use, table,
 };
 use spinnery_web::pages::{Page, encode};
 
@@ -92,6 +92,7 @@ impl Containers {
                 tr id=(grant.id) {
                     th.clips.container scope="row" {
                         (link(view, grant.id)) @if grant.is_am { small { "the ApplicationMaster" } }
+                        @if !grant.class.is_guaranteed() { small { (grant.class.name()) } }
                     }
                     td.extra { (node_link(view, node, grant.id.application())) }
                     td.extra { (view.resources(grant.resources)) }
@@ -148,7 +149,10 @@ fn ended_table(
         @for (end, node) in ended {
             tr id={ "ended-" (end.id) } {
                 th.clips.container scope="row" { (link(view, end.id)) }
-                td { (exit_badge(end.status)) }
+                td.wraps[end.is_evicted] {
+                    (end_badge(end))
+                    @if end.is_evicted { small { (eviction_reason(&end.diagnostics)) } }
+                }
                 td.extra {
                     @match node {
                         Some(node) => (node_link(view, node, end.id.application())),
@@ -202,7 +206,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     }
     let beside = html! {
         @match (&end, &grant) {
-            (Some(end), _) => (exit_badge(end.status)),
+            (Some(end), _) => (end_badge(end)),
             (None, Some(_)) => (badge("RUNNING")),
             (None, None) => (badge("COMPLETE")),
         }
@@ -218,6 +222,9 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             @if let Some(node) = &node { (fact("Node", node_link(&view, node, application))) }
             @if let Some(grant) = &grant {
                 (fact("Granted", moment(grant.granted_at)))
+                @if !grant.class.is_guaranteed() {
+                    (fact("Class", format!("{}, so its node may evict it", grant.class)))
+                }
                 (fact("Priority", grant.request.priority.0))
                 (fact("Asked for", view.resources(grant.resources)))
                 (fact(
@@ -236,13 +243,26 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         (heading(above, id.to_string(), beside))
         @if let Some(end) = end.as_ref().filter(|end| !end.diagnostics.is_empty()) {
             section.card.bad[end.is_failure()] #diagnostics {
-                h2 { "How it ended" }
+                h2 { @if end.is_evicted { "Why it was evicted" } @else { "How it ended" } }
                 pre { (end.diagnostics) }
+                @if end.is_evicted {
+                    p.prose { "It ran in the lower tier. An eviction is no failure." }
+                }
             }
         }
         (card("facts", "Details", about))
     };
     Ok(Page::new(APPLICATIONS, id, body))
+}
+
+/// The first line of a node's diagnostics, without its time. The others are about the kill.
+fn eviction_reason(diagnostics: &str) -> &str {
+    let line = diagnostics.lines().next().unwrap_or_default();
+    line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(line, |(_, reason)| reason)
+}
+
+fn end_badge(end: &EndedContainer) -> Markup {
+    if end.is_evicted { eviction_badge(end.status) } else { exit_badge(end.status) }
 }
 
 fn measured(view: &View, grant: &ContainerGrant) -> Option<ContainerUsage> {

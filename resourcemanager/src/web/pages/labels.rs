@@ -7,25 +7,37 @@ use spinnery_conf::queues::DEFAULT_PARTITION;
 use spinnery_records::Resources;
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, memory};
-use spinnery_web::pages::parts::{Paging, bar, heading, table};
+use spinnery_web::pages::parts::{Paging, capacity_bar, heading, table};
 
 use super::nodes::LABEL;
 use super::{NODES, PageError, View};
 use crate::service::ServiceError;
+
+/// What is granted in each tier.
+#[derive(Clone, Copy, Default)]
+pub struct Granted {
+    guaranteed: Resources,
+    lower_tier: Resources,
+}
+
+impl Granted {
+    pub fn total(&self) -> Resources {
+        self.guaranteed + self.lower_tier
+    }
+}
 
 /// What a queue holds under each of these labels.
 pub async fn held_by(
     view: &View,
     queue: &str,
     labels: &[Arc<str>],
-) -> Result<Vec<Resources>, ServiceError> {
+) -> Result<Vec<Granted>, ServiceError> {
     let queue = queue.to_owned();
     let held = view.read_rows(labels, move |core, _, label| {
-        Some(
-            core.scheduler()
-                .queue_report(&queue, label)
-                .map_or(Resources::ZERO, |report| report.used),
-        )
+        let report = core.scheduler().queue_report(&queue, label);
+        let granted = report
+            .map(|report| Granted { guaranteed: report.used, lower_tier: report.lower_tier.used });
+        Some(granted.unwrap_or_default())
     });
     held.await
 }
@@ -41,16 +53,21 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let shown = paging.slice(&labels);
     let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
     let held = held_by(&view, "root", &names).await?;
-    let figures = |label: &str, nodes: usize, capacity: Resources, held: Resources| {
+    let held_unlabelled =
+        Granted { guaranteed: unlabelled.used, lower_tier: unlabelled.lower_tier.used };
+    let figures = |label: &str, nodes: usize, capacity: Resources, held: Granted| {
         let whole = capacity.memory_mb() as f64;
-        let held = held.memory_mb();
+        let guaranteed = held.guaranteed.memory_mb();
+        let lower_tier = held.lower_tier.memory_mb();
         html! {
             td.figure { (count(nodes)) }
             td.extra { (view.resources(capacity)) }
             td {
                 div.gauge {
-                    (bar(whole, &[("track", whole), ("held", held as f64)])) span { (memory(held)) }
+                    (capacity_bar(whole, guaranteed as f64, lower_tier as f64, 0.0))
+                    span { (memory(held.total().memory_mb())) }
                 }
+                @if lower_tier > 0 { small { (memory(lower_tier)) " in the lower tier" } }
             }
             td {
                 a href=(request.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" }
@@ -61,7 +78,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         tr {
             th scope="row" { "Without a label" }
             td.extra { "Open to all" }
-            (figures(DEFAULT_PARTITION, unlabelled.nodes, unlabelled.capacity, unlabelled.used))
+            (figures(DEFAULT_PARTITION, unlabelled.nodes, unlabelled.capacity, held_unlabelled))
         }
         @for (label, held) in shown.iter().zip(held) {
             tr id={ "label-" (label.name) } {

@@ -7,6 +7,7 @@ mod attempts;
 mod chart;
 mod containers;
 mod labels;
+mod lower_tier;
 mod nodes;
 mod overview;
 mod policies;

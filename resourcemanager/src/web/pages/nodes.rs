@@ -4,15 +4,19 @@ use maud::{Markup, html};
 use spinnery_records::{NodeState, Resources};
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, clipped, count, moment};
-use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
+use spinnery_web::pages::parts::{Paging, badge, capacity_bar, heading, legend, table, tabs};
 
+use super::lower_tier::{GUARANTEED_KEY, LOWER_TIER_KEY};
+use super::overview::measured;
 use super::{NODES, PageError, View};
 use crate::core::{NodeReport, NodeWebAddress};
+use crate::lower_tier::LowerTierSummary;
 use crate::service::ServiceError;
 
 /// The parameter that selects a node label. The name is Hadoop's.
 pub const LABEL: &str = "node.label";
 const MAX_REPORT_CHARACTERS: usize = 1000;
+const USED_KEY: (&str, &str) = ("used", "Really used by containers");
 const STATES: [NodeState; 8] = [
     NodeState::Running,
     NodeState::Unhealthy,
@@ -53,15 +57,20 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         tab(&capitalized, &format!("/{name}"), number(candidate), Some(candidate) == state)
     });
     let all_tabs = [tab("Active", "", active, state.is_none())].into_iter().chain(by_state);
-    let columns = [
+    let shown = paging.slice(&found);
+    let has_tiers = shown.iter().any(|node| LowerTierSummary::of_node(node).is_some());
+    let mut columns = vec![
         ("Node", ""),
         ("State", ""),
         ("Memory granted", ""),
         ("Vcores granted", "extra"),
         ("Containers", "figure extra"),
-        ("Health checked", "figure extra"),
     ];
-    let rows = html! { @for node in paging.slice(&found) { (row(&view, node)) } };
+    if has_tiers {
+        columns.push(("Evicted", "figure extra"));
+    }
+    columns.push(("Health checked", "figure extra"));
+    let rows = html! { @for node in shown { (row(&view, node, has_tiers)) } };
     let labels = html! { a.button href=(request.link("/cluster/nodelabels")) { "Node labels" } };
     let body = html! {
         (heading("By name", NODES, html! { (tabs("States", all_tabs)) (labels) }))
@@ -76,8 +85,11 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                 button { "Filter" }
             }
             (table(&columns, rows, "No node matches."))
-            @if !found.is_empty() {
-                (legend(&[("used", "Really used by containers"), ("held", "Granted")]))
+            @if has_tiers {
+                (legend(&[USED_KEY, GUARANTEED_KEY, LOWER_TIER_KEY, ("mark", "The node's size")]))
+                p.note { "What is granted beyond a node's size is reclaimed from unused grants." }
+            } @else if !found.is_empty() {
+                (legend(&[USED_KEY, ("held", "Granted")]))
             }
             (paging.links(request, found.len(), &[]))
         }
@@ -109,29 +121,45 @@ async fn find(
     Ok(found)
 }
 
-fn row(view: &View, node: &NodeReport) -> Markup {
-    let used = node.utilization.containers;
+/// One resource of a node: what is granted in both tiers, and what is really `used`.
+fn gauge(node: &NodeReport, kind: usize, used: f64) -> Markup {
+    let guaranteed = node.used[kind];
+    let lower_tier = node.lower_tier.used[kind];
+    let granted = guaranteed.saturating_add(lower_tier);
     let is_draining = node.state == NodeState::Decommissioning;
-    let gauge = |kind: usize, used: f64| {
-        let held = node.used[kind];
-        let capacity = node.capacity[kind];
-        let layers = [("track", capacity as f64), ("held", held as f64), ("used", used)];
-        html! {
-            @if node.state.is_active() {
-                div.gauge {
-                    (bar(capacity as f64, &layers))
-                    span {
-                        (amount(kind, held))
-                        span.quiet {
-                            // Its capacity shrinks to what it holds, so it would look full.
-                            @if is_draining { " to drain" }
-                            @else { " of " (amount(kind, capacity)) }
-                        }
+    let capacity = if is_draining { granted } else { node.capacity[kind] };
+    html! {
+        @if node.state.is_active() {
+            div.gauge {
+                (capacity_bar(capacity as f64, guaranteed as f64, lower_tier as f64, used))
+                span {
+                    (amount(kind, granted))
+                    span.quiet {
+                        // Its capacity shrinks to what it holds, so it would look full.
+                        @if is_draining { " to drain" }
+                        @else { " of " (amount(kind, capacity)) }
                     }
                 }
             }
+            @if lower_tier > 0 {
+                small {
+                    (amount(kind, lower_tier)) " in the lower tier"
+                    @if node.reclaimed[kind] > 0 {
+                        ", " (amount(kind, node.reclaimed[kind])) " reclaimed"
+                    }
+                }
+                small { (measured(kind, used)) " really used in all" }
+            }
+            @if node.slack[kind] > 0 {
+                small { "Allows " (amount(kind, node.slack[kind])) " beyond its size" }
+            }
         }
-    };
+    }
+}
+
+fn row(view: &View, node: &NodeReport, has_tiers: bool) -> Markup {
+    let used = node.utilization.containers;
+    let is_draining = node.state == NodeState::Decommissioning;
     let address = NodeWebAddress { id: node.id.clone(), web_port: node.web_port };
     let pages = view.state.services.reports.info().urls.node_url(&address) + "/node";
     let drain = if is_draining { node.drain } else { None };
@@ -159,9 +187,15 @@ fn row(view: &View, node: &NodeReport) -> Markup {
                     small.reason { (clipped(&node.health.report, MAX_REPORT_CHARACTERS)) }
                 }
             }
-            td { (gauge(Resources::MEMORY, used.physical_memory_mb.into())) }
-            td.extra { (gauge(Resources::VCORES, used.cpu.into())) }
-            td.figure.extra { (count(node.containers)) }
+            td { (gauge(node, Resources::MEMORY, used.physical_memory_mb.into())) }
+            td.extra { (gauge(node, Resources::VCORES, used.cpu.into())) }
+            td.figure.extra {
+                (count(node.containers))
+                @if node.lower_tier.containers > 0 {
+                    small { (count(node.lower_tier.containers)) " in the lower tier" }
+                }
+            }
+            @if has_tiers { td.figure.extra { (count(node.evictions)) } }
             td.figure.extra { (moment(node.health.checked_at)) }
         }
     }

@@ -1,20 +1,31 @@
 //! `/cluster`: the overview of the cluster.
 
 use maud::{Markup, html};
-use spinnery_conf::queues::DEFAULT_PARTITION;
+use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeState, Resources};
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, count, counted, span};
-use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
+use spinnery_web::pages::parts::{capacity_bar, card, heading, legend, tile};
 
+use super::lower_tier::{self, GUARANTEED_KEY, LOWER_TIER_KEY};
 use super::search::Search;
 use super::{OVERVIEW, PageError, View, application_list, chart, queue_tree};
 use crate::core::{ApplicationSelection, ClusterMetrics};
 use crate::history::{Levels, Sample};
+use crate::lower_tier::LowerTierSummary;
 use crate::time;
 
 const MAX_ROWS: usize = 10;
 const CHARTED: [(usize, &str); 2] = [(Resources::MEMORY, "Memory"), (Resources::VCORES, "Vcores")];
+const CHART_KEYS: [(&str, &str); 4] =
+    [("used", "Really used"), ("held", "Granted"), ("wanted", "Pending"), ("limit", "Capacity")];
+const CHART_KEYS_WITH_TIERS: [(&str, &str); 5] = [
+    ("used", "Really used"),
+    GUARANTEED_KEY,
+    LOWER_TIER_KEY,
+    ("wanted", "Pending, guaranteed"),
+    ("limit", "Capacity"),
+];
 
 pub async fn show(view: View) -> Result<Page, PageError> {
     let (figures, store_failure, started_at, mut queues) = view
@@ -24,6 +35,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (core.cluster_metrics(), core.check_store_writable().err(), core.started_at(), queues)
         })
         .await?;
+    let calculator = view.read(|core, _| core.scheduler().plan().calculator).await?;
     let more_queues = queues.split_off(MAX_ROWS.min(queues.len())).len();
     let queues = queue_tree::read(&view, &queues, DEFAULT_PARTITION).await?;
     let mut unended = Search::at(ApplicationSelection::Unended).run(&view, MAX_ROWS + 1).await?;
@@ -37,14 +49,12 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let present = Sample::new(now, &figures);
     let mut samples = view.reports().utilization_history();
     samples.push(present);
-    let keys = [
-        ("used", "Really used"),
-        ("held", "Granted"),
-        ("wanted", "Pending"),
-        ("limit", "Capacity"),
-    ];
+    let summary = LowerTierSummary::of_cluster(&figures);
+    let reclamation = view.reports().cluster_reclamation();
+    let capacity = figures.all_partitions.capacity;
+    let keys = if summary.is_some() { &CHART_KEYS_WITH_TIERS[..] } else { &CHART_KEYS };
     let unlabelled = figures.default_partition.capacity;
-    let has_labelled_nodes = unlabelled != figures.all_partitions.capacity;
+    let has_labelled_nodes = unlabelled != capacity;
     let queues = queue_tree::compact(&view, &queues, unlabelled, has_labelled_nodes);
     let queues_title = html! {
         "Queues"
@@ -68,9 +78,13 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (applications_tile(&view, &figures))
             (nodes_tile(&view, &figures))
         }
+        (lower_tier::possible_gain(&reclamation, capacity, calculator == Calculator::Dominant))
+        @if let Some(summary) = &summary {
+            (lower_tier::summary_card(&view, summary, Some(&reclamation)))
+        }
         div.pair #history {
             @for (kind, name) in CHARTED {
-                section.card { h2 { (name) } (chart::draw(&samples, kind, now)) (legend(&keys)) }
+                section.card { h2 { (name) } (chart::draw(&samples, kind, now)) (legend(keys)) }
             }
         }
         (card("queues", queues_title, queues))
@@ -79,29 +93,46 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     Ok(Page::new(OVERVIEW, OVERVIEW, body))
 }
 
+/// An amount of memory or vcores that was measured, and so need not be whole.
+pub fn measured(kind: usize, used: f64) -> String {
+    if kind == Resources::VCORES { format!("{used:.1}") } else { amount(kind, used.round() as u64) }
+}
+
 fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
-    let Levels { capacity, held, used, wanted } = levels;
+    let Levels { capacity, held, lower_tier, used, wanted } = levels;
     let show = |level: f64| amount(kind, level.round() as u64);
     let beneath = html! {
-        (bar(capacity, &[("track", capacity), ("held", held), ("used", used)]))
+        (capacity_bar(capacity, held, lower_tier, used))
+        @if lower_tier > 0.0 {
+            p {
+                span { (show(held)) " guaranteed," } " "
+                span { (show(lower_tier)) " in the lower tier" }
+            }
+        }
         p {
-            @if kind == Resources::VCORES { (format!("{used:.1}")) } @else { (show(used)) }
-            " really used"
+            (measured(kind, used)) " really used"
             @if wanted > 0.0 { ", " span.reason { (show(wanted)) " pending" } }
         }
     };
-    let figure = html! { (show(held)) small { " of " (show(capacity)) } };
+    let figure = html! { (show(levels.granted())) small { " of " (show(capacity)) } };
     tile(&format!("{name} granted"), figure, beneath)
 }
 
 fn applications_tile(view: &View, figures: &ClusterMetrics) -> Markup {
     let counts = figures.counts.applications;
     let cluster = &figures.all_partitions;
+    let lower_tier = cluster.lower_tier;
     let waiting = view.request.link("/cluster/apps/WAITING");
     let beneath = html! {
         p {
             (counted(cluster.containers, "container")) ", "
             a href=(waiting) { (count(cluster.pending_containers)) " pending" }
+        }
+        @if lower_tier.containers > 0 || lower_tier.pending_containers > 0 {
+            p {
+                (count(lower_tier.containers)) " more in the lower tier, "
+                a href=(waiting) { (count(lower_tier.pending_containers)) " pending" }
+            }
         }
         p {
             a href=(waiting) { (count(counts.pending)) " yet to start" } ", "

@@ -77,6 +77,7 @@ fn policy_card(view: &View, policy: &QueuePolicy, ledger: Markup) -> Markup {
         a href=(queue_address(view, policy)) { (policy.queue) }
         small {
             @if !policy.label.is_empty() { "on nodes labelled " (policy.label) ", " }
+            @if policy.is_lower_tier { "in the lower tier, " }
             "ordered by " (policy.ordering)
         }
     };
@@ -85,7 +86,8 @@ fn policy_card(view: &View, policy: &QueuePolicy, ledger: Markup) -> Markup {
         (ledger)
         p.note { @for (name, value) in &policy.settings { span.tag { (name) " " (value) } } }
     };
-    card(&format!("policy-{}-{}", policy.queue, policy.label), title, body)
+    let kind = if policy.is_lower_tier { "lower-tier-policy" } else { "policy" };
+    card(&format!("{kind}-{}-{}", policy.queue, policy.label), title, body)
 }
 
 fn tiles(policy: &QueuePolicy) -> Markup {
@@ -215,11 +217,12 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
     }
     let rows = html! {
         @for decision in shown {
-            tr id={ "decision-" (decision.number) } {
+            tr id={ @if decision.is_lower_tier { "lower-tier-" } "decision-" (decision.number) } {
                 th scope="row" {
                     (moment(Timestamp(decision.at_ms)))
                     small {
                         "No. " (count(decision.number)) ", " (decision.queue) " " (decision.label)
+                        @if decision.is_lower_tier { " in the lower tier" }
                     }
                 }
                 td.chosen { (decision.chosen) }

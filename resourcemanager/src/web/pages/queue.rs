@@ -4,24 +4,31 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 use spinnery_schedulers::{QueueReport, UserReport};
-use spinnery_web::pages::figures::{NONE, count};
+use spinnery_web::pages::figures::{NONE, count, memory};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, card, fact, table};
 
-use super::View;
 use super::queue_tree::guarantee;
+use super::{View, lower_tier};
+use crate::lower_tier::LowerTierSummary;
 use crate::service::ServiceError;
+use crate::usage::TotalUse;
 
 pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, ServiceError> {
     let path = queue.path.clone();
     let shows_others = view.read(move |core, caller| core.shows_users_of(&path, caller)).await?;
     let users = queue.users.iter().filter(|user| shows_others || user.name == *view.caller.user());
+    let used = view.reports().use_by_queue().await?.remove(&*queue.path);
+    let limits = limits(view, queue, used);
     Ok(html! {
+        @if let Some(summary) = LowerTierSummary::of_queue(queue) {
+            (lower_tier::summary_card(view, &summary, None))
+        }
         @if !queue.is_parent { (card("users", "Users", users_table(view, queue, users.collect()))) }
-        (card("limits", html! { "Limits and counts" small { (queue.path) } }, limits(view, queue)))
+        (card("limits", html! { "Limits and counts" small { (queue.path) } }, limits))
     })
 }
 
-fn limits(view: &View, queue: &QueueReport) -> Markup {
+fn limits(view: &View, queue: &QueueReport, used: Option<TotalUse>) -> Markup {
     let spec = &queue.spec;
     let application_counts = queue.counts.applications;
     let ended = format!(
@@ -41,7 +48,19 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
             @if !queue.steady_share.is_zero() {
                 (fact("Share if all were busy", view.resources(queue.steady_share)))
             }
-            (fact("Containers", count(queue.containers)))
+            (fact("Containers", html! {
+                (count(queue.containers))
+                @if queue.lower_tier.containers > 0 {
+                    ", and " (count(queue.lower_tier.containers)) " in the lower tier"
+                }
+            }))
+            @if let Some(TotalUse { memory_mb, cores }) = used {
+                @let used = format!("{}, {cores:.2} cores", memory(memory_mb));
+                (fact("Really used, on all nodes", used))
+            }
+            @if queue.counts.promoted > 0 {
+                (fact("Promoted from the lower tier", count(queue.counts.promoted)))
+            }
             @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
             @if !queue.is_parent {
                 (fact("AMs hold", view.resources(queue.ams)))
@@ -66,7 +85,7 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
 }
 
 fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) -> Markup {
-    users.sort_by_key(|&user| (Reverse(user.used), &user.name));
+    users.sort_by_key(|&user| (Reverse(user.used + user.lower_tier_used), &user.name));
     let paging = Paging::by(&view.request, "users", ROWS_PER_PAGE);
     let rows = html! {
         @for user in paging.slice(&users) {
@@ -75,8 +94,18 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
                 th.clips scope="row" {
                     a href=(view.request.link_with("/cluster/apps", &own)) { (user.name) }
                 }
-                td { (view.resources(user.used)) }
-                td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
+                td {
+                    (view.resources(user.used))
+                    @if !user.lower_tier_used.is_zero() {
+                        small { "+ " (view.resources(user.lower_tier_used)) " in the lower tier" }
+                    }
+                }
+                td {
+                    (user.limit.map_or(NONE.into(), |limit| view.resources(limit)))
+                    @if user.limit.is_some() && !user.lower_tier_used.is_zero() {
+                        small { "on guaranteed containers" }
+                    }
+                }
                 td.extra { (view.resources(user.ams)) }
                 td.figure.extra { (user.weight) }
                 td.figure { (count(user.applications)) }

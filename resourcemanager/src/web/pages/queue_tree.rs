@@ -12,12 +12,21 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, amount, count};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
+use super::lower_tier::{GUARANTEED_KEY, LOWER_TIER_KEY, tier_tag};
 use super::{PageError, QUEUES, View, about, policies, queue};
+use crate::lower_tier::LowerTierSummary;
 use crate::service::ServiceError;
 
 const QUEUES_PER_PAGE: usize = 100;
 const KEYS: [(&str, &str); 4] =
     [("held", "Granted"), ("wanted", "Pending"), ("mark", "Guarantee"), ("track", "Limit")];
+const KEYS_WITH_TIERS: [(&str, &str); 5] = [
+    GUARANTEED_KEY,
+    LOWER_TIER_KEY,
+    ("wanted", "Pending, guaranteed"),
+    ("mark", "Guarantee"),
+    ("track", "Limit"),
+];
 
 /// The resource that the figures are of, and how much of it the partition has.
 #[derive(Clone, Copy)]
@@ -66,7 +75,8 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let queues = read(&view, paging.slice(&paths), label).await?;
     let report = view.read(|core, caller| core.policy_report(caller)).await?;
     let in_partition = || report.queues.iter().filter(|policy| policy.label == label);
-    let lines = in_partition().flat_map(|policy| &policy.ledger).filter(|line| !line.is_user);
+    let guaranteed = in_partition().filter(|policy| !policy.is_lower_tier);
+    let lines = guaranteed.flat_map(|policy| &policy.ledger).filter(|line| !line.is_user);
     let ledger: HashMap<&str, &LedgerLine> = lines.map(|line| (line.name.as_str(), line)).collect();
     let details = queue::details(&view, &top).await?;
 
@@ -86,6 +96,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let names: Vec<_> = [DEFAULT_PARTITION.into()].into_iter().chain(names).collect();
     let held = super::labels::held_by(&view, &top.path, &names).await?;
     let label_tabs = names.iter().zip(held).map(|(name, held)| {
+        let held = held.total();
         let shown = html! {
             @if name.is_empty() { "Nodes without a label" } @else { (name) }
             @if held[kind] > 0 { small { (amount(kind, held[kind])) } }
@@ -114,7 +125,6 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         section.card #queues {
             (tabs("Resources", resource_tabs))
             (tree(&view, &queues, depth(&top.path), scale, &ledger))
-            (legend(&KEYS))
             @if whole.is_zero() {
                 p.note { "There is no healthy node here, so the queues have nothing to share." }
             }
@@ -126,7 +136,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             }
             (paging.links(request, paths.len(), &[]))
         }
-        @if let Some(policy) = in_partition().find(|policy| *policy.queue == *top.path) {
+        @for policy in in_partition().filter(|policy| *policy.queue == *top.path) {
             (policies::summary(&view, policy))
         }
         (details)
@@ -137,9 +147,10 @@ pub async fn show(view: View) -> Result<Page, PageError> {
 /// A table of sibling queues by their memory, for the overview.
 pub fn compact(view: &View, queues: &[QueueReport], whole: Resources, is_partial: bool) -> Markup {
     let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb(), is_partial };
-    html! { (tree(view, queues, 1, scale, &HashMap::new())) (legend(&KEYS)) }
+    tree(view, queues, 1, scale, &HashMap::new())
 }
 
+/// The table of these queues, with its legend.
 fn tree(
     view: &View,
     queues: &[QueueReport],
@@ -148,6 +159,10 @@ fn tree(
     ledger: &HashMap<&str, &LedgerLine>,
 ) -> Markup {
     let figure = |amounts: Resources| amount(scale.kind, amounts[scale.kind]);
+    let has_tiers = queues.iter().any(|queue| LowerTierSummary::of_queue(queue).is_some());
+    // The lower tier can take a queue beyond the whole partition.
+    let granted = queues.iter().map(|queue| (queue.used + queue.lower_tier.used)[scale.kind]);
+    let bar_length = if has_tiers { granted.fold(scale.whole, u64::max) } else { scale.whole };
     let rows = html! {
         @for queue in queues {
             tr id={ "queue-" (queue.path) } {
@@ -156,13 +171,25 @@ fn tree(
                     a href=(address(view, &queue.path)) title=(queue.path) {
                         (leaf_name(&queue.path))
                     }
+                    (tier_tag(queue.tier))
                     @if queue.status != QueueStatus::Running { " " (badge(queue.status)) }
                 }
-                td.wide { (usage_bar(queue, scale)) }
-                td.figure { (figure(queue.used)) }
+                td.wide { (usage_bar(queue, scale.kind, bar_length)) }
+                td.figure {
+                    (figure(queue.used))
+                    @if queue.lower_tier.used[scale.kind] > 0 {
+                        small { "+ " (figure(queue.lower_tier.used)) " lower tier" }
+                    }
+                }
                 td.figure.extra { (figure(guarantee(queue))) }
                 td.figure.extra { (figure(queue.maximum)) }
-                td.figure.extra.reason[queue.pending[scale.kind] > 0] { (figure(queue.pending)) }
+                td.figure.extra.reason[queue.pending[scale.kind] > 0] {
+                    (figure(queue.pending))
+                    @if queue.lower_tier.pending[scale.kind] > 0 {
+                        small.reason { (figure(queue.lower_tier.pending)) " lower tier" }
+                    }
+                }
+                @if has_tiers { td.figure.extra { (count(queue.counts.evicted)) } }
                 td.figure.extra { (count(queue.applications)) }
                 td.extra { (queue.spec.ordering.name()) }
                 @if !ledger.is_empty() {
@@ -176,19 +203,23 @@ fn tree(
             }
         }
     };
-    let columns = [
+    let mut columns = vec![
         ("Queue", ""),
         (if scale.is_partial { "Of these nodes" } else { "Of the cluster" }, ""),
         ("Granted", "figure"),
         ("Guarantee", "figure extra"),
         ("Limit", "figure extra"),
         ("Pending", "figure extra"),
-        ("Applications", "figure extra"),
-        ("Ordering", "extra"),
-        ("Ledger", "extra"),
     ];
-    let columns = &columns[..columns.len() - usize::from(ledger.is_empty())];
-    table(columns, rows, "There is no queue yet.")
+    if has_tiers {
+        columns.push(("Evicted", "figure extra"));
+    }
+    columns.extend([("Applications", "figure extra"), ("Ordering", "extra")]);
+    if !ledger.is_empty() {
+        columns.push(("Ledger", "extra"));
+    }
+    let keys = if has_tiers { &KEYS_WITH_TIERS[..] } else { &KEYS };
+    html! { (table(&columns, rows, "There is no queue yet.")) (legend(keys)) }
 }
 
 /// The URL of another queue's page, with the same label and resource.
@@ -198,12 +229,17 @@ fn address(view: &View, path: &str) -> String {
         .link_with("/cluster/scheduler", &[("queue", path), kept("label"), kept("resource")])
 }
 
-fn usage_bar(queue: &QueueReport, Scale { kind, whole, .. }: Scale) -> Markup {
+fn usage_bar(queue: &QueueReport, kind: usize, whole: u64) -> Markup {
     let [held, wanted, guarantee, limit] =
         [queue.used, queue.pending, guarantee(queue), queue.maximum]
             .map(|amounts| amounts[kind] as f64);
-    let demand = (held + wanted).min(limit);
-    bar(whole as f64, &[("track", limit), ("wanted", demand), ("held", held), ("mark", guarantee)])
+    let lower_tier = queue.lower_tier.used[kind] as f64;
+    let mut layers = vec![("track", limit), ("wanted", (held + wanted).min(limit) + lower_tier)];
+    if lower_tier > 0.0 {
+        layers.push(("lower", held + lower_tier));
+    }
+    layers.extend([("held", held), ("mark", guarantee)]);
+    bar(whole as f64, &layers)
 }
 
 /// What a queue can count on. Fair gives an idle queue no share, so that is then its steady one.

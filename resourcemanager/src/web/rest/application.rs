@@ -7,8 +7,9 @@ use spinnery_schedulers::{ApplicationUsage, Demand, PartitionUsage};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Parameters, RestError, Value, application_id, text};
 
-use super::{RestRequest, amounts, amounts_by_name, attempts};
+use super::{RestRequest, amounts, amounts_by_name, attempts, lower_tier};
 use crate::core::{ApplicationDetails, ApplicationReport, Core};
+use crate::lower_tier::LowerTierSummary;
 use crate::service::ReportService;
 use crate::service::remaining_lifetime_seconds;
 use crate::time;
@@ -135,6 +136,8 @@ impl ApplicationInfo {
             "amNodeLabelExpression": has_am_label.then_some(&context.am_partition),
             "resourceInfo": partitions,
             "timeouts": selection.timeouts.then(|| timeouts(&report)),
+            "lowerTier":
+                details.and_then(LowerTierSummary::of_application).map(lower_tier::describe),
         })
     }
 }
@@ -197,7 +200,7 @@ fn request(reports: &ReportService, ask: &Ask) -> Value {
         "relaxLocality": ask.relax_locality,
         "nodeLabelExpression": ask.partition.as_ref(),
         "executionTypeRequest":
-            fields! { "executionType": "GUARANTEED", "enforceExecutionType": false },
+            fields! { "executionType": text(ask.execution_type), "enforceExecutionType": false },
     }
 }
 

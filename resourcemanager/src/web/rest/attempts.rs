@@ -129,6 +129,7 @@ fn describe(reports: &ReportService, placed: &PlacedContainer) -> Value {
         "nodeId": text(&grant.node),
         "allocatedResources": amounts_by_name(reports.resource_types(), grant.resources),
         "exposedPorts": "",
+        "containerClass": (!grant.class.is_guaranteed()).then(|| grant.class.name()),
     }
 }
 

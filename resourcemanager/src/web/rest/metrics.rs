@@ -1,11 +1,13 @@
-//! `/metrics`. As in Hadoop, the plain figures are those of the nodes without a label.
+//! `/metrics`. As in Hadoop, the plain figures are those of the guaranteed tier, on the nodes
+//! without a label.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::NodeState;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document};
 
-use super::{RestRequest, amounts};
+use super::{RestRequest, amounts, lower_tier};
+use crate::lower_tier::LowerTierSummary;
 
 pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
     let read =
@@ -21,6 +23,9 @@ pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
     let has_partitions = kind == SchedulerKind::Capacity;
     let across =
         |resources| has_partitions.then(|| amounts(services.reports.resource_types(), resources));
+    let lower_tier = LowerTierSummary::of_cluster(&figures).map(|summary| {
+        lower_tier::describe_measured(summary, services.reports.cluster_reclamation())
+    });
     let content = fields! {
         "appsSubmitted": application_counts.submitted,
         "appsCompleted": application_counts.finished,
@@ -64,6 +69,7 @@ pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
         // There are no such queues.
         "rmEventQueueSize": 0,
         "schedulerEventQueueSize": 0,
+        "lowerTier": lower_tier,
     };
     Ok(Document::named("clusterMetrics", content))
 }

@@ -10,6 +10,7 @@ pub mod daemon;
 mod delegation_tokens;
 mod labels;
 mod launch_context;
+mod lower_tier;
 mod metrics;
 mod nodes;
 mod request;

@@ -9,8 +9,9 @@ use spinnery_records::{NodeId, NodeState, Resources};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Input, Listing, RestError, Value, text};
 
-use super::{RestRequest, amounts, submission};
+use super::{RestRequest, amounts, lower_tier, submission};
 use crate::core::NodeReport;
+use crate::lower_tier::LowerTierSummary;
 use crate::service::Operation;
 use crate::service::ReportService;
 
@@ -78,6 +79,9 @@ fn describe(reports: &ReportService, node: &NodeReport) -> Value {
     let percent = |used: f32, all: u64| if is_scheduled { used * 100.0 / all as f32 } else { 0.0 };
     let web_address = node.state.is_active().then(|| format!("{}:{}", node.id.host, node.web_port));
     let show = |resources| amounts(reports.resource_types(), resources);
+    // A node's last report outlasts it for a while.
+    let measured = if is_scheduled { reports.reclamation_of(&node.id) } else { Default::default() };
+    let lower_tier = LowerTierSummary::of_node(node);
     fields! {
         "rack": &node.rack,
         "state": text(node.state),
@@ -87,17 +91,18 @@ fn describe(reports: &ReportService, node: &NodeReport) -> Value {
         "lastHealthUpdate": node.health.checked_at,
         "version": &node.version,
         "healthReport": &node.health.report,
-        "numContainers": node.containers,
+        // As in Hadoop, the lower tier's are counted apart, as opportunistic ones.
+        "numContainers": node.containers.saturating_sub(node.lower_tier.containers),
         "usedMemoryMB": node.used.memory_mb(),
         "availMemoryMB": free.memory_mb(),
         "usedVirtualCores": node.used.vcores(),
         "availableVirtualCores": free.vcores(),
         "memUtilization": percent(whole.physical_memory_mb as f32, node.capacity.memory_mb()),
         "cpuUtilization": percent(whole.cpu, node.capacity.vcores()),
-        "numRunningOpportContainers": 0,
-        "usedMemoryOpportGB": 0,
-        "usedVirtualCoresOpport": 0,
-        "numQueuedContainers": 0,
+        "numRunningOpportContainers": measured.opportunistic.running,
+        "usedMemoryOpportGB": measured.opportunistic.memory_gb,
+        "usedVirtualCoresOpport": measured.opportunistic.vcores,
+        "numQueuedContainers": measured.opportunistic.queued,
         "nodeLabels": Value::from_iter(Some(&node.label).filter(|label| !label.is_empty())),
         "allocationTags": fields! {},
         "resourceUtilization": fields! {
@@ -112,5 +117,6 @@ fn describe(reports: &ReportService, node: &NodeReport) -> Value {
         "availableResource": is_scheduled.then(|| show(free)),
         "nodeAttributesInfo": fields! {},
         "totalResource": show(node.capacity),
+        "lowerTier": lower_tier.map(|summary| lower_tier::describe_measured(summary, measured)),
     }
 }

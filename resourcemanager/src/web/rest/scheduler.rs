@@ -8,8 +8,9 @@ use spinnery_schedulers::{ClusterUsage, QueueReport};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, RestError, SUBCLASS, Value, text};
 
-use super::{RestRequest, amounts, capacity};
+use super::{RestRequest, amounts, capacity, lower_tier};
 use crate::core::{Core, Identity, QueueOverview};
+use crate::lower_tier::LowerTierSummary;
 
 /// What the description of each queue needs to know of the whole cluster.
 pub struct ClusterOverview {
@@ -58,11 +59,13 @@ async fn tree(
     }
     children.retain(|child| *child != Value::Absent);
     let children = fields! { "queue": Value::List(children) };
-    Ok(match cluster.kind {
+    let in_hadoops_shape = match cluster.kind {
         SchedulerKind::Capacity => capacity::describe(cluster, &queue, parent, children),
         SchedulerKind::Fair => fair(cluster, &queue.report, children),
         SchedulerKind::Fifo => fifo(cluster, &queue.report),
-    })
+    };
+    let lower_tier = LowerTierSummary::of_queue(&queue.report).map(lower_tier::describe);
+    Ok(in_hadoops_shape.and(fields! { "lowerTier": lower_tier }))
 }
 
 fn overview(core: &Core, caller: &Identity, path: &str) -> Option<QueueOverview> {
