@@ -8,10 +8,28 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** Starts Hadoop's own programs, unmodified, from the suite's {@code HADOOP_HOME}. */
-public record HadoopCommand(Cluster cluster, Path scratch) {
+public record HadoopCommand(Cluster cluster, Path scratch, Path configuration) {
+  /** A command on the suite's own cluster. */
+  public HadoopCommand(Cluster cluster, Path scratch) {
+    this(cluster, scratch, Path.of(System.getenv("HADOOP_CONF_DIR")));
+  }
+
   /** Starts a program of the examples' jar. Its name is the label of its output. */
   public Process startExample(String program, List<String> settings, String... arguments)
       throws Exception {
+    List<String> command = jobArguments(program, settings, arguments);
+    return start(program, "org.apache.hadoop.examples.ExampleDriver", command);
+  }
+
+  /** Starts a MapReduce job as {@code hadoop jar} does. */
+  public Process startJar(String label, Path jar, List<String> settings, String... arguments)
+      throws Exception {
+    List<String> command = jobArguments(jar.toString(), settings, arguments);
+    return start(label, "org.apache.hadoop.util.RunJar", command);
+  }
+
+  private List<String> jobArguments(String program, List<String> settings, String... arguments)
+      throws IOException {
     List<String> command = new ArrayList<>(List.of(program));
     List<String> all =
         new ArrayList<>(
@@ -35,12 +53,12 @@ public record HadoopCommand(Cluster cluster, Path scratch) {
     all.addAll(settings);
     all.forEach(setting -> command.add("-D" + setting));
     command.addAll(List.of(arguments));
-    return start(program, "org.apache.hadoop.examples.ExampleDriver", command);
+    return command;
   }
 
   /** Starts a class as the {@code hadoop} command does. */
   public Process start(String label, String mainClass, List<String> arguments) throws Exception {
-    List<String> classPath = new ArrayList<>(List.of(System.getenv("HADOOP_CONF_DIR")));
+    List<String> classPath = new ArrayList<>(List.of(configuration.toString()));
     for (String directory : List.of("common/lib", "common", "hdfs", "mapreduce", "yarn")) {
       classPath.add(cluster.root.resolve("hadoop/share/hadoop/" + directory + "/*").toString());
     }

@@ -22,14 +22,18 @@ public final class Jobs {
   }
 
   /**
-   * Compiles a job against a framework's jars into a jar in {@code directory}. Warnings are errors.
+   * Compiles a job against the jars beneath {@code libraries}, into a jar in {@code directory}.
+   * Warnings are errors.
    */
   public static Path jar(Cluster cluster, String name, Path libraries, Path directory)
       throws IOException {
     String classes = Files.createDirectories(directory.resolve("classes")).toString();
     String classpath;
-    try (Stream<Path> jars = Files.list(libraries)) {
-      classpath = jars.map(Path::toString).collect(Collectors.joining(":"));
+    try (Stream<Path> jars = Files.walk(libraries)) {
+      classpath =
+          jars.map(Path::toString)
+              .filter(file -> file.endsWith(".jar"))
+              .collect(Collectors.joining(":"));
     }
     String source = source(cluster, name + ".java").toString();
     String lint = "-Xlint:all,-classfile,-path,-options";

@@ -18,7 +18,9 @@ import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.apache.hadoop.net.NetUtils;
 import org.apache.hadoop.util.ToolRunner;
 import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
@@ -41,6 +43,7 @@ public final class Deployment implements AutoCloseable {
   private final Path logs;
   private final Site site;
   private final Deque<Daemon> daemons = new ArrayDeque<>();
+  private final Map<String, String> variables = new HashMap<>();
   private Cluster cluster;
   private String quorum;
   private boolean nodesRecover;
@@ -215,6 +218,13 @@ public final class Deployment implements AutoCloseable {
     nodesRecover = true;
   }
 
+  /** Has the daemons name the suite's Hadoop home to their containers, as MapReduce needs. */
+  public void useHadoopHome() {
+    for (String part : List.of("COMMON", "HDFS", "MAPRED", "YARN")) {
+      variables.put("HADOOP_" + part + "_HOME", logs.resolve("hadoop").toString());
+    }
+  }
+
   /** The jar or the directory that a class was loaded from. */
   public static String locationOf(Class<?> type) {
     return type.getProtectionDomain().getCodeSource().getLocation().getPath();
@@ -270,6 +280,7 @@ public final class Deployment implements AutoCloseable {
 
   private Daemon start(String node, ProcessBuilder command, InetSocketAddress port)
       throws Exception {
+    command.environment().putAll(variables);
     command.environment().put("COMPAT_NODE", node);
     command.environment().put("HADOOP_CONF_DIR", directory.toString());
     // A daemon must log in from its keytab, and not borrow the cases' ticket.

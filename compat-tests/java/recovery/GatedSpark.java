@@ -5,6 +5,7 @@ import harness.Wait;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
@@ -12,6 +13,9 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 /** A Spark job on a case's own cluster, which waits halfway through its shuffle. */
 public abstract class GatedSpark extends SparkSuite {
   protected Deployment site;
+
+  /** More options for spark-submit. */
+  protected final List<String> options = new ArrayList<>();
 
   protected final void deploy() throws Exception {
     site = closedAtEnd(new Deployment(cluster, scratch));
@@ -25,13 +29,14 @@ public abstract class GatedSpark extends SparkSuite {
   /** Runs the job, and {@code halfway} while a task waits on each executor. Records the result. */
   protected final void sumSquares(String name, int executors, Action halfway) throws Exception {
     Path directory = Files.createDirectory(scratch.resolve(name));
-    List<String> arguments =
+    List<String> arguments = new ArrayList<>(options);
+    arguments.addAll(
         List.of(
             jarsOnEveryNode(),
             "--num-executors=" + executors,
             job("gated_sum.py"),
             directory.toString(),
-            String.valueOf(executors));
+            String.valueOf(executors)));
     Process submit = start(name, "cluster", arguments);
     Wait.until(
         "the shuffle",
