@@ -181,7 +181,7 @@ impl<K, M: Hash> Entry<K, M> {
     }
 
     fn sum_up(&mut self) {
-        self.subtree_wanted = self.wanted.clone();
+        self.subtree_wanted.clone_from(&self.wanted);
         for side in [&self.before.0, &self.after.0].into_iter().flatten() {
             self.subtree_wanted.add(&side.subtree_wanted);
         }

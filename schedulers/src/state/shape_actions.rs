@@ -117,8 +117,8 @@ impl ActionSet {
     }
 
     fn grow_to(&mut self, words: usize) {
-        while self.0.len() < words {
-            self.0.push(0);
+        if self.0.len() < words {
+            self.0.resize(words, 0);
         }
     }
 
@@ -139,10 +139,15 @@ fn shape_at(word: usize, bit: u32) -> Shape {
     Shape::from_index((word * WORD_BITS + bit as usize) / 2)
 }
 
-/// A derived `Clone` would copy word by word.
+/// A derived `Clone` would copy word by word, and allocate anew for each copy of a large set.
 impl Clone for ActionSet {
     fn clone(&self) -> Self {
         ActionSet(SmallVec::from_slice(&self.0))
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.0.clear();
+        self.0.extend_from_slice(&source.0);
     }
 }
 
