@@ -3,6 +3,7 @@
 mod flex;
 mod large;
 mod limits;
+mod lower_tier;
 mod mryarn;
 mod preemption;
 mod qknober;
@@ -105,6 +106,12 @@ fn plan(kind: ChildKind, ordering: Ordering, weights: &[f32]) -> QueuePlan {
     everywhere(plan, ordering)
 }
 
+/// The queue and the user of each child in a [`plan`].
+fn queues_and_users(kind: ChildKind) -> [(&'static str, &'static str); 5] {
+    let has_users = matches!(kind, ChildKind::FairUsers | ChildKind::CapacityUsers);
+    NAMES.map(|name| (if has_users { "q" } else { name }, name))
+}
+
 impl Example {
     fn new(kind: ChildKind, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
         Example::weighted(kind, ordering, capacity, tasks, &vec![1.0; tasks.len()])
@@ -117,9 +124,7 @@ impl Example {
         tasks: &[(u64, u64)],
         weights: &[f32],
     ) -> Self {
-        let has_users = matches!(kind, ChildKind::FairUsers | ChildKind::CapacityUsers);
-        let queues_and_users = NAMES.map(|name| (if has_users { "q" } else { name }, name));
-        Example::of(plan(kind, ordering(text), weights), capacity, &queues_and_users, tasks)
+        Example::of(plan(kind, ordering(text), weights), capacity, &queues_and_users(kind), tasks)
     }
 
     /// `queues_and_users` are the children's queues and users.
