@@ -103,12 +103,13 @@ impl Policies {
         }
     }
 
-    /// Marks as overdue some of the tenants that have waited for `max-wait`. Returns whether that
-    /// was all of them.
+    /// Marks as overdue some of the tenants whose waits have reached their limit. Returns whether
+    /// that was all of them.
     pub fn promote_overdue(&mut self, state: &mut State) -> bool {
         let mut marked = 0;
         while marked < REINDEXED_PER_CALL {
-            let Some(key) = self.guard.pop_due(state.now) else { return true };
+            let due = self.guard.pop_due(state.now).or_else(|| self.shortfalls.pop_due(state.now));
+            let Some(key) = due else { return true };
             marked += 1 + self.mark_applications_of(state, key);
         }
         false

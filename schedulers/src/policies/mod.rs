@@ -9,7 +9,7 @@
 //! | `tenants`, `ledger` | What each queue and user has held over time |
 //! | `shares`, `divisible_drf` | Each one's weight, static share and DRF share |
 //! | `reviews` | When those shares are computed again |
-//! | `starvation` | Which tenants have held nothing for `max-wait` |
+//! | `starvation` | Which tenants have long held nothing, or less than they are owed |
 //! | `ranker` | Gets a child's rank from its parent's policy |
 //! | `view`, `hooks` | What the policies read of the scheduler; what the scheduler calls |
 //! | `saved`, `report` | The stored form; the REST reply |
@@ -53,7 +53,7 @@ use saved::Downtime;
 pub use saved::PolicyState;
 use shares::{ShareTree, estimate_shares};
 use spinnery_records::Timestamp;
-use starvation::StarvationGuard;
+use starvation::{MAX_SHORTFALL, StarvationGuard};
 use tenants::Tenants;
 use view::StateView;
 pub(crate) use view::{PathStep, ServiceOrder};
@@ -68,7 +68,11 @@ pub(crate) struct Policies {
     is_on: bool,
     tenants: Tenants,
     reviews: Reviews,
+    /// The tenants that ask and hold nothing.
     guard: StarvationGuard,
+    /// The tenants that are short of what their policy owes them. These waits matter only when
+    /// something is placed, so they set no deadline, and they are too short to be worth saving.
+    shortfalls: StarvationGuard,
     choosers: Choosers,
     downtime: Option<Downtime>,
 }
@@ -81,6 +85,7 @@ impl Policies {
     /// Checks the links between tenants and their queues and users, and the policies' own counts.
     pub fn check_invariants(&self, state: &State) -> Check {
         self.tenants.check_invariants(state, self.tier)?;
+        self.shortfalls.check_invariants()?;
         self.guard.check_invariants()
     }
 
@@ -167,7 +172,7 @@ impl Policies {
     }
 
     /// Brings a touched ledger up to now, and sets the rates at which it runs from here on.
-    /// Returns whether that ended a wait which had passed `max-wait`.
+    /// Returns whether that ended a wait for which the tenant was overdue.
     fn update_ledger(&mut self, view: &StateView, key: TenantKey) -> bool {
         let tenant = &mut self.tenants[key];
         let holder = tenant.holder().filter(|&(child, _)| match child {
@@ -176,7 +181,9 @@ impl Policies {
         });
         let Some((child, partition)) = holder else {
             tenant.stop_ledger(view.now);
-            return self.guard.watch(key, None, view.now);
+            let was_starved = self.guard.watch(key, None, view.now);
+            let was_short = self.shortfalls.watch(key, None, view.now);
+            return was_starved || was_short;
         };
         let account = view.account_of(child, partition);
         let calculator = view.cluster.calculator(partition);
@@ -190,6 +197,10 @@ impl Policies {
         // A reservation may yet be cancelled, so only a container ends the wait.
         let is_waiting = account.used.is_zero() && !account.pending.is_zero();
         let is_watched = is_waiting && view.parent_of(child).is_some();
-        self.guard.watch(key, if is_watched { ordering.max_wait() } else { None }, view.now)
+        let max_wait = ordering.max_wait();
+        let was_starved = self.guard.watch(key, if is_watched { max_wait } else { None }, view.now);
+        let is_short = max_wait.is_some() && self.is_short(view, child, partition);
+        let was_short = self.shortfalls.watch(key, is_short.then_some(MAX_SHORTFALL), view.now);
+        was_starved || was_short
     }
 }

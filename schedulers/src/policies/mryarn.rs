@@ -26,7 +26,7 @@ impl Policy for Mryarn {
         let ChildState { held, static_share, projected_ledger, weight, .. } = *child;
         if held < self.floor * static_share - TOLERANCE {
             child.rank(Tier::Floor, held / static_share)
-        } else if projected_ledger.beta() < 1.0 - TOLERANCE {
+        } else if is_lender(child) {
             child.rank(Tier::Lender, projected_ledger.beta())
         } else if weight > 0.0 {
             child.rank(Tier::LeastServed, projected_ledger.used / weight)
@@ -37,6 +37,10 @@ impl Policy for Mryarn {
 
     fn inherits(&self, tier: Tier) -> bool {
         matches!(tier, Tier::Floor | Tier::Lender)
+    }
+
+    fn owed_share(&self, child: &ChildState) -> f64 {
+        if is_lender(child) { child.static_share } else { self.floor * child.static_share }
     }
 
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
@@ -59,6 +63,11 @@ impl Policy for Mryarn {
             _ => None,
         }
     }
+}
+
+/// Whether a child has had less than it could have run alone.
+fn is_lender(child: &ChildState) -> bool {
+    child.projected_ledger.beta() < 1.0 - TOLERANCE
 }
 
 /// The time until the borrower's debt is gone or its first sibling has caught up, if the borrower

@@ -36,6 +36,12 @@ pub(crate) trait Policy {
         None
     }
 
+    /// The dominant share that it owes to a child now, if the child asks for that much. One that
+    /// stays short of it may reserve a node.
+    fn owed_share(&self, _child: &ChildState) -> f64 {
+        0.0
+    }
+
     /// The fairness that it promises to children that divide `room`. Each comes with its static
     /// share.
     fn bounds(

@@ -57,6 +57,10 @@ impl Policy for Qknober {
         Some(self.knob * drf_share)
     }
 
+    fn owed_share(&self, child: &ChildState) -> f64 {
+        if self.packs() { self.knob * child.drf_share } else { 0.0 }
+    }
+
     /// Children of no weight are promised nothing.
     fn bounds(
         &self,

@@ -7,13 +7,18 @@ use spinnery_records::{Priority, Resources};
 use super::policy::{ChildState, DRF};
 use super::{
     ComparedChild, EffectivePolicy, Policies, PreemptionRule, ResourceFractions, ServiceOrder,
-    StateView, Usage,
+    StateView, TOLERANCE, Usage,
 };
 use crate::calculator::{ResourceCalculator, scale};
 use crate::orderings::{Rank, Schedulable, Tier, rank};
 use crate::state::{
     Account, ActionSet, AppKey, Child, NodeScope, PartitionKey, Queue, QueueKey, State,
 };
+
+/// A child that is short of what it is owed may have one reservation, or one for every so many nodes
+/// of its partition. On Google's trace more did little for such children, and raised the fairness
+/// loss of those with a few small containers, who wait while reservations are served.
+const NODES_PER_RESERVATION: usize = 20;
 
 /// A read-only view of the state, the policies and the index, from which ranks are computed.
 #[derive(Clone, Copy)]
@@ -30,10 +35,7 @@ impl<'a> Ranker<'a> {
 
     /// The policy that orders a queue's children, or `None` if it has one of Hadoop's orderings.
     pub fn effective_policy(&self, queue: &Queue, scope: NodeScope) -> Option<EffectivePolicy> {
-        let effective = EffectivePolicy::of(&queue.spec.ordering, || {
-            let tenant = queue.tenants.at(scope.partition());
-            tenant.and_then(|key| self.policies.choosers.active(key)).unwrap_or(Candidate::Drf)
-        })?;
+        let effective = self.policies.policy_of(queue, scope.partition())?;
         // No child has a static share or a guarantee in borrowed room.
         Some(if scope.borrows() {
             EffectivePolicy::fixed(Candidate::Drf, effective.quantum())
@@ -83,7 +85,7 @@ impl<'a> Ranker<'a> {
     ) -> Rank {
         let view = &self.view;
         let calculator = view.cluster.calculator(scope.partition());
-        let state = self.state_of(effective, child, scope, account, &calculator);
+        let state = self.policies.state_of(view, effective, child, scope, account, &calculator);
         let hadoop = |ordering| {
             let mut schedulable = Schedulable {
                 held: account.held(),
@@ -154,29 +156,75 @@ impl<'a> Ranker<'a> {
         })
     }
 
-    /// Those of an application's user and queues that have waited for `max-wait`.
+    /// Those of an application's user and queues that have waited for `max-wait`, or have long been
+    /// short of what their policy owes them.
     pub fn overdue_above(
         self,
         app: AppKey,
         partition: PartitionKey,
     ) -> impl Iterator<Item = Child> + use<'a> {
-        let Ranker { view, policies: Policies { guard, .. }, .. } = self;
+        let Ranker { view, policies: Policies { guard, shortfalls, .. }, .. } = self;
+        let is_anybody_overdue = guard.is_anybody_overdue() || shortfalls.is_anybody_overdue();
         let path_to_root =
-            guard.is_anybody_overdue().then(|| view.path_to_root(view.applications[app].user));
+            is_anybody_overdue.then(|| view.path_to_root(view.applications[app].user));
         path_to_root.into_iter().flatten().map(|step| step.child).filter(move |&child| {
-            view.tenant_key(child, partition).is_some_and(|key| guard.is_overdue(key))
+            let tenant = view.tenant_key(child, partition);
+            tenant.is_some_and(|key| guard.is_overdue(key) || shortfalls.is_overdue(key))
         })
     }
 
     /// Whether the starvation guard lets an application reserve. It does so until the overdue user
-    /// or queue has one container or reservation.
+    /// or queue has a container or a reservation, and is no longer [short](Policies::is_short).
     pub fn may_reserve_as_overdue(&self, app: AppKey, partition: PartitionKey) -> bool {
-        let holds_nothing = |child| self.view.account_of(child, partition).held().is_zero();
-        self.overdue_above(app, partition).any(holds_nothing)
+        self.overdue_above(app, partition).any(|child| {
+            self.view.account_of(child, partition).held().is_zero()
+                || self.policies.is_short(&self.view, child, partition)
+        })
+    }
+}
+
+impl Policies {
+    /// Whether a child holds and has reserved less than its policy owes it, and may reserve more.
+    ///
+    /// Policies keep their promises only to within a container. So a child does not count as short
+    /// if its mean container would take it past both that share and its static share.
+    pub(super) fn is_short(&self, view: &StateView, child: Child, partition: PartitionKey) -> bool {
+        let account = view.account_of(child, partition);
+        let nodes = view.cluster.partitions[partition].node_count;
+        let most_reserved = (nodes / NODES_PER_RESERVATION).max(1);
+        if account.pending_containers <= account.reserved_containers as u64
+            || account.reserved_containers >= most_reserved
+        {
+            return false;
+        }
+        let Some(key) = view.tenant_key(child, partition) else { return false };
+        let shares = &self.tenants[key].shares;
+        let calculator = view.cluster.calculator(partition);
+        let mean_container = account.pending.map(|amount| amount / account.pending_containers);
+        let with_one_more = calculator.share(account.held() + mean_container) - TOLERANCE;
+        // No policy owes more than the larger of these, which spares most children the rest.
+        if with_one_more > shares.static_share.max(shares.drf_share) {
+            return false;
+        }
+        let Some(parent) = view.parent_of(child) else { return false };
+        let Some(effective) = self.policy_of(&view.queues[parent], partition) else { return false };
+        let scope = partition.own_scope();
+        self.state_of(view, &effective, child, scope, &account, &calculator).is_some_and(|state| {
+            let owed = effective.policy().owed_share(&state);
+            state.held < owed - TOLERANCE && with_one_more <= owed.max(state.static_share)
+        })
+    }
+
+    fn policy_of(&self, queue: &Queue, partition: PartitionKey) -> Option<EffectivePolicy> {
+        EffectivePolicy::of(&queue.spec.ordering, || {
+            let tenant = queue.tenants.at(partition);
+            tenant.and_then(|key| self.choosers.active(key)).unwrap_or(Candidate::Drf)
+        })
     }
 
     fn state_of(
         &self,
+        view: &StateView,
         effective: &EffectivePolicy,
         child: Child,
         scope: NodeScope,
@@ -186,16 +234,16 @@ impl<'a> Ranker<'a> {
         if scope.borrows() {
             return None;
         }
-        let key = self.view.tenant_key(child, scope.partition())?;
-        let tenant = &self.policies.tenants[key];
+        let key = view.tenant_key(child, scope.partition())?;
+        let tenant = &self.tenants[key];
         let held = account.held();
         let fractions = ResourceFractions::of(held, calculator);
         let rates =
             Usage { used: fractions.asset(), entitled: tenant.entitlement(account, calculator) };
         Some(ChildState {
             held: fractions.dominant(),
-            part_of_minimum: self.view.part_of_minimum(child, scope.partition(), held),
-            is_overdue: held.is_zero() && self.policies.guard.is_overdue(key),
+            part_of_minimum: view.part_of_minimum(child, scope.partition(), held),
+            is_overdue: held.is_zero() && self.guard.is_overdue(key),
             weight: tenant.shares.weight,
             static_share: tenant.shares.static_share,
             drf_share: tenant.shares.drf_share,

@@ -1,5 +1,13 @@
-//! The starvation guard: a tenant that has asked and held nothing for `max-wait` is overdue. It is
-//! served first, and may reserve a node.
+//! The starvation guard, which times two kinds of wait. A tenant whose wait has reached its limit
+//! is overdue, and may reserve a node even where the scheduler's settings allow no reservation.
+//!
+//! A tenant that has asked and held nothing for `max-wait` is also served first.
+//!
+//! A tenant that has less than its policy owes it is served early already. But that helps only when
+//! its container fits somewhere. On a full cluster each container that ends frees a little room,
+//! which smaller containers of other tenants take at once, so a large one can be passed over for as
+//! long as they keep coming. Such a tenant is overdue after [`MAX_SHORTFALL`]. Its rank does not
+//! change.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,7 +19,11 @@ use super::TenantKey;
 use crate::collections::Table;
 use crate::invariants::{Check, check_equal, check_same_items};
 
-/// The waits of the tenants that hold nothing, and their deadlines.
+/// How long a tenant may be short of what its policy owes it. The delay spares a reservation to
+/// those that the next few releases serve anyway, and bounds how often a tenant is reindexed.
+pub(super) const MAX_SHORTFALL: Duration = Duration::from_secs(5);
+
+/// The waits of one kind, and their deadlines.
 #[derive(Default)]
 pub(super) struct StarvationGuard {
     waits: Table<TenantKey, Option<Wait>>,
@@ -22,7 +34,7 @@ pub(super) struct StarvationGuard {
     restored: FxHashMap<TenantKey, Timestamp>,
 }
 
-/// A time in which a tenant has asked and held nothing.
+/// One tenant's wait, which has gone on without a break.
 #[derive(Clone, Copy)]
 struct Wait {
     since: Timestamp,

@@ -8,6 +8,7 @@ mod mryarn;
 mod preemption;
 mod qknober;
 mod restart;
+mod shortfalls;
 
 use std::time::Duration;
 

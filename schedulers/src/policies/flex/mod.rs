@@ -43,14 +43,17 @@ impl Flex {
         };
         Flex { candidate, active: FixedPolicy::new(candidate), max_loss }
     }
+
+    fn is_beyond_loss(&self, child: &ChildState) -> bool {
+        self.max_loss.is_some_and(|most| child.projected_ledger.beta() < 1.0 - most - TOLERANCE)
+    }
 }
 
 impl Policy for Flex {
     /// A child that has lost more than `max-loss` goes first, whatever the candidate.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
-        let beta = child.projected_ledger.beta();
-        if self.max_loss.is_some_and(|most| beta < 1.0 - most - TOLERANCE) {
-            child.rank(Tier::BeyondLoss, beta)
+        if self.is_beyond_loss(child) {
+            child.rank(Tier::BeyondLoss, child.projected_ledger.beta())
         } else {
             self.active.get().rank(child, hadoop)
         }
@@ -66,6 +69,11 @@ impl Policy for Flex {
 
     fn guarantee(&self, drf_share: f64) -> Option<f64> {
         self.active.get().guarantee(drf_share)
+    }
+
+    fn owed_share(&self, child: &ChildState) -> f64 {
+        let by_candidate = self.active.get().owed_share(child);
+        if self.is_beyond_loss(child) { child.static_share.max(by_candidate) } else { by_candidate }
     }
 
     fn bounds(
