@@ -14,7 +14,7 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, report, simulate};
 
-const POLICIES: &str = r#"["drf", "qknober:0.75,0.5,0", "flex:0.1,0.2", "mryarn"]"#;
+const POLICIES: &str = r#"["drf", "qknober:0.9,0.75,0.5,0", "flex:0.1,0.2", "mryarn"]"#;
 
 /// A random scenario of three to five equal users on six nodes. Each submits one job at the start,
 /// with a random container size and enough work to fill the cluster for 2 to 8 minutes.
