@@ -241,3 +241,19 @@ async fn stalls_for_the_memory_that_containers_share_evict() {
     until("it is measured", || rig.manager.state().status.lower_tier_utilization.pmem() > 0).await;
     assert_ends(&rig, rig.start(&reader).await, -102, "under memory pressure").await;
 }
+
+#[test]
+fn check_says_what_a_node_would_reclaim() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let check = |site: Site| {
+        site.write();
+        let mut command = host.command();
+        command.args(["check", "--node", "--config"]).arg(site.path(""));
+        String::from_utf8(command.output().unwrap().stdout).unwrap()
+    };
+    let report = check(host.reclaiming_site(256).set(".resource.memory.enabled", false));
+    assert_has(&report, "vcores are reclaimed");
+    assert_has(&report, "reclaims no memory");
+    let report = check(small_site().set("spinnery.nodemanager.reclaim.enabled", true));
+    assert_has(&report, "reclaims nothing without cgroups");
+}

@@ -35,7 +35,8 @@ v2)
     echo '+cpu +memory' >/sys/fs/cgroup/cgroup.subtree_control
     executor_tests v2
     step v2 nodemanager
-    step delegated nodemanager
+    # Of the lower tier, only moving processes depends on who owns the groups.
+    step delegated nodemanager --skip lower_tier::the_ --skip lower_tier::under_ --skip lower_tier::when_
     ;;
 v1)
     # As systemd lays it out on CentOS 7.
