@@ -71,8 +71,8 @@ pub(super) fn backoff_wait(state: &State, request: &Request) -> Option<WaitReaso
         .filter_map(|node| Some((evictions.expiry_of(&node.id)?, &node.id)))
         .min()?;
     let why = format!(
-        "Node {id} has room for {} in the lower tier, but has evicted {EVICTIONS_BEFORE_BACKOFF} or \
-         more of the application's containers. The application stays off it for another {} s.",
+        "Node {id} has room for {} in the lower tier, but has evicted {EVICTIONS_BEFORE_BACKOFF} \
+         or more of the application's containers. The application stays off it for another {} s.",
         state.types.show(request.size),
         ends_at.since(state.time()).as_secs(),
     );

@@ -140,7 +140,7 @@ impl<'a> Explainer<'a> {
         };
         let why = format!(
             "No node{} is large enough for {}; the one with the most memory has {}.",
-            limit_messages::in_partition(self.state, request.partition),
+            limit_messages::in_partition(self.state, request.partition.guaranteed()),
             self.state.types.show(request.size),
             self.state.types.show(largest),
         );
@@ -159,10 +159,9 @@ impl<'a> Explainer<'a> {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
             return Some(WaitReason::new(WaitKind::Preempting, why));
         }
-        let why = format!(
-            "Node {id}, which has {free} free{}, is reserved until it has {size}.",
-            if request.tier().is_lower() { " in the lower tier" } else { "" }
-        );
+        let in_tier = if request.tier().is_lower() { " in the lower tier" } else { "" };
+        let why =
+            format!("Node {id}, which has {free} free{in_tier}, is reserved until it has {size}.");
         Some(self.crowded(request, WaitKind::Reserved, &why))
     }
 
@@ -171,6 +170,7 @@ impl<'a> Explainer<'a> {
         let key = request.partition;
         let size = *self.state.shapes.size(request.shape);
         let partition = &self.state.cluster.partitions[key];
+        let snapshot = &self.snapshots[key.tier()];
         let shown = self.state.types.show(request.size);
         let behind = |holder: &str| {
             let why = format!(
@@ -178,7 +178,7 @@ impl<'a> Explainer<'a> {
                  requests that are ahead in line."
             );
             Some(policies::in_policy_terms(
-                &self.snapshots[key.tier()],
+                snapshot,
                 request,
                 self.crowded(request, WaitKind::BehindReservation, &why),
                 &why,
@@ -205,16 +205,9 @@ impl<'a> Explainer<'a> {
                 wait.kind = WaitKind::NoLowerTierRoom;
                 wait = lower_tier::with_remedy(self.state, request, wait);
             }
-            return Some(policies::in_policy_terms(
-                &self.snapshots[key.tier()],
-                request,
-                wait,
-                &why,
-            ));
+            return Some(policies::in_policy_terms(snapshot, request, wait, &why));
         }
-        let is_stalled = |queue: &&Queue| {
-            self.snapshots[key.tier()].index.is_stalled(queue.key, key.own_scope())
-        };
+        let is_stalled = |queue: &&Queue| snapshot.index.is_stalled(queue.key, key.own_scope());
         let above = self.state.queues.upward(self.state.applications[request.application].queue);
         match above.map(|(_, queue)| queue).find(is_stalled) {
             Some(queue) => behind(&format!("queue {}", queue.path)),

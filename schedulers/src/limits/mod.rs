@@ -50,8 +50,8 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-/// Brings a tier's limits up to date, and returns whether any are new. This is deferred until they are
-/// needed, because many nodes tend to register at once.
+/// Brings a tier's limits up to date, and returns whether any are new. This is deferred until
+/// they are needed, because many nodes tend to register at once.
 pub(crate) fn update_limits(state: &mut State, tier: ContainerTier, will_preempt: bool) -> bool {
     let now = state.now;
     let stale_limits = state.take_stale_limits(tier);

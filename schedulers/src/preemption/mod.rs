@@ -10,8 +10,9 @@
 //! finds it still in the way after the wait. The reservation then hands the room to the request
 //! that it was freed for, so nothing is killed in vain and the victim cannot take the room back.
 //!
-//! Each tier has rounds of its own, under the same settings, and takes only from its own containers.
-//! Nothing is preempted here for the other tier's sake: that is eviction, which nodes do themselves.
+//! Each tier has rounds of its own, under the same settings, and takes only from its own
+//! containers. Nothing is preempted for the other tier's sake: that is eviction, which the nodes do
+//! by themselves.
 //!
 //! A round reads every queue and application, and containers only if somebody is starved. It is
 //! done in slices of bounded work: see [`round`].

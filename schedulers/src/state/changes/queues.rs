@@ -56,8 +56,8 @@ impl State {
         self.records.queues[key].set_spec(template);
     }
 
-    /// Updates the users' weights and the tiers, and marks the index as stale, after the queues have
-    /// got new settings.
+    /// Updates the users' weights and the tiers, and marks the index as stale, after the queues
+    /// have got new settings.
     pub fn finish_refresh(&mut self) {
         for key in self.records.users.keys() {
             let user = &mut self.records.users[key];

@@ -109,7 +109,12 @@ fn assert_grants_are_allowed(world: &World, decisions: &[Decision]) {
             super::assert_within_limits(world, grant);
             continue;
         }
-        let takes_room_back = |later: &Decision| matches!(later, Decision::Grant(other) | Decision::Resized(other) if other.node == grant.node && other.class.is_guaranteed());
+        let takes_room_back = |later: &Decision| match later {
+            Decision::Grant(other) | Decision::Resized(other) => {
+                other.node == grant.node && other.class.is_guaranteed()
+            }
+            _ => false,
+        };
         if !decisions[index..].iter().any(takes_room_back) {
             assert_fits_in_lower_tier(world, grant);
         }
