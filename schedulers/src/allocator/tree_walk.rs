@@ -5,7 +5,7 @@ use std::cell::Cell;
 use spinnery_records::Resources;
 
 use crate::index::{Entry, Index, Snapshot};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::policies::{EffectivePolicy, NodeOffer, Packing, ResourceFractions, TOLERANCE};
 use crate::state::{
     ActionSet, AppKey, Child, NodeKey, NodeScope, Queue, RequestSlot, Shape, ShapeAction, State,
@@ -54,7 +54,7 @@ impl<'a> TreeWalk<'a> {
         let (first, rank) = self.first_child(queue, &effective, &possible)?;
         let packing = effective.policy().packing();
         if let Some(packing) = packing
-            && rank.tier() == Some(Tier::Packed)
+            && rank.band() == Some(Band::Packed)
             && let Some(next) = self.next_packed(packing, queue, first, &possible)
         {
             return Some(next);
@@ -172,7 +172,7 @@ impl<'a> TreeWalk<'a> {
         possible.keep_only(&entry.wanted);
         match entry.member {
             _ if possible == entry.wanted => Some(entry.key),
-            Child::User(_) if entry.key.tier().is_some() => Some(entry.key),
+            Child::User(_) if entry.key.band().is_some() => Some(entry.key),
             Child::User(user) => {
                 let applications = self.index.applications_of(user, self.scope)?;
                 Some(own(Some(applications.first_wanting(&possible, None)?.member)))
@@ -190,7 +190,7 @@ impl<'a> TreeWalk<'a> {
         }
     }
 
-    /// Picks one node, and among the children in [`Tier::Packed`] finds the request that fits it
+    /// Picks one node, and among the children in [`Band::Packed`] finds the request that fits it
     /// best.
     fn next_packed(
         &self,
@@ -249,7 +249,7 @@ impl<'a> TreeWalk<'a> {
         best.map(|(_, next)| next)
     }
 
-    /// Walks down to a request for one of `shapes` while the queues are in [`Tier::Packed`], and
+    /// Walks down to a request for one of `shapes` while the queues are in [`Band::Packed`], and
     /// from there in the usual order.
     fn next_for_shapes(
         &self,
@@ -262,7 +262,7 @@ impl<'a> TreeWalk<'a> {
             shapes.keep_only(&entry.wanted);
             possible.keep_only(&entry.wanted);
             let child = &self.state.queues[key];
-            if self.first_in(child, &possible, None)?.key.tier() == Some(Tier::Packed) {
+            if self.first_in(child, &possible, None)?.key.band() == Some(Band::Packed) {
                 return self.next_for_shapes(child, shapes, possible);
             }
         }

@@ -5,15 +5,15 @@
 //! MRYARN, QKnober and FLEX are in the `policies` module. In a leaf they order the users, and only
 //! each user's applications are ranked here.
 
+mod bands;
 mod drf;
 mod fair;
 mod fifo;
-mod tiers;
 mod utilization;
 
+pub(crate) use bands::Band;
 use spinnery_conf::queues::{ApplicationOrder, Ordering};
 use spinnery_records::{Priority, Resources};
-pub(crate) use tiers::Tier;
 
 use crate::calculator::ResourceCalculator;
 
@@ -37,7 +37,7 @@ pub(crate) struct Schedulable {
 /// first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
-    tier: i64,
+    band: i64,
     figures: [i64; 2],
     creation_order: u64,
 }
@@ -82,9 +82,9 @@ fn sortable(figure: f64) -> i64 {
 }
 
 impl Schedulable {
-    /// Ranks by `tier`, then by each of `figures`, then by creation order.
-    fn rank(&self, tier: i64, figures: [f64; 2]) -> Rank {
-        Rank { tier, figures: figures.map(sortable), creation_order: self.creation_order }
+    /// Ranks by `band`, then by each of `figures`, then by creation order.
+    fn rank(&self, band: i64, figures: [f64; 2]) -> Rank {
+        Rank { band, figures: figures.map(sortable), creation_order: self.creation_order }
     }
 
     /// The rank of one that has its minimum: by `usage` divided by its weight, or last if that is

@@ -5,7 +5,7 @@ use spinnery_conf::queues::Ordering;
 
 use super::policy::{ChildState, percent};
 use super::{Comparison, Policy, Reason, TOLERANCE};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::wait::WaitKind;
 
 /// The MRYARN policy, with its one parameter that affects ranks.
@@ -25,18 +25,18 @@ impl Policy for Mryarn {
     fn rank(&self, child: &ChildState, _: &dyn Fn(Ordering) -> Rank) -> Rank {
         let ChildState { held, static_share, projected_ledger, weight, .. } = *child;
         if held < self.floor * static_share - TOLERANCE {
-            child.rank(Tier::Floor, held / static_share)
+            child.rank(Band::Floor, held / static_share)
         } else if is_lender(child) {
-            child.rank(Tier::Lender, projected_ledger.beta())
+            child.rank(Band::Lender, projected_ledger.beta())
         } else if weight > 0.0 {
-            child.rank(Tier::LeastServed, projected_ledger.used / weight)
+            child.rank(Band::LeastServed, projected_ledger.used / weight)
         } else {
-            child.rank(Tier::Weightless, projected_ledger.used)
+            child.rank(Band::Weightless, projected_ledger.used)
         }
     }
 
-    fn inherits(&self, tier: Tier) -> bool {
-        matches!(tier, Tier::Floor | Tier::Lender)
+    fn inherits(&self, band: Band) -> bool {
+        matches!(band, Band::Floor | Band::Lender)
     }
 
     fn owed_share(&self, child: &ChildState) -> f64 {
@@ -46,9 +46,9 @@ impl Policy for Mryarn {
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
         let Comparison { own, first_sibling, now } = comparison;
         let beta = own.tenant.ledger().at(*now).beta();
-        match own.rank.tier()? {
-            Tier::Floor | Tier::Lender => Some(Reason::under_served()),
-            Tier::LeastServed if comparison.is_behind() && beta > 1.0 + TOLERANCE => {
+        match own.rank.band()? {
+            Band::Floor | Band::Lender => Some(Reason::under_served()),
+            Band::LeastServed if comparison.is_behind() && beta > 1.0 + TOLERANCE => {
                 let kept = self.floor * own.tenant.shares.static_share;
                 let text = format!(
                     "is repaying borrowed capacity{}. It has used {beta:.2} times what it could have \

@@ -11,7 +11,7 @@ use super::mryarn::Mryarn;
 use super::qknober::Qknober;
 use super::tenants::Tenant;
 use super::{ResourceFractions, TOLERANCE, Usage};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::wait::WaitKind;
 
 /// A rule for which child of a queue is served next. It reads figures and changes nothing: the
@@ -21,12 +21,12 @@ pub(crate) trait Policy {
     /// `hadoop` ranks the child by one of Hadoop's orderings.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank;
 
-    /// Whether a queue inherits this tier from its first child.
-    fn inherits(&self, _tier: Tier) -> bool {
+    /// Whether a queue inherits this band from its first child.
+    fn inherits(&self, _tier: Band) -> bool {
         false
     }
 
-    /// How it chooses among the children in [`Tier::Packed`], if it puts any there.
+    /// How it chooses among the children in [`Band::Packed`], if it puts any there.
     fn packing(&self) -> Option<&dyn Packing> {
         None
     }
@@ -88,8 +88,8 @@ pub(crate) struct NodeOffer<'a> {
 pub(crate) enum PreemptionRule {
     /// If the scheduler's own rules allow it, and the victim would still rank behind the requester.
     Rank,
-    /// As for `Rank`, but only for a requester in this tier.
-    RankInTier(Tier),
+    /// As for `Rank`, but only for a requester in this band.
+    RankInBand(Band),
     /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep
     /// theirs.
     Guarantee,
@@ -244,17 +244,17 @@ impl EffectivePolicy {
     /// `max-wait`, and then the policy decides.
     pub(super) fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         match child.part_of_minimum {
-            Some(part) => child.rank(Tier::Minimum, part),
-            None if child.is_overdue => child.rank(Tier::Starved, 0.0),
+            Some(part) => child.rank(Band::Minimum, part),
+            None if child.is_overdue => child.rank(Band::Starved, 0.0),
             None => self.policy().rank(child, hadoop),
         }
     }
 
-    /// Lifts a queue to the tier of its first child, so that no child waits for what a sibling has
+    /// Lifts a queue to the band of its first child, so that no child waits for what a sibling has
     /// used. The queue's own figures still break ties.
     pub fn inherit(&self, own: Rank, beneath: Rank) -> Rank {
-        match beneath.tier() {
-            Some(tier) if tier == Tier::Starved || self.policy().inherits(tier) => {
+        match beneath.band() {
+            Some(band) if band == Band::Starved || self.policy().inherits(band) => {
                 own.lifted_to(beneath)
             }
             _ => own,
@@ -262,7 +262,7 @@ impl EffectivePolicy {
     }
 
     pub fn explain(&self, comparison: &Comparison) -> Option<Reason> {
-        if comparison.own.rank.tier() != Some(Tier::Starved) {
+        if comparison.own.rank.band() != Some(Band::Starved) {
             return self.policy().explain(comparison);
         }
         let text = "has held nothing for max-wait, and goes first".to_owned();
@@ -271,11 +271,11 @@ impl EffectivePolicy {
 }
 
 impl ChildState {
-    /// Ranks by `tier`, then by `key`, then by dominant share for the weight, then by name.
-    pub(super) fn rank(&self, tier: Tier, key: f64) -> Rank {
+    /// Ranks by `band`, then by `key`, then by dominant share for the weight, then by name.
+    pub(super) fn rank(&self, band: Band, key: f64) -> Rank {
         let weighted = if self.weight > 0.0 { self.held / self.weight } else { 1e6 + self.held };
         let figures = [key, weighted].map(|figure| (figure / TOLERANCE).round());
-        Rank::in_tier(tier, figures, self.position)
+        Rank::in_band(band, figures, self.position)
     }
 }
 

@@ -6,7 +6,7 @@ use spinnery_conf::queues::Ordering;
 use super::divisible_drf::{DivisibleDemand, drf_shares};
 use super::policy::{ChildState, DRF, FairnessBounds, Packing, percent};
 use super::{Comparison, NodeOffer, Policy, PreemptionRule, Reason, ResourceFractions, TOLERANCE};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::wait::WaitKind;
 
 /// A node is nearly full when it has room for no more than this many containers of any one size.
@@ -34,19 +34,19 @@ impl Qknober {
 }
 
 impl Policy for Qknober {
-    /// Among those in [`Tier::Packed`] the rank only breaks ties in the score.
+    /// Among those in [`Band::Packed`] the rank only breaks ties in the score.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         if !self.packs() {
             hadoop(DRF)
         } else if child.held < self.knob * child.drf_share - TOLERANCE {
-            child.rank(Tier::Guaranteed, 0.0)
+            child.rank(Band::Guaranteed, 0.0)
         } else {
-            child.rank(Tier::Packed, 0.0)
+            child.rank(Band::Packed, 0.0)
         }
     }
 
-    fn inherits(&self, tier: Tier) -> bool {
-        tier == Tier::Guaranteed && self.packs()
+    fn inherits(&self, band: Band) -> bool {
+        band == Band::Guaranteed && self.packs()
     }
 
     fn packing(&self) -> Option<&dyn Packing> {
@@ -90,12 +90,12 @@ impl Policy for Qknober {
     }
 
     fn explain(&self, Comparison { own, .. }: &Comparison) -> Option<Reason> {
-        let (kind, text) = match own.rank.tier()? {
-            Tier::Guaranteed => {
+        let (kind, text) = match own.rank.band()? {
+            Band::Guaranteed => {
                 let text = "has less than its guarantee, and is served early as containers end";
                 (WaitKind::NoRoom, text.to_owned())
             }
-            Tier::Packed => {
+            Band::Packed => {
                 let text = format!(
                     "holds {} of the cluster and is guaranteed {}, which is {} of its DRF share. \
                      The rest goes to whoever's containers fit a node best",

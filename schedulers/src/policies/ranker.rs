@@ -10,7 +10,7 @@ use super::{
     StateView, TOLERANCE, Usage,
 };
 use crate::calculator::{ResourceCalculator, scale};
-use crate::orderings::{Rank, Schedulable, Tier, rank};
+use crate::orderings::{Band, Rank, Schedulable, rank};
 use crate::state::{
     Account, ActionSet, AppKey, Child, NodeScope, PartitionKey, Queue, QueueKey, State,
 };
@@ -64,7 +64,7 @@ impl<'a> Ranker<'a> {
             rank = effective.inherit(rank, beneath);
         }
         // A reservation is served before any request in the index, so it would bypass packing.
-        if rank.tier() == Some(Tier::Packed)
+        if rank.band() == Some(Band::Packed)
             && tenant.is_some_and(|key| self.policies.tenants[key].shares.has_competing_children)
         {
             wanted.drop_reservations();

@@ -9,7 +9,7 @@ use spinnery_records::Resources;
 use super::PreemptionPolicy;
 use super::capacity::is_within_user_limit;
 use super::projected_usage::{ProjectedUsage, UsageOwner};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::policies::{PathStep, PreemptionRule, TOLERANCE};
 use crate::state::{Account, AppKey, Child, Container, QueueKey};
 use crate::work;
@@ -146,9 +146,9 @@ impl Constrained {
             return true;
         };
         let would_keep_room = Some(requester_rank) < rank(projected, &paths.victim, victim.size);
-        let is_allowed = match (effective.policy().preemption(), requester_rank.tier()) {
-            (_, Some(Tier::Starved)) | (PreemptionRule::Rank, _) => would_keep_room,
-            (PreemptionRule::RankInTier(only), tier) => tier == Some(only) && would_keep_room,
+        let is_allowed = match (effective.policy().preemption(), requester_rank.band()) {
+            (_, Some(Band::Starved)) | (PreemptionRule::Rank, _) => would_keep_room,
+            (PreemptionRule::RankInBand(only), band) => band == Some(only) && would_keep_room,
             (PreemptionRule::Guarantee, _) => return false,
         };
         if !is_allowed {

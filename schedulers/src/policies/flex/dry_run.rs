@@ -10,7 +10,7 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
 
 use super::model::Forecast;
 use crate::calculator::ResourceCalculator;
-use crate::orderings::{Rank, Schedulable, Tier, rank};
+use crate::orderings::{Band, Rank, Schedulable, rank};
 use crate::policies::policy::ChildState;
 use crate::policies::{EffectivePolicy, ResourceFractions, TOLERANCE, Usage};
 
@@ -58,7 +58,7 @@ pub(super) fn dry_run(
     let mut heap: RankHeap =
         (0..participants.len()).map(|participant| run.heap_entry(participant)).collect();
     while let Some(&Reverse((rank, _))) = heap.peek()
-        && rank.tier() != Some(Tier::Packed)
+        && rank.band() != Some(Band::Packed)
     {
         run.serve_first(&mut heap);
     }

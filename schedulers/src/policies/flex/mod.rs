@@ -23,7 +23,7 @@ pub use trial::{Trial, TrialResult};
 use super::divisible_drf::DivisibleDemand;
 use super::policy::{ChildState, FairnessBounds, FixedPolicy, Packing, percent};
 use super::{Comparison, Policy, PreemptionRule, Reason, ResourceFractions, TOLERANCE};
-use crate::orderings::{Rank, Tier};
+use crate::orderings::{Band, Rank};
 use crate::wait::WaitKind;
 
 /// The FLEX policy during one epoch. It delegates to the candidate that was chosen.
@@ -53,14 +53,14 @@ impl Policy for Flex {
     /// A child that has lost more than `max-loss` goes first, whatever the candidate.
     fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
         if self.is_beyond_loss(child) {
-            child.rank(Tier::BeyondLoss, child.projected_ledger.beta())
+            child.rank(Band::BeyondLoss, child.projected_ledger.beta())
         } else {
             self.active.get().rank(child, hadoop)
         }
     }
 
-    fn inherits(&self, tier: Tier) -> bool {
-        (tier == Tier::BeyondLoss && self.max_loss.is_some()) || self.active.get().inherits(tier)
+    fn inherits(&self, band: Band) -> bool {
+        (band == Band::BeyondLoss && self.max_loss.is_some()) || self.active.get().inherits(band)
     }
 
     fn packing(&self) -> Option<&dyn Packing> {
@@ -86,15 +86,15 @@ impl Policy for Flex {
 
     /// The rule does not depend on the candidate, so that a switch kills nothing.
     fn preemption(&self) -> PreemptionRule {
-        PreemptionRule::RankInTier(Tier::BeyondLoss)
+        PreemptionRule::RankInBand(Band::BeyondLoss)
     }
 
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
         let Comparison { own, first_sibling, .. } = comparison;
         let kind = WaitKind::FlexChoice;
-        match own.rank.tier() {
-            Some(Tier::BeyondLoss) => Some(Reason::under_served()),
-            _ if comparison.is_behind() && first_sibling.rank.tier() == Some(Tier::BeyondLoss) => {
+        match own.rank.band() {
+            Some(Band::BeyondLoss) => Some(Reason::under_served()),
+            _ if comparison.is_behind() && first_sibling.rank.band() == Some(Band::BeyondLoss) => {
                 let text = format!(
                     "yields to {}, which has lost more by sharing than the {} that is allowed",
                     first_sibling.name,
