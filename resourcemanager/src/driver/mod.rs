@@ -16,6 +16,7 @@ pub use rounds::{CoreThread, WorkQueues};
 type Read = Box<dyn FnOnce(&Core) + Send>;
 
 /// What the core's thread receives.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every input an allocation")]
 enum Message {
     Input(Input),
     Read(Read),
