@@ -106,9 +106,15 @@ impl Policies {
     /// Marks as overdue some of the tenants whose waits have reached their limit. Returns whether
     /// that was all of them.
     pub fn promote_overdue(&mut self, state: &mut State) -> bool {
+        // A shortfall sets no deadline. If any call could end its wait, the outcome would depend on
+        // when the scheduler happens to be called for the other tier.
+        let will_place = state.pending_work[self.tier].may_place();
         let mut marked = 0;
         while marked < REINDEXED_PER_CALL {
-            let due = self.guard.pop_due(state.now).or_else(|| self.shortfalls.pop_due(state.now));
+            let mut due = self.guard.pop_due(state.now);
+            if due.is_none() && will_place {
+                due = self.shortfalls.pop_due(state.now);
+            }
             let Some(key) = due else { return true };
             marked += 1 + self.mark_applications_of(state, key);
         }
