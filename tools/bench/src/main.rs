@@ -103,6 +103,8 @@ enum Part {
     Jobs,
     /// Spinnery alone: the rate under its own policies, and while a client lists applications
     Policies,
+    /// Spinnery alone: the rate with tiers, reclamation and packing, and without
+    Tiers,
     /// Spinnery alone, with ten times the nodes
     Scale,
     /// Spinnery alone: what one user's flood does to nodes and to others
@@ -190,6 +192,7 @@ async fn measure(
         }
         Part::Jobs => measure::jobs::run(ours, apache, scaled(200), report).await,
         Part::Policies => measure::policies::run(ours, shape, report).await,
+        Part::Tiers => measure::tiers::run(ours, schedulers, shape, report).await,
         Part::Scale => measure::scale::run(ours, options.nodes, report).await,
         Part::Flood => measure::flood::run(ours, report).await,
         Part::Pages => measure::pages::run(ours, report).await,

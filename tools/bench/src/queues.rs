@@ -37,8 +37,12 @@ fn weight(number: usize) -> usize {
     1 + number % 3
 }
 
+pub fn parent_of(leaf: usize) -> usize {
+    leaf % PARENTS
+}
+
 pub fn path(leaf: usize) -> String {
-    format!("root.p{}.q{}", leaf % PARENTS, leaf / PARENTS)
+    format!("root.p{}.q{}", parent_of(leaf), leaf / PARENTS)
 }
 
 impl QueueTree {
@@ -57,7 +61,7 @@ impl QueueTree {
     /// A leaf's fraction of the cluster when all leaves are busy.
     pub fn fair_share(self, leaf: usize) -> f64 {
         let part = |number, of| weight(number) as f64 / (0..of).map(weight).sum::<usize>() as f64;
-        part(leaf % PARENTS, PARENTS) * part(leaf / PARENTS, self.leaves_per_parent)
+        part(parent_of(leaf), PARENTS) * part(leaf / PARENTS, self.leaves_per_parent)
     }
 
     /// The keys of capacity-scheduler.xml, without their common prefix.

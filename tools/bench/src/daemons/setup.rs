@@ -10,6 +10,7 @@ use spinnery_conf::Addresses;
 
 use super::realm::Realm;
 use crate::load::clients::USER;
+use crate::load::tiers;
 use crate::load::workload::{ClusterShape, LARGEST_CONTAINER};
 use crate::queues::{Keys, QueueTree, UserLimits, keys};
 
@@ -102,7 +103,10 @@ impl Setup {
         self
     }
 
-    pub fn under_load(self, shape: ClusterShape) -> Self {
+    pub fn under_load(mut self, shape: ClusterShape) -> Self {
+        if shape.has_tiers {
+            self.keys.extend(tiers::keys());
+        }
         let preemption = match self.scheduler {
             Scheduler::Capacity => "yarn.resourcemanager.scheduler.monitor.enable",
             Scheduler::Fair(_) => "yarn.scheduler.fair.preemption",

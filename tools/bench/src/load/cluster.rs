@@ -17,6 +17,7 @@ use super::applications::{CALL_INTERVAL, RequestMode, RunningApplication};
 use super::model::{ClusterModel, Counts};
 use super::nodes::NodeManager;
 use super::statuses::StatusFormat;
+use super::tiers;
 use super::workload::{ClusterShape, Population};
 use crate::daemons::{Daemon, Setup, Site};
 use crate::usage::{CpuSeconds, Pid};
@@ -133,7 +134,7 @@ impl Cluster {
             model,
             request_mode,
             doubles_heartbeats,
-            min_utilization: MIN_UTILIZATION,
+            min_utilization: MIN_UTILIZATION * if shape.has_tiers { tiers::MAX_RATIO } else { 1.0 },
             nodes_registered_in,
             shape,
             daemon,

@@ -11,6 +11,7 @@ pub mod nodes;
 pub mod probe;
 pub mod runner;
 mod statuses;
+pub mod tiers;
 pub mod topology;
 pub mod workload;
 

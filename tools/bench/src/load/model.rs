@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 use spinnery_protocol::security::{ContainerToken, MasterKey};
 use spinnery_protocol::wire::register_node_manager_request::NMContainerStatus;
 use spinnery_protocol::{Typed, wire};
-use spinnery_records::{ContainerId, ResourceTypes, Resources};
+use spinnery_records::{ContainerId, ExitStatus, ResourceTypes, Resources, Tier};
 use tokio::sync::Notify;
 
 use super::statuses::{NodeContainers, SizeFields, StatusFormat, Statuses};
-use super::topology;
 use super::workload::{Application, ClusterShape};
+use super::{tiers, topology};
 use crate::queues::QueueTree;
 
 /// Every allocation is checked against the model, and the token of one in this many is verified.
@@ -36,6 +36,8 @@ pub struct Counts {
     pub completed: u64,
     /// Containers that the ResourceManager told a node to stop.
     pub stopped: u64,
+    /// Containers of the lower tier that a node ended by itself.
+    pub evicted: u64,
     pub heartbeats: u64,
 }
 
@@ -189,12 +191,26 @@ impl ClusterModel {
         state.running += 1;
         let size = state.description.size;
         let containers = &mut self.nodes[node].containers;
-        containers.start(id, application, size, request_id, &state.fields)?;
-        if !containers.used().fits_in(&self.shape.node_size) {
+        let is_guaranteed =
+            !self.shape.has_tiers || tiers::tier_of(state.description.leaf) == Tier::Guaranteed;
+        containers.start(id, application, size, request_id, is_guaranteed, &state.fields)?;
+        if !containers.guaranteed().fits_in(&self.shape.node_size) {
             self.over_committed.entry(node).or_insert_with(Instant::now);
         }
         self.held += size;
         self.running += 1;
+        self.evict_on(node)
+    }
+
+    /// Evicts from the lower tier while a node holds more than it may.
+    fn evict_on(&mut self, node: usize) -> Result<()> {
+        let most = tiers::most_allocated(self.shape.node_size);
+        while !self.nodes[node].containers.allocated().fits_in(&most)
+            && let Some(position) = self.nodes[node].containers.last_in_lower_tier()
+        {
+            self.end(node, position, ExitStatus::PREEMPTED.0)?;
+            self.counts.evicted += 1;
+        }
         Ok(())
     }
 
@@ -221,7 +237,7 @@ impl ClusterModel {
         if let Some(position) = self.nodes[node].containers.position_of(id) {
             self.end(node, position, KILLED_BY_RESOURCE_MANAGER)?;
             self.counts.stopped += 1;
-            if self.nodes[node].containers.used().fits_in(&self.shape.node_size) {
+            if self.nodes[node].containers.guaranteed().fits_in(&self.shape.node_size) {
                 self.over_committed.remove(&node);
             }
         }
@@ -271,7 +287,14 @@ impl ClusterModel {
     }
 
     pub fn report(&mut self, node: usize) -> Statuses {
-        self.nodes[node].containers.report()
+        let containers = &mut self.nodes[node].containers;
+        let mut statuses = containers.report();
+        if self.shape.has_tiers {
+            let slack =
+                tiers::slack(self.shape.node_size, containers.allocated(), containers.used());
+            statuses.slack = Some(slack);
+        }
+        statuses
     }
 
     pub fn known_containers(&self, node: usize) -> Vec<NMContainerStatus> {

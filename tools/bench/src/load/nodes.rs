@@ -66,6 +66,7 @@ impl Node {
                 .map(Into::into)
                 .collect(),
             container_statuses: containers,
+            knows_tiers: Some(true),
             ..Default::default()
         };
         let reply = tracker.call(&request).await?;
@@ -94,7 +95,8 @@ impl Node {
         tracker: &mut Client,
         statuses: Statuses,
     ) -> Result<wire::NodeHeartbeatResponse> {
-        let Statuses { mut encoded, utilization } = statuses;
+        let Statuses { mut encoded, utilization, slack } = statuses;
+        self.status.slack = slack.map(super::amounts).into();
         *self.status.node_utilization.mut_or_insert_default() = utilization.clone();
         *self.status.containers_utilization.mut_or_insert_default() = utilization;
         self.status.write_to_vec(&mut encoded)?;

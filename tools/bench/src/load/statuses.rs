@@ -27,6 +27,7 @@ pub struct Container {
     pub application: usize,
     size: Resources,
     request_id: i64,
+    is_guaranteed: bool,
     /// Its status as an encoded field of `NodeStatus`.
     status: Vec<u8>,
     fields: Rc<SizeFields>,
@@ -40,7 +41,9 @@ pub struct NodeContainers {
     attributes: Vec<u8>,
     /// The running containers by id, which is the order in which real nodes list them.
     running: Vec<Container>,
-    used: Resources,
+    allocated: Resources,
+    /// The part of `allocated` that the applications of guaranteed queues hold.
+    guaranteed: Resources,
     /// The encoded statuses of containers that have ended since the last heartbeat.
     ended: Vec<u8>,
 }
@@ -51,6 +54,8 @@ pub struct Statuses {
     /// Encoded fields of `NodeStatus`.
     pub encoded: Vec<u8>,
     pub utilization: wire::ResourceUtilization,
+    /// Absent if the node does not reclaim.
+    pub slack: Option<Resources>,
 }
 
 /// Whose NodeManager the heartbeats imitate. Each ResourceManager gets those of its own
@@ -113,13 +118,31 @@ impl NodeContainers {
             }
             .write_to_bytes()?,
             running: Vec::new(),
-            used: Resources::ZERO,
+            allocated: Resources::ZERO,
+            guaranteed: Resources::ZERO,
             ended: Vec::new(),
         })
     }
 
+    pub fn allocated(&self) -> Resources {
+        self.allocated
+    }
+
+    pub fn guaranteed(&self) -> Resources {
+        self.guaranteed
+    }
+
+    /// What the containers really use.
     pub fn used(&self) -> Resources {
-        self.used
+        Resources::new(
+            (self.allocated.memory_mb() as f64 * MEMORY_USED) as u64,
+            (self.allocated.vcores() as f64 * VCORES_USED) as u64,
+        )
+    }
+
+    /// The position of a container that the node may evict.
+    pub fn last_in_lower_tier(&self) -> Option<usize> {
+        self.running.iter().rposition(|container| !container.is_guaranteed)
     }
 
     pub fn position_of(&self, id: ContainerId) -> Option<usize> {
@@ -137,6 +160,7 @@ impl NodeContainers {
         application: usize,
         size: Resources,
         request_id: i64,
+        is_guaranteed: bool,
         fields: &Rc<SizeFields>,
     ) -> Result<()> {
         let mut status = Vec::new();
@@ -149,18 +173,25 @@ impl NodeContainers {
                 application,
                 size,
                 request_id,
+                is_guaranteed,
                 status,
                 fields: Rc::clone(fields),
                 is_reported: false,
             },
         );
-        self.used += size;
+        self.allocated += size;
+        if is_guaranteed {
+            self.guaranteed += size;
+        }
         Ok(())
     }
 
     pub fn end(&mut self, position: usize, exit_status: i32) -> Result<Container> {
         let container = self.running.remove(position);
-        self.used -= container.size;
+        self.allocated -= container.size;
+        if container.is_guaranteed {
+            self.guaranteed -= container.size;
+        }
         let fields = [&container.fields.ended, &self.attributes];
         encode(container.id, exit_status, fields, &mut self.ended)?;
         Ok(container)
@@ -182,12 +213,12 @@ impl NodeContainers {
         }
         encoded.append(&mut self.ended);
         let utilization = wire::ResourceUtilization {
-            pmem: Some((self.used.memory_mb() as f64 * MEMORY_USED) as i32),
-            vmem: Some(self.used.memory_mb() as i32),
-            cpu: Some((self.used.vcores() as f64 * VCORES_USED) as f32),
+            pmem: Some(self.used().memory_mb() as i32),
+            vmem: Some(self.allocated.memory_mb() as i32),
+            cpu: Some((self.allocated.vcores() as f64 * VCORES_USED) as f32),
             ..Default::default()
         };
-        Statuses { encoded, utilization }
+        Statuses { encoded, utilization, slack: None }
     }
 
     /// The running containers, for registering with a ResourceManager that has taken over.

@@ -39,6 +39,8 @@ pub struct ClusterShape {
     pub nodes: usize,
     pub node_size: Resources,
     pub heartbeat_interval: Duration,
+    /// Whether some queues are in [lower tiers](super::tiers), and nodes reclaim for them.
+    pub has_tiers: bool,
 }
 
 /// The approximate amount of work that runs when the load begins.
@@ -70,7 +72,7 @@ pub struct Application {
 
 impl ClusterShape {
     pub fn new(nodes: usize, heartbeat_interval: Duration) -> Self {
-        ClusterShape { nodes, node_size: NODE_SIZE, heartbeat_interval }
+        ClusterShape { nodes, node_size: NODE_SIZE, heartbeat_interval, has_tiers: false }
     }
 
     /// The load's applications. They are the same on every call, so that both implementations get

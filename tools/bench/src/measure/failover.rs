@@ -18,7 +18,6 @@ use crate::report::{Metric, Report, Samples};
 const CONTAINERS_PER_NODE: usize = 20;
 /// The largest machine in the Google cluster trace, so that the next allocation always fits.
 const NODE_SIZE: Resources = Resources::new(640 * 1024, 160);
-const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// The time allowed for filling the cluster and one failover. On a small machine Apache YARN may
 /// never get that far.
 const APACHE_TIMEOUT: Duration = Duration::from_secs(200);
@@ -32,11 +31,7 @@ pub async fn run(
     shape: ClusterShape,
     report: &mut Report,
 ) -> Result<()> {
-    let shape = ClusterShape {
-        node_size: NODE_SIZE,
-        heartbeat_interval: DEFAULT_HEARTBEAT_INTERVAL,
-        ..shape
-    };
+    let shape = ClusterShape { node_size: NODE_SIZE, ..shape };
     let mut apache_result = None;
     if let Some(apache) = apache {
         // Tuned, it schedules only at heartbeats, and so takes no CPU from its own recovery.

@@ -14,6 +14,7 @@ pub mod scale;
 pub mod scheduling;
 pub mod secure;
 pub mod soak;
+pub mod tiers;
 
 use anyhow::Result;
 
