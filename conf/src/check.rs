@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::key_support::unsupported::{self, Missing};
+use crate::key_support::unsupported::{self, MissingFeature};
 use crate::node::NodeManagerSettings;
 use crate::queues::Calculator;
 use crate::queues::capacity::keys::CALCULATOR;
@@ -83,7 +83,7 @@ impl Report {
     }
 
     /// The unsupported features that the site uses.
-    pub fn missing(&self) -> Vec<Missing> {
+    pub fn missing(&self) -> Vec<MissingFeature> {
         unsupported::missing(&self.sites, &self.problems)
     }
 

@@ -122,7 +122,7 @@ pub struct Loaded<T> {
 
 impl<T> Loaded<T> {
     /// Returns the settings and logs the warnings, unless there is an error.
-    pub fn accept(self) -> Result<T, Refused> {
+    pub fn accept(self) -> Result<T, InvalidConfiguration> {
         let (settings, warnings) = self.with_warnings()?;
         for warning in warnings {
             tracing::warn!("{warning}");
@@ -131,11 +131,11 @@ impl<T> Loaded<T> {
     }
 
     /// Returns the settings and the warnings, unless there is an error.
-    pub fn with_warnings(self) -> Result<(T, Vec<Problem>), Refused> {
+    pub fn with_warnings(self) -> Result<(T, Vec<Problem>), InvalidConfiguration> {
         let (errors, warnings): (Vec<_>, _) =
             self.problems.into_iter().partition(Problem::is_error);
         if !errors.is_empty() {
-            return Err(Refused(errors));
+            return Err(InvalidConfiguration(errors));
         }
         Ok((self.settings, warnings))
     }
@@ -143,15 +143,15 @@ impl<T> Loaded<T> {
 
 /// The errors for which a configuration cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
-pub struct Refused(pub Vec<Problem>);
+pub struct InvalidConfiguration(pub Vec<Problem>);
 
-impl From<Problem> for Refused {
+impl From<Problem> for InvalidConfiguration {
     fn from(error: Problem) -> Self {
-        Refused(vec![error])
+        InvalidConfiguration(vec![error])
     }
 }
 
-impl fmt::Display for Refused {
+impl fmt::Display for InvalidConfiguration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let [only] = &self.0[..] {
             return only.fmt(f);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use spinnery_conf::keys::{PendingKey, Refresh};
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
+use spinnery_conf::{InvalidConfiguration, Origin, Problem, ResourceManagerSettings, Site};
 use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
 use tokio::task::{JoinError, spawn_blocking};
 use tracing::{error, warn};
@@ -51,7 +51,7 @@ pub struct RefreshReport {
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error(transparent)]
-    Invalid(#[from] Refused),
+    Invalid(#[from] InvalidConfiguration),
     #[error(transparent)]
     Interrupted(#[from] JoinError),
 }
@@ -131,7 +131,7 @@ impl Configuration {
 }
 
 /// Reads all settings, as at a start. Blocking.
-pub fn load_settings(site: &Site) -> Result<ResourceManagerSettings, Refused> {
+pub fn load_settings(site: &Site) -> Result<ResourceManagerSettings, InvalidConfiguration> {
     let mut settings = ResourceManagerSettings::load(site).accept()?;
     resolve_policy_hosts(&mut settings).iter().for_each(|warning| warn!("{warning}"));
     Ok(settings)

@@ -74,7 +74,7 @@ impl TokenSigner {
             grant: grant.clone(),
             expires_at: issued_at + self.container_token_lifetime,
             resource_manager_id: self.cluster_id,
-            log_rules: log_aggregation_context.cloned(),
+            log_aggregation_context: log_aggregation_context.cloned(),
         };
         token.sign(self.keys.container.ring().oldest(), &self.types)
     }

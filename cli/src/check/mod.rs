@@ -13,7 +13,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 use spinnery_conf::queues;
 use spinnery_conf::{
-    Daemon, Missing, Origin, Problem, Report, Severity, Site, printable, review_ports,
+    Daemon, MissingFeature, Origin, Problem, Report, Severity, Site, printable, review_ports,
 };
 use spinnery_nodemanager::{Finding, Status};
 use spinnery_security::kerberos::Principal;
@@ -180,7 +180,7 @@ fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let missing = report.missing();
     if !missing.is_empty() {
         writeln!(out, "This site would be missing:")?;
-        for Missing { title, consequence, keys, .. } in missing {
+        for MissingFeature { title, consequence, keys, .. } in missing {
             writeln!(out, "    {title}: {consequence}")?;
             writeln!(out, "        see {}", printable(&first_few(&keys)))?;
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use anyhow::{Context, bail};
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::{Addresses, ClientSettings, Daemon, Refused, Site, to_xml};
+use spinnery_conf::{Addresses, ClientSettings, Daemon, InvalidConfiguration, Site, to_xml};
 
 const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -124,7 +124,7 @@ impl LocalSite {
         file.write_all(to_xml(site.pairs()).as_bytes())
     }
 
-    pub fn node_settings(&self, number: u16) -> Result<NodeManagerSettings, Refused> {
+    pub fn node_settings(&self, number: u16) -> Result<NodeManagerSettings, InvalidConfiguration> {
         let directory =
             |name| self.root.join(format!("node-{number}/{name}")).display().to_string();
         let directories = [

@@ -255,7 +255,7 @@ async fn a_rolled_log_stays_while_it_is_open_and_is_uploaded_to_its_end() {
          for fd in 3 4; do echo precious | tr a-z A-Z >&$fd; done",
     );
     let mut token = rig.grant(job.size);
-    token.log_rules = Some(Arc::new(LogAggregationContext {
+    token.log_aggregation_context = Some(Arc::new(LogAggregationContext {
         rolled_include: Some("rolled$".to_owned()),
         exclude: Some("rolled$".to_owned()),
         ..Default::default()

@@ -163,7 +163,7 @@ impl Rig {
             grant,
             expires_at: now + TIMEOUT * 10,
             resource_manager_id: self.manager.state().id,
-            log_rules: None,
+            log_aggregation_context: None,
         }
     }
 

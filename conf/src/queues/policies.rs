@@ -18,7 +18,7 @@ const YEAR: Duration = Duration::from_hours(365 * 24);
 /// How a policy keeps and reads its ledger, the record of what a queue's children or a leaf's users
 /// have used over time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct History {
+pub struct LedgerSettings {
     /// The time in which the ledger forgets half of past use. `None` forgets nothing.
     pub half_life: Option<Duration>,
     /// How far decisions look ahead.
@@ -40,7 +40,7 @@ pub enum ApplicationOrder {
 pub struct Mryarn {
     /// The fraction of its static share that a borrower keeps while it repays.
     pub floor: f64,
-    pub history: History,
+    pub history: LedgerSettings,
     /// A child that has held nothing for this long goes first; `None` is never.
     pub max_wait: Option<Duration>,
     pub application_order: ApplicationOrder,
@@ -63,7 +63,7 @@ pub struct Flex {
     pub goal: Goal,
     /// How often FLEX chooses a candidate.
     pub epoch: Duration,
-    pub history: History,
+    pub history: LedgerSettings,
     /// A child that has held nothing for this long goes first; `None` is never.
     pub max_wait: Option<Duration>,
     pub application_order: ApplicationOrder,
@@ -119,12 +119,12 @@ impl Ordering {
 
     /// The settings of the ledger. An ordering without any has the defaults, so that a ledger
     /// exists when a refresh switches to an ordering that reads it.
-    pub fn history(&self) -> History {
+    pub fn history(&self) -> LedgerSettings {
         match self {
             Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }) => {
                 *history
             }
-            _ => History::default(),
+            _ => LedgerSettings::default(),
         }
     }
 
@@ -227,7 +227,7 @@ impl Ordering {
 
     /// Every parameter that is in force, as it would be written.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
-        let of_history = |History { half_life, quantum }| {
+        let of_history = |LedgerSettings { half_life, quantum }| {
             [("half-life", show_span(half_life)), ("quantum", show_span(Some(quantum)))]
         };
         let (mut settings, history, max_wait) = match *self {
@@ -373,9 +373,12 @@ impl fmt::Display for Candidate {
     }
 }
 
-impl Default for History {
+impl Default for LedgerSettings {
     fn default() -> Self {
-        History { half_life: Some(Duration::from_hours(24)), quantum: Duration::from_mins(1) }
+        LedgerSettings {
+            half_life: Some(Duration::from_hours(24)),
+            quantum: Duration::from_mins(1),
+        }
     }
 }
 
@@ -383,7 +386,7 @@ impl Default for Mryarn {
     fn default() -> Self {
         Mryarn {
             floor: 0.25,
-            history: History::default(),
+            history: LedgerSettings::default(),
             max_wait: MAX_WAIT,
             application_order: ApplicationOrder::default(),
         }
@@ -406,7 +409,7 @@ impl Default for Flex {
             candidates: Candidates(candidates),
             goal: Goal::MaxLoss(0.1),
             epoch: Duration::from_secs(30),
-            history: History::default(),
+            history: LedgerSettings::default(),
             max_wait: MAX_WAIT,
             application_order: ApplicationOrder::default(),
         }

@@ -18,7 +18,7 @@ use spinnery_tls::{
 use crate::files::text::without_file_scheme;
 use crate::keys::{Key, keys};
 use crate::values::{Flag, List, Long, Text, Verbatim};
-use crate::{Origin, Problem, Reader, Refused, Site, quoted};
+use crate::{InvalidConfiguration, Origin, Problem, Reader, Site, quoted};
 
 keys! {
     "TLS", read by "both daemons and the command line";
@@ -117,7 +117,7 @@ impl TlsSettings {
 
     fn load<T>(&self, read: impl FnOnce(&mut Reader) -> T) -> Result<T, TlsError> {
         let accepted = self.site.read(read).accept();
-        accepted.map_err(|refused: Refused| TlsError::Settings(refused.to_string()))
+        accepted.map_err(|refused: InvalidConfiguration| TlsError::Settings(refused.to_string()))
     }
 }
 

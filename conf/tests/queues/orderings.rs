@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_conf::queues::{
-    ApplicationOrder, Flex, Goal, History, Mryarn, Ordering, POLICY_NAMES, Qknober, draw,
+    ApplicationOrder, Flex, Goal, LedgerSettings, Mryarn, Ordering, POLICY_NAMES, Qknober, draw,
 };
 use spinnery_records::ResourceTypes;
 
@@ -33,7 +33,7 @@ fn capacity_parents_inherit_an_ordering_with_its_parameters() {
     .assert_clean();
     let root = Mryarn {
         floor: 0.25,
-        history: History { half_life: None, quantum: Duration::from_mins(1) },
+        history: LedgerSettings { half_life: None, quantum: Duration::from_mins(1) },
         max_wait: Some(Duration::from_mins(5)),
         application_order: ApplicationOrder::Fifo,
     };

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, thread};
 
 use compat_tests::slapd::{self, PASSWORD};
-use spinnery_conf::{GroupSettings, Refused, Site};
+use spinnery_conf::{GroupSettings, InvalidConfiguration, Site};
 use spinnery_groups::GroupMapping;
 use spinnery_tls::testing::TestStores;
 use tempfile::TempDir;
@@ -38,7 +38,7 @@ impl Slapd {
     }
 
     /// Keys are named without the common prefix. The empty name is the mapping's class.
-    fn try_mapping(&self, keys: &[(&str, &str)]) -> Result<GroupMapping, Refused> {
+    fn try_mapping(&self, keys: &[(&str, &str)]) -> Result<GroupMapping, InvalidConfiguration> {
         let untidy_filters = [
             (".ldap.search.filter.user", "(&\n  (objectClass=account)\n  (uid={0})\n)"),
             (".ldap.search.filter.group", "objectClass=groupOfNames"),

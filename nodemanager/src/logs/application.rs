@@ -20,11 +20,11 @@ pub struct ApplicationLogs {
 impl ApplicationLogs {
     /// Goes on with an earlier NodeManager's aggregator, if that has left one.
     pub fn open(manager: Arc<LogManager>, id: ApplicationId, record: &SavedApplication) -> Self {
-        let SavedApplication { user, acls, log_rules, .. } = record;
-        let aggregator = manager.resume_aggregator(id, log_rules).or_else(|| {
+        let SavedApplication { user, acls, log_aggregation_context, .. } = record;
+        let aggregator = manager.resume_aggregator(id, log_aggregation_context).or_else(|| {
             let acl = acls.view.as_deref().map(Arc::from);
             manager.hold(id, Viewers { owner: user.as_str().into(), acl });
-            AppLogAggregator::new(&manager, id, user, acls, log_rules)
+            AppLogAggregator::new(&manager, id, user, acls, log_aggregation_context)
         });
         ApplicationLogs { id, manager, aggregator }
     }

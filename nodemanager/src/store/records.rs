@@ -66,8 +66,8 @@ pub struct SavedApplication {
     pub user: String,
     #[serde(with = "AclsForm")]
     pub acls: ApplicationAcls,
-    #[serde(with = "LogRulesForm")]
-    pub log_rules: LogAggregationContext,
+    #[serde(rename = "log_rules", with = "LogRulesForm")]
+    pub log_aggregation_context: LogAggregationContext,
     /// The latest data for each auxiliary service.
     pub service_data: BTreeMap<String, Vec<u8>>,
 }
@@ -78,7 +78,12 @@ impl SavedApplication {
         SavedApplication {
             user: request.token.grant.user.to_string(),
             acls: request.context.acls.clone(),
-            log_rules: request.token.log_rules.as_deref().cloned().unwrap_or_default(),
+            log_aggregation_context: request
+                .token
+                .log_aggregation_context
+                .as_deref()
+                .cloned()
+                .unwrap_or_default(),
             service_data: request.context.service_data.clone(),
         }
     }

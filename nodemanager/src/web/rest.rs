@@ -14,7 +14,7 @@ use spinnery_records::{ApplicationId, ContainerId};
 use spinnery_web::authentication::WebCaller;
 use spinnery_web::fields;
 use spinnery_web::rest::{
-    Answer, Document, Parameters, RestError, Value, api, application_id, configuration, text,
+    Document, Parameters, RestError, RestResult, Value, api, application_id, configuration, text,
     versions,
 };
 
@@ -198,7 +198,7 @@ impl From<ApplicationSummary> for Value {
     }
 }
 
-async fn applications(request: RestRequest, parameters: Parameters) -> Answer {
+async fn applications(request: RestRequest, parameters: Parameters) -> RestResult {
     if let Some(state) = parameters.one("state").filter(|state| !APPLICATION_STATES.contains(state))
     {
         let states = APPLICATION_STATES.join(", ");
@@ -220,7 +220,7 @@ async fn applications(request: RestRequest, parameters: Parameters) -> Answer {
     .await
 }
 
-async fn application(request: RestRequest, Path(id): Path<String>) -> Answer {
+async fn application(request: RestRequest, Path(id): Path<String>) -> RestResult {
     let summary = summaries(&request.node).remove(&application_id(&id)?);
     let summary =
         summary.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
@@ -238,7 +238,7 @@ async fn containers(request: RestRequest) -> Document {
     .await
 }
 
-async fn container(request: RestRequest, Path(id): Path<String>) -> Answer {
+async fn container(request: RestRequest, Path(id): Path<String>) -> RestResult {
     let id = container_id(&id)?;
     let described = blocking(move || describe(&request, id)).await;
     let missing = || RestError::not_found(format_args!("container with id, {id}, not found"));

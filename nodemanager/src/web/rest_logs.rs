@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use spinnery_records::ContainerId;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Format, Parameters, RestError, Value, date, text};
+use spinnery_web::rest::{Document, Format, Parameters, RestError, RestResult, Value, date, text};
 
 use super::log_access::{chunks, position};
 use super::rest::{RestRequest, container_id, state_of};
@@ -28,7 +28,7 @@ fn logs_of(request: &RestRequest, id: ContainerId) -> Result<ContainerLogs, Rest
     Ok(logs)
 }
 
-pub async fn list(request: RestRequest, headers: HeaderMap, Path(id): Path<String>) -> Answer {
+pub async fn list(request: RestRequest, headers: HeaderMap, Path(id): Path<String>) -> RestResult {
     let id = container_id(&id)?;
     let node = text(&request.node.id);
     let files = blocking(move || logs_of(&request, id).map(|logs| logs.list())).await?;

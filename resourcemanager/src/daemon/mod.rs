@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::recovery::{Election, StoreKind};
-use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
+use spinnery_conf::{Address, Addresses, InvalidConfiguration, ResourceManagerSettings, Site};
 use spinnery_protocol::rpc::Server;
 use spinnery_security::canonical_host_name;
 use tokio::net::TcpListener;
@@ -44,7 +44,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
-    Configuration(#[from] Refused),
+    Configuration(#[from] InvalidConfiguration),
     #[error(transparent)]
     Login(#[from] LoginError),
     #[error(transparent)]

@@ -83,7 +83,7 @@ impl Term {
         let clock = Clock::start();
         let tick = ClockMonitor::tick_for(&CoreSettings::from(&*settings));
         let clock_monitor = ClockMonitor::new(clock.monotonic(), tick);
-        let Resumed { core, store, keys: saved_keys, security } =
+        let TermStart { core, store, keys: saved_keys, security } =
             recover(daemon, &settings, backend, clock).await?;
         let cluster_id = core.started_at().as_i64();
 
@@ -297,7 +297,7 @@ async fn roll_keys(tokens: Arc<TokenSigner>, saved: SavedKeys, store: Option<Arc
 }
 
 /// What a term starts from.
-struct Resumed {
+struct TermStart {
     core: Core,
     store: Option<Store>,
     keys: SavedKeys,
@@ -310,12 +310,12 @@ async fn recover(
     settings: &ResourceManagerSettings,
     backend: Option<Box<dyn Backend>>,
     clock: Clock,
-) -> Result<Resumed, StartError> {
+) -> Result<TermStart, StartError> {
     let own = CoreSettings::from(settings);
     let plan = settings.plan.clone();
     let types = settings.resource_types.clone();
     let Some(backend) = backend else {
-        return Ok(Resumed {
+        return Ok(TermStart {
             core: Core::new(clock.monotonic(), own, plan, types),
             store: None,
             keys: SavedKeys::resumed(None, time::now()),
@@ -333,5 +333,5 @@ async fn recover(
     let core =
         spawn_blocking(move || Core::recover(clock.monotonic(), own, plan, types, recovered)).await;
     let core = core.map_err(|error| StartError::Thread(error.into()))??;
-    Ok(Resumed { core, store: Some(store), keys, security })
+    Ok(TermStart { core, store: Some(store), keys, security })
 }

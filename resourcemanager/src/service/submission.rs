@@ -46,7 +46,7 @@ pub struct SubmissionRequest {
     pub cancel_tokens_when_complete: bool,
     pub lifetime_seconds: Option<i64>,
     pub acls: ApplicationAcls,
-    pub log_rules: Option<LogAggregationContext>,
+    pub log_aggregation_context: Option<LogAggregationContext>,
     pub has_reservation: bool,
 }
 
@@ -64,7 +64,7 @@ impl SubmissionRequest {
         };
         let asks: usize = self.am_asks.iter().map(ask_bytes).sum();
         let launch = self.am_launch_context.as_ref().map_or(0, |launch| launch.0.len());
-        let logs = self.log_rules.as_ref().map_or(0, text_bytes_of);
+        let logs = self.log_aggregation_context.as_ref().map_or(0, text_bytes_of);
         (texts + asks + launch + logs) as u64
     }
 
@@ -124,7 +124,7 @@ impl SubmissionRequest {
             lifetime,
             acls: self.acls,
             log_aggregation_context: self
-                .log_rules
+                .log_aggregation_context
                 .map(checked_log_aggregation_context)
                 .transpose()?,
         })
@@ -236,7 +236,7 @@ mod tests {
             cancel_tokens_when_complete: true,
             lifetime_seconds: None,
             acls: ApplicationAcls { view: Some(text(128)), modify: Some(text(256)) },
-            log_rules: Some(LogAggregationContext {
+            log_aggregation_context: Some(LogAggregationContext {
                 include: Some(text(512)),
                 ..Default::default()
             }),

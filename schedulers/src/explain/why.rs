@@ -83,7 +83,7 @@ impl<'a> Explainer<'a> {
         let maximum =
             limits::check_queue_maximums(self.state, application.queue, scope, size, Account::held)
                 .err();
-        let is_all_held = maximum.is_some();
+        let is_partition_full = maximum.is_some();
         let own_maximum =
             maximum.filter(|limit| !self.is_whole_partition(limit, request.partition));
         let limit =
@@ -99,7 +99,7 @@ impl<'a> Explainer<'a> {
                 request.size,
                 *limit,
             )),
-            None => self.room_wait(request, is_all_held),
+            None => self.room_wait(request, is_partition_full),
         }
     }
 
@@ -166,7 +166,7 @@ impl<'a> Explainer<'a> {
     }
 
     /// The reason why a request that no limit of its own stops has no node.
-    fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<WaitReason> {
+    fn room_wait(&self, request: &Request, is_partition_full: bool) -> Option<WaitReason> {
         let key = request.partition;
         let size = *self.state.shapes.size(request.shape);
         let partition = &self.state.cluster.partitions[key];
@@ -211,7 +211,7 @@ impl<'a> Explainer<'a> {
         let above = self.state.queues.upward(self.state.applications[request.application].queue);
         match above.map(|(_, queue)| queue).find(is_stalled) {
             Some(queue) => behind(&format!("queue {}", queue.path)),
-            None if is_all_held => behind("the cluster"),
+            None if is_partition_full => behind("the cluster"),
             None => node_choice::node_to_grant(self.state, request, key)
                 .is_none()
                 .then(|| self.locality_wait(request)),

@@ -13,7 +13,7 @@ pub(crate) struct UserLimit {
     cause: UserLimitCause,
     /// Where sharing sets the limit, the dominant share that the asking users have for each unit of
     /// weight. A user who has no more is within the limit, however that was rounded.
-    mean_share: f64,
+    exempt_share_per_weight: f64,
 }
 
 /// The limit that holds among the users who are asking for more, if the leaf limits users.
@@ -55,7 +55,7 @@ pub(crate) fn limit_among_all_users(
     leaf: &Queue,
     scope: NodeScope,
 ) -> Option<UserLimit> {
-    let weights = leaf.leaf.users.values().map(|&user| state.users[user].fixed_weight());
+    let weights = leaf.leaf.users.values().map(|&user| state.users[user].weight_in_millionths());
     user_limit_from(
         state,
         leaf,
@@ -66,14 +66,14 @@ pub(crate) fn limit_among_all_users(
     )
 }
 
-/// Divides what the asking users hold, or else the whole queue, by `fixed_weights`.
+/// Divides what the asking users hold, or else the whole queue, by `total_weight_in_millionths`.
 fn user_limit_from(
     state: &State,
     leaf: &Queue,
     scope: NodeScope,
     held: Resources,
     of_asking: Option<UsersTotal>,
-    fixed_weights: u64,
+    total_weight_in_millionths: u64,
 ) -> Option<UserLimit> {
     let settings = leaf.spec.user_limits.as_ref()?;
     let is_lower = scope.tier().is_lower();
@@ -91,7 +91,7 @@ fn user_limit_from(
     let held = round_up(scale_up(calculator.total, calculator.share(held)), minimum);
     let current = if calculator.exceeds(capacity, held) { capacity } else { held + minimum };
     let held_by_asking = of_asking.map(|total| total.to_divide(&calculator));
-    let equal_part = match fixed_weights {
+    let equal_part = match total_weight_in_millionths {
         0 => Resources::ZERO,
         weights => {
             scale_up(held_by_asking.map_or(current, |held| held + minimum), 1e6 / weights as f64)
@@ -108,13 +108,13 @@ fn user_limit_from(
     };
     let (limit, cause) =
         if calculator.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
-    let mean_share = match held_by_asking {
-        Some(held) if cause == UserLimitCause::Sharing && fixed_weights > 0 => {
-            calculator.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
+    let exempt_share_per_weight = match held_by_asking {
+        Some(held) if cause == UserLimitCause::Sharing && total_weight_in_millionths > 0 => {
+            calculator.share(held) * (1.0 + 1e-9) * 1e6 / total_weight_in_millionths as f64
         }
         _ => 0.0,
     };
-    Some(UserLimit { unweighted: round_up(limit, minimum), cause, mean_share })
+    Some(UserLimit { unweighted: round_up(limit, minimum), cause, exempt_share_per_weight })
 }
 
 pub(crate) fn weighted(state: &State, limit: &UserLimit, user: &User) -> Resources {
@@ -151,5 +151,6 @@ pub(crate) fn is_above(
     calculator: &ResourceCalculator,
 ) -> bool {
     calculator.exceeds(held, weighted(state, limit, user))
-        && calculator.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
+        && calculator.share(held)
+            > limit.exempt_share_per_weight * user.weight_in_millionths() as f64 / 1e6
 }

@@ -22,7 +22,7 @@ pub(super) fn constrain(
 ) -> Vec<Box<dyn PreemptionPolicy>> {
     let constrained = own
         .into_iter()
-        .map(|policy| Box::new(Constrained { inner: policy }) as Box<dyn PreemptionPolicy>);
+        .map(|policy| Box::new(RuleBoundPolicy { inner: policy }) as Box<dyn PreemptionPolicy>);
     constrained
         .chain([Box::new(Guarantees { settings: *settings }) as Box<dyn PreemptionPolicy>])
         .collect()
@@ -117,11 +117,11 @@ fn rank(projected: &ProjectedUsage, steps: &[PathStep], less: Resources) -> Opti
 }
 
 /// One of the scheduler's own preemption policies, limited by the queues' [`PreemptionRule`]s.
-struct Constrained {
+struct RuleBoundPolicy {
     inner: Box<dyn PreemptionPolicy>,
 }
 
-impl Constrained {
+impl RuleBoundPolicy {
     fn allows(projected: &ProjectedUsage, requester: AppKey, victim: &Container) -> bool {
         let Some(paths) = DivergingPaths::of(projected, requester, victim.application) else {
             return true;
@@ -160,7 +160,7 @@ impl Constrained {
     }
 }
 
-impl PreemptionPolicy for Constrained {
+impl PreemptionPolicy for RuleBoundPolicy {
     fn is_starved(&self, projected: &ProjectedUsage, app: AppKey, size: &Resources) -> bool {
         self.inner.is_starved(projected, app, size)
     }

@@ -221,7 +221,7 @@ impl User {
     }
 
     /// The weight in millionths, whose sums do not drift.
-    pub fn fixed_weight(&self) -> u64 {
+    pub fn weight_in_millionths(&self) -> u64 {
         (f64::from(self.weight.min(1e6)) * 1e6).round() as u64
     }
 }

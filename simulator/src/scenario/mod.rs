@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use spinnery_conf::node::ReclaimSettings;
 use spinnery_conf::queues::{Calculator, QueuePlan};
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings};
+use spinnery_conf::{InvalidConfiguration, Origin, Problem, ResourceManagerSettings};
 use spinnery_records::{Resources, Tier};
 
 use crate::job::{Job, JobList, MAX_MEMORY_MB, MAX_VCORES};
@@ -56,17 +56,25 @@ pub struct Overrides {
 }
 
 impl Scenario {
-    pub fn load(path: &Path, overrides: Overrides) -> Result<Self, Refused> {
+    pub fn load(path: &Path, overrides: Overrides) -> Result<Self, InvalidConfiguration> {
         let source = SourceFile::read(path, MAX_FILE_MIB)?;
         Scenario::read(&source, path.parent().unwrap_or(path), overrides)
     }
 
     /// Parses a scenario from text. Paths in it are relative to the working directory.
-    pub fn parse(name: &str, text: &str, overrides: Overrides) -> Result<Self, Refused> {
+    pub fn parse(
+        name: &str,
+        text: &str,
+        overrides: Overrides,
+    ) -> Result<Self, InvalidConfiguration> {
         Scenario::read(&SourceFile::new(name, text.to_owned()), Path::new(""), overrides)
     }
 
-    fn read(source: &SourceFile, directory: &Path, overrides: Overrides) -> Result<Self, Refused> {
+    fn read(
+        source: &SourceFile,
+        directory: &Path,
+        overrides: Overrides,
+    ) -> Result<Self, InvalidConfiguration> {
         let entries = fields::parse(source)?;
         let top = Table::top(source, &entries).with_keys("a scenario", &TOP_KEYS)?;
         let missing = |what: &str| Problem::error(&source.file_origin(), format!("has no {what}"));

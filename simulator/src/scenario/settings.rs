@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use spinnery_conf::keys::{declared, is_declared};
 use spinnery_conf::values::{Flag, Kind};
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
+use spinnery_conf::{InvalidConfiguration, Origin, Problem, ResourceManagerSettings, Site};
 
 use super::fields::{Field, Table};
 
@@ -49,7 +49,11 @@ struct Setting {
 
 impl Settings {
     /// Reads `settings`, and keeps the keys that affect this scenario. The others get a note each.
-    pub fn read(field: Field, has_config: bool, notes: &mut Vec<String>) -> Result<Self, Refused> {
+    pub fn read(
+        field: Field,
+        has_config: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Self, InvalidConfiguration> {
         let mut all = Settings::default();
         all.add("", field.table()?)?;
         if let Some(problem) = all.first_unknown_key(has_config) {

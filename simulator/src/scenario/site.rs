@@ -5,7 +5,7 @@ use std::path::Path;
 
 use spinnery_conf::node::ReclaimSettings;
 use spinnery_conf::queues::{QueuePlan, read_own_keys};
-use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
+use spinnery_conf::{InvalidConfiguration, Origin, Problem, ResourceManagerSettings, Site};
 
 use super::settings::{Settings, affects_scheduling};
 
@@ -23,7 +23,7 @@ impl DaemonSettings {
         directory: &Path,
         named_at: &Origin,
         settings: &Settings,
-    ) -> Result<Self, Refused> {
+    ) -> Result<Self, InvalidConfiguration> {
         if let Err(cause) = directory.read_dir() {
             let message = format!("{} cannot be read as a directory: {cause}", directory.display());
             return Err(Problem::error(named_at, message).about("config").into());
@@ -39,7 +39,10 @@ impl DaemonSettings {
     }
 
     /// The defaults, with the scenario's own queues.
-    pub fn with_queues(mut plan: QueuePlan, settings: &Settings) -> Result<Self, Refused> {
+    pub fn with_queues(
+        mut plan: QueuePlan,
+        settings: &Settings,
+    ) -> Result<Self, InvalidConfiguration> {
         let reclaim = settings.applied_to(Site::default()).read(|reader| {
             read_own_keys(reader, &mut plan);
             ReclaimSettings::read(reader)
@@ -54,14 +57,14 @@ impl DaemonSettings {
         resource_manager: ResourceManagerSettings,
         reclaim: ReclaimSettings,
         problems: impl Iterator<Item = Problem>,
-    ) -> Result<Self, Refused> {
+    ) -> Result<Self, InvalidConfiguration> {
         let mut problems: Vec<Problem> = problems.collect();
         problems.sort();
         problems.dedup();
         let (errors, warnings): (Vec<_>, _) = problems.into_iter().partition(Problem::is_error);
         match errors.is_empty() {
             true => Ok(DaemonSettings { resource_manager, reclaim, warnings }),
-            false => Err(Refused(errors)),
+            false => Err(InvalidConfiguration(errors)),
         }
     }
 }

@@ -33,8 +33,12 @@ pub fn samples() -> Vec<Vec<u8>> {
         version: 0,
         granted_at: Timestamp(1),
     };
-    let container =
-        ContainerToken { grant, expires_at: Timestamp(2), resource_manager_id: 3, log_rules: None };
+    let container = ContainerToken {
+        grant,
+        expires_at: Timestamp(2),
+        resource_manager_id: 3,
+        log_aggregation_context: None,
+    };
     let tokens = [
         AmRmToken { attempt }.sign(&key),
         NmToken { attempt, node, user: user.into() }.sign(&key),

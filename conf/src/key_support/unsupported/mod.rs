@@ -182,7 +182,7 @@ pub(super) fn problems(site: &Site, daemon: Daemon) -> Vec<Problem> {
 
 /// A feature that the site would have to do without.
 #[derive(Clone, Debug, Serialize)]
-pub struct Missing {
+pub struct MissingFeature {
     /// A stable identifier for scripts.
     pub feature: &'static str,
     #[serde(skip)]
@@ -194,7 +194,7 @@ pub struct Missing {
 
 /// The unsupported features that the site uses. `sites` holds the site as each daemon has read it,
 /// and `problems` everything that the daemons reported.
-pub(crate) fn missing(sites: &[Site], problems: &[Problem]) -> Vec<Missing> {
+pub(crate) fn missing(sites: &[Site], problems: &[Problem]) -> Vec<MissingFeature> {
     let mut missing = Vec::new();
     let mut listed = BTreeSet::new();
     for &Feature { name, title, consequence, switches, .. } in FEATURES {
@@ -206,11 +206,16 @@ pub(crate) fn missing(sites: &[Site], problems: &[Problem]) -> Vec<Missing> {
             keys.extend(rejections.filter_map(|problem| problem.key.clone()));
         }
         listed.extend(keys.iter().cloned());
-        missing.push(Missing { feature: name, title, consequence, keys: Vec::from_iter(keys) });
+        missing.push(MissingFeature {
+            feature: name,
+            title,
+            consequence,
+            keys: Vec::from_iter(keys),
+        });
     }
     let ignored = problems.iter().filter(|problem| problem.message == IGNORED);
     let ignored: BTreeSet<_> = ignored.filter_map(|problem| problem.key.clone()).collect();
-    missing.push(Missing {
+    missing.push(MissingFeature {
         feature: "other-settings",
         title: "Other settings",
         consequence: "these keys of Apache YARN are ignored",

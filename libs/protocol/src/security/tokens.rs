@@ -35,7 +35,7 @@ pub struct ContainerToken {
     pub expires_at: Timestamp,
     /// Hadoop's `rmIdentifier`, which differs after each restart or failover.
     pub resource_manager_id: i64,
-    pub log_rules: Option<Arc<LogAggregationContext>>,
+    pub log_aggregation_context: Option<Arc<LogAggregationContext>>,
 }
 
 /// Hadoop's `ClientToAMToken`, which authenticates a user to an ApplicationMaster.
@@ -167,7 +167,7 @@ impl ContainerToken {
             priority: field(grant.request.priority),
             creation_time: Some(grant.granted_at.as_i64()),
             log_aggregation_context: self
-                .log_rules
+                .log_aggregation_context
                 .as_deref()
                 .map(wire::LogAggregationContext::from)
                 .into(),
@@ -206,7 +206,7 @@ impl ContainerToken {
             grant,
             expires_at: Timestamp::from_i64(identifier.expiry_time_stamp()),
             resource_manager_id: identifier.rm_identifier(),
-            log_rules: identifier
+            log_aggregation_context: identifier
                 .log_aggregation_context
                 .as_ref()
                 .map(|rules| rules.decode().into()),
@@ -280,7 +280,12 @@ mod tests {
             version: 0,
             granted_at: Timestamp(10),
         };
-        ContainerToken { grant, expires_at: Timestamp(20), resource_manager_id: 5, log_rules: None }
+        ContainerToken {
+            grant,
+            expires_at: Timestamp(20),
+            resource_manager_id: 5,
+            log_aggregation_context: None,
+        }
     }
 
     #[test]

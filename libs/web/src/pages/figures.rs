@@ -63,7 +63,7 @@ pub fn resources(types: &ResourceTypes, amounts: Resources) -> String {
 }
 
 /// A duration in its two largest units: `1 min 30 s`.
-pub fn span(duration: Duration) -> String {
+pub fn duration_text(duration: Duration) -> String {
     let (large, large_unit, small, small_unit) = match duration.as_secs() {
         seconds @ ..60 => (seconds, "s", 0, ""),
         seconds @ ..3600 => (seconds / 60, "min", seconds % 60, "s"),
@@ -77,7 +77,7 @@ pub fn span(duration: Duration) -> String {
 }
 
 /// A time in UTC, which the pages' script converts to the browser's time zone.
-pub fn moment(time: Timestamp) -> Markup {
+pub fn local_time(time: Timestamp) -> Markup {
     let Ok(time) = jiff::Timestamp::from_second(time.as_i64() / 1000) else {
         return html! { (NONE) };
     };
@@ -101,14 +101,15 @@ mod tests {
         assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
         assert_eq!([0, 1023, 1536, 3 << 20].map(memory), ["0", "1023 MB", "1.5 GB", "3 TB"]);
         assert_eq!([0, 2048].map(bytes), ["0 B", "2 KB"]);
-        let spans = [59, 61, 7200, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
+        let spans =
+            [59, 61, 7200, 90_000].map(|seconds| duration_text(Duration::from_secs(seconds)));
         assert_eq!(spans, ["59 s", "1 min 1 s", "2 h", "1 d 1 h"]);
         assert_eq!(clipped("数据仓库", 2), "数据…");
     }
 
     #[test]
     fn a_time_beyond_the_calendar_is_left_out() {
-        assert_eq!(moment(Timestamp(u64::MAX)).0, NONE);
-        assert!(moment(Timestamp(1_700_000_000_123)).0.contains(">2023-11-14 22:13:20 UTC<"));
+        assert_eq!(local_time(Timestamp(u64::MAX)).0, NONE);
+        assert!(local_time(Timestamp(1_700_000_000_123)).0.contains(">2023-11-14 22:13:20 UTC<"));
     }
 }

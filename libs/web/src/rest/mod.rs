@@ -81,7 +81,7 @@ pub struct Document {
 }
 
 /// The result of a REST handler.
-pub type Answer = Result<Document, RestError>;
+pub type RestResult = Result<Document, RestError>;
 
 impl Document {
     /// A document whose root appears in both formats.

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage, ExitStatus};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{moment, resources, span};
+use spinnery_web::pages::figures::{duration_text, local_time, resources};
 use spinnery_web::pages::parts::{
     Paging, badge, card, cores, eviction_badge, exit_badge, fact, heading, memory_use, table,
 };
@@ -90,7 +90,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
                     }
                 }
                 td.figure.extra { (cores(*measured)) }
-                td.figure.extra { (span(now().since(grant.granted_at))) }
+                td.figure.extra { (duration_text(now().since(grant.granted_at))) }
                 td { a href=(logs::address(view, grant.id, &grant.user)) { "Log" } }
             }
         }
@@ -135,7 +135,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, PageError> {
     let facts = html! {
         dl {
             (fact("User", &grant.user))
-            (fact("Granted", moment(grant.granted_at)))
+            (fact("Granted", local_time(grant.granted_at)))
             (fact("Role", if grant.is_am { "The ApplicationMaster" } else { "A task" }))
             (fact("Class", grant.class.name()))
             (fact("Priority", grant.request.priority.0))

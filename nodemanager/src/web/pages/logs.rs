@@ -7,7 +7,7 @@ use std::ops::Range;
 use axum::http::StatusCode;
 use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ContainerId};
-use spinnery_web::pages::figures::{bytes, count, span};
+use spinnery_web::pages::figures::{bytes, count, duration_text};
 use spinnery_web::pages::parts::{Paging, card, heading, table};
 use spinnery_web::pages::{Page, encode};
 
@@ -83,7 +83,7 @@ pub fn missing_logs_card(
         } @else {
             p.prose {
                 "Either nothing started here, or the logs have been deleted. They stay for "
-                (span(settings.local_retention)) " after an application's end ("
+                (duration_text(settings.local_retention)) " after an application's end ("
                 code { "yarn.nodemanager.log.retain-seconds" } "). "
                 code { "yarn.log-aggregation-enable" } " keeps them for longer."
             }

@@ -6,7 +6,7 @@ use maud::html;
 use spinnery_protocol::HADOOP_VERSION;
 use spinnery_records::Resources;
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
+use spinnery_web::pages::figures::{count, counted, duration_text, local_time, memory, resources};
 use spinnery_web::pages::parts::{badge, bar, capacity_bar, card, fact, heading, tile};
 
 use super::{NODE, PageError, View, containers, lower_tier};
@@ -45,7 +45,7 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
     let facts = html! {
         dl {
             (fact("Offers", resources(&settings.resource_types, capacity)))
-            (fact("Health checked", moment(health.checked_at)))
+            (fact("Health checked", local_time(health.checked_at)))
             (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
             (fact("cgroups", if has_cgroups { "In use" } else { "Not in use" }))
             (fact("Local directories", directories(&node.settings.disks.local)))
@@ -53,7 +53,7 @@ pub fn show(view: &View, _: &str) -> Result<Page, PageError> {
             (fact("After an application's end", html! {
                 @match &settings.logs.aggregation {
                     Some(aggregation) => { "Its logs go to " (aggregation.root) }
-                    None => { "Its logs stay for " (span(settings.logs.local_retention)) }
+                    None => { "Its logs stay for " (duration_text(settings.logs.local_retention)) }
                 }
             }))
             @if !settings.services.is_empty() {

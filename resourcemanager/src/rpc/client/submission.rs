@@ -32,7 +32,10 @@ pub fn decode(
         cancel_tokens_when_complete: message.cancel_tokens_when_complete(),
         lifetime_seconds: message.application_timeouts.first().map(|timeout| timeout.timeout()),
         acls: message.am_container_spec.decode_acls(),
-        log_rules: message.log_aggregation_context.as_ref().map(|context| context.decode()),
+        log_aggregation_context: message
+            .log_aggregation_context
+            .as_ref()
+            .map(|context| context.decode()),
         has_reservation: message.reservation_id.is_some(),
         tags: message.application_tags,
         partition: message.node_label_expression,

@@ -103,13 +103,13 @@ fn is_for_anyone(entry: &Acl) -> bool {
 }
 
 /// What applying the ACL to one znode found.
-struct Applied {
+struct AclOutcome {
     is_changed: bool,
     has_children: bool,
 }
 
-impl Applied {
-    const MISSING: Applied = Applied { is_changed: false, has_children: false };
+impl AclOutcome {
+    const MISSING: AclOutcome = AclOutcome { is_changed: false, has_children: false };
 
     /// The number of znodes that were changed.
     fn count(&self) -> usize {
@@ -152,26 +152,26 @@ impl AclChange<'_> {
     }
 
     /// Changes one znode, unless it has the wanted ACL already.
-    async fn apply(&self, path: &str) -> Result<Applied, AclError> {
+    async fn apply(&self, path: &str) -> Result<AclOutcome, AclError> {
         let Session { client, acl, .. } = self.session;
         let (found, stat) = match retrying(|| client.get_acl(path)).await {
-            Err(Error::NoNode) => return Ok(Applied::MISSING),
+            Err(Error::NoNode) => return Ok(AclOutcome::MISSING),
             found => found?,
         };
         let has_children = stat.num_children > 0;
         if self.is_wanted(&found) {
-            return Ok(Applied { is_changed: false, has_children });
+            return Ok(AclOutcome { is_changed: false, has_children });
         }
         let is_too_open = |entry: &Acl| is_for_anyone(entry) && !self.wanted.contains(entry);
         match retrying(|| client.set_acl(path, acl, None)).await {
-            Ok(_) => Ok(Applied { is_changed: true, has_children }),
-            Err(Error::NoNode) => Ok(Applied::MISSING),
+            Ok(_) => Ok(AclOutcome { is_changed: true, has_children }),
+            Err(Error::NoNode) => Ok(AclOutcome::MISSING),
             Err(Error::NoAuth) if found.iter().any(is_too_open) => {
                 Err(AclError::StaysOpen(path.to_owned()))
             }
             Err(Error::NoAuth) => {
                 warn!("{path} keeps its earlier ACL, which denies this daemon the right `a`");
-                Ok(Applied { is_changed: false, has_children })
+                Ok(AclOutcome { is_changed: false, has_children })
             }
             Err(error) => Err(error.into()),
         }

@@ -4,7 +4,7 @@ use maud::html;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_protocol::HADOOP_VERSION;
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{count, moment};
+use spinnery_web::pages::figures::{count, local_time};
 use spinnery_web::pages::parts::{badge, card, fact, heading};
 
 use super::{ABOUT, PageError, View};
@@ -40,7 +40,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (fact("Spinnery", env!("CARGO_PKG_VERSION")))
             (fact("Speaks the protocols of", format!("Hadoop {HADOOP_VERSION}")))
             (fact("Cluster id", cluster.id))
-            (fact("Active since", moment(started_at)))
+            (fact("Active since", local_time(started_at)))
             (fact("Runs as", &settings.user))
             (fact("Address for clients", cluster.client_address.to_string()))
             (fact("Recovery", switch(cluster.has_store)))

@@ -4,7 +4,9 @@ use maud::{Markup, html};
 use spinnery_records::{ApplicationId, FinalStatus, LogAggregationStatus};
 use spinnery_schedulers::{ApplicationUsage, WaitKind, WaitReason};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{NONE, clipped, counted, memory, moment, percent, span};
+use spinnery_web::pages::figures::{
+    NONE, clipped, counted, duration_text, local_time, memory, percent,
+};
 use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
 
 use super::application_list::outcome;
@@ -234,8 +236,8 @@ fn properties(view: &View, report: &ApplicationReport) -> Markup {
             (fact("Priority", report.priority.0))
             (fact("State", report.state.to_string()))
             @if report.state.has_ended() { (fact("Final status", report.final_status.to_string())) }
-            @for (name, time) in times { @if let Some(time) = time { (fact(name, moment(time))) } }
-            (fact("Elapsed", span(end.since(context.submitted_at))))
+            @for (name, time) in times { @if let Some(time) = time { (fact(name, local_time(time))) } }
+            (fact("Elapsed", duration_text(end.since(context.submitted_at))))
             @if let Some(details) = &report.details {
                 (fact("Has held", resource_seconds(details.resource_seconds)))
                 @if !details.preempted_seconds.is_zero() {

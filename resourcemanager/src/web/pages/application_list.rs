@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Tier};
 use spinnery_schedulers::WaitKind;
-use spinnery_web::pages::figures::{NONE, clipped, count, memory, moment, span};
+use spinnery_web::pages::figures::{NONE, clipped, count, duration_text, local_time, memory};
 use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
 use spinnery_web::pages::{Page, PageRequest};
 
@@ -142,8 +142,8 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
             td.clips.extra { (short(&context.kind)) }
             td.figure.extra { (usage.map_or(NONE.into(), |usage| count(usage.containers))) }
             td.figure.extra { (usage.map_or(NONE.into(), |usage| memory(usage.used.memory_mb()))) }
-            td.figure.extra { (moment(context.submitted_at)) }
-            td.figure.extra { (span(end.since(context.submitted_at))) }
+            td.figure.extra { (local_time(context.submitted_at)) }
+            td.figure.extra { (duration_text(end.since(context.submitted_at))) }
         }
     }
 }

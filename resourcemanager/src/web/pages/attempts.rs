@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use spinnery_records::{AttemptId, AttemptState};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{NONE, moment};
+use spinnery_web::pages::figures::{NONE, local_time};
 use spinnery_web::pages::parts::{badge, card, fact, heading, table};
 
 use super::{APPLICATIONS, PageError, View, containers};
@@ -28,8 +28,8 @@ pub async fn show(view: View) -> Result<Page, PageError> {
     let am_address = attempt.address.as_ref().filter(|address| !address.host.is_empty());
     let about = html! {
         dl {
-            (fact("Started", moment(attempt.started_at)))
-            @if let Some(time) = attempt.finished_at { (fact("Ended", moment(time))) }
+            (fact("Started", local_time(attempt.started_at)))
+            @if let Some(time) = attempt.finished_at { (fact("Ended", local_time(time))) }
             @if let Some(container) = attempt.am_container {
                 (fact("AM container", containers::link(&view, container)))
             }
@@ -80,9 +80,9 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
                         None => (NONE),
                     }
                 }
-                td.extra { (moment(attempt.started_at)) }
+                td.extra { (local_time(attempt.started_at)) }
                 td.extra {
-                    @match attempt.finished_at { Some(time) => (moment(time)), None => (NONE), }
+                    @match attempt.finished_at { Some(time) => (local_time(time)), None => (NONE), }
                 }
                 td {
                     @if let Some(address) = log_address(view, user, attempt) {

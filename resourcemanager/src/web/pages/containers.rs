@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage};
-use spinnery_web::pages::figures::{NONE, memory, moment, span};
+use spinnery_web::pages::figures::{NONE, duration_text, local_time, memory};
 use spinnery_web::pages::parts::{
     ROWS_PER_PAGE, badge, card, cores, eviction_badge, exit_badge, fact, heading, memory_use, table,
 };
@@ -98,7 +98,7 @@ impl Containers {
                     td.extra { (view.resources(grant.resources)) }
                     td { (memory_use(grant.resources.memory_mb(), measured)) }
                     td.figure.extra { (cores(measured)) }
-                    td.figure.extra { (span(now.since(grant.granted_at))) }
+                    td.figure.extra { (duration_text(now.since(grant.granted_at))) }
                     td { a href=(log_address(view, node, grant.id, &grant.user)) { "Log" } }
                 }
             }
@@ -161,7 +161,7 @@ fn ended_table(
                 }
                 td.figure.extra { (size(end.memory_mb)) }
                 td.figure.extra { (size(end.peak_memory_mb)) }
-                td.figure.extra { (moment(end.at)) }
+                td.figure.extra { (local_time(end.at)) }
                 td {
                     @if let Some(node) = node {
                         a href=(log_address(view, node, end.id, user)) { "Log" }
@@ -221,7 +221,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
             (fact("Attempt", html! { a href=(attempt) { "Attempt " (id.attempt.number) } }))
             @if let Some(node) = &node { (fact("Node", node_link(&view, node, application))) }
             @if let Some(grant) = &grant {
-                (fact("Granted", moment(grant.granted_at)))
+                (fact("Granted", local_time(grant.granted_at)))
                 @if !grant.class.is_guaranteed() {
                     (fact("Class", format!("{}, so its node may evict it", grant.class)))
                 }
@@ -233,7 +233,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
                 (fact("Cores used", cores(measured(&view, grant))))
             }
             @if let Some(end) = &end {
-                (fact("Ended", moment(end.at)))
+                (fact("Ended", local_time(end.at)))
                 @if let Some(asked) = end.memory_mb { (fact("Asked for", memory(asked))) }
                 @if let Some(peak) = end.peak_memory_mb { (fact("Peak", memory(peak))) }
             }

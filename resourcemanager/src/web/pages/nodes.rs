@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use spinnery_records::{NodeState, Resources};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{amount, clipped, count, moment};
+use spinnery_web::pages::figures::{amount, clipped, count, local_time};
 use spinnery_web::pages::parts::{Paging, badge, capacity_bar, heading, legend, table, tabs};
 
 use super::lower_tier::{GUARANTEED_KEY, LOWER_TIER_KEY};
@@ -177,9 +177,9 @@ fn row(view: &View, node: &NodeReport, has_tiers: bool) -> Markup {
                 (badge(node.state))
                 @if let Some(drain) = drain {
                     small {
-                        "Since " (moment(drain.since))
+                        "Since " (local_time(drain.since))
                         @if let Some(timeout) = drain.timeout {
-                            ", until " (moment(drain.since + timeout)) " at most"
+                            ", until " (local_time(drain.since + timeout)) " at most"
                         }
                     }
                 }
@@ -196,7 +196,7 @@ fn row(view: &View, node: &NodeReport, has_tiers: bool) -> Markup {
                 }
             }
             @if has_tiers { td.figure.extra { (count(node.evictions)) } }
-            td.figure.extra { (moment(node.health.checked_at)) }
+            td.figure.extra { (local_time(node.health.checked_at)) }
         }
     }
 }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeState, Resources};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{amount, count, counted, span};
+use spinnery_web::pages::figures::{amount, count, counted, duration_text};
 use spinnery_web::pages::parts::{capacity_bar, card, heading, legend, tile};
 
 use super::lower_tier::{self, GUARANTEED_KEY, LOWER_TIER_KEY};
@@ -69,7 +69,7 @@ pub async fn show(view: View) -> Result<Page, PageError> {
         a.more href=(request.link("/cluster/apps")) { "All applications" }
     };
     let body = html! {
-        (heading(format!("Active for {}", span(now.since(started_at))), "The cluster", html! {}))
+        (heading(format!("Active for {}", duration_text(now.since(started_at))), "The cluster", html! {}))
         @if let Some(failure) = store_failure {
             section.card.bad #store { h2 { "No new work is taken" } p.prose { (failure) } }
         }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use spinnery_records::Timestamp;
 use spinnery_schedulers::{FlexDecision, LedgerLine, PolicyReport, QueuePolicy};
 use spinnery_web::pages::Page;
-use spinnery_web::pages::figures::{NONE, count, moment, percent};
+use spinnery_web::pages::figures::{NONE, count, local_time, percent};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, bar, card, heading, legend, table, tile};
 
 use super::{POLICIES, PageError, View};
@@ -219,7 +219,7 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
         @for decision in shown {
             tr id={ @if decision.is_lower_tier { "lower-tier-" } "decision-" (decision.number) } {
                 th scope="row" {
-                    (moment(Timestamp(decision.at_ms)))
+                    (local_time(Timestamp(decision.at_ms)))
                     small {
                         "No. " (count(decision.number)) ", " (decision.queue) " " (decision.label)
                         @if decision.is_lower_tier { " in the lower tier" }

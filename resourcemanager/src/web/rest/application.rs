@@ -5,7 +5,9 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationState, Ask, LogAggregationStatus, Resources, Timestamp};
 use spinnery_schedulers::{ApplicationUsage, Demand, PartitionUsage};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Parameters, RestError, Value, application_id, text};
+use spinnery_web::rest::{
+    Document, Parameters, RestError, RestResult, Value, application_id, text,
+};
 
 use super::{RestRequest, amounts, amounts_by_name, attempts, lower_tier};
 use crate::core::{ApplicationDetails, ApplicationReport, Core};
@@ -64,7 +66,7 @@ pub struct ApplicationInfo {
     selection: Selection,
 }
 
-pub async fn show(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn show(request: RestRequest, Path(id): Path<String>) -> RestResult {
     let id = application_id(&id)?;
     let selection = Selection::read(&request.parameters)?;
     let reports = &request.services.reports;

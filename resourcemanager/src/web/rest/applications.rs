@@ -8,7 +8,7 @@ use axum::response::Response;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Timestamp};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Listing, Parameters, RestError, Value, text};
+use spinnery_web::rest::{Document, Listing, Parameters, RestError, RestResult, Value, text};
 
 use super::RestRequest;
 use super::application::Selection;
@@ -125,7 +125,9 @@ fn period(
     }))
 }
 
-pub async fn statistics(RestRequest { services, caller, parameters, .. }: RestRequest) -> Answer {
+pub async fn statistics(
+    RestRequest { services, caller, parameters, .. }: RestRequest,
+) -> RestResult {
     let kinds = BTreeSet::from_iter(
         parameters.all("applicationTypes").iter().map(|kind| kind.to_lowercase()),
     );

@@ -7,7 +7,7 @@ use axum::response::Response;
 use spinnery_records::{AttemptId, ContainerId};
 use spinnery_schedulers::Blacklists;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Listing, RestError, Value, application_id, text};
+use spinnery_web::rest::{Document, Listing, RestError, RestResult, Value, application_id, text};
 
 use super::{RestRequest, amounts_by_name};
 use crate::core::{Attempt, NodeWebAddress, PlacedContainer};
@@ -26,7 +26,7 @@ pub fn am_logs(urls: &WebUrls, attempt: &Attempt, user: &str) -> Option<String> 
 pub async fn list(
     RestRequest { services, caller, .. }: RestRequest,
     Path(id): Path<String>,
-) -> Answer {
+) -> RestResult {
     let id = application_id(&id)?;
     let read = services.reports.read_application(&caller, id, move |core, user| {
         let context = core.application_report(user, id)?.context;
@@ -60,7 +60,10 @@ pub async fn list(
 }
 
 /// One attempt, to which Hadoop gives another shape than those in the list.
-pub async fn show(request: RestRequest, Path((application, id)): Path<(String, String)>) -> Answer {
+pub async fn show(
+    request: RestRequest,
+    Path((application, id)): Path<(String, String)>,
+) -> RestResult {
     let id = attempt_id(&application, &id)?;
     let reports = &request.services.reports;
     let attempt = reports.attempt(&request.caller, id).await?;
@@ -100,7 +103,7 @@ pub async fn containers(
 pub async fn container(
     RestRequest { services, caller, .. }: RestRequest,
     Path((application, attempt, id)): Path<(String, String, String)>,
-) -> Answer {
+) -> RestResult {
     let attempt = attempt_id(&application, &attempt)?;
     let id = container_id(&id)?;
     if id.application() != attempt.application {

@@ -3,7 +3,7 @@
 use axum::extract::Path;
 use spinnery_records::{ApplicationId, ApplicationState, Priority, Signal};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Input, RestError, application_id, text};
+use spinnery_web::rest::{Document, Input, RestError, RestResult, application_id, text};
 
 use super::{RestRequest, application, attempts};
 use crate::core::ApplicationReport;
@@ -35,12 +35,12 @@ async fn decode<T>(
     request.audit_if_malformed(operation, decoded)
 }
 
-pub async fn state(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn state(request: RestRequest, Path(id): Path<String>) -> RestResult {
     Ok(Document::bare("appstate", fields! { "state": text(find(&request, &id).await?.state) }))
 }
 
 /// Kills an application. The response comes when it has ended, so it is never Hadoop's 202.
-pub async fn set_state(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_state(request: RestRequest, Path(id): Path<String>, body: Body) -> RestResult {
     let read = |body: Input| {
         let body = body.within("appstate");
         if body.required("state").ok() != Some(ApplicationState::Killed) {
@@ -53,39 +53,39 @@ pub async fn set_state(request: RestRequest, Path(id): Path<String>, body: Body)
     state(request, Path(id)).await
 }
 
-pub async fn queue(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn queue(request: RestRequest, Path(id): Path<String>) -> RestResult {
     Ok(Document::bare("appqueue", fields! { "queue": &find(&request, &id).await?.queue }))
 }
 
-pub async fn set_queue(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_queue(request: RestRequest, Path(id): Path<String>, body: Body) -> RestResult {
     let read = |body: Input| body.within("appqueue").required::<String>("queue");
     let (application, target) = decode(&request, Operation::Move, &id, body, read).await?;
     request.services.applications.move_to(&request.caller, application, &target).await?;
     queue(request, Path(id)).await
 }
 
-pub async fn priority(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn priority(request: RestRequest, Path(id): Path<String>) -> RestResult {
     let priority = find(&request, &id).await?.priority.0;
     Ok(Document::bare("applicationpriority", fields! { "priority": priority }))
 }
 
-pub async fn set_priority(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_priority(request: RestRequest, Path(id): Path<String>, body: Body) -> RestResult {
     let read = |body: Input| body.within("applicationpriority").required("priority").map(Priority);
     let (application, wanted) = decode(&request, Operation::SetPriority, &id, body, read).await?;
     request.services.applications.set_priority(&request.caller, application, wanted).await?;
     priority(request, Path(id)).await
 }
 
-pub async fn timeouts(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn timeouts(request: RestRequest, Path(id): Path<String>) -> RestResult {
     Ok(Document::named("timeouts", application::timeouts(&find(&request, &id).await?)))
 }
 
-pub async fn timeout(request: RestRequest, Path((id, kind)): Path<(String, String)>) -> Answer {
+pub async fn timeout(request: RestRequest, Path((id, kind)): Path<(String, String)>) -> RestResult {
     check_timeout_type(&kind)?;
     Ok(Document::named("timeout", application::lifetime(&find(&request, &id).await?)))
 }
 
-pub async fn set_timeout(request: RestRequest, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_timeout(request: RestRequest, Path(id): Path<String>, body: Body) -> RestResult {
     let read = |body: Input| {
         let body = body.within("timeout");
         check_timeout_type(&body.required::<String>("type")?)?;

@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, StatusCode};
 use spinnery_protocol::security::token_text;
 use spinnery_protocol::wire;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Input, RestError};
+use spinnery_web::rest::{Document, Input, RestError, RestResult};
 
 use super::RestRequest;
 use crate::service::Operation;
@@ -13,7 +13,7 @@ use crate::service::Operation;
 const SUBJECT_HEADER: &str = "Hadoop-YARN-RM-Delegation-Token";
 const ROOT: &str = "delegation-token";
 
-pub async fn issue(request: RestRequest, body: Result<Input, RestError>) -> Answer {
+pub async fn issue(request: RestRequest, body: Result<Input, RestError>) -> RestResult {
     let renewer = body.and_then(|body| body.within(ROOT).text("renewer"));
     let renewer = request.audit_if_malformed(Operation::GetToken, renewer)?;
     let tokens = &request.services.tokens;
@@ -29,7 +29,7 @@ pub async fn issue(request: RestRequest, body: Result<Input, RestError>) -> Answ
     Ok(Document::bare(ROOT, content))
 }
 
-pub async fn renew(request: RestRequest, headers: HeaderMap) -> Answer {
+pub async fn renew(request: RestRequest, headers: HeaderMap) -> RestResult {
     let token = request.audit_if_malformed(Operation::RenewToken, subject(&headers))?;
     let expires_at = request.services.tokens.renew(&request.caller, &token).await?;
     Ok(Document::bare(ROOT, fields! { "expiration-time": expires_at }))

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use spinnery_records::NodeId;
 use spinnery_schedulers::LabelReport;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Input, RestError, Value, text};
+use spinnery_web::rest::{Document, Input, RestError, RestResult, Value, text};
 
 use super::nodes::node_id;
 use super::{RestRequest, amounts};
@@ -31,13 +31,13 @@ fn listed(labels: impl IntoIterator<Item = Value>) -> Value {
     fields! { "nodeLabelInfo": Value::from_iter(labels) }
 }
 
-pub async fn list(request: RestRequest) -> Answer {
+pub async fn list(request: RestRequest) -> RestResult {
     let labels = request.services.reports.labels().await?;
     let labels = labels.iter().map(|label| describe(label).and(size(&request, label)));
     Ok(Document::bare("nodeLabelsInfo", listed(labels)))
 }
 
-pub async fn partitions(request: RestRequest) -> Answer {
+pub async fn partitions(request: RestRequest) -> RestResult {
     let read =
         |core: &Core| Ok((core.scheduler().default_partition_usage(), core.scheduler().labels()));
     let (usage, labels) = request.services.reports.read(read).await?;
@@ -51,7 +51,7 @@ pub async fn partitions(request: RestRequest) -> Answer {
     Ok(Document::bare("nodeLabelsInfo", listed(all)))
 }
 
-pub async fn of_node(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn of_node(request: RestRequest, Path(id): Path<String>) -> RestResult {
     let id = node_id(&id)?;
     let read = request.services.reports.read(move |core| {
         let name = core.scheduler().node_label(&id);
@@ -76,7 +76,7 @@ async fn assignments(request: &RestRequest) -> Result<Vec<(LabelReport, Vec<Node
     Ok(labels.into_iter().filter_map(with_nodes).collect())
 }
 
-pub async fn by_node(request: RestRequest) -> Answer {
+pub async fn by_node(request: RestRequest) -> RestResult {
     let assignments = assignments(&request).await?;
     let entries = assignments.iter().flat_map(|(label, nodes)| {
         nodes.iter().map(|node| (text(node), listed([describe(label)])))
@@ -84,7 +84,7 @@ pub async fn by_node(request: RestRequest) -> Answer {
     Ok(Document::bare("nodeToLabelsInfo", fields! { "nodeToLabels": Value::entries(entries) }))
 }
 
-pub async fn nodes_by_label(request: RestRequest) -> Answer {
+pub async fn nodes_by_label(request: RestRequest) -> RestResult {
     let assignments = assignments(&request).await?;
     let wanted = request.parameters.all("labels");
     let entries = (assignments.iter())

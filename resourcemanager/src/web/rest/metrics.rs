@@ -4,12 +4,12 @@
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::NodeState;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document};
+use spinnery_web::rest::{Document, RestResult};
 
 use super::{RestRequest, amounts, lower_tier};
 use crate::lower_tier::LowerTierSummary;
 
-pub async fn show(RestRequest { services, .. }: RestRequest) -> Answer {
+pub async fn show(RestRequest { services, .. }: RestRequest) -> RestResult {
     let read =
         services.reports.read(|core| Ok((core.cluster_metrics(), core.scheduler().plan().kind)));
     let (figures, kind) = read.await?;

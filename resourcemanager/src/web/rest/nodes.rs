@@ -7,7 +7,7 @@ use axum::response::Response;
 use spinnery_conf::membership::NodeSize;
 use spinnery_records::{NodeId, NodeState, Resources};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Input, Listing, RestError, Value, text};
+use spinnery_web::rest::{Document, Input, Listing, RestError, RestResult, Value, text};
 
 use super::{RestRequest, amounts, lower_tier, submission};
 use crate::core::NodeReport;
@@ -34,7 +34,7 @@ pub async fn list(
     Listing::named(format, "nodes", "node").answer(read_after).await
 }
 
-pub async fn show(request: RestRequest, Path(id): Path<String>) -> Answer {
+pub async fn show(request: RestRequest, Path(id): Path<String>) -> RestResult {
     Ok(Document::named("node", describe(&request.services.reports, &find(&request, &id).await?)))
 }
 
@@ -42,7 +42,7 @@ pub async fn resize(
     request: RestRequest,
     Path(id): Path<String>,
     body: Result<Input, RestError>,
-) -> Answer {
+) -> RestResult {
     let sizes = find(&request, &id).await.and_then(|node| {
         let body = body?.within("resourceOption");
         let resource =

@@ -6,7 +6,7 @@ use spinnery_conf::queues::{Ordering, Preemption, SchedulerKind};
 use spinnery_records::{ResourceTypes, Resources};
 use spinnery_schedulers::{ClusterUsage, QueueReport};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, RestError, SUBCLASS, Value, text};
+use spinnery_web::rest::{Document, RestError, RestResult, SUBCLASS, Value, text};
 
 use super::{RestRequest, amounts, capacity, lower_tier};
 use crate::core::{Core, Identity, QueueOverview};
@@ -21,7 +21,7 @@ pub struct ClusterOverview {
     smallest: Resources,
 }
 
-pub async fn show(request: RestRequest) -> Answer {
+pub async fn show(request: RestRequest) -> RestResult {
     let types = request.services.reports.resource_types().clone();
     let read = request.services.reports.read(|core| {
         let plan = core.scheduler().plan();

@@ -6,12 +6,12 @@ use spinnery_records::{
     ApplicationId, Ask, LogAggregationContext, Priority, RequestKey, ResourceTypes, Resources,
 };
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Input, RestError, text};
+use spinnery_web::rest::{Document, Input, RestError, RestResult, text};
 
 use super::{PREFIX, RestRequest, amounts, launch_context};
 use crate::service::{Operation, SubmissionRequest};
 
-pub async fn new_application(RestRequest { services, caller, .. }: RestRequest) -> Answer {
+pub async fn new_application(RestRequest { services, caller, .. }: RestRequest) -> RestResult {
     let (id, maximum) = services.applications.new_application(&caller).await?;
     let content = fields! {
         "application-id": text(id),
@@ -83,7 +83,11 @@ fn read(body: &Input, types: &ResourceTypes) -> Result<SubmissionRequest, RestEr
         cancel_tokens_when_complete: body.parsed("cancel-tokens-when-complete")?.unwrap_or(true),
         lifetime_seconds: None,
         acls: acls.unwrap_or_default(),
-        log_rules: body.part("log-aggregation-context").as_ref().map(log_rules).transpose()?,
+        log_aggregation_context: body
+            .part("log-aggregation-context")
+            .as_ref()
+            .map(log_aggregation_context)
+            .transpose()?,
         has_reservation: non_empty("reservation-id")?.is_some(),
     })
 }
@@ -119,7 +123,7 @@ fn not_negative(name: &str, amount: i64) -> Result<u64, RestError> {
     })
 }
 
-fn log_rules(input: &Input) -> Result<LogAggregationContext, RestError> {
+fn log_aggregation_context(input: &Input) -> Result<LogAggregationContext, RestError> {
     Ok(LogAggregationContext {
         include: input.text("log-include-pattern")?,
         exclude: input.text("log-exclude-pattern")?,

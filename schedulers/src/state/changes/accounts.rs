@@ -103,9 +103,9 @@ impl State {
             }
         }
         if user_was_asking {
-            leaf.asking_weight[tier] -= user.fixed_weight();
+            leaf.asking_weight[tier] -= user.weight_in_millionths();
         } else {
-            leaf.asking_weight[tier] += user.fixed_weight();
+            leaf.asking_weight[tier] += user.weight_in_millionths();
         }
     }
 

@@ -62,11 +62,11 @@ impl State {
         for key in self.records.users.keys() {
             let user = &mut self.records.users[key];
             let queue = &mut self.records.queues[user.queue];
-            let before = user.fixed_weight();
+            let before = user.weight_in_millionths();
             user.weight = queue.user_weight(&user.name);
             for tier in ContainerTier::BOTH.into_iter().filter(|&tier| user.asking[tier] > 0) {
                 queue.leaf.asking_weight[tier] -= before;
-                queue.leaf.asking_weight[tier] += user.fixed_weight();
+                queue.leaf.asking_weight[tier] += user.weight_in_millionths();
             }
         }
         self.records.queues.all().into_iter().for_each(|key| self.follow_tier_setting(key));

@@ -108,7 +108,7 @@ fn check_leaf(state: &State, queue: &Queue) -> Check {
         user.ams.iter().for_each(|(partition, &size)| *ams.at_mut(partition) += size);
         competitors += u32::from(user.competes_for_ams());
         for tier in ContainerTier::BOTH.into_iter().filter(|&tier| user.asking[tier] > 0) {
-            asking_weight[tier] = asking_weight[tier].saturating_add(user.fixed_weight());
+            asking_weight[tier] = asking_weight[tier].saturating_add(user.weight_in_millionths());
             for (partition, account) in user.accounts.iter().filter(|(key, _)| key.tier() == tier) {
                 let total = usage.at_mut(partition);
                 total.add(account, total.basis());
