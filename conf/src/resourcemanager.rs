@@ -102,7 +102,8 @@ keys! {
     AGGREGATES_LOGS: Flag = "yarn.log-aggregation-enable" or "false",
         "Whether NodeManagers upload applications' logs.";
     LOG_TIMEOUT: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
-        "Logs that are not all uploaded this long after their application's end show as `TIME_OUT`.";
+        "Logs that are not all uploaded this long after their application's end show as `TIME_OUT`. \
+         A draining node waits no longer for their upload.";
     ACLS_ENABLED: Flag = "yarn.acl.enable" or "false",
         "Whether the access lists of queues, applications and administrators apply.";
     ADMIN_ACL: AccessList = "yarn.admin.acl" or "*",

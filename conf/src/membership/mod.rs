@@ -24,7 +24,7 @@ keys! {
     DRAIN_TIMEOUT: Int = "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs"
         or "3600",
         "The timeout in seconds of a graceful decommissioning, if neither the command nor the \
-         exclude file gives one; -1 means no limit.";
+         exclude file gives one; -1 means no limit, which is also what a bare `rmadmin -g` gives.";
     UNTRACKED_TIMEOUT: Millis = "yarn.resourcemanager.node-removal-untracked.timeout-ms" or "60000",
         "How long an inactive node that is in neither file stays in reports, if the include file \
          lists any host.";

@@ -62,7 +62,9 @@ keys! {
     PARALLEL_UPLOADS: Positive = "yarn.nodemanager.logaggregation.threadpool-size-max" or "100",
         "How many applications' logs are uploaded at once.";
     RETRY_LIMIT: Seconds = "spinnery.nodemanager.log-aggregation.retry-seconds" or "604800",
-        "How long a failed upload is tried again, before its logs are deleted from the node.";
+        "How long a failed upload is tried again, before its logs are deleted from the node. \
+         `yarn.nodemanager.log.retain-seconds` applies instead if no retry can succeed, and the \
+         shorter of the two if the upload is refused while a log directory is full.";
     LOCAL_CLEANUP: Flag = "yarn.log-aggregation.enable-local-cleanup" or "true",
         "False keeps uploaded logs on the node for `yarn.nodemanager.log.retain-seconds`.";
     RETENTION: Long = "yarn.log-aggregation.retain-seconds" or "-1",

@@ -192,7 +192,8 @@ impl LogManager {
         lock(&self.retained).hold(id, Some(viewers));
     }
 
-    /// Removes one hold. After the last, the logs begin to expire. Returns whether any are left.
+    /// Removes one hold. After the last, the logs begin to expire. Returns whether the application's
+    /// logs stay on the node.
     async fn release(&self, id: ApplicationId) -> bool {
         let _tidying = self.removing_directories.lock().await;
         let is_last = lock(&self.retained).holds.get(&id) == Some(&1);

@@ -76,8 +76,12 @@ pub(super) fn describe_limit(
                 keys::setting_key(state, queue, setting(partition)),
             )
         }
-        Limit::User { held, limit, cause } => {
+        Limit::User { held, limit, cause, weight } => {
             let (cause, setting) = cause.describe(partition);
+            let cause = match weight {
+                1.0 => cause.to_owned(),
+                _ => format!("{cause}, times the user's weight of {weight}"),
+            };
             let held = state.types.show(held);
             let limit = show_limit(state, limit, partition);
             (

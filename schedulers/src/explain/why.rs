@@ -166,6 +166,8 @@ impl<'a> Explainer<'a> {
     }
 
     /// The reason why a request that no limit of its own stops has no node.
+    /// `is_partition_full` says that what is used and reserved leaves no room for the request in the
+    /// whole partition.
     fn room_wait(&self, request: &Request, is_partition_full: bool) -> Option<WaitReason> {
         let key = request.partition;
         let size = *self.state.shapes.size(request.shape);

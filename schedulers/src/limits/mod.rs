@@ -36,7 +36,7 @@ pub(crate) enum Limit {
     AmsInQueue { held: Resources, limit: Resources },
     AmsOfUser { held: Resources, limit: Resources },
     QueueMaximum { queue: QueueKey, held: Resources, limit: Resources },
-    User { held: Resources, limit: Resources, cause: UserLimitCause },
+    User { held: Resources, limit: Resources, cause: UserLimitCause, weight: f32 },
 }
 
 /// Which of the rules for a user's limit has set it.
@@ -44,7 +44,8 @@ pub(crate) enum Limit {
 pub(crate) enum UserLimitCause {
     /// `user-limit-factor` times the queue's capacity.
     Factor,
-    /// The queue's maximum, where there is no factor or no capacity for it to multiply.
+    /// The queue's maximum, where the factor does not apply: it is off, the queue has no capacity,
+    /// or the request borrows or is in the lower tier.
     Maximum,
     /// A part of the queue, which other users want too.
     Sharing,

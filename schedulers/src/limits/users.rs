@@ -11,8 +11,9 @@ use crate::state::{Account, NodeScope, Queue, State, User, UserKey, UsersTotal};
 pub(crate) struct UserLimit {
     unweighted: Resources,
     cause: UserLimitCause,
-    /// Where sharing sets the limit, the dominant share that the asking users have for each unit of
-    /// weight. A user who has no more is within the limit, however that was rounded.
+    /// A user whose dominant share is at most this times their weight is never refused, even if
+    /// rounding puts the limit below what they hold. It is the asking users' mean share for each
+    /// unit of weight where sharing sets the limit, and otherwise 0.
     exempt_share_per_weight: f64,
 }
 
@@ -66,7 +67,12 @@ pub(crate) fn limit_among_all_users(
     )
 }
 
-/// Divides what the asking users hold, or else the whole queue, by `total_weight_in_millionths`.
+/// The limit is the greater of an equal part and `minimum-user-limit-percent` of the current
+/// capacity, up to a cap.
+///
+/// The equal part is what the asking users hold plus one minimum allocation, or the current capacity
+/// if `of_asking` is `None`, divided by the users' total weight. The cap is `user-limit-factor` times
+/// the queue's capacity, or else its maximum.
 fn user_limit_from(
     state: &State,
     leaf: &Queue,
@@ -77,7 +83,8 @@ fn user_limit_from(
 ) -> Option<UserLimit> {
     let settings = leaf.spec.user_limits.as_ref()?;
     let is_lower = scope.tier().is_lower();
-    // Without the factor, only a part of less than the whole queue can bind.
+    // The lower tier ignores `user-limit-factor`, so with a `minimum-user-limit-percent` of 100
+    // nothing but the queue's maximum limits a user.
     if is_lower && settings.minimum_percent >= 100.0 {
         return None;
     }
@@ -136,7 +143,13 @@ pub(crate) fn check_user_against(
     let held = user.accounts.get(scope.partition()).map_or(Resources::ZERO, Account::held);
     if is_above(state, limit, user, held, &state.cluster.calculator(scope.partition())) {
         let cause = limit.cause;
-        return Err(Limit::User { held, limit: weighted(state, limit, user), cause }.into());
+        return Err(Limit::User {
+            held,
+            limit: weighted(state, limit, user),
+            cause,
+            weight: user.weight,
+        }
+        .into());
     }
     Ok(())
 }

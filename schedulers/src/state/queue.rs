@@ -67,7 +67,7 @@ pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
     /// How many users [compete for ApplicationMasters (AMs)](User::competes_for_ams).
     pub competitors: u32,
-    /// The sum of the fixed weights of the users who are asking.
+    /// The sum of the asking users' weights, in millionths.
     pub asking_weight: ByTier<u64>,
     /// What those users hold.
     pub asking_users_usage: Table<PartitionKey, AskingUsersUsage>,

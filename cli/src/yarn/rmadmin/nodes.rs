@@ -25,7 +25,7 @@ pub struct Nodes {
     #[arg(long = "refreshNodes", group = "action")]
     refresh: bool,
 
-    /// Drain excluded nodes first, for at most this long [default: no limit]
+    /// Drain excluded nodes first, for this long unless the exclude file gives a timeout [default: no limit]
     #[arg(short, long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "-1")]
     #[arg(allow_negative_numbers = true, requires_all = ["refresh", "tracker"])]
     graceful: Option<String>,

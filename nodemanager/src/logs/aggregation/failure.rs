@@ -25,7 +25,7 @@ pub enum FailureKind {
     Temporary,
     /// The file system refused, as for a permission or a quota. An administrator can fix that.
     Refused,
-    /// Spinnery cannot write there at all, as in an encryption zone.
+    /// No retry can succeed until the configuration changes, as with an unsupported cipher.
     Permanent,
 }
 

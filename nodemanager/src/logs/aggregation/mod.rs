@@ -1,4 +1,5 @@
-//! Log aggregation: uploads an application's logs, and only then removes them from the node.
+//! Log aggregation: uploads an application's logs, and removes them from the node once they are
+//! uploaded, or once the upload has failed for as long as `failure` allows.
 //!
 //! This file is the NodeManager's side. `operation` runs `upload` and `retention` in a helper.
 

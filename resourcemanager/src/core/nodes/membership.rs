@@ -169,7 +169,8 @@ impl Core {
         }
         let has_work = match self.nodes.known(id) {
             Some(node) => node.state == NodeState::Decommissioning,
-            // It was draining when the ResourceManager restarted.
+            // This run has not seen the node. It may drain if it reports a live application,
+            // whether or not an earlier run was draining it.
             None => (containers.iter().map(|status| status.id.application()))
                 .chain(applications.iter().copied())
                 .any(|id| live(&mut self.applications, id).is_some()),
@@ -201,8 +202,9 @@ impl Core {
         }
     }
 
-    /// Lets a draining node go once it runs nothing, and has learnt that every application which
-    /// may have shuffle data on it has ended, and has uploaded their logs.
+    /// Lets a draining node go once it runs nothing, the AMs have confirmed its containers' ends,
+    /// it has been told of the end of every application that may have shuffle data on it, and each
+    /// of its log uploads has succeeded or is overdue. The `Err` is the order to shut down.
     pub(super) fn release_if_drained(
         &mut self,
         id: &NodeId,
