@@ -59,12 +59,11 @@ impl Core {
         }
     }
 
-    /// Whether a node still has logs to upload that are neither overdue nor given up for failed.
+    /// Whether a node still has logs to upload that are not overdue. A failed upload counts too: the
+    /// node reports FAILED after a few seconds, and goes on trying for as long as it runs.
     pub(super) fn awaits_logs_from(&self, node: &NodeId) -> bool {
         self.applications.values().any(|application| {
-            let status = application.logs.unfinished.get(node);
-            status.is_some_and(|&status| status != LogAggregationStatus::Failed)
-                && !self.are_logs_overdue(application)
+            application.logs.unfinished.contains_key(node) && !self.are_logs_overdue(application)
         })
     }
 

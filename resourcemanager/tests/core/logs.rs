@@ -92,6 +92,19 @@ fn a_draining_node_waits_for_its_upload() {
 }
 
 #[test]
+fn a_draining_node_waits_also_for_an_upload_that_has_failed() {
+    let (mut rig, id) = on_two_nodes();
+    rig.exclude("a", Decommissioning::Graceful(None));
+    rig.kill("alice", id).unwrap();
+    for status in [Running, Running, Failed, Failed] {
+        after(&mut rig, id, "a", status);
+    }
+    assert!(rig.heartbeat(&node("a"), true, Vec::new()).is_ok());
+    rig.now = rig.now + 11 * MINUTE;
+    assert!(matches!(rig.heartbeat(&node("a"), true, Vec::new()), Err(Refusal::NodeRefused(_))));
+}
+
+#[test]
 fn the_rules_go_with_each_grant() {
     let mut rig = Rig::with_nodes(&["a"]);
     let rules =
