@@ -1,11 +1,14 @@
 //! How the kernel keeps the lower tier from harming guaranteed containers.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use spinnery_records::ContainerClass::{BestEffort, Guaranteed, Opportunistic};
 use spinnery_records::{ContainerId, Resources};
+use spinnery_testbed::cannot_run;
 
 use crate::rig::{CGROUPS, Host, Job, Rig, assert_has, own_oom_score, until};
 use crate::{BusyContainer, cap, processors, read};
@@ -31,6 +34,10 @@ fn bytes_in(group: &Path, v2: &str, v1: &str) -> Option<u64> {
 
 fn hard_limit(group: &Path) -> Option<u64> {
     bytes_in(group, "memory.max", "memory.limit_in_bytes")
+}
+
+fn lower_tier_limit(host: &Host) -> Option<u64> {
+    bytes_in(&lower_tier(host, "memory"), "memory.high", "memory.limit_in_bytes")
 }
 
 fn has_processes(group: &Path) -> bool {
@@ -102,8 +109,7 @@ async fn the_node_evicts_before_the_kernel_must_and_sets_shared_limits_only_whil
     let site = host.reclaiming_site(256).set(".sleep-delay-before-sigkill.ms", 600_000);
     let rig = site.start_with(host.command()).await;
     let parent = host.parent("memory");
-    let tier_limit =
-        || bytes_in(&lower_tier(&host, "memory"), "memory.high", "memory.limit_in_bytes");
+    let tier_limit = || lower_tier_limit(&host);
     let (guaranteed, best_effort) = overcommit(&rig, "grow", 80).await;
     assert_eq!(hard_limit(&parent), Some((240 + 128) * MB));
     assert!((230 * MB..256 * MB).contains(&tier_limit().unwrap()), "{:?}", tier_limit());
@@ -126,6 +132,72 @@ async fn the_node_evicts_before_the_kernel_must_and_sets_shared_limits_only_whil
 
     let greedy = rig.run(&Job::script(&hold(64, "ready")).size(32, 1).class(BestEffort)).await;
     assert_eq!(greedy.exit_status.0, -104, "{}", greedy.diagnostics);
+}
+
+#[tokio::test]
+async fn the_lower_tier_may_use_the_room_of_a_container_that_is_being_stopped() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let site = host.reclaiming_site(256).set(".sleep-delay-before-sigkill.ms", 600_000);
+    let rig = site.start_with(host.command()).await;
+    let gate = rig.gate("exit");
+    let script = format!(
+        "trap '' TERM; dd if=/dev/zero bs=100M count=1 | (head -c 1 >/dev/null; echo ready; {gate})"
+    );
+    let slow = rig.start_ready(&Job::script(&script).size(128, 1)).await;
+    let job = Job::script(&format!("echo ready; {gate}")).size(64, 1).class(BestEffort);
+    rig.start_ready(&job).await;
+    until("it is measured", || lower_tier_limit(&host) < Some(160 * MB)).await;
+    rig.request_stop(slow).await;
+    rig.start_ready(&job).await;
+    assert_eq!(lower_tier_limit(&host), Some(256 * MB));
+    rig.open_gate("exit");
+}
+
+#[tokio::test]
+async fn the_limit_on_all_containers_leaves_room_for_files_that_others_left_in_a_tmpfs() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let Ok(tmpfs) = tempfile::tempdir_in("/dev/shm") else {
+        return cannot_run("there is no /dev/shm");
+    };
+    fs::set_permissions(tmpfs.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    let write =
+        |name| format!("dd if=/dev/zero bs=1M count=32 >{}", tmpfs.path().join(name).display());
+    let rig = host.reclaiming_site(256).start_with(host.command()).await;
+    let script = format!("{}; echo ready; sleep 600", write("covered"));
+    let guaranteed = rig.start_ready(&Job::script(&script).size(192, 1)).await;
+    rig.output_of(&Job::script(&write("left")).size(64, 1).class(BestEffort)).await;
+    let job = Job::script("echo ready; sleep 600").size(16, 1).class(BestEffort);
+    let best_effort = rig.start_ready(&job).await;
+    // The kernel's statistics can be slightly behind.
+    let expected = (192 + 30 + 128) * MB..=(192 + 34 + 128) * MB;
+    let limit = || hard_limit(&host.parent("memory"));
+    until("the limit rises", || limit().is_some_and(|limit| expected.contains(&limit))).await;
+    tokio::join!(rig.stop(guaranteed), rig.stop(best_effort));
+}
+
+#[tokio::test]
+async fn after_a_promotion_the_memory_of_both_groups_counts_and_shared_pages_count_once() {
+    for checks_physical in [true, false] {
+        let Some(host) = Host::with_cgroups() else { return };
+        let site = host.site().set(".pmem-check-enabled", checks_physical);
+        let site = site.set(".resource-monitor.interval-ms", 50);
+        let rig = site.start_with(host.command()).await;
+        // Sixteen subshells share the pages of a string of 8 MB.
+        let share = "printf -v text %8000000s; for i in {1..16}; do (sleep 600; :) & done";
+        let gate = rig.ready_at_quiet_gate("grow");
+        let script = format!("{share}; {gate}; {}", hold(58, "grown"));
+        let id = rig.start_ready(&Job::script(&script).size(64, 1).class(BestEffort)).await;
+        rig.update(rig.update_token(id, 0, Resources::new(64, 1), Guaranteed)).await.unwrap();
+        let former = lower_tier(&host, "memory").join(id.to_string());
+        until("it has moved", || !has_processes(&former)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        assert!(has_processes(&host.parent("memory").join(id.to_string())));
+
+        rig.open_gate("grow");
+        let status = rig.ended(id).await;
+        assert_eq!(status.exit_status.0, -104, "{}", status.diagnostics);
+        assert_has(&status.diagnostics, "B beyond the 'PHYSICAL' memory limit");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! Best-effort and opportunistic containers: their starts, evictions, promotions and recovery.
 //! What the kernel does for them is tested in `cgroups`.
 
+use std::time::Duration;
+
 use spinnery_protocol::wire::container_status::ContainerSubState;
 use spinnery_protocol::{Typed, field, wire};
 use spinnery_records::ContainerClass::{self, BestEffort, Guaranteed, Opportunistic};
@@ -171,6 +173,19 @@ async fn promotions_and_demotions_decide_who_is_evicted_also_after_a_restart() {
 }
 
 #[tokio::test]
+async fn an_increase_succeeds_although_a_promotion_has_overtaken_it() {
+    let rig = small_site().start().await;
+    let id = start(&rig, BestEffort, 256).await;
+    let larger = Resources::new(512, 1);
+    rig.update_by_heartbeat(rig.update_token(id, 1, larger, Guaranteed)).await;
+    until("it is promoted", || rig.oom_score(id) == own_oom_score()).await;
+    rig.update(rig.update_token(id, 1, larger, BestEffort)).await.unwrap();
+    rig.update(rig.update_token(id, 0, larger, BestEffort)).await.unwrap_err();
+    assert_has(&fetch(&rig, "/ws/v1/node/lower-tier").await, "\"allocatedMB\":0");
+    rig.open_gate("end");
+}
+
+#[tokio::test]
 async fn under_apaches_resource_manager_opportunistic_containers_are_queued_and_trimmed() {
     let rig = under_apache(3).start().await;
     let running = start(&rig, Opportunistic, 1024).await;
@@ -224,22 +239,29 @@ async fn without_cgroups_a_node_says_so_and_reports_only_what_it_could_offer() {
 
 /// This needs a page cache, which the guests of `cgroups` lack.
 #[tokio::test]
-async fn stalls_for_the_memory_that_containers_share_evict() {
+async fn stalls_evict_only_while_the_working_set_nearly_fills_the_node() {
     if std::fs::read("/proc/pressure/memory").is_err() {
         return cannot_run("the kernel has no pressure stall information");
     }
     let Some(host) = Host::with_cgroups() else { return };
     let site = host.reclaiming_site(256).set("spinnery.nodemanager.reclaim.pressure", 0.0001);
     let site = site.set("spinnery.nodemanager.reclaim.pressure-duration", 0);
+    let site = site.set("spinnery.nodemanager.reclaim.evict-to", 0.65);
     let rig = site.start_with(host.command()).await;
-    rig.start_ready(&Job::script("echo ready; sleep 600").size(256, 1)).await;
+    let hold = "dd if=/dev/zero bs=176M count=1 | sleep 600";
+    let script = format!("{}; {hold}", rig.ready_at_quiet_gate("grow"));
+    rig.start_ready(&Job::script(&script).size(256, 1)).await;
     rig.await_slack().await;
     // Each reads far more than it can cache, and so uses little but fills the node.
     let read = "dd if=/dev/null of=sparse bs=1M seek=1000000; echo ready; timeout 100 cat sparse >/dev/null";
     let reader = Job::script(read).size(160, 1).class(BestEffort);
     rig.start_ready(&reader).await;
     until("it is measured", || rig.manager.state().status.lower_tier_utilization.pmem() > 0).await;
-    assert_ends(&rig, rig.start(&reader).await, -102, "under memory pressure").await;
+    let newest = rig.start_ready(&reader).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(state_of(&rig, newest).await, ContainerSubState::RUNNING);
+    rig.open_gate("grow");
+    assert_ends(&rig, newest, -102, "under memory pressure").await;
 }
 
 #[test]

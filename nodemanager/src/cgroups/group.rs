@@ -166,7 +166,7 @@ impl Group {
     }
 
     /// All memory that is charged to this group and those below it.
-    pub fn charged_bytes(&self) -> Option<u64> {
+    fn charged_bytes(&self) -> Option<u64> {
         self.number(if self.is_v2() { "memory.current" } else { "memory.usage_in_bytes" })
     }
 
@@ -175,6 +175,17 @@ impl Group {
     pub fn working_set_bytes(&self) -> Option<u64> {
         let key = if self.is_v2() { "inactive_file" } else { "total_inactive_file" };
         Some(self.charged_bytes()?.saturating_sub(self.keyed_number("memory.stat", key)?))
+    }
+
+    /// The part of the charged memory that is files in a tmpfs, or shared between processes.
+    pub fn shmem_bytes(&self) -> Option<u64> {
+        self.keyed_number("memory.stat", if self.is_v2() { "shmem" } else { "total_shmem" })
+    }
+
+    /// The part of the charged memory that the kernel cannot free without swap.
+    pub fn unreclaimable_bytes(&self) -> Option<u64> {
+        let key = if self.is_v2() { "anon" } else { "total_rss" };
+        Some(self.keyed_number("memory.stat", key)?.saturating_add(self.shmem_bytes()?))
     }
 
     /// For how long in all some processes have stalled for memory, if the kernel has pressure stall

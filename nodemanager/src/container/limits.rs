@@ -19,6 +19,8 @@ use crate::tasks::blocking;
 /// How often, and how far apart, it is tried to move a container's processes to another tier.
 const MAX_MOVE_ATTEMPTS: u32 = 5;
 const MOVE_PAUSE: Duration = Duration::from_millis(500);
+/// How far apart a promotion is tried after that, for as long as the container runs.
+const LONG_MOVE_PAUSE: Duration = Duration::from_secs(30);
 
 /// Sets, changes and removes containers' limits.
 pub struct ContainerLimits {
@@ -74,14 +76,14 @@ impl ContainerLimits {
         };
         placement.subtree = None;
         placement.failed_moves += 1;
-        if placement.failed_moves < MAX_MOVE_ATTEMPTS {
-            placement.retry_at = Some(Instant::now() + MOVE_PAUSE);
-        } else if allocation.subtree == Subtree::LowerTier {
+        let pause = pause_before_next_move(allocation.subtree, placement.failed_moves);
+        placement.retry_at = pause.map(|pause| Instant::now() + pause);
+        if pause.is_none() {
             // Its room has been granted again, so it must not keep a guaranteed container's rights.
             let reason = format!("Container evicted, as it could not be demoted: {error}");
             self.state.lock().evict(id, Counters::FAILED_DEMOTION, reason);
-        } else {
-            tracing::warn!(container = %id, "some of its processes stay in the lower tier: {error}");
+        } else if placement.failed_moves == MAX_MOVE_ATTEMPTS {
+            tracing::warn!(container = %id, "some of its processes are still in the lower tier: {error}");
         }
     }
 
@@ -112,7 +114,6 @@ impl ContainerLimits {
         blocking(move || {
             let overrun = pid.and_then(|pid| monitor.overrun_at_exit(id, pid, was_killed));
             handlers.clean_up(id, owner.as_ref());
-            monitor.protection().after_run(id);
             overrun
         })
         .await
@@ -156,5 +157,27 @@ impl ContainerLimits {
             call(&handlers, &allocation)
         })
         .await
+    }
+}
+
+/// None if the move to this subtree is given up.
+fn pause_before_next_move(target: Subtree, failed_moves: u32) -> Option<Duration> {
+    match target {
+        _ if failed_moves < MAX_MOVE_ATTEMPTS => Some(MOVE_PAUSE),
+        Subtree::Guaranteed => Some(LONG_MOVE_PAUSE),
+        Subtree::LowerTier => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_demotion_is_given_up_and_a_promotion_never_is() {
+        let pauses = |target| [4, 5, 1000].map(|failed| pause_before_next_move(target, failed));
+        assert_eq!(pauses(Subtree::LowerTier), [Some(MOVE_PAUSE), None, None]);
+        let expected = [MOVE_PAUSE, LONG_MOVE_PAUSE, LONG_MOVE_PAUSE].map(Some);
+        assert_eq!(pauses(Subtree::Guaranteed), expected);
     }
 }

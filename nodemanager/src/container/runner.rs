@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use spinnery_conf::node::LaunchSettings;
 use spinnery_records::{ContainerClass, ContainerId, ExitStatus, LaunchContext, Timestamp};
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{timeout, timeout_at};
 
 use super::limits::{ContainerLimits, RunPlacement};
 use super::{ContainerTask, LAUNCH_FAILED, store_failed};
@@ -201,9 +201,10 @@ impl Runner {
         loop {
             let retry_at = placement.retry_at;
             let grant_changed = async {
+                let updated = requests.updated.notified();
                 match retry_at {
-                    Some(time) => sleep_until(time).await,
-                    None => requests.updated.notified().await,
+                    Some(time) => timeout_at(time, updated).await.unwrap_or(()),
+                    None => updated.await,
                 }
             };
             let update = tokio::select! {

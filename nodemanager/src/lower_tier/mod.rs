@@ -52,6 +52,16 @@ struct Holder {
     is_guaranteed: bool,
     started_at: Timestamp,
     estimator: Estimator,
+    /// It ran before this NodeManager started, and has not been measured since.
+    is_unmeasured_after_restart: bool,
+}
+
+impl Holder {
+    /// Has it count at its request until the next sample, and warm up again.
+    fn forget_samples(&mut self) {
+        self.estimator = Estimator::default();
+        self.is_unmeasured_after_restart = false;
+    }
 }
 
 /// The lower tier's figures, for heartbeats, pages and metrics.
@@ -99,15 +109,24 @@ impl LowerTier {
         }
     }
 
-    /// Counts a container of either tier that starts, or runs already.
+    /// Counts a container of either tier that starts.
     pub fn occupy(&mut self, grant: &ContainerGrant, started_at: Timestamp) {
         let holder = Holder {
             size: grant.resources,
             is_guaranteed: grant.class.is_guaranteed(),
             started_at,
             estimator: Estimator::default(),
+            is_unmeasured_after_restart: false,
         };
         self.holders.insert(grant.id, holder);
+    }
+
+    /// Counts a container of either tier that an earlier NodeManager has launched.
+    pub fn recover(&mut self, grant: &ContainerGrant, started_at: Timestamp) {
+        self.occupy(grant, started_at);
+        if let Some(holder) = self.holders.get_mut(&grant.id) {
+            holder.is_unmeasured_after_restart = true;
+        }
     }
 
     pub fn is_holder(&self, id: ContainerId) -> bool {
@@ -119,7 +138,7 @@ impl LowerTier {
         self.queue.resize(grant.id, grant.resources);
         if let Some(holder) = self.holders.get_mut(&grant.id) {
             if !grant.resources.fits_in(&holder.size) {
-                holder.estimator = Estimator::default();
+                holder.forget_samples();
             }
             holder.size = grant.resources;
             holder.is_guaranteed = grant.class.is_guaranteed();
@@ -136,13 +155,14 @@ impl LowerTier {
     pub fn record(&mut self, id: ContainerId, now: Duration, usage: Usage) {
         if let Some(holder) = self.holders.get_mut(&id) {
             holder.estimator.record(&self.settings, now, holder.size, usage);
+            holder.is_unmeasured_after_restart = false;
         }
     }
 
     /// Has a holder warm up again, as its command is about to be run anew.
     pub fn forget_samples(&mut self, id: ContainerId) {
         if let Some(holder) = self.holders.get_mut(&id) {
-            holder.estimator = Estimator::default();
+            holder.forget_samples();
         }
     }
 
@@ -171,8 +191,17 @@ impl LowerTier {
     }
 
     /// The evictions that make room for a guaranteed holder that starts, grows or is promoted.
+    ///
+    /// Recovered holders do not count until they are measured. At their requests, they would evict
+    /// all that runs in reclaimed memory. The kernel's limits hold until the next sample.
     pub fn evict_for_start(&self, starting: ContainerId) -> Vec<Eviction> {
-        self.rules().evict_for_start(&self.list(), starting)
+        let mut containers = self.list();
+        for (container, holder) in containers.iter_mut().zip(self.holders.values()) {
+            if holder.is_unmeasured_after_restart {
+                container.usage = Some(Usage::ZERO);
+            }
+        }
+        self.rules().evict_for_start(&containers, starting)
     }
 
     /// The evictions that the latest samples, or a smaller capacity, call for.

@@ -96,6 +96,19 @@ fn a_container_that_grows_counts_at_its_new_size_until_it_is_measured() {
     assert_eq!(Vec::from_iter(evicted.iter().map(|eviction| eviction.container)), [id(2)]);
 }
 
+#[test]
+fn after_a_restart_a_guaranteed_start_evicts_only_for_memory_that_has_been_measured() {
+    let mut tier = node_running(Resources::new(20, 1), 0);
+    tier.recover(&grant(id(2), ContainerClass::Guaranteed, Resources::new(80, 1)), Timestamp(1));
+    tier.recover(&grant(id(3), ContainerClass::BestEffort, Resources::new(50, 1)), Timestamp(2));
+    tier.set_scheduler(OURS);
+    assert_eq!(tier.evict_for_start(id(1)), []);
+    tier.record(id(2), Duration::ZERO, Usage::of(Resources::new(40, 1)));
+    tier.record(id(3), Duration::ZERO, Usage::of(Resources::new(50, 1)));
+    let evicted = tier.evict_for_start(id(1));
+    assert_eq!(Vec::from_iter(evicted.iter().map(|eviction| eviction.container)), [id(3)]);
+}
+
 #[derive(Clone, Debug)]
 enum Event {
     Guaranteed(Resources),

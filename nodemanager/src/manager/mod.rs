@@ -163,6 +163,12 @@ impl ContainerManager {
             (ContainerClass::Opportunistic, ContainerClass::Opportunistic) if is_same_version => {
                 return Ok(self.store.confirm_writes());
             }
+            // The AM passes on an increase that its container's promotion has brought already.
+            (ContainerClass::Guaranteed, ContainerClass::BestEffort)
+                if is_same_version && grant.resources == current.resources =>
+            {
+                return Ok(self.store.confirm_writes());
+            }
             _ if grant.version <= current.version => {
                 let current = current.version;
                 return Err(Refusal::OldVersion { id, current, requested: grant.version });

@@ -151,7 +151,12 @@ impl ContainerManager {
             None => EntryPoint::Launch(self.store.confirm_writes()),
         };
         if let Some(stop) = stop {
-            state.stop([id], &StopReason::new(ExitStatus(stop.exit_status), stop.reason));
+            let stop = StopReason {
+                exit_status: ExitStatus(stop.exit_status),
+                reason: stop.reason,
+                is_eviction: stop.is_eviction,
+            };
+            state.stop([id], &stop);
         }
         if grant.node != *node {
             let reason = format!("Container killed as its node {} has become {node}", grant.node);

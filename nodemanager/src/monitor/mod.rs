@@ -172,7 +172,8 @@ impl ContainersMonitor {
             (bytes >> 20) as f64 >= whole_mb as f64 * self.reclaim.evict_to
         };
         let capacity_mb = self.state.lock().capacity().memory_mb();
-        let is_scarce = is_nearly_all(memory.charged_bytes().unwrap_or(0), capacity_mb)
+        // Page cache that is not used again fills any node on which containers read and write.
+        let is_scarce = is_nearly_all(memory.total_working_set_bytes().unwrap_or(0), capacity_mb)
             || is_nearly_all(machine.physical_bytes, self.hardware.memory_mb);
         let now = self.started_at.elapsed();
         if let Some(pressure) = meter.sample(&self.reclaim, memory, is_scarce, now) {
@@ -209,17 +210,24 @@ impl ContainersMonitor {
         let mut measurement = sample.measurement;
         let limits = Limits::new(memory_mb, settings.virtual_ratio);
         let accounts = self.memory.as_ref().map(|memory| memory.accounts(id)).unwrap_or_default();
-        // The group's real limit decides, since the kernel can refuse to lower one. After a change
-        // of tier, neither of the two groups counts all of the container's memory.
+        // The group's real limit decides, since the kernel can refuse to lower one.
         let is_enforced =
             matches!(&accounts[..], [(_, account)] if account.limit_bytes <= limits.physical);
+        let split_bytes = self.split_memory_bytes(id, &accounts);
         let cause = if let Some(account) = overrun_in(&accounts, false) {
             measurement = at_the_limit(measurement, account);
             Cause::Kernel
         } else if settings.checks_virtual && sample.virtual_.exceeds(limits.virtual_) {
             Cause::Virtual
+        } else if let Some(bytes) = split_bytes
+            && bytes > limits.physical
+        {
+            measurement.physical_bytes = bytes;
+            measurement.peak_bytes = measurement.peak_bytes.max(bytes);
+            Cause::Physical
         } else if settings.checks_physical
             && !is_enforced
+            && split_bytes.is_none()
             && sample.physical.exceeds(limits.physical)
         {
             Cause::Physical
@@ -228,6 +236,18 @@ impl ContainersMonitor {
         };
         let stop = Overrun { cause, id, leader, measurement, limits }.into_stop(processes);
         Checked { measurement, stop: Some(stop), was_evicted: false }
+    }
+
+    /// The memory by which to judge a container whose enforced limit is split over two groups by a
+    /// change of tier. Each group has the whole limit, so the kernel would allow twice that. The sum
+    /// over its processes would be too strict, since it counts a shared page once for each.
+    fn split_memory_bytes(
+        &self,
+        id: ContainerId,
+        accounts: &[(Subtree, MemoryAccount)],
+    ) -> Option<u64> {
+        let memory = self.memory.as_ref()?;
+        (memory.is_enforced() && accounts.len() > 1).then(|| memory.unreclaimable_bytes(id))
     }
 
     /// Why a container whose run has just ended counts as stopped, if the kernel killed in it for

@@ -15,8 +15,9 @@
 //! may take long to give its memory back. So the first limit also leaves room for the lower tier's
 //! containers that are being stopped, beside all that the guaranteed ones were granted.
 //!
-//! Both are lifted when the lower tier is empty. Files that ended containers have left in a tmpfs
-//! stay charged to the parent, and must not cost a guaranteed container its life.
+//! No kill frees the files in a tmpfs, which stay charged to the parent after their container has
+//! ended. So the first limit leaves room for those too, unless a guaranteed container's grant covers
+//! them. Both limits are lifted when the lower tier is empty.
 
 use std::collections::HashMap;
 use std::io;
@@ -24,7 +25,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use spinnery_conf::node::ReclaimSettings;
-use spinnery_records::ContainerId;
+use spinnery_records::{ContainerGrant, ContainerId};
 
 use crate::cgroups::Subtree;
 use crate::lock;
@@ -37,14 +38,25 @@ use crate::state::{Container, NodeState, Phase, SharedState};
 /// 40 MB for each process. Without this margin it would then pick a guaranteed container.
 const MARGIN_MB: u64 = 128;
 
+/// What the shared limits need to know of a round of samples, in bytes.
+#[derive(Default)]
+struct MemorySamples {
+    /// Each container's working set outside the lower tier's group.
+    used_outside: HashMap<ContainerId, u64>,
+    /// Each container's files in a tmpfs and shared memory.
+    shmem: HashMap<ContainerId, u64>,
+    /// The same for all containers together, including those that have ended.
+    total_shmem: u64,
+}
+
 /// Keeps the limits that containers share in step with the node's state. Every method may block.
 pub struct Protection {
     state: SharedState,
     cpu: Option<Arc<CpuHandler>>,
     /// None unless memory is reclaimed.
     memory: Option<Arc<MemoryHandler>>,
-    /// Each container's working set outside the lower tier's group, at the last sample.
-    used_outside: Mutex<HashMap<ContainerId, u64>>,
+    /// The last round's. This is locked before the state.
+    samples: Mutex<MemorySamples>,
     /// Held from computing the limits until they are written, so that the newest are written last.
     writing: Mutex<()>,
     /// The least that the limit on all containers is or is about to be, and 0 until that is known.
@@ -62,14 +74,15 @@ impl Protection {
             state,
             cpu: handlers.cpu(),
             memory: if settings.reclaims_memory { handlers.memory() } else { None },
-            used_outside: Mutex::default(),
+            samples: Mutex::default(),
             writing: Mutex::default(),
             limit_bytes: AtomicU64::new(0),
         }
     }
 
     /// Call this before a container runs under a new grant. A guaranteed one only ever raises a
-    /// limit, and so does not wait while the kernel takes memory from the lower tier.
+    /// limit. It waits for another write, during which the kernel may take memory from the lower
+    /// tier, only if it has to.
     pub fn before_run(&self, subtree: Subtree) {
         log_failure(match subtree {
             Subtree::Guaranteed => self.raise_limit(),
@@ -82,15 +95,15 @@ impl Protection {
         log_failure(self.raise_limit());
     }
 
-    /// Call this when a container's cgroups have been removed, so that the lower tier can use its
-    /// memory before the next sample.
-    pub fn after_run(&self, id: ContainerId) {
-        lock(&self.used_outside).remove(&id);
-    }
-
-    /// Fits the limits to a round of samples.
+    /// Fits the limits to a round of samples, which has found each running container's working set
+    /// outside the lower tier's group.
     pub(super) fn after_samples(&self, used_outside: HashMap<ContainerId, u64>) {
-        *lock(&self.used_outside) = used_outside;
+        if let Some(memory) = &self.memory {
+            let running = Vec::from_iter(live_grants(&self.state.lock()).map(|grant| grant.id));
+            let shmem = running.into_iter().map(|id| (id, memory.shmem_bytes(id))).collect();
+            let total_shmem = memory.total_shmem_bytes().unwrap_or(0);
+            *lock(&self.samples) = MemorySamples { used_outside, shmem, total_shmem };
+        }
         log_failure(self.update_memory_limits().and(self.update_cpu_cap()));
     }
 
@@ -108,8 +121,9 @@ impl Protection {
 
     /// The limit on all containers, if it has to be higher than it is.
     fn raised_limit(&self) -> Option<u64> {
+        let samples = lock(&self.samples);
         let state = self.state.lock();
-        let needed = limit_on_all(&state);
+        let needed = limit_on_all(&state, &samples);
         (needed > self.limit_bytes.load(Ordering::Relaxed)).then_some(needed)
     }
 
@@ -124,12 +138,15 @@ impl Protection {
     }
 
     fn next_limits(&self) -> Option<SharedLimits> {
-        let used_outside: u64 = lock(&self.used_outside).values().sum();
+        let samples = lock(&self.samples);
         let state = self.state.lock();
-        let mut live = state.containers().filter(|container| !container.has_ended());
-        let has_lower_tier = live.any(|container| !container.grant().class.is_guaranteed());
+        let has_lower_tier = live_grants(&state).any(|grant| !grant.class.is_guaranteed());
+        // The room of a container that is being stopped may have been given to the lower tier.
+        let staying =
+            samples.used_outside.iter().filter(|&(&id, _)| state.lower_tier().is_holder(id));
+        let used_outside: u64 = staying.map(|(_, bytes)| bytes).sum();
         let limits = SharedLimits {
-            all_containers_bytes: limit_on_all(&state),
+            all_containers_bytes: limit_on_all(&state, &samples),
             lower_tier_bytes: bytes(state.capacity().memory_mb()).saturating_sub(used_outside),
         };
         self.limit_bytes.store(limits.all_containers_bytes, Ordering::Relaxed);
@@ -146,11 +163,20 @@ impl Protection {
     }
 }
 
-fn limit_on_all(state: &NodeState) -> u64 {
+/// The grants of the containers that have not ended.
+fn live_grants(state: &NodeState) -> impl Iterator<Item = &ContainerGrant> {
+    state.containers().filter(|container| !container.has_ended()).map(Container::grant)
+}
+
+fn limit_on_all(state: &NodeState, samples: &MemorySamples) -> u64 {
     let stopping = state.containers().filter(|container| container.phase() == Phase::Stopping);
     let leaving = stopping.map(Container::grant).filter(|grant| !grant.class.is_guaranteed());
     let protected = state.held_by_guaranteed() + leaving.map(|grant| grant.resources).sum();
-    bytes(state.capacity().memory_mb().max(protected.memory_mb().saturating_add(MARGIN_MB)))
+    let guaranteed = live_grants(state).filter(|grant| grant.class.is_guaranteed());
+    let covered_shmem: u64 = guaranteed.filter_map(|grant| samples.shmem.get(&grant.id)).sum();
+    let other_shmem_mb = samples.total_shmem.saturating_sub(covered_shmem) >> 20;
+    let needed_mb = protected.memory_mb().saturating_add(other_shmem_mb + MARGIN_MB);
+    bytes(state.capacity().memory_mb().max(needed_mb))
 }
 
 /// A failure is no container's fault, and the next sample tries again.

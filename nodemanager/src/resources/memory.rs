@@ -72,9 +72,29 @@ impl MemoryHandler {
         self.hierarchy.group(id, subtree).working_set_bytes()
     }
 
-    /// The memory of all containers together, with their page cache.
-    pub fn charged_bytes(&self) -> Option<u64> {
-        self.hierarchy.parent().charged_bytes()
+    /// The working set of all containers together.
+    pub fn total_working_set_bytes(&self) -> Option<u64> {
+        self.hierarchy.parent().working_set_bytes()
+    }
+
+    /// [`Group::shmem_bytes`] of all containers together, including those that have ended.
+    pub fn total_shmem_bytes(&self) -> Option<u64> {
+        self.hierarchy.parent().shmem_bytes()
+    }
+
+    /// [`Group::shmem_bytes`] of a container's groups together.
+    pub fn shmem_bytes(&self, id: ContainerId) -> u64 {
+        self.sum_over_groups(id, Group::shmem_bytes)
+    }
+
+    /// [`Group::unreclaimable_bytes`] of a container's groups together.
+    pub fn unreclaimable_bytes(&self, id: ContainerId) -> u64 {
+        self.sum_over_groups(id, Group::unreclaimable_bytes)
+    }
+
+    fn sum_over_groups(&self, id: ContainerId, read: fn(&Group) -> Option<u64>) -> u64 {
+        let groups = Subtree::BOTH.map(|subtree| self.hierarchy.group(id, subtree));
+        groups.iter().filter_map(read).fold(0, u64::saturating_add)
     }
 
     /// See [`Group::memory_stall_time`].

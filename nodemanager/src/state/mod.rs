@@ -278,7 +278,11 @@ impl NodeState {
         let container = self.containers.get_mut(&id).filter(|container| !container.has_ended());
         let Some(container) = container else { return false };
         let Some(task) = container.stop.take() else { return false };
-        let saved = SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
+        let saved = SavedStop {
+            exit_status: stop.exit_status.0,
+            reason: stop.reason.clone(),
+            is_eviction: stop.is_eviction,
+        };
         self.store.put(Kind::Stop, id, &saved);
         self.admission.stop(id);
         self.lower_tier.remove(id);
@@ -353,7 +357,7 @@ impl NodeState {
     /// Counts the resources of a recovered container that runs already.
     pub fn admit_running(&mut self, id: ContainerId, started_at: Timestamp) {
         if let Some(Container { grant, .. }) = self.containers.get(&id) {
-            self.lower_tier.occupy(grant, started_at);
+            self.lower_tier.recover(grant, started_at);
             if grant.class.is_guaranteed() {
                 self.admission.occupy(id, grant.resources);
             }

@@ -124,6 +124,8 @@ impl SavedLeader {
 pub struct SavedStop {
     pub exit_status: i32,
     pub reason: String,
+    #[serde(default)]
+    pub is_eviction: bool,
 }
 
 /// An `end` record: how a container ended.
@@ -178,4 +180,15 @@ enum ResourceKindForm {
     File,
     Archive,
     Pattern(Option<String>),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stop_that_an_earlier_release_stored_is_no_eviction() {
+        let stop: SavedStop = serde_json::from_str(r#"{"exit_status":-102,"reason":""}"#).unwrap();
+        assert!(!stop.is_eviction);
+    }
 }
