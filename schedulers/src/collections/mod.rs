@@ -5,5 +5,5 @@ mod free_index;
 mod waiting_line;
 
 pub(crate) use arena::{Arena, Key, SideTable, Table, key};
-pub(crate) use free_index::{FreeGroup, FreeIndex};
+pub(crate) use free_index::{FreeGroup, FreeIndex, TieBreak};
 pub(crate) use waiting_line::WaitingLine;

@@ -31,6 +31,8 @@ pub(super) struct CheapestNode<'a> {
     needed: Resources,
     /// The farthest that a node may be.
     locality: Locality,
+    /// The minimum allocation. A node that has no room for it is full.
+    minimum: Resources,
     best: Option<NodeKey>,
     best_cost: f64,
     failures: usize,
@@ -42,9 +44,10 @@ impl<'a> CheapestNode<'a> {
         cost: Cost,
         needed: Resources,
         locality: Locality,
+        minimum: Resources,
     ) -> Self {
         let best_cost = f64::INFINITY;
-        CheapestNode { choice, cost, needed, locality, best: None, best_cost, failures: 0 }
+        CheapestNode { choice, cost, needed, locality, minimum, best: None, best_cost, failures: 0 }
     }
 
     /// The cheapest of the nodes that the search reads and `known`, if any has the needed room.
@@ -59,7 +62,7 @@ impl<'a> CheapestNode<'a> {
             let partition = &self.choice.cluster.partitions[self.choice.partition];
             let groups = partition.available_nodes.free_groups_from(self.needed);
             match self.cost.goal() {
-                Goal::Pack => self.read_groups(groups),
+                Goal::Pack | Goal::PackApart => self.read_groups(groups),
                 Goal::Spread => self.read_groups(groups.rev()),
             }
         }
@@ -136,11 +139,20 @@ impl<'a> CheapestNode<'a> {
 
     /// Makes a node the best if it passes the filter and is close enough, and returns whether it did.
     fn take_if_it_passes(&mut self, key: NodeKey, cost: f64) -> bool {
-        let passes = self.choice.score(key).is_some_and(|locality| locality <= self.locality);
+        let passes = self.choice.score(key).is_some_and(|locality| locality <= self.locality)
+            && !self.is_left_to_guaranteed(key);
         if passes {
             self.best = Some(key);
             self.best_cost = cost;
         }
         passes
+    }
+
+    /// Whether the goal is [`Goal::PackApart`], and that rules a node out.
+    fn is_left_to_guaranteed(&self, key: NodeKey) -> bool {
+        let guaranteed = &self.choice.cluster.nodes[key].guaranteed;
+        self.cost.goal() == Goal::PackApart
+            && !guaranteed.used.is_zero()
+            && self.minimum.fits_in(&guaranteed.free())
     }
 }

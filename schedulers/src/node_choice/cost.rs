@@ -25,6 +25,9 @@ const FIRST_CUSTOM_TYPE: usize = Resources::VCORES + 1;
 pub(super) enum Goal {
     Spread,
     Pack,
+    /// Packs the lower tier, but not on nodes that guaranteed containers have partly filled.
+    /// Guaranteed packing goes on with those, and would evict what it finds there.
+    PackApart,
 }
 
 /// The cost of each possible node for one container. All resources are those that the calculator
@@ -45,7 +48,7 @@ impl Cost {
         let memory_per_vcore = demand.expected_memory_per_vcore();
         let usable_weight = match goal {
             Goal::Spread => SPREADING_WEIGHT,
-            Goal::Pack => demand.packing_weight(),
+            Goal::Pack | Goal::PackApart => demand.packing_weight(),
         };
         let custom_weights =
             std::array::from_fn(|index| demand.capacity_per_unit(index).unwrap_or(0.0));
@@ -72,7 +75,7 @@ impl Cost {
     pub fn ideal_memory_mb(&self, free: &Resources) -> u64 {
         match (self.vcores_as_memory(free), self.goal) {
             (Some(memory), _) => self.size.memory_mb().saturating_add(memory as u64),
-            (None, Goal::Pack) => self.size.memory_mb(),
+            (None, Goal::Pack | Goal::PackApart) => self.size.memory_mb(),
             (None, Goal::Spread) => u64::MAX,
         }
     }

@@ -4,8 +4,10 @@ use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
 use super::fit_counts::{FitCounts, besides_memory};
-use super::{ActionSet, Cluster, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction};
-use crate::collections::{FreeGroup, FreeIndex};
+use super::{
+    ActionSet, Cluster, ContainerTier, Node, NodeFilter, NodeKey, RoomVersion, Shape, ShapeAction,
+};
+use crate::collections::{FreeGroup, FreeIndex, TieBreak};
 use crate::invariants::Check;
 
 /// The kind of room that a node must have.
@@ -49,6 +51,23 @@ pub(super) struct NodeRoom {
 }
 
 impl AvailableNodes {
+    /// The two tiers take equal nodes from opposite ends. The guaranteed tier does not see the lower
+    /// one, and would otherwise go next to the very node that the lower tier has just filled.
+    pub(super) fn new(tier: ContainerTier) -> Self {
+        Self::with_tie_break(match tier {
+            ContainerTier::Guaranteed => TieBreak::LowestKey,
+            ContainerTier::Lower => TieBreak::HighestKey,
+        })
+    }
+
+    fn with_tie_break(tie_break: TieBreak) -> Self {
+        AvailableNodes {
+            by_room: FreeIndex::new(tie_break),
+            by_capacity: FreeIndex::new(tie_break),
+            ..AvailableNodes::default()
+        }
+    }
+
     pub fn possible_actions(&self) -> &ActionSet {
         &self.possible
     }
@@ -136,7 +155,7 @@ impl AvailableNodes {
         cluster: &Cluster,
         rooms: &FxHashMap<NodeKey, NodeRoom>,
     ) -> Check {
-        let mut rebuilt = AvailableNodes::default();
+        let mut rebuilt = AvailableNodes::with_tie_break(self.by_room.tie_break());
         rooms.iter().for_each(|(&node, room)| rebuilt.index(node, room, FreeIndex::insert));
         if self.by_room != rebuilt.by_room || self.by_capacity != rebuilt.by_capacity {
             return Err(format!("the index of free room in {owner} does not match its nodes"));

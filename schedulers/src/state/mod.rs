@@ -17,6 +17,7 @@ mod counts;
 mod evictions;
 mod fit_counts;
 mod invariants;
+mod largest_ask;
 mod locations;
 mod lookup;
 mod lower_tier_room;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use spinnery_records::Resources;
 
 use super::available_nodes::AvailableNodes;
+use super::largest_ask::LargestAsk;
 use super::{ByTier, ContainerTier, LowerTierRoom, ReservationKey, Shape};
 use crate::collections::{Arena, Key};
 
@@ -46,6 +47,7 @@ pub(crate) struct Partition {
     /// How many of them have a reservation.
     pub reserved_nodes: usize,
     pub available_nodes: AvailableNodes,
+    pub largest_ask: LargestAsk,
     /// Whether reserving is paused, because under Fair the next request was found not to be
     /// starved.
     pub is_reserving_paused: bool,
@@ -60,7 +62,6 @@ pub(crate) struct Partition {
 /// nodes and what runs on them are also counted in one [pool](PartitionKey::POOL), which has a
 /// single scope. The pool can be looked up like a partition, but no node names it and no list of
 /// partitions has it.
-#[derive(Default)]
 pub(crate) struct Partitions {
     real: Arena<PartitionKey, ByTier<Partition>>,
     pool: ByTier<Partition>,
@@ -132,6 +133,10 @@ impl NodeScope {
 }
 
 impl Partition {
+    fn new(tier: ContainerTier) -> Self {
+        Partition { available_nodes: AvailableNodes::new(tier), ..Partition::default() }
+    }
+
     /// Whether one more node may be reserved. However many large requests wait, half of the nodes
     /// stay open to the others. The lower tier exists to use idle room and always has a backlog, so
     /// it keeps room idle on only a tenth of them.
@@ -168,7 +173,8 @@ impl Partition {
 impl Partitions {
     pub(super) fn insert(&mut self, label: Arc<str>, is_shared: bool) -> PartitionKey {
         self.shared_count += usize::from(is_shared);
-        let partition = |_| Partition { label: label.clone(), is_shared, ..Partition::default() };
+        let partition =
+            |tier| Partition { label: label.clone(), is_shared, ..Partition::new(tier) };
         self.real.insert(ByTier::new(partition))
     }
 
@@ -208,6 +214,12 @@ impl Partitions {
     pub fn scopes_of(&self, key: PartitionKey) -> impl Iterator<Item = NodeScope> + use<> {
         let may_borrow = key.is_default() && self.shared_count > 0;
         [key.own_scope()].into_iter().chain(may_borrow.then_some(NodeScope::borrowing(key.tier())))
+    }
+}
+
+impl Default for Partitions {
+    fn default() -> Self {
+        Partitions { real: Arena::default(), pool: ByTier::new(Partition::new), shared_count: 0 }
     }
 }
 

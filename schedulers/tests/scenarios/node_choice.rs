@@ -36,6 +36,12 @@ fn occupy(cluster: &mut Cluster, host: &str, size: Resources) -> ApplicationId {
     id
 }
 
+/// Runs one container to its end, which shows the scheduler that this size is asked for.
+fn run_once(cluster: &mut Cluster, size: Resources) {
+    let id = cluster.start("q", "bob", 1, size);
+    cluster.finish_containers(id, 1);
+}
+
 fn distinct(hosts: &[String]) -> usize {
     BTreeSet::from_iter(hosts).len()
 }
@@ -45,6 +51,7 @@ fn packing_keeps_room_for_large_containers_where_the_roomiest_node_does_not() {
     for calculator in CALCULATORS {
         for (rule, large) in [(Roomiest, 0), (Packed, 5), (Adaptive, 5)] {
             let mut cluster = Cluster::of(plan(rule, calculator), 10, size(10, 10));
+            run_once(&mut cluster, size(8, 8));
             for _ in 0..4 {
                 assert_eq!(place(&mut cluster, 10, gb(1)).len(), 10);
             }
@@ -116,11 +123,32 @@ fn by_default_a_job_that_runs_alone_is_spread_evenly_however_large_it_is() {
 fn adaptive_spreads_on_a_busy_cluster_while_nodes_keep_room_for_the_largest_container() {
     for calculator in CALCULATORS {
         let mut cluster = Cluster::of(plan(Adaptive, calculator), 4, size(20, 20));
+        run_once(&mut cluster, size(8, 8));
         place(&mut cluster, 40, gb(1));
         assert_eq!(distinct(&place(&mut cluster, 4, gb(1))), 4);
         assert_eq!(distinct(&place(&mut cluster, 4, gb(1))), 4);
         assert_eq!(distinct(&place(&mut cluster, 8, gb(1))), 1);
         assert_eq!(place(&mut cluster, 3, size(8, 8)).len(), 3);
+    }
+}
+
+#[test]
+fn with_memory_alone_the_default_spreads_small_containers_although_a_whole_node_is_allowed() {
+    let plan = plan(NodeChoiceRule::default(), Calculator::MemoryOnly);
+    let mut cluster = Cluster::of(plan, 10, size(8, 8));
+    for _ in 0..7 {
+        assert_eq!(distinct(&place(&mut cluster, 10, gb(1))), 10);
+    }
+}
+
+#[test]
+fn adaptive_keeps_room_for_a_size_until_the_day_after_it_was_asked_for() {
+    let mut cluster = Cluster::of(plan(Adaptive, Calculator::MemoryOnly), 10, size(8, 8));
+    run_once(&mut cluster, gb(8));
+    place(&mut cluster, 20, gb(1));
+    for nodes in [1, 1, 6] {
+        assert_eq!(distinct(&place(&mut cluster, 6, gb(1))), nodes);
+        cluster.wait_seconds(24 * 60 * 60);
     }
 }
 

@@ -66,10 +66,11 @@ impl State {
             exclusions: self.records.applications[app].exclusions_for(scheduler_key, tier),
         };
         let shape = self.records.shapes.acquire(tier, filter);
+        let filter = self.records.shapes.filter(shape);
         for key in [partition, PartitionKey::POOL.in_tier(tier)] {
-            self.records.cluster.partitions[key]
-                .available_nodes
-                .register_shape(shape, self.records.shapes.filter(shape));
+            let asked = &mut self.records.cluster.partitions[key];
+            asked.available_nodes.register_shape(shape, filter);
+            asked.largest_ask.note(filter.size, self.records.now);
         }
         shape
     }

@@ -155,7 +155,7 @@ fn locality_and_blacklists_hold_in_the_lower_tier() {
     assert_eq!(cluster.counts([local, wary]), [0, 0]);
     cluster.report_slack(1);
     assert_eq!(cluster.hosts(local), ["n2"]);
-    assert_eq!(cluster.hosts(wary), ["n1", "n3"]);
+    assert_eq!(cluster.hosts(wary), ["n3", "n1"]);
 }
 
 #[test]
