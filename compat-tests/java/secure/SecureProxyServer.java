@@ -42,7 +42,7 @@ public final class SecureProxyServer extends WebPortSuite {
   }
 
   @Case(alone = true, spinneryOnly = true)
-  public void passAfterAnotherUserHasTheAddress() throws Exception {
+  public void passAfterAnotherUserRegistersTheAddress() throws Exception {
     HttpServer server = pagesWithHtml();
     seePassesOnceBobRegisters(server, startProxyFor(server));
   }

@@ -270,7 +270,7 @@ public final class Spnego extends WebPortSuite {
   }
 
   @Case(spinneryOnly = true)
-  public void passAfterAnotherUserHasTheAddress() throws Exception {
+  public void passAfterAnotherUserRegistersTheAddress() throws Exception {
     HttpServer server = pagesWithHtml();
     seePassesOnceBobRegisters(server, runManaged(urlOf(server)));
   }

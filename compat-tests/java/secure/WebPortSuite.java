@@ -80,20 +80,11 @@ abstract class WebPortSuite extends WebSuite {
     return "?spinnery.pass=" + Curl.find(page.body(), "data-pass=\"(.*?)\"");
   }
 
-  /** Has an AM of bob's register the server of alice's {@code pages}, under another name. */
+  /** An AM of bob's registers the server of alice's {@code pages}, which must go on working. */
   final void seePassesOnceBobRegisters(HttpServer server, String pages) throws Exception {
-    String owners = passIn(as("alice", pages + "page", "-H", "Accept: text/html"));
-    String viewers = passIn(as("oozie", pages + "page", "-H", "Accept: text/html"));
-    see("before", withoutTicket(pages + "api" + viewers).body());
-    register(applicationOf("bob").submit(), urlOf(server).replace("127.0.0.1", "localhost"));
-    Reply refusal =
-        Wait.until(
-            "a refusal",
-            () -> withoutTicket(pages + "api" + viewers),
-            reply -> reply.status() != 200);
-    see("after", refusal.status());
-    seePhrases("why", refusal.body(), "of another user, has registered the address");
-    see("the owner's pass", withoutTicket(pages + "api" + owners).status());
+    String pass = passIn(as("oozie", pages + "page", "-H", "Accept: text/html"));
+    register(applicationOf("bob").submit(), urlOf(server));
+    see("the AM gets", withoutTicket(pages + "api" + pass).body());
   }
 
   final ContainerReport amContainer() throws Exception {

@@ -135,20 +135,6 @@ impl ReportService {
         self.read_application_as(identity_of_daemon(daemon_user), id, read).await
     }
 
-    /// The same for all running applications.
-    pub async fn running_applications_for_proxy(
-        &self,
-        daemon_user: &str,
-    ) -> Result<Vec<ApplicationReport>> {
-        let daemon = identity_of_daemon(daemon_user);
-        let states = [spinnery_records::ApplicationState::Running].into();
-        let filter = Arc::new(ApplicationFilter { states, ..ApplicationFilter::default() });
-        self.read_pages(usize::MAX, move |core, after| {
-            Ok(core.application_reports(&daemon, &filter, after))
-        })
-        .await
-    }
-
     pub async fn applications(
         &self,
         caller: &Caller,

@@ -35,24 +35,15 @@ pub(super) enum AmLocator {
 /// Where an application's pages are.
 pub enum AmLocation {
     /// At its running AM.
-    Running(RunningAm),
+    Running(Url),
     /// At the URL that its AM gave when it finished, such as a history server's.
     History(Url),
     /// The AM has yet to register, or has no pages.
     Nowhere,
 }
 
-/// An AM that has registered a tracking URL.
-pub struct RunningAm {
-    pub id: ApplicationId,
-    pub owner: String,
-    pub url: Url,
-}
-
 /// What the proxy needs of an application's report, whichever way that has come.
 struct Report {
-    id: ApplicationId,
-    owner: String,
     state: Option<ApplicationState>,
     tracking_url: Option<String>,
 }
@@ -62,28 +53,22 @@ impl Report {
         let urls = &services.reports.info().urls;
         let attempt = report.details.and_then(|details| details.attempt);
         Report {
-            id: report.context.id,
-            owner: report.context.user.to_string(),
             state: Some(report.state),
             tracking_url: attempt.map(|attempt| urls.original_tracking_url(&attempt)),
         }
     }
 
-    fn decode(mut report: wire::ApplicationReport) -> Self {
+    fn decode(report: wire::ApplicationReport) -> Self {
         Report {
-            id: report.application_id.decode(),
-            owner: report.take_user(),
             state: known(report.yarn_application_state).ok().map(ApplicationState::from),
             tracking_url: report.original_tracking_url,
         }
     }
 
     fn into_location(self, scheme: &str) -> AmLocation {
-        let Report { id, owner, state, tracking_url: url } = self;
+        let Report { state, tracking_url: url } = self;
         match (state, url.and_then(|url| tracking_url(&url, scheme))) {
-            (Some(ApplicationState::Running), Some(url)) => {
-                AmLocation::Running(RunningAm { id, owner, url })
-            }
+            (Some(ApplicationState::Running), Some(url)) => AmLocation::Running(url),
             (Some(state), Some(url)) if state.has_ended() => AmLocation::History(url),
             _ => AmLocation::Nowhere,
         }
@@ -122,34 +107,6 @@ impl AmLocator {
             }
         };
         Ok(report.into_location(scheme))
-    }
-
-    /// Every AM that has pages now.
-    pub async fn running_ams(&self, scheme: &str) -> Result<Vec<RunningAm>, ProxyError> {
-        let unavailable = |error: &dyn Display| {
-            let reason = format!("The ResourceManager does not list its applications: {error}");
-            ProxyError::new(StatusCode::SERVICE_UNAVAILABLE, reason)
-        };
-        let reports: Vec<Report> = match self {
-            AmLocator::Embedded { state: WebState { services, .. }, daemon_user } => {
-                let reports = services.reports.running_applications_for_proxy(daemon_user).await;
-                let reports = reports.map_err(|error| unavailable(&error))?;
-                reports.into_iter().map(|report| Report::of(report, services)).collect()
-            }
-            AmLocator::Remote { client, .. } => {
-                let request = wire::GetApplicationsRequest {
-                    application_states: vec![wire::YarnApplicationState::RUNNING.into()],
-                    ..Default::default()
-                };
-                let response = call(client, &request).await.map_err(|error| unavailable(&error))?;
-                response.applications.into_iter().map(Report::decode).collect()
-            }
-        };
-        let running = reports.into_iter().filter_map(|report| match report.into_location(scheme) {
-            AmLocation::Running(am) => Some(am),
-            AmLocation::History(_) | AmLocation::Nowhere => None,
-        });
-        Ok(running.collect())
     }
 
     /// The issuer of AMs' certificates. As in Hadoop, a proxy server does not know it.

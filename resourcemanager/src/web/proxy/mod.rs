@@ -6,12 +6,10 @@ mod locator;
 mod passes;
 mod redirects;
 mod sandbox;
-mod shared_addresses;
 mod standalone;
 mod target;
 mod upstream;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -28,11 +26,10 @@ use super::WebState;
 use super::authentication::token_in;
 use crate::service::base_url;
 use exchange::Exchange;
-use locator::{AmLocation, AmLocator, RunningAm, addresses_of};
+use locator::{AmLocation, AmLocator, addresses_of};
+use passes::Pass;
 pub use passes::log_in_by_pass;
-use passes::{Pass, ViewerPass};
 use redirects::RedirectPolicy;
-use shared_addresses::RegisteredAddresses;
 pub use standalone::StandaloneProxy;
 use target::ProxyTarget;
 pub use target::tracking_url;
@@ -47,7 +44,6 @@ struct Proxy {
     locator: AmLocator,
     upstream: Upstream,
     redirects: RedirectPolicy,
-    registered: RegisteredAddresses,
     /// The start of the ResourceManager's URLs.
     manager_url: String,
 }
@@ -105,7 +101,6 @@ fn routes(
     let proxy = Proxy {
         upstream: Upstream::new(address, settings.timeout, settings.tls.clone()),
         redirects: RedirectPolicy::new(&settings, &manager_url),
-        registered: RegisteredAddresses::default(),
         settings,
         locator,
         manager_url,
@@ -164,7 +159,7 @@ impl Proxy {
         let has_token =
             !sender.may_claim_name && token_in(request.headers(), request.uri()).is_some();
         match self.locator.find(id, self.settings.scheme).await? {
-            AmLocation::Running(RunningAm { url: base, .. }) | AmLocation::History(base)
+            AmLocation::Running(base) | AmLocation::History(base)
                 if self.settings.am_https_policy == AmHttpsPolicy::Strict
                     && base.scheme() != "https" =>
             {
@@ -174,11 +169,14 @@ impl Proxy {
                 );
                 Err(ProxyError::new(StatusCode::BAD_GATEWAY, reason))
             }
-            AmLocation::Running(am) => {
-                if let Some(Pass::Viewer(pass)) = &pass {
-                    self.check_destination(pass, &viewer, &am).await?;
+            AmLocation::Running(base) => {
+                if let Some(Pass::Viewer(pass)) = &pass
+                    && !pass.is_for_url(&base)
+                {
+                    let reason = "The application's address has changed. Reload the page.";
+                    return Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()));
                 }
-                Exchange { proxy: self, sender, target, base: am.url, viewer, pass, has_token }
+                Exchange { proxy: self, sender, target, base, viewer, pass, has_token }
                     .forward(request)
                     .await
             }
@@ -190,30 +188,6 @@ impl Proxy {
             AmLocation::History(base) => self.redirects.lead_to(&target.beneath(&base), has_token),
             AmLocation::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
-    }
-
-    /// Refuses a viewer's pass if another server than that of its page may now get the request.
-    async fn check_destination(
-        &self,
-        pass: &ViewerPass,
-        viewer: &str,
-        am: &RunningAm,
-    ) -> Result<(), ProxyError> {
-        if !pass.is_for_url(&am.url) {
-            let reason = "The application's address has changed. Reload the page.";
-            return Err(ProxyError::new(StatusCode::FORBIDDEN, reason.into()));
-        }
-        // A job gains nothing by acting as its own owner.
-        if viewer == am.owner {
-            return Ok(());
-        }
-        let port = am.url.port_or_known_default().unwrap_or_default();
-        let address = SocketAddr::new(pass.address, port);
-        let list = self.locator.running_ams(self.settings.scheme);
-        let other = self.registered.other_users_application_at(address, &am.owner, list).await?;
-        let Some(other) = other else { return Ok(()) };
-        let reason = format!("{other}, of another user, has registered the address of {}.", am.id);
-        Err(ProxyError::new(StatusCode::FORBIDDEN, reason))
     }
 
     /// Whether the application's ApplicationMaster runs on the proxy's own machine. What the AM

@@ -9,7 +9,9 @@
 //! - to the tracking URL, since the job can register another;
 //! - to the IP address, which is not looked up again, since the job may own the URL's host name.
 //!
-//! The job can still give up its port to a later AM, which `shared_addresses` deals with.
+//! The job can still give up its port to a later AM, and reach that until the pass expires. Nothing
+//! in HTTP tells the two servers apart. Other applications' tracking URLs are no evidence either:
+//! any user can register any address, and so could shut the viewers out of another user's pages.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
