@@ -8,7 +8,7 @@ use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::wire::{ContainerState, NodeAction};
 use spinnery_protocol::{ExceptionClass, enumeration};
 
-use crate::rig::{ATTEMPT, Job, Rig, Site, assert_has};
+use crate::rig::{ATTEMPT, Job, Rig, Site, assert_has, until};
 
 #[tokio::test]
 async fn a_node_manager_that_cannot_work_says_why_and_names_the_key() {
@@ -112,4 +112,19 @@ async fn a_node_manager_stops_when_the_resource_manager_says_so() {
     assert!(rig.daemon.exit().await.success());
     assert_has(&rig.daemon.site.daemon_log(), "decommissioned");
     assert!(!rig.work_directory(id).exists() && !rig.manager.state().has_left);
+}
+
+#[tokio::test]
+async fn a_node_that_is_told_to_try_again_does_so_past_its_timeout() {
+    let site = Site::default().set("yarn.resourcemanager.connect.max-wait.ms", 100);
+    let mut rig = site.start().await;
+    // The pauses between these add up to several times the timeout.
+    rig.manager.state().retriable_refusals = 5;
+    let has_retried =
+        until("the node has tried again each time", || rig.manager.state().retriable_refusals == 0);
+    tokio::select! {
+        () = has_retried => {}
+        status = rig.daemon.exit() => panic!("the node has given up: {status}"),
+    }
+    rig.next_heartbeat().await;
 }

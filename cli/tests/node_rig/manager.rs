@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use spinnery_protocol::rpc::{Identity, Peer, Router, Service};
 use spinnery_protocol::security::MasterKey;
-use spinnery_protocol::{Exception, field, wire};
+use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
 
 use super::Site;
@@ -25,6 +25,8 @@ pub struct RecordedState {
     pub ignores_vcores: bool,
     pub registrations: Vec<wire::RegisterNodeManagerRequest>,
     pub heartbeats: usize,
+    /// How many of the next heartbeats are refused with a `RetriableException`.
+    pub retriable_refusals: usize,
     /// The node's status in the last heartbeat.
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
@@ -53,6 +55,7 @@ impl MockResourceManager {
             ignores_vcores: false,
             registrations: Vec::new(),
             heartbeats: 0,
+            retriable_refusals: 0,
             status: Default::default(),
             ended: HashMap::new(),
             final_usage: HashMap::new(),
@@ -93,6 +96,10 @@ impl MockResourceManager {
         request: wire::NodeHeartbeatRequest,
     ) -> Result<wire::NodeHeartbeatResponse, Exception> {
         let mut state = self.state();
+        if state.retriable_refusals > 0 {
+            state.retriable_refusals -= 1;
+            return Err(ExceptionClass::RETRIABLE.with("Try again."));
+        }
         for reported in &request.node_status.containers_statuses {
             let status = reported.decode().unwrap();
             if status.state == ContainerState::Complete {

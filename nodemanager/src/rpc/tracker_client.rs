@@ -98,6 +98,10 @@ impl TrackerClient {
             if is_authentication {
                 self.login.note_refusal();
             }
+            if is_told_to_retry(&error) {
+                // The ResourceManager is there, and giving up would end the containers.
+                start = Instant::now();
+            }
             let is_overdue = settings.timeout.is_some_and(|timeout| start.elapsed() >= timeout);
             if is_overdue && self.login.lacks_tickets().await {
                 // Giving up would end the containers, and the fault may be only the KDC's.
@@ -133,6 +137,10 @@ impl TrackerClient {
 
 fn is_authentication_failure(error: &CallError) -> bool {
     matches!(error, CallError::Refused(exception) if exception.class == ExceptionClass::SASL)
+}
+
+fn is_told_to_retry(error: &CallError) -> bool {
+    matches!(error, CallError::Refused(exception) if exception.class == ExceptionClass::RETRIABLE)
 }
 
 /// Whether asking again is pointless. A running node outlasts a ResourceManager's other errors.

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use spinnery_conf::Hosts;
 use spinnery_protocol::rpc::RefusedConnection;
 use spinnery_protocol::security::RmDelegationToken;
+use spinnery_records::Acl;
 use spinnery_security::kerberos::Principal;
 use tokio::net::lookup_host;
 
@@ -157,7 +158,7 @@ impl Authenticator {
         let identity = Identity { user: user.into(), groups, address };
         let real_user = real_user.map(Arc::<str>::from);
         if let Some(real_user) = &real_user {
-            let outcome = self.check_proxy_user(real_user, &proof, &identity).await;
+            let outcome = self.check_proxy_user(real_user, &proof, &identity, has_failed).await;
             // Over RPC a refusal ends the connection, and is audited with that.
             if interface == Interface::Rpc
                 && let Err(refusal) = outcome
@@ -285,6 +286,7 @@ impl Authenticator {
         real_user: &str,
         proof: &Proof,
         identity: &Identity,
+        has_unknown_groups: bool,
     ) -> Result<()> {
         let Identity { user, groups, address } = identity;
         let settings = self.configuration.current();
@@ -294,7 +296,9 @@ impl Authenticator {
             Proof::Kerberos(principal) => &principal.to_string(),
             _ => real_user,
         };
-        let Some(rule) = rule.filter(|rule| rule.may_act_for.allows(user, groups)) else {
+        let could_allow =
+            |acl: &Acl| acl.allows(user, groups) || (has_unknown_groups && acl.has_groups());
+        let Some(rule) = rule.filter(|rule| could_allow(&rule.may_act_for)) else {
             return Err(ServiceError::ImpersonationDenied(format!(
                 "User: {real_user} is not allowed to impersonate {user}"
             )));
@@ -303,6 +307,10 @@ impl Authenticator {
             return Err(ServiceError::ImpersonationDenied(format!(
                 "Unauthorized connection for super-user: {real_user} from IP {address}"
             )));
+        }
+        if !rule.may_act_for.allows(user, groups) {
+            let rule = format!("the hadoop.proxyuser rule for {real_user}");
+            return Err(ServiceError::GroupsUnknown { user: Arc::clone(user), rule });
         }
         Ok(())
     }

@@ -19,13 +19,13 @@ pub enum ServiceError {
     /// hadoop-policy.xml or `yarn.nodemanager.principal` does not let the caller use a protocol.
     #[error("{0}")]
     ProtocolDenied(String),
-    /// hadoop-policy.xml needs groups that could not be looked up. Callers may try again, so that an
-    /// outage of the directory ends no node and no job.
+    /// hadoop-policy.xml or a proxy-user rule needs groups that could not be looked up. It is no
+    /// denial, so callers may try again.
     #[error(
-        "The groups of {user} cannot be looked up at present, and {key} or its blocked list needs \
-         them. The ResourceManager's log says why."
+        "The groups of {user} cannot be looked up at present, and {rule} needs them. \
+         The ResourceManager's log says why."
     )]
-    GroupsUnknown { user: Arc<str>, key: String },
+    GroupsUnknown { user: Arc<str>, rule: String },
     /// A delegation token is unreadable, forged, cancelled or expired.
     #[error("{0}")]
     InvalidToken(String),
