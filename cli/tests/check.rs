@@ -273,3 +273,47 @@ fn a_service_in_java_is_checked_against_this_machine() {
     let (_, output) = check(directory.path(), &[]);
     assert!(output.ends_with("no errors, no warnings\n"), "{output}");
 }
+
+#[test]
+fn kerberos_without_spnego_lacks_no_feature() {
+    let features = |kind| {
+        let site = to_xml([
+            ("hadoop.security.authentication", "kerberos"),
+            ("hadoop.http.authentication.type", kind),
+        ]);
+        features_in(&check_site(&site, &["--json"]).1)
+    };
+    assert_eq!(features("simple"), "");
+    assert_eq!(features("ldap"), "web-authentication");
+}
+
+#[test]
+fn an_unusable_keystore_or_keytab_stops_the_resource_manager() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name: &str| directory.path().join(name).display().to_string();
+    let write = |name: &str, content: &str| fs::write(path(name), content).unwrap();
+    write("junk", "junk");
+    write("krb5.conf", "[libdefaults]\ndefault_realm = EXAMPLE.COM\ndns_lookup_kdc = false\n");
+    write("hadoop-env.sh", &format!("export KRB5_CONFIG={}\n", path("krb5.conf")));
+    write("core-site.xml", &to_xml(ON_LOOPBACK));
+    write("ssl-server.xml", &to_xml([("ssl.server.keystore.location", path("junk").as_str())]));
+    let site = to_xml([
+        ("hadoop.tmp.dir", path("tmp").as_str()),
+        ("hadoop.security.authentication", "kerberos"),
+        ("yarn.http.policy", "HTTPS_ONLY"),
+        ("yarn.nodemanager.webapp.https.address", "127.0.0.1:0"),
+        ("yarn.nodemanager.principal", "nm/localhost@EXAMPLE.COM"),
+        ("yarn.nodemanager.keytab", path("absent").as_str()),
+        ("yarn.resourcemanager.principal", "rm/localhost@EXAMPLE.COM"),
+        ("yarn.resourcemanager.keytab", path("junk").as_str()),
+    ]);
+    write("yarn-site.xml", &site);
+    let (_, output) = check(directory.path(), &["--node", "--json"]);
+    let report: Value = serde_json::from_str(&output).unwrap();
+    let is_stopped_by = |daemon: &str, key: &str| {
+        report["daemons"][daemon]["stopped_by"].as_array().unwrap().contains(&json!(key))
+    };
+    assert!(is_stopped_by("resourcemanager", "yarn.http.policy"), "{output}");
+    assert!(is_stopped_by("resourcemanager", "yarn.resourcemanager.keytab"), "{output}");
+    assert!(!is_stopped_by("nodemanager", "yarn.resourcemanager.keytab"), "{output}");
+}

@@ -88,7 +88,7 @@ impl Check {
 fn inspect_host(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let findings = runtime.block_on(spinnery_nodemanager::inspect_host(site));
-    for Finding { subject, status, key, found, remedy, stops_start } in &findings {
+    for Finding { subject, status, key, found, remedy, stops } in &findings {
         let Some(remedy) = remedy else { continue };
         let key = key.unwrap_or(subject);
         let message = format!("{found}; {remedy}");
@@ -100,12 +100,12 @@ fn inspect_host(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
             Status::Error => reader.error(key, message),
             _ => reader.warn(key, message),
         });
-        let key_problems =
-            located.problems.into_iter().filter(|problem| problem.key.as_deref() == Some(key));
-        match stops_start {
-            true => report.add(Daemon::NodeManager, key_problems.collect()),
-            false => report.problems.extend(key_problems),
+        let mut key_problems = located.problems;
+        key_problems.retain(|problem| problem.key.as_deref() == Some(key));
+        for &daemon in stops {
+            report.add(daemon, key_problems.clone());
         }
+        report.problems.extend(key_problems);
     }
     report.problems.sort();
     report.problems.dedup();

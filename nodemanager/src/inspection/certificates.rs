@@ -3,6 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use spinnery_conf::Daemon;
 use spinnery_conf::node::{NodeManagerSettings, ServiceSettings, ShuffleSettings};
 use spinnery_tls::CertificateSummary;
 
@@ -20,24 +21,24 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     let tls = &settings.tls;
     let mut servers = Vec::new();
     if settings.security.uses_https {
-        servers.push((POLICY_KEY, tls.server()));
+        servers.push((POLICY_KEY, &Daemon::ALL[..], tls.server()));
     }
     let is_encrypted_shuffle = |service: &ServiceSettings| match service {
         ServiceSettings::Shuffle(shuffle) => shuffle.uses_tls,
         ServiceSettings::Java(_) => false,
     };
     if settings.services.values().any(is_encrypted_shuffle) {
-        servers.push((ShuffleSettings::TLS_KEY, tls.shuffle_server()));
+        servers.push((ShuffleSettings::TLS_KEY, &[Daemon::NodeManager], tls.shuffle_server()));
     }
     let mut findings = Vec::new();
     let mut chain = Vec::new();
-    for (key, server) in servers {
+    for (key, daemons, server) in servers {
         match server {
             // Both ports have the same keystore.
             Ok(server) => chain = server.chain(),
             Err(error) => findings.push(
                 Finding::new("tls", Some(key), error.to_string())
-                    .fatal("correct ssl-server.xml, or the store that it names"),
+                    .fatal_for(daemons, "correct ssl-server.xml, or the store that it names"),
             ),
         }
     }

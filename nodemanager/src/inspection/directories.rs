@@ -21,9 +21,9 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
         let mut found: Vec<_> =
             directories.iter().map(|directory| inspect_one(key, directory, settings)).collect();
         // A node starts without a few of its disks.
-        let usable = found.iter().filter(|finding| !finding.stops_start).count();
+        let usable = found.iter().filter(|finding| finding.stops.is_empty()).count();
         if usable > 0 && usable as f32 / found.len() as f32 >= disks.min_healthy_fraction {
-            found.iter_mut().for_each(|finding| finding.stops_start = false);
+            found.iter_mut().for_each(|finding| finding.stops.clear());
         }
         findings.extend(found);
     }

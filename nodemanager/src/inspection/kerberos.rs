@@ -27,7 +27,8 @@ const SET_CLOCK: &str = "set this host's clock, and keep it right with chrony or
 
 /// One daemon's principal and keytab, as configured.
 struct Identity {
-    daemon: &'static str,
+    daemon: Daemon,
+    daemon_name: &'static str,
     principal_key: &'static str,
     keytab_key: &'static str,
     principal: Principal,
@@ -45,7 +46,7 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
             let remedy = "install the realm's krb5.conf as /etc/krb5.conf, or export KRB5_CONFIG \
                           in hadoop-env.sh";
             let finding = Finding::new("login", Some(AUTHENTICATION_KEY), error.to_string());
-            findings.push(finding.fatal(remedy));
+            findings.push(finding.fatal_for(&Daemon::ALL, remedy));
             return findings;
         }
     };
@@ -75,7 +76,6 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
         }
     }
     for other in others {
-        let first = findings.len();
         if let Some(initiator) = other.inspect(&names, &mut findings) {
             offset_seconds = offset_seconds.or(initiator.clock_offset_seconds().ok());
         }
@@ -84,7 +84,6 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
         {
             findings.push(names::of_server(&keytab.principal, other.principal_key));
         }
-        findings[first..].iter_mut().for_each(|finding| finding.stops_start = false);
     }
     findings.extend(offset_seconds.map(clock));
     findings
@@ -92,7 +91,8 @@ pub fn inspect(site: &Site, settings: &NodeManagerSettings) -> Vec<Finding> {
 
 fn node_manager(settings: &NodeManagerSettings, kerberos: &KerberosSettings) -> Option<Identity> {
     Some(Identity {
-        daemon: "the NodeManager",
+        daemon: Daemon::NodeManager,
+        daemon_name: "the NodeManager",
         principal_key: login::PRINCIPAL_KEY,
         keytab_key: login::KEYTAB_KEY,
         principal: kerberos.node_manager.principal.clone()?,
@@ -116,7 +116,8 @@ fn resource_manager(
         }
     });
     Some(Identity {
-        daemon: "the ResourceManager",
+        daemon: Daemon::ResourceManager,
+        daemon_name: "the ResourceManager",
         principal_key: RM_PRINCIPAL_KEY,
         keytab_key: "yarn.resourcemanager.keytab",
         principal: kerberos.resource_manager.principal.clone()?,
@@ -129,7 +130,8 @@ fn proxy_server(site: &Site) -> Option<Identity> {
     let settings = ProxyServerSettings::load(site).settings;
     let identity = settings.identity?;
     Some(Identity {
-        daemon: "the proxy server",
+        daemon: Daemon::ProxyServer,
+        daemon_name: "the proxy server",
         principal_key: "yarn.web-proxy.principal",
         keytab_key: "yarn.web-proxy.keytab",
         principal: identity.principal?,
@@ -150,7 +152,7 @@ impl Identity {
         let keytab = match self.find() {
             Ok(keytab) => keytab,
             Err(KeytabProblem { found, remedy }) => {
-                findings.push(about_keytab(found).fatal(remedy));
+                findings.push(about_keytab(found).fatal_for(&[self.daemon], remedy));
                 return None;
             }
         };
@@ -168,11 +170,11 @@ impl Identity {
                 return None;
             }
         };
-        let logged_in = format!("{} can log in as {}", self.daemon, initiator.principal());
+        let logged_in = format!("{} can log in as {}", self.daemon_name, initiator.principal());
         findings.push(match names.short_name(initiator.principal()) {
             Ok(user) => about_login(format!("{logged_in}, which is the user {user}")),
             Err(error) => about_login(format!("{logged_in}, but: {error}"))
-                .fatal("add a rule for it to hadoop.security.auth_to_local"),
+                .fatal_for(&[self.daemon], "add a rule for it to hadoop.security.auth_to_local"),
         });
         Some(initiator)
     }
@@ -223,11 +225,16 @@ fn inspect_web_keytab(settings: &NodeManagerSettings) -> Vec<Finding> {
             )
         }),
     };
+    let has_same_keys = |daemon: &Daemon| {
+        let own = settings.web_authentication.of(*daemon).spnego();
+        own.is_some_and(|own| own.keytab == *path && own.principal == spnego.principal)
+    };
+    let daemons = Vec::from_iter(Daemon::ALL.into_iter().filter(has_same_keys));
     let finding = |found: String| Finding::new("keytab", Some(WEB_KEYTAB_KEY), found);
     let mut findings = Vec::from_iter(check_private("keytab", WEB_KEYTAB_KEY, path));
     findings.push(match name {
         Ok(name) => finding(format!("{} has the keys of {name}", path.display())),
-        Err(KeytabProblem { found, remedy }) => finding(found).fatal(remedy),
+        Err(KeytabProblem { found, remedy }) => finding(found).fatal_for(&daemons, remedy),
     });
     findings
 }

@@ -16,8 +16,8 @@ use std::time::Duration;
 use rustix::fs::{Access, access};
 use rustix::process::{getegid, geteuid};
 use serde::Serialize;
-use spinnery_conf::Site;
 use spinnery_conf::node::{NodeManagerSettings, ServiceSettings, ShuffleSettings};
+use spinnery_conf::{Daemon, Site};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -44,10 +44,10 @@ pub struct Finding {
     pub found: String,
     /// What to do about it, unless all is well.
     pub remedy: Option<String>,
-    /// Whether it keeps the NodeManager from starting. Other errors let it start, and fail its
-    /// jobs.
+    /// The daemons that it keeps from starting on this host. Other errors let them start, and fail
+    /// their jobs.
     #[serde(skip)]
-    pub stops_start: bool,
+    pub stops: Vec<Daemon>,
 }
 
 /// How serious a [`Finding`] is.
@@ -62,7 +62,7 @@ pub enum Status {
 impl Finding {
     fn new(subject: &'static str, key: Option<&'static str>, found: impl Into<String>) -> Self {
         let found = found.into();
-        Finding { subject, status: Status::Ok, key, found, remedy: None, stops_start: false }
+        Finding { subject, status: Status::Ok, key, found, remedy: None, stops: Vec::new() }
     }
 
     fn warning(self, remedy: impl Into<String>) -> Self {
@@ -75,7 +75,12 @@ impl Finding {
 
     /// An error that keeps the NodeManager from starting.
     fn fatal(self, remedy: impl Into<String>) -> Self {
-        Finding { stops_start: true, ..self.error(remedy) }
+        self.fatal_for(&[Daemon::NodeManager], remedy)
+    }
+
+    /// An error that keeps these daemons from starting.
+    fn fatal_for(self, daemons: &[Daemon], remedy: impl Into<String>) -> Self {
+        Finding { stops: daemons.to_vec(), ..self.error(remedy) }
     }
 }
 

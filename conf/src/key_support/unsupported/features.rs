@@ -1,6 +1,8 @@
 //! The table of unsupported features. Remove a feature's entry when it becomes supported.
 
-use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, True};
+use super::IsOn::{
+    Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, RejectedWithError, True,
+};
 use super::conditions::{
     aggregates_logs, grants_rights_to_groups, has_acls, has_capacity_scheduler,
     has_labels_from_nodes, has_linux_executor, has_node_labels, has_preemption,
@@ -36,7 +38,7 @@ pub const FEATURES: &[Feature] = &[
         title: "Web authentication in Java",
         consequence: "the web ports have simple authentication and SPNEGO, and no filter in Java runs",
         switches: &[
-            switch("hadoop.http.authentication.type", Rejected),
+            switch("hadoop.http.authentication.type", RejectedWithError),
             switch("hadoop.http.filter.initializers", Matching(has_third_party_class)).stops(
                 ALL,
                 "whoever the site's own filter keeps out would get in; set the key in \

@@ -57,6 +57,8 @@ enum IsOn {
     Rejected,
     /// Like `Rejected`, but only if the value is a Java class and not a misspelt word.
     RejectedClass,
+    /// Like `Rejected`, for a key whose reader also warns about values that it supports.
+    RejectedWithError,
 }
 
 /// A rule that stops daemons from starting, because running without the feature would be less safe
@@ -115,7 +117,7 @@ impl Switch {
                 IsOn::Containing(word) => lowered.contains(word),
                 IsOn::OtherThan(usual) => !value.eq_ignore_ascii_case(usual),
                 IsOn::Matching(is_on) => is_on(&lowered),
-                IsOn::Rejected | IsOn::RejectedClass => false,
+                IsOn::Rejected | IsOn::RejectedClass | IsOn::RejectedWithError => false,
             };
             (is_on && (self.applies)(site)).then_some((property, value))
         };
@@ -123,7 +125,7 @@ impl Switch {
     }
 
     fn is_checked_by_its_reader(&self) -> bool {
-        matches!(self.is_on, IsOn::Rejected | IsOn::RejectedClass)
+        matches!(self.is_on, IsOn::Rejected | IsOn::RejectedClass | IsOn::RejectedWithError)
     }
 
     /// Whether the problem is a reader's rejection of this switch's value.
@@ -134,6 +136,7 @@ impl Switch {
             && match self.is_on {
                 IsOn::Rejected => true,
                 IsOn::RejectedClass => quotes_a_class(),
+                IsOn::RejectedWithError => problem.is_error(),
                 _ => false,
             }
     }
