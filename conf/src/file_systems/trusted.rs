@@ -61,7 +61,7 @@ impl TrustedServices {
 
     /// Whether each of these NameNodes has a host name that the site uses, or the IP address of
     /// one. Another name of that address does not count, as its owner can change it. Blocking.
-    pub fn has_name_nodes(&self, name_nodes: &NameNodes) -> bool {
+    pub fn lists_or_resolves_name_nodes(&self, name_nodes: &NameNodes) -> bool {
         name_nodes.addresses().iter().all(|address| {
             self.has_address(address)
                 || address.parse().is_ok_and(|address| self.has_socket_address(address))
@@ -113,7 +113,9 @@ mod tests {
     #[test]
     fn only_name_nodes_that_the_site_names_are_trusted() {
         let trusted = trusted();
-        let has = |address: &str| trusted.has_name_nodes(&NameNodes::Single(address.into()));
+        let has = |address: &str| {
+            trusted.lists_or_resolves_name_nodes(&NameNodes::Single(address.into()))
+        };
         for address in
             ["localhost:1", "127.0.0.1:1", "mounted:8020", "logs:2", "first:3", "abroad:4"]
         {

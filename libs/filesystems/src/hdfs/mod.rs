@@ -66,8 +66,8 @@ impl Hdfs {
         caller: &Caller,
     ) -> io::Result<Self> {
         let FileSystemSettings { hdfs: settings, kms, trusted, .. } = settings;
-        let is_trusted =
-            !matches!(caller, Caller::Kerberos { .. }) || trusted.has_name_nodes(name_nodes);
+        let is_trusted = !matches!(caller, Caller::Kerberos { .. })
+            || trusted.lists_or_resolves_name_nodes(name_nodes);
         let authenticated = login::authenticated(settings, name_nodes, caller, is_trusted)?;
         let data_nodes = DataNodes::new(settings);
         if authenticated.is_none() {

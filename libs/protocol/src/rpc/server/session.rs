@@ -36,24 +36,24 @@ pub struct ServerSession<Token> {
     stage: Stage<Token>,
     authentication: Arc<Authentication>,
     address: IpAddr,
-    claim: Claim,
+    claim: ClaimedUser,
 }
 
 /// What a client has said of who it is, proved or not. It is kept for the audit of a refusal.
 #[derive(Default)]
-pub(super) enum Claim {
+pub(super) enum ClaimedUser {
     #[default]
     None,
     Name(Box<str>),
     TokenIdentifier(Box<[u8]>),
 }
 
-impl Claim {
+impl ClaimedUser {
     /// The user who is really at the other end, according to a connection context.
     fn in_context(context: &wire::IpcConnectionContext) -> Self {
         let users = &context.user_info;
         let name = users.real_user.as_deref().unwrap_or(users.effective_user());
-        Claim::Name(format!("{name:.MAX_USER_NAME_BYTES$}").into())
+        ClaimedUser::Name(format!("{name:.MAX_USER_NAME_BYTES$}").into())
     }
 }
 
@@ -97,11 +97,11 @@ impl<Token> ServerSession<Token> {
             stage: Stage::Preamble,
             authentication,
             address,
-            claim: Claim::None,
+            claim: ClaimedUser::None,
         }
     }
 
-    pub(super) fn claim(&self) -> &Claim {
+    pub(super) fn claim(&self) -> &ClaimedUser {
         &self.claim
     }
 
@@ -169,7 +169,7 @@ impl<Token> ServerSession<Token> {
                     (Stage::Context(proven), frame::CONTEXT_ID) => {
                         let context = reply_to.read(&mut frame)?;
                         if proven.is_none() {
-                            self.claim = Claim::in_context(&context);
+                            self.claim = ClaimedUser::in_context(&context);
                         }
                         let identity = identify(proven, &context)
                             .map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?;
@@ -244,12 +244,12 @@ impl<Token> ServerSession<Token> {
 
     /// The claim of a client without SASL, if its context has come together with its preamble, as
     /// that of Java's client does. The refusal does not wait for it.
-    fn claim_in_input(&mut self) -> Option<Claim> {
+    fn claim_in_input(&mut self) -> Option<ClaimedUser> {
         let (header, mut frame) = self.next_frame(MAX_HANDSHAKE_FRAME_BYTES).ok()??;
         if header.call_id() != frame::CONTEXT_ID {
             return None;
         }
-        Some(Claim::in_context(&frame.read().ok()?))
+        Some(ClaimedUser::in_context(&frame.read().ok()?))
     }
 
     /// The mechanism that a client has named, if this port offers it.
@@ -314,7 +314,7 @@ impl<Token> ServerSession<Token> {
             }
             (Mechanism::Token, Some(digest)) => {
                 let accepted = digest.verify(message.token(), |identifier: &[u8]| {
-                    self.claim = Claim::TokenIdentifier(identifier.into());
+                    self.claim = ClaimedUser::TokenIdentifier(identifier.into());
                     check_token(identifier)
                 });
                 Ok(Some(self.succeed(accepted?, Identity::Token)))
@@ -331,7 +331,7 @@ impl<Token> ServerSession<Token> {
     fn answer_gssapi(&mut self, step: ServerStep) -> wire::RpcSasl {
         match step {
             ServerStep::Challenge(server, challenge) => {
-                self.claim = Claim::Name(server.client().to_string().into());
+                self.claim = ClaimedUser::Name(server.client().to_string().into());
                 self.stage = Stage::GssapiResponse(Box::new(server));
                 sasl_message(SaslState::CHALLENGE, Some(challenge))
             }

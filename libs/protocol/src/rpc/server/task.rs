@@ -14,7 +14,7 @@ use tracing::{debug, warn};
 use super::port::Port;
 use super::response::{FatalError, ReplyTo};
 use super::router::PendingResponse;
-use super::session::Claim;
+use super::session::ClaimedUser;
 use super::socket::{STALL_TIMEOUT, Socket};
 use super::{RefusedConnection, ServerEvent, ServerSession, Service};
 
@@ -96,9 +96,11 @@ impl<S: Service> ConnectionTask<S> {
 
     fn audit_refusal(&self, cause: &str, proxied_user: Option<String>) {
         let user = match self.session.claim() {
-            Claim::None => String::new(),
-            Claim::Name(name) => name.to_string(),
-            Claim::TokenIdentifier(identifier) => S::user_in_token(identifier).unwrap_or_default(),
+            ClaimedUser::None => String::new(),
+            ClaimedUser::Name(name) => name.to_string(),
+            ClaimedUser::TokenIdentifier(identifier) => {
+                S::user_in_token(identifier).unwrap_or_default()
+            }
         };
         let address = self.address;
         self.port.service.audit_refusal(RefusedConnection { address, user, proxied_user, cause });
