@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::state::{Blacklist, ContainerTier, Request, SchedulerRequestKey, State};
+use crate::collections::Table;
+use crate::state::{
+    Account, Blacklist, ContainerTier, PartitionKey, Request, SchedulerRequestKey, State,
+};
 
 /// The longest list in a report. An ApplicationMaster (AM) may name thousands of hosts, and a list
 /// of applications must stay quick to build.
@@ -39,8 +42,12 @@ pub struct Blacklists {
 
 pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     let application = &state.applications[state.application(id)?];
-    let totals = application.awaited_requests().map(|slot| &state.requests[slot]);
-    let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
+    let requests = state.distinct_awaited_requests(application);
+    let mut pending = Table::<PartitionKey, Resources>::default();
+    for request in requests.clone() {
+        *pending.at_mut(request.partition.guaranteed()) += request.pending();
+    }
+    let totals = requests.filter_map(|request| Some((request, total_of(state, request)?)));
     let locations = totals.clone().flat_map(|(request, total)| {
         let locations = &request.locations;
         let racks = first_sorted(locations.racks.iter())
@@ -56,13 +63,13 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     });
     let partitions = state.cluster.partitions.iter().filter_map(|(key, partition)| {
         let lower = application.accounts.at(key.in_tier(ContainerTier::Lower));
-        let account = application.combine_tiers(application.accounts.at(key), lower);
+        let account: Account = [application.accounts.at(key), lower].iter().sum();
         let has_am = key == application.am.partition;
-        (has_am || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
+        (has_am || !(account.held() + pending.at(key)).is_zero()).then(|| PartitionUsage {
             label: partition.label.clone(),
             used: account.used,
             reserved: account.reserved,
-            pending: account.pending,
+            pending: pending.at(key),
             am: if has_am { application.am.size } else { Resources::ZERO },
         })
     });
@@ -72,14 +79,12 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     })
 }
 
-/// A request as an ask for any node, or `None` if it is for a running container, or is the
-/// lower tier's copy of an overflow application's request.
+/// A request as an ask for any node, or `None` if it is for a running container.
 fn total_of(state: &State, request: &Request) -> Option<Ask> {
     let SchedulerRequestKey::Containers(key, execution_type) = request.scheduler_key else {
         return None;
     };
-    let tiers = state.applications[request.application].tiers_for(execution_type);
-    (tiers[0] == request.tier()).then(|| Ask {
+    Some(Ask {
         execution_type,
         relax_locality: request.locations.anywhere,
         partition: Some(state.cluster.partitions[request.partition].label.clone()),

@@ -10,7 +10,7 @@ use spinnery_records::{
 
 use crate::calculator::ResourceCalculator;
 use crate::state::{
-    Account, ContainerTier, MetricsState, NodeLoad, Partition, PartitionKey, State,
+    Account, ContainerTier, MetricsState, NodeLoad, Partition, PartitionKey, Request, State,
 };
 use crate::wait::WaitKind;
 
@@ -185,13 +185,6 @@ pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
         let requests = load.reservations.iter().map(|&key| state.reservations[key].request);
         requests.map(|slot| state.requests[slot].size).sum()
     };
-    // Most nodes have no such containers, and theirs need not be read.
-    let lower_containers = match node.lower.used.is_zero() {
-        true => 0,
-        false => {
-            node.container_keys().filter(|&key| state.containers[key].tier().is_lower()).count()
-        }
-    };
     Some(NodeUsage {
         capacity: node.guaranteed.capacity,
         used: node.guaranteed.used,
@@ -200,7 +193,7 @@ pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
         lower_tier: LowerTierUsage {
             used: node.lower.used,
             reserved: reserved(&node.lower),
-            containers: lower_containers,
+            containers: node.lower.containers as usize,
             ..LowerTierUsage::default()
         },
         lower_tier_support: node.lower_tier_support,
@@ -247,8 +240,13 @@ pub(crate) fn containers_after(
 pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<ApplicationUsage> {
     let application = &state.applications[state.application(id)?];
     let lower = *application.total_in(ContainerTier::Lower);
-    let Account { used, reserved, pending, containers, reserved_containers, .. } =
-        application.combine_tiers(application.total, lower);
+    let Account { used, reserved, containers, reserved_containers, .. } =
+        [application.total, lower].iter().sum();
+    let pending = if application.has_used_lower_tier() {
+        state.distinct_awaited_requests(application).map(Request::pending).sum()
+    } else {
+        application.total.pending
+    };
     let queue = &state.queues[application.queue];
     let partition = application.am.partition;
     let calculator = state.cluster.calculator(partition);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_conf::queues::{Amount, Calculator, Ordering};
-use spinnery_records::{MAX_RESOURCE_TYPES, Resources, Tier};
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::capacity::resolve;
 use super::{WeightedShare, divide_by_weight};
@@ -106,10 +106,10 @@ pub(super) fn divide_instantaneous_share(
         queue.children.iter().partition(|&&child| is_busy(&state.queues[child], partition));
     let whole = queue.limits.at(partition).guarantee;
     let mut shares = divide_among(state, parent, partition, &busy, whole, |_| true);
-    // A best-effort queue runs only ApplicationMasters in the guaranteed tier. It keeps its share,
-    // which sets their limit, but the others get theirs as if it had no weight. Otherwise
-    // best-effort work would lower their headroom and their own limits on ApplicationMasters.
-    let has_weight = |queue: &Queue| queue.tier != Tier::BestEffort;
+    // A queue with only best-effort applications runs only ApplicationMasters in the guaranteed
+    // tier. It keeps its share, which sets their limit, but the others get theirs as if it had no
+    // weight. Otherwise best-effort work would lower their headroom and their own such limits.
+    let has_weight = Queue::runs_guaranteed_work;
     if !partition.tier().is_lower() && !busy.iter().all(|&child| has_weight(&state.queues[child])) {
         let undisturbed = divide_among(state, parent, partition, &busy, whole, has_weight);
         for ((share, undisturbed), &child) in shares.iter_mut().zip(undisturbed).zip(&busy) {

@@ -188,6 +188,7 @@ impl Scheduler {
         let moving = self.state.begin_move(app);
         self.leave_queue(app, |state| state.finish_move(moving, leaf));
         self.add_user_of(app);
+        self.answer_promotions_if_best_effort(app);
         match admission_state {
             AdmissionState::NoAttempt => {}
             // An AM that is running already does not wait for admission again.

@@ -123,6 +123,9 @@ impl Scheduler {
         self.plan_is_deferred = refresh.is_deferred;
         self.release_tenants(refresh.released_tenants);
         self.adopt_policies();
+        for app in self.state.applications.keys() {
+            self.answer_promotions_if_best_effort(app);
+        }
         self.update_limits_and_reindex();
         self.admission.review_running_limits(&mut self.state);
     }

@@ -1,10 +1,14 @@
 //! The scheduler's methods for the lower tier: what nodes offer to it, evictions from it, and
 //! the moves of containers into and out of it.
 
-use spinnery_records::{ContainerClass, ContainerId, LowerTierSupport, NodeId, Resources, Tier};
+use spinnery_records::{
+    ApplicationId, ContainerClass, ContainerId, LowerTierSupport, NodeId, Resources, Tier,
+};
 
-use super::{ResizeError, Scheduler};
-use crate::state::{ClassChange, ContainerKey};
+use super::{GUARANTEED, LOWER, ResizeError, Scheduler};
+use crate::calculator::only_counted_types;
+use crate::limits;
+use crate::state::{Account, AppKey, ClassChange, ContainerKey, PartitionKey, SchedulerRequestKey};
 
 impl Scheduler {
     /// Sets which lower-tier containers a node gets. One that has just been added gets none.
@@ -17,6 +21,18 @@ impl Scheduler {
     /// itself.
     pub fn set_node_slack(&mut self, id: &NodeId, slack: Resources) {
         self.state.set_node_slack(id, slack);
+    }
+
+    /// Whether the maximums of an application's queues allow it this much more in the lower tier, on
+    /// unlabelled nodes. It is for containers that are granted outside this scheduler.
+    pub fn allows_in_lower_tier(&mut self, id: ApplicationId, size: Resources) -> bool {
+        let Some(app) = self.state.application(id) else { return false };
+        self.state.start_using_lower_tier();
+        self.update_limits();
+        let leaf = self.state.applications[app].queue;
+        let scope = PartitionKey::DEFAULT.in_tier(LOWER).own_scope();
+        let size = only_counted_types(self.state.plan.calculator, size);
+        limits::check_queue_maximums(&self.state, leaf, scope, &size, Account::held).is_ok()
     }
 
     /// Counts a lower-tier container that is about to be released as evicted by its node. After
@@ -42,6 +58,26 @@ impl Scheduler {
             self.change_class(key, ContainerClass::BestEffort);
         }
         Ok(())
+    }
+
+    /// Answers the promotions that an application still waits for after it has become best-effort,
+    /// as [`Scheduler::promote`] would now. Where the node cannot run a best-effort container, the
+    /// request is dropped and the container stays opportunistic.
+    pub(super) fn answer_promotions_if_best_effort(&mut self, app: AppKey) {
+        let application = &self.state.applications[app];
+        if application.tier != Tier::BestEffort {
+            return;
+        }
+        let promoted = |scheduler_key: &SchedulerRequestKey| match *scheduler_key {
+            SchedulerRequestKey::Promotion(key) => Some(key),
+            _ => None,
+        };
+        for key in Vec::from_iter(application.requests[GUARANTEED].keys().filter_map(promoted)) {
+            self.state.cancel_promotion(key);
+            if self.check_support(key, ContainerClass::BestEffort).is_ok() {
+                self.change_class(key, ContainerClass::BestEffort);
+            }
+        }
     }
 
     /// Makes a container opportunistic at once, which frees its guaranteed room. A

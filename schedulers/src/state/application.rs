@@ -153,17 +153,6 @@ impl Application {
         }
     }
 
-    /// The sum of two of its accounts, one from each tier. What an overflow application waits for
-    /// in both counts once.
-    pub fn combine_tiers(&self, mut guaranteed: Account, mut lower: Account) -> Account {
-        if self.tier == Tier::Overflow {
-            lower.pending = Resources::ZERO;
-            lower.pending_containers = 0;
-        }
-        guaranteed += &lower;
-        guaranteed
-    }
-
     /// The nodes that a request is kept off.
     pub fn exclusions_for(
         &self,

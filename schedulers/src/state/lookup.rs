@@ -6,8 +6,9 @@ use spinnery_records::{
 };
 
 use super::{
-    AppKey, Container, ContainerKey, ContainerTier, LaunchStage, Locality, Node, NodeContainer,
-    NodeScope, PartitionKey, Queue, QueueKey, Request, RequestSlot, SchedulerRequestKey, State,
+    AppKey, Application, Container, ContainerKey, ContainerTier, LaunchStage, Locality, Node,
+    NodeContainer, NodeScope, PartitionKey, Queue, QueueKey, Request, RequestSlot,
+    SchedulerRequestKey, State,
 };
 
 /// The port that stands for every node on a host.
@@ -61,6 +62,21 @@ impl State {
         };
         let requests = &self.applications[container.application].requests;
         requests[ContainerTier::Guaranteed].get(&scheduler_key).copied()
+    }
+
+    /// The requests that an application waits for, without the lower tier's copies of those that an
+    /// overflow application has in both tiers.
+    pub fn distinct_awaited_requests<'a>(
+        &'a self,
+        application: &'a Application,
+    ) -> impl Iterator<Item = &'a Request> + Clone {
+        let requests = application.awaited_requests().map(|slot| &self.requests[slot]);
+        requests.filter(|request| match request.scheduler_key {
+            SchedulerRequestKey::Containers(_, execution_type) => {
+                application.tiers_for(execution_type)[0] == request.tier()
+            }
+            _ => true,
+        })
     }
 
     /// The partition in whose accounts a container is: its node's, in its own tier.

@@ -57,6 +57,7 @@ pub(crate) struct NodeLoad {
     pub used: Resources,
     /// The part of `used` that ApplicationMasters (AMs) hold.
     pub am_used: Resources,
+    pub containers: u32,
     pub room_version: RoomVersion,
     /// Its reservations, which are served in this order. A node with any is closed to all other
     /// requests of this tier.

@@ -55,6 +55,8 @@ pub(crate) struct Queue {
     pub applications: u32,
     /// How many of those count as running.
     pub running: u32,
+    /// How many of the running ones are in the best-effort tier.
+    pub running_best_effort: u32,
     /// When an automatic queue is removed, if it stays empty.
     pub expires_at: Option<Timestamp>,
     pub leaf: Leaf,
@@ -147,10 +149,17 @@ impl Queue {
             tenants: Table::default(),
             applications: 0,
             running: 0,
+            running_best_effort: 0,
             expires_at: None,
             leaf: Leaf::default(),
             counts: QueueCounts::default(),
         }
+    }
+
+    /// Whether an application in it or beneath it runs that may have guaranteed containers besides
+    /// its ApplicationMaster's.
+    pub fn runs_guaranteed_work(&self) -> bool {
+        self.running > self.running_best_effort
     }
 
     /// Gives the queue new settings, under the name it has.

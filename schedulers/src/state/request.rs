@@ -117,6 +117,11 @@ impl Request {
         self.locations.anywhere && self.locations.len() == 0
     }
 
+    /// The size of all the containers that it asks for.
+    pub fn pending(&self) -> Resources {
+        self.size.times(self.count.into())
+    }
+
     pub fn unreserved(&self) -> u32 {
         self.count.saturating_sub(self.reservations.len() as u32)
     }

@@ -184,13 +184,28 @@ impl State {
         leaf.recount_competitor(competed, user);
     }
 
+    /// Sets an application's tier, and updates the counts that depend on it.
+    pub(super) fn set_tier(&mut self, app: AppKey, tier: Tier) {
+        let is_running = self.records.applications[app].admission_state >= AdmissionState::Runnable;
+        if is_running {
+            self.count_running(app, Direction::Out);
+        }
+        self.records.applications[app].tier = tier;
+        if is_running {
+            self.count_running(app, Direction::In);
+        }
+    }
+
     fn count_running(&mut self, app: AppKey, direction: Direction) {
         let application = &self.records.applications[app];
         let mut highest_affected: Option<QueueKey> = None;
         self.records.queues.for_each_upward(application.queue, |queue| {
-            let was_busy = queue.running > 0;
+            let before = (queue.running > 0, queue.runs_guaranteed_work());
             direction.count(&mut queue.running);
-            if was_busy != (queue.running > 0) {
+            if application.tier == Tier::BestEffort {
+                direction.count(&mut queue.running_best_effort);
+            }
+            if before != (queue.running > 0, queue.runs_guaranteed_work()) {
                 highest_affected = queue.parent.or(highest_affected);
             }
         });

@@ -58,7 +58,11 @@ impl State {
                     self.records.requests[twin].arrivals.serve(now);
                     self.count_off(twin, node, locality);
                 }
-                self.follow_promotion(container);
+                if self.records.containers[container].is_am {
+                    self.follow_promotions_of(app);
+                } else {
+                    self.follow_promotion(container);
+                }
                 Decision::Grant(self.describe(container))
             }
         }
@@ -162,6 +166,7 @@ impl State {
         self.records.cluster.edit_load(node, partition.tier(), |load| {
             load.used += account.used;
             load.am_used += account.am_used;
+            load.containers += 1;
         });
         self.charge(app, partition, &account);
     }
@@ -177,6 +182,7 @@ impl State {
             was_overfull = partition.tier().is_lower() && !load.used.fits_in(&load.capacity);
             load.used -= account.used;
             load.am_used -= account.am_used;
+            load.containers -= 1;
         });
         // Room that guaranteed containers have taken back leaves the lower tier only now.
         if was_overfull {
@@ -189,7 +195,13 @@ impl State {
     pub fn ask_again(&mut self, key: ContainerKey) {
         let container = &self.records.containers[key];
         let Container {
-            application: app, size, locality, asked_partition, could_go_anywhere, ..
+            application: app,
+            size,
+            locality,
+            asked_partition,
+            could_go_anywhere,
+            is_am,
+            ..
         } = *container;
         let execution_type = container.class.asked_as();
         let scheduler_key = SchedulerRequestKey::Containers(container.request, execution_type);
@@ -199,7 +211,7 @@ impl State {
         if !is_wanted || !self.records.cluster.partitions.contains(asked_partition) {
             return;
         }
-        application.am.is_awaited |= container.is_am;
+        application.am.is_awaited |= is_am;
         let node = &self.records.cluster.nodes[container.node];
         let host = Arc::clone(&node.id.host);
         let rack = Arc::clone(&node.rack);
@@ -216,6 +228,9 @@ impl State {
                     self.open_request(app, scheduler_key, partition, size, 1, locations);
                 }
             }
+        }
+        if is_am {
+            self.follow_promotions_of(app);
         }
     }
 

@@ -20,7 +20,7 @@ const DRIFT_DIVISOR: u64 = 20;
 const WORK_PER_NODE: usize = 2;
 
 impl State {
-    pub(super) fn start_using_lower_tier(&mut self) {
+    pub fn start_using_lower_tier(&mut self) {
         if !std::mem::replace(&mut self.records.uses_lower_tier, true) {
             self.pending_work[LOWER].stale_limits.insert(self.records.queues.root);
             self.pending_work[LOWER].changed = true;

@@ -24,14 +24,14 @@ impl State {
     /// Gives an application the tier that its queue and its tag now call for, and moves its
     /// requests accordingly. Its guaranteed containers stay so until they end.
     pub(super) fn follow_tier(&mut self, app: AppKey) {
-        let application = &mut self.records.applications[app];
+        let application = &self.records.applications[app];
         let tier = self.records.queues[application.queue].tier.max(application.tagged_tier);
         if tier == application.tier {
             return;
         }
         let before = application.tiers_for(ExecutionType::Guaranteed);
-        application.tier = tier;
-        let after = application.tiers_for(ExecutionType::Guaranteed);
+        self.set_tier(app, tier);
+        let after = self.records.applications[app].tiers_for(ExecutionType::Guaranteed);
         self.start_using_lower_tier();
         for &joined in after.iter().filter(|tier| !before.contains(tier)) {
             for slot in self.asked_as_guaranteed(app, before[0]) {
@@ -89,12 +89,15 @@ impl State {
     }
 
     /// Whether a container is a best-effort one of an application that may have guaranteed ones.
+    /// None is promoted while the application waits for its ApplicationMaster's container, since it
+    /// could take the room that the queue's or the user's limit leaves for that.
     pub(in crate::state) fn is_owed_promotion(&self, key: ContainerKey) -> bool {
         let container = &self.records.containers[key];
         let application = &self.records.applications[container.application];
         container.class == ContainerClass::BestEffort
             && application.tier != Tier::BestEffort
             && application.admission_state != AdmissionState::NoAttempt
+            && !application.am.is_awaited
     }
 
     /// Asks for guaranteed room for a container in the lower tier, on its node.
@@ -135,7 +138,7 @@ impl State {
     }
 
     /// Drops a container's request for promotion, and returns whether it had one.
-    pub(super) fn cancel_promotion(&mut self, key: ContainerKey) -> bool {
+    pub fn cancel_promotion(&mut self, key: ContainerKey) -> bool {
         self.promotion_of(key).map(|slot| self.close_request(slot)).is_some()
     }
 

@@ -60,6 +60,10 @@ fn check_node(state: &State, node: &Node) -> Check {
         node.lower.am_used + lower.am_used,
         Resources::ZERO,
     )?;
+    for tier in ContainerTier::BOTH {
+        let kept = node.load(tier).containers as usize;
+        check_equal(&node.id, "number of containers", kept, totals[tier].containers)?;
+    }
     if node.is_lower_tier_stale {
         return Ok(());
     }

@@ -1,7 +1,7 @@
 //! Checks that each application waits in the tiers that it should, and for the promotions that it
 //! is owed.
 
-use spinnery_records::ContainerClass;
+use spinnery_records::{ContainerClass, Tier};
 
 use crate::invariants::{Check, check_equal, check_same_items};
 use crate::state::{Application, ContainerTier, Request, SchedulerRequestKey, State, Timer};
@@ -84,6 +84,9 @@ fn check_request(state: &State, application: &Application, request: &Request) ->
             check_equal(id, "partition of a growth", request.partition, partition)
         }
         SchedulerRequestKey::AutomaticPromotion(key) | SchedulerRequestKey::Promotion(key) => {
+            if application.tier == Tier::BestEffort {
+                return Err(format!("{id} is best-effort, and waits for a promotion"));
+            }
             let container = &state.containers[key];
             let partition = state.cluster.nodes[container.node].partition;
             let kept = (request.partition, request.size, state.promotion_of(key).is_some());

@@ -2,7 +2,7 @@
 
 use std::fmt::{Debug, Display};
 
-use spinnery_records::Resources;
+use spinnery_records::{Resources, Tier};
 
 use crate::collections::Table;
 use crate::invariants::{Check, check_equal};
@@ -128,10 +128,17 @@ fn check_queue(state: &State, queue: &Queue) -> Check {
     };
     let mut applications = 0;
     let mut running = 0;
+    let is_running_best_effort = |application: &&Application| {
+        application.tier == Tier::BestEffort
+            && application.admission_state >= AdmissionState::Runnable
+    };
+    let own = state.applications_of(queue.key).map(|app| &state.applications[app]);
+    let mut best_effort = own.filter(is_running_best_effort).count() as u32;
     for child in queue.children.iter().map(|&child| &state.queues[child]) {
         add(&child.accounts);
         applications += child.applications;
         running += child.running;
+        best_effort += child.running_best_effort;
     }
     for user in users_of(state, queue) {
         add(&user.accounts);
@@ -140,7 +147,8 @@ fn check_queue(state: &State, queue: &Queue) -> Check {
     }
     check_by_partition(&queue.path, "account", &queue.accounts, &accounts)?;
     check_equal(&queue.path, "applications", queue.applications, applications)?;
-    check_equal(&queue.path, "running applications", queue.running, running)
+    check_equal(&queue.path, "running applications", queue.running, running)?;
+    check_equal(&queue.path, "best-effort applications", queue.running_best_effort, best_effort)
 }
 
 /// Checks the gauges among a queue's metrics. Its counters have no records to be recounted from.

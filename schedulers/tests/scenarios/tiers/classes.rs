@@ -1,9 +1,9 @@
 //! Opportunistic containers, promotion and demotion on request, and the recovery of classes.
 
-use spinnery_records::{ContainerClass, ContainerGrant, LowerTierSupport, Tier};
+use spinnery_records::{ApplicationId, ContainerClass, ContainerGrant, LowerTierSupport, Tier};
 use spinnery_schedulers::{Decision, ResizeError, Submission, WaitKind};
 
-use super::{opportunistic, prod_and_batch};
+use super::{opportunistic, prod_and_batch, with_tiers};
 use crate::cluster::*;
 
 /// The old class, the new one and the new version, for each change so far.
@@ -106,4 +106,32 @@ fn recovered_containers_keep_their_class_and_overflow_resumes_its_promotions() {
     assert_eq!(restarted.cluster_usage().reclaimed, size(5, 5));
     restarted.finish_containers(id, 4);
     assert_eq!(restarted.classes(id), [9, 0, 2]);
+}
+
+#[test]
+fn a_waiting_promotion_stays_in_the_lower_tier_once_its_application_is_best_effort() {
+    let causes: [fn(&mut Cluster, ApplicationId); 2] = [
+        |cluster, id| drop(cluster.move_application(id, "batch").unwrap()),
+        |cluster, _| {
+            let plan = with_tiers(prod_and_batch(Tier::BestEffort), &[("root", Tier::BestEffort)]);
+            cluster.refresh(plan).unwrap();
+        },
+    ];
+    let supports =
+        [(LowerTierSupport::Full, [9, 1, 0]), (LowerTierSupport::OpportunisticOnly, [9, 0, 1])];
+    for cause in causes {
+        for (support, expected) in supports {
+            let mut cluster = Cluster::tiered(prod_and_batch(Tier::BestEffort), 1);
+            cluster.report_slack(1);
+            let id = cluster.start("prod", "ann", 10, gb(1));
+            cluster.set_asks(id, vec![opportunistic(1, gb(1))]).unwrap();
+            let held = cluster.held_by(id);
+            cluster.set_lower_tier_support(&node(0), support);
+            cluster.promote(held[10].id).unwrap();
+            cluster.settle();
+            cause(&mut cluster, id);
+            cluster.finish_containers(id, 1);
+            assert_eq!(cluster.classes(id), expected);
+        }
+    }
 }

@@ -3,10 +3,12 @@
 use spinnery_conf::queues::{
     Amounts, CreationStyle, NodeChoiceRule, Preemption, QueuePlan, QueueSpec, Templates,
 };
-use spinnery_records::{ApplicationId, ContainerClass, LowerTierSupport, NodeId, Tier};
+use spinnery_records::{
+    ApplicationId, ContainerClass, ContainerGrant, LowerTierSupport, NodeId, Tier,
+};
 use spinnery_schedulers::{Decision, Rejection, Submission, WaitKind};
 
-use super::{prod_and_batch, with_tiers};
+use super::{opportunistic, prod_and_batch, with_tiers};
 use crate::cluster::*;
 
 fn start_tagged(
@@ -178,4 +180,41 @@ fn automatic_queues_inherit_their_tier_and_follow_a_refresh() {
     assert_eq!([cluster.classes(vip), cluster.classes(other)], [[2, 0, 0], [0, 3, 0]]);
     cluster.refresh(plan(Tier::Guaranteed)).unwrap();
     assert_eq!(cluster.classes(other), [3, 0, 0]);
+}
+
+#[test]
+fn kept_containers_are_not_promoted_into_the_room_of_the_next_am() {
+    let batch = elastic("batch", 10.0).with_maximum(Amounts::percent(10.0));
+    let plan = QueuePlan::capacity([elastic("prod", 90.0), batch]);
+    let mut cluster = Cluster::tiered(with_tiers(plan, &[("root.batch", Tier::Overflow)]), 10);
+    let id = cluster.start_with_am("batch", "bob", gb(2));
+    let first_am = cluster.held_by(id)[0].id;
+    cluster.ask(id, 7, gb(2));
+    assert_eq!(cluster.classes(id), [5, 3, 0]);
+    let am_of = |cluster: &mut Cluster| cluster.held_by(id).into_iter().find(|grant| grant.is_am);
+
+    cluster.release(first_am);
+    cluster.start_attempt(id.attempt(2), 0, false);
+    let second_am = am_of(&mut cluster).expect("the second attempt has no AM");
+    cluster.release_and_ask_again(second_am.id);
+    assert!(am_of(&mut cluster).is_some());
+    assert_eq!(cluster.classes(id), [5, 3, 0]);
+
+    // Promotions resume once the AM has its container.
+    let is_guaranteed_task = |grant: &ContainerGrant| grant.class.is_guaranteed() && !grant.is_am;
+    let task = cluster.held_by(id).into_iter().find(is_guaranteed_task).unwrap();
+    cluster.release(task.id);
+    assert_eq!(cluster.classes(id), [5, 2, 0]);
+}
+
+#[test]
+fn each_awaited_container_is_pending_once_and_no_running_one_is() {
+    let mut cluster = Cluster::tiered(prod_and_batch(Tier::Overflow), 1);
+    cluster.report_slack(2);
+    let id = cluster.start("batch", "bob", 15, gb(1));
+    assert_eq!(cluster.classes(id), [10, 2, 0]);
+    cluster.set_asks(id, vec![opportunistic(4, gb(1))]).unwrap();
+    cluster.settle();
+    assert_eq!(cluster.application_usage(id).unwrap().pending, gb(1).times(3 + 4));
+    assert_eq!(cluster.demand(id).unwrap().partitions[0].pending, gb(1).times(3 + 4));
 }

@@ -205,3 +205,32 @@ fn the_shares_shrink_with_the_tier_once_nodes_have_evicted() {
     cluster.wait_seconds(3600);
     assert_eq!(cluster.counts([ann, bob]), [10, 30]);
 }
+
+#[test]
+fn under_fair_a_parent_of_best_effort_work_alone_takes_nothing_from_the_guaranteed_shares() {
+    let plan = |tier| {
+        let team = QueueSpec::fair("team", 1.0).with_children([QueueSpec::fair("batch", 1.0)]);
+        let plan = QueuePlan::fair([QueueSpec::fair("prod", 1.0), team]);
+        with_tiers(plan, &[("root.team.batch", tier)])
+    };
+    let mut cluster = Cluster::tiered(plan(Tier::BestEffort), 10);
+    cluster.start("prod", "pat", 10, gb(1));
+    cluster.start("root.team.batch", "ann", 10, gb(1));
+    assert_eq!(cluster.share_of("prod"), 100);
+    cluster.refresh(plan(Tier::Guaranteed)).unwrap();
+    assert_eq!(cluster.share_of("prod"), 50);
+}
+
+#[test]
+fn under_fair_a_tagged_application_takes_nothing_from_the_guaranteed_shares() {
+    let plan = QueuePlan::fair([QueueSpec::fair("prod", 1.0), QueueSpec::fair("a", 1.0)]);
+    let mut cluster = Cluster::tiered(plan, 10);
+    cluster.start("prod", "pat", 10, gb(1));
+    let tags = vec!["spinnery.tier=best-effort".into()];
+    cluster.try_start("a", "ann", |submission| submission.tags = tags).unwrap();
+    assert_eq!(cluster.share_of("prod"), 100);
+    let guaranteed = cluster.start("a", "bob", 1, gb(1));
+    assert_eq!(cluster.share_of("prod"), 50);
+    cluster.remove_application(guaranteed);
+    assert_eq!(cluster.share_of("prod"), 100);
+}
