@@ -241,6 +241,9 @@ impl Core {
                 node.outbox.next().stop.push(grant.id);
             }
         }
+        if launch_stage == LaunchStage::Running {
+            self.deduct_from_slack(grant);
+        }
         let container = self.container_info(grant);
         let was_launched = matches!(launch_stage, LaunchStage::Running | LaunchStage::Ended);
         self.events.push(EventKind::ContainerFinished { container, was_launched, exit });

@@ -27,6 +27,9 @@ const LOWEST_REMOTE_SEQUENCE: u64 = 1 << 39;
 const MAX_REMOTE_GRANTS_PER_CALL: usize = 10_000;
 /// A proxy does not count room, so this bounds what it can put on one node.
 const MAX_LOWER_TIER_CONTAINERS_PER_NODE: usize = 1000;
+/// While an AM has yet to fetch this many ends, it is not told of grants that were not recorded. It
+/// could otherwise cause them faster than replies deliver them. Their nodes stop them in any case.
+const MAX_UNFETCHED_ENDS: usize = 20_000;
 
 /// A node on which a distributed scheduler may grant containers.
 #[derive(Debug)]
@@ -104,6 +107,12 @@ impl Core {
                 grants.len()
             )));
         }
+        if grants.is_empty() {
+            return Ok(());
+        }
+        // A proxy rounds up to the minimum, unless the maximum that it was given is less.
+        let sizes = self.remote_grant_rules(attempt).sizes;
+        let minimum = sizes.minimum.each_min(sizes.maximum);
         for RemoteGrant { id, resources, .. } in grants {
             let is_own = id.attempt == attempt && id.sequence() >= LOWEST_REMOTE_SEQUENCE;
             if !is_own || id.epoch() != u64::from(self.epoch) {
@@ -115,20 +124,48 @@ impl Core {
                 let reason = format!("{id} has {resources}; the maximum allocation is {maximum}");
                 return Err(Refusal::Rejected(reason));
             }
+            if !minimum.fits_in(resources) {
+                let reason = format!("{id} has {resources}; the minimum allocation is {minimum}");
+                return Err(Refusal::Rejected(reason));
+            }
         }
         Ok(())
+    }
+
+    /// Why a proxy's grant cannot be recorded, if it cannot. A proxy knows neither the queue's usage
+    /// nor of a later change to its settings, so these are no grounds to refuse the whole call.
+    fn obstacle_to(&mut self, grant: &RemoteGrant) -> Option<String> {
+        let application = grant.id.application();
+        let maximum = self.scheduler.maximum_allocation_for(application);
+        if !self.has_place_for_remote_grant(&grant.node) {
+            Some(node_takes_no_more(&grant.node))
+        } else if !grant.resources.fits_in(&maximum) {
+            Some(format!("The queue's maximum allocation is {maximum}"))
+        } else if !self.scheduler.allows_in_lower_tier(application, grant.resources) {
+            Some("The queue has reached its maximum in the lower tier".into())
+        } else {
+            None
+        }
+    }
+
+    /// Apache's nodes queue what does not fit, so a node may be granted more than its room, by up
+    /// to its own memory.
+    fn has_place_for_remote_grant(&self, id: &NodeId) -> bool {
+        let Some(usage) = self.scheduler.node_usage(id) else { return false };
+        let excess = (usage.used + usage.lower_tier.used) - (usage.capacity + usage.slack);
+        self.nodes.get(id).is_some_and(|node| self.takes_remote_grants(node))
+            && usage.lower_tier.containers < MAX_LOWER_TIER_CONTAINERS_PER_NODE
+            && excess.memory_mb() < usage.capacity.memory_mb()
     }
 
     /// Records a proxy's grant. The AM gets it in any case, so one that cannot be recorded is
     /// reported as ended.
     pub(super) fn adopt_remote_grant(&mut self, remote: RemoteGrant) {
-        let RemoteGrant { id, node, resources, request } = remote;
-        if self.scheduler.launch_stage(id).is_some() {
+        if self.scheduler.launch_stage(remote.id).is_some() {
             return;
         }
-        let is_usable = self.nodes.get(&node).is_some_and(|node| self.takes_remote_grants(node));
-        let is_below_limit = (self.scheduler.node_usage(&node))
-            .is_some_and(|usage| usage.lower_tier.containers < MAX_LOWER_TIER_CONTAINERS_PER_NODE);
+        let obstacle = self.obstacle_to(&remote);
+        let RemoteGrant { id, node, resources, request } = remote;
         let Some(CurrentAttempt { context, live, .. }) =
             current(&mut self.applications, id.attempt)
         else {
@@ -146,10 +183,12 @@ impl Core {
             version: 0,
             granted_at: self.now,
         };
-        let may_run = is_usable && is_below_limit;
-        let size = if may_run { self.scheduler.recover_container(&grant) } else { None };
+        let size = if obstacle.is_none() { self.scheduler.recover_container(&grant) } else { None };
         let Some(size) = size else {
-            let reason = format!("{} takes no more opportunistic containers", grant.node);
+            if live.completed.len() >= MAX_UNFETCHED_ENDS {
+                return;
+            }
+            let reason = obstacle.unwrap_or_else(|| node_takes_no_more(&grant.node));
             let status = ContainerStatus {
                 execution_type: ExecutionType::Opportunistic,
                 ..ContainerStatus::complete(id, ExitStatus::ABORTED, reason)
@@ -164,4 +203,8 @@ impl Core {
         self.note_granted(&grant);
         self.await_launch(&grant);
     }
+}
+
+fn node_takes_no_more(node: &NodeId) -> String {
+    format!("{node} takes no more opportunistic containers")
 }

@@ -103,6 +103,28 @@ fn the_room_of_an_ended_container_is_not_granted_on_the_slack_that_it_gave() {
 }
 
 #[test]
+fn a_released_container_is_deducted_from_the_slack_until_it_has_stopped() {
+    let mut rig = rig_in(Tier::BestEffort);
+    let attempt = rig.start_unmanaged();
+    rig.report_slack(GB.times(2), Vec::new());
+    let containers = rig.obtain(attempt, 20);
+    assert_eq!(containers.len(), 10);
+    rig.report("a", all_running(&containers));
+
+    // Of the three gigabytes that are released, two may be those that the slack came from.
+    let (released, kept) = containers.split_at(3);
+    let call = AllocateCall { releases: released.into(), ..AllocateCall::default() };
+    assert_eq!(rig.allocate(attempt, call).unwrap().granted.len(), 1);
+    assert_eq!(rig.report("a", all_running(&containers)).stop, released);
+    assert_eq!(rig.slack_in_force(), Resources::ZERO);
+
+    let ended = released.iter().map(|&id| exited(id, 143));
+    rig.report_slack(GB, ended.chain(all_running(kept)).collect());
+    assert_eq!(rig.slack_in_force(), GB);
+    assert_eq!(rig.poll(attempt).granted.len(), 1);
+}
+
+#[test]
 fn slack_lapses_after_a_minute_of_silence_and_whenever_its_node_stops_vouching_for_it() {
     let mut rig = rig_in(Tier::BestEffort);
     let second = Duration::from_secs(1);

@@ -179,6 +179,7 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return false };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
+        let has_deductions = !node.stopping.is_empty();
         let mut stages = vec![None; statuses.len()];
         let mut vanished = Vec::new();
         for (container, launch_stage) in self.scheduler.launch_stages_on(id) {
@@ -201,7 +202,7 @@ impl Core {
         let mut ended = Vec::new();
         let mut has_released_ended = false;
         let mut unknown_applications = Vec::new();
-        for (status, launch_stage) in statuses.into_iter().zip(stages) {
+        for (status, launch_stage) in statuses.iter().zip(stages) {
             let has_ended = status.state == ContainerState::Complete;
             if matches!(launch_stage, Some(LaunchStage::Granted | LaunchStage::Awaited))
                 && self.settings.log_timeout.is_some()
@@ -221,7 +222,7 @@ impl Core {
                         node.applications.insert(status.id.application());
                     }
                     if has_ended {
-                        ended.push((status.id, exit_of(&status)));
+                        ended.push((status.id, exit_of(status)));
                     }
                 }
                 (None, true) => {
@@ -230,7 +231,7 @@ impl Core {
                     self.events.push(EventKind::ReleasedContainerExited {
                         id: status.id,
                         node: id.clone(),
-                        exit: exit_of(&status),
+                        exit: exit_of(status),
                     });
                 }
                 (None, false) => {
@@ -255,6 +256,9 @@ impl Core {
                 container,
                 format!("Container {container} was running but not reported from {id}"),
             );
+        }
+        if has_deductions || has_ends {
+            self.end_slack_deductions(id, &statuses);
         }
         has_ends
     }

@@ -3,8 +3,14 @@
 //! The node computes its slack from measurements, so it differs a little in every heartbeat. Each
 //! change makes the scheduler reindex the node and look for requests that now fit. So the scheduler
 //! gets a new value only when the slack has moved by a twentieth.
+//!
+//! Part of the slack is what each container leaves unused. When the ResourceManager releases a
+//! running container, the scheduler frees its whole size, while the node counts that part until the
+//! container has stopped. Lest it be granted twice, the container's size is deducted meanwhile.
 
-use spinnery_records::{LowerTierSupport, NodeId, NodeState, Resources};
+use spinnery_records::{
+    ContainerGrant, ContainerState, ContainerStatus, LowerTierSupport, NodeId, NodeState, Resources,
+};
 
 use crate::core::Core;
 use crate::core::timers::Timer;
@@ -24,7 +30,8 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         let may_reclaim =
             node.state == NodeState::Running && node.lower_tier_support == LowerTierSupport::Full;
-        let slack = if may_reclaim { reported } else { Resources::ZERO };
+        let stopping: Resources = node.stopping.values().copied().sum();
+        let slack = if may_reclaim { reported - stopping } else { Resources::ZERO };
         if slack == node.slack || !(has_ends || has_moved(node.slack, slack)) {
             return;
         }
@@ -35,6 +42,27 @@ impl Core {
             let timer = Timer::SlackExpiry { registration: node.registration };
             self.timers.set(self.now + self.settings.slack_expiry, timer);
         }
+    }
+
+    /// Deducts a running container that has just been released from its node's slack.
+    pub(in crate::core) fn deduct_from_slack(&mut self, grant: &ContainerGrant) {
+        let Some(node) = self.nodes.get_mut(&grant.node) else { return };
+        if node.slack.is_zero() && node.stopping.is_empty() {
+            return;
+        }
+        node.stopping.insert(grant.id, grant.resources);
+        node.slack -= grant.resources.each_min(node.slack);
+        self.scheduler.set_node_slack(&grant.node, node.slack);
+    }
+
+    /// Ends the deductions for the containers that a node no longer runs. `statuses` is its report,
+    /// sorted by container.
+    pub(super) fn end_slack_deductions(&mut self, id: &NodeId, statuses: &[ContainerStatus]) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        node.stopping.retain(|container, _| {
+            let place = statuses.binary_search_by_key(container, |status| status.id);
+            place.is_ok_and(|place| statuses[place].state != ContainerState::Complete)
+        });
     }
 
     pub(super) fn clear_slack(&mut self, id: &NodeId) {

@@ -40,6 +40,8 @@ pub struct Node {
     pub slack: Resources,
     /// Whether a timer is set for the expiry of that slack.
     pub has_slack_timer: bool,
+    /// The sizes of the released containers that it still runs, which are deducted from its slack.
+    pub stopping: BTreeMap<ContainerId, Resources>,
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
@@ -72,6 +74,7 @@ impl Node {
             lower_tier_support: LowerTierSupport::None,
             slack: Resources::ZERO,
             has_slack_timer: false,
+            stopping: BTreeMap::new(),
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
