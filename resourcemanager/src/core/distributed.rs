@@ -132,8 +132,8 @@ impl Core {
         Ok(())
     }
 
-    /// Why a proxy's grant cannot be recorded, if it cannot. A proxy knows neither the queue's usage
-    /// nor of a later change to its settings, so these are no grounds to refuse the whole call.
+    /// Why a proxy's grant cannot be recorded, if it cannot. A proxy knows neither the queue's
+    /// usage nor of later changes to its settings, so these are no grounds to refuse the call.
     fn obstacle_to(&mut self, grant: &RemoteGrant) -> Option<String> {
         let application = grant.id.application();
         let maximum = self.scheduler.maximum_allocation_for(application);

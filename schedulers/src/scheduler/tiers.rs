@@ -23,8 +23,8 @@ impl Scheduler {
         self.state.set_node_slack(id, slack);
     }
 
-    /// Whether the maximums of an application's queues allow it this much more in the lower tier, on
-    /// unlabelled nodes. It is for containers that are granted outside this scheduler.
+    /// Whether the maximums of an application's queues allow it this much more in the lower tier,
+    /// on unlabelled nodes. It is for containers that are granted outside this scheduler.
     pub fn allows_in_lower_tier(&mut self, id: ApplicationId, size: Resources) -> bool {
         let Some(app) = self.state.application(id) else { return false };
         self.state.start_using_lower_tier();
