@@ -10,6 +10,7 @@ mod localization;
 mod logs;
 mod lower_tier;
 mod other_users;
+mod reclamation;
 mod restart;
 #[path = "../node_rig/mod.rs"]
 pub mod rig;
