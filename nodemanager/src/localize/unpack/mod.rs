@@ -3,6 +3,13 @@
 //! `FSDownload.unpack` hands a tar to the host's GNU tar, a zip to Commons Compress and a jar to
 //! the JDK. All three read the archive once, from its start, and so does this module. Where they
 //! would silently give a job wrong or missing data, as from an archive that is cut short, it fails.
+//!
+//! - Files get the mode 500 and directories 700, or 555 and 755 in the public cache.
+//! - A tar (v7, ustar, GNU or pax) keeps its empty directories and its links, which may point
+//!   anywhere.
+//! - In a zip or jar, a link becomes a file, empty directories are dropped, absolute names count as
+//!   relative, and times are read in the NodeManager's time zone (`-Duser.timezone` or `TZ`). A
+//!   jar's leading manifest is not unpacked.
 
 mod gzip;
 mod input;
