@@ -16,7 +16,7 @@ const MOST_SLOWDOWN: f64 = 0.05;
 
 /// Runs a fixed amount of work in each of `threads` processes, and returns the seconds that it took.
 async fn time_job(rig: &Rig, threads: usize) -> f64 {
-    let work = "for ((i = 0; i < 400000; i++)); do :; done";
+    let work = "for ((i = 0; i < 2400000; i++)); do :; done";
     let script = format!(
         "TIMEFORMAT=%R; {{ time {{ for _ in $(seq {threads}); do {work} & done; wait; }}; }} 2>&1"
     );
