@@ -23,9 +23,10 @@ impl ExitStatus {
     pub const KILLED_BY_CONTAINER_SCHEDULER: Self = Self(-108);
     pub const EXCESS_LOGS: Self = Self(-109);
 
-    /// Whether the cluster, and not the application, ended the container. An AM that ends so
-    /// uses up none of its attempts (`RMAppAttemptImpl.shouldCountTowardsMaxAttemptRetry`).
-    pub fn is_caused_by_cluster(self) -> bool {
+    /// Whether an AM that ends so uses up none of its attempts
+    /// (`RMAppAttemptImpl.shouldCountTowardsMaxAttemptRetry`). An unmanaged application, or one
+    /// that is limited to a single attempt, fails all the same.
+    pub fn is_exempt_from_attempt_limit(self) -> bool {
         matches!(
             self,
             Self::ABORTED | Self::DISKS_FAILED | Self::PREEMPTED | Self::KILLED_BY_RESOURCE_MANAGER

@@ -84,6 +84,7 @@ struct Waiter {
 pub enum Heartbeat {
     Unsent,
     Unanswered,
+    /// It has been answered or skipped, or the waiter never needed one.
     NotNeeded,
 }
 

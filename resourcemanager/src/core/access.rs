@@ -10,7 +10,8 @@ use super::{Core, Identity, Refusal};
 /// The cluster-wide settings that decide who may see or change an application.
 #[derive(Clone, Debug)]
 pub struct Access {
-    /// Whether `yarn.acl.enable` is set. Without it everyone may do everything.
+    /// Whether `yarn.acl.enable` is set. Without it everyone may view and change every application.
+    /// The admin ACL still holds; see `service::access`.
     pub is_enforced: bool,
     pub admins: Acl,
     /// Whether lists leave out the applications that the caller may not see.

@@ -21,9 +21,10 @@ use super::{AmLaunch, Core, Effect, EventKind, LaunchFailure};
 
 /// Attempts that do not count against the limit can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
-/// An application leaves this many unreachable hosts at no cost. Past that the fault is more likely
-/// the ResourceManager's own network, and the application should fail and say so.
-const MAX_UNCOUNTED_LAUNCH_FAILURES: usize = 3;
+/// An unreachable host costs no attempt while `failed_hosts`, which also holds the hosts of refused
+/// launches and crashed AMs, has fewer entries than this. Past that the fault is more likely the
+/// ResourceManager's own network, and the application should fail and say so.
+const MAX_FAILED_HOSTS_FOR_FREE_RETRY: usize = 3;
 
 /// Why an attempt has failed, and whether that uses up one of the application's attempts.
 pub struct AttemptFailure {
@@ -75,14 +76,15 @@ impl Core {
         if live.is_on_hold {
             return;
         }
-        let awaits_user = context.is_unmanaged && attempt.state() == AttemptState::Scheduled;
+        let awaits_unmanaged_am =
+            context.is_unmanaged && attempt.state() == AttemptState::Scheduled;
         self.scheduler.start_attempt(id, self.epoch, context.keep_containers);
         let limit = self.settings.am_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
         let hosts: Vec<String> =
             if avoids { live.failed_hosts.iter().cloned().collect() } else { Vec::new() };
         self.scheduler.set_am_blacklist(id.application, &hosts);
-        if awaits_user {
+        if awaits_unmanaged_am {
             self.await_am(id);
         }
     }
@@ -209,7 +211,7 @@ impl Core {
             id.attempt,
             AttemptFailure {
                 diagnostics,
-                counts_against_limit: !exit_status.is_caused_by_cluster(),
+                counts_against_limit: !exit_status.is_exempt_from_attempt_limit(),
             },
         );
     }
@@ -413,7 +415,7 @@ impl Core {
 /// attempt.
 fn may_retry_elsewhere(node: &NodeId, context: &SubmissionContext, live: &LiveState) -> bool {
     context.max_attempts > 1
-        && live.failed_hosts.len() < MAX_UNCOUNTED_LAUNCH_FAILURES
+        && live.failed_hosts.len() < MAX_FAILED_HOSTS_FOR_FREE_RETRY
         && !live.failed_hosts.contains(&*node.host)
 }
 

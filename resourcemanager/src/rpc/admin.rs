@@ -158,7 +158,7 @@ impl AdminPort {
         });
         let assignments: RpcResult<_> = assignments.collect();
         let assignments =
-            access.audit_if_malformed(&caller, Operation::ReplaceLabels, "", assignments)?;
+            access.audit_if_refused(&caller, Operation::ReplaceLabels, "", assignments)?;
         admin.replace_labels(&caller, assignments, must_be_known).await?;
         Ok(wire::Empty::new())
     }
@@ -202,7 +202,7 @@ impl AdminPort {
             Ok((entry.node_id.decode()?, NodeSize::new(capacity, timeout_ms)))
         });
         let sizes: RpcResult<_> = sizes.collect();
-        let sizes = access.audit_if_malformed(&caller, Operation::ResizeNodes, "", sizes)?;
+        let sizes = access.audit_if_refused(&caller, Operation::ResizeNodes, "", sizes)?;
         admin.resize_nodes(&caller, sizes).await?;
         Ok(wire::Empty::new())
     }

@@ -119,9 +119,10 @@ impl AccessControl {
         AccessControl { configuration }
     }
 
-    /// Passes on a request that an interface has decoded. One that it could not decode is audited
-    /// as refused, and a caller who may not try the operation at all is told that instead.
-    pub fn audit_if_malformed<T, E: From<ServiceError> + Display>(
+    /// Passes on the result of a check that is made before the operation, such as decoding or
+    /// finding the application. An error is audited as a refusal. If the caller may not try the
+    /// operation at all, that denial replaces the error.
+    pub fn audit_if_refused<T, E: From<ServiceError> + Display>(
         &self,
         caller: &Caller,
         operation: Operation,

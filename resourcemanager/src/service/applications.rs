@@ -36,7 +36,7 @@ impl ApplicationService {
     pub async fn new_application(&self, caller: &Caller) -> Result<(ApplicationId, Resources)> {
         let operation = Operation::NewApplication;
         let allowed = self.access.authorize(caller, operation);
-        self.access.audit_if_malformed(caller, operation, "", allowed)?;
+        self.access.audit_if_refused(caller, operation, "", allowed)?;
         Ok(self.core.call(Input::NewApplication).await?)
     }
 

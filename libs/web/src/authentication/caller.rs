@@ -16,7 +16,8 @@ pub struct WebCaller {
     /// The user whom `doAs` names, if no proxy-user rule has been applied to that yet.
     pub acts_for: Option<String>,
     pub address: IpAddr,
-    /// Whether this port believes `user.name`, so that a page may suggest it.
+    /// Whether this port believes `user.name`. If so, pages offer a field for it, and the
+    /// ResourceManager's pages and proxy ignore `doAs`.
     pub may_claim_name: bool,
 }
 

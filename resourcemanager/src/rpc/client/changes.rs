@@ -32,7 +32,7 @@ impl ClientPort {
         let context = request.application_submission_context.unwrap_or_default();
         let id = context.application_id.decode();
         let request = submission::decode(context, self.encoder.types());
-        let request = access.audit_if_malformed(&caller, Operation::Submit, id, request)?;
+        let request = access.audit_if_refused(&caller, Operation::Submit, id, request)?;
         applications.submit(&caller, request).await?;
         Ok(wire::Empty::new())
     }
@@ -65,7 +65,7 @@ impl ClientPort {
         let Services { access, applications, .. } = &*self.services;
         let id = request.container_id.decode();
         let command =
-            access.audit_if_malformed(&caller, Operation::Signal, id, known(request.command))?;
+            access.audit_if_refused(&caller, Operation::Signal, id, known(request.command))?;
         applications.signal(&caller, id, command.into()).await?;
         Ok(wire::Empty::new())
     }
@@ -108,7 +108,7 @@ impl ClientPort {
                 "At least one ApplicationTimeoutType should be configured for updating timeouts.",
             )),
         };
-        let deadline = access.audit_if_malformed(&caller, Operation::SetDeadline, id, deadline)?;
+        let deadline = access.audit_if_refused(&caller, Operation::SetDeadline, id, deadline)?;
         let granted = applications.set_deadline(&caller, id, deadline).await?;
         let mut timeout = request.application_timeouts.swap_remove(0);
         // Hadoop's command line tells a capped time from the one that it asked for by the text.

@@ -32,7 +32,7 @@ async fn decode<T>(
     read: impl FnOnce(Input) -> Result<T, RestError>,
 ) -> Result<(ApplicationId, T), RestError> {
     let decoded = find(request, id).await.and_then(|report| Ok((report.context.id, read(body?)?)));
-    request.audit_if_malformed(operation, decoded)
+    request.audit_if_refused(operation, decoded)
 }
 
 pub async fn state(request: RestRequest, Path(id): Path<String>) -> RestResult {
@@ -111,7 +111,7 @@ pub async fn signal(
     Path((id, command)): Path<(String, String)>,
 ) -> Result<(), RestError> {
     let decoded = attempts::container_id(&id).and_then(|id| Ok((id, signal_named(&command)?)));
-    let (id, signal) = request.audit_if_malformed(Operation::Signal, decoded)?;
+    let (id, signal) = request.audit_if_refused(Operation::Signal, decoded)?;
     Ok(request.services.applications.signal(&request.caller, id, signal).await?)
 }
 

@@ -15,7 +15,7 @@ const ROOT: &str = "delegation-token";
 
 pub async fn issue(request: RestRequest, body: Result<Input, RestError>) -> RestResult {
     let renewer = body.and_then(|body| body.within(ROOT).text("renewer"));
-    let renewer = request.audit_if_malformed(Operation::GetToken, renewer)?;
+    let renewer = request.audit_if_refused(Operation::GetToken, renewer)?;
     let tokens = &request.services.tokens;
     let issued = tokens.get(&request.caller, renewer.as_deref().unwrap_or_default()).await?;
     let content = fields! {
@@ -30,13 +30,13 @@ pub async fn issue(request: RestRequest, body: Result<Input, RestError>) -> Rest
 }
 
 pub async fn renew(request: RestRequest, headers: HeaderMap) -> RestResult {
-    let token = request.audit_if_malformed(Operation::RenewToken, subject(&headers))?;
+    let token = request.audit_if_refused(Operation::RenewToken, subject(&headers))?;
     let expires_at = request.services.tokens.renew(&request.caller, &token).await?;
     Ok(Document::bare(ROOT, fields! { "expiration-time": expires_at }))
 }
 
 pub async fn cancel(request: RestRequest, headers: HeaderMap) -> Result<StatusCode, RestError> {
-    let token = request.audit_if_malformed(Operation::CancelToken, subject(&headers))?;
+    let token = request.audit_if_refused(Operation::CancelToken, subject(&headers))?;
     request.services.tokens.cancel(&request.caller, &token).await?;
     Ok(StatusCode::OK)
 }

@@ -116,7 +116,7 @@ pub async fn add(request: RestRequest, body: Body) -> Result<(), RestError> {
             non_empty("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
         labels.iter().map(read).collect()
     });
-    let labels = request.audit_if_malformed(Operation::AddLabels, labels)?;
+    let labels = request.audit_if_refused(Operation::AddLabels, labels)?;
     Ok(request.services.admin.add_labels(&request.caller, labels).await?)
 }
 
@@ -126,7 +126,7 @@ fn named_labels(request: &RestRequest) -> Vec<String> {
 
 pub async fn remove(request: RestRequest) -> Result<(), RestError> {
     let labels = non_empty("labels", named_labels(&request));
-    let labels = request.audit_if_malformed(Operation::RemoveLabels, labels)?;
+    let labels = request.audit_if_refused(Operation::RemoveLabels, labels)?;
     Ok(request.services.admin.remove_labels(&request.caller, labels).await?)
 }
 
@@ -159,6 +159,6 @@ async fn assign(
     request: &RestRequest,
     assignments: Result<Vec<NodeLabelAssignment>, RestError>,
 ) -> Result<(), RestError> {
-    let assignments = request.audit_if_malformed(Operation::ReplaceLabels, assignments)?;
+    let assignments = request.audit_if_refused(Operation::ReplaceLabels, assignments)?;
     Ok(request.services.admin.replace_labels(&request.caller, assignments, false).await?)
 }

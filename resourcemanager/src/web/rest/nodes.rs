@@ -51,7 +51,7 @@ pub async fn resize(
         let timeout_ms = body.parsed("overCommitTimeout")?.unwrap_or(-1);
         Ok([(node.id, NodeSize::new(capacity, timeout_ms))].into())
     });
-    let sizes = request.audit_if_malformed(Operation::ResizeNodes, sizes)?;
+    let sizes = request.audit_if_refused(Operation::ResizeNodes, sizes)?;
     request.services.admin.resize_nodes(&request.caller, sizes).await?;
     let capacity = find(&request, &id).await?.capacity;
     Ok(Document::named(

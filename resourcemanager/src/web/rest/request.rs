@@ -37,14 +37,14 @@ impl FromRequestParts<WebState> for RestRequest {
 }
 
 impl RestRequest {
-    /// Passes on the arguments of a change. If they could not be decoded, the attempt is audited
-    /// with the request's path as its subject.
-    pub fn audit_if_malformed<T>(
+    /// Passes on the arguments of a change. If they could not be decoded, or name no known
+    /// application, the attempt is audited with the request's path as its subject.
+    pub fn audit_if_refused<T>(
         &self,
         operation: Operation,
         arguments: Result<T, RestError>,
     ) -> Result<T, RestError> {
-        self.services.access.audit_if_malformed(&self.caller, operation, &self.path, arguments)
+        self.services.access.audit_if_refused(&self.caller, operation, &self.path, arguments)
     }
 }
 

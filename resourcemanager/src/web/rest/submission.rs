@@ -29,7 +29,7 @@ pub async fn submit(
     let submission = body.and_then(|body| {
         read(&body.within("application-submission-context"), &info.resource_types)
     });
-    let submission = request.audit_if_malformed(Operation::Submit, submission)?;
+    let submission = request.audit_if_refused(Operation::Submit, submission)?;
     let id = submission.id;
     request.services.applications.submit(&request.caller, submission).await?;
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
