@@ -10,7 +10,8 @@
 //! again, what it says of its containers is compared with their grants.
 
 use spinnery_records::{
-    ApplicationId, ContainerClass, ContainerGrant, ContainerId, ExecutionType, NodeId, Resources,
+    ApplicationId, ContainerClass, ContainerGrant, ContainerId, ExecutionType, LowerTierSupport,
+    NodeId, Resources,
 };
 use spinnery_schedulers::{LaunchStage, ResizeError};
 
@@ -151,10 +152,13 @@ impl Core {
         // The room that a container gives up is granted anew, so this cannot be left to its AM.
         let has_shrunk = !known.size.fits_in(&grant.resources);
         let is_demoted = grant.class == ContainerClass::Opportunistic && known.class != grant.class;
+        // Apache's NodeManager would refuse the AM's own call as a repeat, so it is left to the AM.
+        let accepts_repeats = (self.nodes.get(&grant.node))
+            .is_some_and(|node| node.lower_tier_support == LowerTierSupport::Full);
         let is_promoted_unasked =
             known.class == ContainerClass::BestEffort && grant.class.is_guaranteed();
         let is_outdated = self.settings.auto_updates_containers && known.version < grant.version;
-        has_shrunk || is_demoted || is_promoted_unasked || is_outdated
+        has_shrunk || (is_demoted && accepts_repeats) || is_promoted_unasked || is_outdated
     }
 
     fn send_update_later(&mut self, node: &NodeId, id: ContainerId) {

@@ -66,7 +66,7 @@ fn an_am_cannot_demote_itself_or_another_applications_container() {
 }
 
 #[test]
-fn the_node_is_told_of_every_demotion_and_of_a_promotion_only_with_auto_update() {
+fn apaches_node_is_told_of_a_promotion_or_a_demotion_only_with_auto_update() {
     for auto_updates_containers in [false, true] {
         let (mut rig, attempt) = start(CoreSettings { auto_updates_containers, ..settings() });
         let id = rig.obtain_opportunistic(attempt, 1)[0];
@@ -80,8 +80,20 @@ fn the_node_is_told_of_every_demotion_and_of_a_promotion_only_with_auto_update()
         let demoted = rig.allocate(attempt, updating(id, 1, Demote)).unwrap();
         assert_eq!(demoted.updated[0].1.grant.version, 2);
         assert_eq!(rig.used(), Resources::ZERO);
-        assert_eq!(updated_classes(&rig.report("a", all_running(&[id]))), [(id, Opportunistic)]);
+        let expected = Vec::from_iter(auto_updates_containers.then_some((id, Opportunistic)));
+        assert_eq!(updated_classes(&rig.report("a", all_running(&[id]))), expected);
     }
+}
+
+#[test]
+fn our_node_is_told_of_every_demotion() {
+    let mut rig = Rig::new(settings(), one_queue());
+    rig.lower_tier_support = LowerTierSupport::Full;
+    rig.join("a", Vec::new()).unwrap();
+    let attempt = rig.start_unmanaged();
+    let id = rig.obtain(attempt, 1)[0];
+    rig.allocate(attempt, updating(id, 0, Demote)).unwrap();
+    assert_eq!(updated_classes(&rig.report("a", all_running(&[id]))), [(id, Opportunistic)]);
 }
 
 #[test]
